@@ -36,6 +36,10 @@ func (m Matrix) From(row, col int) Matrix {
 
 // Workspace holds the packed operands of one thread's products.
 type Workspace struct {
+	// Pause, if not nil, is called before each panel of A, so that a long product
+	// can be held up.
+	Pause func()
+
 	a, b, edge, high []float32
 }
 
@@ -74,6 +78,9 @@ func (w *Workspace) matMul(r *routines, c []float32, stride int, a, b Matrix, m,
 				w.keepPart(r, panel, parts[1])
 			}
 			for i := 0; i < m; i += r.rows {
+				if w.Pause != nil {
+					w.Pause()
+				}
 				rows := min(r.rows, m-i)
 				r.pack(w.a, panelStride, a.From(i, from), rows, depth)
 				for row := range rows {
