@@ -34,6 +34,22 @@ func (d *Device) Full(next *event.Site) bool {
 // which must be held, and for those whose owners are flagged. The rest is fused
 // away. If it fails, every value keeps its recipe.
 func (d *Device) Flush(reason string, asked ...*Value) error {
+	wanted, outputs := d.endEpoch(asked)
+	// Recipes run on their own, so that the graph which reads them looks the same
+	// as it will once they are kept.
+	if err := d.launch(reasonRecompute, wanted); err != nil {
+		return err
+	}
+	return d.launch(reason, outputs)
+}
+
+// Shelve empties the pending graph and launches nothing. Every value keeps its
+// recipe, flagged or not, and is computed only if it is read.
+func (d *Device) Shelve() { d.endEpoch(nil) }
+
+// endEpoch empties the pending graph. It returns the values that are needed, of
+// earlier epochs and of this one.
+func (d *Device) endEpoch(asked []*Value) (wanted, outputs []*Value) {
 	for _, v := range asked {
 		v.Want()
 	}
@@ -59,7 +75,6 @@ func (d *Device) Flush(reason string, asked ...*Value) error {
 	for _, v := range wanted {
 		d.kept[v.place] = struct{}{}
 	}
-	var outputs []*Value
 	for i, v := range pending {
 		if v.owner == nil {
 			continue
@@ -69,13 +84,7 @@ func (d *Device) Flush(reason string, asked ...*Value) error {
 			outputs = append(outputs, v)
 		}
 	}
-
-	// Recipes run on their own, so that the graph which reads them looks the same
-	// as it will once they are kept.
-	if err := d.launch(reasonRecompute, wanted); err != nil {
-		return err
-	}
-	return d.launch(reason, outputs)
+	return wanted, outputs
 }
 
 // A trace is a graph, and the values that its nodes stand for.

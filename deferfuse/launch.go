@@ -92,15 +92,21 @@ func (t *trace) describe(x *executable) event.Program {
 func (d *Device) Write(site *event.Site, t ir.Type, fill func([]byte)) (*Value, error) {
 	v := &Value{Type: t, Device: d, site: site}
 	err := d.transfer(v, fill)
-	if err == nil {
-		return v, nil
+	if err == nil || errors.Is(err, backend.ErrInterrupted) {
+		return v, err
 	}
 	// Pending work may be all that holds earlier transfers. Launch what is flagged,
 	// and if that is not enough, everything that is held.
 	held := slices.DeleteFunc(slices.Clone(d.pending), func(v *Value) bool { return v.owner == nil })
 	for _, asked := range [][]*Value{nil, held} {
-		if err != nil && d.Flush(reasonPressure, asked...) == nil {
-			err = d.transfer(v, fill)
+		flushed := d.Flush(reasonPressure, asked...)
+		if errors.Is(flushed, backend.ErrInterrupted) {
+			return v, flushed
+		}
+		if flushed == nil {
+			if err = d.transfer(v, fill); err == nil || errors.Is(err, backend.ErrInterrupted) {
+				break
+			}
 		}
 	}
 	return v, err

@@ -85,6 +85,7 @@ func (c *call) namedDevice() *deferfuse.Device {
 }
 
 func (c *call) lower() value {
+	stopIfInterrupted()
 	if c.device.Full(c.site) {
 		must(c.device.Flush(reasonLimit))
 	}
@@ -139,10 +140,11 @@ func (c *call) applyInPlace() *tensor {
 		previous.Drop()
 	}
 	replace(c.writeThrough(value{old, c}, self.views, result.to(self.DType)).fresh())
-	if err := c.launch(self); err != nil {
-		if !old.Dead() {
-			replace(old)
-		}
+	// An op that does not read the old value has freed it, and so takes effect
+	// even if its launch fails.
+	err := c.launch(self)
+	if err != nil && !old.Dead() {
+		replace(old)
 		must(err)
 	}
 	s.version++
@@ -150,6 +152,7 @@ func (c *call) applyInPlace() *tensor {
 	if n != nil {
 		n.attachInPlace(self)
 	}
+	must(err)
 	return self
 }
 

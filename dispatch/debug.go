@@ -16,6 +16,7 @@ func scan[T ir.Element](t *tensor, f func([]T)) {
 	wait := t.read(0, func(l Layout, storage []byte) {
 		l.Runs(func(lo, hi, first, stride int) {
 			for at := 0; at < hi-lo; at += len(chunk) {
+				stopIfInterrupted()
 				part := chunk[:min(len(chunk), hi-lo-at)]
 				ir.Decode(part, l.DType, storage, first+at*stride, stride)
 				f(part)

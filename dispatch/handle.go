@@ -156,9 +156,20 @@ func (h *Handle) Read(op string, perElement int, use func(l Layout, storage []by
 	await(op, func(*runtime) backend.Future { return h.tensor().read(perElement, use) })
 }
 
+// read lets use give up, with stopIfInterrupted.
 func (t *tensor) read(perElement int, use func(l Layout, storage []byte)) backend.Future {
+	stopIfInterrupted()
 	l := t.layout()
-	return t.store.value.Read(reasonRead, int64(perElement)*int64(ir.Count(l.Dims)), func(b []byte) { use(l, b) })
+	var stopped error
+	wait := t.store.value.Read(reasonRead, int64(perElement)*int64(ir.Count(l.Dims)), func(b []byte) {
+		stopped = Try(func() { use(l, b) })
+	})
+	return func() error {
+		if err := wait(); err != nil {
+			return err
+		}
+		return stopped
+	}
 }
 
 // Alias returns a new handle to the same tensor, which no open Scope will free.

@@ -72,9 +72,11 @@ func start(choices map[string]string) error {
 	if err := rt.configure(choices); err != nil {
 		return err
 	}
+	device.Store(rt.emulated)
 	if current != nil {
+		current.emulated.Resume()
 		current.engine.Close()
-		current.emulated.Memory.Trim()
+		_ = current.emulated.Memory.Trim() // it fails only if a late interrupt still finds this device
 	}
 	current = rt
 	return nil
@@ -119,6 +121,9 @@ func must(err error) {
 }
 
 func describe(err error, op string, at source.Pos) *Error {
+	if errors.Is(err, backend.ErrInterrupted) || errors.Is(err, ErrInterrupted) {
+		return interrupted
+	}
 	if full := (*deferfuse.MemoryError)(nil); errors.As(err, &full) {
 		return &Error{at: full.At, message: full.Message}
 	}
@@ -174,26 +179,35 @@ func Try(f func()) (err error) {
 	return nil
 }
 
-func (rt *runtime) flush(reason string) {
-	must(errors.Join(rt.engine.TPU.Flush(reason), rt.engine.CPU.Flush(reason)))
+func (rt *runtime) flush(reason string) error {
+	if rt.emulated.Interrupted() {
+		return backend.ErrInterrupted
+	}
+	return errors.Join(rt.engine.TPU.Flush(reason), rt.engine.CPU.Flush(reason))
 }
 
 func drain(op, reason string) {
 	await(op, func(rt *runtime) backend.Future {
-		rt.flush(reason)
+		must(rt.flush(reason))
 		return rt.engine.Backend.Drain()
 	})
 }
 
-// Synchronize launches the pending work that is needed, and waits for all work.
+// Synchronize launches the pending work that is needed, and waits for all work
+// but what an interrupt has parked.
 func Synchronize() { drain("Synchronize", reasonSync) }
 
-// BeginCell starts a new log and a new peak, as soon as the cell runs an op.
+// BeginCell ends an interrupt. It starts a new log and a new peak, as soon as the
+// cell runs an op.
 func BeginCell(name string) {
-	with("", func(rt *runtime) { rt.engine.BeginCell(name, rt.chosen["mode"]) })
+	with("", func(rt *runtime) {
+		rt.endInterrupt()
+		rt.engine.BeginCell(name, rt.chosen["mode"])
+	})
 }
 
-// EndCell computes what the cell left in variables, and waits for it.
+// EndCell computes what the cell left in variables, and waits for it. After an
+// interrupt it starts nothing, and returns ErrInterrupted.
 func EndCell() error { return Try(func() { drain("", reasonCellEnd) }) }
 
 // Inspect lets a report read the engine and the settings, while no op runs.

@@ -2,11 +2,13 @@ package dispatch
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 
+	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/backend/dry"
 	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/hostmem"
@@ -146,7 +148,10 @@ func Set(name, value string) (err error) {
 	}
 	flushed := Try(func() {
 		with("", func(rt *runtime) {
-			rt.flush(reasonSettings)
+			// What an interrupt leaves pending is shelved before another op runs.
+			if err := rt.flush(reasonSettings); !errors.Is(err, backend.ErrInterrupted) {
+				must(err)
+			}
 			err = rt.set(Settings[i], value)
 		})
 	})

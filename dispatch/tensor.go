@@ -134,9 +134,16 @@ func (l Layout) Runs(f func(lo, hi, first, stride int)) {
 	}
 }
 
-// Decode returns a tensor's elements from the bytes of its storage.
+// Decode returns a tensor's elements from the bytes of its storage. It is for the
+// function given to Read, which an interrupt then ends early.
 func Decode[T ir.Element](l Layout, storage []byte) []T {
 	values := make([]T, ir.Count(l.Dims))
-	l.Runs(func(lo, hi, first, stride int) { ir.Decode(values[lo:hi], l.DType, storage, first, stride) })
+	const piece = 1 << 16
+	l.Runs(func(lo, hi, first, stride int) {
+		for at := lo; at < hi; at += piece {
+			stopIfInterrupted()
+			ir.Decode(values[at:min(at+piece, hi)], l.DType, storage, first+(at-lo)*stride, stride)
+		}
+	})
 	return values
 }

@@ -2,7 +2,15 @@
 // executables.
 package backend
 
-import "github.com/gotpu/gotpu/internal/ir"
+import (
+	"errors"
+
+	"github.com/gotpu/gotpu/internal/ir"
+)
+
+// ErrInterrupted is the result of work that was refused, or of a wait that was
+// cut short, because the device has been interrupted.
+var ErrInterrupted = errors.New("interrupted")
 
 // Backend holds buffers and runs work on them, in the order that it is asked
 // for. Its methods queue the work and return, and must not be called at the same

@@ -5,6 +5,7 @@ package hostmem
 import (
 	"fmt"
 	"math/bits"
+	"slices"
 	"unsafe"
 
 	"github.com/gotpu/gotpu/internal/units"
@@ -28,9 +29,9 @@ func (e *Error) Error() string {
 // is not safe for concurrent use.
 type Pool struct {
 	Budget int64
-	// Quiesce is called before blocks go back to the system, and must return only
-	// when no queued work can touch a freed block.
-	Quiesce func()
+	// Quiesce is called before blocks go back to the system, and must return nil
+	// only when no queued work can touch a freed block. Its error fails the call.
+	Quiesce func() error
 
 	used, idle int64
 	free       map[int64][][]byte
@@ -52,7 +53,7 @@ func (p *Pool) MakeRoom(n int64) error {
 		return &Error{n, p.Free(), p.Budget}
 	}
 	if n > p.Free()-p.idle || p.idle > max(minIdle, p.used) {
-		p.Trim()
+		return p.Trim()
 	}
 	return nil
 }
@@ -90,9 +91,25 @@ func (p *Pool) Put(block []byte) {
 	p.idle += size
 }
 
+// Reclaim undoes the Put of a block that is still idle, whatever the budget.
+func (p *Pool) Reclaim(block []byte) {
+	size := int64(cap(block))
+	for i, idle := range slices.Backward(p.free[size]) {
+		if unsafe.SliceData(idle) == unsafe.SliceData(block) {
+			p.free[size] = slices.Delete(p.free[size], i, i+1)
+			p.idle -= size
+			p.used += size
+			return
+		}
+	}
+	panic("hostmem: the block to reclaim is not idle")
+}
+
 // Trim returns the idle blocks to the system.
-func (p *Pool) Trim() {
-	p.Quiesce()
+func (p *Pool) Trim() error {
+	if err := p.Quiesce(); err != nil {
+		return err
+	}
 	for size, list := range p.free {
 		for _, block := range list {
 			if size >= mapThreshold {
@@ -101,4 +118,5 @@ func (p *Pool) Trim() {
 		}
 	}
 	p.free, p.idle = nil, 0
+	return nil
 }

@@ -7,7 +7,7 @@ import (
 
 func TestPoolReusesAndKeepsToItsBudget(t *testing.T) {
 	trims := 0
-	p := Pool{Budget: 1 << 20, Quiesce: func() { trims++ }}
+	p := Pool{Budget: 1 << 20, Quiesce: func() error { trims++; return nil }}
 	first, err := p.Get(600 << 10)
 	if err != nil {
 		t.Fatal(err)
@@ -24,5 +24,15 @@ func TestPoolReusesAndKeepsToItsBudget(t *testing.T) {
 	p.Put(second)
 	if _, err := p.Get(900 << 10); err != nil || trims != 1 {
 		t.Errorf("idle blocks did not make way: %v, %d trims", err, trims)
+	}
+}
+
+func TestAReclaimedBlockIsNotHandedOut(t *testing.T) {
+	p := Pool{Budget: 1 << 20}
+	first, _ := p.Get(100)
+	p.Put(first)
+	p.Reclaim(first[:10])
+	if second, _ := p.Get(100); &second[0] == &first[0] || p.Free() != 1<<20-2*BlockSize(100) {
+		t.Errorf("the block was shared, or is not counted: %d bytes are free", p.Free())
 	}
 }

@@ -13,6 +13,7 @@ func (c crew) dot(l *launch, s *stage, epilogue []*stage) {
 	batch, m, n, k := s.Loops[:rank], s.Loops[rank], s.Loops[rank+1], s.Loops[rank+2]
 	height, width := blockShape(ir.Count(batch), m, n, min(len(c), max(s.work/grain, 1)))
 	down, across := ceilDiv(m, height), ceilDiv(n, width)
+	pause := l.pause
 
 	c.each(ir.Count(batch)*down*across, s.work*max(len(s.Precision.Passes()), 1), func(w *worker, task int) {
 		item, row, col := task/across/down, task/across%down*height, task%across*width
@@ -41,11 +42,12 @@ func (c crew) dot(l *launch, s *stage, epilogue []*stage) {
 		}
 		switch ir.Wide(s.DType) {
 		case ir.Float32:
+			w.matmul.Pause = pause
 			w.matmul.MatMul(ir.As[float32](l.accumulator)[first:], n, a, b, rows, cols, k, s.Precision, done)
 		case ir.Float64:
-			plainProduct(ir.As[float64](l.accumulator)[first:], n, a, b, rows, cols, k, done)
+			plainProduct(l, ir.As[float64](l.accumulator)[first:], n, a, b, rows, cols, k, done)
 		default:
-			plainProduct(ir.As[int64](l.accumulator)[first:], n, a, b, rows, cols, k, done)
+			plainProduct(l, ir.As[int64](l.accumulator)[first:], n, a, b, rows, cols, k, done)
 		}
 	})
 }
@@ -65,20 +67,31 @@ func blockShape(batch, m, n, threads int) (height, width int) {
 }
 
 // plainProduct serves the dtypes that a TPU has no matrix unit for either.
-func plainProduct[T simd.Real](c []T, stride int, a, b simd.Matrix, m, n, k int, done func(lo, hi int)) {
+func plainProduct[T simd.Real](l *launch, c []T, stride int, a, b simd.Matrix, m, n, k int, done func(lo, hi int)) {
 	left, right := make([]T, m), make([]T, n)
 	for i := range m {
+		if i%tile == 0 {
+			l.pause()
+		}
 		clear(c[i*stride:][:n])
 	}
-	for l := range k {
-		ir.Decode(left, a.DType, a.Data, a.From(0, l).First, a.RowStride)
-		ir.Decode(right, b.DType, b.Data, b.From(l, 0).First, b.ColStride)
-		for i, x := range left {
-			row := c[i*stride:][:n]
-			for j, y := range right {
-				row[j] += x * y
-			}
+	for depth := range k {
+		ir.Decode(left, a.DType, a.Data, a.From(0, depth).First, a.RowStride)
+		ir.Decode(right, b.DType, b.Data, b.From(depth, 0).First, b.ColStride)
+		for i := 0; i < m; i += tile {
+			l.pause()
+			addOuter(c[i*stride:], stride, left[i:min(i+tile, m)], right)
 		}
 	}
 	done(0, m)
+}
+
+// addOuter adds the outer product of left and right to c.
+func addOuter[T simd.Real](c []T, stride int, left, right []T) {
+	for i, x := range left {
+		row := c[i*stride:][:len(right)]
+		for j, y := range right {
+			row[j] += x * y
+		}
+	}
 }

@@ -16,28 +16,47 @@ import (
 //
 // Memory is handed out and taken back when work is queued, not when it runs.
 // That is safe because there is one queue, and it lets a launch that does not
-// fit fail at the line that asked for it.
+// fit fail at the line that asked for it. Work that an interrupt takes out of
+// that order has its memory sorted out again: see park.go.
 type Backend struct {
 	// Memory is the pool behind every buffer.
 	Memory hostmem.Pool
 	queue  queue
-	crew   crew
+	// kernels counts those that have been asked for.
+	kernels int
 }
 
 // New returns a backend that uses every core.
 func New() *Backend {
-	b := &Backend{crew: make(crew, runtime.GOMAXPROCS(0))}
-	b.queue.changed.L = &b.queue.mu
+	b := new(Backend)
+	b.queue.changed.L, b.queue.crew = &b.queue.mu, make(crew, runtime.GOMAXPROCS(0))
 	b.Memory = hostmem.Pool{Budget: hostmem.DefaultBudget(), Quiesce: b.queue.waitIdle}
 	return b
 }
 
 type buffer struct {
 	pool *hostmem.Pool
+	// data is nil while the maker is parked and has not begun. Once there are no
+	// holds it belongs to the pool, and says where queued work finds the values.
 	data []byte
+	// holds counts the caller's one, and the parked kernels that read the buffer.
+	holds int
+	// maker is the parked work that has yet to fill the buffer, if any.
+	maker *parked
 }
 
-func (b *buffer) Free() { b.pool.Put(b.data) }
+// Free gives up one hold.
+func (b *buffer) Free() {
+	if b.holds--; b.holds > 0 {
+		return
+	}
+	if b.maker != nil {
+		b.maker.drop()
+	}
+	if b.data != nil {
+		b.pool.Put(b.data)
+	}
+}
 
 var errForeign = errors.New("a tensor that was made on the dry backend has no values; make it again")
 
@@ -49,22 +68,49 @@ const stagingLimit = 256 << 10
 
 // Write implements backend.Backend.
 func (b *Backend) Write(t ir.Type, fill func([]byte)) (backend.Buffer, error) {
+	// Queued work may still be using the block for its last owner.
+	stage, wait := t.Bytes() <= stagingLimit && !b.queue.idle(), b.queue.waitIdle
+	if stage {
+		wait = b.queue.waitForRoom
+	}
+	if b.Interrupted() {
+		return nil, backend.ErrInterrupted
+	}
+	if err := wait(); err != nil {
+		return nil, err
+	}
+	made := &buffer{pool: &b.Memory, holds: 1}
+	if stage {
+		staged := make([]byte, t.Bytes(), t.Bytes()+16) // not so small as to be unaligned
+		fill(staged)
+		return made, (&upload{b, staged, made}).start()
+	}
 	block, err := b.Memory.Get(t.Bytes())
 	if err != nil {
 		return nil, err
 	}
-	data := block[:t.Bytes()]
-	// Queued work may still be using the block for its last owner.
-	if len(data) <= stagingLimit && !b.queue.idle() {
-		staged := make([]byte, len(data), len(data)+16) // not so small as to be unaligned
-		fill(staged)
-		b.queue.submit(0, func() { copy(data, staged) })
-	} else {
-		b.queue.waitIdle()
-		fill(data)
-	}
-	return &buffer{&b.Memory, data}, nil
+	made.data = block[:t.Bytes()]
+	fill(made.data)
+	return made, nil
 }
+
+// An upload copies staged bytes into a buffer when its turn comes.
+type upload struct {
+	backend *Backend
+	staged  []byte
+	to      *buffer
+}
+
+func (u *upload) start() error {
+	block, err := u.backend.Memory.Get(int64(len(u.staged)))
+	if err == nil {
+		u.to.data = block[:len(u.staged)]
+		u.backend.queue.submit(&job{task: u, steps: 1})
+	}
+	return err
+}
+
+func (u *upload) step(crew, int) { copy(u.to.data, u.staged) }
 
 // Read implements backend.Backend.
 func (b *Backend) Read(from backend.Buffer, copied int64, use func([]byte)) backend.Future {
@@ -72,13 +118,20 @@ func (b *Backend) Read(from backend.Buffer, copied int64, use func([]byte)) back
 	if !ok {
 		return backend.Finished(errForeign)
 	}
+	if b.Interrupted() {
+		return backend.Finished(backend.ErrInterrupted)
+	}
 	if copied > stagingLimit {
 		if err := b.Memory.MakeRoom(copied); err != nil {
 			return backend.Finished(err)
 		}
 	}
-	return b.queue.future(func() { use(own.data) })
+	if err := revive(own); err != nil {
+		return backend.Finished(err)
+	}
+	data := own.data
+	return b.queue.future(func() { use(data) })
 }
 
-// Drain implements backend.Backend.
+// Drain implements backend.Backend. Parked work is not queued.
 func (b *Backend) Drain() backend.Future { return b.queue.future(func() {}) }

@@ -13,11 +13,14 @@ type program struct {
 	backend *Backend
 	x       *ir.Executable
 	kernels [][]*stage
+	donated []int // the inputs that it frees or reuses
 	work    int
 }
 
 // Load implements backend.Backend.
-func (b *Backend) Load(x *ir.Executable) (backend.Program, error) {
+func (b *Backend) Load(x *ir.Executable) (backend.Program, error) { return b.load(x), nil }
+
+func (b *Backend) load(x *ir.Executable) *program {
 	p := &program{backend: b, x: x, kernels: make([][]*stage, len(x.Kernels))}
 	for k, kernel := range x.Kernels {
 		for i := range kernel.Stages {
@@ -28,13 +31,25 @@ func (b *Backend) Load(x *ir.Executable) (backend.Program, error) {
 			p.kernels[k] = append(p.kernels[k], s)
 			p.work += s.work
 		}
+		for _, in := range append([]int{kernel.Reuses}, kernel.Frees...) {
+			if in != ir.NoBuffer && in < x.Params {
+				p.donated = append(p.donated, in)
+			}
+		}
 	}
-	return p, nil
+	return p
 }
 
-// A launch is the memory and the numbers that one run of a program works on.
+// A launch is the memory and the numbers that one run of a program works on. Its
+// job's steps are the program's kernels.
 type launch struct {
+	job
+	program *program
+	// order, plus a kernel's index, places the kernel among all that were asked for.
+	order   int
 	buffers [][]byte
+	// owners goes with buffers. A temporary has none, unless the launch is parked.
+	owners []*buffer
 	// accumulators holds, per kernel, where its reduction or product goes.
 	accumulators [][]byte
 	scalars      []ir.Number
@@ -44,32 +59,66 @@ type launch struct {
 
 // Run implements backend.Program.
 func (p *program) Run(inputs []backend.Buffer, scalars []ir.Number) ([]backend.Buffer, error) {
-	slots := make([][]byte, len(p.x.Buffers)+len(p.kernels))
-	l := &launch{buffers: slots[:len(p.x.Buffers)], accumulators: slots[len(p.x.Buffers):], scalars: scalars}
+	b, owners := p.backend, make([]*buffer, len(p.x.Buffers))
 	for i, in := range inputs {
 		own, ok := in.(*buffer)
 		if !ok {
 			return nil, errForeign
 		}
-		l.buffers[i] = own.data
+		owners[i] = own
 	}
-	if err := p.place(l); err != nil {
+	if err := b.queue.waitForRoom(); err != nil {
+		return nil, err
+	}
+	if err := revive(owners[:len(inputs)]...); err != nil {
 		return nil, err
 	}
 	outputs := make([]backend.Buffer, len(p.x.Outputs))
-	for i, b := range p.x.Outputs {
-		outputs[i] = &buffer{&p.backend.Memory, l.buffers[b]}
+	for i, out := range p.x.Outputs {
+		owners[out] = &buffer{pool: &b.Memory, holds: 1}
+		outputs[i] = owners[out]
 	}
-	p.backend.queue.submit(p.work, func() {
-		for k, stages := range p.kernels {
-			l.result, l.accumulator = l.buffers[p.x.Result(k)], l.accumulators[k]
-			if len(l.result) > 0 {
-				p.backend.crew.runKernel(l, stages)
-			}
-		}
-	})
+	if err := p.start(owners, scalars, b.kernels); err != nil {
+		return nil, err
+	}
+	b.kernels += len(p.kernels)
 	return outputs, nil
 }
+
+// start gives the outputs among owners their memory, and queues a launch.
+func (p *program) start(owners []*buffer, scalars []ir.Number, order int) error {
+	slots := make([][]byte, len(p.x.Buffers)+len(p.kernels))
+	l := &launch{
+		program: p, order: order, owners: owners, scalars: scalars,
+		buffers: slots[:len(p.x.Buffers)], accumulators: slots[len(p.x.Buffers):],
+	}
+	for i, in := range owners[:p.x.Params] {
+		l.buffers[i] = in.data
+	}
+	if err := p.place(l); err != nil {
+		return err
+	}
+	for _, in := range p.donated {
+		owners[in].holds-- // if that was the last, place has dealt with the memory
+	}
+	for _, out := range p.x.Outputs {
+		owners[out].data = l.buffers[out]
+	}
+	l.job = job{task: l, work: p.work, steps: len(p.kernels), pausable: true}
+	p.backend.queue.submit(&l.job)
+	return nil
+}
+
+func (l *launch) step(c crew, k int) {
+	l.result, l.accumulator = l.buffers[l.program.x.Result(k)], l.accumulators[k]
+	if len(l.result) > 0 {
+		c.runKernel(l, l.program.kernels[k])
+	}
+}
+
+// mayTake reports whether a buffer that the program is done with can be written
+// over. A parked kernel may have yet to read it.
+func (l *launch) mayTake(b int) bool { return b >= l.program.x.Params || l.owners[b].holds == 1 }
 
 // place gives every buffer its memory. What the launch frees is kept from the
 // pool until the end, so that a failure can leave the inputs as they were.
@@ -98,13 +147,14 @@ func (p *program) place(l *launch) error {
 		result, first := p.x.Result(k), kernel.Stages[0]
 		t := p.x.Buffers[result]
 		var err error
-		if kernel.Reuses != ir.NoBuffer {
+		inPlace := kernel.Reuses != ir.NoBuffer && l.mayTake(kernel.Reuses)
+		if inPlace {
 			l.buffers[result] = l.buffers[kernel.Reuses]
 		} else {
 			l.buffers[result], err = get(t.Bytes())
 		}
 		l.accumulators[k] = l.buffers[result]
-		if err == nil && first.Prim != ir.Copy && (first.DType != t.DType || kernel.Reuses != ir.NoBuffer) {
+		if err == nil && first.Prim != ir.Copy && (first.DType != t.DType || inPlace) {
 			l.accumulators[k], err = get(ir.Type{DType: first.DType, Dims: t.Dims}.Bytes())
 			spare = append(spare, l.accumulators[k])
 		}
@@ -112,7 +162,9 @@ func (p *program) place(l *launch) error {
 			return &backend.KernelError{Kernel: k, Err: err}
 		}
 		for _, b := range kernel.Frees {
-			spare = append(spare, l.buffers[b])
+			if l.mayTake(b) {
+				spare = append(spare, l.buffers[b])
+			}
 		}
 	}
 	for _, block := range spare {

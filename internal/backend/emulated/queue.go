@@ -9,24 +9,84 @@ import (
 )
 
 // The host may run ahead of the device by maxJobs, but by only two once they come
-// to maxWork. An interrupt has to wait for whatever is queued.
+// to maxWork, so that a cell's lines keep pace with its work, and an interrupt
+// leaves little of it to finish.
 const (
 	maxJobs = 32
 	maxWork = 1 << 29
 )
 
+// A task is what a job does: a launch, an upload or a read.
+type task interface{ step(c crew, n int) }
+
+// A read is a task that runs on the host.
+type read func()
+
+func (r read) step(crew, int) { r() }
+
+// A job is a task's progress. The queue's lock guards it once it is submitted.
 type job struct {
+	task task
 	work int // in elementwise steps
-	run  func()
+	// next is the step that is running, or else the first to run.
+	next, steps int
+	// pausable is false for a transfer, which finishes once it has begun.
+	pausable bool
+
+	crew crew // nil until it has begun
+	// paused holds each of the job's goroutines at its next call of pause. Their
+	// stacks are all the state that it takes to go on, even in a kernel that is
+	// half way through overwriting its input.
+	paused        atomic.Bool
+	woken         sync.Cond
+	dropped, done bool
 }
 
-// A queue runs jobs one at a time, in order. Only one goroutine at a time may submit.
+func (j *job) begun() bool { return j.crew != nil }
+
+// testHookPause is called wherever a job could be paused.
+var testHookPause func()
+
+// pause is what kernels call between tiles.
+func (j *job) pause() {
+	if testHookPause != nil {
+		testHookPause()
+	}
+	if j.paused.Load() {
+		j.sleep()
+	}
+}
+
+// abandoned is the panic that unwinds a dropped job.
+type abandoned struct{}
+
+func (j *job) sleep() {
+	j.woken.L.Lock()
+	defer j.woken.L.Unlock()
+	if !j.awaitTurn() {
+		panic(abandoned{})
+	}
+}
+
+// awaitTurn needs the lock. It returns false if the job has been dropped.
+func (j *job) awaitTurn() bool {
+	for j.paused.Load() && !j.dropped {
+		j.woken.Wait()
+	}
+	return !j.dropped
+}
+
+// A queue runs jobs one at a time, in order. Only one goroutine at a time may
+// submit, wait for room, or empty it.
 type queue struct {
 	mu      sync.Mutex
 	changed sync.Cond
-	jobs    []job // the first is running
-	work    int   // of them all
+	crew    crew
+	jobs    []*job // the first is running, unless interrupted
+	work    int    // of them all
 	fault   error
+	// interrupted changes only under the lock.
+	interrupted atomic.Bool
 }
 
 func (q *queue) idle() bool {
@@ -35,110 +95,156 @@ func (q *queue) idle() bool {
 	return len(q.jobs) == 0
 }
 
-func (q *queue) waitIdle() {
+func (q *queue) waitIdle() error {
+	return q.waitWhile(func() bool { return len(q.jobs) > 0 })
+}
+
+// waitForRoom comes before anything is changed for a new job, so that an
+// interrupt leaves nothing to undo.
+func (q *queue) waitForRoom() error {
+	return q.waitWhile(func() bool { return len(q.jobs) >= maxJobs || len(q.jobs) >= 2 && q.work > maxWork })
+}
+
+func (q *queue) waitWhile(busy func() bool) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for len(q.jobs) > 0 {
+	for !q.interrupted.Load() {
+		if !busy() {
+			return nil
+		}
 		q.changed.Wait()
 	}
+	return backend.ErrInterrupted
 }
 
 // submit queues a job. A small one runs at once if nothing is ahead of it, since
 // waking another thread would take longer.
-func (q *queue) submit(work int, run func()) {
+func (q *queue) submit(j *job) {
 	q.mu.Lock()
-	if work < 2*grain && len(q.jobs) == 0 {
+	if j.work < 2*grain && len(q.jobs) == 0 && !j.begun() {
+		j.crew = q.crew
 		q.mu.Unlock()
-		q.run(run)
+		for ; j.next < j.steps; j.next++ {
+			q.run(j)
+		}
+		j.done = true
 		return
 	}
 	defer q.mu.Unlock()
-	for len(q.jobs) >= maxJobs || len(q.jobs) >= 2 && q.work > maxWork {
-		q.changed.Wait()
-	}
-	q.work += work
-	if q.jobs = append(q.jobs, job{work, run}); len(q.jobs) == 1 {
-		go q.serve(run)
+	q.work += j.work
+	if q.jobs = append(q.jobs, j); len(q.jobs) == 1 && q.startFirst() != nil {
+		go q.serve(j)
 	}
 }
 
-func (q *queue) serve(next func()) {
-	for next != nil {
-		q.run(next)
-		q.mu.Lock()
-		q.work -= q.jobs[0].work
-		q.jobs[0], next = job{}, nil
-		if q.jobs = q.jobs[1:]; len(q.jobs) > 0 {
-			next = q.jobs[0].run
-		}
-		q.changed.Broadcast()
-		q.mu.Unlock()
+// startFirst gives the cores to the first job. It returns the job, unless that
+// has a goroutine already or may not start.
+func (q *queue) startFirst() *job {
+	if len(q.jobs) == 0 || q.interrupted.Load() {
+		return nil
 	}
+	j := q.jobs[0]
+	if j.begun() {
+		j.paused.Store(false)
+		j.woken.Broadcast()
+		return nil
+	}
+	j.crew, j.woken.L = q.crew, &q.mu
+	return j
+}
+
+func (q *queue) serve(j *job) {
+	for ; j != nil; j = q.advance(j) {
+		q.run(j)
+	}
+}
+
+// advance ends a job's step, and returns the job whose step comes next.
+func (q *queue) advance(j *job) *job {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if j.awaitTurn() {
+		if j.next++; j.next < j.steps {
+			return j
+		}
+	}
+	j.done = true
+	q.changed.Broadcast()
+	if j.dropped {
+		return nil
+	}
+	q.work -= j.work
+	q.jobs[0], q.jobs = nil, q.jobs[1:]
+	return q.startFirst()
 }
 
 // run keeps a fault in a kernel from ending the session. The next future reports it.
-func (q *queue) run(f func()) {
+func (q *queue) run(j *job) {
 	defer func() {
-		if r := recover(); r != nil {
+		if r := recover(); r != nil && r != (abandoned{}) {
 			q.mu.Lock()
 			defer q.mu.Unlock()
 			q.fault = fmt.Errorf("a kernel failed, which is a bug in gotpu: %v", r)
 		}
 	}()
-	f()
+	j.task.step(j.crew, j.next)
 }
 
-func (q *queue) future(f func()) backend.Future {
-	done := make(chan struct{})
-	q.submit(0, func() {
-		defer close(done)
-		f()
-	})
+// future queues a call of f. If it gives ErrInterrupted, f is never called.
+func (q *queue) future(f read) backend.Future {
+	j := &job{task: f, steps: 1}
+	q.submit(j)
 	return func() error {
-		<-done
 		q.mu.Lock()
 		defer q.mu.Unlock()
+		for !j.done {
+			if j.dropped || q.interrupted.Load() && !j.begun() {
+				return backend.ErrInterrupted
+			}
+			q.changed.Wait()
+		}
 		fault := q.fault
 		q.fault = nil
 		return fault
 	}
 }
 
-// A crew is one worker's scratch space per core. Only the running job uses it.
-type crew []worker
-
-// grain is the least work, in elementwise steps, that is worth waking a core for.
-const grain = 128 << 10
-
-// each calls f for every task below n, spread over the cores if work, the cost
-// of them all, is enough.
-func (c crew) each(n, work int, f func(w *worker, task int)) {
-	helpers := min(len(c), n, work/grain) - 1
-	if helpers <= 0 {
-		for task := range n {
-			f(&c[0], task)
-		}
-		return
+// interrupt pauses the running job, starts no other, and ends every wait.
+func (q *queue) interrupt() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.interrupted.Store(true)
+	if len(q.jobs) > 0 && q.jobs[0].pausable && q.jobs[0].begun() {
+		q.jobs[0].paused.Store(true)
 	}
-	var next atomic.Int64
-	var fault atomic.Pointer[any]
-	var wg sync.WaitGroup
-	serve := func(w *worker) {
-		defer func() {
-			if r := recover(); r != nil {
-				fault.Store(&r)
-			}
-		}()
-		for task := next.Add(1); task <= int64(n); task = next.Add(1) {
-			f(w, int(task-1))
+	q.changed.Broadcast()
+}
+
+// empty ends an interrupt, and returns the jobs that it held up. Those that have
+// begun stay paused until they are submitted again or dropped.
+func (q *queue) empty() (jobs []*job) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for len(q.jobs) > 0 && q.jobs[0].begun() && !q.jobs[0].pausable {
+		q.changed.Wait()
+	}
+	for _, j := range q.jobs {
+		if _, j.dropped = j.task.(read); j.begun() {
+			q.crew = make(crew, len(q.crew))
 		}
 	}
-	for i := range helpers {
-		wg.Go(func() { serve(&c[i+1]) })
-	}
-	serve(&c[0])
-	wg.Wait()
-	if r := fault.Load(); r != nil {
-		panic(*r)
+	jobs, q.jobs, q.work = q.jobs, nil, 0
+	q.interrupted.Store(false)
+	return jobs
+}
+
+// drop ends a paused job, and returns once it has stopped touching memory.
+func (q *queue) drop(j *job) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	j.dropped = true
+	j.woken.Broadcast()
+	for !j.done {
+		q.changed.Wait()
 	}
 }

@@ -140,6 +140,7 @@ func (s *stage) begin(w *worker, l *launch) {
 
 // evaluate returns the stage's values at n loop positions from first.
 func (c class[T]) evaluate(w *worker, s *stage, first, n int) []T {
+	w.launch.pause()
 	w.first, w.n = first, n
 	for _, step := range s.steps {
 		step(w)

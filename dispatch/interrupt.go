@@ -1,0 +1,46 @@
+package dispatch
+
+import (
+	"sync/atomic"
+
+	"github.com/gotpu/gotpu/internal/backend/emulated"
+)
+
+// ErrInterrupted is the *Error of every op, read and wait from an Interrupt until
+// the next BeginCell. It is one value, with no line or op, because errors.Is
+// would otherwise need a method on Error, whose methods are offered to users.
+var ErrInterrupted error = interrupted
+
+var interrupted = &Error{message: "interrupted"}
+
+// device is the current runtime's emulator, for use without the lock.
+var device atomic.Pointer[emulated.Backend]
+
+// Interrupt stops the device within a tile, and makes whatever waits for it panic
+// with ErrInterrupted. Any goroutine may call it at any time, and it does not
+// wait. Until the next BeginCell, ops and reads fail the same way, while reports
+// and settings work.
+//
+// No tensor loses its value. Work that was recorded and not finished is done
+// when something reads its result, and is dropped when nothing can.
+func Interrupt() {
+	if d := device.Load(); d != nil {
+		d.Interrupt()
+	}
+}
+
+// stopIfInterrupted does not need the lock.
+func stopIfInterrupted() {
+	if device.Load().Interrupted() {
+		panic(interrupted)
+	}
+}
+
+// endInterrupt sets aside the work that an interrupt has left, queued or pending,
+// so that the next flush neither runs it nor waits for it.
+func (rt *runtime) endInterrupt() {
+	if rt.emulated.Resume() {
+		rt.engine.TPU.Shelve()
+		rt.engine.CPU.Shelve()
+	}
+}

@@ -1,0 +1,81 @@
+package tensor_test
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/tpu"
+)
+
+// The emulator's own tests interrupt kernels half way.
+
+func wantInterrupted(t *testing.T, f func()) {
+	t.Helper()
+	if err := tensor.Try(f); !errors.Is(err, dispatch.ErrInterrupted) || !errors.As(err, new(*tensor.Error)) {
+		t.Errorf("got %v, want an interrupt", err)
+	}
+}
+
+func TestAnInterruptLastsUntilTheNextCell(t *testing.T) {
+	inEachMode(t, func(t *testing.T) {
+		x := tensor.From([]float32{1, 2})
+		x.MulInPlace(3)
+		launches := profiler.ReadGraph().Launches
+		dispatch.Interrupt()
+		wantInterrupted(t, func() { x.AddInPlace(1) })
+		wantInterrupted(t, func() { x.Float64s() })
+		wantInterrupted(t, func() { tensor.From(1) })
+		wantInterrupted(t, tpu.Synchronize)
+		if err := dispatch.EndCell(); !errors.Is(err, dispatch.ErrInterrupted) {
+			t.Errorf("EndCell gave %v", err)
+		}
+		if err := errors.Join(tpu.Set("chip", "v5e"), tpu.Set("precision", "high")); err != nil {
+			t.Error(err)
+		}
+		if r := profiler.ReadHBM(); len(r.Buffers) != 1 || profiler.ReadGraph().Launches != launches {
+			t.Errorf("work was started, or x was lost: %v", r.Buffers)
+		}
+
+		dispatch.BeginCell("empty")
+		if err := dispatch.EndCell(); err != nil || profiler.ReadGraph().Cell == "empty" {
+			t.Errorf("an empty cell took up the interrupted one's work, or failed: %v", err)
+		}
+		if got := x.Float64s(); !slices.Equal(got, []float64{3, 6}) {
+			t.Errorf("got %v", got)
+		}
+	})
+}
+
+func TestInterruptsFromOtherGoroutines(t *testing.T) {
+	const n = 128
+	inEachMode(t, func(t *testing.T) {
+		// Each product with shift moves x's ones a column on.
+		rows := tensor.Arange(n).Unsqueeze(1)
+		x := rows.Eq(tensor.Arange(n)).Cast(tensor.Float32)
+		shift := tensor.Cat(0, x.Narrow(0, 1, n-1), x.Narrow(0, 0, 1))
+		steps := 0
+		for round := range 10 {
+			var interrupter sync.WaitGroup
+			wantInterrupted(t, func() {
+				for i := 0; ; i++ {
+					next := x.MatMul(shift)
+					x.Free()
+					x, steps = next, steps+1
+					if i == 5*round {
+						interrupter.Go(dispatch.Interrupt)
+					}
+				}
+			})
+			interrupter.Wait()
+			dispatch.BeginCell("next")
+		}
+		if got := x.Select(0, 0).ArgMax().Item(); int(got) != steps%n || x.Sum().Item() != n {
+			t.Errorf("x is at %v after %d steps", got, steps)
+		}
+	})
+}
