@@ -1,7 +1,9 @@
 package dispatch
 
 import (
+	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/internal/backend"
@@ -19,9 +21,20 @@ type Handle struct {
 	refs int
 }
 
-// Counted marks a value whose methods count references as lowered cells do: they
+var counting sync.Map // reflect.Type → true
+
+// CountReferences notes a type whose methods count references as lowered cells do: they
 // retain a Handle that they keep, and give the caller a reference to their result.
-type Counted interface{ CountsReferences() }
+func CountReferences(t reflect.Type) {
+	counting.Store(t, true)
+	counting.Store(reflect.PointerTo(t), true)
+}
+
+// CountsReferences reports whether x is of such a type, or points to one.
+func CountsReferences(x any) bool {
+	_, ok := counting.Load(reflect.TypeOf(x))
+	return ok
+}
 
 func (rt *runtime) handle(t *tensor) *Handle {
 	h := &Handle{t.retain(), 1}

@@ -1,68 +1,101 @@
 package interp
 
 import (
-	"go/token"
-	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/interp/internal/assist"
 	"github.com/gotpu/gotpu/interp/internal/cell"
 )
 
-// Complete returns the words that could finish the one which text ends with, and
-// that word so far. It knows what earlier cells declared.
-func (s *Session) Complete(text string) (matches []string, word string) {
-	line := text[strings.LastIndex(text, "\n")+1:]
-	before := strings.TrimRightFunc(line, inName)
-	word = line[len(before):]
-	switch lead := strings.TrimSpace(before); {
-	case lead == "%" || lead == "%%":
-		word, matches = lead+word, magicNames()
-	case strings.HasPrefix(lead, "%"):
-		if i := slices.IndexFunc(dispatch.Settings, func(s dispatch.Setting) bool { return s.Name == lead[1:] }); i >= 0 {
-			matches = slices.Clone(dispatch.Settings[i].Values)
-		}
-	case strings.HasSuffix(before, "."):
-		if code, err := cell.Parse(cell.Part{Text: lastOperand(strings.TrimSuffix(before, ".")), Line: 1}); err == nil {
-			matches = s.scope.Members(code)
-		}
-	case word != "":
-		matches = s.scope.Names()
-		for t := token.BREAK; t.IsKeyword(); t++ {
-			matches = append(matches, t.String())
+// Match is a word that could be typed, with its kind and any signature.
+type Match = assist.Match
+
+// upToCursor returns the code of a cell that ends at the cursor, and the cursor's line if
+// that is a magic's, with ? written out.
+func upToCursor(text string) (code, magic string) {
+	text = cell.Clean(text)
+	// With a letter after it, even the start of a magic is one.
+	parts := cell.Split("", text+"x")
+	for _, part := range parts {
+		if part.Magic == "" {
+			code += part.Text
 		}
 	}
-	matches = slices.DeleteFunc(matches, func(m string) bool { return !strings.HasPrefix(m, word) })
-	slices.Sort(matches)
-	return slices.Compact(matches), word
+	if parts[len(parts)-1].Magic == "" {
+		return strings.TrimSuffix(code, "x"), ""
+	}
+	magic = strings.TrimLeft(text[strings.LastIndex(text, "\n")+1:], " \t")
+	if name, ok := strings.CutPrefix(magic, "?"); ok {
+		return code, "%help " + name
+	}
+	return code, magic
 }
 
-func inName(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }
+// asking runs f, which checks code that may be anything. If the checker gives up on that,
+// there is only no answer.
+func (s *Session) asking(text string, f func()) {
+	defer func() { _ = recover() }()
+	if len(text) <= cell.MaxBytes {
+		s.locked(f)
+	}
+}
 
-// lastOperand returns the chain of names, calls and indices that a line ends with.
-func lastOperand(line string) string {
-	runes, depth := []rune(line), 0
-	for i, r := range slices.Backward(runes) {
+// Complete returns the words that could finish the one which text ends with, and that word so
+// far. It knows what earlier cells declared, and what the text does.
+func (s *Session) Complete(text string) (matches []Match, word string) {
+	s.asking(text, func() {
+		code, line := upToCursor(text)
+		name, argument, started := strings.Cut(line, " ")
 		switch {
-		case strings.ContainsRune(")]}", r):
-			depth++
-		case depth > 0 && strings.ContainsRune("([{", r):
-			depth--
-		case depth == 0 && r != '.' && !inName(r):
-			return string(runes[i+1:])
+		case line == "":
+			matches, word = assist.Complete(s.scope, code)
+		case name == "%help" && started && !strings.HasPrefix(strings.TrimSpace(argument), "%"):
+			matches, word = assist.Complete(s.scope, argument)
+		default:
+			word = line[strings.LastIndex(line, " ")+1:]
+			matches = assist.Narrow(magicWords(name, started), word)
 		}
-	}
-	return line
+	})
+	return matches, word
 }
 
-func magicNames() []string {
-	names := []string{"%help", "%%time"}
-	for _, r := range reports {
-		names = append(names, r.name)
+// magicWords returns the magics, or what may follow one whose name has been typed.
+func magicWords(name string, typed bool) (matches []Match) {
+	for _, m := range magics() {
+		if !typed || name == "%help" {
+			matches = append(matches, Match{Text: m.name, Kind: "magic", Signature: m.usage()})
+		} else if m.name == name && m.read != nil {
+			matches = append(matches, Match{Text: "--json", Kind: "keyword"})
+		}
 	}
-	for _, s := range dispatch.Settings {
-		names = append(names, "%"+s.Name)
+	for _, setting := range dispatch.Settings {
+		for i := 0; typed && name == "%"+setting.Name && i < len(setting.Values); i++ {
+			matches = append(matches, Match{Text: setting.Values[i], Kind: "keyword"})
+		}
 	}
-	return names
+	return matches
+}
+
+// Help returns the declaration and the doc comment of the name or the magic at a byte offset
+// of text, or else of the function whose call that is inside. It returns "" if there is none.
+func (s *Session) Help(text string, at int) (help string) {
+	rest := strings.TrimLeftFunc(text[at:], assist.InName)
+	s.asking(text, func() {
+		code, line := upToCursor(text[:len(text)-len(rest)])
+		if line == "" {
+			help = assist.Help(s.scope, code)
+		}
+		for _, m := range magics() {
+			if name, _, _ := strings.Cut(line, " "); name == m.name {
+				help = m.usage() + "\n\n" + m.help
+			}
+		}
+	})
+	return help
+}
+
+func (s *Session) hint(name string) (hint string) {
+	s.asking(name, func() { hint = assist.Hint(s.scope, name) })
+	return hint
 }

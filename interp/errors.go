@@ -1,14 +1,20 @@
 package interp
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/charmbracelet/x/ansi"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/interp/internal/cell"
+	"github.com/gotpu/gotpu/interp/internal/check"
 	"github.com/gotpu/gotpu/interp/internal/hooks"
 )
 
@@ -26,12 +32,17 @@ type Error struct {
 
 func (e *Error) Error() string { return strings.Join(append([]string{e.Message}, e.Detail...), "\n") }
 
-// sourceLine returns a line of a cell, or "".
+// sourceLine returns a line of a cell or of a package, or "".
 func (s *Session) sourceLine(at source.Pos) string {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if lines := strings.Split(s.sources[at.Unit], "\n"); at.Line >= 1 && at.Line <= len(lines) {
-		return lines[at.Line-1]
+	text, isCell := s.sources[at.Unit]
+	s.mu.Unlock()
+	if !isCell && filepath.IsAbs(at.Unit) {
+		file, _ := os.ReadFile(at.Unit)
+		text = string(file)
+	}
+	if lines := strings.Split(text, "\n"); at.Line >= 1 && at.Line <= len(lines) {
+		return strings.TrimSuffix(lines[at.Line-1], "\r")
 	}
 	return ""
 }
@@ -46,50 +57,72 @@ func (s *Session) quote(at source.Pos) string {
 	return string(line)
 }
 
-func (s *Session) fromCompile(name string, part cell.Part, err error) *Error {
-	problems := []error{err}
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		problems = joined.Unwrap()
+// point returns a line's text with a caret under a column, shortened around that if it is long.
+func (s *Session) point(e *cell.Error) []string {
+	text := s.sourceLine(e.Pos)
+	if e.Column < 1 || e.Column > len(text)+1 {
+		e.Column = len(text) + 1
 	}
+	untab := strings.NewReplacer("\t", " ")
+	before, after := []rune(untab.Replace(strings.TrimLeft(text[:e.Column-1], " \t"))), []rune(untab.Replace(text[e.Column-1:]))
+	if len(before) > maxQuoted/2 && len(before)+len(after) > maxQuoted {
+		before = append([]rune("…"), before[len(before)-maxQuoted/2:]...)
+	}
+	if room := max(maxQuoted-len(before), 1); len(after) > room {
+		after = append(after[:room], '…')
+	}
+	return []string{strings.TrimRight("    "+string(before)+string(after), " "), strings.Repeat(" ", 4+ansi.StringWidth(string(before))) + "^"}
+}
+
+// flatten lists the errors that have been joined into one.
+func flatten(err error) (all []error) {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok {
+		return []error{err}
+	}
+	for _, inner := range joined.Unwrap() {
+		all = append(all, flatten(inner)...)
+	}
+	return all
+}
+
+func (s *Session) fromCompile(part cell.Part, err error) *Error {
 	var lines []string
-	for _, problem := range problems {
+	for _, problem := range flatten(err) {
 		var e *cell.Error
 		if !errors.As(problem, &e) {
-			lines = append(lines, fmt.Sprintf("%s:%d: this is valid Go, but the interpreter cannot run it: %s", name, part.Line, plainError(problem)))
+			lines = append(lines, fmt.Sprintf("%v: this is valid Go, but it cannot be run here: %v", part.Pos, problem))
 			continue
 		}
-		at := source.Pos{Unit: name, Line: e.Line}
-		text := s.sourceLine(at)
-		if e.Column < 1 || e.Column > len(text)+1 {
-			e.Column = len(text) + 1
-		}
-		lines = append(lines, fmt.Sprintf("%v:%d: %s", at, e.Column, e.Message), "    "+s.quote(at))
-		if before := len([]rune(strings.TrimLeft(text[:e.Column-1], " \t"))); before <= maxQuoted {
-			lines = append(lines, strings.Repeat(" ", 4+before)+"^")
-		}
+		pointer := s.point(e)
+		lines = append(append(lines, strings.Split(e.Error(), "\n")...), pointer...)
 	}
 	return &Error{Kind: "CompileError", Message: lines[0], Detail: lines[1:]}
 }
 
 const maxCallers = 8
 
-// fromPanic returns nil for nil.
-func (s *Session) fromPanic(p *hooks.Panic) *Error {
+// fromPanic returns nil for nil. A panic without a line is put down to a cell as a whole.
+func (s *Session) fromPanic(p *hooks.Panic, cell string) *Error {
 	if p == nil {
 		return nil
 	}
-	at, callers := p.Trace[0], slices.Compact(p.Trace)[1:]
-	e := &Error{Kind: "Panic", Message: fmt.Sprintf("%v: panic: %s", at, plainError(errors.New(p.Message))), Status: p.Status}
+	trace := slices.DeleteFunc(slices.Compact(slices.Clone(p.Trace)), func(p source.Pos) bool { return p.Line == 0 })
+	at, callers := source.Pos{Unit: cell}, trace
+	if len(trace) > 0 {
+		at, callers = trace[0], trace[1:]
+	}
+	e := &Error{Kind: "Panic", Message: fmt.Sprintf("%v: %s: %s", at, p.Kind, check.Plain(p.Message)), Status: p.Status}
 	switch failed, isOp := p.Value.(*dispatch.Error); {
+	case p.Kind == hooks.Interrupted || isOp && errors.Is(failed, dispatch.ErrInterrupted):
+		e.Kind, e.Message = "Interrupted", fmt.Sprintf("%v: %s", at, cmp.Or(p.Message, "interrupted"))
 	case isOp:
 		// A fused op or a gradient fails later than the line that it came from.
 		if e.Kind, e.Message = "TensorError", failed.Error(); dispatch.PosOf(failed) == (source.Pos{}) {
 			e.Message = fmt.Sprintf("%v: %s", at, e.Message)
 		} else if made := dispatch.PosOf(failed); made != at {
-			at, callers = made, slices.DeleteFunc(append([]source.Pos{at}, callers...), func(p source.Pos) bool { return p.Line == 0 })
+			at, callers = made, trace
 		}
-	case p.Kind == hooks.Interrupted:
-		e.Kind, e.Message = "Interrupted", fmt.Sprintf("%v: interrupted", at)
 	case p.Kind == hooks.Exited:
 		e.Kind, e.Message = "Exit", fmt.Sprintf("%v: %s", at, p.Message)
 	}
@@ -100,11 +133,13 @@ func (s *Session) fromPanic(p *hooks.Panic) *Error {
 	if more {
 		e.Detail = append(e.Detail, strings.Split(rest, "\n")...)
 	}
-	for _, caller := range callers[:min(len(callers), maxCallers)] {
-		e.Detail = append(e.Detail, fmt.Sprintf("  from %v: %s", caller, s.quote(caller)))
-	}
-	if len(callers) > maxCallers {
-		e.Detail = append(e.Detail, fmt.Sprintf("  and %d more callers", len(callers)-maxCallers))
+	// Of a long list, both ends show: where it went wrong, and what the cell was doing.
+	for i, caller := range callers {
+		if left := len(callers) - maxCallers; left <= 1 || i < maxCallers-2 || i >= len(callers)-2 {
+			e.Detail = append(e.Detail, fmt.Sprintf("  from %v: %s", caller, s.quote(caller)))
+		} else if i == maxCallers-2 {
+			e.Detail = append(e.Detail, fmt.Sprintf("  and %d more callers", left))
+		}
 	}
 	return e
 }

@@ -9,7 +9,7 @@ import (
 func TestErrorsAreShortAndKeepVariables(t *testing.T) {
 	for text, want := range map[string]string{
 		"n++\nx = x.MatMul(tensor.Ones(128, 10))": "[2]:2: MatMul: inner sizes differ: f32[32,64] × f32[128,10]\n    x = x.MatMul(tensor.Ones(128, 10))",
-		"n++\nx = (x,":      "[2]:2:7: syntax error: expected ')', found ','\n    x = (x,\n          ^",
+		"n++\nx = (x,":      "[2]:2:7: syntax error: unexpected comma, expected )\n    x = (x,\n          ^",
 		"n++\nx = 1":        "[2]:2:5: cannot use 1 (untyped int constant) as *tensor.Tensor value in assignment\n    x = 1\n        ^",
 		"%mode\nx = fail()": "[1]:3: panic: no data\n    func fail() *tensor.Tensor { panic(\"no data\") }\n  from [2]:2: x = fail()",
 		"\nx = tensor.Ones(1<<17, 1<<17)": "[2]:2: out of HBM on tpu:0 (emulated v6e): f32[131072,131072] needs 64.0 GiB, and 32.0 GiB of 32.0 GiB are free\n" +
@@ -44,12 +44,11 @@ func TestRefusals(t *testing.T) {
 		"fmt.Println(“hi”)":                "“ is a curly quote",
 		"}":                                "[",
 		"if true {":                        "syntax error",
-		"x := 1\nimport \"example.com/x\"": ":2:8: cells can import",
+		"x := 1\nimport \"example.com/x\"": ":2:8: cannot import",
 		strings.Repeat("(", 300):           "nest deeper than the limit of 200",
 		strings.Repeat("1+", 1<<20):        "larger than the limit of 1.0 MiB",
 		"make([]float64, 1<<40)":           "out of host memory: make needs 8.0 TiB",
 		"var p *int\n*p":                   "nil pointer dereference",
-		"type list []list":                 ":1:6: in a cell, only a struct type can contain itself",
 		"%nothing":                         "%help lists them",
 		"%hbm --xml":                       "the form is %hbm [--json]",
 		"%capacity lots":                   `"lots" is not a size`,
@@ -121,8 +120,16 @@ func TestCompletion(t *testing.T) {
 		"nothing.":                "",
 		"(.":                      "",
 	} {
-		if matches, _ := n.Complete(text); strings.Join(matches, " ") != want {
+		if matches, _ := n.Complete(text); texts(matches) != want {
 			t.Errorf("%q gives %q", text, matches)
 		}
 	}
+}
+
+func texts(matches []Match) string {
+	var all []string
+	for _, m := range matches {
+		all = append(all, m.Text)
+	}
+	return strings.Join(all, " ")
 }

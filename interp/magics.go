@@ -2,12 +2,14 @@ package interp
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"html"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -15,24 +17,46 @@ import (
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/inspector"
 	"github.com/gotpu/gotpu/internal/display"
+	"github.com/gotpu/gotpu/internal/typo"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/interp/internal/cell"
+	"github.com/gotpu/gotpu/interp/internal/export"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/widgets"
 )
 
-// A report is a magic that shows something, or with --json prints it.
-type report struct {
+// A magic is a command on a line of its own.
+type magic struct {
 	name, argument, help string
-	read                 func(s *Session, argument string) (any, error)
+	run                  func(s *Session, ctx context.Context, text string) error
+	// read is set instead of run for a report, which is shown, or with --json printed.
+	read func(s *Session, argument string) (any, error)
 }
 
-var reports = []report{
-	{"%hbm", "", "what is in HBM, and who holds it", func(*Session, string) (any, error) { return profiler.ReadHBM(), nil }},
-	{"%graph", "", "the kernels of the last cell that ran ops", func(*Session, string) (any, error) { return profiler.ReadGraph(), nil }},
-	{"%cache", "", "the compile cache", func(*Session, string) (any, error) { return profiler.ReadCache(), nil }},
-	{"%layout", "SHAPE", "the padded size of a shape such as f32[8,3]", func(_ *Session, shape string) (any, error) { return profiler.ReadLayout(shape) }},
-	{"%inspect", "[ADDRESS]", "a link to the live inspector", (*Session).inspect},
+// magics lists them, those of the settings last.
+func magics() []magic {
+	all := []magic{
+		{name: "%hbm", help: "what is in HBM, and who holds it", read: func(*Session, string) (any, error) { return profiler.ReadHBM(), nil }},
+		{name: "%graph", help: "the kernels of the last cell that ran ops", read: func(*Session, string) (any, error) { return profiler.ReadGraph(), nil }},
+		{name: "%cache", help: "the compile cache", read: func(*Session, string) (any, error) { return profiler.ReadCache(), nil }},
+		{name: "%layout", argument: "SHAPE", help: "the padded size of a shape such as f32[8,3]", read: func(_ *Session, shape string) (any, error) { return profiler.ReadLayout(shape) }},
+		{name: "%inspect", argument: "[ADDRESS]", help: "a link to the live inspector", read: (*Session).inspect},
+		{name: "%get", argument: "MODULE[@VERSION]...", help: "fetch pure-Go modules for this session to import", run: (*Session).get},
+		{name: "%export", argument: "DIR", help: "write the session as a Go module", run: (*Session).export},
+		{name: "%help", argument: "[NAME]", help: "this list, or the signature and doc comment of a name; also ?NAME", run: (*Session).help},
+		{name: "%%time", help: "the time, kernels and peak HBM of the rest of the cell"},
+	}
+	for _, setting := range dispatch.Settings {
+		all = append(all, magic{
+			name: "%" + setting.Name, argument: "[VALUE]", help: fmt.Sprintf("%s: %s (now %s)", setting.Help, setting.Choices(), dispatch.Get(setting.Name)),
+			run: func(s *Session, _ context.Context, text string) error { return s.set(setting.Name, text) },
+		})
+	}
+	return all
+}
+
+func (m magic) usage() string {
+	return strings.TrimSpace(m.name+" "+m.argument) + map[bool]string{true: " [--json]"}[m.read != nil]
 }
 
 // Setting is something that has one name as a magic, a flag and a variable.
@@ -53,9 +77,36 @@ func inspectorAddress(settings map[string]string) (string, error) {
 	return inspector.Address(cmp.Or(settings[inspectSetting], os.Getenv("GOTPU_INSPECT")))
 }
 
-func (s *Session) runMagic(name string, part cell.Part) *Error {
-	if err := s.magic(part.Magic, withoutComment(part.Text)); err != nil {
-		return &Error{Kind: "MagicError", Message: fmt.Sprintf("%s:%d: %s: %v", name, part.Line, part.Magic, err)}
+func magicError(part cell.Part, err error) *Error {
+	lines := strings.Split(fmt.Sprintf("%v: %s: %v", part.Pos, part.Magic, err), "\n")
+	return &Error{Kind: "MagicError", Message: lines[0], Detail: lines[1:]}
+}
+
+func findMagic(part cell.Part) (magic, *Error) {
+	var names []string
+	for _, m := range magics() {
+		if names = append(names, m.name); m.name == part.Magic {
+			return m, nil
+		}
+	}
+	return magic{}, magicError(part, errors.New("there is no such magic; %help lists them"+typo.Hint(part.Magic, names)))
+}
+
+func (s *Session) runMagic(ctx context.Context, part cell.Part) *Error {
+	m, failure := findMagic(part)
+	if failure != nil {
+		return failure
+	}
+	var err error
+	if m.read != nil {
+		err = s.runReport(m, withoutComment(part.Text))
+	} else {
+		err = m.run(s, ctx, withoutComment(part.Text))
+	}
+	if err != nil && ctx.Err() != nil {
+		return &Error{Kind: "Interrupted", Message: fmt.Sprintf("%v: interrupted", part.Pos)}
+	} else if err != nil {
+		return magicError(part, err)
 	}
 	return nil
 }
@@ -65,25 +116,46 @@ func withoutComment(text string) string {
 	return strings.TrimSpace(text)
 }
 
-func (s *Session) magic(name, text string) error {
-	if i := slices.IndexFunc(reports, func(r report) bool { return r.name == name }); i >= 0 {
-		return s.runReport(reports[i], text)
+func (s *Session) set(name, value string) error {
+	if value == "" {
+		s.streams.write("stdout", dispatch.Get(name)+"\n")
+		return nil
 	}
-	setting := name[1:]
-	switch {
-	case name == "%help":
-		s.printHelp()
-	case dispatch.Get(setting) == "":
-		return errors.New("there is no such magic; %help lists them")
-	case text == "":
-		fmt.Fprintln(s.streams.stdout.file, dispatch.Get(setting))
-	default:
-		return dispatch.Set(setting, text)
+	err := dispatch.Set(name, value)
+	if err == nil {
+		s.history = append(s.history, export.Step{Part: cell.Part{Magic: "%" + name, Text: value}})
+	}
+	return err
+}
+
+func (s *Session) get(ctx context.Context, text string) (err error) {
+	queries := strings.Fields(text)
+	if len(queries) == 0 || slices.ContainsFunc(queries, func(q string) bool { return strings.HasPrefix(q, "-") }) {
+		return errors.New("the form is %get MODULE[@VERSION]..., such as %get github.com/google/uuid")
+	}
+	s.locked(func() { err = s.scope.Workspace.Get(ctx, queries) })
+	return err
+}
+
+func (s *Session) export(ctx context.Context, dir string) (err error) {
+	if unquoted, err := strconv.Unquote(dir); err == nil {
+		dir = unquoted
+	}
+	if dir == "" {
+		return errors.New("the form is %export DIR")
+	}
+	var notes []string
+	s.locked(func() { notes, err = export.Write(ctx, s.scope.Library, s.history, dir) })
+	if err != nil {
+		return err
+	}
+	for _, note := range append([]string{"Wrote main.go and go.mod in " + dir}, notes...) {
+		s.streams.write("stderr", note+"\n")
 	}
 	return nil
 }
 
-func (s *Session) runReport(r report, text string) error {
+func (s *Session) runReport(r magic, text string) error {
 	words := strings.Fields(text)
 	asJSON := slices.Contains(words, "--json")
 	argument := strings.Join(slices.DeleteFunc(words, func(w string) bool { return w == "--json" }), " ")
@@ -95,9 +167,11 @@ func (s *Session) runReport(r report, text string) error {
 		return err
 	}
 	if asJSON {
-		return json.NewEncoder(s.streams.stdout.file).Encode(value)
+		encoded, err := json.Marshal(value)
+		s.streams.write("stdout", string(encoded)+"\n")
+		return err
 	}
-	if l, ok := value.(link); ok {
+	if l, ok := value.(inspectorLink); ok {
 		display.Show("", l.bundle(), false)
 	} else {
 		display.Show("", widgets.Render(value), false)
@@ -105,26 +179,31 @@ func (s *Session) runReport(r report, text string) error {
 	return nil
 }
 
-func (r report) usage() string { return strings.TrimSpace(r.name+" "+r.argument) + " [--json]" }
-
-func (s *Session) printHelp() {
-	w := tabwriter.NewWriter(s.streams.stdout.file, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "Cells are Go, with tensor, nn, data, tpu, widgets and common standard packages imported.")
-	for _, r := range reports {
-		fmt.Fprintf(w, "  %s\t%s\n", r.usage(), r.help)
+func (s *Session) help(_ context.Context, name string) error {
+	if name != "" {
+		text := s.Help(name, len(name))
+		if text == "" {
+			return fmt.Errorf("nothing is called %s%s", name, s.hint(name))
+		}
+		s.streams.write("stdout", text+"\n")
+		return nil
 	}
-	fmt.Fprintf(w, "  %%%%time\tthe time, kernels and peak HBM of the rest of the cell\n")
-	for _, setting := range dispatch.Settings {
-		fmt.Fprintf(w, "  %%%s [VALUE]\t%s: %s (now %s)\n", setting.Name, setting.Help, setting.Choices(), dispatch.Get(setting.Name))
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, "Cells are Go, with tensor, nn, data, tpu, widgets and common standard packages imported.")
+	for _, m := range magics() {
+		fmt.Fprintf(w, "  %s\t%s\n", m.usage(), m.help)
 	}
 	_ = w.Flush()
+	s.streams.write("stdout", text.String())
+	return nil
 }
 
-type link struct {
+type inspectorLink struct {
 	URL string `json:"url"`
 }
 
-func (l link) bundle() display.Bundle {
+func (l inspectorLink) bundle() display.Bundle {
 	return display.Bundle{
 		display.Text: "The inspector is at " + l.URL,
 		display.HTML: fmt.Sprintf(`The inspector is at <a href="%s" target="_blank" rel="noreferrer">%[1]s</a>`, html.EscapeString(l.URL)),
@@ -155,23 +234,23 @@ func (s *Session) inspect(given string) (any, error) {
 		}
 		s.inspector, s.address = started, address
 	}
-	return link{s.inspector.URL}, nil
+	return inspectorLink{s.inspector.URL}, nil
 }
 
 // timed runs the rest of a cell, whose end waits for the device, and sums it up.
-func (s *Session) timed(run func() *Error, name string, part cell.Part) *Error {
+func (s *Session) timed(run func() *Error, part cell.Part) *Error {
 	if withoutComment(part.Text) != "" {
-		return &Error{Kind: "MagicError", Message: fmt.Sprintf("%s:%d: %%%%time: the code goes on the lines below it", name, part.Line)}
+		return magicError(part, errors.New("the code goes on the lines below it"))
 	}
 	start := time.Now()
 	if err := run(); err != nil {
 		return err
 	}
 	summary := fmt.Sprintf("%.3f s of host time", time.Since(start).Seconds())
-	if g := profiler.ReadGraph(); g.Cell == name {
+	if g := profiler.ReadGraph(); g.Cell == part.Unit {
 		summary += fmt.Sprintf(" in %s mode: %s in %s, peak HBM %s (%s backend, modelled)",
 			g.Mode, units.Count(g.Kernels, "kernel"), units.Count(g.Launches, "launch"), units.Bytes(profiler.ReadHBM().PeakBytes), g.Backend)
 	}
-	fmt.Fprintln(s.streams.stdout.file, summary)
+	s.streams.write("stdout", summary+"\n")
 	return nil
 }

@@ -3,6 +3,8 @@ package interp
 import (
 	"bytes"
 	"crypto/rand"
+	"flag"
+	"log"
 	"os"
 	"sync"
 	"unicode/utf8"
@@ -11,28 +13,58 @@ import (
 // streams is what cells have as their standard files. They are real pipes, so
 // that code which wants an *os.File, and child processes, are captured too.
 type streams struct {
-	stdin          *os.File
-	ownsStdin      bool
 	stdout, stderr *pipe
+	// restore gives the process its own back.
+	restore []func()
 
 	flushing sync.Mutex
+	closed   bool
 	mu       sync.Mutex
 	out      Output
 }
 
-func newStreams(stdin *os.File) (s *streams, err error) {
-	s = &streams{stdin: stdin, ownsStdin: stdin == nil}
-	if stdin == nil {
-		if s.stdin, err = os.Open(os.DevNull); err != nil {
+func newStreams(o Options) (s *streams, err error) {
+	s = new(streams)
+	if o.Stdin == nil {
+		if o.Stdin, err = os.Open(os.DevNull); err != nil {
 			return nil, err
 		}
+		s.restore = append(s.restore, func() { _ = o.Stdin.Close() })
 	}
 	if s.stdout, err = s.newPipe("stdout"); err != nil {
 		return nil, err
 	}
-	s.stderr, err = s.newPipe("stderr")
-	return s, err
+	if s.stderr, err = s.newPipe("stderr"); err != nil {
+		return nil, err
+	}
+	if len(o.Args) == 0 {
+		o.Args = []string{"gotpu"}
+	}
+	replace(s, &os.Stdin, o.Stdin)
+	replace(s, &os.Stdout, s.stdout.file)
+	replace(s, &os.Stderr, s.stderr.file)
+	replace(s, &os.Args, o.Args)
+	replace(s, &flag.CommandLine, newFlags())
+	logged := log.Writer()
+	s.restore = append(s.restore, func() { log.SetOutput(logged) })
+	log.SetOutput(s.stderr.file)
+	return s, nil
 }
+
+func replace[T any](s *streams, variable *T, value T) {
+	old := *variable
+	s.restore, *variable = append(s.restore, func() { *variable = old }), value
+}
+
+// newFlags returns what flag.CommandLine is when a program starts.
+func newFlags() *flag.FlagSet {
+	flags := flag.NewFlagSet(append(os.Args, "")[0], flag.ExitOnError)
+	flags.Usage = func() { flag.Usage() }
+	return flags
+}
+
+// write adds the session's own text to "stdout" or "stderr", wherever a cell has sent its own.
+func (s *streams) write(name, text string) { s.send(func(out Output) { out.Stream(name, text) }) }
 
 func (s *streams) redirect(out Output) {
 	s.mu.Lock()
@@ -52,22 +84,44 @@ func (s *streams) deliver(f func(Output)) {
 func (s *streams) send(f func(Output)) {
 	s.flushing.Lock()
 	defer s.flushing.Unlock()
-	s.stdout.flush()
-	s.stderr.flush()
+	if s.closed {
+		return
+	}
+	s.flush(&s.stdout, &os.Stdout)
+	s.flush(&s.stderr, &os.Stderr)
 	s.deliver(f)
+}
+
+// flush also replaces a pipe that a cell has closed.
+func (s *streams) flush(p **pipe, standard **os.File) {
+	old := *p
+	_, err := old.file.Write(old.marker)
+	if err == nil {
+		<-old.reached
+	} else if fresh, err := s.newPipe(old.name); err == nil {
+		if *p = fresh; *standard == old.file {
+			*standard = fresh.file
+		}
+		if log.Writer() == old.file {
+			log.SetOutput(fresh.file)
+		}
+	}
 }
 
 func (s *streams) close() {
 	s.send(func(Output) {})
 	s.redirect(nil)
-	_, _ = s.stdout.file.Close(), s.stderr.file.Close()
-	if s.ownsStdin {
-		_ = s.stdin.Close()
+	for _, restore := range s.restore {
+		restore()
 	}
+	s.flushing.Lock()
+	defer s.flushing.Unlock()
+	_, _, s.closed = s.stdout.file.Close(), s.stderr.file.Close(), true
 }
 
 // A pipe is flushed by writing a marker into it, and waiting for that to come out.
 type pipe struct {
+	name    string
 	file    *os.File
 	marker  []byte
 	reached chan struct{}
@@ -78,7 +132,7 @@ func (s *streams) newPipe(name string) (*pipe, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &pipe{w, []byte("\xff" + rand.Text()), make(chan struct{})}
+	p := &pipe{name, w, []byte("\xff" + rand.Text()), make(chan struct{})}
 	go func() {
 		defer r.Close()
 		defer close(p.reached)
@@ -89,12 +143,6 @@ func (s *streams) newPipe(name string) (*pipe, error) {
 		})
 	}()
 	return p, nil
-}
-
-func (p *pipe) flush() {
-	if _, err := p.file.Write(p.marker); err == nil {
-		<-p.reached
-	}
 }
 
 func (p *pipe) drain(r *os.File, emit func([]byte)) {

@@ -1,8 +1,6 @@
 package interp
 
 import (
-	"cmp"
-	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -12,47 +10,102 @@ import (
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/walk"
 	"github.com/gotpu/gotpu/interp/internal/check"
+	"github.com/gotpu/gotpu/interp/internal/code"
+	"github.com/gotpu/gotpu/interp/internal/forge"
 	"github.com/gotpu/gotpu/interp/internal/hooks"
+	"github.com/gotpu/gotpu/interp/internal/reify"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 	"github.com/gotpu/gotpu/widgets"
 )
 
-// define makes a variable visible to later cells, now that it has a value.
-func (s *Session) define(e *check.Entity, pointer reflect.Value) {
-	s.variables[e] = pointer
-	if old := s.scope.Define(e); old != nil {
-		s.discard(old)
-	}
-	s.assigned(e.Name, pointer.Interface())
+// variables is what the session knows of those that cells have defined.
+type variables struct {
+	// holders are those that may lead to a tensor or to an interface, oldest first.
+	holders []variable
+	// waiting holds what is to be done when one of the running cell's is defined, and defined
+	// names those that have been.
+	waiting map[*check.Entity][]func()
+	defined []string
+}
+
+type variable struct {
+	*check.Entity
+	pointer reflect.Value
+	typ     *reify.Type // of the pointer
+}
+
+func (v variable) value() reflect.Value { return forge.As(v.pointer, v.typ.Real()) }
+
+// A listener is told what running code does.
+type listener struct{ *Session }
+
+// Defined makes a variable visible to later cells, now that it has a value.
+func (s listener) Defined(g *code.Global) {
+	s.locked(func() {
+		old := s.scope.Define(g.Entity)
+		if old != nil {
+			s.discard(old)
+		}
+		if !slices.Contains(s.variables.defined, g.Entity.Name) {
+			s.variables.defined = append(s.variables.defined, g.Entity.Name)
+		}
+		for _, install := range s.variables.waiting[g.Entity] {
+			install()
+		}
+		if i, known := s.variables.find(g.Entity); !known && walk.MayHold[tensor.Tensor](s.linker.Types.Real(g.Type())) {
+			s.variables.holders = slices.Insert(s.variables.holders, i, variable{g.Entity, s.linker.Variable(g), s.linker.Types.Of(g.Type())})
+		}
+	})
+	s.Assigned(g)
+}
+
+func (vs *variables) find(e *check.Entity) (int, bool) {
+	return slices.BinarySearchFunc(vs.holders, e.Order(), func(v variable, order int) int { return v.Order() - order })
 }
 
 // discard frees a variable whose name now means something else, unless earlier
 // code can still reach it.
 func (s *Session) discard(e *check.Entity) {
-	pointer, isVariable := s.variables[e]
-	if delete(s.variables, e); !isVariable || e.Captured {
-		return
+	pointer, isVariable := e.Linked.(reflect.Value)
+	if i, holds := s.variables.find(e); holds {
+		if v := s.variables.holders[i]; code.IsTensor(check.Pointee(v.typ.Type)) && !e.Captured {
+			hooks.Rebind(e.Name, (*dispatch.Handle)(pointer.Elem().UnsafePointer()), nil)
+		}
+		s.variables.holders = slices.Delete(s.variables.holders, i, i+1)
 	}
-	if t, ok := pointer.Interface().(**tensor.Tensor); ok {
-		hooks.Bind(e.Name, *t, nil)
+	if isVariable && !e.Captured {
+		pointer.Elem().SetZero()
 	}
-	pointer.Elem().SetZero()
+}
+
+func (s *Session) holders() (all []variable) {
+	s.locked(func() { all = slices.Clone(s.variables.holders) })
+	return all
+}
+
+// upgradeVariables gives the values that are in interfaces the methods that their types have now.
+func (s *Session) upgradeVariables() {
+	var pointers []reflect.Value
+	for _, v := range s.holders() {
+		pointers = append(pointers, v.value())
+	}
+	s.linker.Alone(func() {
+		s.linker.Types.Upgrade(pointers, func(t reflect.Type) bool {
+			return t == reflect.TypeFor[*tensor.Tensor]() || !walk.MayHold[tensor.Tensor](t)
+		})
+	})
 }
 
 // labelTensors names the tensors inside slices, maps and models, which also makes
 // them results of the next flush. It looks only if no goroutine could be writing.
 func (s *Session) labelTensors() {
-	if !s.hooks.Alone() {
-		return
-	}
-	holders := slices.DeleteFunc(slices.Collect(maps.Keys(s.variables)), func(e *check.Entity) bool {
-		return !walk.MayHold[tensor.Tensor](s.variables[e].Type())
+	holders := s.holders()
+	s.linker.Alone(func() {
+		// The last label stays, so a tensor is named after the first variable to hold it.
+		for _, v := range slices.Backward(holders) {
+			v.label(maxSteps)
+		}
 	})
-	// The last label stays, so a tensor is named after the first variable to hold it.
-	slices.SortFunc(holders, func(a, b *check.Entity) int { return cmp.Compare(b.Order(), a.Order()) })
-	for _, e := range holders {
-		label(e.Name, s.variables[e].Interface(), maxSteps)
-	}
 }
 
 // The search of one variable is bounded: at the end of a cell, and more tightly
@@ -62,23 +115,33 @@ const (
 	maxStepsAssigned = 500
 )
 
-func (s *Session) assigned(name string, value any) {
-	if s.hooks.Alone() {
-		label(name, value, maxStepsAssigned)
-	}
-}
-
-func label(name string, value any, steps int) {
-	if _, bound := value.(**tensor.Tensor); bound {
-		return
-	}
-	walk.Find(value, steps, func(path string, t *tensor.Tensor) {
-		(*dispatch.Handle)(t).Label(strings.TrimSuffix(name+"."+path, "."))
+func (s listener) Assigned(g *code.Global) {
+	var found variable
+	s.locked(func() {
+		if i, holds := s.variables.find(g.Entity); holds {
+			found = s.variables.holders[i]
+		}
 	})
+	if found.Entity != nil {
+		s.linker.Alone(func() { found.label(maxStepsAssigned) })
+	}
 }
 
-// show displays what a cell ended with, but for an error that is nil.
-func (s *Session) show(values ...any) {
+func (v variable) label(steps int) {
+	if value := v.value().Elem(); value.Type() != reflect.TypeFor[*tensor.Tensor]() && !value.IsZero() {
+		walk.Find(v.value().Interface(), steps, func(path string, t *tensor.Tensor) {
+			(*dispatch.Handle)(t).Label(strings.TrimSuffix(v.Name+"."+path, "."))
+		})
+	}
+}
+
+// Report shows what ended a goroutine.
+func (s listener) Report(p *hooks.Panic) {
+	s.streams.write("stderr", "in a goroutine: "+s.fromPanic(p, "a cell").Error()+"\n")
+}
+
+// Show displays what a cell ended with, but for an error that is nil.
+func (s listener) Show(values []any) {
 	if last := len(values) - 1; values[last] == nil {
 		values = values[:last]
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/version"
 	"github.com/gotpu/gotpu/interp"
 )
@@ -70,7 +71,12 @@ func (k *kernel) handle(r *request) {
 			}
 			return object{"status": "complete"}
 		case "inspect_request":
-			return object{"found": false, "data": object{}, "metadata": object{}}
+			code := []rune(a.Code)
+			help, data := k.session.Help(a.Code, len(string(code[:min(max(a.Cursor, 0), len(code))]))), object{}
+			if help != "" {
+				data[display.Text] = help
+			}
+			return object{"found": help != "", "data": data, "metadata": object{}}
 		case "history_request":
 			return object{"history": []object{}}
 		case "comm_info_request":
@@ -108,7 +114,12 @@ func (k *kernel) handleShell(ctx context.Context, r *request) {
 			code := []rune(a.Code)
 			end := min(max(a.Cursor, 0), len(code))
 			matches, word := k.session.Complete(string(code[:end]))
-			return object{"matches": append([]string{}, matches...), "cursor_start": end - utf8.RuneCountInString(word), "cursor_end": end, "metadata": object{}}
+			start, texts, typed := end-utf8.RuneCountInString(word), []string{}, []object{}
+			for _, m := range matches {
+				texts = append(texts, m.Text)
+				typed = append(typed, object{"start": start, "end": end, "text": m.Text, "type": m.Kind, "signature": m.Signature})
+			}
+			return object{"matches": texts, "cursor_start": start, "cursor_end": end, "metadata": object{"_jupyter_types_experimental": typed}}
 		})
 	default:
 		k.handle(r)

@@ -29,7 +29,10 @@ type printer struct {
 	stale bool
 }
 
-func newPrinter() *printer { return &printer{stdout: os.Stdout, stderr: os.Stderr} }
+// These are the process's own. Once a session has started, those in package os are its cells'.
+var stdin, stdout, stderr = os.Stdin, os.Stdout, os.Stderr
+
+func newPrinter() *printer { return &printer{stdout: stdout, stderr: stderr} }
 
 // settle prints an update that was held back, and forgets its display.
 func (p *printer) settle() {

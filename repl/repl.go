@@ -5,7 +5,6 @@ package repl
 import (
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 
@@ -39,8 +38,8 @@ func Run(s *interp.Session) (int, error) {
 	m := &model{session: s, printer: newPrinter(), count: 1, width: 80, height: 24}
 	m.editor.reset(false)
 	m.readStatus()
-	fmt.Println("gotpu: Go on an emulated TPU. Try tensor.Randn(2, 3), or %help. Ctrl-D leaves.")
-	_, err := tea.NewProgram(m, tea.WithoutSignalHandler()).Run()
+	fmt.Fprintln(stdout, "gotpu: Go on an emulated TPU. Try tensor.Randn(2, 3), or %help. Ctrl-D leaves.")
+	_, err := tea.NewProgram(m, tea.WithoutSignalHandler(), tea.WithInput(stdin), tea.WithOutput(stdout)).Run()
 	return m.exit, err
 }
 
@@ -115,12 +114,17 @@ func (m *model) complete() {
 	if len(matches) == 0 {
 		return
 	}
-	shared := []rune(matches[0])
-	for !strings.HasPrefix(matches[len(matches)-1], string(shared)) {
+	shared := []rune(matches[0].Text)
+	for !strings.HasPrefix(matches[len(matches)-1].Text, string(shared)) {
 		shared = shared[:len(shared)-1]
 	}
-	if m.editor.insert(strings.TrimPrefix(string(shared), word)); len(matches) > 1 {
-		m.matches = matches
+	m.editor.insert(strings.TrimPrefix(string(shared), word))
+	for _, match := range matches {
+		if len(matches) > 1 {
+			m.matches = append(m.matches, match.Text)
+		} else if match.Signature != "" {
+			m.matches = []string{match.Signature}
+		}
 	}
 }
 
@@ -141,7 +145,7 @@ func (m *model) submit(run bool) tea.Cmd {
 	}
 	m.hidden = true
 	return tea.Exec(job(func() {
-		fmt.Println(strings.Join(echo, "\n"))
+		fmt.Fprintln(stdout, strings.Join(echo, "\n"))
 		if !run {
 			return
 		}
@@ -159,7 +163,7 @@ func (m *model) rows(text string) (rows []string) {
 	for line := range strings.SplitSeq(strings.ReplaceAll(text, "\t", "    "), "\n") {
 		for row := range strings.SplitSeq(ansi.Hardwrap(line, max(m.width-len(prompt)-1, 2), true), "\n") {
 			if len(rows) == 0 {
-				rows = append(rows, paint(os.Stdout, accent, prompt)+row)
+				rows = append(rows, paint(stdout, accent, prompt)+row)
 			} else {
 				rows = append(rows, strings.Repeat(" ", len(prompt))+row)
 			}
@@ -177,7 +181,7 @@ func (m *model) View() tea.View {
 		footer = []string{ansi.Truncate(m.status, m.width-1, "…")}
 	}
 	for i, row := range footer {
-		footer[i] = paint(os.Stdout, faint, row)
+		footer[i] = paint(stdout, faint, row)
 	}
 	// Of a cell that is taller than the terminal, the rows up to the cursor show.
 	rows, before := m.rows(m.editor.String()), m.rows(string(m.editor.text[:m.editor.cursor]))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"text/tabwriter"
 
@@ -106,7 +107,8 @@ func run(args []string) (status int, err error) {
 	if len(operands) > 0 {
 		command, operands = operands[0], operands[1:]
 	}
-	options := interp.Options{Settings: c.settings, Args: []string{"gotpu"}, Stdin: os.Stdin}
+	stdin, stderr := os.Stdin, os.Stderr // a session replaces them
+	options := interp.Options{Settings: c.settings, Stdin: stdin}
 	var serve func(*interp.Session) (int, error)
 	switch plain := len(operands)+len(c.rest) == 0; {
 	case c.version:
@@ -124,7 +126,7 @@ func run(args []string) (status int, err error) {
 	case command == "kernel" || c.connection != "":
 		return 0, misuse{errors.New("the form is gotpu kernel -f FILE, with Jupyter's connection file")}
 	case command == "run" && len(operands) > 0:
-		options.Args = append(operands, c.rest...)
+		options.Args, options.Dir = append(operands, c.rest...), filepath.Dir(operands[0])
 		serve = func(s *interp.Session) (int, error) { return repl.RunFile(s, operands[0]) }
 	case command == "run":
 		return 0, misuse{errors.New("run needs a file")}
@@ -134,7 +136,7 @@ func run(args []string) (status int, err error) {
 		serve = repl.Run
 	default:
 		options.Stdin = nil
-		serve = func(s *interp.Session) (int, error) { return repl.RunPiped(s, os.Stdin) }
+		serve = func(s *interp.Session) (int, error) { return repl.RunPiped(s, stdin) }
 	}
 	session, err := interp.New(options)
 	if err != nil {
@@ -146,7 +148,7 @@ func run(args []string) (status int, err error) {
 		if err != nil {
 			return 1, err
 		}
-		fmt.Fprintln(os.Stderr, "The inspector is at", url)
+		fmt.Fprintln(stderr, "The inspector is at", url)
 	}
 	return serve(session)
 }

@@ -56,7 +56,7 @@ func (w *walker) value(v reflect.Value) {
 		for i := range v.NumField() {
 			field := v.Type().Field(i)
 			name, tagged := field.Tag.Lookup("nn")
-			if !tagged && !field.Anonymous && field.Name != wrappedValue {
+			if !tagged && !field.Anonymous {
 				name = field.Name
 			}
 			w.child(name, v.Field(i))
@@ -69,10 +69,6 @@ func (w *walker) value(v reflect.Value) {
 		w.entries(v)
 	}
 }
-
-// wrappedValue is the field in which yaegi keeps an interpreted value that is
-// passed as a compiled interface.
-const wrappedValue = "IValue"
 
 func (w *walker) firstVisit(v reflect.Value) bool {
 	p := place{typ: v.Type()}

@@ -57,7 +57,7 @@ func (s Sequential) Forward(x *tensor.Tensor) *tensor.Tensor {
 // gives its caller one to its result.
 func isCounted(m Module) bool {
 	switch m := m.(type) {
-	case *Linear, ReLU, Tanh, dispatch.Counted:
+	case *Linear, ReLU, Tanh:
 		return true
 	case Sequential:
 		for _, inner := range m {
@@ -67,7 +67,7 @@ func isCounted(m Module) bool {
 		}
 		return true
 	}
-	return false
+	return dispatch.CountsReferences(m)
 }
 
 // call runs an op for the function that errors name as label.

@@ -7,38 +7,51 @@ import (
 	"go/scanner"
 	"go/token"
 	"regexp"
+	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/gotpu/gotpu/internal/source"
 )
 
 // Limits on a cell, past which it is refused unread.
 const (
 	MaxBytes   = 1 << 20
 	MaxNesting = 200
+	// MaxChain bounds what nests without brackets, such as a+b+c or a.f().g().
+	MaxChain = 5000
 )
 
-// Error is a mistake at a place in a cell. Line and Column start at 1.
+// Error is a mistake at a place in a cell or a file. Column starts at 1.
 type Error struct {
-	Line, Column int
-	Message      string
+	source.Pos
+	Column  int
+	Message string
 }
 
-func (e *Error) Error() string { return fmt.Sprintf("%d:%d: %s", e.Line, e.Column, e.Message) }
+func (e *Error) Error() string { return fmt.Sprintf("%v:%d: %s", e.Pos, e.Column, e.Message) }
 
 // Clean undoes what editors and web pages do to pasted code.
 func Clean(text string) string {
 	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
-	if !strings.Contains(text, "\u00a0") {
+	if !strings.ContainsFunc(text, isOddSpace) {
 		return text
 	}
 	var b strings.Builder
 	done := 0
 	for _, t := range scan(text).tokens {
-		if t.kind == token.ILLEGAL && t.text == "\u00a0" {
+		if r, _ := utf8.DecodeRuneInString(t.text); t.kind == token.ILLEGAL && isOddSpace(r) {
 			b.WriteString(text[done:t.offset] + " ")
 			done = t.offset + len(t.text)
 		}
 	}
 	return b.String() + text[done:]
+}
+
+// isOddSpace reports whether r looks like a space, or like nothing, and is not Go's.
+func isOddSpace(r rune) bool {
+	return r > unicode.MaxASCII && unicode.IsSpace(r) || r == '\u200b' || r == '\u2060' || r == '\ufeff'
 }
 
 type lexeme struct {
@@ -92,24 +105,25 @@ type Part struct {
 	Magic string
 	// Text is the code, or the rest of the magic's line.
 	Text string
-	Line int
+	// Pos is the cell's name, and the part's first line.
+	source.Pos
 }
 
-var magicLine = regexp.MustCompile(`^\s*(%%?[A-Za-z]\w*)(.*)`)
+var magicLine = regexp.MustCompile(`^[\s\pZ]*(%%?[A-Za-z]\w*|\?)(.*)`)
 
 // Split cuts a cell at its magics. A line that starts with % inside a string, a
-// comment or an unfinished expression is code.
-func Split(text string) (parts []Part) {
+// comment or an unfinished expression is code. A line that starts with ? is %help.
+func Split(name, text string) (parts []Part) {
 	start, startLine, offset, line := 0, 1, 0, 1
 	addCode := func() {
 		if code := text[start:offset]; strings.TrimSpace(code) != "" {
-			parts = append(parts, Part{Text: code, Line: startLine})
+			parts = append(parts, Part{Text: code, Pos: source.Pos{Unit: name, Line: startLine}})
 		}
 	}
 	for l := range strings.Lines(text) {
 		if m := magicLine.FindStringSubmatch(l); m != nil && scan(text[start:offset]).complete() {
 			addCode()
-			parts = append(parts, Part{m[1], strings.TrimSpace(m[2]), line})
+			parts = append(parts, Part{strings.Replace(m[1], "?", "%help", 1), strings.TrimSpace(m[2]), source.Pos{Unit: name, Line: line}})
 			start, startLine = offset+len(l), line+1
 		}
 		offset, line = offset+len(l), line+1
@@ -121,7 +135,7 @@ func Split(text string) (parts []Part) {
 // Complete reports whether a cell could be run as it is, or wants more lines.
 // Depth is the number of brackets that are open.
 func Complete(text string) (complete bool, depth int) {
-	parts := Split(Clean(text))
+	parts := Split("", Clean(text))
 	if len(parts) == 0 {
 		return true, 0
 	}
@@ -131,4 +145,18 @@ func Complete(text string) (complete bool, depth int) {
 	}
 	s := scan(last.Text)
 	return s.complete(), max(s.depth, 0)
+}
+
+// Open returns the offsets of the brackets that text leaves open, innermost first. It
+// reports false if the text ends inside a string or a comment.
+func Open(text string) (offsets []int, inCode bool) {
+	tokens := scan(text + " " + Mark).tokens
+	for _, t := range tokens {
+		offsets = offsets[:min(max(t.depth, 0), len(offsets))]
+		if t.kind == token.LPAREN || t.kind == token.LBRACK || t.kind == token.LBRACE {
+			offsets = append(offsets, t.offset)
+		}
+	}
+	slices.Reverse(offsets)
+	return offsets, len(tokens) > 1 && tokens[len(tokens)-2].text == Mark
 }

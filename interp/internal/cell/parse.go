@@ -8,11 +8,14 @@ import (
 	"go/parser"
 	"go/scanner"
 	"go/token"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/gotpu/gotpu/internal/source"
 )
 
-// Code is a parsed Part.
+// Code is a parsed Part, or the files of a package.
 type Code struct {
 	Files *token.FileSet
 	// Decls holds imports, types, constants and functions, and in a program, variables.
@@ -23,34 +26,113 @@ type Code struct {
 	// Quiet is set if a semicolon at the end hides the last value.
 	Quiet bool
 
-	firstLine, lines int
+	// Comments holds those among the statements.
+	Comments []*ast.CommentGroup
+
+	// parts gives the text that each file was made from, by putting a line before it.
+	parts map[*token.File]Part
 }
 
 // At returns an Error at a position in the code.
 func (c *Code) At(pos token.Pos, format string, args ...any) *Error {
-	return c.at(c.Files.PositionFor(pos, false), fmt.Sprintf(format, args...))
+	return c.at(c.Files.File(pos), c.Files.PositionFor(pos, false), fmt.Sprintf(format, args...))
 }
 
-// Line returns the line of the cell that a position is on.
-func (c *Code) Line(pos token.Pos) int { return c.at(c.Files.PositionFor(pos, false), "").Line }
+// Pos returns the line of a cell or a file that a position is on.
+func (c *Code) Pos(pos token.Pos) source.Pos {
+	return c.at(c.Files.File(pos), c.Files.PositionFor(pos, false), "").Pos
+}
 
-func (c *Code) at(p token.Position, message string) *Error {
-	if p.Line-1 > c.lines { // in what Parse added at the end
-		p.Line, p.Column = c.lines+1, 0
+func (c *Code) at(file *token.File, p token.Position, message string) *Error {
+	part, ok := c.parts[file]
+	if !ok {
+		return &Error{source.Pos{Unit: p.Filename, Line: p.Line}, p.Column, message}
 	}
-	return &Error{c.firstLine + max(p.Line-2, 0), p.Column, message}
+	if p.Offset > len(head)+len(part.Text) { // in what was added at the end
+		p.Line, p.Column = strings.Count(part.Text, "\n")+2, 0
+	}
+	return &Error{source.Pos{Unit: part.Unit, Line: part.Line + max(p.Line-2, 0)}, p.Column, message}
+}
+
+// Offset returns how far into its Part a position is, or -1 if it is in none.
+func (c *Code) Offset(pos token.Pos) int {
+	if _, ok := c.parts[c.Files.File(pos)]; !ok {
+		return -1
+	}
+	return c.Files.File(pos).Offset(pos) - len(head)
+}
+
+// Excerpt returns the text between two positions of a Part's code.
+func (c *Code) Excerpt(from, to token.Pos) Part {
+	return Part{Text: c.parts[c.Files.File(from)].Text[c.Offset(from):c.Offset(to)], Pos: c.Pos(from)}
+}
+
+// The two first lines have one length.
+const (
+	head         = "package main            \n"
+	functionHead = "package main; func _() {\n"
+)
+
+// parse reads source, in which the text of a part starts on the second line.
+func (c *Code) parse(part Part, source string) ([]ast.Decl, *Error) {
+	f, err := parser.ParseFile(c.Files, "", source, parser.SkipObjectResolution|parser.ParseComments)
+	file := c.Files.File(f.FileStart)
+	c.parts[file] = part
+	if list := (scanner.ErrorList{}); errors.As(err, &list) {
+		first := slices.MinFunc(list, func(a, b *scanner.Error) int { return a.Pos.Offset - b.Pos.Offset })
+		at := file.PositionFor(file.Pos(first.Pos.Offset), false)
+		return nil, c.at(file, at, syntaxError(first.Msg, at.Offset > len(head)+len(part.Text)))
+	}
+	if strings.HasPrefix(source, functionHead) {
+		c.Comments = f.Comments
+	}
+	return f.Decls, nil
+}
+
+var (
+	expectedFound = regexp.MustCompile(`^expected (.*), found (.*)$`)
+	quotedToken   = regexp.MustCompile(`'([^']+)'`)
+)
+
+// syntaxError gives go/parser's message the compiler's wording.
+func syntaxError(message string, atEnd bool) string {
+	m := expectedFound.FindStringSubmatch(message)
+	if m == nil {
+		return "syntax error: " + message
+	}
+	expected, found := quotedToken.ReplaceAllString(m[1], "$1"), quotedToken.ReplaceAllString(m[2], "$1")
+	switch {
+	case atEnd:
+		found = "end of cell"
+	case token.IsIdentifier(m[2]) && m[2] != "newline":
+		found = "name " + found
+	case token.IsKeyword(found):
+		found = "keyword " + found
+	}
+	words := map[string]string{"operand": "expression", ",": "comma", ";": "semicolon"}
+	if expected == ";" {
+		return fmt.Sprintf("syntax error: unexpected %s at end of statement", cmp.Or(words[found], found))
+	}
+	return fmt.Sprintf("syntax error: unexpected %s, expected %s", cmp.Or(words[found], found), cmp.Or(words[expected], expected))
+}
+
+// Declaration parses a declaration from another cell, so that its positions are among the code's.
+func (c *Code) Declaration(part Part) ast.Decl {
+	decls, _ := c.parse(part, head+part.Text)
+	return decls[0]
 }
 
 // Parse reads the text twice, with its statements blanked out and then with its
 // declarations, so that every position stays what it was. It returns an *Error.
 func Parse(part Part) (*Code, error) {
-	text := strings.TrimRight(part.Text, " \t\n")
-	c := &Code{Files: token.NewFileSet(), firstLine: part.Line, lines: strings.Count(text, "\n") + 1}
+	part.Text = strings.TrimRight(part.Text, " \t\n")
+	text, c := part.Text, &Code{Files: token.NewFileSet(), parts: map[*token.File]Part{}}
 	tokens := scan(text).tokens
 	for _, t := range tokens {
 		if problem := t.problem(); problem != "" {
 			before := text[:t.offset]
-			return nil, &Error{part.Line + strings.Count(before, "\n"), t.offset - strings.LastIndex(before, "\n"), problem}
+			part.Line += strings.Count(before, "\n")
+			return nil, &Error{part.Pos, t.offset - strings.LastIndex(before, "\n"), problem}
 		}
 	}
 	c.Program = len(tokens) > 1 && tokens[0].kind == token.PACKAGE
@@ -58,9 +140,13 @@ func Parse(part Part) (*Code, error) {
 
 	// Imports get a pass of their own, since a file must have them first.
 	imports, decls, stmts := blank(text), blank(text), []byte(text)
-	for len(tokens) > 0 {
+	for done := 0; len(tokens) > 0; {
 		end := slices.IndexFunc(tokens, func(t lexeme) bool { return t.kind == token.SEMICOLON && t.depth == 0 })
 		from, to := tokens[0].offset, len(text)
+		// The comments above a declaration are its help.
+		if comments := lineComments.FindStringIndex(text[done:from]); comments != nil && !strings.Contains(text[done:from], "/*") {
+			from = done + comments[0]
+		}
 		if end >= 0 {
 			to = min(tokens[end].offset+len(strings.Trim(tokens[end].text, "\n")), to)
 		} else {
@@ -75,21 +161,24 @@ func Parse(part Part) (*Code, error) {
 				copy(decls[from:], text[from:to])
 			}
 		}
-		tokens = tokens[end+1:]
+		tokens, done = tokens[end+1:], to
 	}
 
 	var problems []*Error
-	parse := func(head string, body []byte, tail string) []ast.Decl {
-		f, err := parser.ParseFile(c.Files, "", head+"\n"+string(body)+tail, parser.SkipObjectResolution)
-		if list := (scanner.ErrorList{}); errors.As(err, &list) {
-			problems = append(problems, c.at(list[0].Pos, "syntax error: "+list[0].Msg))
+	parse := func(source string) []ast.Decl {
+		decls, problem := c.parse(part, source)
+		if problem != nil {
+			problems = append(problems, problem)
 		}
-		return f.Decls
+		return decls
 	}
-	c.Decls = append(parse("package main", imports, ""), parse("package main", decls, "")...)
-	wrapper := parse("package main; func _() {", stmts, "\n}")
+	c.Decls = append(parse(head+string(imports)), parse(head+string(decls))...)
+	wrapper := parse(functionHead + string(stmts) + "\n}")
 	if len(problems) > 0 {
 		return nil, slices.MinFunc(problems, func(a, b *Error) int { return cmp.Compare(a.Line, b.Line) })
+	}
+	if depth := tooDeep(wrapper[0], c.Decls); depth.IsValid() {
+		return nil, c.At(depth, "operations nest deeper than the limit of %d", MaxChain)
 	}
 	c.Stmts = slices.DeleteFunc(wrapper[0].(*ast.FuncDecl).Body.List, func(s ast.Stmt) bool {
 		_, empty := s.(*ast.EmptyStmt)
@@ -98,14 +187,31 @@ func Parse(part Part) (*Code, error) {
 	return c, nil
 }
 
+var lineComments = regexp.MustCompile(`(?m)(^[ \t]*//.*\n)+[ \t]*\z`)
+
+// tooDeep returns the position of a node with more than MaxChain around it, if there is one.
+func tooDeep(first ast.Decl, rest []ast.Decl) (pos token.Pos) {
+	for _, d := range append([]ast.Decl{first}, rest...) {
+		ast.PreorderStack(d, nil, func(n ast.Node, stack []ast.Node) bool {
+			if len(stack) > MaxChain && !pos.IsValid() {
+				pos = n.Pos()
+			}
+			return !pos.IsValid()
+		})
+	}
+	return pos
+}
+
 func (t lexeme) problem() string {
 	switch {
 	case t.depth < 0:
 		return fmt.Sprintf("syntax error: unexpected %v", t.kind)
 	case t.depth > MaxNesting:
 		return fmt.Sprintf("brackets nest deeper than the limit of %d", MaxNesting)
-	case t.kind == token.ILLEGAL && strings.ContainsAny(t.text, "“”‘’"):
+	case t.kind == token.ILLEGAL && strings.ContainsAny(t.text, "“”‘’„"):
 		return fmt.Sprintf("syntax error: %s is a curly quote; Go needs straight ones", t.text)
+	case t.kind == token.ILLEGAL && strings.ContainsAny(t.text, "–—−"):
+		return fmt.Sprintf("syntax error: %s is a typographic dash; Go needs a hyphen", t.text)
 	case t.kind == token.IDENT && strings.Contains(t.text, Mark):
 		return "the letter U+A78F is kept for gotpu's own names"
 	}

@@ -1,13 +1,13 @@
 package check
 
 import (
+	"cmp"
+	"context"
 	"errors"
-	"fmt"
 	"go/ast"
-	"go/parser"
 	"go/token"
 	"go/types"
-	"maps"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,69 +15,105 @@ import (
 	"github.com/gotpu/gotpu/interp/internal/cell"
 )
 
-// Unit is a checked cell.
+// Unit is a checked cell or package.
 type Unit struct {
 	*cell.Code
 	*types.Info
-	Scope *Scope
-	// FirstMark is for the session to set: a line's mark is its number plus this.
-	// A library has none, and so its errors are at the line that called it.
-	FirstMark int
-	// Funcs holds the cell's functions and methods.
-	Funcs []Func
-	// TypeNames holds the types that the cell declares at its top level.
-	TypeNames []*types.TypeName
+	Package *types.Package
+	// Needs lists the packages that must be initialised before it runs.
+	Needs []*Unit
+	// Funcs holds its functions and methods.
+	Funcs []*Func
+	// Refreshed holds the declarations of earlier cells that were checked again with this
+	// one, and Notes says which of those that should have been could not be.
+	Refreshed []ast.Decl
+	Notes     []string
+	// Unused holds the positions of the variables and labels that the compiler would refuse for that.
+	Unused []token.Pos
+	// Hidden is set for the standard library, whose lines are not shown.
+	Hidden bool
+	// Embedded gives the contents of the variables that //go:embed sets.
+	Embedded map[*types.Var]string
+	// Initialised is for the linker, and Docs for help.
+	Initialised bool
+	Docs        any
 
+	scope    *Scope
 	name     string
-	serial   string
-	pkg      *types.Package
+	serial   int
 	imports  map[string]string
 	entities map[types.Object]*Entity
+	// changes is what Commit does, and declared is what it then defines.
+	changes  []func()
 	declared []*Entity
-	methods  []method
+	// earlier holds the entities that the prelude declares, by their names in it.
+	earlier map[string]*Entity
+	// closures holds the literal that each function's body was checked as.
+	closures map[*ast.FuncDecl]*ast.FuncLit
+	// These give the packages and the stubs of variables that identifiers have been
+	// renamed to refer to.
+	renamedPackages, renamedVariables map[string]string
+	file                              *ast.File
+	provided                          *types.Scope
+	// stale holds what Refreshed was parsed from.
+	stale []*declaration
+	// fingerprint is a package's.
+	fingerprint string
 }
 
-// Func is a function or a method.
-type Func struct {
-	Obj  *types.Func
-	Body *ast.BlockStmt
-	// Inner is the signature whose variables Body uses, with any receiver first.
-	Inner  *types.Signature
-	Entity *Entity
-	Unit   *Unit
-}
+// Sizes are those of the running program.
+var Sizes = types.SizesFor("gc", runtime.GOARCH)
 
-// Generic reports whether the function or its receiver has type parameters.
-func (f Func) Generic() bool {
-	return f.Obj.Signature().TypeParams().Len()+f.Obj.Signature().RecvTypeParams().Len() > 0
-}
+// maxProblems is how many of a cell's errors are shown.
+const maxProblems = 5
 
 // Check returns a cell's types, or up to a few *cell.Error values, joined.
-func (s *Scope) Check(name string, code *cell.Code) (*Unit, error) {
-	u := &Unit{Code: code, Scope: s, name: name, serial: s.Fresh("unit"), imports: map[string]string{}}
-	if err := u.readImports(); err != nil {
+func (s *Scope) Check(ctx context.Context, name string, code *cell.Code) (*Unit, error) {
+	u := s.newUnit(name, code)
+	if err := u.readImports(ctx); err != nil {
 		return nil, err
 	}
-	file, closures := u.assemble()
-	prelude, earlier, err := u.prelude(file)
-	if err != nil {
-		return nil, err
+	if problems := u.checkWithUsers(); len(problems) > 0 {
+		return nil, join(problems, u.suggest)
 	}
-	problems := u.run(prelude, file)
-	if len(problems) > 0 && u.findShadowedPackages(file) {
-		problems = u.run(prelude, file)
-	}
-	if len(problems) > 0 {
-		return nil, errors.Join(problems[:min(len(problems), 5)]...)
-	}
-	if last := s.latest; last != nil && !slices.ContainsFunc(last.Funcs, Func.Generic) {
-		delete(s.units, last.pkg)
-	}
-	s.latest, s.units[u.pkg] = u, u
-	return u, u.collect(earlier, closures)
+	return u, nil
 }
 
-func (u *Unit) readImports() error {
+// Probe returns what can be told of the types of a cell that may have errors. It runs no
+// Go tool.
+func (s *Scope) Probe(code *cell.Code) *Unit {
+	u := s.newUnit("", code)
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	_ = u.readImports(ctx)
+	u.check()
+	return u
+}
+
+func (s *Scope) newUnit(name string, code *cell.Code) *Unit {
+	s.count++
+	return &Unit{
+		Code: code, scope: s, name: name, serial: s.count,
+		imports: map[string]string{}, renamedPackages: map[string]string{}, renamedVariables: map[string]string{},
+	}
+}
+
+// A problem is an error, and its position.
+type problem struct {
+	*cell.Error
+	pos token.Pos
+}
+
+func join(problems []problem, hint func(problem) string) error {
+	var all []error
+	for _, p := range problems[:min(len(problems), maxProblems)] {
+		p.Message += hint(p)
+		all = append(all, p.Error)
+	}
+	return errors.Join(all...)
+}
+
+func (u *Unit) readImports(ctx context.Context) (err error) {
 	for _, d := range u.Decls {
 		gen, ok := d.(*ast.GenDecl)
 		if !ok || gen.Tok != token.IMPORT {
@@ -86,202 +122,101 @@ func (u *Unit) readImports() error {
 		for _, spec := range gen.Specs {
 			spec := spec.(*ast.ImportSpec)
 			importPath, _ := strconv.Unquote(spec.Path.Value)
-			p, err := u.Scope.Import(importPath)
-			switch {
-			case err != nil:
-				return u.At(spec.Path.Pos(), "%v", err)
+			p, failure := u.scope.load(ctx, importPath)
+			if failure != nil {
+				err = cmp.Or(err, errors.Join(u.At(spec.Path.Pos(), "%v", failure), errors.Unwrap(failure)))
+				continue
+			}
+			switch u.Needs = append(u.Needs, p); {
 			case spec.Name == nil:
-				u.imports[p.Name()] = importPath
+				u.imports[p.Package.Name()] = importPath
 			case spec.Name.Name == ".":
-				return u.At(spec.Pos(), "cells cannot import with a dot; give the package a name")
+				u.imports["."+importPath] = importPath
 			case spec.Name.Name != "_":
 				u.imports[spec.Name.Name] = importPath
 			}
 		}
 	}
+	return err
+}
+
+// Imported returns the package that a name stands for, or nil.
+func (u *Unit) Imported(name string) *Unit {
+	if importPath := cmp.Or(u.imports[name], u.scope.imports[name]); importPath != "" {
+		return u.scope.standard(importPath)
+	}
 	return nil
 }
 
-func (u *Unit) importPath(name string) string {
-	if own := u.imports[name]; own != "" {
-		return own
+// allDecls returns the cell's own declarations, and then the refreshed ones.
+func (u *Unit) allDecls() []ast.Decl { return slices.Concat(u.Decls, u.Refreshed) }
+
+// check checks the cell as it stands, and finds its entities if it has no errors.
+func (u *Unit) check() []problem {
+	problems := u.checkOnce()
+	if len(problems) > 0 && u.findShadowedPackages() {
+		problems = u.checkOnce()
 	}
-	return u.Scope.imports[name]
+	if u.showVariablesToGenerics(problems) {
+		problems = u.checkOnce()
+	}
+	if len(problems) == 0 {
+		u.collect()
+	}
+	return problems
 }
 
-func isGeneric(d *ast.FuncDecl) bool {
-	generic := d.Type.TypeParams != nil
-	if d.Recv != nil {
-		ast.Inspect(d.Recv, func(n ast.Node) bool {
-			switch n.(type) {
-			case *ast.IndexExpr, *ast.IndexListExpr:
-				generic = true
+func (u *Unit) checkOnce() []problem {
+	// What the cell takes from packages is in a scope around its own.
+	u.Package, u.provided = types.NewPackage("main", "main"), types.NewScope(types.Universe, 0, 0, "provided")
+	*u.Package.Scope() = *types.NewScope(u.provided, 0, 0, "cell")
+	u.assemble()
+	problems := u.run(types.Config{}, u.prelude(), u.file)
+	u.entities = map[types.Object]*Entity{}
+	for name, e := range u.earlier {
+		obj := u.Package.Scope().Lookup(name)
+		u.entities[obj] = e
+		if named, ok := obj.Type().(*types.Named); ok && e.Kind == token.TYPE {
+			for m := range named.Methods() {
+				u.entities[m] = e.Methods[m.Name()]
 			}
-			return true
-		})
+		}
 	}
-	return generic
+	return problems
 }
 
-// assemble returns the cell as a file. Its statements are the body of one
-// function. The bodies of its own functions follow them there, as closures, which
-// is how they see the variables that the statements declare.
-func (u *Unit) assemble() (*ast.File, map[*ast.FuncDecl]*ast.FuncLit) {
-	file := &ast.File{Name: ast.NewIdent("main")}
-	body, closures := slices.Clone(u.Stmts), map[*ast.FuncDecl]*ast.FuncLit{}
-	for _, d := range u.Decls {
-		switch d := d.(type) {
-		case *ast.GenDecl:
-			if d.Tok != token.IMPORT {
-				file.Decls = append(file.Decls, d)
-			}
-		case *ast.FuncDecl:
-			if d.Body == nil || isGeneric(d) || u.Program && d.Recv == nil {
-				file.Decls = append(file.Decls, d)
-				continue
-			}
-			stub, lit := *d, &ast.FuncLit{Type: withReceiver(d), Body: d.Body}
-			stub.Body = &ast.BlockStmt{List: []ast.Stmt{&ast.ForStmt{Body: &ast.BlockStmt{}}}}
-			file.Decls, closures[d] = append(file.Decls, &stub), lit
-			body = append(body, &ast.AssignStmt{Lhs: []ast.Expr{ast.NewIdent("_")}, Tok: token.ASSIGN, Rhs: []ast.Expr{lit}})
-		}
-	}
-	file.Decls = append(file.Decls, &ast.FuncDecl{Name: ast.NewIdent("_"), Type: &ast.FuncType{Params: &ast.FieldList{}}, Body: &ast.BlockStmt{List: body}})
-	return file, closures
-}
-
-// withReceiver returns a function's type with any receiver as the first parameter.
-func withReceiver(d *ast.FuncDecl) *ast.FuncType {
-	params := &ast.FieldList{}
-	if d.Recv != nil {
-		params.List = d.Recv.List
-	}
-	params.List = slices.Concat(params.List, d.Type.Params.List)
-	for i, field := range params.List {
-		if len(field.Names) == 0 {
-			params.List[i] = &ast.Field{Names: []*ast.Ident{ast.NewIdent("_")}, Type: field.Type}
-		}
-	}
-	return &ast.FuncType{Func: d.Type.Func, Params: params, Results: d.Type.Results}
-}
-
-// prelude declares the earlier entities that a file needs, and returns them by
-// the names that they have in it. It also gives the file its imports.
-func (u *Unit) prelude(file *ast.File) (*ast.File, map[string]*Entity, error) {
-	s, own := u.Scope, declaredNames(file)
-	earlier := map[string]*Entity{}
-	var work []*Entity
-	need := func(e *Entity) string {
-		name := e.ID
-		if s.names[e.Name] == e && !own[e.Name] {
-			name = e.Name
-		}
-		if earlier[name] == nil {
-			earlier[name], work = e, append(work, e)
-		}
-		return name
-	}
-	packages := map[string]bool{}
-	ast.Inspect(file, func(n ast.Node) bool {
-		if id, ok := n.(*ast.Ident); ok && !own[id.Name] {
-			if e := s.names[id.Name]; e != nil {
-				need(e)
-			} else if u.importPath(id.Name) != "" {
-				packages[id.Name] = true
-			}
-		}
-		return true
-	})
-	var text strings.Builder
-	for i := 0; i < len(work); i++ {
-		e := work[i]
-		stubs := e.stub + "\n"
-		for _, name := range slices.Sorted(maps.Keys(e.methods)) {
-			if s.names[e.Name] != e || own[e.Name] || !own[e.Name+"."+name] {
-				stubs += e.methods[name].stub + "\n"
-			}
-		}
-		text.WriteString(madeUp.ReplaceAllStringFunc(stubs, func(id string) string {
-			if other := s.byID[id]; other != nil {
-				return need(other)
-			}
-			return id
-		}))
-	}
-	for name := range packages {
-		if earlier[name] == nil {
-			addImport(file, name, u.importPath(name))
-		}
-	}
-	prelude, err := parser.ParseFile(u.Files, "earlier", "package main\n"+strings.Join(s.Imports(text.String()), "")+text.String(), parser.SkipObjectResolution)
-	return prelude, earlier, err
-}
-
-func addImport(file *ast.File, name, importPath string) {
-	spec := &ast.ImportSpec{Name: ast.NewIdent(name), Path: &ast.BasicLit{Kind: token.STRING, Value: strconv.Quote(importPath)}}
-	file.Decls = slices.Insert(file.Decls, 0, ast.Decl(&ast.GenDecl{Tok: token.IMPORT, Specs: []ast.Spec{spec}}))
-}
-
-// declaredNames returns a file's top-level names, and its methods as "Type.Method".
-func declaredNames(file *ast.File) map[string]bool {
-	names := map[string]bool{}
-	for _, d := range file.Decls {
-		switch d := d.(type) {
-		case *ast.FuncDecl:
-			name := d.Name.Name
-			if d.Recv != nil && len(d.Recv.List) > 0 {
-				receiver, _, _ := strings.Cut(strings.Trim(types.ExprString(d.Recv.List[0].Type), "(*)"), "[")
-				name = receiver + "." + name
-			}
-			names[name] = true
-		case *ast.GenDecl:
-			for _, spec := range d.Specs {
-				switch spec := spec.(type) {
-				case *ast.TypeSpec:
-					names[spec.Name.Name] = true
-				case *ast.ValueSpec:
-					for _, name := range spec.Names {
-						names[name.Name] = true
-					}
-				}
-			}
-		}
-	}
-	return names
-}
-
-func (u *Unit) run(files ...*ast.File) (problems []error) {
+// run checks files into the unit's package.
+func (u *Unit) run(config types.Config, files ...*ast.File) (problems []problem) {
 	u.Info = &types.Info{
 		Types: map[ast.Expr]types.TypeAndValue{}, Instances: map[*ast.Ident]types.Instance{},
-		Defs: map[*ast.Ident]types.Object{}, Uses: map[*ast.Ident]types.Object{},
-		Implicits: map[ast.Node]types.Object{}, Selections: map[*ast.SelectorExpr]*types.Selection{},
+		Defs: map[*ast.Ident]types.Object{}, Uses: map[*ast.Ident]types.Object{}, Scopes: map[ast.Node]*types.Scope{},
+		Implicits: map[ast.Node]types.Object{}, Selections: map[*ast.SelectorExpr]*types.Selection{}, FileVersions: map[*ast.File]string{},
 	}
-	var found []*cell.Error
-	config := types.Config{Importer: u.Scope, DisableUnusedImportCheck: true, Error: func(err error) {
+	u.Unused = nil
+	seen := map[cell.Error]bool{}
+	config.Sizes, config.Error = Sizes, func(err error) {
 		var e types.Error
 		if !errors.As(err, &e) || u.allowed(e) {
 			return
 		}
-		problem := u.At(e.Pos, "%s", u.readable(e.Msg))
-		if !slices.ContainsFunc(found, func(other *cell.Error) bool { return *other == *problem }) {
-			found = append(found, problem)
+		if found := u.At(e.Pos, "%s", u.readable(e.Msg)); !seen[*found] {
+			problems, seen[*found] = append(problems, problem{found, e.Pos}), true
 		}
-	}}
-	u.pkg, _ = config.Check("main", u.Files, files, u.Info)
-	slices.SortStableFunc(found, func(a, b *cell.Error) int { return a.Line - b.Line })
-	for _, problem := range found {
-		problems = append(problems, problem)
 	}
+	_ = types.NewChecker(&config, u.Files, u.Package, u.Info).Files(files)
+	u.Package.Scope().Insert(types.NewVar(0, u.Package, backlinkName, backlink{types.Typ[types.Invalid], u}))
+	slices.SortStableFunc(problems, func(a, b problem) int { return cmp.Or(strings.Compare(a.Unit, b.Unit), a.Line-b.Line) })
 	return problems
 }
 
 // allowed reports whether an error is a notebook's habit.
 func (u *Unit) allowed(e types.Error) bool {
-	if strings.HasPrefix(e.Msg, "declared and not used") || strings.HasSuffix(e.Msg, "declared and not used") || strings.HasPrefix(e.Msg, "\t") {
+	if strings.HasPrefix(e.Msg, "declared and not used") || strings.HasSuffix(e.Msg, "declared and not used") {
+		u.Unused = append(u.Unused, e.Pos)
 		return true
 	}
 	last := u.Last()
-	return last != nil && strings.HasSuffix(e.Msg, "is not used") && (e.Pos == last.Pos() || e.Pos == ast.Unparen(last).Pos())
+	return strings.HasPrefix(e.Msg, "\t") || last != nil && strings.HasSuffix(e.Msg, "is not used") && (e.Pos == last.Pos() || e.Pos == ast.Unparen(last).Pos())
 }
 
 // Last returns the expression that the cell ends with, or nil.
@@ -294,36 +229,53 @@ func (u *Unit) Last() ast.Expr {
 	return nil
 }
 
+// Shown returns the cell's last expression if its value is worth seeing, and otherwise nil.
+func (u *Unit) Shown() ast.Expr {
+	last := u.Last()
+	if last == nil || u.Types[last].IsVoid() || u.Types[last].IsNil() || u.Quiet {
+		return nil
+	}
+	if call, ok := ast.Unparen(last).(*ast.CallExpr); ok {
+		f := u.Callee(call)
+		if f != nil && (strings.Contains(strings.ToLower(f.Name()), "print") || strings.HasPrefix(f.Name(), "Write")) &&
+			f.Pkg() != nil && f.Pkg().Path() != "main" && countsBytes(f.Signature().Results()) {
+			return nil
+		}
+	}
+	return last
+}
+
+// countsBytes reports whether results are a count and an error.
+func countsBytes(results *types.Tuple) bool {
+	return results.Len() == 2 && strings.HasPrefix(results.At(0).Type().String(), "int") && results.At(1).Type().String() == "error"
+}
+
+// Callee returns the function or method that a call names, or nil.
+func (u *Unit) Callee(call *ast.CallExpr) *types.Func {
+	f, _ := u.Uses[Named(call.Fun)].(*types.Func)
+	return f
+}
+
+// Named returns the name in f, pkg.f, x.f or f[T], and otherwise nil.
+func Named(e ast.Expr) *ast.Ident {
+	switch e := ast.Unparen(e).(type) {
+	case *ast.Ident:
+		return e
+	case *ast.SelectorExpr:
+		return e.Sel
+	case *ast.IndexExpr:
+		return Named(e.X)
+	case *ast.IndexListExpr:
+		return Named(e.X)
+	}
+	return nil
+}
+
 func (u *Unit) readable(message string) string {
 	return madeUp.ReplaceAllStringFunc(message, func(id string) string {
-		if e := u.Scope.byID[id]; e != nil {
-			return fmt.Sprintf("%s (as declared in %s)", e.Name, e.cell)
+		if e := u.earlier[id]; e != nil {
+			return e.Name + " (as declared in " + e.cell + ")"
 		}
 		return Plain(id)
 	})
-}
-
-// findShadowedPackages makes data.ReadCSV mean the package where a variable named
-// data has no such member. It reports whether it changed anything.
-func (u *Unit) findShadowedPackages(file *ast.File) (changed bool) {
-	renamed := map[string]string{}
-	ast.Inspect(file, func(n ast.Node) bool {
-		sel, ok := n.(*ast.SelectorExpr)
-		if !ok || u.Selections[sel] != nil {
-			return true
-		}
-		id, ok := sel.X.(*ast.Ident)
-		if _, isPackage := u.Uses[id].(*types.PkgName); !ok || isPackage || u.importPath(id.Name) == "" {
-			return true
-		}
-		if p, err := u.Scope.Import(u.importPath(id.Name)); err == nil && p.Scope().Lookup(sel.Sel.Name) != nil {
-			id.Name += cell.Mark + "0"
-			renamed[id.Name] = p.Path()
-		}
-		return true
-	})
-	for name, importPath := range renamed {
-		addImport(file, name, importPath)
-	}
-	return len(renamed) > 0
 }

@@ -1,7 +1,6 @@
 package check
 
 import (
-	"fmt"
 	"go/ast"
 	"go/token"
 	"go/types"
@@ -9,159 +8,157 @@ import (
 	"slices"
 )
 
-// A method is an entity that belongs to a type.
-type method struct{ of, entity *Entity }
-
-// Entity returns the session's entity for an object, or nil if it is local or compiled.
-func (u *Unit) Entity(obj types.Object) *Entity {
-	if owner := u.Scope.units[obj.Pkg()]; owner != nil {
-		return owner.entities[obj]
-	}
-	return nil
+// Func is a declaration of a function or a method.
+type Func struct {
+	Obj  *types.Func
+	Decl *ast.FuncDecl
+	// Params and Results are the variables that its body uses, with any receiver first.
+	Params, Results []*types.Var
+	Entity          *Entity
+	Unit            *Unit
+	// After is set for a refreshed function that uses a variable which the cell has yet to
+	// define. It takes the earlier function's place only then.
+	After *Entity
 }
 
-// Method returns the entity for a method of a cell's type.
-func (u *Unit) Method(t *types.Named, name string) *Entity {
-	of := u.Entity(t.Origin().Obj())
-	for _, m := range u.Scope.latest.methods {
-		if m.of == of && m.entity.Name == name {
-			return m.entity
-		}
-	}
-	return of.methods[name]
-}
-
-// Compiled reports whether an object is from a compiled package.
-func Compiled(obj types.Object) bool { return obj.Pkg() == nil || obj.Pkg().Path() != "main" }
+// Generic reports whether the function or its receiver has type parameters.
+func (f *Func) Generic() bool { return isGeneric(f.Decl) }
 
 // Known reports whether an earlier cell declared e.
-func (u *Unit) Known(e *Entity) bool { return e.unit != u.serial }
+func (u *Unit) Known(e *Entity) bool { return e.first != u.serial }
 
-// Variables returns the session variables that one of the cell's statements, or
-// one of a program's declarations, declares.
+// Variables returns the variables that a statement or a declaration declares.
 func (u *Unit) Variables(n ast.Node) (vars []*types.Var) {
-	add := func(e ast.Expr) {
-		if id, ok := e.(*ast.Ident); ok && id.Name != "_" && u.Defs[id] != nil {
-			vars = append(vars, u.Defs[id].(*types.Var))
-		}
-	}
-	switch n := n.(type) {
-	case *ast.AssignStmt:
-		for _, e := range n.Lhs {
-			add(e)
-		}
-	case *ast.DeclStmt:
-		return u.Variables(n.Decl)
-	case *ast.GenDecl:
-		for _, spec := range n.Specs {
-			if spec, ok := spec.(*ast.ValueSpec); ok && n.Tok == token.VAR {
-				for _, name := range spec.Names {
-					add(name)
-				}
-			}
+	for _, id := range DeclaredIn(n) {
+		if v, ok := u.Defs[id].(*types.Var); ok {
+			vars = append(vars, v)
 		}
 	}
 	return vars
 }
 
-func (u *Unit) newEntity(name string, kind token.Token) *Entity {
-	return &Entity{Name: name, ID: u.Scope.Fresh(name), Kind: kind, cell: u.name, unit: u.serial, order: u.Scope.count, methods: map[string]*Entity{}}
+// AllVariables returns the variables that the unit declares at its top level.
+func (u *Unit) AllVariables() (vars []*types.Var) {
+	for _, d := range u.Decls {
+		vars = append(vars, u.Variables(d)...)
+	}
+	for _, s := range u.Stmts {
+		vars = append(vars, u.Variables(s)...)
+	}
+	return vars
 }
 
-// reusing returns old if it has this kind and type, and otherwise a new entity.
-func (u *Unit) reusing(old *Entity, name string, kind token.Token, typ string) *Entity {
-	if old != nil && old.Kind == kind && old.Type == typ && typ != "" {
-		return old
+// Entities returns those that the cell declares or needs.
+func (u *Unit) Entities() []*Entity { return slices.Collect(maps.Values(u.entities)) }
+
+// entity gives an object the entity old, if that has this kind and type, or else a new one.
+func (u *Unit) entity(obj types.Object, old *Entity, kind token.Token, typ string) *Entity {
+	if old == nil || old.Kind != kind || old.typ != typ {
+		old = &Entity{Name: obj.Name(), ID: u.scope.fresh(obj.Name()), Kind: kind, typ: typ, first: u.serial, cell: u.name, order: u.scope.count}
 	}
-	e := u.newEntity(name, kind)
-	e.Type = typ
-	return e
+	u.entities[obj] = old
+	return old
 }
 
 // collect finds the entity for each top-level object.
-func (u *Unit) collect(earlier map[string]*Entity, closures map[*ast.FuncDecl]*ast.FuncLit) error {
-	u.entities = map[types.Object]*Entity{}
-	for name, e := range earlier {
-		u.entities[u.pkg.Scope().Lookup(name)] = e
-	}
+func (u *Unit) collect() {
+	u.Funcs, u.changes, u.declared = nil, nil, nil
+	s, spell := u.scope, speller{Library: u.scope.Library}
 	// Types come first, since the rest are spelt with them.
-	var consts []*types.Const
-	for _, d := range u.Decls {
-		ast.Inspect(d, func(n ast.Node) bool {
-			id, _ := n.(*ast.Ident)
-			if obj := u.Defs[id]; obj != nil && obj.Parent() == u.pkg.Scope() {
-				switch obj := obj.(type) {
-				case *types.TypeName:
-					u.TypeNames, u.entities[obj] = append(u.TypeNames, obj), u.newEntity(obj.Name(), token.TYPE)
-				case *types.Const:
-					consts = append(consts, obj)
-				}
+	u.collectTypes()
+	for _, v := range u.AllVariables() {
+		e := u.entity(v, s.names[v.Name()], token.VAR, spell.spell(v.Type()))
+		if e.stub = "var " + e.Name + " " + e.typ; u.renamedVariables[v.Name()+renaming] != "" {
+			u.entities[u.Package.Scope().Lookup(v.Name()+renaming)] = e
+		}
+	}
+	for _, d := range u.allDecls() {
+		for _, id := range DeclaredIn(d) {
+			if c, ok := u.Defs[id].(*types.Const); ok {
+				e := u.entity(c, s.names[c.Name()], token.CONST, spell.constant(c))
+				e.stub, u.declared = "const "+e.Name+" = "+e.typ, append(u.declared, e)
 			}
-			return true
-		})
-	}
-	for _, obj := range u.TypeNames {
-		e := u.entities[obj]
-		e.stub, u.declared = u.typeDecl(obj), append(u.declared, e)
-	}
-	for _, obj := range consts {
-		e := u.newEntity(obj.Name(), token.CONST)
-		e.stub, u.declared = fmt.Sprintf("const %s = %s", e.ID, u.constant(obj)), append(u.declared, e)
-	}
-	var nodes []ast.Node
-	for _, d := range u.Decls {
-		nodes = append(nodes, d)
+		}
 		if f, ok := d.(*ast.FuncDecl); ok && f.Name.Name != "_" {
-			if err := u.collectFunc(f, closures[f]); err != nil {
-				return err
-			}
+			u.collectFunc(f, spell)
 		}
 	}
-	for _, s := range u.Stmts {
-		nodes = append(nodes, s)
+	for _, d := range u.allDecls() {
+		u.remember(d)
 	}
-	for _, n := range nodes {
-		for _, v := range u.Variables(n) {
-			e := u.reusing(u.Scope.names[v.Name()], v.Name(), token.VAR, u.Spell(v.Type()))
-			e.stub, u.entities[v] = fmt.Sprintf("var %s %s", e.ID, e.Type), e
-		}
-	}
-	return nil
 }
 
-func (u *Unit) collectFunc(d *ast.FuncDecl, closure *ast.FuncLit) error {
-	obj := u.Defs[d.Name].(*types.Func)
-	f, sig, typ := Func{Unit: u, Obj: obj, Body: d.Body, Inner: obj.Signature()}, obj.Signature(), ""
-	if closure != nil {
-		f.Inner = u.TypeOf(closure).(*types.Signature)
+// collectTypes takes each type for the one that had its name, until that proves false of
+// its definition, so that types which refer to each other can all stay the same.
+func (u *Unit) collectTypes() {
+	var specs []*ast.TypeSpec
+	for _, d := range u.allDecls() {
+		if gen, ok := d.(*ast.GenDecl); ok && gen.Tok == token.TYPE {
+			for _, spec := range gen.Specs {
+				specs = append(specs, spec.(*ast.TypeSpec))
+			}
+		}
 	}
-	if f.Generic() && sig.Recv() != nil {
-		params := slices.AppendSeq([]*types.Var{sig.Recv()}, sig.Params().Variables())
-		f.Inner = types.NewSignatureType(nil, nil, nil, types.NewTuple(params...), sig.Results(), sig.Variadic())
-	} else if !f.Generic() {
-		typ = u.Spell(f.Inner)
+	for _, spec := range specs {
+		if old := u.scope.names[spec.Name.Name]; old != nil && old.Kind == token.TYPE {
+			u.entities[u.Defs[spec.Name]] = old
+		} else {
+			u.entity(u.Defs[spec.Name], nil, token.TYPE, "")
+		}
 	}
-	switch name := obj.Name(); {
+	for settled := false; !settled; {
+		settled = true
+		for _, spec := range specs {
+			obj := u.Defs[spec.Name]
+			e, definition := u.entities[obj], speller{Library: u.scope.Library}.definition(obj.Type(), u.TypeOf(spec.Type))
+			if !u.Known(e) {
+				e.typ, e.stub = definition, "type "+e.ID+definition
+			} else if e.typ != definition {
+				u.entity(obj, nil, token.TYPE, "")
+				settled = false
+			}
+		}
+	}
+	for _, spec := range specs {
+		if e := u.entities[u.Defs[spec.Name]]; e.Name != "_" {
+			u.declared = append(u.declared, e)
+			u.changes = append(u.changes, func() { set(u.scope, &e.Methods, map[string]*Entity{}) })
+		}
+	}
+}
+
+func (u *Unit) collectFunc(d *ast.FuncDecl, spell speller) {
+	s, f := u.scope, u.newFunc(d)
+	sig, name := f.Obj.Signature(), f.Obj.Name()
+	switch {
 	case sig.Recv() != nil:
 		of := u.entities[Receiver(sig).Obj()]
-		old := of.methods[name]
-		if f.Entity = u.reusing(old, name, token.FUNC, typ); old != nil && old != f.Entity || f.Generic() && u.Known(of) {
-			return u.At(d.Name.Pos(), "to add or change %s.%s in this way, declare the type %s again in the same cell", of.Name, name, of.Name)
-		}
-		f.Entity.stub = fmt.Sprintf("func (%s) %s%s { for {} }", u.Spell(sig.Recv().Type()), name, u.signature(sig))
-		u.methods = append(u.methods, method{of, f.Entity})
+		typ := "(" + spell.spell(sig.Recv().Type()) + ") " + name + spell.signature(sig)
+		f.Entity = u.entity(f.Obj, of.Methods[name], token.FUNC, typ)
+		f.Entity.Of, f.Entity.stub = of, "func "+typ+" { for {} }"
+		u.changes = append(u.changes, func() { put(s, of.Methods, name, f.Entity) })
 	case name == "main" || name == "init":
-		f.Entity = u.reusing(nil, name, token.FUNC, typ)
-		u.entities[obj] = f.Entity
+		f.Entity = u.entity(f.Obj, nil, token.FUNC, "")
 	default:
-		f.Entity = u.reusing(u.Scope.names[name], name, token.FUNC, typ)
-		f.Entity.stub = fmt.Sprintf("func %s%s { for {} }", f.Entity.ID, u.signature(sig))
-		u.entities[obj], u.declared = f.Entity, append(u.declared, f.Entity)
+		f.Entity = u.entity(f.Obj, s.names[name], token.FUNC, spell.signature(sig))
+		f.Entity.stub, u.declared = "func "+name+f.Entity.typ+" { for {} }", append(u.declared, f.Entity)
 	}
-	if u.Funcs = append(u.Funcs, f); f.Generic() {
-		f.Entity.Generic = &f
+	if !u.Known(f.Entity) {
+		f.Entity.Func = f
 	}
-	return nil
+}
+
+func (u *Unit) newFunc(d *ast.FuncDecl) *Func {
+	f := &Func{Unit: u, Obj: u.Defs[d.Name].(*types.Func), Decl: d}
+	sig := f.Obj.Signature()
+	if closure := u.closures[d]; closure != nil {
+		sig = u.TypeOf(closure).(*types.Signature)
+	} else if sig.Recv() != nil {
+		f.Params = []*types.Var{sig.Recv()}
+	}
+	f.Params, f.Results = slices.AppendSeq(f.Params, sig.Params().Variables()), slices.Collect(sig.Results().Variables())
+	u.Funcs = append(u.Funcs, f)
+	return f
 }
 
 // Receiver returns the type that a method is declared on.
@@ -173,17 +170,31 @@ func Receiver(sig *types.Signature) *types.Named {
 	return t.(*types.Named).Origin()
 }
 
-// Commit gives the session the cell's imports, types, constants and functions. It
-// returns the entities that they displace. Variables are defined as they are reached.
-func (u *Unit) Commit() (displaced []*Entity) {
-	maps.Copy(u.Scope.imports, u.imports)
+// Commit gives the session the cell's imports, types, constants and functions. It returns
+// the entities that they displace, and the earlier types whose method sets have changed.
+// Variables are defined as they are reached.
+func (u *Unit) Commit() (displaced, altered []*Entity) {
+	before := map[*Entity]map[string]*Entity{}
+	for _, e := range u.entities {
+		if e != nil && e.Kind == token.TYPE && u.Known(e) {
+			before[e] = maps.Clone(e.Methods)
+		}
+	}
+	for name, importPath := range u.imports {
+		put(u.scope, u.scope.imports, name, importPath)
+	}
+	for _, change := range u.changes {
+		change()
+	}
 	for _, e := range u.declared {
-		if old := u.Scope.Define(e); old != nil {
+		if old := u.scope.Define(e); old != nil {
 			displaced = append(displaced, old)
 		}
 	}
-	for _, m := range u.methods {
-		m.of.methods[m.entity.Name] = m.entity
+	for e, methods := range before {
+		if !maps.Equal(methods, e.Methods) {
+			altered = append(altered, e)
+		}
 	}
-	return displaced
+	return displaced, altered
 }

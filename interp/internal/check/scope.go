@@ -1,4 +1,5 @@
-// Package check type-checks a cell against what earlier cells declared.
+// Package check type-checks a cell against what earlier cells declared, and the
+// source of the packages that are not compiled in.
 //
 // The session's declarations are kept as text. Each check parses the few that the
 // cell mentions, so its cost does not grow with the session, and a cell that
@@ -14,88 +15,128 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/interp/internal/cell"
+	"github.com/gotpu/gotpu/interp/internal/modules"
 	"github.com/gotpu/gotpu/interp/internal/symbols"
 )
 
-// Entity is one version of a top-level name. A variable or function that is
-// declared again with the same type stays the same Entity, so earlier code sees
-// the change; otherwise earlier code keeps the old one.
+// Entity is one version of a top-level name, or of a method. What is declared again with
+// the same type stays the same Entity, so earlier code sees the change.
 type Entity struct {
 	Name string
-	// ID is the name in lowered code and in stubs.
+	// ID is a name that no other entity has.
 	ID   string
 	Kind token.Token // VAR, FUNC, TYPE or CONST
-	// Type is a variable's or a function's type, in IDs.
-	Type string
 	// Captured is set once a function or a pointer may outlive a variable's name.
 	Captured bool
-	// Generic is the declaration of a generic function, or of a generic type's method.
-	Generic *Func
+	// Func is the declaration that a function or a method has now.
+	Func *Func
+	// Methods holds those that a type has now, and Of is the type that a method belongs to.
+	Methods map[string]*Entity
+	Of      *Entity
+	// Linked is for the linker, to keep what stands for the entity at run time.
+	Linked any
 
-	cell, unit string // where it was first declared
-	// stub declares the entity, without a body.
-	stub    string
-	order   int
-	methods map[string]*Entity
+	// first is the serial number of the unit that declared it, and cell that unit's name.
+	first int
+	cell  string
+	// typ is a variable's or a function's type, a type's definition, or a constant's
+	// value. stub declares the entity, without a body. Both are written in IDs.
+	typ, stub string
+	order     int
+	source    *declaration
 }
 
 // Order is greater for an entity that was declared later.
 func (e *Entity) Order() int { return e.order }
 
+// key is how a declaration's uses refer to the entity.
+func (e *Entity) key() string {
+	if e.Of != nil {
+		return e.Of.Name + "." + e.Name
+	}
+	return e.Name
+}
+
 // Scope is what a session has declared and imported.
 type Scope struct {
-	Importer *symbols.Importer
+	*Library
 
-	names   map[string]*Entity
-	byID    map[string]*Entity
-	imports map[string]string // name → path
-	aliases map[string]string // path → alias, and alias → path
-	count   int
-	// units holds the latest cell, and those whose generic code may be lowered again.
-	units     map[*types.Package]*Unit
-	libraries map[string]*types.Package
-	latest    *Unit
+	names map[string]*Entity
+	byID  map[string]*Entity
+	// imports gives the package that a name stands for, by path. Under "." + path are
+	// those that were imported with a dot.
+	imports map[string]string
+	// users lists the declarations that use each key.
+	users map[string][]*declaration
+	// undo is set during a rehearsal.
+	undo *[]func()
 }
 
-// NewScope returns a scope that holds only the implicit imports.
-func NewScope(importer *symbols.Importer) *Scope {
-	return &Scope{
-		Importer: importer, imports: symbols.Implicit(),
-		names: map[string]*Entity{}, byID: map[string]*Entity{}, aliases: map[string]string{}, units: map[*types.Package]*Unit{},
-		libraries: map[string]*types.Package{},
+// Library is the packages that have been read, which scopes can share.
+type Library struct {
+	Compiled  *symbols.Importer
+	Workspace modules.Workspace
+
+	packages map[string]*Unit
+	// foreign holds the types that stubs mention and cells did not declare, by the names
+	// that stubs have for them, and foreignNames is its inverse.
+	foreign      map[string]types.Type
+	foreignNames map[types.Type]string
+	count        int
+}
+
+// NewScope returns a scope that holds only the implicit imports. With a nil library it
+// starts one.
+func NewScope(l *Library) *Scope {
+	if l == nil {
+		l = &Library{packages: map[string]*Unit{}, foreign: map[string]types.Type{}, foreignNames: map[types.Type]string{}}
+		l.Compiled = symbols.NewImporter(func() *types.Package { return l.standard("iter").Package })
 	}
+	return &Scope{Library: l, imports: symbols.Implicit(), names: map[string]*Entity{}, byID: map[string]*Entity{}, users: map[string][]*declaration{}}
 }
 
-// Fresh returns a name, starting with hint, that nothing else has.
-func (s *Scope) Fresh(hint string) string {
-	s.count++
-	return fmt.Sprint(hint, cell.Mark, s.count)
+// fresh returns a name, starting with hint, that nothing else has.
+func (l *Library) fresh(hint string) string {
+	l.count++
+	return fmt.Sprint(hint, cell.Mark, l.count)
 }
 
-// madeUp matches what Fresh returns.
+// madeUp matches what fresh returns.
 var madeUp = regexp.MustCompile(`([\pL\pN_]+)` + cell.Mark + `\d+`)
 
 // Plain takes the made-up parts out of the names in a message.
 func Plain(message string) string { return madeUp.ReplaceAllString(message, "$1") }
 
-// Alias is the name under which stubs and lowered code import a package.
-func (s *Scope) Alias(importPath string) string {
-	if s.aliases[importPath] == "" {
-		alias := s.Fresh("pkg")
-		s.aliases[importPath], s.aliases[alias] = alias, importPath
+// set changes a variable, in a way that a rehearsal takes back.
+func set[T any](s *Scope, variable *T, value T) {
+	if old := *variable; s.undo != nil {
+		*s.undo = append(*s.undo, func() { *variable = old })
 	}
-	return s.aliases[importPath]
+	*variable = value
 }
 
-// Imports returns the import declaration for each Alias in some code.
-func (s *Scope) Imports(code string) []string {
-	found := map[string]bool{}
-	for _, name := range madeUp.FindAllString(code, -1) {
-		if importPath := s.aliases[name]; importPath != "" {
-			found[fmt.Sprintf("import %s %q\n", name, importPath)] = true
-		}
+// put is set for an entry of a map.
+func put[V any](s *Scope, m map[string]V, key string, value V) {
+	if old, had := m[key]; s.undo != nil {
+		*s.undo = append(*s.undo, func() {
+			if m[key] = old; !had {
+				delete(m, key)
+			}
+		})
 	}
-	return slices.Sorted(maps.Keys(found))
+	m[key] = value
+}
+
+// Rehearse runs f, and then takes back what it committed and defined.
+func (s *Scope) Rehearse(f func()) {
+	s.undo = new([]func())
+	defer func() {
+		for _, undo := range slices.Backward(*s.undo) {
+			undo()
+		}
+		s.undo = nil
+	}()
+	f()
 }
 
 // Define makes e what its name means, and returns the entity that it displaces.
@@ -103,11 +144,47 @@ func (s *Scope) Define(e *Entity) (old *Entity) {
 	if old = s.names[e.Name]; old == e {
 		return nil
 	}
-	s.names[e.Name], s.byID[e.ID] = e, e
+	if put(s, s.names, e.Name, e); e.Kind == token.TYPE {
+		put(s, s.byID, e.ID, e)
+	}
 	return old
 }
 
+// Lookup returns what a name means, or nil.
+func (s *Scope) Lookup(name string) *Entity { return s.names[name] }
+
 // Names lists what a cell can refer to at the top level.
 func (s *Scope) Names() []string {
-	return slices.AppendSeq(slices.Collect(maps.Keys(s.names)), maps.Keys(s.imports))
+	names := slices.AppendSeq(slices.Collect(maps.Keys(s.names)), maps.Keys(s.imports))
+	return slices.Concat(slices.DeleteFunc(names, func(name string) bool { return name[0] == '.' }), types.Universe.Names())
+}
+
+// A backlink is the type of an object through which a package's scope leads to its unit.
+// A table in the Scope would keep every cell's syntax and types alive for ever.
+type backlink struct {
+	types.Type
+	unit *Unit
+}
+
+const backlinkName = cell.Mark + "unit"
+
+// UnitOf returns the unit that declares an object, or nil if no source of it was read.
+func UnitOf(obj types.Object) *Unit {
+	if obj.Pkg() != nil {
+		if link := obj.Pkg().Scope().Lookup(backlinkName); link != nil {
+			return link.Type().(backlink).unit
+		}
+	}
+	return nil
+}
+
+// EntityOf returns the entity for an object, or nil if it is local or compiled.
+func EntityOf(obj types.Object) *Entity {
+	if f, ok := obj.(*types.Func); ok {
+		obj = f.Origin()
+	}
+	if u := UnitOf(obj); u != nil {
+		return u.entities[obj]
+	}
+	return nil
 }

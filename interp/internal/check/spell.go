@@ -1,204 +1,239 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"go/constant"
+	"go/token"
 	"go/types"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/gotpu/gotpu/interp/internal/cell"
 )
 
-// Name returns the name that an object has in stubs and lowered code. A local
-// gets one of its own, so that nothing which lowering writes can be shadowed.
-func (u *Unit) Name(obj types.Object) string {
-	switch e := u.Entity(obj); {
-	case e != nil:
-		return e.ID
-	case obj.Pkg() == nil || obj.Name() == "_":
-		return obj.Name()
-	case Compiled(obj):
-		return u.Scope.Alias(obj.Pkg().Path()) + "." + obj.Name()
-	}
-	return fmt.Sprint(obj.Name(), local, obj.Pos(), u.Scope.units[obj.Pkg()].serial)
+// A speller writes types for stubs, with aliases resolved and in names that nothing can shadow.
+type speller struct {
+	*Library
+	// own, if set, is a package whose types have no entities yet.
+	own *types.Package
+	// key is set for text that need not be Go.
+	key bool
 }
 
-// local is in the names of local objects and type parameters.
-const local = cell.Mark + "local"
+// Key returns text that two types share if they are identical, whichever checks made them.
+func (l *Library) Key(t types.Type) string { return speller{Library: l, key: true}.spell(t) }
 
-// Spell writes a type as Go, with aliases resolved.
-func (u *Unit) Spell(t types.Type) string {
+func (s speller) spell(t types.Type) string {
 	switch t := types.Unalias(t).(type) {
 	case *types.Basic:
-		return types.Typ[types.Default(t).(*types.Basic).Kind()].Name()
+		if t = types.Default(t).(*types.Basic); s.key {
+			return types.Typ[t.Kind()].Name()
+		}
+		return s.foreignName(types.Typ[t.Kind()], "basic")
 	case *types.Pointer:
-		return "*" + u.Spell(t.Elem())
+		return "*" + s.spell(t.Elem())
 	case *types.Slice:
-		return "[]" + u.Spell(t.Elem())
+		return "[]" + s.spell(t.Elem())
 	case *types.Array:
-		return fmt.Sprintf("[%d]%s", t.Len(), u.Spell(t.Elem()))
+		return "[" + strconv.FormatInt(t.Len(), 10) + "]" + s.spell(t.Elem())
 	case *types.Map:
-		return fmt.Sprintf("map[%s]%s", u.Spell(t.Key()), u.Spell(t.Elem()))
+		return "map[" + s.spell(t.Key()) + "]" + s.spell(t.Elem())
 	case *types.Chan:
-		return ChanPrefix(t) + u.Spell(t.Elem())
+		return []string{types.SendRecv: "chan (", types.SendOnly: "chan<- (", types.RecvOnly: "<-chan ("}[t.Dir()] + s.spell(t.Elem()) + ")"
 	case *types.Signature:
-		return "func" + u.signature(t)
+		return "func" + s.signature(t)
 	case *types.Struct:
-		return u.fields(t)
+		return s.fields(t)
 	case *types.Interface:
-		return u.methodSet(t)
+		return s.methodSet(t)
 	case *types.Union:
 		var terms []string
 		for term := range t.Terms() {
-			terms = append(terms, map[bool]string{true: "~"}[term.Tilde()]+u.Spell(term.Type()))
+			terms = append(terms, map[bool]string{true: "~"}[term.Tilde()]+s.spell(term.Type()))
 		}
 		return strings.Join(terms, " | ")
 	case *types.TypeParam:
-		return fmt.Sprint("T", local, t.Index())
+		return t.Obj().Name()
 	case *types.Named:
-		return u.named(t)
+		return s.name(t.Obj(), t.Origin()) + s.arguments(t.TypeArgs())
 	}
 	panic(fmt.Sprintf("cannot spell %T", t))
 }
 
-// ChanPrefix is what comes before a channel's element type.
-func ChanPrefix(t *types.Chan) string {
-	return []string{types.SendRecv: "chan ", types.SendOnly: "chan<- ", types.RecvOnly: "<-chan "}[t.Dir()]
+func inCell(obj types.Object) bool { return obj.Pkg() != nil && obj.Pkg().Path() == "main" }
+
+func (s speller) name(obj *types.TypeName, t types.Type) string {
+	switch e := EntityOf(obj); {
+	case e != nil && inCell(obj):
+		return e.ID
+	case s.own != nil && obj.Parent() == s.own.Scope():
+		return obj.Name()
+	}
+	return s.foreignName(t, "type")
 }
 
-func (u *Unit) named(t *types.Named) string {
-	if obj := t.Obj(); obj.Pkg() != nil && Compiled(obj) {
-		importPath, name := u.Scope.Importer.Name(t)
-		return u.Scope.Alias(importPath) + "." + name
+// foreignName returns the name by which stubs know a type that they cannot declare.
+func (l *Library) foreignName(t types.Type, hint string) string {
+	if l.foreignNames[t] == "" {
+		name := l.fresh(hint)
+		l.foreignNames[t], l.foreign[name] = name, t
 	}
-	args := slices.Collect(t.TypeArgs().Types())
-	if len(args) == 0 {
-		for p := range t.TypeParams().TypeParams() {
-			args = append(args, p)
-		}
-	}
-	return u.Name(t.Obj()) + u.TypeArgs(args)
+	return l.foreignNames[t]
 }
 
-// TypeArgs writes a list in square brackets, or nothing if it is empty.
-func (u *Unit) TypeArgs(args []types.Type) string {
-	if len(args) == 0 {
+// embeddedPrefix turns a foreign name into that of a package which has the type under its
+// own name, as an embedded field needs.
+const embeddedPrefix = "in"
+
+// provideForeign puts what a foreign name stands for in scope.
+func (u *Unit) provideForeign(name string) {
+	if t := u.scope.foreign[name]; t != nil {
+		u.provided.Insert(types.NewTypeName(0, u.Package, name, t))
+	} else if t, ok := u.scope.foreign[strings.TrimPrefix(name, embeddedPrefix)].(interface{ Obj() *types.TypeName }); ok {
+		u.provided.Insert(types.NewPkgName(0, u.Package, name, t.Obj().Pkg()))
+	}
+}
+
+func (s speller) arguments(list *types.TypeList) string {
+	if list.Len() == 0 {
 		return ""
 	}
-	var list []string
-	for _, t := range args {
-		list = append(list, u.Spell(t))
-	}
-	return "[" + strings.Join(list, ", ") + "]"
+	return "[" + s.list(slices.Collect(list.Types())) + "]"
 }
 
-func (u *Unit) fields(t *types.Struct) string {
+func (s speller) list(all []types.Type) string {
+	var texts []string
+	for _, t := range all {
+		texts = append(texts, s.spell(t))
+	}
+	return strings.Join(texts, ", ")
+}
+
+// hidden reports whether a field or a method has a name that a cell cannot write.
+func hidden(obj types.Object) bool { return !obj.Exported() && !inCell(obj) }
+
+func (s speller) fields(t *types.Struct) string {
 	var list []string
 	for i := range t.NumFields() {
-		f := t.Field(i)
-		text := u.Spell(f.Type())
-		if !f.Embedded() {
-			text = f.Name() + " " + text
+		f, text := t.Field(i), ""
+		switch {
+		case s.key:
+			text = Plain(f.Id()) + map[bool]string{true: " embeds "}[f.Embedded()] + " " + s.spell(f.Type())
+		case hidden(f):
+			return s.foreignName(t, "type")
+		case f.Embedded():
+			text = s.embedded(f.Type())
+		default:
+			text = f.Name() + " " + s.spell(f.Type())
 		}
 		if tag := t.Tag(i); tag != "" {
-			text += " " + strconv.Quote(tag)
+			text += " " + strconv.QuoteToASCII(tag)
 		}
 		list = append(list, text)
 	}
 	return "struct{" + strings.Join(list, "; ") + "}"
 }
 
-func (u *Unit) methodSet(t *types.Interface) string {
+// embedded writes a type by the name that it gives its field.
+func (s speller) embedded(t types.Type) string {
+	switch t := t.(type) {
+	case *types.Pointer:
+		return "*" + s.embedded(t.Elem())
+	case interface {
+		Obj() *types.TypeName
+		TypeArgs() *types.TypeList
+	}:
+		obj := t.Obj()
+		if name := s.name(obj, obj.Type()); inCell(obj) {
+			return name + s.arguments(t.TypeArgs())
+		} else if obj.Pkg() != nil {
+			return embeddedPrefix + name + "." + obj.Name() + s.arguments(t.TypeArgs())
+		}
+		return obj.Name()
+	}
+	return t.String()
+}
+
+func (s speller) methodSet(t *types.Interface) string {
 	var list []string
 	for m := range t.Methods() {
-		list = append(list, m.Name()+u.signature(m.Signature()))
+		if !s.key && hidden(m) {
+			return s.foreignName(t, "type")
+		}
+		list = append(list, map[bool]string{true: m.Id(), false: m.Name()}[s.key]+s.signature(m.Signature()))
+	}
+	if t.IsComparable() && t.NumEmbeddeds() == 0 {
+		return "comparable"
 	}
 	for embedded := range t.EmbeddedTypes() {
 		if inner, ok := embedded.Underlying().(*types.Interface); !ok || !inner.IsMethodSet() {
-			list = append(list, u.Spell(embedded))
+			list = append(list, s.spell(embedded))
 		}
 	}
 	return "interface{" + strings.Join(list, "; ") + "}"
 }
 
-func (u *Unit) typeParams(list *types.TypeParamList) string {
+func (s speller) typeParams(list *types.TypeParamList) string {
 	if list.Len() == 0 {
 		return ""
 	}
 	text := "["
 	for p := range list.TypeParams() {
-		text += u.Spell(p) + " " + u.Spell(p.Constraint()) + ", "
+		text += p.Obj().Name() + " " + s.spell(p.Constraint()) + ", "
 	}
 	return text + "]"
 }
 
-func (u *Unit) signature(sig *types.Signature) string {
-	return u.typeParams(sig.TypeParams()) + Signature(sig, nil, u.Spell)
-}
-
-// Signature writes a function's parameters and results. Its results never have names,
-// and its parameters only if names is given.
-func Signature(sig *types.Signature, names []string, spell func(types.Type) string) string {
+// signature writes what follows a function's name.
+func (s speller) signature(sig *types.Signature) string {
 	var params, results []string
-	for i := range sig.Params().Len() {
-		text := spell(sig.Params().At(i).Type())
-		if sig.Variadic() && i == sig.Params().Len()-1 {
-			text = "..." + strings.TrimPrefix(text, "[]")
-		}
-		if names != nil {
-			text = names[i] + " " + text
-		}
-		params = append(params, text)
+	for v := range sig.Params().Variables() {
+		params = append(params, s.spell(v.Type()))
+	}
+	if last := len(params) - 1; sig.Variadic() {
+		params[last] = "..." + strings.TrimPrefix(params[last], "[]")
 	}
 	for v := range sig.Results().Variables() {
-		results = append(results, spell(v.Type()))
+		results = append(results, s.spell(v.Type()))
 	}
-	text := "(" + strings.Join(params, ", ") + ")"
-	if len(results) > 0 {
-		text += " (" + strings.Join(results, ", ") + ")"
-	}
-	return text
+	return s.typeParams(sig.TypeParams()) + "(" + strings.Join(params, ", ") + ") (" + strings.Join(results, ", ") + ")"
 }
 
-func (u *Unit) typeDecl(obj *types.TypeName) string {
-	if alias, ok := obj.Type().(*types.Alias); ok {
-		return "type " + u.Name(obj) + u.typeParams(alias.TypeParams()) + " = " + u.Spell(alias.Rhs())
+// definition writes what follows the name in a type's declaration.
+func (s speller) definition(declared, as types.Type) string {
+	if alias, ok := declared.(*types.Alias); ok {
+		return s.typeParams(alias.TypeParams()) + " = " + s.spell(as)
 	}
-	t := obj.Type().(*types.Named)
-	return "type " + u.Name(obj) + u.typeParams(t.TypeParams()) + " " + u.Spell(t.Underlying())
+	return s.typeParams(declared.(*types.Named).TypeParams()) + " " + s.spell(as)
 }
 
-func (u *Unit) constant(c *types.Const) string {
-	basic := c.Type().Underlying().(*types.Basic)
-	if basic.Info()&types.IsUntyped != 0 {
-		return Literal(c.Val(), basic)
-	}
-	return u.Spell(c.Type()) + "(" + Literal(c.Val(), basic) + ")"
-}
-
-// Literal writes an untyped constant that has a value of the given type.
-func Literal(v constant.Value, basic *types.Basic) string {
+func (s speller) constant(c *types.Const) string {
+	basic, v := c.Type().Underlying().(*types.Basic), c.Val()
 	text := v.ExactString()
-	switch {
-	case basic.Info()&types.IsComplex != 0:
-		text = fmt.Sprintf("complex(%s, %s)", float(constant.Real(v), false), float(constant.Imag(v), false))
-	case basic.Info()&types.IsFloat != 0:
-		text = float(v, basic.Kind() == types.UntypedFloat)
+	switch info := basic.Info(); {
+	case info&types.IsBoolean != 0:
+		text = map[bool]string{true: "0 == 0", false: "0 != 0"}[constant.BoolVal(v)]
+	case info&types.IsString != 0:
+		text = strconv.QuoteToASCII(constant.StringVal(v))
+	case info&types.IsComplex != 0:
+		text = fraction(constant.Real(v)) + " + 1i*" + fraction(constant.Imag(v))
+	case info&types.IsFloat != 0:
+		text = fraction(v)
 	case basic.Kind() == types.UntypedRune:
-		text = `('\x00' + ` + text + ")"
-	case basic.Info()&types.IsInteger != 0:
+		text = `'\x00' + ` + text
+	default:
 		text = constant.ToInt(v).ExactString()
 	}
-	return text
+	if basic.Info()&types.IsUntyped != 0 {
+		return text
+	}
+	return s.spell(c.Type()) + "(" + text + ")"
 }
 
-func float(v constant.Value, exact bool) string {
-	v = constant.ToFloat(v)
-	if numerator := constant.Num(v); exact && numerator.Kind() == constant.Int {
-		return fmt.Sprintf("(%s.0 / %s)", numerator.ExactString(), constant.Denom(v).ExactString())
+func fraction(v constant.Value) string {
+	numerator, denominator, _ := strings.Cut(constant.ToFloat(v).ExactString(), "/")
+	if constant.MakeFromLiteral(strings.TrimPrefix(numerator, "-"), token.INT, 0).Kind() == constant.Int {
+		numerator += ".0"
 	}
-	x, _ := constant.Float64Val(v)
-	return strconv.FormatFloat(x, 'e', -1, 64)
+	return "(" + numerator + " / " + cmp.Or(denominator, "1") + ".0)"
 }

@@ -1,204 +1,199 @@
-// Package hooks is what lowered code calls as it runs: to keep a stack of the
-// user's lines, to defer and recover, to be interrupted, and to count references
-// to tensors.
 package hooks
 
 import (
-	"sync"
+	"fmt"
+	"reflect"
+	"runtime"
+	"time"
 
 	"github.com/gotpu/gotpu/internal/goid"
 	"github.com/gotpu/gotpu/internal/source"
-	"github.com/gotpu/gotpu/interp/internal/boxes"
-	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
-
-// maxDepth keeps endless recursion well short of the limit on Go's own stack.
-const maxDepth = 10_000
-
-// Runtime is the state of one session's running code.
-type Runtime struct {
-	// Report is told of a panic that ended a goroutine other than a cell's.
-	Report func(*Panic)
-	// Show is given the values that a cell ends with.
-	Show func(values ...any)
-	// Defined is told that a statement has set the cell's variable number i, which
-	// is at the pointer.
-	Defined func(i int, pointer any)
-
-	// Assigned is told of a session variable's new value, if that may hold tensors.
-	Assigned func(name string, value any)
-	Wrappers boxes.Wrappers
-
-	mu      sync.Mutex
-	types   []*boxes.Type
-	threads map[goid.ID]*Thread
-	units   []string
-	run     *run
-	// starting counts the functions handed to other goroutines that have yet to end.
-	starting int
-}
-
-// A run is one execution of a cell, and the goroutines that it started.
-type run struct{ stopped chan struct{} }
 
 // Thread is one goroutine's stack of interpreted calls.
 type Thread struct {
-	// At is the Mark of the statement that is running.
+	// At is the Mark of the line that is running.
 	At int
-	// Stop is set from another goroutine. Lowered code tests it before every
-	// statement, which a call could not afford.
-	Stop bool
+	// Stop and, a little later, Abort are set from another goroutine. Lowered code tests them
+	// often, which a call could not afford.
+	Stop, Abort bool
 
-	rt     *Runtime
-	id     goid.ID
-	run    *run
-	frames []frame
-	// trace is where the panic in flight was raised, and its callers.
-	trace []source.Pos
-	ended *Panic
+	rt    *Runtime
+	run   *Run
+	self  reflect.Value
+	top   *frame
+	depth int
+	// flying is the panic on its way from one frame to the next.
+	flying *flight
+	// unraised is one that a frame has ended with. It stays here if the goroutine is exiting,
+	// since the frame's caller then never gets to raise it.
+	unraised *flight
+	ended    *Panic
 }
 
-type frame struct {
-	caller int
-	// variables each hold one reference.
-	variables []**tensor.Tensor
-	deferred  []func()
-	panicking *any
+// Panic is what ended a goroutine of the user's.
+type Panic struct {
+	Value   any
+	Kind    string
+	Message string
+	// Status is os.Exit's.
+	Status int
+	// Trace is the line that raised it, then its callers.
+	Trace []source.Pos
+
+	// stopped is set if the goroutine's run was stopped, and it did nothing wrong itself.
+	stopped bool
 }
 
-const lineBits = 20
+// The Kinds of Panic.
+const (
+	Panicked    = "panic"
+	Fatal       = "fatal error"
+	Interrupted = "interrupted"
+	Exited      = "exit"
+)
 
-// Unit registers a cell's name, and returns the mark of its line 0.
-func (rt *Runtime) Unit(name string) int {
+// live runs f as the whole life of the calling goroutine, which is counted as running, and
+// tells done how it ended: nil, if well.
+func (rt *Runtime) live(r *Run, at int, f func(*Thread), done func(*Panic)) {
+	t, id := &Thread{At: at, rt: rt, run: r}, goid.Get()
+	t.self = reflect.ValueOf(t)
 	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	rt.units = append(rt.units, name)
-	return len(rt.units) << lineBits
-}
-
-// AddType returns the number by which lowered code refers to a type.
-func (rt *Runtime) AddType(t *boxes.Type) int {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	rt.types = append(rt.types, t)
-	return len(rt.types) - 1
-}
-
-func (rt *Runtime) typ(id int) *boxes.Type {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	return rt.types[id]
-}
-
-func (rt *Runtime) position(mark int) source.Pos {
-	if mark == 0 {
-		return source.Pos{}
-	}
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	return source.Pos{Unit: rt.units[mark>>lineBits-1], Line: mark & (1<<lineBits - 1)}
-}
-
-func (rt *Runtime) find() *Thread {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	return rt.threads[goid.Get()]
-}
-
-// Here returns the line that the calling goroutine is running.
-func (rt *Runtime) Here() source.Pos {
-	if t := rt.find(); t != nil {
-		return rt.position(t.At)
-	}
-	return source.Pos{}
-}
-
-// Alone reports whether no other goroutine is in interpreted code, or about to be.
-func (rt *Runtime) Alone() bool {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	return rt.starting <= 0 && (len(rt.threads) == 0 || len(rt.threads) == 1 && rt.threads[goid.Get()] != nil)
-}
-
-func (rt *Runtime) expect(goroutines int) {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	rt.starting += goroutines
-}
-
-// newThread returns a thread for the calling goroutine. It belongs to
-// r, or to the latest run if that is nil.
-func (rt *Runtime) newThread(r *run) *Thread {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	if r == nil {
-		r = rt.run
-	}
 	if rt.threads == nil {
 		rt.threads = map[goid.ID]*Thread{}
 	}
-	t := &Thread{rt: rt, id: goid.Get(), run: r}
-	rt.threads[t.id] = t
-	select {
-	case <-r.stopped:
-		t.Stop = true
-	default:
+	if rt.threads[id] = t; r.reason != nil {
+		t.ask()
 	}
-	return t
-}
-
-// thread returns the calling goroutine's, which is new if compiled code started it.
-func (rt *Runtime) thread() *Thread {
-	if t := rt.find(); t != nil {
-		return t
-	}
-	return rt.newThread(nil)
-}
-
-// enter starts a function.
-func (rt *Runtime) enter() *Thread {
-	t := rt.thread()
-	if len(t.frames) > maxDepth {
-		t.end(Panic{Kind: Panicked, Message: "stack overflow: calls nest deeper than the limit of 10,000; is there endless recursion?"})
-	}
-	t.frames = append(t.frames, frame{caller: t.At})
-	return t
-}
-
-func (t *Thread) top() *frame { return &t.frames[len(t.frames)-1] }
-
-// leave ends a function. A panic skips it, and so leaves the stack as it was for
-// whoever recovers.
-func (t *Thread) leave() {
-	t.drop(0)
-	t.At = t.top().caller
-	*t.top() = frame{}
-	if t.frames = t.frames[:len(t.frames)-1]; len(t.frames) == 0 {
-		t.rt.mu.Lock()
-		defer t.rt.mu.Unlock()
-		delete(t.rt.threads, t.id)
-	}
-}
-
-func (t *Thread) unwind(depth int) {
-	for len(t.frames) > depth {
-		t.leave()
-	}
-}
-
-// Interrupt stops the latest run's goroutines at their next statement.
-func (rt *Runtime) Interrupt() {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	close(rt.run.stopped)
-	for _, t := range rt.threads {
-		if t.run == rt.run {
-			t.stop()
+	rt.mu.Unlock()
+	defer func() {
+		rt.mu.Lock()
+		delete(rt.threads, id)
+		rt.mu.Unlock()
+		rt.running.Add(-1)
+		done(t.ended)
+	}()
+	defer func() {
+		if p := t.unraised; p != nil && t.ended == nil {
+			t.ended, t.unraised = &Panic{Value: p.value, Kind: Panicked, Trace: p.trace}, nil
+			// Its text may come from the user's Error or String method.
+			t.protect(new(frame), func([]reflect.Value) []reflect.Value { t.ended.Message = fmt.Sprint(p.value); return nil }, nil)
 		}
+	}()
+	t.protect(new(frame), func([]reflect.Value) []reflect.Value { f(t); return nil }, nil)
+}
+
+// adopt runs interpreted code that compiled code has called on a goroutine of its own. A
+// panic there would end the process, so it ends only that goroutine.
+func (rt *Runtime) adopt(f func(*Thread)) {
+	rt.mu.Lock()
+	r := rt.active
+	rt.mu.Unlock()
+	if r == nil {
+		r = rt.newRun()
+	}
+	rt.wake()
+	var ended *Panic
+	rt.live(r, 0, f, func(p *Panic) { ended = p; r.failed(p) })
+	if ended != nil {
+		runtime.Goexit()
 	}
 }
 
-// The flag is one byte that is only ever set, and the interpreter reads it anew each time.
+// within calls f with the calling goroutine's thread.
+func (rt *Runtime) within(f func(*Thread)) {
+	if t := rt.find(); t != nil {
+		f(t)
+	} else {
+		rt.adopt(f)
+	}
+}
+
+// ask tells the thread to stop.
+func (t *Thread) ask() {
+	t.flag(true, false)
+	time.AfterFunc(patience, func() { t.flag(true, true) })
+}
+
+// Each flag is one byte, and the interpreter reads it anew each time.
 //
 //go:norace
-func (t *Thread) stop() { t.Stop = true }
+func (t *Thread) flag(stop, abort bool) { t.Stop, t.Abort = stop, abort }
+
+//go:norace
+func (t *Thread) aborted() bool { return t.Abort }
+
+// end stops the goroutine in a way that nothing can recover.
+func (t *Thread) end(p Panic) {
+	if t.ended == nil {
+		if p.Trace == nil {
+			p.Trace = t.stack()
+		}
+		t.ended = &p
+	}
+	runtime.Goexit()
+}
+
+// halt ends a thread whose run has been stopped. Its deferred calls get a little time.
+func (t *Thread) halt() {
+	if t.ended == nil {
+		t.flag(false, false)
+		time.AfterFunc(patience, func() { t.flag(true, true) })
+	}
+	p := *t.run.reason
+	p.stopped = true
+	t.end(p)
+}
+
+// check halts a cell that has been stopped, before it can touch a session that may have gone
+// on without it.
+func (t *Thread) check() {
+	select {
+	case <-t.run.Stopped:
+		t.halt()
+	default:
+	}
+}
+
+// stack returns the running line, and then its callers.
+func (t *Thread) stack() []source.Pos {
+	var lines []source.Pos
+	for at, f := t.At, t.top; f != nil; at, f = f.at, f.caller {
+		if pos := t.rt.position(at); pos.Line != 0 || lines == nil && f.caller == nil {
+			lines = append(lines, pos)
+		}
+		// A goroutine's first frame has the line of the go statement.
+		if pos := t.rt.position(f.at); f.caller == nil && pos.Line != 0 {
+			lines = append(lines, pos)
+		}
+	}
+	return lines
+}
+
+// wait is a select that an interrupt ends.
+func (t *Thread) wait(cases ...reflect.SelectCase) (chosen int, value reflect.Value, ok bool) {
+	func() {
+		t.rt.running.Add(-1)
+		defer t.rt.wake()
+		chosen, value, ok = reflect.Select(append(cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(t.run.Stopped)}))
+	}()
+	if chosen == len(cases) {
+		t.halt()
+	}
+	return chosen, value, ok
+}
+
+// waitFor is wait for a compiled function that blocks. If the thread has gone by the time that
+// it returns, undo is called.
+func (t *Thread) waitFor(block, undo func()) {
+	done := make(chan struct{})
+	go func() {
+		block()
+		select {
+		case done <- struct{}{}:
+		case <-t.run.Stopped:
+			undo()
+		}
+	}()
+	t.wait(reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(done)})
+}

@@ -1,160 +1,159 @@
 package symbols
 
 import (
-	"fmt"
 	"go/constant"
 	"go/token"
 	"go/types"
-	"path"
 	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/traefik/yaegi/interp"
+	"github.com/gotpu/gotpu/interp/internal/forge"
 )
-
-// Unlisted is the path of a made-up package that names the types which cells
-// can get hold of but not import.
-const Unlisted = "gotpu/unlisted"
 
 // Importer describes compiled packages to go/types by reflection, so that it
 // needs no Go installation.
 type Importer struct {
-	symbols  map[string]map[string]reflect.Value // by import path
+	// iter returns the package of that name, whose generic types compiled code uses.
+	iter     func() *types.Package
 	packages map[string]*types.Package
 	types    map[reflect.Type]types.Type
 	origins  map[*types.Named]reflect.Type
+	// iterators holds the instances of iter's types among origins.
+	iterators []*types.Named
 }
 
-// NewImporter returns an importer of exports.
-func NewImporter(exports interp.Exports) *Importer {
-	im := &Importer{
-		symbols:  map[string]map[string]reflect.Value{Unlisted: {}},
-		packages: map[string]*types.Package{},
-		origins:  map[*types.Named]reflect.Type{},
-		types:    map[reflect.Type]types.Type{reflect.TypeFor[error](): types.Universe.Lookup("error").Type()},
+// NewImporter returns an importer that calls iter when it needs that package.
+func NewImporter(iter func() *types.Package) *Importer {
+	errorType := types.Universe.Lookup("error").Type().(*types.Named)
+	return &Importer{
+		iter: iter, packages: map[string]*types.Package{},
+		origins: map[*types.Named]reflect.Type{errorType: reflect.TypeFor[error]()},
+		types:   map[reflect.Type]types.Type{reflect.TypeFor[error](): errorType},
 	}
-	for key, symbols := range exports {
-		im.symbols[path.Dir(key)] = symbols
-	}
-	return im
 }
 
 func (im *Importer) pkg(importPath string) *types.Package {
-	if im.packages[importPath] == nil {
-		im.packages[importPath] = types.NewPackage(importPath, path.Base(strings.TrimSuffix(importPath, "/v2")))
+	if im.packages[importPath] == nil && importPath != "" {
+		name := Name(importPath)
+		if name == "" {
+			name = importPath[strings.LastIndex(importPath, "/")+1:]
+		}
+		im.packages[importPath] = types.NewPackage(importPath, name)
 	}
 	return im.packages[importPath]
 }
 
-// Import implements types.Importer.
-func (im *Importer) Import(importPath string) (*types.Package, error) {
-	symbols, ok := im.symbols[importPath]
-	switch {
-	case importPath == "unique" || importPath == "weak":
-		return nil, fmt.Errorf("cells cannot import %s, which has nothing but generics", importPath)
-	case !ok || importPath == ".":
-		return nil, fmt.Errorf("cells can import gotpu's packages and the standard library's, and %q is neither", importPath)
+// Import returns a compiled package without its generics, or nil if there is none.
+func (im *Importer) Import(importPath string) *types.Package {
+	l, ok := listings()[importPath]
+	if !ok {
+		return nil
 	}
 	p := im.pkg(importPath)
 	if !p.Complete() {
-		for name, v := range symbols {
-			if token.IsExported(name) {
-				p.Scope().Insert(im.object(p, name, v))
-			}
-		}
 		p.MarkComplete()
-	}
-	return p, nil
-}
-
-// Name returns the package and name by which code can spell a compiled type.
-func (im *Importer) Name(t *types.Named) (importPath, name string) {
-	origin := im.origins[t]
-	sample := reflect.Zero(reflect.PointerTo(origin))
-	if listed := im.symbols[origin.PkgPath()][origin.Name()]; listed.IsValid() && listed.Type() == sample.Type() {
-		return origin.PkgPath(), origin.Name()
-	}
-	unlisted := im.symbols[Unlisted]
-	for name, v := range unlisted {
-		if v.Type() == sample.Type() {
-			return Unlisted, name
+		for _, e := range l.entries {
+			p.Scope().Insert(im.object(p, e))
 		}
 	}
-	name = fmt.Sprint("T", len(unlisted))
-	unlisted[name] = sample
-	p := im.pkg(Unlisted)
-	p.Scope().Insert(types.NewTypeName(0, p, name, t))
-	return Unlisted, name
+	return p
 }
 
-// Wrapper implements boxes.Wrappers, with the structs that yaegi's tables have.
-func (im *Importer) Wrapper(iface reflect.Type) reflect.Type {
-	if v := im.symbols[iface.PkgPath()]["_"+iface.Name()]; v.IsValid() {
-		return v.Type().Elem()
+// Origin returns the compiled type that t stands for, or nil.
+func (im *Importer) Origin(t *types.Named) reflect.Type {
+	if i := slices.IndexFunc(im.iterators, func(known *types.Named) bool { return types.Identical(known, t) }); i >= 0 {
+		t = im.iterators[i]
 	}
-	return nil
+	return im.origins[t]
 }
 
-// UnlistedExports returns the types that Name has made up names for.
-func (im *Importer) UnlistedExports() interp.Exports {
-	return interp.Exports{Unlisted + "/unlisted": im.symbols[Unlisted]}
-}
-
-func (im *Importer) object(p *types.Package, name string, v reflect.Value) types.Object {
-	switch {
-	case v.CanAddr():
-		return types.NewVar(0, p, name, im.typeOf(v.Type()))
-	case v.Kind() == reflect.Func:
-		return types.NewFunc(0, p, name, im.signature(nil, v.Type(), 0))
-	case v.Kind() == reflect.Pointer && v.IsNil():
+func (im *Importer) object(p *types.Package, e entry) types.Object {
+	v := reflect.ValueOf(e.value)
+	switch e.kind {
+	case 'f':
+		return types.NewFunc(0, p, e.name, im.signature(nil, v.Type(), 0))
+	case 'v':
+		return types.NewVar(0, p, e.name, im.typeOf(v.Type().Elem()))
+	case 't':
 		t := im.typeOf(v.Type().Elem())
-		if named, ok := t.(*types.Named); ok && named.Obj().Pkg() == p && named.Obj().Name() == name {
+		if named, ok := t.(*types.Named); ok && named.Obj().Pkg() == p && named.Obj().Name() == e.name {
 			return named.Obj()
 		}
-		return types.NewTypeName(0, p, name, t)
+		return types.NewAlias(types.NewTypeName(0, p, e.name, nil), t).Obj()
+	case 'c':
+		return types.NewConst(0, p, e.name, im.typeOf(v.Type()), constantOf(v))
+	case 'x':
+		numerator, denominator, _ := strings.Cut(v.String()+"/1", "/")
+		denominator, _, _ = strings.Cut(denominator, "/")
+		number := func(text string) constant.Value { return constant.MakeFromLiteral(text, token.FLOAT, 0) }
+		return types.NewConst(0, p, e.name, types.Typ[types.UntypedFloat], constant.BinaryOp(number(numerator), token.QUO, number(denominator)))
 	}
-	if c, ok := v.Interface().(constant.Value); ok {
-		kinds := map[constant.Kind]types.BasicKind{constant.String: types.UntypedString, constant.Int: types.UntypedInt, constant.Float: types.UntypedFloat}
-		return types.NewConst(0, p, name, types.Typ[kinds[c.Kind()]], c)
+	untyped := map[reflect.Kind]types.BasicKind{
+		reflect.Int64: types.UntypedInt, reflect.Uint64: types.UntypedInt, reflect.Int32: types.UntypedRune,
+		reflect.String: types.UntypedString, reflect.Bool: types.UntypedBool,
 	}
-	var c constant.Value
+	return types.NewConst(0, p, e.name, types.Typ[untyped[v.Kind()]], constantOf(v))
+}
+
+func constantOf(v reflect.Value) constant.Value {
 	switch {
 	case v.CanInt():
-		c = constant.MakeInt64(v.Int())
+		return constant.MakeInt64(v.Int())
 	case v.CanUint():
-		c = constant.MakeUint64(v.Uint())
+		return constant.MakeUint64(v.Uint())
 	case v.CanFloat():
-		c = constant.MakeFloat64(v.Float())
+		return constant.MakeFloat64(v.Float())
 	case v.Kind() == reflect.String:
-		c = constant.MakeString(v.String())
-	default:
-		c = constant.MakeBool(v.Kind() == reflect.Bool && v.Bool())
+		return constant.MakeString(v.String())
 	}
-	return types.NewConst(0, p, name, im.typeOf(v.Type()), c)
+	return constant.MakeBool(v.Bool())
 }
 
 func (im *Importer) typeOf(rt reflect.Type) types.Type {
 	if t, ok := im.types[rt]; ok {
 		return t
 	}
-	if rt.PkgPath() == "" || rt.Kind() == reflect.UnsafePointer {
+	switch {
+	case rt.PkgPath() == "" || rt.PkgPath() == "unsafe":
 		return im.structure(rt)
+	case rt.PkgPath() == "iter":
+		return im.iterator(rt)
 	}
 	p := im.pkg(rt.PkgPath())
 	named := types.NewNamed(types.NewTypeName(0, p, rt.Name(), nil), nil, nil)
 	im.types[rt], im.origins[named] = named, rt
-	named.SetUnderlying(im.structure(rt))
+	named.SetUnderlying(im.structure(rt).Underlying())
 	if rt.Kind() == reflect.Interface {
 		return named
 	}
-	for m := range reflect.PointerTo(rt).Methods() {
+	add := func(name string, onValue bool, signature reflect.Type, skip int) {
 		var receiver types.Type = named
-		if _, onValue := rt.MethodByName(m.Name); !onValue {
+		if !onValue {
 			receiver = types.NewPointer(named)
 		}
-		named.AddMethod(types.NewFunc(0, p, m.Name, im.signature(types.NewParam(0, p, "", receiver), m.Type, 1)))
+		named.AddMethod(types.NewFunc(0, p, name, im.signature(types.NewParam(0, p, "", receiver), signature, skip)))
 	}
+	for m := range reflect.PointerTo(rt).Methods() {
+		_, onValue := rt.MethodByName(m.Name)
+		add(m.Name, onValue, m.Type, 1)
+	}
+	onValue := forge.Unexported(rt)
+	for name, signature := range forge.Unexported(reflect.PointerTo(rt)) {
+		add(name, onValue[name] != nil, signature, 0)
+	}
+	return named
+}
+
+func (im *Importer) iterator(rt reflect.Type) types.Type {
+	var args []types.Type
+	for t := range rt.In(0).Ins() {
+		args = append(args, im.typeOf(t))
+	}
+	name, _, _ := strings.Cut(rt.Name(), "[")
+	instance, _ := types.Instantiate(nil, im.iter().Scope().Lookup(name).Type(), args, false)
+	named := instance.(*types.Named)
+	im.types[rt], im.origins[named], im.iterators = named, rt, append(im.iterators, named)
 	return named
 }
 
@@ -174,16 +173,12 @@ func (im *Importer) structure(rt reflect.Type) types.Type {
 	case reflect.Func:
 		return im.signature(nil, rt, 0)
 	case reflect.Interface:
-		// Reflection hides the unexported methods of concrete types, so asking for
-		// them would make nothing implement the interface.
+		if rt.NumMethod() == 0 {
+			return types.Universe.Lookup("any").Type()
+		}
 		var methods []*types.Func
 		for m := range rt.Methods() {
-			if m.IsExported() {
-				methods = append(methods, types.NewFunc(0, nil, m.Name, im.signature(nil, m.Type, 0)))
-			}
-		}
-		if len(methods) == 0 {
-			return types.Universe.Lookup("any").Type()
+			methods = append(methods, types.NewFunc(0, im.pkg(m.PkgPath), m.Name, im.signature(nil, m.Type, 0)))
 		}
 		return types.NewInterfaceType(methods, nil).Complete()
 	case reflect.Struct:
@@ -198,17 +193,28 @@ func (im *Importer) fields(rt reflect.Type) types.Type {
 	var fields []*types.Var
 	var tags []string
 	for f := range rt.Fields() {
-		// Of a field that cells cannot see, only whether it compares matters.
-		var t types.Type = types.Typ[types.Int]
-		switch {
-		case f.IsExported() || f.Anonymous:
-			t = im.typeOf(f.Type)
-		case !f.Type.Comparable():
-			t = types.NewSlice(t)
+		describe := im.opaque
+		if f.IsExported() || f.Anonymous {
+			describe = im.typeOf
 		}
-		fields, tags = append(fields, types.NewField(0, im.pkg(f.PkgPath), f.Name, t, f.Anonymous)), append(tags, string(f.Tag))
+		fields, tags = append(fields, types.NewField(0, im.pkg(f.PkgPath), f.Name, describe(f.Type), f.Anonymous)), append(tags, string(f.Tag))
 	}
 	return types.NewStruct(fields, tags)
+}
+
+// Opaque is the name of the types of the fields that cells cannot see. Only their size
+// and whether they compare are described, which saves reading all that they lead to.
+const Opaque = "opaque"
+
+func (im *Importer) opaque(rt reflect.Type) types.Type {
+	unit := map[int]types.BasicKind{1: types.Uint8, 2: types.Uint16, 4: types.Uint32, 8: types.Uint64}[rt.Align()]
+	fields := []*types.Var{types.NewField(0, nil, "_", types.NewArray(types.Typ[unit], int64(rt.Size())/int64(rt.Align())), false)}
+	if !rt.Comparable() {
+		fields = slices.Insert(fields, 0, types.NewField(0, nil, "_", types.NewArray(types.NewSlice(types.Typ[unit]), 0), false))
+	}
+	named := types.NewNamed(types.NewTypeName(0, nil, Opaque, nil), types.NewStruct(fields, nil), nil)
+	im.origins[named] = rt
+	return named
 }
 
 func (im *Importer) signature(receiver *types.Var, rt reflect.Type, skip int) *types.Signature {

@@ -3,73 +3,71 @@
 package symbols
 
 import (
-	"reflect"
-
-	"github.com/gotpu/gotpu/tensorrt/data"
-	"github.com/gotpu/gotpu/tensorrt/nn"
-	"github.com/gotpu/gotpu/tensorrt/tensor"
-	"github.com/gotpu/gotpu/tensorrt/tpu"
-	"github.com/gotpu/gotpu/widgets"
+	tensorrt_data "github.com/gotpu/gotpu/tensorrt/data"
+	tensorrt_nn "github.com/gotpu/gotpu/tensorrt/nn"
+	tensorrt_tensor "github.com/gotpu/gotpu/tensorrt/tensor"
+	tensorrt_tpu "github.com/gotpu/gotpu/tensorrt/tpu"
+	widgets "github.com/gotpu/gotpu/widgets"
 )
 
-var own = map[string]map[string]reflect.Value{
-	"github.com/gotpu/gotpu/tensorrt/tensor/tensor": {
-		"Arange":   reflect.ValueOf(tensor.Arange),
-		"BFloat16": reflect.ValueOf(tensor.BFloat16),
-		"Bool":     reflect.ValueOf(tensor.Bool),
-		"Call":     reflect.ValueOf(tensor.Call),
-		"Cat":      reflect.ValueOf(tensor.Cat),
-		"DType":    reflect.ValueOf((*tensor.DType)(nil)),
-		"Error":    reflect.ValueOf((*tensor.Error)(nil)),
-		"Float16":  reflect.ValueOf(tensor.Float16),
-		"Float32":  reflect.ValueOf(tensor.Float32),
-		"Float64":  reflect.ValueOf(tensor.Float64),
-		"From":     reflect.ValueOf(tensor.From),
-		"FromAs":   reflect.ValueOf(tensor.FromAs),
-		"Full":     reflect.ValueOf(tensor.Full),
-		"Int16":    reflect.ValueOf(tensor.Int16),
-		"Int32":    reflect.ValueOf(tensor.Int32),
-		"Int64":    reflect.ValueOf(tensor.Int64),
-		"Int8":     reflect.ValueOf(tensor.Int8),
-		"Kw":       reflect.ValueOf((*tensor.Kw)(nil)),
-		"NoGrad":   reflect.ValueOf(tensor.NoGrad),
-		"Ones":     reflect.ValueOf(tensor.Ones),
-		"Rand":     reflect.ValueOf(tensor.Rand),
-		"Randn":    reflect.ValueOf(tensor.Randn),
-		"Scope":    reflect.ValueOf(tensor.Scope),
-		"Seed":     reflect.ValueOf(tensor.Seed),
-		"Tensor":   reflect.ValueOf((*tensor.Tensor)(nil)),
-		"Try":      reflect.ValueOf(tensor.Try),
-		"Uint8":    reflect.ValueOf(tensor.Uint8),
-		"Where":    reflect.ValueOf(tensor.Where),
-		"Zeros":    reflect.ValueOf(tensor.Zeros),
-	},
-	"github.com/gotpu/gotpu/tensorrt/data/data": {
-		"ReadCSV": reflect.ValueOf(data.ReadCSV),
-		"Table":   reflect.ValueOf((*data.Table)(nil)),
-	},
-	"github.com/gotpu/gotpu/tensorrt/nn/nn": {
-		"CrossEntropy": reflect.ValueOf(nn.CrossEntropy),
-		"Linear":       reflect.ValueOf((*nn.Linear)(nil)),
-		"MSE":          reflect.ValueOf(nn.MSE),
-		"Module":       reflect.ValueOf((*nn.Module)(nil)),
-		"NewLinear":    reflect.ValueOf(nn.NewLinear),
-		"Parameters":   reflect.ValueOf(nn.Parameters),
-		"ReLU":         reflect.ValueOf((*nn.ReLU)(nil)),
-		"Sequential":   reflect.ValueOf((*nn.Sequential)(nil)),
-		"Tanh":         reflect.ValueOf((*nn.Tanh)(nil)),
-		"ZeroGrad":     reflect.ValueOf(nn.ZeroGrad),
-	},
-	"github.com/gotpu/gotpu/tensorrt/tpu/tpu": {
-		"Get":         reflect.ValueOf(tpu.Get),
-		"Set":         reflect.ValueOf(tpu.Set),
-		"Synchronize": reflect.ValueOf(tpu.Synchronize),
-	},
-	"github.com/gotpu/gotpu/widgets/widgets": {
-		"HTML":     reflect.ValueOf((*widgets.HTML)(nil)),
-		"Markdown": reflect.ValueOf((*widgets.Markdown)(nil)),
-		"Output":   reflect.ValueOf((*widgets.Output)(nil)),
-		"Render":   reflect.ValueOf(widgets.Render),
-		"Show":     reflect.ValueOf(widgets.Show),
-	},
+var own = []listing{
+	{"github.com/gotpu/gotpu/tensorrt/data", "data", []entry{
+		{"ReadCSV", 'f', tensorrt_data.ReadCSV},
+		{"Table", 't', (*tensorrt_data.Table)(nil)},
+	}},
+	{"github.com/gotpu/gotpu/tensorrt/nn", "nn", []entry{
+		{"CrossEntropy", 'f', tensorrt_nn.CrossEntropy},
+		{"Linear", 't', (*tensorrt_nn.Linear)(nil)},
+		{"MSE", 'f', tensorrt_nn.MSE},
+		{"Module", 't', (*tensorrt_nn.Module)(nil)},
+		{"NewLinear", 'f', tensorrt_nn.NewLinear},
+		{"Parameters", 'f', tensorrt_nn.Parameters},
+		{"ReLU", 't', (*tensorrt_nn.ReLU)(nil)},
+		{"Sequential", 't', (*tensorrt_nn.Sequential)(nil)},
+		{"Tanh", 't', (*tensorrt_nn.Tanh)(nil)},
+		{"ZeroGrad", 'f', tensorrt_nn.ZeroGrad},
+	}},
+	{"github.com/gotpu/gotpu/tensorrt/tensor", "tensor", []entry{
+		{"Arange", 'f', tensorrt_tensor.Arange},
+		{"BFloat16", 'c', tensorrt_tensor.BFloat16},
+		{"Bool", 'c', tensorrt_tensor.Bool},
+		{"Call", 'f', tensorrt_tensor.Call},
+		{"Cat", 'f', tensorrt_tensor.Cat},
+		{"DType", 't', (*tensorrt_tensor.DType)(nil)},
+		{"Error", 't', (*tensorrt_tensor.Error)(nil)},
+		{"Float16", 'c', tensorrt_tensor.Float16},
+		{"Float32", 'c', tensorrt_tensor.Float32},
+		{"Float64", 'c', tensorrt_tensor.Float64},
+		{"From", 'f', tensorrt_tensor.From},
+		{"FromAs", 'f', tensorrt_tensor.FromAs},
+		{"Full", 'f', tensorrt_tensor.Full},
+		{"Int16", 'c', tensorrt_tensor.Int16},
+		{"Int32", 'c', tensorrt_tensor.Int32},
+		{"Int64", 'c', tensorrt_tensor.Int64},
+		{"Int8", 'c', tensorrt_tensor.Int8},
+		{"Kw", 't', (*tensorrt_tensor.Kw)(nil)},
+		{"NoGrad", 'f', tensorrt_tensor.NoGrad},
+		{"Ones", 'f', tensorrt_tensor.Ones},
+		{"Rand", 'f', tensorrt_tensor.Rand},
+		{"Randn", 'f', tensorrt_tensor.Randn},
+		{"Scope", 'f', tensorrt_tensor.Scope},
+		{"Seed", 'f', tensorrt_tensor.Seed},
+		{"Tensor", 't', (*tensorrt_tensor.Tensor)(nil)},
+		{"Try", 'f', tensorrt_tensor.Try},
+		{"Uint8", 'c', tensorrt_tensor.Uint8},
+		{"Where", 'f', tensorrt_tensor.Where},
+		{"Zeros", 'f', tensorrt_tensor.Zeros},
+	}},
+	{"github.com/gotpu/gotpu/tensorrt/tpu", "tpu", []entry{
+		{"Get", 'f', tensorrt_tpu.Get},
+		{"Set", 'f', tensorrt_tpu.Set},
+		{"Synchronize", 'f', tensorrt_tpu.Synchronize},
+	}},
+	{"github.com/gotpu/gotpu/widgets", "widgets", []entry{
+		{"HTML", 't', (*widgets.HTML)(nil)},
+		{"Markdown", 't', (*widgets.Markdown)(nil)},
+		{"Output", 't', (*widgets.Output)(nil)},
+		{"Render", 'f', widgets.Render},
+		{"Show", 'f', widgets.Show},
+	}},
 }

@@ -1,62 +1,70 @@
 // Package symbols is the compiled code that cells can import, in the two forms
-// that they need: values for yaegi, and packages for go/types.
+// that they need: values to run, and packages for go/types.
 package symbols
 
 //go:generate go run ./gen
 
 import (
-	"log"
 	"maps"
 	"path"
 	"reflect"
 	"slices"
 	"strings"
-
-	"github.com/traefik/yaegi/interp"
-	"github.com/traefik/yaegi/stdlib"
-	"github.com/traefik/yaegi/stdlib/unrestricted"
-
-	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"sync"
 )
 
-// module is how yaegi passes a cell's type as an nn.Module.
-type module struct {
-	IValue   any
-	WForward func(*tensor.Tensor) *tensor.Tensor
+// A listing is what a package exports, but for its generics.
+type listing struct {
+	path, name string
+	entries    []entry
 }
 
-func (m module) Forward(x *tensor.Tensor) *tensor.Tensor { return m.WForward(x) }
+// An entry's kind is f for a function, v for a pointer to a variable, t for a nil
+// pointer to a type, and c for a typed constant. An untyped one is i for an integer,
+// x for the exact text of a fraction, or else u.
+type entry struct {
+	name  string
+	kind  byte
+	value any
+}
 
-// CountsReferences implements dispatch.Counted.
-func (module) CountsReferences() {}
-
-// Exports returns every package, keyed by path and name as yaegi has them.
-func Exports() interp.Exports {
-	all := interp.Exports{"os/exec/exec": unrestricted.Symbols["os/exec/exec"]}
-	maps.Copy(all, stdlib.Symbols)
-	maps.Copy(all, own)
-	// yaegi's own stand-ins for these have other types, which real code cannot use.
-	all["log/log"] = maps.Clone(all["log/log"])
-	all["log/log"]["New"], all["log/log"]["Logger"] = reflect.ValueOf(log.New), reflect.ValueOf((*log.Logger)(nil))
-	const nn = "github.com/gotpu/gotpu/tensorrt/nn/nn"
-	all[nn] = maps.Clone(all[nn])
-	all[nn]["_Module"] = reflect.ValueOf((*module)(nil))
-	// These have nothing but generic functions, which reflection cannot reach.
-	maps.DeleteFunc(all, func(key string, symbols map[string]reflect.Value) bool {
-		return len(symbols) == 0 || strings.HasPrefix(key, "github.com/traefik/")
-	})
+var listings = sync.OnceValue(func() map[string]listing {
+	// Importing time/tzdata only makes a program bigger.
+	all := map[string]listing{"time/tzdata": {name: "tzdata"}, Instances: instances}
+	for _, l := range slices.Concat(standard, unix, own) {
+		if more := all[l.path].entries; more != nil {
+			l.entries = slices.Concat(l.entries, more)
+		}
+		all[l.path] = l
+	}
 	return all
+})
+
+// Value returns a function, or a pointer to a variable.
+func Value(importPath, name string) reflect.Value {
+	entries := listings()[importPath].entries
+	return reflect.ValueOf(entries[slices.IndexFunc(entries, func(e entry) bool { return e.name == name })].value)
 }
 
-// Own reports whether a package is one of gotpu's.
-func Own(importPath string) bool { return strings.HasPrefix(importPath, "github.com/gotpu/gotpu/") }
+// Paths lists the compiled packages.
+func Paths() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(listings())), func(p string) bool { return p == Instances })
+}
+
+// Name returns the name of a compiled package, or "" if there is no such package.
+func Name(importPath string) string { return listings()[importPath].name }
+
+// Own reports whether a package is one of those that gotpu offers.
+func Own(importPath string) bool {
+	return slices.ContainsFunc(own, func(l listing) bool { return l.path == importPath })
+}
 
 // Implicit maps the names of the packages that need no import to their paths.
 func Implicit() map[string]string {
-	paths := strings.Fields(`bufio bytes cmp context errors fmt io iter log maps math os regexp runtime slices sort strconv strings sync time unicode
-		encoding/csv encoding/json math/bits math/rand path/filepath sync/atomic unicode/utf8`)
-	for _, key := range slices.Sorted(maps.Keys(own)) {
-		paths = append(paths, path.Dir(key))
+	paths := strings.Fields(`bufio bytes cmp context errors fmt io iter log maps math os reflect regexp runtime slices sort strconv strings sync time
+		unicode encoding/csv encoding/json math/bits math/rand path/filepath sync/atomic unicode/utf8`)
+	for _, l := range own {
+		paths = append(paths, l.path)
 	}
 	names := map[string]string{}
 	for _, p := range paths {

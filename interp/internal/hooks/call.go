@@ -1,0 +1,205 @@
+package hooks
+
+import (
+	"errors"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/source"
+	"github.com/gotpu/gotpu/interp/internal/forge"
+	"github.com/gotpu/gotpu/interp/internal/reify"
+)
+
+// Function is an interpreted function. Its body can be replaced, and can be compiled when it
+// is first called.
+type Function struct {
+	Runtime *Runtime
+	// Results are twin types, and Tensors says which of them are tensors.
+	Results []reflect.Type
+	Tensors []bool
+	// Wrapper is code.Func's.
+	Wrapper bool
+	// Compile is called for a body if there is none.
+	Compile func() reify.Callable
+
+	body atomic.Pointer[reify.Callable]
+}
+
+// SetBody sets what yaegi made of the function, which takes a thread and captured variables
+// before its arguments. With nil, the next call compiles it again.
+func (f *Function) SetBody(body reify.Callable) { f.body.Store(&body) }
+
+// A frame is one call.
+type frame struct {
+	caller *frame
+	// at is the caller's line.
+	at       int
+	wrapper  bool
+	deferred []func()
+	// calling is set while one of those has yet to return.
+	calling bool
+	// results points to the named results of a function that defers calls.
+	results []reflect.Value
+	// panicking is set while deferred calls run because of a panic that none has recovered.
+	panicking *flight
+}
+
+// A flight is a panic, and where it was raised.
+type flight struct {
+	value any
+	trace []source.Pos
+}
+
+// Call calls the function.
+func (f *Function) Call(args []reflect.Value) []reflect.Value { return f.call(nil, args) }
+
+func (f *Function) call(captured, args []reflect.Value) (results []reflect.Value) {
+	t := f.Runtime.find()
+	if t == nil {
+		return f.callFromOutside(captured, args)
+	}
+	if t.aborted() {
+		t.halt()
+	}
+	body := f.body.Load()
+	if body == nil || *body == nil {
+		body = new(f.Compile())
+	}
+	fr := &frame{wrapper: f.Wrapper}
+	results = t.protect(fr, *body, append(append(append(make([]reflect.Value, 0, 1+len(captured)+len(args)), t.self), captured...), args...))
+	// Raising a panic anew, once the stack is unwound, keeps its cost linear in the depth.
+	if fr.panicking != nil {
+		t.flying, t.unraised = fr.panicking, nil
+		panic(t.flying.value)
+	}
+	if results == nil || fr.results != nil {
+		results = f.afterDeferred(fr)
+	}
+	return results
+}
+
+func (f *Function) callFromOutside(captured, args []reflect.Value) (results []reflect.Value) {
+	f.Runtime.adopt(func(*Thread) { results = f.call(captured, args) })
+	return results
+}
+
+// afterDeferred returns the named results, or zeroes if there are none and a panic was recovered.
+func (f *Function) afterDeferred(fr *frame) (results []reflect.Value) {
+	for i, t := range f.Results {
+		if results = append(results, reflect.New(t).Elem()); fr.results != nil {
+			if results[i].Set(fr.results[i].Elem()); f.Tensors[i] {
+				handle(results[i]).Retain()
+			}
+		}
+	}
+	return results
+}
+
+// protect runs a body in a frame, and then what it deferred.
+func (t *Thread) protect(fr *frame, body reify.Callable, args []reflect.Value) []reflect.Value {
+	fr.caller, fr.at, t.top = t.top, t.At, fr
+	t.depth++
+	defer t.finish(fr)
+	if t.depth%depthCheck == 0 {
+		t.checkDepth()
+	}
+	return body(args)
+}
+
+// finish must be deferred. It runs when the frame's body returns or panics, when one of its
+// deferred calls panics, and when the goroutine exits.
+func (t *Thread) finish(fr *frame) {
+	if r := recover(); r != nil {
+		fr.panicking = t.caught(r)
+	} else if t.unraised != nil || fr.calling { // a deferred call's Goexit ends any panic
+		fr.panicking = t.unraised
+	}
+	t.unraised = nil
+	// As in Go, os.Exit runs nothing.
+	if len(fr.deferred) == 0 || t.ended != nil && t.ended.Kind == Exited {
+		t.top, t.At, t.unraised = fr.caller, fr.at, fr.panicking
+		t.depth--
+		return
+	}
+	defer t.finish(fr)
+	for last := len(fr.deferred) - 1; last >= 0; last = len(fr.deferred) - 1 {
+		call := fr.deferred[last]
+		fr.deferred, fr.calling = fr.deferred[:last], true
+		call()
+		fr.calling = false
+	}
+}
+
+// caught returns the flight of a recovered value: the one that came up from an inner frame,
+// or a new one. Compiled code in between may have recovered that, and panicked anew.
+func (t *Thread) caught(r any) *flight {
+	flying := t.flying
+	if t.flying = nil; flying != nil && *(*forge.Interface)(unsafe.Pointer(&r)) == *(*forge.Interface)(unsafe.Pointer(&flying.value)) {
+		return flying
+	}
+	if err, ok := r.(*dispatch.Error); ok && errors.Is(err, dispatch.ErrInterrupted) && t.ended == nil {
+		t.check()
+	}
+	if raisedForYaegi(r) {
+		r = nilDereference
+	}
+	return &flight{r, t.stack()}
+}
+
+// raised returns what f panics with.
+func raised(f func()) (r any) {
+	defer func() { r = recover() }()
+	f()
+	return nil
+}
+
+// raisedForYaegi reports whether a panic is package reflect's way of saying that yaegi went
+// through a nil pointer or function, and does not come from the user's own use of it.
+func raisedForYaegi(r any) bool {
+	text, _ := r.(string)
+	if _, invalid := r.(*reflect.ValueError); !invalid && !strings.HasPrefix(text, "reflect") {
+		return false
+	}
+	var callers [64]uintptr
+	frames := runtime.CallersFrames(callers[:runtime.Callers(0, callers[:])])
+	var inReflect []string
+	for frame, more := frames.Next(); more; frame, more = frames.Next() {
+		if strings.HasPrefix(frame.Function, "reflect.") {
+			inReflect = append(inReflect, frame.Function)
+		} else if len(inReflect) > 0 {
+			return strings.Contains(frame.Function, "/yaegi/") && !slices.Contains(inReflect[1:], "reflect.Value.call")
+		}
+	}
+	return false
+}
+
+// recover works, as Go's does, only in the function that was deferred. If it is deferred
+// itself, it acts for the function that deferred it, unless that is panicking.
+func (t *Thread) recover(deferred bool) any {
+	caller := t.top.caller
+	if deferred && caller.panicking != nil {
+		return nil
+	} else if deferred {
+		caller = caller.caller
+	}
+	for caller != nil && caller.wrapper {
+		caller = caller.caller
+	}
+	if caller == nil || caller.panicking == nil {
+		return nil
+	}
+	r := caller.panicking.value
+	caller.panicking = nil
+	return r
+}
+
+// start runs a call on a goroutine of its own.
+func (t *Thread) start(call func()) {
+	t.rt.wake()
+	go t.rt.live(t.run, t.At, func(*Thread) { call() }, t.run.failed)
+}

@@ -1,0 +1,105 @@
+package hooks
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+
+	"github.com/gotpu/gotpu/internal/hostmem"
+	"github.com/gotpu/gotpu/internal/units"
+)
+
+// Go ends the process when a stack or the heap cannot grow, so code is stopped short of that.
+const (
+	maxDepth   = 120_000
+	depthCheck = 1000
+	// maxStack is the largest stack that Go can have. One of this size could not double again.
+	maxStack = 1 << 30
+	// worthChecking is the size from which an allocation is compared with the room left.
+	worthChecking = 16 << 20
+	tick          = 20 * time.Millisecond
+)
+
+func init() { debug.SetMaxStack(maxStack) }
+
+func metric(name string) int64 {
+	sample := []metrics.Sample{{Name: "/memory/classes/heap/" + name + ":bytes"}}
+	metrics.Read(sample)
+	return int64(sample[0].Value.Uint64())
+}
+
+func (rt *Runtime) room() int64 {
+	return min(rt.HeapLimit-metric("objects")-metric("stacks"), hostmem.DefaultBudget()+metric("free"))
+}
+
+// fits reports whether so many bytes more can be had, and how many can.
+func (rt *Runtime) fits(bytes int64) (bool, int64) {
+	room := rt.room()
+	if bytes > room && bytes < rt.HeapLimit {
+		runtime.GC()
+		room = rt.room()
+	}
+	return bytes <= room, max(room, 0)
+}
+
+// Reserve panics unless there is room for count elements of a size.
+func (rt *Runtime) Reserve(what string, count int, size uintptr) {
+	bytes := int64(min(float64(count)*float64(size), 1<<62))
+	if bytes < worthChecking {
+		return
+	}
+	if ok, room := rt.fits(bytes); !ok {
+		panic(fmt.Errorf("out of host memory: %s needs %s, and %s are free", what, units.Bytes(bytes), units.Bytes(room)))
+	}
+}
+
+func (t *Thread) checkDepth() {
+	stacks := metric("stacks")
+	if t.depth >= maxDepth || t.depth > 10*depthCheck && (stacks >= maxStack || stacks > worthChecking && 2*stacks > t.rt.room()) {
+		t.end(Panic{Kind: Fatal, Message: fmt.Sprintf("stack overflow: calls nest %d deep; is there endless recursion?", t.depth)})
+	}
+}
+
+// watch sees to it that something looks at the heap while code runs.
+func (rt *Runtime) watch() {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	if !rt.watching {
+		rt.watching = true
+		go rt.patrol()
+	}
+}
+
+func (rt *Runtime) patrol() {
+	checked, stuck := metric("objects"), time.Duration(0)
+	for {
+		time.Sleep(tick)
+		rt.mu.Lock()
+		idle, r := rt.running.Load() == 0, rt.active
+		var failure *Panic
+		if r != nil {
+			failure = r.failure
+		}
+		rt.watching = !idle || r != nil
+		rt.mu.Unlock()
+		if idle && r == nil {
+			return
+		}
+		// A cell that waits for a goroutine which has panicked would wait for ever.
+		if stuck += tick; !idle || failure == nil || rt.sleeping.Load() > 0 {
+			stuck = 0
+		} else if stuck > time.Second {
+			r.Stop(failure)
+		}
+		if used := metric("objects"); used < checked {
+			checked = used
+		} else if used > checked+worthChecking {
+			if ok, _ := rt.fits(worthChecking); !ok {
+				rt.StopAll(&Panic{Kind: Fatal, Message: "out of host memory: Go's heap has grown to " + units.Bytes(metric("objects"))})
+			}
+			checked = metric("objects")
+		}
+	}
+}

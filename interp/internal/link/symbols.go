@@ -1,0 +1,179 @@
+package link
+
+import (
+	"fmt"
+	"go/types"
+	"reflect"
+	"slices"
+
+	"github.com/gotpu/gotpu/interp/internal/check"
+	"github.com/gotpu/gotpu/interp/internal/code"
+	"github.com/gotpu/gotpu/interp/internal/forge"
+	"github.com/gotpu/gotpu/interp/internal/hooks"
+	"github.com/gotpu/gotpu/interp/internal/reify"
+	"github.com/gotpu/gotpu/interp/internal/symbols"
+	"github.com/gotpu/gotpu/interp/internal/translate"
+)
+
+// Twin, Slot, Value, Hook and Thread implement lower.Linker.
+
+func (b *batch) Twin(t types.Type) reflect.Type { return b.Types.Twin(t) }
+
+func (b *batch) Slot(t types.Type) reflect.Type {
+	twin := b.Twin(t)
+	b.Reserve("a value", 1, twin.Size())
+	return twin
+}
+
+func (b *batch) Thread() reflect.Type { return reflect.TypeFor[*hooks.Thread]() }
+
+func (b *batch) Hook(in *code.Instr) reflect.Value {
+	return hooks.Site{Runtime: b.Runtime, Instr: in, Function: b.closures[in.Func]}.Hook()
+}
+
+func (b *batch) Value(v code.Value) reflect.Value {
+	switch v := v.(type) {
+	case *code.Const:
+		return b.Types.Constant(v)
+	case *code.Global:
+		return b.Variable(v)
+	}
+	return forge.As(b.function(v.(*code.Callee)).value, b.Twin(v.Type()))
+}
+
+// Variable returns a pointer to a variable of the session or of a package.
+func (l *Linker) Variable(g *code.Global) reflect.Value {
+	twin := l.Types.Twin(g.Type())
+	if g.Entity == nil {
+		return forge.As(symbols.Value(g.Obj.Pkg().Path(), g.Obj.Name()), twin)
+	}
+	if g.Entity.Linked == nil {
+		l.Reserve(g.Entity.Name, 1, twin.Elem().Size())
+		g.Entity.Linked = reflect.New(twin.Elem())
+	}
+	return g.Entity.Linked.(reflect.Value)
+}
+
+// linked is a function in the two forms that callers need.
+type linked struct {
+	value reflect.Value
+	call  reify.Callable
+}
+
+func (l *Linker) function(c *code.Callee) *linked {
+	if e := c.Entity(); e != nil {
+		in := l.instance(e, c.TypeArgs)
+		if in.call == nil {
+			in.value, in.call = reflect.MakeFunc(l.Types.Twin(c.T), in.Call), in.Call
+		}
+		return &in.linked
+	}
+	key := c.Obj.FullName()
+	if c.Obj.Signature().Recv() != nil {
+		key = c.Obj.Id() + " " + l.Types.Library.Key(c.T.Params().At(0).Type())
+	}
+	if l.compiled[key] == nil {
+		l.compiled[key] = l.compiledFunction(c)
+	}
+	return l.compiled[key]
+}
+
+func (l *Linker) compiledFunction(c *code.Callee) *linked {
+	twin := l.Types.Twin(c.T)
+	var v reflect.Value
+	var recv types.Type
+	if c.Obj.Signature().Recv() != nil {
+		recv = c.T.Params().At(0).Type()
+	}
+	switch override := l.overrides[c.Obj.FullName()]; {
+	case recv != nil && types.IsInterface(recv):
+		call := l.invoke(recv, c)
+		return &linked{reflect.MakeFunc(twin, call), call}
+	case override != nil:
+		v = reflect.ValueOf(override)
+	case recv == nil:
+		v = symbols.Value(c.Obj.Pkg().Path(), c.Obj.Name())
+	case !c.Obj.Exported(): // it is promoted to an interpreted type, and reflection cannot reach it
+		return &linked{call: l.throughInterface(recv, c)}
+	default:
+		m, _ := l.Types.Real(recv).MethodByName(c.Obj.Name())
+		v = m.Func
+	}
+	v = forge.As(v, twin)
+	return &linked{v, v.Call}
+}
+
+func (l *Linker) invoke(iface types.Type, c *code.Callee) reify.Callable {
+	sig := l.Types.Twin(c.T)
+	params := slices.Collect(sig.Ins())
+	params[0] = l.Types.Twin(code.Opaque)
+	return hooks.Invoke(l.Types.Of(iface), c.Obj, reflect.FuncOf(params, slices.Collect(sig.Outs()), false))
+}
+
+func (l *Linker) throughInterface(recv types.Type, c *code.Callee) reify.Callable {
+	sig := c.Obj.Signature()
+	method := types.NewFunc(0, c.Obj.Pkg(), c.Obj.Name(), types.NewSignatureType(nil, nil, nil, sig.Params(), sig.Results(), sig.Variadic()))
+	iface := types.NewInterfaceType([]*types.Func{method}, nil).Complete()
+	from, to, call := l.Types.Of(recv), l.Types.Of(iface), l.invoke(iface, c)
+	return func(args []reflect.Value) []reflect.Value {
+		packed, _ := forge.Pack(forge.As(args[0], from.Real()).Interface(), to.Real())
+		args[0] = reflect.ValueOf(packed)
+		return call(args)
+	}
+}
+
+// An instance is an interpreted function, with its type arguments if it is generic.
+type instance struct {
+	*hooks.Function
+	linked
+	args  []types.Type
+	epoch int
+}
+
+func instances(e *check.Entity) map[string]*instance {
+	if e.Linked == nil {
+		e.Linked = map[string]*instance{}
+	}
+	return e.Linked.(map[string]*instance)
+}
+
+// instance returns a function that is compiled when it is first called, unless it is given a
+// body before that.
+func (l *Linker) instance(e *check.Entity, args []types.Type) *instance {
+	key := ""
+	for _, t := range args {
+		key += l.Types.Library.Key(t) + ";"
+	}
+	in := instances(e)[key]
+	if in == nil {
+		results := (&reify.Instance{Args: args}).Actual(e.Func.Obj.Signature()).(*types.Signature).Results()
+		in = &instance{Function: l.newFunction(code.TupleTypes(results)), args: args, epoch: l.epoch}
+		in.Compile = func() reify.Callable { return l.compileLate(e, in) }
+		instances(e)[key] = in
+	}
+	if args != nil && in.epoch != l.epoch { // the arguments know the methods of their own cell
+		in.args, in.epoch = args, l.epoch
+		in.SetBody(nil)
+	}
+	return in
+}
+
+func (l *Linker) compileLate(e *check.Entity, in *instance) (body reify.Callable) {
+	l.Types.Lock()
+	defer l.Types.Unlock()
+	b := l.newBatch()
+	b.add(translate.Function(l.Types.Library, e.Func, in.args), func(compiled reify.Callable) { body = compiled })
+	if err := b.compile(); err != nil {
+		panic(fmt.Errorf("%s is valid Go, but the interpreter cannot run it: %w", e.Name, err))
+	}
+	in.SetBody(body)
+	return body
+}
+
+func (l *Linker) newFunction(results []types.Type) *hooks.Function {
+	f := &hooks.Function{Runtime: l.Runtime}
+	for _, t := range results {
+		f.Results, f.Tensors = append(f.Results, l.Types.Twin(t)), append(f.Tensors, code.IsTensor(t))
+	}
+	return f
+}

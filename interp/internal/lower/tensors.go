@@ -1,0 +1,198 @@
+package lower
+
+import (
+	"go/types"
+	"maps"
+	"slices"
+
+	"github.com/gotpu/gotpu/interp/internal/code"
+)
+
+// countReferences frees each tensor when the code is done with it, by these rules. A call's
+// result comes with a reference. A variable holds one from when it is set until it is last
+// read. Passing a tensor as an argument takes none. Storing it anywhere else takes one for
+// good, which leaves it to the garbage collector, except that a variable on the heap or in
+// the session gives up its reference when it is overwritten.
+func countReferences(r *rewriter) {
+	c := counter{rewriter: r, counted: map[*code.Var]int{}}
+	c.choose()
+	c.findLiveness()
+	for _, v := range r.Params {
+		if c.liveAt(0, v) {
+			r.do(code.Retain, v)
+		}
+	}
+	for i, in := range r.all {
+		if in.Op == code.If {
+			c.branch(i, in)
+		} else {
+			c.instruction(i, in)
+		}
+	}
+}
+
+type counter struct {
+	*rewriter
+	// counted numbers the variables that hold a reference.
+	counted map[*code.Var]int
+	// live holds those that may be read from each instruction on.
+	live   []map[*code.Var]bool
+	labels map[*code.Label]int
+}
+
+func (c *counter) liveAt(i int, v *code.Var) bool { return i < len(c.live) && c.live[i][v] }
+
+func (c *counter) choose() {
+	for _, v := range c.Params {
+		if code.IsTensor(v.T) {
+			c.counted[v] = len(c.counted)
+		}
+	}
+	lastRead := map[*code.Var]int{}
+	for i, in := range c.old {
+		for v := range variables(in) {
+			lastRead[v] = i
+		}
+	}
+	// A value that is read and used before anything could release it needs no reference.
+	disturbs := func(in *code.Instr) bool {
+		return in.Op == code.Call || in.Op == code.Store || in.Op == code.Move || in.Op == code.Place || in.Op == code.Select || in.Op == code.If
+	}
+	for i, in := range c.old {
+		for _, v := range in.Out {
+			borrowed := in.Op == code.Load && !v.Named && !slices.ContainsFunc(c.old[i+1:max(lastRead[v], i+1)], disturbs)
+			ownsVariable := in.Op == code.New && v.Holds != nil && code.IsTensor(v.Holds.T) && !v.Holds.Escapes
+			if _, known := c.counted[v]; !known && (code.IsTensor(v.T) && !borrowed || ownsVariable) {
+				c.counted[v] = len(c.counted)
+			}
+		}
+	}
+}
+
+func (c *counter) isCounted(v *code.Var) bool {
+	_, ok := c.counted[v]
+	return ok
+}
+
+func (c *counter) findLiveness() {
+	if len(c.counted) == 0 {
+		return
+	}
+	c.live, c.labels = make([]map[*code.Var]bool, len(c.old)+1), places(c.old)
+	for changed := true; changed; {
+		changed = false
+		for i, in := range slices.Backward(c.old) {
+			live := map[*code.Var]bool{}
+			if in.Op != code.Jump && in.Op != code.Return {
+				maps.Copy(live, c.live[i+1])
+			}
+			if jumps(in) {
+				maps.Copy(live, c.live[c.labels[in.Label]])
+			}
+			for _, v := range in.Out {
+				delete(live, v)
+			}
+			for v := range variables(in) {
+				if c.isCounted(v) {
+					live[v] = true
+				}
+			}
+			changed, c.live[i] = changed || len(live) != len(c.live[i]), live
+		}
+	}
+}
+
+// dying returns the variables that are live at one instruction and not at another.
+func (c *counter) dying(from, to int) (dead []*code.Var) {
+	if c.live != nil {
+		dead = slices.DeleteFunc(slices.Collect(maps.Keys(c.live[from])), func(v *code.Var) bool { return c.live[to][v] })
+	}
+	slices.SortFunc(dead, func(a, b *code.Var) int { return c.counted[a] - c.counted[b] })
+	return dead
+}
+
+func (c *counter) release(dead ...*code.Var) {
+	for _, v := range dead {
+		if v.Holds != nil {
+			c.do(code.Release, c.load(v))
+		} else {
+			c.do(code.Release, v)
+		}
+	}
+}
+
+func (c *counter) branch(i int, in *code.Instr) {
+	if c.emit(in); c.live != nil && len(c.dying(i, c.labels[in.Label])) > 0 {
+		target := in.Label
+		in.Label, in.Unless = &code.Label{Owner: c.Func}, !in.Unless
+		c.release(c.dying(i, c.labels[target])...)
+		c.do(code.Jump).Label = target
+		c.place(in.Label)
+	}
+	c.release(c.dying(i, i+1)...)
+}
+
+// keeps reports whether an instruction puts its input number i somewhere that outlasts it.
+func keeps(in *code.Instr, i int) bool {
+	switch in.Op {
+	case code.Call, code.Binary, code.Load, code.Addr, code.Lookup, code.Delete, code.Print:
+		return false
+	case code.Store:
+		return i == len(in.In)-1
+	}
+	return !in.Lent
+}
+
+func (c *counter) instruction(i int, in *code.Instr) {
+	var dead []*code.Var
+	if in.Op == code.Return && c.live != nil {
+		dead = c.dying(i, len(c.old))
+	} else if in.Op != code.Jump {
+		dead = c.dying(i, i+1)
+	}
+	for j, value := range in.In {
+		v, _ := value.(*code.Var)
+		if v == nil || !code.IsTensor(v.T) || !keeps(in, j) || in.Op == code.Move && in.Out[0] == v {
+			continue
+		}
+		if k := slices.Index(dead, v); k >= 0 {
+			dead = slices.Delete(dead, k, k+1) // its reference goes with it
+		} else {
+			c.do(code.Retain, v)
+		}
+	}
+	if in.Op == code.Return {
+		c.release(dead...)
+		c.emit(in)
+		return
+	}
+	c.assignment(in)
+	for _, v := range in.Out {
+		owned := in.Op == code.Call || in.Op == code.Move || in.Op == code.New
+		if live := c.liveAt(i+1, v); c.isCounted(v) && live && !owned {
+			c.do(code.Retain, v)
+		} else if c.isCounted(v) && !live && owned && !slices.Contains(dead, v) {
+			dead = append(dead, v)
+		}
+	}
+	c.release(dead...)
+}
+
+// assignment emits an instruction, with what it takes to overwrite a whole variable.
+func (c *counter) assignment(in *code.Instr) {
+	if in.Op != code.Store || len(in.Path) != 1 || in.Path[0].Kind != code.Deref {
+		c.emit(in)
+		return
+	}
+	global, _ := in.In[0].(*code.Global)
+	local, _ := in.In[0].(*code.Var)
+	switch t := in.Path[0].T; {
+	case code.IsTensor(t) && global != nil && global.Entity != nil:
+		c.do(code.Rebind, global, in.In[1])
+	case code.IsTensor(t) && local != nil && local.Holds != nil:
+		c.release(local)
+	case global != nil && global.InSession() && (code.Is[*types.Pointer](t) || types.IsInterface(t) && t.String() != "error"):
+		defer c.do(code.Assigned, global) // it may be a model, whose tensors want names
+	}
+	c.emit(in)
+}

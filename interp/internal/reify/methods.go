@@ -1,0 +1,149 @@
+package reify
+
+import (
+	"fmt"
+	"go/types"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/gotpu/gotpu/interp/internal/code"
+	"github.com/gotpu/gotpu/interp/internal/forge"
+)
+
+// A holder is a type, or a field that is embedded in it at some depth.
+type holder struct {
+	typ  types.Type
+	path []hop
+	// indirect is set if a pointer is on the way, so that it always has an address.
+	indirect bool
+}
+
+// A hop goes to a field, and then through it if it is a pointer.
+type hop struct {
+	offset  uintptr
+	pointer bool
+}
+
+// A method is one in the method set of a pointer to a type.
+type method struct {
+	holder
+	obj       *types.Func
+	signature *types.Signature
+}
+
+func (m method) wantsPointer() bool {
+	return !types.IsInterface(m.typ) && code.Is[*types.Pointer](m.obj.Signature().Recv().Type())
+}
+
+// methodSet follows the language's rule for promotion. go/types would give the methods
+// that a type had in the cell where it was first met, and not those that it has now.
+func (tb *Table) methodSet(t types.Type) (all []method) {
+	if types.IsInterface(t) {
+		return nil
+	}
+	taken, seen := map[string]bool{}, map[*Type]bool{}
+	for level := []holder{{typ: t}}; len(level) > 0; {
+		var next []holder
+		count, found := map[string]int{}, map[string]method{}
+		level = slices.DeleteFunc(level, func(h holder) bool { return seen[tb.Of(h.typ)] })
+		for _, h := range level {
+			seen[tb.Of(h.typ)] = true
+			for _, m := range tb.declaredOn(h) {
+				found[m.obj.Id()] = m
+				count[m.obj.Id()]++
+			}
+			fields, _ := h.typ.Underlying().(*types.Struct)
+			for i := 0; fields != nil && i < fields.NumFields(); i++ {
+				f := fields.Field(i)
+				if count[f.Id()]++; f.Embedded() {
+					inner := holder{f.Type(), append(slices.Clip(h.path), hop{offset: tb.like(h.typ).Field(i).Offset}), h.indirect}
+					if p, ok := types.Unalias(f.Type()).(*types.Pointer); ok {
+						inner.typ, inner.indirect, inner.path[len(h.path)].pointer = p.Elem(), true, true
+					}
+					next = append(next, inner)
+				}
+			}
+		}
+		for _, id := range slices.Sorted(maps.Keys(count)) {
+			if m, ok := found[id]; ok && count[id] == 1 && !taken[id] {
+				all = append(all, m)
+			}
+			taken[id] = true
+		}
+		level = next
+	}
+	return all
+}
+
+func (tb *Table) declaredOn(h holder) (all []method) {
+	named, _ := types.Unalias(h.typ).(*types.Named)
+	if iface, ok := h.typ.Underlying().(*types.Interface); ok {
+		for f := range iface.Methods() {
+			all = append(all, method{h, f, f.Signature()})
+		}
+	} else if e := entityOf(h.typ); e != nil {
+		instance := Instance{Args: slices.Collect(named.TypeArgs().Types())}
+		for _, m := range e.Methods {
+			all = append(all, method{h, m.Func.Obj, instance.Actual(m.Func.Obj.Signature()).(*types.Signature)})
+		}
+	} else if named != nil {
+		for f := range named.Methods() {
+			all = append(all, method{h, f, f.Signature()})
+		}
+	}
+	return all
+}
+
+// define makes the code by which compiled code calls a method of t.
+func (tb *Table) define(t *Type, m method, signature reflect.Type) forge.Method {
+	recv := m.typ
+	if m.wantsPointer() {
+		recv = types.NewPointer(recv)
+	}
+	call, twin, wantsPointer := tb.Link(Method(recv, m.obj, m.signature)), tb.Twin(recv), m.wantsPointer()
+	entry := func(first types.Type, address func(reflect.Value) unsafe.Pointer) forge.Code {
+		entry, err := forge.Entry(reflect.MakeFunc(tb.Twin(Method(first, m.obj, m.signature).T), func(args []reflect.Value) []reflect.Value {
+			p := address(args[0])
+			if p == nil && m.path == nil && !wantsPointer {
+				name := text(t.Type)
+				panic(plainError(fmt.Sprintf("value method %s.%s called using nil *%s pointer", name, m.obj.Name(), name[strings.Index(name, ".")+1:])))
+			}
+			for _, h := range m.path {
+				if p = unsafe.Add(notNil(p), h.offset); h.pointer {
+					p = *(*unsafe.Pointer)(p)
+				}
+			}
+			if wantsPointer {
+				args[0] = forge.As(reflect.ValueOf(p), twin)
+			} else {
+				args[0] = forge.At(twin, notNil(p))
+			}
+			return call(args)
+		}))
+		if err != nil {
+			panic(err)
+		}
+		return entry
+	}
+	defined := forge.Method{Name: m.obj.Name(), Pkg: privateTo(m.obj), Type: signature, OnPointer: entry(code.Opaque, reflect.Value.UnsafePointer)}
+	if !wantsPointer || m.indirect {
+		defined.OnValue = entry(t.Type, forge.Address)
+	}
+	return defined
+}
+
+// plainError is an error of the runtime's that has no prefix.
+type plainError string
+
+func (e plainError) Error() string { return string(e) }
+func (plainError) RuntimeError()   {}
+
+func notNil(p unsafe.Pointer) unsafe.Pointer {
+	if p == nil {
+		_ = *(*byte)(p) // panics in the runtime's own words
+	}
+	return p
+}

@@ -1,0 +1,206 @@
+package interp
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/source"
+	"github.com/gotpu/gotpu/interp/internal/cell"
+	"github.com/gotpu/gotpu/interp/internal/check"
+	"github.com/gotpu/gotpu/interp/internal/export"
+	"github.com/gotpu/gotpu/interp/internal/hooks"
+	"github.com/gotpu/gotpu/interp/internal/link"
+	"github.com/gotpu/gotpu/interp/internal/translate"
+)
+
+// runParts runs a cell's code and magics. Nothing that could not be taken back is done until
+// all of its code is known to compile, except for fetching the modules which that needs.
+func (s *Session) runParts(ctx context.Context, parts []cell.Part) *Error {
+	for _, part := range parts {
+		if part.Magic == "%get" {
+			if err := s.runMagic(ctx, part); err != nil {
+				return err
+			}
+		}
+	}
+	parts = slices.DeleteFunc(parts, func(p cell.Part) bool { return p.Magic == "%get" })
+	if len(parts) > 2 || len(parts) == 2 && parts[0].Magic != "%%time" {
+		if err := s.rehearse(ctx, parts); err != nil {
+			return err
+		}
+	}
+	return s.runInTurn(ctx, parts)
+}
+
+func (s *Session) rehearse(ctx context.Context, parts []cell.Part) (failure *Error) {
+	s.locked(func() {
+		s.scope.Rehearse(func() {
+			for _, part := range parts {
+				if part.Magic != "" {
+					if _, failure = findMagic(part); failure != nil {
+						return
+					}
+					continue
+				}
+				u, err := s.check(ctx, part)
+				if err != nil {
+					failure = s.fromCompile(part, err)
+					return
+				}
+				u.Commit()
+				for _, v := range u.AllVariables() {
+					s.scope.Define(check.EntityOf(v))
+				}
+			}
+		})
+	})
+	return failure
+}
+
+func (s *Session) runInTurn(ctx context.Context, parts []cell.Part) *Error {
+	for i, part := range parts {
+		var err *Error
+		switch part.Magic {
+		case "":
+			err = s.runCode(ctx, part)
+		case "%%time":
+			return s.timed(func() *Error { return s.runInTurn(ctx, parts[i+1:]) }, part)
+		default:
+			err = s.runMagic(ctx, part)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Session) check(ctx context.Context, part cell.Part) (_ *check.Unit, err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("the checker failed: %v", r)
+		}
+	}()
+	code, err := cell.Parse(part)
+	if err != nil {
+		return nil, err
+	}
+	return s.scope.Check(ctx, part.Unit, code)
+}
+
+func (s *Session) runCode(ctx context.Context, part cell.Part) *Error {
+	var u *check.Unit
+	var program *link.Program
+	var err error
+	stale := false
+	s.locked(func() {
+		if u, err = s.check(ctx, part); err == nil {
+			program, err = s.linker.Compile(u)
+		}
+		if err == nil && ctx.Err() == nil {
+			stale = s.commit(u, program)
+		}
+	})
+	if ctx.Err() != nil {
+		return s.fromPanic(&hooks.Panic{Kind: hooks.Interrupted}, part.Unit)
+	} else if err != nil {
+		return s.fromCompile(part, err)
+	}
+	if stale {
+		s.upgradeVariables()
+	}
+	for _, note := range u.Notes {
+		s.streams.write("stderr", note+"\n")
+	}
+	if u.Program {
+		flag.CommandLine = newFlags()
+	}
+	dispatch.BeginCell(part.Unit)
+	defer interruptDevice(ctx)()
+	step := export.Step{Part: part}
+	ended := s.await(ctx, u, program, &step)
+	s.history = append(s.history, step)
+	s.labelTensors()
+	if err := dispatch.EndCell(); err != nil && ended == nil {
+		ended = &hooks.Panic{Kind: hooks.Panicked, Value: err, Message: err.Error()}
+	}
+	return s.fromPanic(ended, part.Unit)
+}
+
+// interruptDevice has the end of ctx stop the device, until the function that it returns is called.
+func interruptDevice(ctx context.Context) (stop func()) {
+	done := make(chan struct{})
+	cancel := context.AfterFunc(ctx, func() {
+		dispatch.Interrupt()
+		close(done)
+	})
+	return func() {
+		if !cancel() {
+			<-done
+		}
+	}
+}
+
+// commit gives the session what a cell declares. It reports whether values in interfaces now
+// lack methods.
+func (s *Session) commit(u *check.Unit, program *link.Program) (stale bool) {
+	displaced, altered := u.Commit()
+	s.variables.waiting, s.variables.defined = map[*check.Entity][]func(){}, nil
+	for _, f := range u.Funcs {
+		if f.After == nil {
+			program.Install(f)
+		} else {
+			s.variables.waiting[f.After] = append(s.variables.waiting[f.After], func() { program.Install(f) })
+		}
+	}
+	for _, e := range altered {
+		stale = s.linker.Alter(e) || stale
+	}
+	for _, old := range displaced {
+		s.discard(old)
+	}
+	return stale
+}
+
+// grace is how long a cell that has been told to stop has, before it is left behind.
+const grace = 500 * time.Millisecond
+
+// await runs a cell's steps, and notes in step how far they got.
+func (s *Session) await(ctx context.Context, u *check.Unit, program *link.Program, step *export.Step) (ended *hooks.Panic) {
+	completed := 0
+	run := s.linker.Start(program.Steps, source.Pos{Unit: step.Unit}, u.Program && translate.RunsMain(u), func(i int) {
+		s.locked(func() { completed = max(completed, i+1-program.Own); program.Done(i) })
+	})
+	defer run.Finish()
+	defer s.locked(func() {
+		step.Defined = s.variables.defined
+		if ended != nil {
+			step.Failed, step.Completed, step.Panicked = true, translate.Statements(u, completed), ended.Kind == hooks.Panicked
+		}
+	})
+	select {
+	case ended = <-run.Ended:
+		return ended
+	case <-ctx.Done():
+		run.Stop(&hooks.Panic{Kind: hooks.Interrupted})
+	case <-run.Stopped:
+	}
+	select {
+	case ended = <-run.Ended:
+		// A cell that finishes as it is interrupted has lost nothing, but a goroutine's failure stands.
+		if ended == nil && run.Reason().Kind != hooks.Interrupted {
+			return run.Reason()
+		}
+		return ended
+	case <-time.After(grace):
+		reason := *run.Reason()
+		if reason.Kind == hooks.Interrupted {
+			reason.Message = "interrupted inside a compiled function; it runs no further statement"
+		}
+		return &reason
+	}
+}
