@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/internal/backend"
@@ -36,8 +37,14 @@ func CountsReferences(x any) bool {
 	return ok
 }
 
+var made atomic.Int64
+
+// HandlesMade counts the handles that the process has given out.
+func HandlesMade() int64 { return made.Load() }
+
 func (rt *runtime) handle(t *tensor) *Handle {
 	h := &Handle{t.retain(), 1}
+	made.Add(1)
 	if th := rt.thread(); th.scope != nil {
 		*th.scope = append(*th.scope, h)
 	}

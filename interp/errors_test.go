@@ -1,8 +1,6 @@
 package interp
 
 import (
-	"context"
-	"strings"
 	"testing"
 )
 
@@ -43,11 +41,7 @@ func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
 		"fmt.Println(“hi”)":                "“ is a curly quote",
 		"}":                                "[",
-		"if true {":                        "syntax error",
 		"x := 1\nimport \"example.com/x\"": ":2:8: cannot import",
-		strings.Repeat("(", 300):           "nest deeper than the limit of 200",
-		strings.Repeat("1+", 1<<20):        "larger than the limit of 1.0 MiB",
-		"make([]float64, 1<<40)":           "out of host memory: make needs 8.0 TiB",
 		"var p *int\n*p":                   "nil pointer dereference",
 		"%nothing":                         "%help lists them",
 		"%hbm --xml":                       "the form is %hbm [--json]",
@@ -79,57 +73,42 @@ func TestLastValues(t *testing.T) {
 	}
 }
 
-// An interrupter cancels a cell as soon as it prints.
-type interrupter struct {
-	*notebook
-	cancel func()
-}
-
-func (i interrupter) Stream(string, string) { i.cancel() }
-
-func TestInterrupt(t *testing.T) {
-	n := open(t, "mode", "fuse")
-	n.run("x, steps := tensor.Ones(2), 0\nvar mu sync.Mutex\nblock := make(chan int)\nnext := func() int { steps++; return steps }")
-	for _, text := range []string{
-		"for {}",
-		"time.Sleep(time.Hour)",
-		"for { x = x.Mul(1) }",
-		"mu.Lock(); defer mu.Unlock(); for { func() { defer func() { recover() }(); for {} }() }",
-		"late := <-block",
-	} {
-		ctx, cancel := context.WithCancel(context.Background())
-		err := n.Execute(ctx, "[9]", "fmt.Println(); "+text+"; steps = 100", interrupter{n, cancel})
-		if cancel(); err == nil || err.Kind != "Interrupted" {
-			t.Errorf("%s: %v", text, err)
-		}
-	}
-	n.want("close(block); time.Sleep(10 * time.Millisecond)\nfmt.Sprint(next(), mu.TryLock(), x.Sum().Item())", `"1 true 2"`)
-	n.wantError("late", "undefined: late")
-}
-
-func TestCompletion(t *testing.T) {
+func TestCompileErrors(t *testing.T) {
 	n := open(t)
-	n.run("weights := tensor.Ones(2)\ndata := struct{ Rows int }{}")
+	n.run("weights := tensor.Ones(2)\ntype config struct{ Steps int }")
 	for text, want := range map[string]string{
-		"x := wei":                "weights",
-		"f(1, weights.Mul(2).Log": "Log LogSoftmax",
-		"tensor.Ran":              "Rand Randn",
-		"data.R":                  "ReadCSV Rows",
-		"%m":                      "%mode",
-		"%precision hi":           "high highest",
-		"nothing.":                "",
-		"(.":                      "",
+		"wieghts.Sum()":                ":1:1: undefined: wieghts; did you mean weights?",
+		"weights.Summ()":               "has no field or method Summ); did you mean Sum?",
+		"tensor.Zeroes(2)":             ":1:8: undefined: tensor.Zeroes; did you mean Zeros?",
+		"config{Step: 1}":              "unknown field Step in struct literal of type config; did you mean Steps?",
+		"func f(total int) { totl++ }": "did you mean total?",
+		"var s strng":                  "did you mean string?",
+		"template.New(\"\")":           `did you mean to import "html/template" or "text/template"?`,
+		"func f()":                     ":1:6: missing function body",
+		"x := 1 2":                     ":1:8: syntax error: unexpected 2 at end of statement",
+		"if true {":                    "syntax error: unexpected end of cell, expected }",
+		"s := \"世界\"; s = 1":           "\n    s := \"世界\"; s = 1\n                     ^",
+		"3 – 1":                        "– is a typographic dash",
+		"1 << 70":                      "cannot show 1180591620717411303424, which overflows int",
+		"func f() int { return 1, 2 }": "too many return values\n\thave (number, number)\n\twant (int)\n    func f()",
 	} {
-		if matches, _ := n.Complete(text); texts(matches) != want {
-			t.Errorf("%q gives %q", text, matches)
-		}
+		n.wantError(text, want)
 	}
 }
 
-func texts(matches []Match) string {
-	var all []string
-	for _, m := range matches {
-		all = append(all, m.Text)
+func TestAPanicShowsTheUsersFrames(t *testing.T) {
+	n := open(t)
+	n.run("type byName []string\nfunc (b byName) Less(i, j int) bool {\n\treturn b[i] < b[j+5]\n}")
+	n.run("func order[T any](all []T, less func(i, j int) bool) {\n\tdefer func() {}()\n\tsort.Slice(all, less)\n}")
+	const want = `[1]:3: panic: runtime error: index out of range [5] with length 2
+    return b[i] < b[j+5]
+  from [2]:3: sort.Slice(all, less)
+  from [3]:3: order(names, names.Less)
+  from [3]:2: for range slices.Values(names) {`
+	if err := n.try("names := byName{\"b\", \"a\"}\nfor range slices.Values(names) {\n\torder(names, names.Less)\n}"); err == nil || err.Error() != want {
+		t.Errorf("got\n%v", err)
 	}
-	return strings.Join(all, " ")
+	// The user's own mistake with reflection is not taken for the interpreter's.
+	n.wantError("reflect.ValueOf(nil).Field(0)", "reflect: call of reflect.Value.Field on zero Value")
+	n.want("logger := log.New(os.Stdout, \"> \", log.Lshortfile|log.Lmsgprefix)\nlogger.Print(1)", "[5]:2: > 1\n")
 }

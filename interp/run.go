@@ -124,7 +124,7 @@ func (s *Session) runCode(ctx context.Context, part cell.Part) *Error {
 	step := export.Step{Part: part}
 	ended := s.await(ctx, u, program, &step)
 	s.history = append(s.history, step)
-	s.labelTensors()
+	s.labelTensors(u)
 	if err := dispatch.EndCell(); err != nil && ended == nil {
 		ended = &hooks.Panic{Kind: hooks.Panicked, Value: err, Message: err.Error()}
 	}

@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -98,17 +96,22 @@ func read[T any](n *notebook, magic string) (report T) {
 	return report
 }
 
-func TestNotebookCases(t *testing.T) {
-	var cases []struct {
-		Name, Stdout string
-		Cells        []string
-		Errors       []int
-	}
+type notebookCase struct {
+	Name, Stdout string
+	Cells        []string
+	Errors       []int
+}
+
+func notebookCases(t *testing.T) (cases []notebookCase) {
 	text, err := os.ReadFile("testdata/cells.json")
 	if err != nil || json.Unmarshal(text, &cases) != nil {
 		t.Fatal(err)
 	}
-	for _, c := range cases {
+	return cases
+}
+
+func TestNotebookCases(t *testing.T) {
+	for _, c := range notebookCases(t) {
 		t.Run(c.Name, func(t *testing.T) {
 			n, stdout := open(t), ""
 			for i, text := range c.Cells {
@@ -124,37 +127,6 @@ func TestNotebookCases(t *testing.T) {
 	}
 }
 
-// The Go compiler says what each program prints.
-func TestProgramsPrintWhatCompiledGoDoes(t *testing.T) {
-	paths, _ := filepath.Glob("testdata/programs/*.go")
-	if len(paths) == 0 {
-		t.Fatal("no programs")
-	}
-	for _, path := range paths {
-		t.Run(filepath.Base(path), func(t *testing.T) { compareWithGo(t, path) })
-	}
-}
-
-func compareWithGo(t *testing.T, path string) {
-	want, err := exec.Command("go", "run", path).CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v\n%s", err, want)
-	}
-	text, _ := os.ReadFile(path)
-	n := open(t)
-	if err := n.try(string(text)); err != nil {
-		t.Error(err)
-	}
-	got := strings.Split(n.stdout.String(), "\n")
-	for i, line := range strings.Split(string(want), "\n") {
-		if i >= len(got) {
-			t.Fatalf("the output ends before %q", line)
-		} else if got[i] != line {
-			t.Errorf("got  %s\nwant %s", got[i], line)
-		}
-	}
-}
-
 func TestDeclarationsAcrossCells(t *testing.T) {
 	n := open(t)
 	n.run("type box[T any] struct{ V T }\nfunc (b box[T]) Get() T { return b.V }\nfunc wrap[T any](v T) box[T] { return box[T]{v} }")
@@ -163,12 +135,4 @@ func TestDeclarationsAcrossCells(t *testing.T) {
 	n.want("func (p point) String() string { return \"new\" }\nheld", "new")
 	n.want("type point struct{ Y string }\nfmt.Sprint(point{\"y\"}, kept.Get().X, held)", `"new 3 new"`)
 	n.wantError("kept.V = point{}", "point (as declared in [2])")
-}
-
-func BenchmarkSmallCell(b *testing.B) {
-	n := open(b)
-	n.run("x := 1")
-	for b.Loop() {
-		n.run("x = x*3%7 + 1\nx")
-	}
 }

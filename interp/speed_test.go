@@ -1,6 +1,34 @@
 package interp
 
-import "testing"
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+)
+
+// Each of the 2,000 cells declares something, uses an earlier declaration, and shows a value.
+// The figures are medians of the first and the last hundred.
+func BenchmarkSmallCells(b *testing.B) {
+	var first, last []time.Duration
+	for b.Loop() {
+		n := open(b)
+		n.run("v0 := 1\nfunc f0(x int) int { return x }")
+		for i := 1; i <= 2000; i++ {
+			text := fmt.Sprintf("v%d := v%d*3%%7 + 1\nfunc f%[1]d(x int) int { return x + v%[1]d }\nf%[2]d(v%[1]d)", i, i-1)
+			start := time.Now()
+			if n.run(text); i <= 100 {
+				first = append(first, time.Since(start))
+			} else if i > 1900 {
+				last = append(last, time.Since(start))
+			}
+		}
+	}
+	median := func(all []time.Duration) float64 { return slices.Sorted(slices.Values(all))[len(all)/2].Seconds() }
+	b.ReportMetric(1e3*median(first), "ms/first-cell")
+	b.ReportMetric(1e3*median(last), "ms/2000th-cell")
+	b.ReportMetric(median(last)/median(first), "2000th:first")
+}
 
 func BenchmarkInterpreter(b *testing.B) {
 	for name, text := range map[string]string{

@@ -26,6 +26,8 @@ type variables struct {
 	// names those that have been.
 	waiting map[*check.Entity][]func()
 	defined []string
+	// handles is how many tensors had been made when they were last labelled.
+	handles int64
 }
 
 type variable struct {
@@ -97,8 +99,21 @@ func (s *Session) upgradeVariables() {
 }
 
 // labelTensors names the tensors inside slices, maps and models, which also makes
-// them results of the next flush. It looks only if no goroutine could be writing.
-func (s *Session) labelTensors() {
+// them results of the next flush. It looks only if no goroutine could be writing, and
+// only after a cell that made a tensor or mentions a variable which may hold one.
+func (s *Session) labelTensors(u *check.Unit) {
+	needed := false
+	s.locked(func() {
+		before := s.variables.handles
+		s.variables.handles = dispatch.HandlesMade()
+		needed = s.variables.handles != before || before > 0 && slices.ContainsFunc(u.Entities(), func(e *check.Entity) bool {
+			_, holds := s.variables.find(e)
+			return holds
+		})
+	})
+	if !needed {
+		return
+	}
 	holders := s.holders()
 	s.linker.Alone(func() {
 		// The last label stays, so a tensor is named after the first variable to hold it.
@@ -147,7 +162,7 @@ func (s listener) Show(values []any) {
 	}
 	var texts []string
 	var bundle display.Bundle
-	for _, v := range values {
+	for _, v := range s.linker.Printable("", values...) {
 		switch v := v.(type) {
 		case *widgets.Output: // it is already showing
 			return

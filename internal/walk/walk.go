@@ -95,6 +95,9 @@ func (w *walker) entries(m reflect.Value) {
 	}
 	var all []entry
 	for k, v := range m.Seq2() {
+		if k.CanInterface() { // as an unexported field, it is printed without running the user's methods
+			k = reflect.ValueOf(struct{ key any }{k.Interface()}).Field(0)
+		}
 		all = append(all, entry{fmt.Sprint(k), v})
 	}
 	slices.SortFunc(all, func(a, b entry) int { return cmp.Compare(a.name, b.name) })

@@ -74,7 +74,9 @@ func (u *Unit) prelude() *ast.File {
 	var work []*Entity
 	need := func(e *Entity) string {
 		name := e.ID
-		if s.names[e.Name] == e && !own[e.Name] {
+		if u.repeated[e] {
+			return e.Name
+		} else if s.names[e.Name] == e && !own[e.Name] {
 			name = e.Name
 		}
 		if u.earlier[name] == nil {

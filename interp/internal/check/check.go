@@ -48,6 +48,8 @@ type Unit struct {
 	declared []*Entity
 	// earlier holds the entities that the prelude declares, by their names in it.
 	earlier map[string]*Entity
+	// repeated holds the earlier types that the cell's own declarations stand for.
+	repeated map[*Entity]bool
 	// closures holds the literal that each function's body was checked as.
 	closures map[*ast.FuncDecl]*ast.FuncLit
 	// These give the packages and the stubs of variables that identifiers have been
@@ -153,7 +155,11 @@ func (u *Unit) allDecls() []ast.Decl { return slices.Concat(u.Decls, u.Refreshed
 
 // check checks the cell as it stands, and finds its entities if it has no errors.
 func (u *Unit) check() []problem {
+	u.repeated = map[*Entity]bool{}
 	problems := u.checkOnce()
+	if u.findRepeatedTypes() {
+		problems = u.checkOnce()
+	}
 	if len(problems) > 0 && u.findShadowedPackages() {
 		problems = u.checkOnce()
 	}
@@ -172,6 +178,11 @@ func (u *Unit) checkOnce() []problem {
 	*u.Package.Scope() = *types.NewScope(u.provided, 0, 0, "cell")
 	u.assemble()
 	problems := u.run(types.Config{}, u.prelude(), u.file)
+	for _, d := range u.Decls {
+		if f, ok := d.(*ast.FuncDecl); ok && f.Body == nil {
+			problems = append(problems, problem{u.At(f.Name.Pos(), "missing function body"), f.Name.Pos()})
+		}
+	}
 	u.entities = map[types.Object]*Entity{}
 	for name, e := range u.earlier {
 		obj := u.Package.Scope().Lookup(name)

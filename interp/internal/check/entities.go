@@ -49,7 +49,9 @@ func (u *Unit) AllVariables() (vars []*types.Var) {
 }
 
 // Entities returns those that the cell declares or needs.
-func (u *Unit) Entities() []*Entity { return slices.Collect(maps.Values(u.entities)) }
+func (u *Unit) Entities() []*Entity {
+	return slices.DeleteFunc(slices.Collect(maps.Values(u.entities)), func(e *Entity) bool { return e == nil })
+}
 
 // entity gives an object the entity old, if that has this kind and type, or else a new one.
 func (u *Unit) entity(obj types.Object, old *Entity, kind token.Token, typ string) *Entity {
@@ -86,6 +88,26 @@ func (u *Unit) collect() {
 	for _, d := range u.allDecls() {
 		u.remember(d)
 	}
+}
+
+// findRepeatedTypes notes the types that the cell declares just as they were, and that the
+// prelude has declared too, for the sake of earlier variables. It reports whether there are any.
+func (u *Unit) findRepeatedTypes() bool {
+	var twice []*Entity
+	for _, e := range u.earlier {
+		if _, isType := u.Package.Scope().Lookup(e.Name).(*types.TypeName); isType && u.earlier[e.Name] != e && u.scope.names[e.Name] == e {
+			twice = append(twice, e)
+		}
+	}
+	if len(twice) > 0 {
+		u.collectTypes()
+	}
+	for _, e := range twice {
+		if u.entities[u.Package.Scope().Lookup(e.Name)] == e {
+			u.repeated[e] = true
+		}
+	}
+	return len(u.repeated) > 0
 }
 
 // collectTypes takes each type for the one that had its name, until that proves false of
@@ -175,8 +197,8 @@ func Receiver(sig *types.Signature) *types.Named {
 // Variables are defined as they are reached.
 func (u *Unit) Commit() (displaced, altered []*Entity) {
 	before := map[*Entity]map[string]*Entity{}
-	for _, e := range u.entities {
-		if e != nil && e.Kind == token.TYPE && u.Known(e) {
+	for _, e := range u.Entities() {
+		if e.Kind == token.TYPE && u.Known(e) {
 			before[e] = maps.Clone(e.Methods)
 		}
 	}

@@ -2,7 +2,7 @@
 //
 // It checks the session's cells again, in order, and edits their text as little as it can.
 // Statements go in main, and declarations beside it. What was declared more than once gets a
-// name for each version, and a function that was redefined asks which cell is running.
+// name for each version, and a function that was redefined chooses among its own.
 package export
 
 import (
@@ -50,7 +50,7 @@ type program struct {
 	global map[*check.Entity]bool
 	// imports gives each package's name by its path.
 	imports map[string]string
-	// The file's own names: its variable for the running cell, and its function for a cell's last value.
+	// The file's own names: its count of redefinitions, and its function for a cell's last value.
 	counter, show string
 }
 
@@ -103,7 +103,7 @@ func replay(library *check.Library, history []Step) (*program, error) {
 			}
 		}
 		for _, e := range u.Entities() {
-			ran[e] = e != nil && (ran[e] || len(u.Stmts) > 0)
+			ran[e] = ran[e] || len(u.Stmts) > 0
 		}
 		p.survey(step{s, u})
 	}
@@ -208,7 +208,7 @@ func (p *program) chooseNames(ran map[*check.Entity]bool) {
 			}
 		}
 	}
-	p.counter, p.show = p.fresh("cell"), p.fresh("show")
+	p.counter, p.show = p.fresh("redefinitions"), p.fresh("show")
 }
 
 // importName returns the name under which the file imports a package.

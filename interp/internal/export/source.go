@@ -15,14 +15,19 @@ import (
 	"github.com/gotpu/gotpu/interp/internal/cell"
 	"github.com/gotpu/gotpu/interp/internal/check"
 	"github.com/gotpu/gotpu/interp/internal/symbols"
-	"github.com/gotpu/gotpu/interp/internal/translate"
 )
 
-// A version is one definition of a function, which holds from the step with its index.
+// A version is one definition of a function, which holds from a moment on.
 type version struct {
 	*check.Func
-	step int
+	from moment
 	text string
+}
+
+// A moment is the start of the step with an index, or when that has defined a variable.
+type moment struct {
+	step  int
+	after *check.Entity
 }
 
 // A writer puts the file together.
@@ -31,7 +36,9 @@ type writer struct {
 	decls, main strings.Builder
 	written     map[*check.Entity]bool
 	versions    map[*check.Entity][]version
-	shows       bool
+	// moments holds those at which a function is redefined, in order.
+	moments []moment
+	shows   bool
 }
 
 // source returns the file, which it has checked.
@@ -67,7 +74,19 @@ func (w *writer) findVersions(i int, s step) {
 	for _, f := range s.Funcs {
 		all, text := w.versions[f.Entity], w.text(s.Unit, f.Decl, nil)
 		if len(all) == 0 || all[len(all)-1].text != text {
-			w.versions[f.Entity] = append(all, version{f, i, text})
+			w.versions[f.Entity] = append(all, version{f, moment{i, f.After}, text})
+		}
+	}
+	candidates := []moment{{i, nil}}
+	for _, v := range s.AllVariables() {
+		candidates = append(candidates, moment{i, check.EntityOf(v)})
+	}
+	for _, m := range candidates {
+		if slices.ContainsFunc(s.Funcs, func(f *check.Func) bool {
+			all := w.versions[f.Entity]
+			return len(all) > 1 && all[len(all)-1].from == m
+		}) {
+			w.moments = append(w.moments, m)
 		}
 	}
 }
@@ -182,7 +201,7 @@ func (w *writer) function(versions []version) {
 		if typeArgs != nil {
 			own += "[" + strings.Join(typeArgs, ", ") + "]"
 		}
-		if test := fmt.Sprintf("case %s >= %d", w.counter, v.step+1); i > 0 {
+		if test := fmt.Sprintf("case %s >= %d", w.counter, slices.Index(w.moments, v.from)+1); i > 0 {
 			choice += test
 		} else {
 			choice += "default"
@@ -194,128 +213,10 @@ func (w *writer) function(versions []version) {
 	fmt.Fprintf(&w.decls, "\nfunc %s %s%s(%s) %s {\nswitch {\n%s}\n}\n", receiver, name, typeParams, strings.Join(params, ", "), results, choice)
 }
 
-// redefines reports whether a step starts a later version of some function, or with -1 whether any does.
-func (w *writer) redefines(step int) bool {
-	for _, all := range w.versions {
-		if slices.ContainsFunc(all[1:], func(v version) bool { return step < 0 || v.step == step }) {
-			return true
-		}
-	}
-	return false
-}
-
-func (w *writer) statements(i int, s step) {
-	var lines []string
-	calls := func(name string) {
-		for _, f := range s.Funcs {
-			if f.Obj.Name() == name && f.Decl.Recv == nil {
-				lines = append(lines, w.names[f.Entity]+"()")
-			}
-		}
-	}
-	stmts, whole := s.Stmts, !s.Failed || s.Panicked
-	if s.Failed {
-		stmts = stmts[:min(max(s.Completed, 0)+map[bool]int{true: 1}[s.Panicked], len(stmts))]
-	}
-	if !whole {
-		w.note("%s was interrupted or exited, so the program has only the statements that it had finished", s.Step.Unit)
-	}
-	if whole || s.Completed >= 0 {
-		lines = w.initialisers(s)
-		calls("init")
-	}
-	comments := s.Comments
-	for _, stmt := range stmts {
-		for ; len(comments) > 0 && comments[0].Pos() < stmt.End(); comments = comments[1:] {
-			if comments[0].Pos() < stmt.Pos() {
-				lines = append(lines, s.Excerpt(comments[0].Pos(), comments[0].End()).Text)
-			}
-		}
-		lines = append(lines, w.statement(s, stmt))
-	}
-	if whole && translate.RunsMain(s.Unit) {
-		calls("main")
-	}
-	if s.Panicked {
-		lines = slices.Insert(lines, 0, "defer func() { _ = recover() }() // it panicked in the session too")
-	}
-	if s.enclosed() && len(lines) > 0 {
-		lines = slices.Concat([]string{"func() {"}, lines, []string{"}()"})
-	}
-	if w.redefines(i) {
-		lines = slices.Insert(lines, 0, fmt.Sprintf("%s = %d", w.counter, i+1))
-	}
-	if len(lines) > 0 {
-		fmt.Fprintf(&w.main, "\n// %s\n%s\n", strings.Join(strings.Fields(s.Step.Unit), " "), strings.Join(lines, "\n"))
-	}
-}
-
-// initialisers returns what sets the variables of a pasted program.
-func (w *writer) initialisers(s step) (lines []string) {
-	for _, d := range s.Decls {
-		for _, v := range s.Variables(d) {
-			if typ, _ := w.typeText(s.Unit, v.Type()); s.Known(check.EntityOf(v)) {
-				lines = append(lines, fmt.Sprintf("%s = *new(%s)", w.names[check.EntityOf(v)], typ))
-			}
-		}
-	}
-	for _, init := range s.InitOrder {
-		var names []string
-		for _, v := range init.Lhs {
-			names = append(names, map[bool]string{true: "_", false: w.names[check.EntityOf(v)]}[v.Name() == "_"])
-		}
-		lines = append(lines, strings.Join(names, ", ")+" = "+w.text(s.Unit, init.Rhs, nil))
-	}
-	return lines
-}
-
-// statement writes one of a cell's own. Where it declares a variable that the program already
-// has, it assigns to that.
-func (w *writer) statement(s step, stmt ast.Stmt) string {
-	if e, ok := stmt.(*ast.ExprStmt); ok && e.X == s.Last() {
-		return w.last(s, e.X)
-	}
-	var existing []*ast.Ident
-	fresh := false
-	for _, id := range check.DeclaredIn(stmt) {
-		if e := entityFor(s.Unit, id); w.global[e] || s.Defs[id] != nil && s.Known(e) {
-			existing = append(existing, id)
-		} else {
-			fresh = fresh || s.Defs[id] != nil
-		}
-	}
-	if assign, ok := stmt.(*ast.AssignStmt); ok && !fresh && assign.Tok == token.DEFINE {
-		return w.text(s.Unit, stmt, nil, edit{assign.TokPos, len(":="), "="})
-	}
-	var edits []edit
-	after := ""
-	for _, id := range existing {
-		name := w.names[entityFor(s.Unit, id)]
-		temporary := w.fresh(name)
-		edits, after = append(edits, replace(id, temporary)), after+"\n"+name+" = "+temporary
-	}
-	return w.text(s.Unit, stmt, nil, edits...) + after
-}
-
-func (w *writer) last(s step, e ast.Expr) string {
-	text := w.text(s.Unit, e, nil)
-	call, isCall := ast.Unparen(e).(*ast.CallExpr)
-	switch {
-	case s.Shown() != nil && !strings.HasSuffix(s.TypeOf(e).String(), gotpu+"/widgets.Output"):
-		w.shows = true
-		return w.show + "(" + text + ")"
-	case s.Types[e].IsVoid() || isCall && s.Types[call.Fun].IsValue():
-		return text
-	case s.Types[e].IsNil():
-		return "// " + text
-	}
-	return "_ = " + text
-}
-
 // ownDeclarations writes what the program needs and no cell declared.
 func (w *writer) ownDeclarations() {
-	if w.redefines(-1) {
-		fmt.Fprintf(&w.decls, "\n// %[1]s counts the cells that have started, for the functions that were redefined.\nvar %[1]s int\n", w.counter)
+	if len(w.moments) > 0 {
+		fmt.Fprintf(&w.decls, "\n// %[1]s counts the times that functions have been redefined.\nvar %[1]s int\n", w.counter)
 	}
 	if w.shows {
 		fmt.Fprintf(&w.decls, showText, w.show, w.importName("fmt", "fmt"), w.importName("reflect", "reflect"))

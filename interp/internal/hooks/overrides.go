@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
 	"os"
 	"reflect"
 	"strings"
@@ -16,19 +15,8 @@ import (
 // Overrides gives, by go/types's full names, what stands in for the compiled functions that
 // could end the process, block where no interrupt reaches, or speak of the interpreter's stack.
 func (rt *Runtime) Overrides() map[string]any {
-	fatal := func(l *log.Logger, text string) {
-		_ = l.Output(2, text)
-		rt.exit(1)
-	}
-	return map[string]any{
+	overrides := map[string]any{
 		"os.Exit": rt.exit, "syscall.Exit": rt.exit,
-
-		"log.Fatal":             func(v ...any) { fatal(log.Default(), fmt.Sprint(v...)) },
-		"log.Fatalln":           func(v ...any) { fatal(log.Default(), fmt.Sprintln(v...)) },
-		"log.Fatalf":            func(format string, v ...any) { fatal(log.Default(), fmt.Sprintf(format, v...)) },
-		"(*log.Logger).Fatal":   func(l *log.Logger, v ...any) { fatal(l, fmt.Sprint(v...)) },
-		"(*log.Logger).Fatalln": func(l *log.Logger, v ...any) { fatal(l, fmt.Sprintln(v...)) },
-		"(*log.Logger).Fatalf":  func(l *log.Logger, format string, v ...any) { fatal(l, fmt.Sprintf(format, v...)) },
 
 		"flag.Parse":            func() { _ = rt.parseFlags(flag.CommandLine, os.Args[min(len(os.Args), 1):]) },
 		"(*flag.FlagSet).Parse": rt.parseFlags,
@@ -57,6 +45,9 @@ func (rt *Runtime) Overrides() map[string]any {
 		"(*strings.Builder).Grow": func(b *strings.Builder, n int) { rt.Reserve("Grow", n, 1); b.Grow(n) },
 		"(*bytes.Buffer).Grow":    func(b *bytes.Buffer, n int) { rt.Reserve("Grow", n, 1); b.Grow(n) },
 	}
+	rt.addLogging(overrides)
+	rt.addPrinting(overrides)
+	return overrides
 }
 
 func (rt *Runtime) exit(status int) {

@@ -172,14 +172,15 @@ func (b *batch) compile() error {
 	}
 	// yaegi's own standard error has only its account of panics, in lowered lines.
 	in := yaegi.New(yaegi.Options{Stderr: io.Discard, Unrestricted: true})
-	err := in.Use(yaegi.Exports{lower.Host + "/" + lower.Host: b.file.Symbols})
-	if err == nil {
-		_, err = in.Eval(b.file.String())
-	}
-	if err != nil && b.Verify {
-		return fmt.Errorf("%w\n%s", err, b.file)
-	} else if err != nil {
+	if err := in.Use(yaegi.Exports{lower.Host + "/" + lower.Host: b.file.Symbols}); err != nil {
 		return err
+	}
+	for _, piece := range b.file.Pieces() {
+		if _, err := in.Eval(piece); err != nil && b.Verify {
+			return fmt.Errorf("%w\n%s", err, piece)
+		} else if err != nil {
+			return err
+		}
 	}
 	for name, f := range in.Symbols("main")["main"] {
 		b.takers[name](forge.Body(f))

@@ -15,6 +15,8 @@ func fuseBranches(r *rewriter) {
 	// Labels in a row become the first of them.
 	first, used := map[*code.Label]*code.Label{}, map[*code.Label]bool{}
 	for i, in := range r.old {
+		// From here on a variable may stand for one of another type with the same twin.
+		in.Types = append(code.Types(in.In), code.Types(in.Out)...)
 		for v := range variables(in) {
 			reads[v]++
 		}

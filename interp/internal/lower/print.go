@@ -31,12 +31,12 @@ type Linker interface {
 // Host is the import path of the package that holds what lowered code refers to.
 const Host = "host"
 
-// File is a source file for yaegi. Everything in it but variables and labels is a name
-// from Symbols.
+// File is source for yaegi. Everything in it but variables and labels is a name from Symbols.
 type File struct {
 	Symbols map[string]reflect.Value
 
 	linker Linker
+	pieces []string
 	text   strings.Builder
 	types  map[reflect.Type]string
 	funcs  int
@@ -51,22 +51,27 @@ type File struct {
 // NewFile returns a file without functions.
 func NewFile(l Linker) *File {
 	f := &File{Symbols: map[string]reflect.Value{}, linker: l, types: map[reflect.Type]string{}}
-	fmt.Fprintf(&f.text, "package main\nimport h %q\n", Host)
+	// With a package's name before it, each mention of a symbol would get a slot.
+	fmt.Fprintf(&f.text, "package main\nimport . %q\n", Host)
 	return f
 }
 
-func (f *File) String() string { return f.text.String() }
+// pieceBytes is the size past which a function starts a new piece. For each frame that a panic
+// passes through, yaegi walks all of the syntax that was evaluated together with it.
+const pieceBytes = 1500
+
+// Pieces returns the text, to be evaluated piece by piece.
+func (f *File) Pieces() []string { return append(f.pieces, f.text.String()) }
 
 func (f *File) symbol(v reflect.Value) string {
-	name := "S" + strconv.Itoa(len(f.Symbols))
+	name := "s" + strconv.Itoa(len(f.Symbols)) // yaegi would list one with a capital among the functions
 	f.Symbols[name] = v
-	return "h." + name
+	return name
 }
 
+// typ makes even int a symbol, since yaegi works out its own types anew at each call.
 func (f *File) typ(t reflect.Type) string {
 	switch {
-	case t.PkgPath() == "" && t.Name() != "":
-		return t.Name()
 	case t.Kind() == reflect.Pointer && t.Elem().Kind() == reflect.Array && t.Name() == "":
 		return "*" + f.typ(t.Elem())
 	case f.types[t] == "":
@@ -135,6 +140,11 @@ func (f *File) Add(fn *code.Func) string {
 	}
 	for _, in := range fn.Body {
 		f.instruction(in)
+	}
+	if f.funcs > 0 && f.text.Len()+f.body.Len() > pieceBytes {
+		f.pieces = f.Pieces()
+		f.text.Reset()
+		f.text.WriteString("package main\n")
 	}
 	f.funcs++
 	name := "F" + strconv.Itoa(f.funcs)

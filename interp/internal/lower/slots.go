@@ -58,8 +58,6 @@ func shareSlots(r *rewriter) {
 		return slots[v]
 	}
 	for i, in := range r.all {
-		// Hooks go by the types that the variables had.
-		in.Types = append(code.Types(in.In), code.Types(in.Out)...)
 		in.In, in.Out = slices.Clone(in.In), slices.Clone(in.Out)
 		for j, value := range in.In {
 			if v, ok := value.(*code.Var); ok {

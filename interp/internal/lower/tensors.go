@@ -58,9 +58,14 @@ func (c *counter) choose() {
 	disturbs := func(in *code.Instr) bool {
 		return in.Op == code.Call || in.Op == code.Store || in.Op == code.Move || in.Op == code.Place || in.Op == code.Select || in.Op == code.If
 	}
+	// Reading a variable on the heap may be what ends it.
+	fromVariable := func(load *code.Instr) bool {
+		v, ok := load.In[0].(*code.Var)
+		return ok && c.isCounted(v) && v.Holds != nil
+	}
 	for i, in := range c.old {
 		for _, v := range in.Out {
-			borrowed := in.Op == code.Load && !v.Named && !slices.ContainsFunc(c.old[i+1:max(lastRead[v], i+1)], disturbs)
+			borrowed := in.Op == code.Load && !v.Named && !fromVariable(in) && !slices.ContainsFunc(c.old[i+1:max(lastRead[v], i+1)], disturbs)
 			ownsVariable := in.Op == code.New && v.Holds != nil && code.IsTensor(v.Holds.T) && !v.Holds.Escapes
 			if _, known := c.counted[v]; !known && (code.IsTensor(v.T) && !borrowed || ownsVariable) {
 				c.counted[v] = len(c.counted)

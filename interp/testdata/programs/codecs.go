@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"text/template"
+	"time"
 )
 
 type cents int
@@ -94,7 +95,7 @@ func main() {
 	_, err = xml.Marshal(map[string]line{})
 	fmt.Println("xml errors:", err, "|", xml.Unmarshal([]byte(`<order id="x"/>`), &back))
 
-	gob.RegisterName("cents", cents(0))
+	gob.RegisterName(fmt.Sprint("cents", time.Now().UnixNano()), cents(0)) // a process can have a name only once
 	var wire bytes.Buffer
 	err = gob.NewEncoder(&wire).Encode(envelope{cents(199), opaque{"wax"}, map[string]order{"a": o}, &envelope{Body: cents(1)}})
 	var e envelope

@@ -1,0 +1,58 @@
+package interp
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// The Go compiler says what each program prints.
+func TestProgramsPrintWhatCompiledGoDoes(t *testing.T) {
+	paths, _ := filepath.Glob("testdata/programs/*.go")
+	if len(paths) == 0 {
+		t.Fatal("no programs")
+	}
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) { compareWithGo(t, path) })
+	}
+}
+
+// compareWithGo runs a program as one cell, and again with main's statements in a cell of their
+// own, which know the rest only as the session keeps it.
+func compareWithGo(t *testing.T, path string) {
+	want, err := exec.Command("go", "run", path).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, want)
+	}
+	source, _ := os.ReadFile(path)
+	file, _ := parser.ParseFile(token.NewFileSet(), path, source, 0)
+	text, offset := string(source), func(pos token.Pos) int { return int(pos - file.FileStart) }
+	forms := [][]string{{text}}
+	for _, d := range file.Decls {
+		if f, ok := d.(*ast.FuncDecl); ok && f.Name.Name == "main" {
+			forms = append(forms, []string{text[:offset(f.Pos())] + text[offset(f.End()):], text[offset(f.Body.Lbrace)+1:offset(f.Body.Rbrace)] + ";"})
+		}
+	}
+	for _, cells := range forms {
+		n, stdout := open(t), ""
+		for _, text := range cells {
+			stdout += n.run(text)
+		}
+		got := strings.Split(stdout, "\n")
+		for i, line := range strings.Split(string(want), "\n") {
+			if i >= len(got) {
+				t.Fatalf("as %d cells, the output ends before %q", len(cells), line)
+			} else if got[i] != line {
+				t.Errorf("as %d cells:\ngot  %s\nwant %s", len(cells), got[i], line)
+			}
+		}
+		if len(stdout) > len(want) {
+			t.Errorf("as %d cells, the output goes on: %q", len(cells), stdout[len(want):])
+		}
+	}
+}
