@@ -77,7 +77,7 @@ func TestCompileErrors(t *testing.T) {
 	n := open(t)
 	n.run("weights := tensor.Ones(2)\ntype config struct{ Steps int }")
 	for text, want := range map[string]string{
-		"wieghts.Sum()":                ":1:1: undefined: wieghts; did you mean weights?",
+		"wegihts.Sum()":                ":1:1: undefined: wegihts; did you mean weights?",
 		"weights.Summ()":               "has no field or method Summ); did you mean Sum?",
 		"tensor.Zeroes(2)":             ":1:8: undefined: tensor.Zeroes; did you mean Zeros?",
 		"config{Step: 1}":              "unknown field Step in struct literal of type config; did you mean Steps?",

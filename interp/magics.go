@@ -141,6 +141,9 @@ func (s *Session) export(ctx context.Context, dir string) (err error) {
 	if unquoted, err := strconv.Unquote(dir); err == nil {
 		dir = unquoted
 	}
+	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(dir, "~/") {
+		dir = home + dir[1:]
+	}
 	if dir == "" {
 		return errors.New("the form is %export DIR")
 	}

@@ -125,6 +125,9 @@ var scripts = map[string][2]string{
 		func main() { fmt.Println(total) }
 		---
 		total`, "2\n5\n5\n"},
+	"a program without its first line": {`var table = map[int]int{}
+		func init() { table[1] = 2 }
+		func main() { fmt.Println(table) }`, "map[1:2]\n"},
 	"values that are shown": {`data := []int{1}
 		var err error
 		---

@@ -46,6 +46,12 @@ func TestNothingIsLost(t *testing.T) {
 	n.want("fmt.Sprint(next(), x.Sum().Item())", `"6 2"`)
 }
 
+func TestOnlyAProgramThatNothingCanWakeIsADeadlock(t *testing.T) {
+	n := open(t)
+	n.wantError("package main\nfunc main() {\nvar wg sync.WaitGroup\nwg.Go(func() { select {} })\nwg.Wait() }", ":5: fatal error: all goroutines are asleep - deadlock!")
+	n.want("package main\nfunc main() { c := make(chan int); time.AfterFunc(1200*time.Millisecond, func() { c <- 1 }); fmt.Print(<-c) }", "1")
+}
+
 func TestAGoroutineThatFailsIsReported(t *testing.T) {
 	n := open(t)
 	n.run("var wg sync.WaitGroup\nfunc fail() { var p *int; *p = 1 }")

@@ -36,11 +36,12 @@ func (w *writer) statements(i int, s step) {
 		w.note("%s was interrupted or exited, so the program has only the statements that it had finished", s.Step.Unit)
 	}
 	if whole || s.Completed >= 0 {
-		lines = w.initialisers(i, s)
-		calls("init")
+		if lines = w.initialisers(i, s); translate.BeforeInit(s.Unit) == 0 {
+			calls("init")
+		}
 	}
 	comments := s.Comments
-	for _, stmt := range stmts {
+	for j, stmt := range stmts {
 		for ; len(comments) > 0 && comments[0].Pos() < stmt.End(); comments = comments[1:] {
 			if comments[0].Pos() < stmt.Pos() {
 				lines = append(lines, s.Excerpt(comments[0].Pos(), comments[0].End()).Text)
@@ -49,6 +50,9 @@ func (w *writer) statements(i int, s step) {
 		lines = append(lines, w.statement(s, stmt))
 		for _, v := range s.Variables(stmt) {
 			lines = append(lines, w.reach(moment{i, check.EntityOf(v)})...)
+		}
+		if j+1 == translate.BeforeInit(s.Unit) {
+			calls("init")
 		}
 	}
 	if whole && translate.RunsMain(s.Unit) {

@@ -44,9 +44,9 @@ type extra struct {
 type methodRecord struct{ name, signature, byWord, byValue int32 }
 
 type fieldRecord struct {
-	name   *byte
-	typ    *header
-	offset uintptr
+	name *byte
+	typ  *header
+	_    uintptr // the offset
 }
 
 // members is the part of a struct's or an interface's record.

@@ -65,9 +65,9 @@ type Interface struct {
 
 // methodTable is what Interface.Table points to, if the interface has methods.
 type methodTable struct {
-	iface, dynamic *header
-	hash           uint32
-	code           [1]uintptr
+	_, dynamic *header
+	_          uint32
+	code       [1]uintptr
 }
 
 func (i *Interface) table() *methodTable { return *(**methodTable)(unsafe.Pointer(i)) }

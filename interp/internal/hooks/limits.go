@@ -87,7 +87,11 @@ func (rt *Runtime) patrol() {
 		if idle && r == nil {
 			return
 		}
-		// A cell that waits for a goroutine which has panicked would wait for ever.
+		// A cell that waits for a goroutine which has panicked would wait for ever. So would a
+		// program that nothing outside it can wake, whereas a later cell may wake a goroutine.
+		if failure == nil && r != nil && r.program && !rt.MayBeWoken.Load() {
+			failure = &Panic{Kind: Fatal, Message: "all goroutines are asleep - deadlock!"}
+		}
 		if stuck += tick; !idle || failure == nil || rt.sleeping.Load() > 0 {
 			stuck = 0
 		} else if stuck > time.Second {

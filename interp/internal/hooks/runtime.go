@@ -31,6 +31,8 @@ type Runtime struct {
 	Types   *reify.Table
 	// HeapLimit is how many bytes of Go's heap may be in use.
 	HeapLimit int64
+	// MayBeWoken is set once code uses a compiled function that can act after it has returned.
+	MayBeWoken atomic.Bool
 
 	mu      sync.Mutex
 	threads map[goid.ID]*Thread

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"go/types"
 	"reflect"
+	"regexp"
 	"slices"
 
 	"github.com/gotpu/gotpu/interp/internal/check"
@@ -73,10 +74,16 @@ func (l *Linker) function(c *code.Callee) *linked {
 		key = c.Obj.Id() + " " + l.Types.Library.Key(c.T.Params().At(0).Type())
 	}
 	if l.compiled[key] == nil {
-		l.compiled[key] = l.compiledFunction(c)
+		if l.compiled[key] = l.compiledFunction(c); !prompt.MatchString(c.Obj.FullName()) {
+			l.MayBeWoken.Store(true)
+		}
 	}
 	return l.compiled[key]
 }
+
+// prompt matches compiled functions that leave no timer or goroutine of their own behind.
+var prompt = regexp.MustCompile(`^[(*]*(error\)|interface\)|time\.(Sleep|Now|Since|Duration|Time\))|os\.(Exit|File)|` +
+	`(main|bufio|bytes|errors|fmt|log|math|math/rand|math/rand/v2|sort|strconv|strings|sync|sync/atomic|unicode|unicode/utf8|gotpu/compiled)\.)`)
 
 func (l *Linker) compiledFunction(c *code.Callee) *linked {
 	twin := l.Types.Twin(c.T)

@@ -28,12 +28,12 @@ func addMarks(r *rewriter) {
 		if canFail(in) {
 			mark(in)
 		}
-		switch r.emit(in); {
-		case in.Op == code.Place:
+		switch r.emit(in); in.Op {
+		case code.Place:
 			if marked = (source.Pos{}); loops[in.Label] {
 				r.do(code.Poll)
 			}
-		case in.Op == code.Call:
+		case code.Call:
 			if callee, ok := in.In[0].(*code.Callee); !ok || callee.Entity() == nil {
 				r.do(code.Poll).Unless = true
 			}

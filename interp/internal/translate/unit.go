@@ -29,8 +29,12 @@ func Steps(library *check.Library, u *check.Unit) ([]*code.Func, error) {
 	if last := u.Shown(); last != nil && overflows(u.Types[last]) {
 		return nil, u.At(last.Pos(), "cannot show %v, which overflows %v; use a float or math/big", u.Types[last].Value, types.Default(u.Types[last].Type))
 	}
-	for _, s := range u.Stmts {
-		step(func() { t.topLevel(s) })
+	for i, s := range u.Stmts {
+		step(func() {
+			if t.topLevel(s); i+1 == BeforeInit(u) {
+				t.callAll("init")
+			}
+		})
 	}
 	if RunsMain(u) {
 		step(func() { t.callAll("main") })
@@ -114,7 +118,18 @@ func (t *translator) initialise() {
 		t.at(init.Rhs.Pos())
 		t.assign(targets, t.values(init.Rhs))
 	}
-	t.callAll("init")
+	if BeforeInit(t.Unit) == 0 {
+		t.callAll("init")
+	}
+}
+
+// BeforeInit returns how many of a cell's statements run before its init functions: the
+// declarations of variables that it starts with.
+func BeforeInit(u *check.Unit) (n int) {
+	for n < len(u.Stmts) && is[*ast.DeclStmt](u.Stmts[n]) {
+		n++
+	}
+	return n
 }
 
 func (t *translator) defined(v *types.Var) {
