@@ -189,6 +189,9 @@ func (s *Session) await(ctx context.Context, u *check.Unit, program *link.Progra
 		run.Stop(&hooks.Panic{Kind: hooks.Interrupted})
 	case <-run.Stopped:
 	}
+	// A read that was left behind would take what is typed at the prompt.
+	_ = s.streams.stdin.SetReadDeadline(time.Now().Add(grace / 2))
+	defer func() { _ = s.streams.stdin.SetReadDeadline(time.Time{}) }()
 	select {
 	case ended = <-run.Ended:
 		// A cell that finishes as it is interrupted has lost nothing, but a goroutine's failure stands.
@@ -199,7 +202,7 @@ func (s *Session) await(ctx context.Context, u *check.Unit, program *link.Progra
 	case <-time.After(grace):
 		reason := *run.Reason()
 		if reason.Kind == hooks.Interrupted {
-			reason.Message = "interrupted inside a compiled function; it runs no further statement"
+			reason.Message, reason.Trace = "interrupted inside a compiled function; it runs no further statement", []source.Pos{run.Here()}
 		}
 		return &reason
 	}

@@ -40,7 +40,7 @@ type Options struct {
 	Settings map[string]string
 	// Args is os.Args for cells.
 	Args []string
-	// Stdin is os.Stdin for cells. It is empty if nil.
+	// Stdin is os.Stdin for cells. It is empty if nil. An interrupt ends a read, if it takes deadlines.
 	Stdin *os.File
 	// Dir is where to look for an enclosing go.mod before the working directory.
 	Dir string

@@ -13,6 +13,7 @@ import (
 // streams is what cells have as their standard files. They are real pipes, so
 // that code which wants an *os.File, and child processes, are captured too.
 type streams struct {
+	stdin          *os.File
 	stdout, stderr *pipe
 	// restore gives the process its own back.
 	restore []func()
@@ -40,6 +41,7 @@ func newStreams(o Options) (s *streams, err error) {
 	if len(o.Args) == 0 {
 		o.Args = []string{"gotpu"}
 	}
+	s.stdin = o.Stdin
 	replace(s, &os.Stdin, o.Stdin)
 	replace(s, &os.Stdout, s.stdout.file)
 	replace(s, &os.Stderr, s.stderr.file)

@@ -66,6 +66,17 @@ def test_repl(gotpu):
     assert t.child.wait() == 0
 
 
+def test_help_and_an_interrupted_read(gotpu):
+    t = Terminal(gotpu)
+    t.type("", "emulated v6e")
+    t.type("tensor.Zer\t", "func Zeros(shape ...int) *Tensor")
+    t.type("\x03?strings.Repeat\r", "Repeat returns")
+    t.type('fmt.Println("read" + "ing"); bufio.NewReader(os.Stdin).ReadString(10)\r', "reading")
+    t.type("\x03", "[3] ")
+    assert "[2]:1: interrupted" in t.lines()
+    t.type("6 * 7\r", "42")
+
+
 def run(gotpu, *args, stdin="", **env):
     done = subprocess.run([gotpu, *args], input=stdin, capture_output=True, text=True, env={**os.environ, **env})
     return done.returncode, done.stdout, done.stderr

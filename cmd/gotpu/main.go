@@ -133,6 +133,10 @@ func run(args []string) (status int, err error) {
 	case command != "repl" || !plain:
 		return 0, misuse{fmt.Errorf("%q is not a command; to run a file, use gotpu run FILE", strings.Join(c.words, " "))}
 	case term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb":
+		// Unlike a read of the standard input, one of this can be interrupted.
+		if terminal, err := os.Open("/dev/tty"); err == nil {
+			options.Stdin = terminal
+		}
 		serve = repl.Run
 	default:
 		options.Stdin = nil

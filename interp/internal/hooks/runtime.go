@@ -55,7 +55,8 @@ type Run struct {
 	// Stopped is closed when the goroutines have been told to stop.
 	Stopped chan struct{}
 
-	rt *Runtime
+	rt  *Runtime
+	own atomic.Pointer[Thread]
 	// program is set if the run ends as a process would, with any of its goroutines.
 	program bool
 	// reason is why it was stopped, and failure is the last panic of one of its goroutines.
@@ -135,6 +136,7 @@ func (rt *Runtime) Start(steps []reify.Callable, at source.Pos, program bool, do
 	rt.mu.Unlock()
 	rt.wake()
 	go rt.live(r, rt.Mark(at), func(t *Thread) {
+		r.own.Store(t)
 		for i := 0; i < len(steps); {
 			t.check()
 			next := int(steps[i]([]reflect.Value{t.self})[0].Int())
@@ -143,6 +145,16 @@ func (rt *Runtime) Start(steps []reify.Callable, at source.Pos, program bool, do
 		}
 	}, func(p *Panic) { r.Ended <- p })
 	return r
+}
+
+// Here returns the line that the cell's own goroutine is at, or was a moment ago.
+//
+//go:norace
+func (r *Run) Here() source.Pos {
+	if t := r.own.Load(); t != nil {
+		return r.rt.position(t.At)
+	}
+	return source.Pos{}
 }
 
 // Finish notes that the session has gone on. A program's goroutines end with it.
