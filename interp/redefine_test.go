@@ -69,6 +69,15 @@ var scripts = map[string][2]string{
 		---
 		func (n *net) Step() float64 { return float64(n.k) / 4 }
 		train(n)`, "0.5\n"},
+	"a method that hides a promoted one": {`type base struct{}
+		func (base) Name() string { return "base" }
+		type outer struct{ base; time.Month }
+		func names(o outer) string { return o.Name() + o.String() }
+		---
+		func (outer) Name() string { return "outer " }
+		---
+		func (outer) String() string { return "text" }
+		fmt.Println(names(outer{}))`, "outer text\n"},
 	"a method of a generic type": {`type box[T any] struct{ v T }
 		b := box[int]{3}
 		---
@@ -188,6 +197,9 @@ func TestAMethodReachesValuesThatAreAlreadyInInterfaces(t *testing.T) {
 	n.want("fmt.Sprint(one, all[point{2}], later().(fmt.Stringer), later() == point{5})", `"#1 [#3 [#4]] #5 true"`)
 	n.run("type mark int\nfunc (mark) String() string { return \"m\" }\nm := mark(1)")
 	n.want("type mark int\nm", "1")
+	n.run("type inner struct{}\nfunc (inner) N() int { return 1 }\ntype outer struct{ inner }\nfunc (outer) N() int { return 2 }")
+	n.run("func n() int { return outer{}.N() }")
+	n.want("type outer struct{ inner }\nn()", "1")
 }
 
 func TestACellThatDoesNotCompileChangesNothing(t *testing.T) {

@@ -278,6 +278,20 @@ func TestBuffersAreNamedAfterTheirVariables(t *testing.T) {
 	})
 }
 
+func TestAModelWhoseTypeIsRedefinedGivesUpItsTensors(t *testing.T) {
+	n := open(t)
+	for _, fields := range []string{"", "; a int", "; a, b int"} {
+		n.run("type net struct{ W *tensor.Tensor" + fields + ` }
+			func (m *net) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Mul(m.W) }
+			model := net{W: tensor.Ones(4)}
+			func run(net) *tensor.Tensor { return model.Forward(tensor.Ones(4)) }
+			run(model).Sum().Item()`)
+	}
+	if got := owners(profiler.ReadHBM()); !slices.Equal(got, []string{"model.W"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestFusionInACell(t *testing.T) {
 	for mode, want := range map[string][2]int{"strict": {7, 7}, "fuse": {1, 1}} {
 		n := open(t, "mode", mode)

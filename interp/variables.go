@@ -65,7 +65,7 @@ func (vs *variables) find(e *check.Entity) (int, bool) {
 	return slices.BinarySearchFunc(vs.holders, e.Order(), func(v variable, order int) int { return v.Order() - order })
 }
 
-// discard frees a variable whose name now means something else, unless earlier
+// discard frees an entity whose name now means something else, unless earlier
 // code can still reach it.
 func (s *Session) discard(e *check.Entity) {
 	pointer, isVariable := e.Linked.(reflect.Value)
@@ -77,6 +77,11 @@ func (s *Session) discard(e *check.Entity) {
 	}
 	if isVariable && !e.Captured {
 		pointer.Elem().SetZero()
+	}
+	// Code that reaches a variable or a function has its address, whereas the entity lasts as
+	// long as any type from its cell.
+	if !e.InGeneric {
+		e.Linked = nil
 	}
 }
 

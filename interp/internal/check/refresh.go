@@ -78,6 +78,8 @@ func (u *Unit) rememberText(n ast.Node, part cell.Part, body *ast.BlockStmt, nam
 			d.entities = append(d.entities, e)
 		}
 	}
+	f, _ := n.(*ast.FuncDecl)
+	generic := f != nil && isGeneric(f)
 	var refreshed *Func
 	if i := slices.IndexFunc(u.Refreshed, func(r ast.Decl) bool { return r == n }); i >= 0 {
 		d.unit = u.stale[i].unit
@@ -86,6 +88,10 @@ func (u *Unit) rememberText(n ast.Node, part cell.Part, body *ast.BlockStmt, nam
 		}
 	}
 	for inner := range ast.Preorder(n) {
+		// A method that is added later may hide a member that is promoted.
+		if sel, ok := inner.(*ast.SelectorExpr); ok && u.Selections[sel] != nil && len(u.Selections[sel].Index()) > 1 {
+			uses["."+sel.Sel.Name] = true
+		}
 		id, _ := inner.(*ast.Ident)
 		var key string
 		switch obj := u.Uses[id].(type) {
@@ -95,7 +101,7 @@ func (u *Unit) rememberText(n ast.Node, part cell.Part, body *ast.BlockStmt, nam
 			d.packages[key] = obj.Imported()
 		default:
 			if e := EntityOf(obj); e != nil && obj.Pkg() == u.Package {
-				key, e.Captured = e.key(), true
+				key, e.Captured, e.InGeneric = e.key(), true, e.InGeneric || generic
 				if refreshed != nil && e.Kind == token.VAR && !u.Known(e) && (refreshed.After == nil || refreshed.After.order < e.order) {
 					refreshed.After = e
 				}
@@ -145,15 +151,7 @@ func (u *Unit) checkWithUsers() []problem {
 		problems := u.check()
 		if !widened {
 			widened = true
-			for key := range own {
-				// An error may be there only because the users of what is declared are out of date.
-				changed[key] = len(problems) > 0
-			}
-			for obj, e := range u.entities {
-				if e != nil && !u.Known(e) && obj.Name() != "_" {
-					changed[e.key()] = true
-				}
-			}
+			u.findChanged(changed, own, len(problems) > 0)
 			if len(u.affected(own, changed, failed)) > len(u.stale) {
 				continue
 			}
@@ -170,6 +168,29 @@ func (u *Unit) checkWithUsers() []problem {
 			return problems
 		}
 	}
+}
+
+// findChanged adds the keys that mean something else once the cell is in. If it has errors,
+// those may be there only because the users of what it declares are out of date.
+func (u *Unit) findChanged(changed, own map[string]bool, hasErrors bool) {
+	for key := range own {
+		changed[key] = hasErrors
+	}
+	for _, e := range u.Entities() {
+		if !u.Known(e) {
+			changed[e.key()], changed["."+e.Name] = true, changed["."+e.Name] || e.Of != nil
+		}
+		for _, m := range e.Methods {
+			changed[m.key()] = changed[m.key()] || own[e.Name] && !own[m.key()] && m.source.dropped(own)
+		}
+	}
+}
+
+// dropped reports whether d is a method that was typed with its type, which is among the names
+// that a cell now declares again.
+func (d *declaration) dropped(own map[string]bool) bool {
+	of := d.entities[0].Of
+	return of != nil && own[of.Name] && of.source != nil && of.source.unit == d.unit
 }
 
 func (u *Unit) note(e *Entity, own map[string]bool, p problem) string {
@@ -204,11 +225,6 @@ func (u *Unit) affected(own, changed map[string]bool, failed map[*declaration]bo
 		}
 		return usable
 	}
-	// A type that is typed again loses the methods that were typed with it and are now left out.
-	dropped := func(d *declaration) bool {
-		of := d.entities[0].Of
-		return of != nil && own[of.Name] && of.source != nil && of.source.unit == d.unit
-	}
 	var visit func(key string)
 	visit = func(key string) {
 		if visited[key] {
@@ -216,7 +232,7 @@ func (u *Unit) affected(own, changed map[string]bool, failed map[*declaration]bo
 		}
 		visited[key] = true
 		for _, d := range s.users[key] {
-			if len(d.entities) > 0 && !dropped(d) && take(d) && d.exposes[key] {
+			if len(d.entities) > 0 && !d.dropped(own) && take(d) && d.exposes[key] {
 				for _, e := range d.entities {
 					visit(e.key())
 				}
@@ -226,7 +242,7 @@ func (u *Unit) affected(own, changed map[string]bool, failed map[*declaration]bo
 	for _, key := range slices.Sorted(maps.Keys(own)) {
 		if old := s.names[key]; old != nil {
 			for _, name := range slices.Sorted(maps.Keys(old.Methods)) {
-				if d := old.Methods[name].source; !dropped(d) && u.declaresType(key) {
+				if d := old.Methods[name].source; !d.dropped(own) && u.declaresType(key) {
 					take(d)
 				}
 			}

@@ -28,6 +28,8 @@ type Entity struct {
 	Kind token.Token // VAR, FUNC, TYPE or CONST
 	// Captured is set once a function or a pointer may outlive a variable's name.
 	Captured bool
+	// InGeneric is set if a generic function uses it, which may be compiled at any time.
+	InGeneric bool
 	// Func is the declaration that a function or a method has now.
 	Func *Func
 	// Methods holds those that a type has now, and Of is the type that a method belongs to.

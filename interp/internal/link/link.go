@@ -8,6 +8,7 @@ package link
 
 import (
 	"fmt"
+	"go/types"
 	"io"
 	"reflect"
 	"slices"
@@ -82,12 +83,22 @@ func (l *Linker) Compile(u *check.Unit) (p *Program, err error) {
 			unit.Initialised = !slices.ContainsFunc(unit.Needs, func(needed *check.Unit) bool { return !needed.Initialised })
 		}
 	}
+	err = b.compile()
 	for _, f := range u.Funcs {
-		if !f.Generic() {
-			b.add(translate.Function(l.Types.Library, f, nil), func(body reify.Callable) { p.bodies[f] = body })
+		if !f.Generic() && err == nil {
+			p.bodies[f], err = l.compileFunction(f, nil)
 		}
 	}
-	return p, b.compile()
+	return p, err
+}
+
+// compileFunction uses an interpreter for one function, since that keeps alive all the
+// variables that its code refers to.
+func (l *Linker) compileFunction(f *check.Func, typeArgs []types.Type) (body reify.Callable, err error) {
+	b := l.newBatch()
+	b.add(translate.Function(l.Types.Library, f, typeArgs), func(compiled reify.Callable) { body = compiled })
+	err = b.compile()
+	return body, err
 }
 
 // uninitialised adds what a unit needs to a list, each after what it needs itself.

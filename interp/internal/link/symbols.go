@@ -13,7 +13,6 @@ import (
 	"github.com/gotpu/gotpu/interp/internal/hooks"
 	"github.com/gotpu/gotpu/interp/internal/reify"
 	"github.com/gotpu/gotpu/interp/internal/symbols"
-	"github.com/gotpu/gotpu/interp/internal/translate"
 )
 
 // Twin, Slot, Value, Hook and Thread implement lower.Linker.
@@ -165,12 +164,11 @@ func (l *Linker) instance(e *check.Entity, args []types.Type) *instance {
 	return in
 }
 
-func (l *Linker) compileLate(e *check.Entity, in *instance) (body reify.Callable) {
+func (l *Linker) compileLate(e *check.Entity, in *instance) reify.Callable {
 	l.Types.Lock()
 	defer l.Types.Unlock()
-	b := l.newBatch()
-	b.add(translate.Function(l.Types.Library, e.Func, in.args), func(compiled reify.Callable) { body = compiled })
-	if err := b.compile(); err != nil {
+	body, err := l.compileFunction(e.Func, in.args)
+	if err != nil {
 		panic(fmt.Errorf("%s is valid Go, but the interpreter cannot run it: %w", e.Name, err))
 	}
 	in.SetBody(body)
