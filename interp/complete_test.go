@@ -33,6 +33,7 @@ func TestCompletion(t *testing.T) {
 		"func f(layers []Layer) {\n\tfor _, l := range laye":         "layers",
 		"func f(l Layer) {\n\tif inner := l; inner.Wid":              "Widen Width",
 		"for _, word := range []error{} {\n\tswitch {\n\tcase word.": "Error",
+		"var wg sync.WaitGroup\ngo func() {\n\tdefer wg.Do":          "Done",
 		"defer weights.Fre":                    "Free",
 		"x := (\nweights.Fre":                  "Free",
 		"1 +* ]\nweights.Fre":                  "Free",

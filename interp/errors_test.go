@@ -82,6 +82,7 @@ func TestCompileErrors(t *testing.T) {
 		"tensor.Zeroes(2)":             ":1:8: undefined: tensor.Zeroes; did you mean Zeros?",
 		"config{Step: 1}":              "unknown field Step in struct literal of type config; did you mean Steps?",
 		"func f(total int) { totl++ }": "did you mean total?",
+		"Println(1)":                   "did you mean fmt.Println?",
 		"var s strng":                  "did you mean string?",
 		"template.New(\"\")":           `did you mean to import "html/template" or "text/template"?`,
 		"func f()":                     ":1:6: missing function body",

@@ -96,6 +96,11 @@ func TestPackagesOfTheEnclosingModule(t *testing.T) {
 	writeFiles(t, dir, map[string]string{"shapes/shapes.go": strings.Replace(shapes, "s.side * s.side", "-s.side", 1)})
 	n.want("area()", "9")
 	n.want("import \"example.com/own/shapes\"\nfmt.Sprint(area(), sq.Area())", "shapes after 2\n\"-3 4\"")
+	writeFiles(t, dir, map[string]string{"internal/unit/unit.go": "package unit\nfunc Next() int { return 70 }"})
+	n.want("import \"example.com/own/internal/unit\"\nunit.Next() + shapes.Made", "shapes after 70\n140")
+	if got := n.exported(); !strings.HasSuffix(got, "140\n") {
+		t.Errorf("the export prints %q", got)
+	}
 }
 
 func TestAnOlderModuleSharesItsLoopVariables(t *testing.T) {

@@ -14,6 +14,30 @@ var scripts = map[string][2]string{
 		---
 		const k = 3
 		fmt.Println(scale(1), len(grid{}))`, "3 3\n"},
+	"one of a group of constants": {`const k = 1
+		---
+		const (first = k + iota; second; twice = 2 * first)
+		---
+		const first = 50
+		---
+		const k = 10
+		fmt.Println(first, second, twice)`, "50 11 100\n"},
+	"a builtin": {`func f() int { return max(1, 2) }
+		---
+		func max(a, b int) int { return 100 }
+		fmt.Println(f())`, "100\n"},
+	"variables named main and init": {`main, init := 4, "a"
+		---
+		func both() string { return fmt.Sprint(main, init) }
+		main++
+		init := init + "b"
+		---
+		fmt.Println(both(), main)`, "5ab 5\n"},
+	"a method that is taken away": {`type t struct{}
+		func (t) String() string { return "old" }
+		---
+		type t struct{}
+		fmt.Println(t{})`, "{}\n"},
 	"a variable of another type": {`lr := 1
 		func show() { fmt.Println(lr) }
 		---
@@ -187,6 +211,15 @@ func TestCodeThatNoLongerCompilesKeepsWhatItHad(t *testing.T) {
 	}
 	n.wantError("old = p{}", "p (as declared in [1])")
 	n.want("steps := 10\ntick()", "11")
+	for cells, want := range map[[2]string]string{
+		{"const k = 1\nf := func() int { return k }", "const k = 2"}:                                                                    "the function literal in f keeps the earlier k, until [",
+		{"type t int\nfunc (t) Error() string { return \"\" }\nfunc fail() error { return t(1) }", "func (t) Error() int { return 0 }"}: "fail keeps using",
+	} {
+		n.run(cells[0])
+		if n.run(cells[1]); !strings.Contains(n.stderr.String(), want) {
+			t.Errorf("stderr is %q, without %q", n.stderr.String(), want)
+		}
+	}
 }
 
 func TestAMethodReachesValuesThatAreAlreadyInInterfaces(t *testing.T) {

@@ -30,6 +30,9 @@ type cursor struct {
 	around []ast.Node
 }
 
+// postponed matches the start of a function literal that must be called.
+var postponed = regexp.MustCompile(`\b(go|defer)\s+func\b[^{]*\{$`)
+
 // find closes what text leaves open, and checks it. If that does not parse, as when an
 // earlier line has a mistake, it checks only the chain that ends the text.
 func find(scope *check.Scope, text string) *cursor {
@@ -40,6 +43,9 @@ func find(scope *check.Scope, text string) *cursor {
 			block = len(closed)
 		}
 		closed += map[byte]string{'(': ")", '[': "]", '{': "}"}[text[at]]
+		if postponed.MatchString(text[strings.LastIndex(text[:at], "\n")+1 : at+1]) {
+			closed += "()"
+		}
 	}
 	if block < 0 {
 		block = len(closed)

@@ -43,8 +43,13 @@ func (u *Unit) assemble() {
 			body = append(body, &ast.AssignStmt{Lhs: []ast.Expr{ast.NewIdent("_")}, Tok: token.ASSIGN, Rhs: []ast.Expr{lit}})
 		}
 	}
-	u.file.Decls = append(u.file.Decls, &ast.FuncDecl{Name: ast.NewIdent("_"), Type: &ast.FuncType{Params: &ast.FieldList{}}, Body: &ast.BlockStmt{List: body}})
+	u.wrapper = &ast.FuncType{Params: &ast.FieldList{}}
+	u.file.Decls = append(u.file.Decls, &ast.FuncDecl{Name: ast.NewIdent("_"), Type: u.wrapper, Body: &ast.BlockStmt{List: []ast.Stmt{&ast.BlockStmt{List: body}}}})
 }
+
+// reserved reports whether only a function may have a name at a package's top level. An earlier
+// variable of that name is a parameter of the function that holds the statements.
+func reserved(name string) bool { return name == "main" || name == "init" }
 
 // withReceiver returns a function's type with any receiver as the first parameter.
 func withReceiver(d *ast.FuncDecl) *ast.FuncType {
@@ -96,7 +101,7 @@ func (u *Unit) prelude() *ast.File {
 	}
 	mentioned := map[string]bool{}
 	for n := range ast.Preorder(u.file) {
-		if id, ok := n.(*ast.Ident); ok && !own[id.Name] && !mentioned[id.Name] {
+		if id, ok := n.(*ast.Ident); ok && id != u.file.Name && !own[id.Name] && !mentioned[id.Name] {
 			if mentioned[id.Name] = true; s.names[id.Name] != nil {
 				need(s.names[id.Name])
 			} else if stub := u.renamedVariables[id.Name]; stub != "" {
@@ -106,7 +111,9 @@ func (u *Unit) prelude() *ast.File {
 	}
 	for i := 0; i < len(work); i++ {
 		e := work[i]
-		write(e.stub)
+		if write(e.stub); reserved(e.Name) {
+			u.wrapper.Params.List = append(u.wrapper.Params.List, &ast.Field{Names: []*ast.Ident{ast.NewIdent(e.Name)}, Type: ast.NewIdent(e.Name + renaming)})
+		}
 		for _, name := range slices.Sorted(maps.Keys(e.Methods)) {
 			if u.earlier[e.Name] != e || !own[e.Methods[name].key()] {
 				write(e.Methods[name].stub)

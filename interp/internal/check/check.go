@@ -57,6 +57,8 @@ type Unit struct {
 	renamedPackages, renamedVariables map[string]string
 	file                              *ast.File
 	provided                          *types.Scope
+	// wrapper is the type of the function that holds the statements.
+	wrapper *ast.FuncType
 	// stale holds what Refreshed was parsed from.
 	stale []*declaration
 	// fingerprint is a package's.
@@ -139,7 +141,28 @@ func (u *Unit) readImports(ctx context.Context) (err error) {
 			}
 		}
 	}
+	// Reading a package again leaves behind those that import it.
+	for _, p := range u.interpretedImports() {
+		if err == nil && len(u.Needs) > 0 && u.scope.outOfDate(p, map[*Unit]bool{}) {
+			if _, failure := u.scope.load(ctx, p.Package.Path()); failure != nil {
+				err = errors.Join(u.At(u.Decls[0].Pos(), "%v", failure), errors.Unwrap(failure))
+			}
+		}
+	}
 	return err
+}
+
+// interpretedImports returns the packages from source that the cell can name.
+func (u *Unit) interpretedImports() map[string]*Unit {
+	all := map[string]*Unit{}
+	for _, imports := range []map[string]string{u.scope.imports, u.imports} {
+		for name, importPath := range imports {
+			if delete(all, name); u.scope.packages[importPath] != nil && !u.scope.packages[importPath].Hidden {
+				all[name] = u.scope.packages[importPath]
+			}
+		}
+	}
+	return all
 }
 
 // Imported returns the package that a name stands for, or nil.
@@ -186,6 +209,9 @@ func (u *Unit) checkOnce() []problem {
 	u.entities = map[types.Object]*Entity{}
 	for name, e := range u.earlier {
 		obj := u.Package.Scope().Lookup(name)
+		if reserved(name) {
+			obj = u.Scopes[u.wrapper].Lookup(name)
+		}
 		u.entities[obj] = e
 		if named, ok := obj.Type().(*types.Named); ok && e.Kind == token.TYPE {
 			for m := range named.Methods() {

@@ -70,7 +70,10 @@ func (u *Unit) collect() {
 	u.collectTypes()
 	for _, v := range u.AllVariables() {
 		e := u.entity(v, s.names[v.Name()], token.VAR, spell.spell(v.Type()))
-		if e.stub = "var " + e.Name + " " + e.typ; u.renamedVariables[v.Name()+renaming] != "" {
+		if e.stub = "var " + e.Name + " " + e.typ; reserved(e.Name) {
+			e.stub = "type " + e.Name + renaming + " = " + e.typ
+		}
+		if u.renamedVariables[v.Name()+renaming] != "" {
 			u.entities[u.Package.Scope().Lookup(v.Name()+renaming)] = e
 		}
 	}
@@ -87,6 +90,9 @@ func (u *Unit) collect() {
 	}
 	for _, d := range u.allDecls() {
 		u.remember(d)
+	}
+	for _, s := range u.Stmts {
+		u.rememberLiterals(s)
 	}
 }
 

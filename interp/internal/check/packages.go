@@ -88,6 +88,12 @@ func (l *Library) load(ctx context.Context, importPath string) (*Unit, error) {
 	return u, nil
 }
 
+// outOfDate reports whether a package imports, at any remove, one that has been read again since.
+func (l *Library) outOfDate(p *Unit, seen map[*Unit]bool) bool {
+	seen[p] = true
+	return l.packages[p.Package.Path()] != p || slices.ContainsFunc(p.Needs, func(needed *Unit) bool { return !seen[needed] && l.outOfDate(needed, seen) })
+}
+
 // read checks a package after those that it imports. Its error's text follows "it".
 func (l *Library) read(importPath string, listed map[string]*modules.Package, done map[string]*Unit) (*Unit, *importError) {
 	known, p := l.standard(importPath), listed[importPath]

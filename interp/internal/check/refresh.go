@@ -4,129 +4,10 @@ import (
 	"fmt"
 	"go/ast"
 	"go/token"
-	"go/types"
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/gotpu/gotpu/interp/internal/cell"
 )
-
-// A declaration is the text of a function, a method, a type or a group of constants. When
-// something that it uses becomes another entity, it is checked again with the cell that
-// does that, which is how a redefinition reaches earlier callers.
-type declaration struct {
-	cell.Part
-	entities []*Entity
-	// exposes holds the keys that it uses outside a body, which its own users depend on.
-	exposes map[string]bool
-	// unit is the serial number of the cell in which the user typed it.
-	unit int
-	// packages holds the interpreted packages that it uses, by name.
-	packages map[string]*types.Package
-}
-
-// current reports whether the declaration is still what all its names mean.
-func (s *Scope) current(d *declaration) bool {
-	return !slices.ContainsFunc(d.entities, func(e *Entity) bool {
-		if e.Of != nil {
-			return e.source != d || s.names[e.Of.Name] != e.Of || e.Of.Methods[e.Name] != e
-		}
-		return e.source != d || s.names[e.Name] != e
-	})
-}
-
-// Source returns the text that declared a function, a method, a type or a constant of a
-// cell, with its comment, and otherwise "".
-func (e *Entity) Source() string {
-	if e.source == nil {
-		return ""
-	}
-	return e.source.Text
-}
-
-// remember has Commit keep the text of a declaration.
-func (u *Unit) remember(d ast.Decl) {
-	excerpt := func(doc *ast.CommentGroup, n ast.Node) cell.Part {
-		if doc != nil {
-			return u.Excerpt(doc.Pos(), n.End())
-		}
-		return u.Excerpt(n.Pos(), n.End())
-	}
-	switch d := d.(type) {
-	case *ast.FuncDecl:
-		u.rememberText(d, excerpt(d.Doc, d), d.Body, d.Name)
-	case *ast.GenDecl:
-		switch {
-		case d.Tok == token.CONST || d.Tok == token.TYPE && !d.Lparen.IsValid():
-			u.rememberText(d, excerpt(d.Doc, d), nil, DeclaredIn(d)...)
-		case d.Tok == token.TYPE:
-			for _, spec := range d.Specs {
-				part := u.Excerpt(spec.Pos(), spec.End())
-				part.Text = "type " + part.Text
-				u.rememberText(spec, part, nil, spec.(*ast.TypeSpec).Name)
-			}
-		}
-	}
-}
-
-func (u *Unit) rememberText(n ast.Node, part cell.Part, body *ast.BlockStmt, names ...*ast.Ident) {
-	s := u.scope
-	d, uses := &declaration{Part: part, exposes: map[string]bool{}, unit: u.serial, packages: map[string]*types.Package{}}, map[string]bool{}
-	for _, id := range names {
-		if e := u.entities[u.Defs[id]]; e != nil {
-			d.entities = append(d.entities, e)
-		}
-	}
-	f, _ := n.(*ast.FuncDecl)
-	generic := f != nil && isGeneric(f)
-	var refreshed *Func
-	if i := slices.IndexFunc(u.Refreshed, func(r ast.Decl) bool { return r == n }); i >= 0 {
-		d.unit = u.stale[i].unit
-		if j := slices.IndexFunc(u.Funcs, func(f *Func) bool { return f.Decl == n }); j >= 0 && u.Known(u.Funcs[j].Entity) {
-			refreshed = u.Funcs[j]
-		}
-	}
-	for inner := range ast.Preorder(n) {
-		// A method that is added later may hide a member that is promoted.
-		if sel, ok := inner.(*ast.SelectorExpr); ok && u.Selections[sel] != nil && len(u.Selections[sel].Index()) > 1 {
-			uses["."+sel.Sel.Name] = true
-		}
-		id, _ := inner.(*ast.Ident)
-		var key string
-		switch obj := u.Uses[id].(type) {
-		case nil:
-		case *types.PkgName:
-			key = Plain(obj.Name())
-			d.packages[key] = obj.Imported()
-		default:
-			if e := EntityOf(obj); e != nil && obj.Pkg() == u.Package {
-				key, e.Captured, e.InGeneric = e.key(), true, e.InGeneric || generic
-				if refreshed != nil && e.Kind == token.VAR && !u.Known(e) && (refreshed.After == nil || refreshed.After.order < e.order) {
-					refreshed.After = e
-				}
-			}
-		}
-		if key != "" {
-			uses[key], d.exposes[key] = true, d.exposes[key] || body == nil || id.Pos() < body.Pos()
-		}
-	}
-	u.changes = append(u.changes, func() {
-		for _, e := range d.entities {
-			set(s, &e.source, d)
-		}
-		for key := range uses {
-			// Those that have been replaced go whenever the list would grow.
-			users := s.users[key]
-			if len(users) == cap(users) {
-				users = slices.DeleteFunc(slices.Clone(users), func(old *declaration) bool {
-					return !slices.ContainsFunc(old.entities, func(e *Entity) bool { return e.source == old })
-				})
-			}
-			put(s, s.users, key, append(users, d))
-		}
-	})
-}
 
 // checkWithUsers checks the cell together with the earlier declarations that it affects.
 // One that no longer compiles is left as it was.
@@ -146,7 +27,7 @@ func (u *Unit) checkWithUsers() []problem {
 	for {
 		u.stale, u.Refreshed = u.affected(own, changed, failed), nil
 		for _, d := range u.stale {
-			u.Refreshed = append(u.Refreshed, u.Declaration(d.Part))
+			u.Refreshed = append(u.Refreshed, u.reparse(d, own))
 		}
 		problems := u.check()
 		if !widened {
@@ -161,11 +42,28 @@ func (u *Unit) checkWithUsers() []problem {
 			i := slices.IndexFunc(u.Refreshed, func(d ast.Decl) bool { return d.Pos() <= p.pos && p.pos <= d.End() })
 			if i >= 0 && !failed[u.stale[i]] {
 				failed[u.stale[i]] = true
-				u.Notes = append(u.Notes, u.note(u.stale[i].entities[0], own, p))
+				u.Notes = append(u.Notes, u.note(u.scope.left(u.stale[i], own)[0], own, p))
 			}
 		}
 		if len(failed) == count {
+			if len(problems) == 0 {
+				u.noteLiterals(own)
+			}
 			return problems
+		}
+	}
+}
+
+// builtin starts the key of one of Go's own functions.
+const builtin = "builtin "
+
+// noteLiterals tells of the variables whose function literals use what the cell replaces.
+func (u *Unit) noteLiterals(own map[string]bool) {
+	for _, e := range slices.SortedFunc(slices.Values(u.Entities()), func(a, b *Entity) int { return a.order - b.order }) {
+		for _, d := range u.scope.users[e.key()] {
+			if left := u.scope.left(d, own); !u.Known(e) && d.Text == "" && len(left) > 0 {
+				u.Notes = append(u.Notes, fmt.Sprintf("note: the function literal in %s keeps the earlier %s, until %v is run again", left[0].Name, e.key(), d.Pos))
+			}
 		}
 	}
 }
@@ -178,10 +76,19 @@ func (u *Unit) findChanged(changed, own map[string]bool, hasErrors bool) {
 	}
 	for _, e := range u.Entities() {
 		if !u.Known(e) {
-			changed[e.key()], changed["."+e.Name] = true, changed["."+e.Name] || e.Of != nil
+			changed[e.key()] = true
+			if e.Of != nil {
+				changed["."+e.Name] = true
+			} else if e.Kind != token.VAR {
+				changed[builtin+e.Name] = true
+			}
 		}
-		for _, m := range e.Methods {
-			changed[m.key()] = changed[m.key()] || own[e.Name] && !own[m.key()] && m.source.dropped(own)
+		// A type that loses a method may no longer fit in an interface.
+		for name, m := range e.Methods {
+			i := slices.IndexFunc(u.Funcs, func(f *Func) bool { return f.Entity.Of == e && f.Entity.Name == name })
+			if i >= 0 && u.Funcs[i].Entity != m || !own[m.key()] && m.source.dropped(own) {
+				changed[m.key()], changed[e.Name] = true, true
+			}
 		}
 	}
 }
@@ -202,13 +109,13 @@ func (u *Unit) note(e *Entity, own map[string]bool, p problem) string {
 	return fmt.Sprintf("note: %s %s, since it no longer compiles: %v: %s", e.key(), outcome, p.Pos, message)
 }
 
-// reloaded returns the names of the cell's imports whose source has changed since it was used.
+// reloaded returns the names of the imports whose source has changed since it was used.
 func (u *Unit) reloaded() map[string]bool {
 	changed := map[string]bool{}
-	for name, importPath := range u.imports {
-		changed[name] = slices.ContainsFunc(u.scope.users[name], func(d *declaration) bool {
+	for name, p := range u.interpretedImports() {
+		changed[name] = len(u.imports) > 0 && slices.ContainsFunc(u.scope.users[name], func(d *declaration) bool {
 			old := d.packages[name]
-			return old != nil && old.Path() == importPath && old != u.Imported(name).Package && u.scope.current(d)
+			return old != nil && old.Path() == p.Package.Path() && old != p.Package && len(u.scope.left(d, nil)) > 0
 		})
 	}
 	return changed
@@ -219,7 +126,7 @@ func (u *Unit) reloaded() map[string]bool {
 func (u *Unit) affected(own, changed map[string]bool, failed map[*declaration]bool) (all []*declaration) {
 	s, seen, visited := u.scope, map[*declaration]bool{}, map[string]bool{}
 	take := func(d *declaration) bool {
-		usable := !failed[d] && s.current(d) && !slices.ContainsFunc(d.entities, func(e *Entity) bool { return own[e.key()] })
+		usable := !failed[d] && d.Text != "" && len(s.left(d, own)) > 0
 		if usable && !seen[d] {
 			all, seen[d] = append(all, d), true
 		}

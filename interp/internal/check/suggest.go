@@ -15,7 +15,7 @@ import (
 
 // suggest returns what to add to an error that may be a misspelling or a missing import.
 func (u *Unit) suggest(p problem) string {
-	if !strings.Contains(p.Message, "undefined") && !strings.HasPrefix(p.Message, "unknown field") || strings.Contains(p.Message, "but does have") {
+	if !strings.Contains(p.Message, "undefined") && !strings.HasPrefix(p.Message, "unknown field") || strings.Contains(p.Message, " have ") {
 		return ""
 	}
 	id, around := u.Find(func(id *ast.Ident) bool { return id.Pos() == p.pos })
@@ -32,6 +32,11 @@ func (u *Unit) suggest(p problem) string {
 		}
 		if len(paths) > 0 {
 			return "; did you mean to import " + strings.Join(paths, " or ") + "?"
+		}
+	}
+	for _, name := range []string{"fmt", "tensor", "nn", "math", "strings"} {
+		if sel == nil && id.IsExported() && u.Imported(name).Package.Scope().Lookup(id.Name) != nil {
+			return "; did you mean " + name + "." + id.Name + "?"
 		}
 	}
 	members, others := u.Candidates(id, around)

@@ -80,7 +80,7 @@ var consulted = []string{"String", "GoString", "Format", "Error", "Unwrap", "Mar
 
 func replay(library *check.Library, history []Step) (*program, error) {
 	p := &program{names: map[*check.Entity]string{}, taken: map[string]bool{}, global: map[*check.Entity]bool{}, imports: map[string]string{}}
-	scope, ran := check.NewScope(library), map[*check.Entity]bool{}
+	scope, ran, counts := check.NewScope(library), map[*check.Entity]bool{}, map[*check.Entity]int{}
 	for _, s := range history {
 		if s.Magic != "" {
 			p.steps = append(p.steps, step{Step: s})
@@ -91,19 +91,24 @@ func replay(library *check.Library, history []Step) (*program, error) {
 			return nil, fmt.Errorf("%s no longer compiles, now that a package has changed: %w", s.Unit, err)
 		}
 		p.steps = append(p.steps, step{s, u})
-		u.Commit()
+		_, altered := u.Commit()
 		for _, v := range u.AllVariables() {
 			if slices.Contains(s.Defined, v.Name()) {
 				scope.Define(check.EntityOf(v))
 			}
 		}
-		for _, f := range u.Funcs {
-			if of := f.Entity.Of; ran[of] && !u.Known(f.Entity) && slices.ContainsFunc(consulted, func(name string) bool { return strings.HasPrefix(f.Entity.Name, name) }) {
-				p.note("%s got its method %s in %s, but has it from the start in the program, which may change what is printed before that", of.Name, f.Entity.Name, s.Unit)
+		for _, e := range slices.SortedFunc(slices.Values(altered), func(a, b *check.Entity) int { return a.Order() - b.Order() }) {
+			// A method that is simply new, under a name that nothing has asked for, changes nothing.
+			matters := len(e.Methods) < counts[e] || slices.ContainsFunc(u.Funcs, func(f *check.Func) bool {
+				name := f.Entity.Name
+				return f.Entity.Of == e && !u.Known(f.Entity) && (p.taken[name] || slices.ContainsFunc(consulted, func(c string) bool { return strings.HasPrefix(name, c) }))
+			})
+			if ran[e] && matters {
+				p.note("%s changed the methods of %s, which in the program has its last ones throughout; what is printed before that may differ", s.Unit, e.Name)
 			}
 		}
 		for _, e := range u.Entities() {
-			ran[e] = ran[e] || len(u.Stmts) > 0
+			ran[e], counts[e] = ran[e] || len(u.Stmts) > 0 || u.Program, len(e.Methods)
 		}
 		p.survey(step{s, u})
 	}
@@ -202,7 +207,7 @@ func (p *program) chooseNames(ran map[*check.Entity]bool) {
 	}
 	for _, e := range p.entities {
 		reserved := e.Of == nil && (e.Name == "main" || e.Name == "init" || types.Universe.Lookup(e.Name) != nil)
-		if p.names[e] = e.Name; reserved || last[key{e.Of, e.Name}] != e {
+		if p.names[e] = e.Name; reserved || last[key{e.Of, e.Name}] != e || e.Of != nil && e.Of.Methods[e.Name] != e {
 			if p.names[e] = p.fresh(e.Name); e.Kind == token.TYPE && ran[e] {
 				p.note("an earlier %s is called %s in the program, which shows where its name is printed", e.Name, p.names[e])
 			}

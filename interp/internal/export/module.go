@@ -39,7 +39,7 @@ func Write(ctx context.Context, library *check.Library, history []Step, dir stri
 	if err != nil {
 		return nil, err
 	}
-	files := map[string][]byte{"main.go": append([]byte(header(text)), text...), "go.mod": []byte("module session\n\ngo 1.26.0\n" + requirements)}
+	files := map[string][]byte{"main.go": append([]byte(header(text)), text...), "go.mod": []byte("module " + p.modulePath() + "\n\ngo 1.26.0\n" + requirements)}
 	if requirements != "" {
 		files["go.sum"] = sums
 	}
@@ -54,6 +54,17 @@ func Write(ctx context.Context, library *check.Library, history []Step, dir stri
 		}
 	}
 	return p.notes, err
+}
+
+// modulePath is one from which the program may import what the cells did.
+func (p *program) modulePath() string {
+	name := "session"
+	for importPath := range p.imports {
+		if i := strings.LastIndex(importPath+"/", "/internal/"); i >= 0 && i >= len(name)-len("/session") {
+			name = importPath[:i] + "/session"
+		}
+	}
+	return name
 }
 
 // header has a sum of the file, by which a later export knows that nobody has changed it.

@@ -5,6 +5,7 @@ import (
 	"go/types"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/gotpu/gotpu/interp/internal/forge"
 	"github.com/gotpu/gotpu/interp/internal/reify"
@@ -67,5 +68,17 @@ func Invoke(iface *reify.Type, method *types.Func, signature reflect.Type) reify
 			panic(nilDereference)
 		}
 		return receiver.Method(index, signature).Call(append(values{reflect.ValueOf(receiver.Data)}, args[1:]...))
+	}
+}
+
+// AsLocker makes a call of Lock or Unlock, through any interface, use f if it is on a sync.Locker.
+func AsLocker(call reify.Callable, f func(sync.Locker)) reify.Callable {
+	return func(args values) values {
+		l, ok := words(args[0]).Unpack(false).(sync.Locker)
+		if !ok {
+			return call(args)
+		}
+		f(l)
+		return nil
 	}
 }

@@ -2,6 +2,7 @@ package hooks
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -24,15 +25,21 @@ func (rt *Runtime) Overrides() map[string]any {
 		"runtime.Caller": rt.caller,
 
 		"time.Sleep":             rt.sleep,
+		"time.AfterFunc":         func(d time.Duration, f func()) *time.Timer { return time.AfterFunc(d, rt.guarded(f)) },
+		"context.AfterFunc":      func(ctx context.Context, f func()) func() bool { return context.AfterFunc(ctx, rt.guarded(f)) },
+		"(*sync.WaitGroup).Go":   func(wg *sync.WaitGroup, f func()) { wg.Go(rt.guarded(f)) },
 		"(*sync.WaitGroup).Wait": func(wg *sync.WaitGroup) { rt.block(wg.Wait, func() {}) },
-		"(*sync.Mutex).Lock":     func(m *sync.Mutex) { rt.lock(m.TryLock, m.Lock, m.Unlock) },
-		"(*sync.RWMutex).Lock":   func(m *sync.RWMutex) { rt.lock(m.TryLock, m.Lock, m.Unlock) },
-		"(*sync.RWMutex).RLock":  func(m *sync.RWMutex) { rt.lock(m.TryRLock, m.RLock, m.RUnlock) },
-		"(*sync.Mutex).Unlock":   func(m *sync.Mutex) { rt.unlock(m.TryLock, m.Unlock, m.Unlock, "unlock of unlocked mutex") },
-		"(*sync.RWMutex).Unlock": func(m *sync.RWMutex) { rt.unlock(m.TryRLock, m.RUnlock, m.Unlock, "Unlock of unlocked RWMutex") },
-		"(*sync.RWMutex).RUnlock": func(m *sync.RWMutex) {
-			rt.unlock(m.TryLock, m.Unlock, m.RUnlock, "RUnlock of unlocked RWMutex")
-		},
+
+		"(sync.Locker).Lock":      rt.lock,
+		"(sync.Locker).Unlock":    func(l sync.Locker) { rt.held(l).Unlock() },
+		"(*sync.Mutex).Lock":      func(m *sync.Mutex) { rt.lock(m) },
+		"(*sync.Mutex).Unlock":    func(m *sync.Mutex) { rt.held(m).Unlock() },
+		"(*sync.RWMutex).Lock":    func(m *sync.RWMutex) { rt.lock(m) },
+		"(*sync.RWMutex).Unlock":  func(m *sync.RWMutex) { rt.held(m).Unlock() },
+		"(*sync.RWMutex).RLock":   func(m *sync.RWMutex) { rt.lock(reader{m}) },
+		"(*sync.RWMutex).RUnlock": func(m *sync.RWMutex) { rt.held(reader{m}).Unlock() },
+		"(*sync.RWMutex).RLocker": func(m *sync.RWMutex) sync.Locker { return reader{m} },
+		"(*sync.Cond).Wait":       func(c *sync.Cond) { rt.held(c.L); c.Wait() },
 
 		"strings.Repeat": func(s string, n int) string {
 			rt.Reserve("strings.Repeat", n, uintptr(len(s)))
@@ -89,17 +96,48 @@ func (rt *Runtime) sleep(d time.Duration) {
 
 func (rt *Runtime) block(block, undo func()) { rt.within(func(t *Thread) { t.waitFor(block, undo) }) }
 
-func (rt *Runtime) lock(try func() bool, lock, unlock func()) {
-	if !try() {
-		rt.block(lock, unlock)
+// guarded returns f for a goroutine of compiled code's, where a panic is then only reported.
+func (rt *Runtime) guarded(f func()) func() { return func() { rt.within(func(*Thread) { f() }) } }
+
+// A reader is the read side of a lock.
+type reader struct{ m *sync.RWMutex }
+
+func (r reader) Lock()   { r.m.RLock() }
+func (r reader) Unlock() { r.m.RUnlock() }
+
+func (rt *Runtime) lock(l sync.Locker) {
+	var taken bool
+	switch m := l.(type) {
+	case *sync.Mutex:
+		taken = m.TryLock()
+	case *sync.RWMutex:
+		taken = m.TryLock()
+	case reader:
+		taken = m.m.TryRLock()
+	default:
+		l.Lock()
+		return
+	}
+	if !taken {
+		rt.block(l.Lock, l.Unlock)
 	}
 }
 
-// unlock makes sure that a lock is held, by failing to take it in a way that would conflict.
-func (rt *Runtime) unlock(try func() bool, undo, unlock func(), misuse string) {
-	if try() {
-		undo()
-		rt.within(func(t *Thread) { t.end(Panic{Kind: Fatal, Message: "sync: " + misuse}) })
+// held makes sure that a lock is held, by failing to take it in a way that would conflict.
+func (rt *Runtime) held(l sync.Locker) sync.Locker {
+	probe := func(try func() bool, undo func(), misuse string) {
+		if try() {
+			undo()
+			rt.within(func(t *Thread) { t.end(Panic{Kind: Fatal, Message: "sync: " + misuse}) })
+		}
 	}
-	unlock()
+	switch m := l.(type) {
+	case *sync.Mutex:
+		probe(m.TryLock, m.Unlock, "unlock of unlocked mutex")
+	case *sync.RWMutex:
+		probe(m.TryRLock, m.RUnlock, "Unlock of unlocked RWMutex")
+	case reader:
+		probe(m.m.TryLock, m.m.Unlock, "RUnlock of unlocked RWMutex")
+	}
+	return l
 }

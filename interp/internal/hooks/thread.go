@@ -75,9 +75,12 @@ func (rt *Runtime) live(r *Run, at int, f func(*Thread), done func(*Panic)) {
 	}()
 	defer func() {
 		if p := t.unraised; p != nil && t.ended == nil {
-			t.ended, t.unraised = &Panic{Value: p.value, Kind: Panicked, Trace: p.trace}, nil
+			t.ended, t.unraised = &Panic{Value: p.value, Kind: Panicked, Message: fmt.Sprintf("a %T", p.value), Trace: p.trace}, nil
 			// Its text may come from the user's Error or String method.
-			t.protect(new(frame), func([]reflect.Value) []reflect.Value { t.ended.Message = fmt.Sprint(p.value); return nil }, nil)
+			t.protect(new(frame), func([]reflect.Value) []reflect.Value {
+				t.ended.Message = fmt.Sprint(rt.Printable("", p.value)...)
+				return nil
+			}, nil)
 		}
 	}()
 	t.protect(new(frame), func([]reflect.Value) []reflect.Value { f(t); return nil }, nil)

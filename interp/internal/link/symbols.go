@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/gotpu/gotpu/interp/internal/check"
 	"github.com/gotpu/gotpu/interp/internal/code"
@@ -94,6 +95,9 @@ func (l *Linker) compiledFunction(c *code.Callee) *linked {
 	switch override := l.overrides[c.Obj.FullName()]; {
 	case recv != nil && types.IsInterface(recv):
 		call := l.invoke(recv, c)
+		if f, ok := l.overrides["(sync.Locker)."+c.Obj.Name()].(func(sync.Locker)); ok && twin.NumIn()+twin.NumOut() == 1 {
+			call = hooks.AsLocker(call, f)
+		}
 		return &linked{reflect.MakeFunc(twin, call), call}
 	case override != nil:
 		v = reflect.ValueOf(override)
