@@ -201,5 +201,9 @@ func (t *Thread) recover(deferred bool) any {
 // start runs a call on a goroutine of its own.
 func (t *Thread) start(call func()) {
 	t.rt.wake()
-	go t.rt.live(t.run, t.At, func(*Thread) { call() }, t.run.failed)
+	t.run.alive.Add(1)
+	go t.rt.live(t.run, t.At, func(*Thread) { call() }, func(p *Panic) {
+		t.run.failed(p)
+		t.run.alive.Add(-1)
+	})
 }

@@ -57,6 +57,8 @@ type Run struct {
 
 	rt  *Runtime
 	own atomic.Pointer[Thread]
+	// alive counts the goroutines that its go statements have started, and that have yet to end.
+	alive atomic.Int64
 	// program is set if the run ends as a process would, with any of its goroutines.
 	program bool
 	// reason is why it was stopped, and failure is the last panic of one of its goroutines.
@@ -135,6 +137,7 @@ func (rt *Runtime) Start(steps []reify.Callable, at source.Pos, program bool, do
 	rt.active, r.program = r, program
 	rt.mu.Unlock()
 	rt.wake()
+	finished := false
 	go rt.live(r, rt.Mark(at), func(t *Thread) {
 		r.own.Store(t)
 		for i := 0; i < len(steps); {
@@ -143,7 +146,14 @@ func (rt *Runtime) Start(steps []reify.Callable, at source.Pos, program bool, do
 			done(i)
 			i = next
 		}
-	}, func(p *Panic) { r.Ended <- p })
+		finished = true
+	}, func(p *Panic) {
+		// A program whose main calls runtime.Goexit lasts as long as its other goroutines.
+		for p == nil && program && !finished && r.alive.Load() > 0 {
+			time.Sleep(tick)
+		}
+		r.Ended <- p
+	})
 	return r
 }
 
