@@ -170,6 +170,6 @@ func TestLargeCells(t *testing.T) {
 	n.want("func again() {\n"+statements.String()+"}\nagain()\ntotal", "24995000")
 	n.want("rows := [][2]int{\n"+table.String()+"}\nrows[4999]", "[4999 24995000]")
 	n.wantError(strings.Repeat("(", 300), "nest deeper than the limit of 200")
-	n.wantError(strings.Repeat("total+", 200_00)+"1", "nest deeper than the limit of 5000")
+	n.wantError(strings.Repeat("total+", 20_000)+"1", "nest deeper than the limit of 12000")
 	n.wantError(strings.Repeat("1+", 1<<20), "larger than the limit of 1.0 MiB")
 }

@@ -139,7 +139,8 @@ def test_other_requests(kernel):
     typed = reply["metadata"]["_jupyter_types_experimental"][0]
     assert (typed["type"], typed["signature"]) == ("function", "func Zeros(shape ...int) *Tensor")
     reply = client.inspect('"😀" + strings.Repeat("a", 2)', cursor_pos=17, reply=True, timeout=60)["content"]
-    assert reply["found"] and reply["data"]["text/plain"].startswith("func Repeat(s string, count int) string\n\nRepeat")
+    assert reply["data"]["text/plain"].startswith("func Repeat(s string, count int) string\n\nRepeat")
+    assert reply["found"]
     assert not client.inspect("missing", reply=True, timeout=60)["content"]["found"]
     client.is_complete("for {")
     assert client.get_shell_msg(timeout=60)["content"] == {"status": "incomplete", "indent": "\t"}

@@ -20,7 +20,7 @@ const (
 	MaxBytes   = 1 << 20
 	MaxNesting = 200
 	// MaxChain bounds what nests without brackets, such as a+b+c or a.f().g().
-	MaxChain = 5000
+	MaxChain = 12_000
 )
 
 // Error is a mistake at a place in a cell or a file. Column starts at 1.

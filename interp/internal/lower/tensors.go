@@ -2,7 +2,7 @@ package lower
 
 import (
 	"go/types"
-	"maps"
+	"math/big"
 	"slices"
 
 	"github.com/gotpu/gotpu/interp/internal/code"
@@ -33,19 +33,28 @@ func countReferences(r *rewriter) {
 
 type counter struct {
 	*rewriter
-	// counted numbers the variables that hold a reference.
+	// every lists the variables that hold a reference, and counted gives their indices.
+	every   []*code.Var
 	counted map[*code.Var]int
-	// live holds those that may be read from each instruction on.
-	live   []map[*code.Var]bool
+	// live has a bit for each that may be read from an instruction on.
+	live   []big.Int
 	labels map[*code.Label]int
 }
 
-func (c *counter) liveAt(i int, v *code.Var) bool { return i < len(c.live) && c.live[i][v] }
+func (c *counter) count(v *code.Var) {
+	if !c.isCounted(v) {
+		c.counted[v], c.every = len(c.every), append(c.every, v)
+	}
+}
+
+func (c *counter) liveAt(i int, v *code.Var) bool {
+	return c.isCounted(v) && c.live[i].Bit(c.counted[v]) == 1
+}
 
 func (c *counter) choose() {
 	for _, v := range c.Params {
 		if code.IsTensor(v.T) {
-			c.counted[v] = len(c.counted)
+			c.count(v)
 		}
 	}
 	lastRead := map[*code.Var]int{}
@@ -67,8 +76,8 @@ func (c *counter) choose() {
 		for _, v := range in.Out {
 			borrowed := in.Op == code.Load && !v.Named && !fromVariable(in) && !slices.ContainsFunc(c.old[i+1:max(lastRead[v], i+1)], disturbs)
 			ownsVariable := in.Op == code.New && v.Holds != nil && code.IsTensor(v.Holds.T) && !v.Holds.Escapes
-			if _, known := c.counted[v]; !known && (code.IsTensor(v.T) && !borrowed || ownsVariable) {
-				c.counted[v] = len(c.counted)
+			if code.IsTensor(v.T) && !borrowed || ownsVariable {
+				c.count(v)
 			}
 		}
 	}
@@ -83,36 +92,43 @@ func (c *counter) findLiveness() {
 	if len(c.counted) == 0 {
 		return
 	}
-	c.live, c.labels = make([]map[*code.Var]bool, len(c.old)+1), places(c.old)
+	c.live, c.labels = make([]big.Int, len(c.old)+1), places(c.old)
 	for changed := true; changed; {
 		changed = false
 		for i, in := range slices.Backward(c.old) {
-			live := map[*code.Var]bool{}
+			live := new(big.Int)
 			if in.Op != code.Jump && in.Op != code.Return {
-				maps.Copy(live, c.live[i+1])
+				live.Set(&c.live[i+1])
 			}
 			if jumps(in) {
-				maps.Copy(live, c.live[c.labels[in.Label]])
+				live.Or(live, &c.live[c.labels[in.Label]])
 			}
 			for _, v := range in.Out {
-				delete(live, v)
+				if c.isCounted(v) {
+					live.SetBit(live, c.counted[v], 0)
+				}
 			}
 			for v := range variables(in) {
 				if c.isCounted(v) {
-					live[v] = true
+					live.SetBit(live, c.counted[v], 1)
 				}
 			}
-			changed, c.live[i] = changed || len(live) != len(c.live[i]), live
+			changed = changed || live.Cmp(&c.live[i]) != 0
+			c.live[i].Set(live)
 		}
 	}
 }
 
 // dying returns the variables that are live at one instruction and not at another.
 func (c *counter) dying(from, to int) (dead []*code.Var) {
-	if c.live != nil {
-		dead = slices.DeleteFunc(slices.Collect(maps.Keys(c.live[from])), func(v *code.Var) bool { return c.live[to][v] })
+	if c.live == nil {
+		return nil
 	}
-	slices.SortFunc(dead, func(a, b *code.Var) int { return c.counted[a] - c.counted[b] })
+	for bits := new(big.Int).AndNot(&c.live[from], &c.live[to]); bits.Sign() != 0; {
+		i := int(bits.TrailingZeroBits())
+		dead = append(dead, c.every[i])
+		bits.SetBit(bits, i, 0)
+	}
 	return dead
 }
 
@@ -127,7 +143,7 @@ func (c *counter) release(dead ...*code.Var) {
 }
 
 func (c *counter) branch(i int, in *code.Instr) {
-	if c.emit(in); c.live != nil && len(c.dying(i, c.labels[in.Label])) > 0 {
+	if c.emit(in); len(c.dying(i, c.labels[in.Label])) > 0 {
 		target := in.Label
 		in.Label, in.Unless = &code.Label{Owner: c.Func}, !in.Unless
 		c.release(c.dying(i, c.labels[target])...)
@@ -150,7 +166,7 @@ func keeps(in *code.Instr, i int) bool {
 
 func (c *counter) instruction(i int, in *code.Instr) {
 	var dead []*code.Var
-	if in.Op == code.Return && c.live != nil {
+	if in.Op == code.Return {
 		dead = c.dying(i, len(c.old))
 	} else if in.Op != code.Jump {
 		dead = c.dying(i, i+1)
