@@ -3,6 +3,7 @@ package interp
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -54,6 +55,13 @@ func TestNothingIsLost(t *testing.T) {
 func TestOnlyAProgramThatNothingCanWakeIsADeadlock(t *testing.T) {
 	n := open(t)
 	n.wantError("package main\nfunc main() {\nvar wg sync.WaitGroup\nwg.Go(func() { select {} })\nwg.Wait() }", ":5: fatal error: all goroutines are asleep - deadlock!")
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	n.want(`package main
+		func main() {
+			ball := make(chan int)
+			go func() { for { ball <- <-ball } }()
+			for start := time.Now(); time.Since(start) < 1500*time.Millisecond; <-ball { ball <- 0 }
+		}`, "")
 	n.want("package main\nfunc main() { go func() { time.Sleep(time.Millisecond); fmt.Print(2) }(); runtime.Goexit() }", "2")
 	n.want("package main\nfunc main() { c := make(chan int); time.AfterFunc(1200*time.Millisecond, func() { c <- 1 }); fmt.Print(<-c) }", "1")
 }

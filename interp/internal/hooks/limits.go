@@ -73,7 +73,7 @@ func (rt *Runtime) watch() {
 }
 
 func (rt *Runtime) patrol() {
-	checked, stuck := metric("objects"), time.Duration(0)
+	checked, stuck, wakes := metric("objects"), time.Duration(0), int64(0)
 	for {
 		time.Sleep(tick)
 		rt.mu.Lock()
@@ -92,8 +92,9 @@ func (rt *Runtime) patrol() {
 		if failure == nil && r != nil && r.program && !rt.MayBeWoken.Load() {
 			failure = &Panic{Kind: Fatal, Message: "all goroutines are asleep - deadlock!"}
 		}
-		if stuck += tick; !idle || failure == nil || rt.sleeping.Load() > 0 {
-			stuck = 0
+		if stuck += tick; !idle || failure == nil || rt.sleeping.Load() > 0 || wakes != rt.wakes.Load() {
+			// Goroutines that hand over to each other may be idle at every look.
+			stuck, wakes = 0, rt.wakes.Load()
 		} else if stuck > time.Second {
 			r.Stop(failure)
 		}

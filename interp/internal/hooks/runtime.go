@@ -45,7 +45,9 @@ type Runtime struct {
 	// gate is held to count a goroutine as running, and so can keep all that are not from it.
 	gate              sync.Mutex
 	running, sleeping atomic.Int64
-	mapLocks          [64]sync.Mutex
+	// wakes counts the times that running has gone up.
+	wakes    atomic.Int64
+	mapLocks [64]sync.Mutex
 }
 
 // A Run is one execution of a cell, and the goroutines that it started.
@@ -108,6 +110,7 @@ func (rt *Runtime) Here() source.Pos {
 func (rt *Runtime) wake() {
 	rt.gate.Lock()
 	rt.running.Add(1)
+	rt.wakes.Add(1)
 	rt.gate.Unlock()
 	rt.watch()
 }
