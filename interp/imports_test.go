@@ -8,11 +8,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/gotpu/gotpu/interp/internal/docs"
 	"github.com/gotpu/gotpu/interp/internal/symbols"
+	"github.com/gotpu/gotpu/profiler"
 )
 
 func writeFiles(t *testing.T, dir string, files map[string]string) {
@@ -83,7 +85,10 @@ func TestPackagesOfTheEnclosingModule(t *testing.T) {
 		s, sq := shapes.Stack[p]{}, shapes.Square(2)
 		func area() float64 { return shapes.Square(3).Area() }
 		---
-		import "example.com/own/shapes"
+		import ("encoding/binary"; "example.com/own/shapes")
+		order := binary.BigEndian
+		func private() string { return fmt.Sprint(order, sq) }
+		defer fmt.Println(private())
 		s.Push(p{1})
 		fmt.Printf("%s %d %+v %T %v %#v\n", shapes.Name, shapes.Made, s, s, sq.Area(), sq)`)
 	if got := n.exported(); got != want || !strings.HasPrefix(want, "shapes after 1\nflat 1 ") {
@@ -101,6 +106,20 @@ func TestPackagesOfTheEnclosingModule(t *testing.T) {
 	if got := n.exported(); !strings.HasSuffix(got, "140\n") {
 		t.Errorf("the export prints %q", got)
 	}
+}
+
+func TestAPackageThatUsesTensors(t *testing.T) {
+	inModule(t, map[string]string{"layers/layers.go": `package layers
+		import ("github.com/gotpu/gotpu/tensorrt/nn"; "github.com/gotpu/gotpu/tensorrt/tensor")
+		var Bias = tensor.Ones(2)
+		type Shift struct{ *nn.Linear }
+		func (s Shift) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Add(Bias) }`})
+	inEachMode(t, func(n *notebook) {
+		n.want("import \"example.com/own/layers\"\nnet := nn.Sequential{layers.Shift{nn.NewLinear(1, 1)}, layers.Shift{}}\nnet.Forward(tensor.Ones(2))", "f32[2] [3 3]")
+		if got, want := owners(profiler.ReadHBM()), []string{"layers.Bias", "net.0.bias", "net.0.weight"}; !slices.Equal(got, want) {
+			n.t.Errorf("got %q", got)
+		}
+	})
 }
 
 func TestAnOlderModuleSharesItsLoopVariables(t *testing.T) {

@@ -135,7 +135,7 @@ func unusable(importPath string, p *modules.Package) string {
 		return "needs cgo" + useCompiled
 	case p != nil && p.Standard && p.Dir != "":
 		return "is a part of the standard library that only compiled code can use"
-	case strings.HasPrefix(importPath, "github.com/gotpu/gotpu/"):
+	case (p == nil || p.Dir == "") && strings.HasPrefix(importPath, "github.com/gotpu/gotpu/"):
 		return "is not among the packages that gotpu offers" + typo.Hint(importPath, symbols.Paths())
 	case (p == nil || p.Dir == "") && !strings.Contains(first, "."):
 		return "is in neither the standard library nor the enclosing module" + typo.Hint(importPath, symbols.Paths())

@@ -5,6 +5,7 @@ import (
 	"go/ast"
 	"go/format"
 	"go/token"
+	"go/types"
 	"maps"
 	"path"
 	"slices"
@@ -102,10 +103,13 @@ func (w *writer) declarations(s step) error {
 	for _, v := range s.AllVariables() {
 		if e := check.EntityOf(v); w.global[e] && w.once(e) {
 			typ, ok := w.typeText(s.Unit, v.Type())
-			if !ok {
+			if ok {
+				fmt.Fprintf(&w.decls, "\nvar %s %s\n", w.names[e], typ)
+			} else if sample := w.sample(v.Type()); sample != "" {
+				fmt.Fprintf(&w.decls, "\nvar %s = %s // for its type, which has no public name\n", w.names[e], sample)
+			} else {
 				return fmt.Errorf("%s must be a global variable, but a program cannot name its type, %s; give it an interface type in %s", v.Name(), typ, s.Step.Unit)
 			}
-			fmt.Fprintf(&w.decls, "\nvar %s %s\n", w.names[e], typ)
 		}
 	}
 	for _, n := range s.nodes() {
@@ -119,6 +123,45 @@ func (w *writer) declarations(s step) error {
 		}
 	}
 	return nil
+}
+
+// sample returns an expression that has a type which is private to a package, and does nothing:
+// one of its variables, or the zero result of one of its functions. It returns "" if there is none.
+func (w *writer) sample(t types.Type) string {
+	named, ok := types.Unalias(check.Pointee(t)).(*types.Named)
+	if !ok {
+		return ""
+	}
+	pkg := named.Obj().Pkg()
+	for _, name := range slices.DeleteFunc(pkg.Scope().Names(), func(name string) bool { return !token.IsExported(name) }) {
+		qualified := func() string { return w.importName(pkg.Path(), pkg.Name()) + "." + name }
+		switch obj := pkg.Scope().Lookup(name).(type) {
+		case *types.Var:
+			if types.Identical(obj.Type(), t) {
+				return qualified()
+			}
+		case *types.Func:
+			if sig := obj.Signature(); sig.TypeParams() == nil && sig.Results().Len() > 0 && types.Identical(sig.Results().At(0).Type(), t) {
+				return w.zeroResult(sig) + "(" + qualified() + ")"
+			}
+		}
+	}
+	return ""
+}
+
+// zeroResult declares a function that returns the zero of the first result of one like sig.
+func (w *writer) zeroResult(sig *types.Signature) string {
+	var all []string
+	for i := range sig.Params().Len() + sig.Results().Len() {
+		all = append(all, fmt.Sprint("T", i))
+	}
+	name, params, results := w.fresh("zeroResult"), slices.Clone(all[:sig.Params().Len()]), all[sig.Params().Len():]
+	if sig.Variadic() {
+		params[len(params)-1] = "..." + params[len(params)-1]
+	}
+	fmt.Fprintf(&w.decls, "\nfunc %s[%s any](func(%s) (%s)) (zero %s) { return zero }\n",
+		name, strings.Join(all, ", "), strings.Join(params, ", "), strings.Join(results, ", "), results[0])
+	return name
 }
 
 // importDecl imports what the file has used, and for their side effects, the interpreted
