@@ -56,7 +56,11 @@ func magics() []magic {
 }
 
 func (m magic) usage() string {
-	return strings.TrimSpace(m.name+" "+m.argument) + map[bool]string{true: " [--json]"}[m.read != nil]
+	form := strings.TrimSpace(m.name + " " + m.argument)
+	if m.read != nil {
+		form += " [--json]"
+	}
+	return form
 }
 
 // Setting is something that has one name as a magic, a flag and a variable.

@@ -147,13 +147,14 @@ var scripts = map[string][2]string{
 		b := "second"
 		fmt.Println(a, b)`, "before\n1 second\n"},
 	"a program, twice": {`package main
-		var total = start()
+		import "flag"
+		var total, verbose = start(), flag.Bool("v", false, "")
 		func start() int { return 1 }
 		func init() { total++ }
 		func main() { fmt.Println(total) }
 		---
 		package main
-		var total = start()
+		var total, verbose = start(), flag.Bool("v", false, "")
 		func start() int { return 5 }
 		func main() { fmt.Println(total) }
 		---

@@ -14,7 +14,7 @@ import (
 func TestNothingIsLost(t *testing.T) {
 	n := open(t)
 	n.run("kept, x := 5, tensor.Ones(2)\nnext := func() int { kept++; return kept }\nvar wg sync.WaitGroup")
-	n.linker.HeapLimit = 1 << 30
+	n.linker.HeapLimit = heap() + 1<<30
 	for text, want := range map[string]string{
 		"func down(n int) int { return down(n+1) + 1 }\ndown(0)":                                       ":1: fatal error: stack overflow",
 		"type r int\nfunc (v r) String() string { return fmt.Sprint(v) }\nr(1)":                        "stack overflow",

@@ -93,7 +93,7 @@ func (c *cursor) describe(obj types.Object) description {
 		d = description(packageDocs(obj.Pkg())[obj.Name()])
 	}
 	if d.Decl == "" {
-		d.Decl = check.Plain(types.ObjectString(obj, func(p *types.Package) string { return map[bool]string{false: p.Name()}[p.Path() == "main"] }))
+		d.Decl = check.Plain(types.ObjectString(obj, qualifier))
 	}
 	if constant, ok := obj.(*types.Const); ok {
 		d.Decl += " = " + constant.Val().String()
@@ -102,6 +102,13 @@ func (c *cursor) describe(obj types.Object) description {
 		d.Doc = "The standard library's doc comments are read from a Go installation, and none was found."
 	}
 	return d
+}
+
+func qualifier(p *types.Package) string {
+	if p.Path() == "main" {
+		return ""
+	}
+	return p.Name()
 }
 
 func packageDocs(p *types.Package) docs.Package {

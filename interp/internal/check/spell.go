@@ -49,7 +49,11 @@ func (s speller) spell(t types.Type) string {
 	case *types.Union:
 		var terms []string
 		for term := range t.Terms() {
-			terms = append(terms, map[bool]string{true: "~"}[term.Tilde()]+s.spell(term.Type()))
+			text := s.spell(term.Type())
+			if term.Tilde() {
+				text = "~" + text
+			}
+			terms = append(terms, text)
 		}
 		return strings.Join(terms, " | ")
 	case *types.TypeParam:
@@ -118,7 +122,7 @@ func (s speller) fields(t *types.Struct) string {
 		f, text := t.Field(i), ""
 		switch {
 		case s.key:
-			text = Plain(f.Id()) + map[bool]string{true: " embeds "}[f.Embedded()] + " " + s.spell(f.Type())
+			text = fmt.Sprint(Plain(f.Id()), " ", f.Embedded(), " ", s.spell(f.Type()))
 		case hidden(f):
 			return s.foreignName(t, "type")
 		case f.Embedded():
@@ -160,7 +164,11 @@ func (s speller) methodSet(t *types.Interface) string {
 		if !s.key && hidden(m) {
 			return s.foreignName(t, "type")
 		}
-		list = append(list, map[bool]string{true: m.Id(), false: m.Name()}[s.key]+s.signature(m.Signature()))
+		name := m.Name()
+		if s.key {
+			name = m.Id()
+		}
+		list = append(list, name+s.signature(m.Signature()))
 	}
 	if t.IsComparable() && t.NumEmbeddeds() == 0 {
 		return "comparable"
@@ -212,7 +220,9 @@ func (s speller) constant(c *types.Const) string {
 	text := v.ExactString()
 	switch info := basic.Info(); {
 	case info&types.IsBoolean != 0:
-		text = map[bool]string{true: "0 == 0", false: "0 != 0"}[constant.BoolVal(v)]
+		if text = "0 != 0"; constant.BoolVal(v) {
+			text = "0 == 0"
+		}
 	case info&types.IsString != 0:
 		text = strconv.QuoteToASCII(constant.StringVal(v))
 	case info&types.IsComplex != 0:

@@ -111,8 +111,8 @@ type Instr struct {
 	Keys []int
 	// Constants holds the parts of a Literal that are not among its inputs.
 	Constants map[int]*Const
-	// Unless makes an If jump when its condition is false.
-	Unless bool
+	// Variant chooses the other form of an op that has two, as its comment says.
+	Variant bool
 	// Guard makes the instruction run only if In[0] Token In[1].
 	Guard bool
 	// Lent says that the tensors among the inputs are not kept. Alive lists variables

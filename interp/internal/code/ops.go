@@ -15,7 +15,7 @@ const (
 const (
 	Place   Op = "Place"   // Label is here
 	Jump    Op = "Jump"    // to Label
-	If      Op = "If"      // jump to Label if In[0], or if In[0] Token In[1]
+	If      Op = "If"      // jump to Label if In[0], or if In[0] Token In[1]; with Variant, if not
 	Return  Op = "Return"  // results
 	Move    Op = "Move"    // x = y
 	Load    Op = "Load"    // x = what Path leads to from base, indices
@@ -29,7 +29,7 @@ const (
 	Push    Op = "Push" // x = slice, one element
 	Call    Op = "Call" // results = function, arguments; a variadic one's are in a slice
 	Mark    Op = "Mark" // Pos is the line that is running
-	// Poll ends the goroutine if it has been asked to stop. With Unless, only if it has not
+	// Poll ends the goroutine if it has been asked to stop. With Variant, only if it has not
 	// stopped by itself for some time.
 	Poll Op = "Poll"
 )
@@ -47,7 +47,7 @@ const (
 	Extend   Op = "Extend"   // x = slice, slice or string
 	Copy     Op = "Copy"     // n = to, from
 	Clear    Op = "Clear"    // slice or map
-	Size     Op = "Size"     // n = map or channel; with Unless, its capacity
+	Size     Op = "Size"     // n = map or channel; with Variant, its capacity
 	Extreme  Op = "Extreme"  // x = y, z: the least for Token <, or the greatest
 	Complex  Op = "Complex"  // x = real, imaginary
 	Parts    Op = "Parts"    // real, imaginary = x
@@ -68,11 +68,11 @@ const (
 	Defer    Op = "Defer"    // frame, function, arguments
 	Go       Op = "Go"       // function, arguments
 	Panic    Op = "Panic"    // value
-	Recover  Op = "Recover"  // value =; with Unless, it is itself the deferred call
-	Print    Op = "Print"    // values, with spaces and a newline if Unless
+	Recover  Op = "Recover"  // value =; with Variant, it is itself the deferred call
+	Print    Op = "Print"    // values, with spaces and a newline if Variant
 	Unsafe   Op = "Unsafe"   // x = pointer, count: unsafe's Add, Slice or String
 	Reserve  Op = "Reserve"  // length of a string that may be doubled next
-	BadIndex Op = "BadIndex" // index, a bound, length; with Unless, the index is unsigned
+	BadIndex Op = "BadIndex" // index, a bound, length; with Variant, the index is unsigned
 	BadShift Op = "BadShift" // count
 	BadYield Op = "BadYield" // the state of a loop over a function
 	Retain   Op = "Retain"   // tensor

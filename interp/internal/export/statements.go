@@ -1,6 +1,7 @@
 package export
 
 import (
+	"cmp"
 	"fmt"
 	"go/ast"
 	"go/token"
@@ -29,8 +30,10 @@ func (w *writer) statements(i int, s step) {
 		}
 	}
 	stmts, whole := s.Stmts, !s.Failed || s.Panicked
-	if s.Failed {
-		stmts = stmts[:min(max(s.Completed, 0)+map[bool]int{true: 1}[s.Panicked], len(stmts))]
+	if finished := max(s.Completed, 0); s.Panicked {
+		stmts = stmts[:min(finished+1, len(stmts))]
+	} else if s.Failed {
+		stmts = stmts[:finished]
 	}
 	if !whole {
 		w.note("%s was interrupted or exited, so the program has only the statements that it had finished", s.Step.Unit)
@@ -58,6 +61,9 @@ func (w *writer) statements(i int, s step) {
 	if whole && translate.RunsMain(s.Unit) {
 		calls("main")
 	}
+	if s.Program && w.imports["flag"] != "" && len(lines) > 0 && w.main.Len() > 0 { // each pasted program has its own flags
+		lines = slices.Insert(lines, 0, fmt.Sprintf("%[1]s.CommandLine = %[1]s.NewFlagSet(\"session\", %[1]s.ExitOnError)", w.imports["flag"]))
+	}
 	if s.Panicked {
 		lines = slices.Insert(lines, 0, "defer func() { _ = recover() }() // it panicked in the session too")
 	}
@@ -83,7 +89,7 @@ func (w *writer) initialisers(i int, s step) (lines []string) {
 	for _, init := range s.InitOrder {
 		var names []string
 		for _, v := range init.Lhs {
-			names = append(names, map[bool]string{true: "_", false: w.names[check.EntityOf(v)]}[v.Name() == "_"])
+			names = append(names, cmp.Or(w.names[check.EntityOf(v)], "_"))
 		}
 		lines = append(lines, strings.Join(names, ", ")+" = "+w.text(s.Unit, init.Rhs, nil))
 	}

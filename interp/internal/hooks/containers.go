@@ -21,7 +21,7 @@ func (rt *Runtime) lockMap(m unsafe.Pointer) *sync.Mutex {
 
 func (s Site) size() reify.Callable {
 	return func(in values) values {
-		if s.Instr.Unless {
+		if s.Instr.Variant {
 			return boxed(asReal(in[0], s.in[0]).Cap())
 		}
 		return boxed(asReal(in[0], s.in[0]).Len())

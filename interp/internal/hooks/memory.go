@@ -164,7 +164,10 @@ func (s Site) slice() reify.Callable {
 
 // checkBounds compares each of a slice expression's bounds with the next, from the last.
 func checkBounds(given [3]reflect.Value, full bool, limit int, measure string) (bounds [3]int) {
-	count := map[bool]int{false: 2, true: 3}[full]
+	count := 2
+	if full {
+		count = 3
+	}
 	for i := count - 1; i >= 0; i-- {
 		if given[i].CanInt() {
 			bounds[i] = int(given[i].Int())
@@ -240,7 +243,7 @@ func (s Site) reserve() reify.Callable {
 func (s Site) badIndex() reify.Callable {
 	return func(in values) values {
 		slice := make([]nothing, in[2].Int())
-		if s.Instr.Unless {
+		if s.Instr.Variant {
 			_ = slice[uint64(in[0].Int())]
 		}
 		_ = slice[in[0].Int()]

@@ -139,7 +139,7 @@ func (Site) panic() reify.Callable {
 }
 
 func (s Site) recover() reify.Callable {
-	return func(values) values { return one(reflect.ValueOf(new(s.find().recover(s.Instr.Unless))).Elem()) }
+	return func(values) values { return one(reflect.ValueOf(new(s.find().recover(s.Instr.Variant))).Elem()) }
 }
 
 func (s Site) poll() reify.Callable {
@@ -192,7 +192,7 @@ func (s Site) print() reify.Callable {
 				texts = append(texts, fmt.Sprint(v))
 			}
 		}
-		if s.Instr.Unless {
+		if s.Instr.Variant {
 			fmt.Fprintln(os.Stderr, strings.Join(texts, " "))
 		} else {
 			fmt.Fprint(os.Stderr, strings.Join(texts, ""))

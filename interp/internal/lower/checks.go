@@ -39,7 +39,7 @@ func (r *rewriter) checkIndices(in *code.Instr) {
 			}
 			if isVar(indices[0]) {
 				r.guard(code.BadIndex, indices[0], token.LSS, code.Integer(0), length)
-				r.Body[len(r.Body)-1].Unless = step.Unsigned
+				r.Body[len(r.Body)-1].Variant = step.Unsigned
 			}
 			if isVar(indices[0]) || isVar(length) {
 				r.guard(code.BadIndex, indices[0], token.GEQ, length, length)

@@ -94,7 +94,10 @@ func (r *rewriter) access(in *code.Instr) {
 		if !passes(i) || !code.Indirect(in.In[0].Type(), in.Path) {
 			continue
 		}
-		inputs := len(in.In) - map[bool]int{true: 1}[in.Op == code.Store]
+		inputs := len(in.In)
+		if in.Op == code.Store {
+			inputs--
+		}
 		pointer := r.compute(types.NewPointer(in.Path[last].T), code.Offset, in.In[:inputs]...)
 		r.Body[len(r.Body)-1].Path = in.Path
 		in.In, in.Path = append([]code.Value{pointer}, in.In[inputs:]...), deref(pointer)

@@ -51,7 +51,7 @@ func TestATensorIsReleasedOnTheBranchThatDoesNotUseIt(t *testing.T) {
 	})
 	each(countReferences)(f, oneTwin)
 	want := []code.Op{code.Call, code.If, code.Release, code.Jump, code.Place, code.Return, code.Place, code.Return}
-	if got := ops(f); !slices.Equal(got, want) || !f.Body[1].Unless {
+	if got := ops(f); !slices.Equal(got, want) || !f.Body[1].Variant {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -35,7 +35,7 @@ func addMarks(r *rewriter) {
 			}
 		case code.Call:
 			if callee, ok := in.In[0].(*code.Callee); !ok || callee.Entity() == nil {
-				r.do(code.Poll).Unless = true
+				r.do(code.Poll).Variant = true
 			}
 		}
 	}

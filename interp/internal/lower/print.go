@@ -172,13 +172,21 @@ func (f *File) instruction(in *code.Instr) {
 	case code.Jump:
 		f.line("goto ", f.label(in.Label))
 	case code.If:
-		f.line("if ", f.operation(in), map[bool]string{true: " {} else"}[in.Unless], " { goto ", f.label(in.Label), " }")
+		test := f.operation(in)
+		if in.Variant {
+			test += " {} else"
+		}
+		f.line("if ", test, " { goto ", f.label(in.Label), " }")
 	case code.Return:
 		f.line("return ", list(f, in.In))
 	case code.Mark:
 		f.line("t.At = ", strconv.Itoa(f.linker.Mark(in.Pos)))
 	case code.Poll:
-		f.line("if t.", map[bool]string{false: "Stop", true: "Abort"}[in.Unless], " { ", f.symbol(f.linker.Hook(in)), "() }")
+		flag := "t.Stop"
+		if in.Variant {
+			flag = "t.Abort"
+		}
+		f.line("if ", flag, " { ", f.symbol(f.linker.Hook(in)), "() }")
 	case code.Store:
 		f.line(f.path(in), " = ", f.value(in.In[len(in.In)-1]))
 	default:

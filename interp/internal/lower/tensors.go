@@ -145,7 +145,7 @@ func (c *counter) release(dead ...*code.Var) {
 func (c *counter) branch(i int, in *code.Instr) {
 	if c.emit(in); len(c.dying(i, c.labels[in.Label])) > 0 {
 		target := in.Label
-		in.Label, in.Unless = &code.Label{Owner: c.Func}, !in.Unless
+		in.Label, in.Variant = &code.Label{Owner: c.Func}, !in.Variant
 		c.release(c.dying(i, c.labels[target])...)
 		c.do(code.Jump).Label = target
 		c.place(in.Label)

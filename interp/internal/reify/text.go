@@ -78,7 +78,11 @@ func (w writer) text(t types.Type) string {
 	case *types.Interface:
 		var methods []string
 		for m := range t.Methods() {
-			methods = append(methods, map[bool]string{true: m.Name(), false: w.qualified(m)}[m.Exported()]+w.signature(m.Signature()))
+			name := m.Name()
+			if !m.Exported() {
+				name = w.qualified(m)
+			}
+			methods = append(methods, name+w.signature(m.Signature()))
 		}
 		return braces("interface", methods)
 	case *types.Named:

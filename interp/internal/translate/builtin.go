@@ -60,7 +60,7 @@ func (t *translator) builtin(e *ast.CallExpr, args []code.Value) []code.Value {
 	var result code.Value
 	switch name {
 	case "print", "println":
-		t.do(code.Print, args...).Unless = name == "println"
+		t.do(code.Print, args...).Variant = name == "println"
 		return nil
 	case "len", "cap":
 		result = t.size(args[0], name == "cap")
@@ -92,7 +92,7 @@ func (t *translator) size(x code.Value, capacity bool) code.Value {
 	case *types.Array:
 		return code.Integer(int(core.Len()))
 	case *types.Map, *types.Chan:
-		return t.compute(code.Int, &code.Instr{Op: code.Size, In: []code.Value{x}, Unless: capacity})
+		return t.compute(code.Int, &code.Instr{Op: code.Size, In: []code.Value{x}, Variant: capacity})
 	}
 	if capacity {
 		return t.compute(code.Int, op(code.Cap, x))

@@ -155,7 +155,7 @@ func (t *translator) postpone(in *code.Instr, e *ast.CallExpr) {
 	args := t.builtinArgs(e)
 	in.In = append(in.In, t.wrapper(code.Signature(code.Types(args), nil), func(params []code.Value) []code.Value {
 		if t.builtin(e, params); t.builtinName(e) == "recover" {
-			t.f.Body[len(t.f.Body)-1].Unless = true
+			t.f.Body[len(t.f.Body)-1].Variant = true
 		}
 		return nil
 	}))

@@ -122,7 +122,10 @@ func (t *translator) slice(e *ast.SliceExpr) code.Value {
 	}
 	for i, bound := range []ast.Expr{e.Low, e.High, e.Max} {
 		if bound != nil {
-			wide := map[bool]types.Type{false: code.Int, true: types.Typ[types.Uint64]}[code.Has(t.TypeOf(bound), types.IsUnsigned)]
+			wide := code.Int
+			if code.Has(t.TypeOf(bound), types.IsUnsigned) {
+				wide = types.Typ[types.Uint64]
+			}
 			in.In, in.Keys = append(in.In, t.typed(bound, wide)), append(in.Keys, i)
 		}
 	}

@@ -103,7 +103,7 @@ func (t *translator) jump(l *code.Label)    { t.do(code.Jump).Label = l }
 
 // jumpIf jumps if a boolean has the given value.
 func (t *translator) jumpIf(b code.Value, value bool, to *code.Label) {
-	t.emit(&code.Instr{Op: code.If, In: []code.Value{b}, Unless: !value, Label: to})
+	t.emit(&code.Instr{Op: code.If, In: []code.Value{b}, Variant: !value, Label: to})
 }
 
 func zero(typ types.Type) *code.Const { return &code.Const{T: typ} }

@@ -133,7 +133,10 @@ func entryFor(obj types.Object) string {
 	case *types.Const:
 		switch types.Unalias(obj.Type()) {
 		case types.Typ[types.UntypedInt]:
-			return map[bool]string{true: "'i', int64(X)", false: "'i', uint64(X)"}[constant.Sign(obj.Val()) < 0]
+			if constant.Sign(obj.Val()) < 0 {
+				return "'i', int64(X)"
+			}
+			return "'i', uint64(X)"
 		case types.Typ[types.UntypedFloat]:
 			return fmt.Sprintf("'x', %q", obj.Val().ExactString())
 		case types.Typ[types.UntypedRune], types.Typ[types.UntypedString], types.Typ[types.UntypedBool]:
