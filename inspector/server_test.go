@@ -3,12 +3,12 @@ package inspector
 import (
 	"io"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/gorilla/websocket"
 
+	"github.com/gotpu/gotpu/internal/cachetest"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -16,11 +16,7 @@ type idle struct{}
 
 func (idle) Activity() (string, bool, int) { return "[1]", false, 2 }
 
-func TestMain(m *testing.M) {
-	os.Setenv("GOTPU_CACHE_SHARED", "off")
-	os.Setenv("GOTPU_CACHE_REMOTE", "off")
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { cachetest.Main(m) }
 
 func start(t *testing.T) (base, query string) {
 	s, err := Start("", idle{})

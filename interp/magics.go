@@ -127,9 +127,14 @@ func (s *Session) set(name, value string) error {
 	}
 	err := dispatch.Set(name, value)
 	if err == nil {
-		s.history = append(s.history, export.Step{Part: cell.Part{Magic: "%" + name, Text: value}})
+		s.recordSetting(name, value)
 	}
 	return err
+}
+
+// recordSetting has an exported program make the same choice at this point.
+func (s *Session) recordSetting(name, value string) {
+	s.history = append(s.history, export.Step{Part: cell.Part{Magic: "%" + name, Text: value}})
 }
 
 func (s *Session) get(ctx context.Context, text string) (err error) {

@@ -87,7 +87,7 @@ func New(o Options) (*Session, error) {
 	s.linker = link.New(&hooks.Runtime{Session: listener{s}, HeapLimit: hostmem.DefaultBudget()}, s.scope.Library)
 	for _, setting := range dispatch.Settings {
 		if o.Settings[setting.Name] != "" {
-			s.history = append(s.history, export.Step{Part: cell.Part{Magic: "%" + setting.Name, Text: o.Settings[setting.Name]}})
+			s.recordSetting(setting.Name, o.Settings[setting.Name])
 		}
 	}
 	source.SetLocator(s.linker.Here)

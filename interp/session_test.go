@@ -9,14 +9,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gotpu/gotpu/internal/cachetest"
 	"github.com/gotpu/gotpu/internal/display"
 )
 
-func TestMain(m *testing.M) {
-	os.Setenv("GOTPU_CACHE_SHARED", "off")
-	os.Setenv("GOTPU_CACHE_REMOTE", "off")
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { cachetest.Main(m) }
 
 // A notebook runs cells, and keeps what the latest showed.
 type notebook struct {

@@ -9,15 +9,12 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/gotpu/gotpu/internal/cachetest"
 	"github.com/gotpu/gotpu/tensorrt/data"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
-func TestMain(m *testing.M) {
-	os.Setenv("GOTPU_CACHE_SHARED", "off")
-	os.Setenv("GOTPU_CACHE_REMOTE", "off")
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { cachetest.Main(m) }
 
 // read returns a file's columns and numbers, or its error.
 func read(t *testing.T, text string) string {

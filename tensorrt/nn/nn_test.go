@@ -2,19 +2,15 @@ package nn_test
 
 import (
 	"fmt"
-	"os"
 	"testing"
 
+	"github.com/gotpu/gotpu/internal/cachetest"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 	"github.com/gotpu/gotpu/tensorrt/tpu"
 )
 
-func TestMain(m *testing.M) {
-	os.Setenv("GOTPU_CACHE_SHARED", "off")
-	os.Setenv("GOTPU_CACHE_REMOTE", "off")
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { cachetest.Main(m) }
 
 func step(model nn.Module, loss func(y *tensor.Tensor) *tensor.Tensor, x *tensor.Tensor) (value float64) {
 	tensor.Scope(func() {

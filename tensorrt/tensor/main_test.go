@@ -1,19 +1,15 @@
 package tensor_test
 
 import (
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/cachetest"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
-func TestMain(m *testing.M) {
-	os.Setenv("GOTPU_CACHE_SHARED", "off")
-	os.Setenv("GOTPU_CACHE_REMOTE", "off")
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { cachetest.Main(m) }
 
 var modes = []string{"strict", "debug", "fuse"}
 

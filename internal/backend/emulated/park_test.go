@@ -3,7 +3,6 @@ package emulated_test
 import (
 	"errors"
 	"fmt"
-	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -13,17 +12,14 @@ import (
 	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/backend/emulated"
+	"github.com/gotpu/gotpu/internal/cachetest"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 	"github.com/gotpu/gotpu/tensorrt/tpu"
 )
 
 // These tests interrupt from inside a kernel, at a chosen tile, so they need no clock.
 
-func TestMain(m *testing.M) {
-	os.Setenv("GOTPU_CACHE_SHARED", "off")
-	os.Setenv("GOTPU_CACHE_REMOTE", "off")
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { cachetest.Main(m) }
 
 func start(t *testing.T, mode string) {
 	t.Helper()

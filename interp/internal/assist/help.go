@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/gotpu/gotpu/internal/typo"
 	"github.com/gotpu/gotpu/interp/internal/cell"
 	"github.com/gotpu/gotpu/interp/internal/check"
 	"github.com/gotpu/gotpu/interp/internal/code"
@@ -69,11 +68,7 @@ func Hint(scope *check.Scope, text string) string {
 	if c == nil {
 		return ""
 	}
-	objects, names := c.Candidates(c.id, c.around)
-	for _, obj := range objects {
-		names = append(names, obj.Name())
-	}
-	return typo.Hint(c.id.Name, names)
+	return c.Hint(c.id, c.around)
 }
 
 func (c *cursor) describe(obj types.Object) description {
@@ -129,10 +124,8 @@ func packageDocs(p *types.Package) docs.Package {
 func ofEntity(e *check.Entity) description {
 	if e.Source() == "" {
 		return description{}
-	} else if e.Of != nil {
-		return description(docs.Parse(e.Source())[e.Of.Name+"."+e.Name])
 	}
-	return description(docs.Parse(e.Source())[e.Name])
+	return description(docs.Parse(e.Source())[e.Key()])
 }
 
 // member describes a field or a method, from the docs of the type that declares it. That may

@@ -115,7 +115,7 @@ func (u *Unit) prelude() *ast.File {
 			u.wrapper.Params.List = append(u.wrapper.Params.List, &ast.Field{Names: []*ast.Ident{ast.NewIdent(e.Name)}, Type: ast.NewIdent(e.Name + renaming)})
 		}
 		for _, name := range slices.Sorted(maps.Keys(e.Methods)) {
-			if u.earlier[e.Name] != e || !own[e.Methods[name].key()] {
+			if u.earlier[e.Name] != e || !own[e.Methods[name].Key()] {
 				write(e.Methods[name].stub)
 			}
 		}

@@ -87,11 +87,16 @@ func (s *Scope) Check(ctx context.Context, name string, code *cell.Code) (*Unit,
 // Go tool.
 func (s *Scope) Probe(code *cell.Code) *Unit {
 	u := s.newUnit("", code)
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	_ = u.readImports(ctx)
+	_ = u.readImports(Offline())
 	u.check()
 	return u
+}
+
+// Offline returns a context in which a check uses the packages that it has, and no Go tool.
+func Offline() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
 }
 
 func (s *Scope) newUnit(name string, code *cell.Code) *Unit {
@@ -141,9 +146,12 @@ func (u *Unit) readImports(ctx context.Context) (err error) {
 			}
 		}
 	}
+	if len(u.Needs) == 0 {
+		return err
+	}
 	// Reading a package again leaves behind those that import it.
 	for _, p := range u.interpretedImports() {
-		if err == nil && len(u.Needs) > 0 && u.scope.outOfDate(p, map[*Unit]bool{}) {
+		if err == nil && u.scope.outOfDate(p, map[*Unit]bool{}) {
 			if _, failure := u.scope.load(ctx, p.Package.Path()); failure != nil {
 				err = errors.Join(u.At(u.Decls[0].Pos(), "%v", failure), errors.Unwrap(failure))
 			}

@@ -37,7 +37,7 @@ func (s *Scope) means(d *declaration, e *Entity) bool {
 // left returns the entities of a declaration that are current, and that a cell which declares
 // own leaves so.
 func (s *Scope) left(d *declaration, own map[string]bool) []*Entity {
-	return slices.DeleteFunc(slices.Clone(d.entities), func(e *Entity) bool { return own[e.key()] || !s.means(d, e) })
+	return slices.DeleteFunc(slices.Clone(d.entities), func(e *Entity) bool { return own[e.Key()] || !s.means(d, e) })
 }
 
 // reparse parses a declaration again. In a group of constants, those that have been replaced
@@ -104,7 +104,7 @@ func (u *Unit) rememberLiterals(s ast.Stmt) {
 	ast.PreorderStack(s, nil, func(n ast.Node, around []ast.Node) bool {
 		if id, ok := n.(*ast.Ident); ok && u.Uses[id] != nil && u.Uses[id].Pkg() == u.Package && EntityOf(u.Uses[id]) != nil &&
 			slices.ContainsFunc(around, func(n ast.Node) bool { _, ok := n.(*ast.FuncLit); return ok }) {
-			uses[EntityOf(u.Uses[id]).key()] = true
+			uses[EntityOf(u.Uses[id]).Key()] = true
 		}
 		return true
 	})
@@ -154,7 +154,7 @@ func (u *Unit) rememberText(n ast.Node, part cell.Part, body *ast.BlockStmt, nam
 			d.packages[key] = obj.Imported()
 		default:
 			if e := EntityOf(obj); e != nil && obj.Pkg() == u.Package {
-				key, e.Captured, e.InGeneric = e.key(), true, e.InGeneric || generic
+				key, e.Captured, e.InGeneric = e.Key(), true, e.InGeneric || generic
 				if refreshed != nil && e.Kind == token.VAR && !u.Known(e) && (refreshed.After == nil || refreshed.After.order < e.order) {
 					refreshed.After = e
 				}

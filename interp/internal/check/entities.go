@@ -165,7 +165,7 @@ func (u *Unit) collectFunc(d *ast.FuncDecl, spell speller) {
 		f.Entity = u.entity(f.Obj, of.Methods[name], token.FUNC, typ)
 		f.Entity.Of, f.Entity.stub = of, "func "+typ+" { for {} }"
 		u.changes = append(u.changes, func() { put(s, of.Methods, name, f.Entity) })
-	case name == "main" || name == "init":
+	case reserved(name):
 		f.Entity = u.entity(f.Obj, nil, token.FUNC, "")
 	default:
 		f.Entity = u.entity(f.Obj, s.names[name], token.FUNC, spell.signature(sig))

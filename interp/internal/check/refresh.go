@@ -60,9 +60,12 @@ const builtin = "builtin "
 // noteLiterals tells of the variables whose function literals use what the cell replaces.
 func (u *Unit) noteLiterals(own map[string]bool) {
 	for _, e := range slices.SortedFunc(slices.Values(u.Entities()), func(a, b *Entity) int { return a.order - b.order }) {
-		for _, d := range u.scope.users[e.key()] {
-			if left := u.scope.left(d, own); !u.Known(e) && d.Text == "" && len(left) > 0 {
-				u.Notes = append(u.Notes, fmt.Sprintf("note: the function literal in %s keeps the earlier %s, until %v is run again", left[0].Name, e.key(), d.Pos))
+		if u.Known(e) {
+			continue
+		}
+		for _, d := range u.scope.users[e.Key()] {
+			if left := u.scope.left(d, own); d.Text == "" && len(left) > 0 {
+				u.Notes = append(u.Notes, fmt.Sprintf("note: the function literal in %s keeps the earlier %s, until %v is run again", left[0].Name, e.Key(), d.Pos))
 			}
 		}
 	}
@@ -76,7 +79,7 @@ func (u *Unit) findChanged(changed, own map[string]bool, hasErrors bool) {
 	}
 	for _, e := range u.Entities() {
 		if !u.Known(e) {
-			changed[e.key()] = true
+			changed[e.Key()] = true
 			if e.Of != nil {
 				changed["."+e.Name] = true
 			} else if e.Kind != token.VAR {
@@ -86,8 +89,8 @@ func (u *Unit) findChanged(changed, own map[string]bool, hasErrors bool) {
 		// A type that loses a method may no longer fit in an interface.
 		for name, m := range e.Methods {
 			i := slices.IndexFunc(u.Funcs, func(f *Func) bool { return f.Entity.Of == e && f.Entity.Name == name })
-			if i >= 0 && u.Funcs[i].Entity != m || !own[m.key()] && m.source.dropped(own) {
-				changed[m.key()], changed[e.Name] = true, true
+			if i >= 0 && u.Funcs[i].Entity != m || !own[m.Key()] && m.source.dropped(own) {
+				changed[m.Key()], changed[e.Name] = true, true
 			}
 		}
 	}
@@ -106,14 +109,17 @@ func (u *Unit) note(e *Entity, own map[string]bool, p problem) string {
 		outcome = "is not carried over to the new " + e.Of.Name
 	}
 	message, _, _ := strings.Cut(p.Message, "\n")
-	return fmt.Sprintf("note: %s %s, since it no longer compiles: %v: %s", e.key(), outcome, p.Pos, message)
+	return fmt.Sprintf("note: %s %s, since it no longer compiles: %v: %s", e.Key(), outcome, p.Pos, message)
 }
 
 // reloaded returns the names of the imports whose source has changed since it was used.
 func (u *Unit) reloaded() map[string]bool {
 	changed := map[string]bool{}
+	if len(u.imports) == 0 {
+		return changed
+	}
 	for name, p := range u.interpretedImports() {
-		changed[name] = len(u.imports) > 0 && slices.ContainsFunc(u.scope.users[name], func(d *declaration) bool {
+		changed[name] = slices.ContainsFunc(u.scope.users[name], func(d *declaration) bool {
 			old := d.packages[name]
 			return old != nil && old.Path() == p.Package.Path() && old != p.Package && len(u.scope.left(d, nil)) > 0
 		})
@@ -141,7 +147,7 @@ func (u *Unit) affected(own, changed map[string]bool, failed map[*declaration]bo
 		for _, d := range s.users[key] {
 			if len(d.entities) > 0 && !d.dropped(own) && take(d) && d.exposes[key] {
 				for _, e := range d.entities {
-					visit(e.key())
+					visit(e.Key())
 				}
 			}
 		}

@@ -51,8 +51,8 @@ type Entity struct {
 // Order is greater for an entity that was declared later.
 func (e *Entity) Order() int { return e.order }
 
-// key is how a declaration's uses refer to the entity.
-func (e *Entity) key() string {
+// Key returns the name, or for a method "Type.Method".
+func (e *Entity) Key() string {
 	if e.Of != nil {
 		return e.Of.Name + "." + e.Name
 	}

@@ -39,6 +39,11 @@ func (u *Unit) suggest(p problem) string {
 			return "; did you mean " + name + "." + id.Name + "?"
 		}
 	}
+	return u.Hint(id, around)
+}
+
+// Hint suggests what an unknown identifier may be a misspelling of.
+func (u *Unit) Hint(id *ast.Ident, around []ast.Node) string {
 	members, others := u.Candidates(id, around)
 	for _, obj := range members {
 		others = append(others, obj.Name())

@@ -1,7 +1,6 @@
 package export
 
 import (
-	"fmt"
 	"go/ast"
 	"go/token"
 	"go/types"
@@ -130,7 +129,7 @@ func firstInside(outer, stmt ast.Node, at token.Pos, use string) (token.Pos, str
 	case clauses == nil:
 		return at, use
 	case len(clauses.List) == 0:
-		return clauses.Lbrace + 1, fmt.Sprint("default:", use)
+		return clauses.Lbrace + 1, "default:" + use
 	}
 	return clauses.List[0].(*ast.CaseClause).Colon + 1, use
 }

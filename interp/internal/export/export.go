@@ -6,7 +6,6 @@
 package export
 
 import (
-	"context"
 	"fmt"
 	"go/ast"
 	"go/token"
@@ -60,19 +59,12 @@ func (p *program) note(format string, args ...any) {
 	}
 }
 
-// quietly is a context in which a check uses the packages that it has, and no Go tool.
-func quietly() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
-}
-
 func checkText(scope *check.Scope, part cell.Part) (*check.Unit, error) {
 	code, err := cell.Parse(part)
 	if err != nil {
 		return nil, err
 	}
-	return scope.Check(quietly(), part.Unit, code)
+	return scope.Check(check.Offline(), part.Unit, code)
 }
 
 // consulted matches the start of the names of the methods that the standard library looks for.
@@ -146,6 +138,7 @@ func (s step) enclosed() (needed bool) {
 }
 
 func (p *program) survey(s step) {
+	enclosed := s.enclosed()
 	for _, n := range s.nodes() {
 		_, inDeclaration := n.(ast.Decl)
 		for inner := range ast.Preorder(n) {
@@ -158,7 +151,7 @@ func (p *program) survey(s step) {
 			if e != nil && !slices.Contains(p.entities, e) {
 				p.entities = append(p.entities, e)
 			}
-			if e != nil && e.Kind == token.VAR && (inDeclaration || s.Defs[id] != nil && !s.Known(e) && s.enclosed()) {
+			if e != nil && e.Kind == token.VAR && (inDeclaration || s.Defs[id] != nil && !s.Known(e) && enclosed) {
 				p.global[e] = true
 			}
 		}
@@ -227,8 +220,8 @@ func (p *program) importName(importPath, name string) string {
 	}
 	for _, s := range p.steps {
 		for id, obj := range s.definitions() {
-			_, isField := obj.(*types.Var)
-			clashes = clashes || id.Name == name && (!isField || !obj.(*types.Var).IsField())
+			v, isVar := obj.(*types.Var)
+			clashes = clashes || id.Name == name && (!isVar || !v.IsField())
 		}
 	}
 	if p.imports[importPath] = name; clashes {

@@ -23,10 +23,8 @@ func (w *writer) reach(m moment) []string {
 func (w *writer) statements(i int, s step) {
 	var lines []string
 	calls := func(name string) {
-		for _, f := range s.Funcs {
-			if f.Obj.Name() == name && f.Decl.Recv == nil {
-				lines = append(lines, w.names[f.Entity]+"()")
-			}
+		for _, f := range translate.EntryPoints(s.Unit, name) {
+			lines = append(lines, w.names[f.Entity]+"()")
 		}
 	}
 	stmts, whole := s.Stmts, !s.Failed || s.Panicked
@@ -38,8 +36,9 @@ func (w *writer) statements(i int, s step) {
 	if !whole {
 		w.note("%s was interrupted or exited, so the program has only the statements that it had finished", s.Step.Unit)
 	}
+	beforeInit := translate.BeforeInit(s.Unit)
 	if whole || s.Completed >= 0 {
-		if lines = w.initialisers(i, s); translate.BeforeInit(s.Unit) == 0 {
+		if lines = w.initialisers(i, s); beforeInit == 0 {
 			calls("init")
 		}
 	}
@@ -54,7 +53,7 @@ func (w *writer) statements(i int, s step) {
 		for _, v := range s.Variables(stmt) {
 			lines = append(lines, w.reach(moment{i, check.EntityOf(v)})...)
 		}
-		if j+1 == translate.BeforeInit(s.Unit) {
+		if j+1 == beforeInit {
 			calls("init")
 		}
 	}

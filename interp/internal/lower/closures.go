@@ -28,11 +28,9 @@ type heap struct {
 func (h heap) find(f *code.Func, around []*code.Func, twins Twins) {
 	around = append(around, f)
 	use := func(value code.Value) {
-		var inner []*code.Func
 		switch v := value.(type) {
 		case *code.Var:
-			inner = around[slices.Index(around, v.Owner)+1:]
-			for _, g := range inner {
+			for _, g := range around[slices.Index(around, v.Owner)+1:] {
 				if h.onHeap[v], v.Escapes = true, v.Escapes || !g.Transient; !slices.Contains(h.free[g], v) {
 					h.free[g] = append(h.free[g], v)
 				}
@@ -97,8 +95,11 @@ func (h heap) rewrite(r *rewriter) {
 		}
 		for i, value := range in.In {
 			in.Alive = append(in.Alive, lasting[value]...)
-			if v, _ := value.(*code.Var); !h.onHeap[v] {
-			} else if i == 0 && (in.Op == code.Addr || in.Path != nil) && !code.Indirect(v.T, in.Path) {
+			v, _ := value.(*code.Var)
+			if !h.onHeap[v] {
+				continue
+			}
+			if i == 0 && (in.Op == code.Addr || in.Path != nil) && !code.Indirect(v.T, in.Path) {
 				in.In[0], in.Path = pointer(v), append(deref(pointer(v)), in.Path...)
 			} else {
 				in.In[i] = r.load(pointer(v))

@@ -143,10 +143,11 @@ func (c *counter) release(dead ...*code.Var) {
 }
 
 func (c *counter) branch(i int, in *code.Instr) {
-	if c.emit(in); len(c.dying(i, c.labels[in.Label])) > 0 {
+	c.emit(in)
+	if dying := c.dying(i, c.labels[in.Label]); len(dying) > 0 {
 		target := in.Label
 		in.Label, in.Variant = &code.Label{Owner: c.Func}, !in.Variant
-		c.release(c.dying(i, c.labels[target])...)
+		c.release(dying...)
 		c.do(code.Jump).Label = target
 		c.place(in.Label)
 	}

@@ -37,7 +37,7 @@ type Table struct {
 	Forged func(reflect.Type)
 
 	types map[string]*Type
-	// recent saves spelling a key, for the types of one compilation.
+	// recent saves spelling a key, for the types that were lately asked for.
 	recent map[types.Type]*Type
 	// instances lists the types that have been made from each of the session's declarations.
 	instances map[*check.Entity][]*Type

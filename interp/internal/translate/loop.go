@@ -161,13 +161,8 @@ func (t *translator) rangeFunc(s *ast.RangeStmt, label string, set func(...code.
 	t.within(l, func() {
 		body := &code.Func{Results: code.TupleTypes(yield.Results()), Transient: true}
 		t.inside(body, t.fn, func() {
-			var params []code.Value
-			for v := range yield.Params().Variables() {
-				param := &code.Var{T: v.Type(), Owner: body, Named: true}
-				body.Params, params = append(body.Params, param), append(params, param)
-			}
 			l.again = t.newLabel()
-			set(params...)
+			set(t.parameters(yield)...)
 			t.block(s.Body.List)
 			t.place(l.again)
 		})

@@ -168,15 +168,17 @@ func (t *translator) function(params, results []*types.Var, body *ast.BlockStmt)
 // what that does.
 func (t *translator) wrapper(sig *types.Signature, write func(params []code.Value) []code.Value) code.Value {
 	f := &code.Func{Results: code.TupleTypes(sig.Results()), Wrapper: true}
-	t.inside(f, &function{}, func() {
-		var params []code.Value
-		for v := range sig.Params().Variables() {
-			param := &code.Var{T: v.Type(), Owner: f, Named: true}
-			f.Params, params = append(f.Params, param), append(params, param)
-		}
-		t.do(code.Return, write(params)...)
-	})
+	t.inside(f, &function{}, func() { t.do(code.Return, write(t.parameters(sig))...) })
 	return t.compute(sig, &code.Instr{Op: code.Closure, Func: f})
+}
+
+// parameters gives those of sig to a function that is being written without a declaration.
+func (t *translator) parameters(sig *types.Signature) (params []code.Value) {
+	for v := range sig.Params().Variables() {
+		param := &code.Var{T: v.Type(), Owner: t.f, Named: true}
+		t.f.Params, params = append(t.f.Params, param), append(params, param)
+	}
+	return params
 }
 
 // contains reports whether a node, outside any function literal, has a part that satisfies f.

@@ -23,15 +23,16 @@ func Steps(library *check.Library, u *check.Unit) ([]*code.Func, error) {
 			t.do(code.Return, code.Integer(len(steps)+1))
 		}))
 	}
-	if t.initialises() {
+	if initialises(u) {
 		step(t.initialise)
 	}
 	if last := u.Shown(); last != nil && overflows(u.Types[last]) {
 		return nil, u.At(last.Pos(), "cannot show %v, which overflows %v; use a float or math/big", u.Types[last].Value, types.Default(u.Types[last].Type))
 	}
+	beforeInit := BeforeInit(u)
 	for i, s := range u.Stmts {
 		step(func() {
-			if t.topLevel(s); i+1 == BeforeInit(u) {
+			if t.topLevel(s); i+1 == beforeInit {
 				t.callAll("init")
 			}
 		})
@@ -45,13 +46,13 @@ func Steps(library *check.Library, u *check.Unit) ([]*code.Func, error) {
 	return steps, nil
 }
 
-func (t *translator) initialises() bool {
-	return len(t.InitOrder)+len(t.Embedded)+len(t.entryPoints("init")) > 0 || t.Program
+func initialises(u *check.Unit) bool {
+	return len(u.InitOrder)+len(u.Embedded)+len(EntryPoints(u, "init")) > 0 || u.Program
 }
 
 // Statements returns how many of a cell's statements are among its first steps.
 func Statements(u *check.Unit, steps int) int {
-	if (&translator{Unit: u}).initialises() {
+	if initialises(u) {
 		steps--
 	}
 	return min(steps, len(u.Stmts))
@@ -73,7 +74,7 @@ func overflows(tv types.TypeAndValue) bool {
 
 // RunsMain reports whether a cell declares a main that its statements do not call themselves.
 func RunsMain(u *check.Unit) bool {
-	return len((&translator{Unit: u}).entryPoints("main")) > 0 && u.Package.Path() == "main" && !slices.ContainsFunc(u.Stmts, func(s ast.Stmt) bool {
+	return len(EntryPoints(u, "main")) > 0 && u.Package.Path() == "main" && !slices.ContainsFunc(u.Stmts, func(s ast.Stmt) bool {
 		return slices.ContainsFunc(slices.Collect(ast.Preorder(s)), func(n ast.Node) bool {
 			id, ok := n.(*ast.Ident)
 			return ok && id.Name == "main"
@@ -81,8 +82,9 @@ func RunsMain(u *check.Unit) bool {
 	})
 }
 
-func (t *translator) entryPoints(name string) (all []*check.Func) {
-	for _, f := range t.Funcs {
+// EntryPoints returns the functions that a unit declares as main, or as init.
+func EntryPoints(u *check.Unit, name string) (all []*check.Func) {
+	for _, f := range u.Funcs {
 		if f.Obj.Name() == name && f.Decl.Recv == nil {
 			all = append(all, f)
 		}
@@ -91,7 +93,7 @@ func (t *translator) entryPoints(name string) (all []*check.Func) {
 }
 
 func (t *translator) callAll(name string) {
-	for _, f := range t.entryPoints(name) {
+	for _, f := range EntryPoints(t.Unit, name) {
 		t.do(code.Call, &code.Callee{Obj: f.Obj, T: f.Obj.Signature()}).Pos.Line = 0
 	}
 }
