@@ -14,6 +14,15 @@ var scripts = map[string][2]string{
 		---
 		const k = 3
 		fmt.Println(scale(1), len(grid{}))`, "3 3\n"},
+	"functions whose names are not ASCII": {`func σ() int { return 1 }
+		func Σ() int { return σ() + 10 }
+		fmt.Println(Σ())
+		---
+		func σ() int { return 2 }
+		fmt.Println(Σ())
+		---
+		func Σ() int { return σ() + 20 }
+		fmt.Println(Σ())`, "11\n12\n22\n"},
 	"one of a group of constants": {`const k = 1
 		---
 		const (first = k + iota; second; twice = 2 * first)

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/interp/internal/cell"
@@ -238,8 +240,9 @@ func (w *writer) function(versions []version) {
 		results, give = w.text(first.Unit, first.Decl.Type.Results, nil), "return "
 	}
 	choice := ""
+	initial, size := utf8.DecodeRuneInString(name)
 	for i, v := range slices.Backward(versions) {
-		own := w.fresh(strings.ToLower(name[:1]) + name[1:] + "V" + fmt.Sprint(i+1))
+		own := w.fresh(string(unicode.ToLower(initial)) + name[size:] + "V" + fmt.Sprint(i+1))
 		fmt.Fprintf(&w.decls, "\n%s\n", w.text(v.Unit, v.Decl, v.Decl.Doc, replace(v.Decl.Name, own)))
 		if typeArgs != nil {
 			own += "[" + strings.Join(typeArgs, ", ") + "]"
