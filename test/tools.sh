@@ -45,3 +45,8 @@ need_browser() {
 need_terminals() {
 	type tmux zsh fish >/dev/null 2>&1 || apt_install --no-install-recommends tmux zsh fish
 }
+
+# Other processors run the tests of the routines for arm64 in an emulator.
+need_qemu() {
+	[ "$(go env GOHOSTARCH)" = arm64 ] || command -v qemu-aarch64 >/dev/null || apt_install --no-install-recommends qemu-user
+}
