@@ -1,6 +1,7 @@
 """Times gotpu, PyTorch, torch.compile and jax.jit in turns, on the same inputs and cores, and checks that they agree.
+It also measures first calls, memory, and how both grow.
 
-Run it with `test/run bench`. Words on its command line choose workloads by name, and --eager leaves out torch.compile.
+Run it with `test/run bench`. Words on its command line choose rows by name, and --eager leaves out torch.compile.
 """
 
 import os
@@ -9,127 +10,45 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import torch
 from safetensors.torch import save_file
 
-from workloads import Tensors, Workload, workloads
+import footprint
+import scaling
+from contenders import Session, in_python, jax_step, torch_step
+from workloads import Workload, workloads
 
 ROUNDS, SECONDS = 5, 0.1
 # Products at medium precision round their operands to bf16, and the peers' do not.
 TOLERANCE = 2e-2
 MODES, PEERS = ["strict", "fuse", "Compile"], ["PyTorch", "torch.compile", "jax.jit"]
-
-CELLS = """
-%mode {mode}
-t, _ := checkpoint.Load("inputs.safetensors")
-{setup}
-func work() *tensor.Tensor {{ {body} }}
-compiled := tensor.Compile(func([]*tensor.Tensor) []*tensor.Tensor {{ return []*tensor.Tensor{{work()}} }})
-var y *tensor.Tensor
-func once() {{
-    start := time.Now()
-    {call}
-    tpu.Synchronize()
-    times = append(times, time.Since(start).Seconds())
-}}
-func measure(seconds float64) {{
-    times = nil
-    for start := time.Now(); len(times) == 0 || time.Since(start).Seconds() < seconds; {{ once() }}
-    sort.Float64s(times)
-    fmt.Println(times[len(times)/2])
-}}
-"""
-
-# A contender returns the median time of the calls that it makes in some seconds, and at least one.
-Contender = Callable[[float], float]
+WORDS = [word for word in sys.argv[1:] if word != "--eager"]
+OTHER_CHIPS = ["v4", "v5p", "v7x"]
+MIB, PEAKS = 1 << 20, ["Peak HBM in MiB, strict", "fuse"]
 
 
-def in_gotpu(stack: ExitStack, folder: Path, w: Workload, mode: str) -> tuple[Contender, Callable[[], Any]]:
-    env = {**os.environ, "GOTPU_CACHE_SHARED": "off", "GOTPU_CACHE_REMOTE": "off", "GOTPU_BACKEND": "emulated"}
-    pipe = subprocess.PIPE
-    repl = stack.enter_context(
-        subprocess.Popen([folder / "gotpu"], stdin=pipe, stdout=pipe, text=True, env=env, cwd=folder)
-    )
+@dataclass
+class Race:
+    one_op: bool
+    # By contender: its median time, and how much longer its first call took.
+    times: dict[str, float]
+    extra: dict[str, float]
+    # The same for a call that compiles again, in a process whose memory and compiler are warm.
+    again: dict[str, float]
+    # By mode: the peak HBM of its first call, and of its third.
+    hbm: dict[str, list[int]]
 
-    def ask(code: str) -> str:
-        assert repl.stdin and repl.stdout
-        print(code, file=repl.stdin, flush=True)
-        return repl.stdout.readline()
-
-    def result() -> Any:
-        assert ask('fmt.Sprint(checkpoint.SaveTensor("y.npy", y))').strip('"\n') == "<nil>"
-        return np.load(folder / "y.npy")
-
-    call = "out := compiled.Call(); y = out[0].Detach(); out[0].Free()" if mode == "Compile" else "y = work()"
-    cells = CELLS.format(mode=mode.replace("Compile", "fuse"), setup=w.setup, body=w.go, call=call)
-    ask("var times []float64" + cells + "tpu.Synchronize(); 0")
-    return lambda seconds: float(ask(f"measure({seconds})")), result
+    def ratio(self) -> float:
+        ours, theirs = (min(self.times[name] for name in side if name in self.times) for side in (MODES, PEERS))
+        return theirs / ours
 
 
-def in_python(f: Callable[[], Any]) -> tuple[Contender, Callable[[], Any]]:
-    last = [None]
-
-    def measure(seconds: float) -> float:
-        times: list[float] = []
-        while not times or sum(times) < seconds:
-            start = time.perf_counter()
-            last[0] = f()
-            times.append(time.perf_counter() - start)
-        return statistics.median_high(times)
-
-    return measure, lambda: np.asarray(last[0])
-
-
-def torch_step(w: Workload, wrap: Callable[[Any], Any]) -> Callable[[], Any]:
-    t, f = {name: x.clone().requires_grad_(name in w.trained) for name, x in w.tensors.items()}, wrap(w.torch)
-    if not w.trained:
-        return lambda: f(t)
-    optimiser = torch.optim.AdamW([t[name] for name in w.trained], 1e-3, fused=True)
-
-    def step() -> Any:
-        (loss := f(t)).backward()
-        optimiser.step()
-        optimiser.zero_grad()
-        return loss.detach()
-
-    return step
-
-
-def jax_step(w: Workload, f: Callable[[Tensors], Any]) -> Callable[[], Any]:
-    t, plain = {name: jnp.array(x.numpy()) for name, x in w.tensors.items()}, jax.jit(f)
-    if not w.trained:
-        return lambda: plain(t).block_until_ready()
-    weights = {name: t.pop(name) for name in w.trained}
-    state = [(weights, *(jax.tree.map(jnp.zeros_like, weights) for _ in range(2)), jnp.float32(1))]
-
-    def adamw(state: Any, t: Tensors) -> Any:
-        weights, m, v, n = state
-        loss, grads = jax.value_and_grad(lambda weights: f(t | weights))(weights)
-        m = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, m, grads)
-        v = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, v, grads)
-        rate, scale = 1e-3 / (1 - 0.9**n), jnp.sqrt(1 - 0.999**n)
-        weights = jax.tree.map(lambda w, m, v: w * (1 - 1e-5) - rate * m / (jnp.sqrt(v) / scale + 1e-8), weights, m, v)
-        return (weights, m, v, n + 1), loss
-
-    update = jax.jit(adamw, donate_argnums=0)
-
-    def step() -> Any:
-        state[0], loss = jax.block_until_ready(update(state[0], t))
-        return loss
-
-    return step
-
-
-def race(folder: Path, w: Workload) -> tuple[dict[str, float], dict[str, float]]:
-    """Returns each contender's median time, and how much longer its first call took."""
+def race(folder: Path, w: Workload) -> Race:
     save_file(w.tensors, folder / "inputs.safetensors")
     with ExitStack() as stack:
         rivals = {"PyTorch": in_python(torch_step(w, lambda f: f))}
@@ -137,60 +56,133 @@ def race(folder: Path, w: Workload) -> tuple[dict[str, float], dict[str, float]]
             rivals["torch.compile"] = in_python(torch_step(w, lambda f: torch.compile(f, dynamic=False)))
         if w.jax:
             rivals["jax.jit"] = in_python(jax_step(w, w.jax))
-        rivals |= {mode: in_gotpu(stack, folder, w, mode) for mode in MODES if w.compiles or mode != "Compile"}
+        ours = {mode: Session(stack, folder, mode, w.setup, w.go) for mode in MODES if w.compiles or mode != "Compile"}
+        rivals |= {mode: (session.measure, session.result) for mode, session in ours.items()}
         first, want = {}, None
+        hbm: dict[str, list[int]] = {mode: [] for mode in ours}
         for name, (measure, result) in rivals.items():
-            first[name], got = measure(0), result().astype(np.float64)
+            time.sleep(0.03)  # for the last one's threads to stop spinning
+            first[name] = measure(0)
+            if name in ours:
+                hbm[name].append(ours[name].peak_hbm())
+            got = result().astype(np.float64)
             want = got if want is None else want
             if not np.linalg.norm(got - want) <= TOLERANCE * np.linalg.norm(want):
                 sys.exit(f"{w.name}: {name} differs from PyTorch")
             measure(0), measure(0)
+            if name in ours:
+                hbm[name].append(ours[name].peak_hbm())
         times: dict[str, list[float]] = {name: [] for name in rivals}
         for _ in range(ROUNDS):
             for name, (measure, _) in rivals.items():
-                time.sleep(0.03)  # for the last one's threads to stop spinning
+                time.sleep(0.03)
                 times[name].append(measure(SECONDS))
+        anew = {"fuse": [ours["fuse"].recompile(chip) for chip in OTHER_CHIPS]}
+        if f := w.jax:  # jax.jit knows a function by its identity
+            anew["jax.jit"] = [in_python(jax_step(w, lambda t: f(t)))[0](0) for _ in OTHER_CHIPS]
     medians = {name: statistics.median(all_times) for name, all_times in times.items()}
-    return medians, {name: first[name] - medians[name] for name in first}
+    again = {name: statistics.median(anew[name]) - medians[name] for name in anew}
+    return Race(w.one_op, medians, {name: first[name] - medians[name] for name in first}, again, hbm)
 
 
-def main() -> int:
-    torch.manual_seed(0)
-    torch._dynamo.config.recompile_limit = 64
-    words, ratios, fusing, compiling = [word for word in sys.argv[1:] if word != "--eager"], {}, [], []
-    print(f"{os.cpu_count()} cores with {torch.backends.cpu.get_cpu_capability()}, in ms\n")
-    print("| Workload |", " | ".join(MODES + PEERS), "| Ratio |\n" + "|---" * 8 + "|")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        subprocess.run(
-            ["go", "build", "-o", folder / "gotpu", "./cmd/gotpu"], cwd=Path(__file__).parent.parent, check=True
-        )
-        for w in workloads(folder):
-            if words and not any(word in w.name for word in words):
-                continue
-            times, extra = race(folder, w)
-            ours, theirs = (min(times[name] for name in side if name in times) for side in (MODES, PEERS))
-            cells = [f"{1000 * times[name]:.3g}" if name in times else "" for name in MODES + PEERS]
-            print(f"| {w.name} |", " | ".join(cells), f"| {theirs / ours:.2f} |", flush=True)
-            ratios[w.name] = theirs / ours
-            fusing += [] if w.one_op else [times["strict"] / times["fuse"]]
-            compiling += [max(extra["fuse"], 0) / extra["jax.jit"]] if w.jax else []
-    if words:
-        return 0
+def chosen(name: str) -> bool:
+    return not WORDS or any(word in name for word in WORDS)
+
+
+def row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def heading(*cells: str) -> None:
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def in_ms(seconds: dict[str, float], *names: str) -> list[str]:
+    return [f"{1000 * seconds[name]:.3g}" if name in seconds else "" for name in names]
+
+
+def run_races(folder: Path) -> tuple[dict[str, Race], float]:
+    """Also returns gotpu's share of PyTorch's process memory, training the transformer."""
+    races, rss = {}, {}
+    heading("Workload", *MODES, *PEERS, "Ratio")
+    for w in workloads(folder):
+        if chosen(w.name):
+            races[w.name] = r = race(folder, w)
+            row(w.name, *in_ms(r.times, *MODES, *PEERS), f"{r.ratio():.2f}")
+            if w.name == "transformer training step":
+                rss = footprint.measure(folder, w, MODES)
+    heading("Workload", "First call's extra, fuse", "jax.jit", "Compiling again, fuse", "jax.jit", *PEAKS)
+    for name, r in races.items():
+        peaks = [f"{max(r.hbm[mode]) / MIB:.4g}" for mode in ("strict", "fuse")]
+        row(name, *in_ms(r.extra, "fuse", "jax.jit"), *in_ms(r.again, "fuse", "jax.jit"), *peaks)
+    if not rss:
+        return races, 0
+    heading("Peak RSS in MiB", *rss)
+    row("Training the transformer", *(f"{size / MIB:.0f}" for size in rss.values()))
+    return races, max(rss[mode] for mode in MODES) / rss["PyTorch"]
+
+
+def run_scaling(folder: Path) -> dict[str, float]:
+    """Returns the greatest growth of anything measured, for ops and for bytes."""
+    worst: dict[str, float] = {}
+    heading("Growth", *scaling.MEASURES)
+    for case in scaling.CASES:
+        if chosen(name := f"ten times the {case.grows}: {case.name}"):
+            growth = scaling.measure(folder, case)
+            row(name, *(f"{ratio:.3g}" for ratio in growth))
+            worst[case.grows] = max(worst.get(case.grows, 0), *growth)
+    return worst
+
+
+def lead(extras: list[dict[str, float]]) -> float:
+    """Returns how many times longer JAX's extra time is, in the median workload."""
+    return 1 / max(statistics.median(extra["fuse"] / extra["jax.jit"] for extra in extras if "jax.jit" in extra), 1e-3)
+
+
+def judge(races: dict[str, Race], memory: float, growth: dict[str, float]) -> bool:
+    ratios = {name: r.ratio() for name, r in races.items()}
     tiny = ratios.pop("10,000 tiny ops")
-    print("\n| Measure | Ratio | Target |\n|---|---|---|")
-    verdicts = [
+    several = [r for r in races.values() if not r.one_op]
+    fusing = [r.times["strict"] / r.times["fuse"] for r in several]
+    peaks = [fuse / strict for r in several for fuse, strict in zip(r.hbm["fuse"], r.hbm["strict"], strict=True)]
+    at_least = [
         ("Geometric mean against the fastest peer", statistics.geometric_mean(ratios.values()), 1.2),
         ("The worst of those", min(ratios.values()), 0.7),
         ("The elementwise chain", ratios["elementwise chain"], 1),
         ("The large matmul", ratios["matmul 1024³"], 0.9),
         ("Tiny ops against PyTorch", tiny, 1 / 1.5),
         ("`fuse` against `strict`, over several ops", statistics.geometric_mean(fusing), 1.5),
-        ("A first call's extra time against `jax.jit`'s, median", 1 / max(statistics.median(compiling), 1e-3), 10),
+        ("A first call's extra time against `jax.jit`'s, median", lead([r.extra for r in races.values()]), 10),
+        ("The same for compiling again, in warm processes", lead([r.again for r in races.values()]), 10),
     ]
-    for what, ratio, target in verdicts:
-        print(f"| {what} | {ratio:.2f} | {target:.2g}{'' if ratio >= target else ', missed'} |")
-    return 0 if all(ratio >= target for _, ratio, target in verdicts) else 1
+    at_most = [
+        ("Peak HBM of `fuse` over that of `strict`, at worst", max(peaks), 1),
+        ("Process memory over PyTorch's, training the transformer", memory, 1),
+        ("Time or memory for ten times the ops, at worst", growth["ops"], 12),
+        ("Time or memory for ten times the bytes, at worst", growth["bytes"], 12),
+    ]
+    verdicts = [(what, ratio, f"At least {target:.2g}", ratio >= target) for what, ratio, target in at_least]
+    verdicts += [(what, ratio, f"At most {target:.2g}", ratio <= target) for what, ratio, target in at_most]
+    heading("Measure", "Ratio", "Target")
+    for what, ratio, target, met in verdicts:
+        row(what, f"{ratio:.2f}", target + ("" if met else ", missed"))
+    return all(met for *_, met in verdicts)
+
+
+def main() -> int:
+    torch.manual_seed(0)
+    torch._dynamo.config.recompile_limit = 64
+    print(f"{os.cpu_count()} cores with {torch.backends.cpu.get_cpu_capability()}; times in ms")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        subprocess.run(
+            ["go", "build", "-o", folder / "gotpu", "./cmd/gotpu"], cwd=Path(__file__).parent.parent, check=True
+        )
+        races, memory = run_races(folder)
+        growth = run_scaling(folder)
+    return 0 if WORDS or judge(races, memory, growth) else 1
 
 
 if __name__ == "__main__":

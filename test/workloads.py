@@ -27,6 +27,8 @@ class Workload:
     one_op: bool = False
     # Unset if a compiler would not be doing the same work.
     compiles: bool = True
+    # The module that is trained.
+    net: Any = None
 
 
 def normal(**shapes: tuple[int, ...]) -> Tensors:
@@ -151,7 +153,7 @@ def training(name: str, modules: list[Any], layers: str, x: Any, forward: Callab
     def by_jax(t: Tensors) -> Any:
         return -jnp.take_along_axis(jax.nn.log_softmax(forward(t).reshape(-1, 10)), t["labels"][:, None], 1).mean()
 
-    return Workload(name, t, go, by_torch, by_jax, setup, list(net.state_dict()))
+    return Workload(name, t, go, by_torch, by_jax, setup, list(net.state_dict()), net=net)
 
 
 def linear(t: Tensors, prefix: str, x: Any) -> Any:
