@@ -44,3 +44,22 @@ func BenchmarkInterpreter(b *testing.B) {
 		})
 	}
 }
+
+// These are for profiling the host's part of an op. test/benchmark.py holds the targets.
+func BenchmarkTinyOps(b *testing.B) {
+	for name, body := range map[string]string{
+		"loop":       "x = x.Mul(0.5).Add(step)",
+		"round trip": "y = step.Sum(0); tpu.Synchronize(); y = step.Sum(0); tpu.Synchronize()",
+	} {
+		for _, mode := range []string{"strict", "fuse"} {
+			b.Run(name+"/"+mode, func(b *testing.B) {
+				n := open(b, "mode", mode)
+				n.run("var y *tensor.Tensor\nfunc work(step *tensor.Tensor) { x := step.Clone(); for range 5000 { " + body + " }; y = x }")
+				for b.Loop() {
+					n.run("work(tensor.Randn(8))")
+				}
+				b.ReportMetric(b.Elapsed().Seconds()*1e6/float64(10_000*b.N), "µs/tensor-op")
+			})
+		}
+	}
+}

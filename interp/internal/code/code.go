@@ -44,6 +44,8 @@ type Var struct {
 type Const struct {
 	T     types.Type
 	Value constant.Value
+	// Boxed is set if T is an empty interface. It is the basic type of the Value in that.
+	Boxed types.Type
 }
 
 // Global is a pointer to a variable of the session or of a package.
@@ -181,10 +183,10 @@ var (
 )
 
 // Integer returns a constant of type int.
-func Integer(n int) *Const { return &Const{Int, constant.MakeInt64(int64(n))} }
+func Integer(n int) *Const { return &Const{T: Int, Value: constant.MakeInt64(int64(n))} }
 
 // Boolean returns a constant of type bool.
-func Boolean(b bool) *Const { return &Const{Bool, constant.MakeBool(b)} }
+func Boolean(b bool) *Const { return &Const{T: Bool, Value: constant.MakeBool(b)} }
 
 // Is reports whether t's underlying type is a T.
 func Is[T types.Type](t types.Type) bool {

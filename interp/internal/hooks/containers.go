@@ -56,9 +56,6 @@ func (s Site) update() reify.Callable {
 // quickMap returns a compiled function for a lookup or an update in a map of an everyday
 // type, and otherwise nil. It costs half of what one made by reflection does.
 func (s Site) quickMap(inputs []reflect.Type) any {
-	if s.Instr.Op != code.Lookup && s.Instr.Op != code.Update {
-		return nil
-	}
 	quick := quickMaps[[2]reflect.Type{inputs[1], s.Types.Twin(s.in[0].Underlying().(*types.Map).Elem())}]
 	if quick == nil {
 		return nil

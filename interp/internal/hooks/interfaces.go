@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"unsafe"
 
 	"github.com/gotpu/gotpu/interp/internal/forge"
 	"github.com/gotpu/gotpu/interp/internal/reify"
@@ -25,14 +26,20 @@ func (s Site) unpack(t *reify.Type) func(reflect.Value) any {
 
 func (s Site) box() reify.Callable {
 	unpack, to := s.unpack(s.in[0]), s.out[0]
-	return func(in values) values {
-		x := unpack(in[0])
-		packed, ok := forge.Pack(x, to.Real())
-		if !ok && x != nil { // its type has been declared again, without a method
-			panic(forge.NotOfType(x, to.Real(), to.Real()))
-		}
-		return boxed(packed)
+	return func(in values) values { return boxed(pack(unpack(in[0]), to)) }
+}
+
+func (s Site) boxPointer() func(unsafe.Pointer) forge.Interface {
+	from, to := s.in[0], s.out[0]
+	return func(p unsafe.Pointer) forge.Interface { return pack(asReal(reflect.ValueOf(p), from).Interface(), to) }
+}
+
+func pack(x any, to *reify.Type) forge.Interface {
+	packed, ok := forge.Pack(x, to.Real())
+	if !ok && x != nil { // its type has been declared again, without a method
+		panic(forge.NotOfType(x, to.Real(), to.Real()))
 	}
+	return packed
 }
 
 func (s Site) assert() reify.Callable {

@@ -34,8 +34,7 @@ type Site struct {
 var operations = map[code.Op]func(Site) reify.Callable{
 	code.Closure: Site.closure, code.Bind: Site.bind, code.Frame: Site.frame, code.Enter: Site.enter, code.Defer: Site.deferCall, code.Go: Site.goCall,
 	code.Panic: Site.panic, code.Recover: Site.recover, code.Poll: Site.poll, code.BadYield: Site.badYield, code.Print: Site.print,
-	code.Retain: Site.count, code.Release: Site.count, code.Rebind: Site.rebind,
-	code.Assigned: Site.assigned, code.Defined: Site.defined, code.Show: Site.show,
+	code.Rebind: Site.rebind, code.Assigned: Site.assigned, code.Defined: Site.defined, code.Show: Site.show,
 
 	code.Box: Site.box, code.Assert: Site.assert, code.Equal: Site.equal,
 
@@ -60,17 +59,34 @@ func (s Site) Hook() reflect.Value {
 			s.out, s.twins = append(s.out, s.Types.Of(t)), append(s.twins, s.Types.Twin(t))
 		}
 	}
-	if f := s.quickMap(inputs); f != nil {
-		return reflect.ValueOf(f)
+	signature := reflect.FuncOf(inputs, s.twins, false)
+	if f := s.quick(inputs); f != nil {
+		return forge.As(reflect.ValueOf(f), signature)
 	}
 	do, twins := operations[s.Instr.Op](s), s.twins
-	return reflect.MakeFunc(reflect.FuncOf(inputs, twins, false), func(args values) values {
+	return reflect.MakeFunc(signature, func(args values) values {
 		results := do(args)[:len(twins)]
 		for i, twin := range twins {
 			results[i] = forge.As(results[i], twin)
 		}
 		return results
 	})
+}
+
+// quick returns the hook as a compiled function whose arguments have the twins' layouts, or nil.
+// yaegi calls one of those in half the time.
+func (s Site) quick(inputs []reflect.Type) any {
+	switch op := s.Instr.Op; {
+	case op == code.Retain:
+		return (*dispatch.Handle).Retain
+	case op == code.Release:
+		return (*dispatch.Handle).Release
+	case op == code.Box && inputs[0].Kind() == reflect.Pointer:
+		return s.boxPointer()
+	case op == code.Lookup || op == code.Update:
+		return s.quickMap(inputs)
+	}
+	return nil
 }
 
 func one(v reflect.Value) values { return values{v} }

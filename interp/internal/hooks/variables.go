@@ -10,14 +10,6 @@ import (
 
 func handle(tensor reflect.Value) *dispatch.Handle { return (*dispatch.Handle)(tensor.UnsafePointer()) }
 
-func (s Site) count() reify.Callable {
-	change := map[code.Op]func(*dispatch.Handle){code.Retain: (*dispatch.Handle).Retain, code.Release: (*dispatch.Handle).Release}[s.Instr.Op]
-	return func(in values) values {
-		change(handle(in[0]))
-		return nil
-	}
-}
-
 func (s Site) rebind() reify.Callable {
 	g := s.Instr.In[0].(*code.Global)
 	name := g.Entity.Name

@@ -21,6 +21,8 @@ func chooseHooks(r *rewriter) {
 			if element := r.twin(in.In[0].Type()).Elem(); len(in.In) == 2 && element.Size()-1 < 64 && element.Kind() != reflect.Slice && element.Kind() != reflect.Array {
 				in.Op = code.Push
 			}
+		case code.Box:
+			boxConstant(in)
 		case code.Binary:
 			r.comparison(in)
 		case code.Load, code.Store, code.Addr:
@@ -31,6 +33,17 @@ func chooseHooks(r *rewriter) {
 			in.In[0] = r.compute(in.In[0].Type(), code.Move, in.In[0])
 		}
 		r.emit(in)
+	}
+}
+
+// boxConstant saves a call each time that a number is an op's operand.
+func boxConstant(in *code.Instr) {
+	c, ok := in.In[0].(*code.Const)
+	if !ok || c.Value == nil {
+		return
+	}
+	if _, basic := types.Unalias(c.T).(*types.Basic); basic { // so the interface has no methods
+		in.Op, in.In[0] = code.Move, &code.Const{T: in.Out[0].T, Value: c.Value, Boxed: c.T}
 	}
 }
 

@@ -95,7 +95,7 @@ func (f *File) value(v code.Value) string {
 		return f.vars[v]
 	case *code.Const:
 		// yaegi takes a nil pointer for a type, so such a zero is a variable that is never set.
-		if twin := f.linker.Twin(v.T); !code.Has(v.T, types.IsConstType) {
+		if twin := f.linker.Twin(v.T); v.Boxed == nil && !code.Has(v.T, types.IsConstType) {
 			if f.zeroes[twin] == "" {
 				f.zeroes[twin] = f.local(v.T)
 			}

@@ -222,6 +222,9 @@ func (tb *Table) twinOfParts(t types.Type) reflect.Type {
 
 // Constant returns a constant or a zero value, as its type's twin.
 func (tb *Table) Constant(c *code.Const) reflect.Value {
+	if c.Boxed != nil {
+		return forge.At(tb.Twin(c.T), unsafe.Pointer(new(tb.Constant(&code.Const{T: c.Boxed, Value: c.Value}).Interface())))
+	}
 	v := reflect.New(tb.Twin(c.T)).Elem()
 	float := func(x constant.Value) float64 {
 		if v.Kind() == reflect.Float32 || v.Kind() == reflect.Complex64 {
