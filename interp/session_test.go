@@ -5,9 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
+	"time"
+	"weak"
 
 	"github.com/gotpu/gotpu/internal/cachetest"
 	"github.com/gotpu/gotpu/internal/display"
@@ -133,4 +136,23 @@ func TestDeclarationsAcrossCells(t *testing.T) {
 	n.want("func (p point) String() string { return \"new\" }\nheld", "new")
 	n.want("type point struct{ Y string }\nfmt.Sprint(point{\"y\"}, kept.Get().X, held)", `"new 3 new"`)
 	n.wantError("kept.V = point{}", "point (as declared in [2])")
+}
+
+func TestAClosedSessionIsCollected(t *testing.T) {
+	var session weak.Pointer[Session]
+	t.Run("open", func(t *testing.T) {
+		n := open(t)
+		n.run("type T int\nfunc (T) String() string { return `t` }\nfmt.Sprint(T(0))")
+		runtime.GC()
+		if n.run("fmt.Print(T(1))"); n.stdout.String() != "t" {
+			t.Errorf("after a collection the method gives %q", n.stdout.String())
+		}
+		session = weak.Make(n.Session)
+	})
+	// Its goroutines take a moment to end.
+	for start := time.Now(); session.Value() != nil; runtime.GC() {
+		if time.Sleep(10 * time.Millisecond); time.Since(start) > 10*time.Second {
+			t.Fatal("something still leads to it")
+		}
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"unsafe"
+	"weak"
 
 	"github.com/gotpu/gotpu/interp/internal/code"
 	"github.com/gotpu/gotpu/interp/internal/forge"
@@ -105,7 +106,7 @@ func (tb *Table) define(t *Type, m method, signature reflect.Type) forge.Method 
 	}
 	call, twin, wantsPointer := tb.Link(Method(recv, m.obj, m.signature)), tb.Twin(recv), m.wantsPointer()
 	entry := func(first types.Type, address func(reflect.Value) unsafe.Pointer) forge.Code {
-		entry, err := forge.Entry(reflect.MakeFunc(tb.Twin(Method(first, m.obj, m.signature).T), func(args []reflect.Value) []reflect.Value {
+		entry, err := forge.Entry(reflect.MakeFunc(tb.Twin(Method(first, m.obj, m.signature).T), tb.weakly(func(args []reflect.Value) []reflect.Value {
 			p := address(args[0])
 			if p == nil && m.path == nil && !wantsPointer {
 				name := text(t.Type)
@@ -122,7 +123,7 @@ func (tb *Table) define(t *Type, m method, signature reflect.Type) forge.Method 
 				args[0] = forge.At(twin, notNil(p))
 			}
 			return call(args)
-		}))
+		})))
 		if err != nil {
 			panic(err)
 		}
@@ -133,6 +134,20 @@ func (tb *Table) define(t *Type, m method, signature reflect.Type) forge.Method 
 		defined.OnValue = entry(t.Type, forge.Address)
 	}
 	return defined
+}
+
+// weakly returns a call of f that does not keep f alive, as the table does. Nothing that is forged is
+// ever freed, and a method leads to its whole session.
+func (tb *Table) weakly(f Callable) Callable {
+	tb.methods = append(tb.methods, &f)
+	pointer := weak.Make(&f)
+	return func(args []reflect.Value) []reflect.Value {
+		f := pointer.Value()
+		if f == nil {
+			panic(plainError("the method belongs to a session that has ended"))
+		}
+		return (*f)(args)
+	}
 }
 
 // plainError is an error of the runtime's that has no prefix.

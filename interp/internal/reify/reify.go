@@ -44,6 +44,8 @@ type Table struct {
 	// former maps the real types that have been replaced to their *Type.
 	former  sync.Map
 	altered atomic.Bool
+	// methods keeps what the methods of real types run.
+	methods []*Callable
 }
 
 // Type is one type.
