@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 
 	"github.com/gotpu/gotpu/internal/version"
@@ -50,7 +51,12 @@ func main() {
 	os.Exit(status)
 }
 
+// A session's own heap is about 2 MiB, so Go would collect every thousand ops. The collector counts
+// a ballast as live, and lets that much more garbage gather. Nothing touches its pages.
+const ballastBytes = 16 << 20
+
 func (c commandLine) execute() (status int, err error) {
+	defer runtime.KeepAlive(make([]byte, ballastBytes))
 	switch {
 	case c.has("version"):
 		fmt.Println("gotpu", version.String())
