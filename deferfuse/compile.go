@@ -1,6 +1,7 @@
 package deferfuse
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
@@ -99,6 +100,10 @@ type request struct {
 	// sites and compiled are for a backend's own compiler.
 	sites    []*event.Site
 	compiled backend.Compiled
+	// These are what Compile has made for the emulator, so that Load need not make them again.
+	fused    *ir.Executable
+	encoded  []byte
+	unrolled *spmd.Unrolled
 
 	// missed is set if it came to a compile, and similar then has what folders hold of its structure.
 	missed  *cache.Miss
@@ -143,7 +148,9 @@ func (r *request) Compile() (data []byte, meta cache.Meta, err error) {
 	if c, native := r.backend.(backend.Compiler); native {
 		data, err = r.compileNatively(c)
 	} else {
-		data, err = json.Marshal(r.fuse())
+		r.fused = r.fuse()
+		data, err = json.Marshal(r.fused)
+		r.encoded = data
 	}
 	if err == nil {
 		meta.Outline, err = json.Marshal(r.outline)
@@ -159,7 +166,14 @@ func (r *request) fuse() *ir.Executable {
 	case r.backend.Name() == dryName:
 		return new(ir.Executable)
 	}
-	return fusion.Compile(spmd.Unroll(r.graph).Graph)
+	return fusion.Compile(r.unroll().Graph)
+}
+
+func (r *request) unroll() *spmd.Unrolled {
+	if r.unrolled == nil {
+		r.unrolled = spmd.Unroll(r.graph)
+	}
+	return r.unrolled
 }
 
 // loadOnMesh runs every device's share, and gives the ledgers and the reports one device's.
@@ -170,7 +184,7 @@ func (r *request) loadOnMesh(all *ir.Executable) (*executable, error) {
 		x.program, err = r.backend.Load(one)
 		return x, err
 	}
-	unrolled := spmd.Unroll(r.graph)
+	unrolled := r.unroll()
 	if !matches(all, unrolled.Graph, unrolled.Scalars()) {
 		return nil, errAnotherGraph
 	}
@@ -203,12 +217,20 @@ func decodeExecutable(data []byte) (*ir.Executable, error) {
 	return x, nil
 }
 
+// decode saves reading back what has just been compiled, which takes longer than compiling it.
+func (r *request) decode(data []byte) (*ir.Executable, error) {
+	if r.fused != nil && bytes.Equal(data, r.encoded) && r.fused.Check() == nil {
+		return r.fused, nil
+	}
+	return decodeExecutable(data)
+}
+
 func (r *request) Load(data []byte) (*executable, error) {
 	defer func() { r.end = event.Now() }()
 	if c, native := r.backend.(backend.Compiler); native {
 		return r.loadNatively(c, data)
 	}
-	decoded, err := decodeExecutable(data)
+	decoded, err := r.decode(data)
 	if err != nil {
 		return nil, err
 	}
@@ -235,12 +257,15 @@ func matches(x *ir.Executable, g *ir.Graph, scalars int) bool {
 			return false
 		}
 	}
-	params := 0
+	params, donated := 0, make([]bool, len(g.Nodes))
+	for _, node := range g.Donated {
+		donated[node] = true
+	}
 	for i, n := range g.Nodes {
 		if n.Prim != ir.Param {
 			continue
 		}
-		if params >= x.Params || !x.Buffers[params].Equal(n.Type) || freed[params] != slices.Contains(g.Donated, i) {
+		if params >= x.Params || !x.Buffers[params].Equal(n.Type) || freed[params] != donated[i] {
 			return false
 		}
 		params++

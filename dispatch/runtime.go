@@ -83,6 +83,7 @@ func Start(choices map[string]string) error {
 }
 
 func start(choices map[string]string) error {
+	go ops() // which takes milliseconds, and so is done while the first cell is read
 	rt := &runtime{backends: backends{emulated: emulated.New(), opened: map[int]*xla.Backend{}}, chosen: map[string]string{}, threads: map[goid.ID]scopes{}, warned: map[string]bool{}}
 	shared, remote := cache.Folders()
 	rt.engine = deferfuse.New(rt, rt.emulated, hbm.Chips[0], shared, remote)
