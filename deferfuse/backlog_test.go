@@ -81,7 +81,7 @@ func TestLaunchesGoOnWhileTheyCompile(t *testing.T) {
 	if err != nil || !slices.Equal(got, []float32{-2, -2}) || stats.Answers[cache.Compiled] != 2 || stats.Answers[cache.Memory] != 2 {
 		t.Errorf("got %v, %v, and the cache answered %v", got, err, stats.Answers)
 	}
-	if _, live, peak := e.HBM(); live != 512 || peak != 512 {
+	if _, live, peak := e.TPU.HBM(); live != 512 || peak != 512 {
 		t.Errorf("%d bytes are live, and the peak was %d; want one tile", live, peak)
 	}
 	x.Drop()

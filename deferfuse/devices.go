@@ -90,6 +90,12 @@ func (d *Device) Usage() (buffers []event.Buffer, live, peak int64) {
 	return buffers, d.ledger.Live(), d.ledger.Peak()
 }
 
+// HBM is Usage, after a forced garbage collection.
+func (d *Device) HBM() (buffers []event.Buffer, live, peak int64) {
+	d.engine.sweep()
+	return d.Usage()
+}
+
 // A Source is what one device has of a value that is held.
 type Source struct {
 	*Value
@@ -139,7 +145,7 @@ func (s Source) copyTo(to backend.Backend, t ir.Type) (backend.Buffer, error) {
 	if p, ok := memory.(*backend.Pieces); ok {
 		if memory = p.Find(s.At); memory == nil {
 			return nil, fmt.Errorf("that shard of %v is on another host", s.Type)
-		} else if !p.Sharding.Equal(b.sharding) && !slices.Equal(s.At, firstTerm(b.sharding, s.At)) {
+		} else if !p.Sharding.Equal(b.sharding) && !b.sharding.FirstTerm(s.At) {
 			// The backend keeps a partial sum added up, so the other terms are 0.
 			return to.Write(t, func(dst []byte) { clear(dst) })
 		}
@@ -152,17 +158,6 @@ func (s Source) copyTo(to backend.Backend, t ir.Type) (backend.Buffer, error) {
 		return nil, err
 	}
 	return to.Write(t, func(dst []byte) { copy(dst, staged) })
-}
-
-// firstTerm returns coordinates moved to the start of each partial axis.
-func firstTerm(s *ir.Sharding, at []int) []int {
-	at = slices.Clone(at)
-	for a, p := range s.Of {
-		if p.IsPartial() {
-			at[a] = 0
-		}
-	}
-	return at
 }
 
 // write is backend.Write, which on the dry backend costs the same for any number of devices.

@@ -196,15 +196,6 @@ func (b *buffer) logFreed() {
 	}
 }
 
-// HBM is Charged, after a forced garbage collection.
-func (e *Engine) HBM() (buffers []event.Buffer, live, peak int64) {
-	e.sweep()
-	return e.Charged()
-}
-
-// Charged is the first TPU's Usage.
-func (e *Engine) Charged() (buffers []event.Buffer, live, peak int64) { return e.TPU.Usage() }
-
 // Points returns the TPU's use of HBM over the cells of History, and now.
 func (e *Engine) Points() (points []hbm.Point, live int64) {
 	return e.TPU.ledger.Points(), e.TPU.ledger.Live()

@@ -119,7 +119,7 @@ func TestTrainingInCellsNeedsNoCollector(t *testing.T) {
 func uncollected() (n int) {
 	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) {
 		before := e.Buffers()
-		e.HBM()
+		e.TPU.HBM()
 		n = before - e.Buffers()
 	})
 	return n

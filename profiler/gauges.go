@@ -18,7 +18,7 @@ type Gauges struct {
 
 // ReadGauges agrees with ReadHBM, and like it forces a collection.
 func ReadGauges() Gauges {
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { e.HBM() })
+	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { e.TPU.HBM() })
 	return PeekGauges()
 }
 
@@ -29,7 +29,7 @@ func PeekGauges() Gauges {
 		if b, ok := e.Backend.(*xla.Backend); ok {
 			g.Platform = b.Describe().Platform
 		}
-		_, g.LiveBytes, _ = e.Charged()
+		_, g.LiveBytes, _ = e.TPU.Usage()
 		s, _ := e.CacheStats()
 		g.CapacityBytes, g.Compiles = e.Chip().Capacity, s.Answers[cache.Compiled]
 		g.Hits = s.Answers[cache.Memory] + s.Answers[cache.Shared] + s.Answers[cache.Remote]

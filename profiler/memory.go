@@ -21,25 +21,25 @@ func ReadStatus() (s Status) {
 // ReadHBM reports the TPU's memory. It forces a garbage collection, so that
 // what it reports does not depend on when the last one ran.
 func ReadHBM() HBM {
-	r := readHBM(dispatch.Inspect, (*deferfuse.Engine).HBM)
+	r := readHBM(dispatch.Inspect, (*deferfuse.Device).HBM)
 	r.Variables = holdingsOf(dispatch.Holdings(), r.Buffers)
 	return r
 }
 
 // PeekHBM is ReadHBM for a view that polls while a cell runs. Its report is Provisional.
 func PeekHBM() HBM {
-	r := readHBM(dispatch.Glance, (*deferfuse.Engine).Charged)
+	r := readHBM(dispatch.Glance, (*deferfuse.Device).Usage)
 	r.Provisional = true
 	return r
 }
 
-func readHBM(inspect func(func(*deferfuse.Engine, map[string]string)), list func(*deferfuse.Engine) ([]event.Buffer, int64, int64)) HBM {
+func readHBM(inspect func(func(*deferfuse.Engine, map[string]string)), list func(*deferfuse.Device) ([]event.Buffer, int64, int64)) HBM {
 	r := HBM{Modelled: true, Variables: []Holding{}}
 	var buffers []event.Buffer
 	var chip hbm.Chip
 	var refusal *event.Refusal
 	inspect(func(e *deferfuse.Engine, _ map[string]string) {
-		buffers, r.LiveBytes, r.PeakBytes = list(e)
+		buffers, r.LiveBytes, r.PeakBytes = list(e.TPU)
 		r.Device = deviceMemory(e)
 		chip, refusal, r.Backend, r.Cell = e.Chip(), e.Refusal, e.Backend.Name(), e.Log.Cell
 	})

@@ -110,7 +110,7 @@ const (
 
 // ReadMesh forces a collection, as ReadHBM does.
 func ReadMesh() Mesh {
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { e.HBM() })
+	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { e.TPU.HBM() })
 	return peekMesh()
 }
 

@@ -124,7 +124,7 @@ func PeekMoment(step int64, node int) Moment {
 
 // ReadPeak reports the peak of the last cell that ran ops. It forces a collection.
 func ReadPeak() Moment {
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { e.HBM() })
+	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { e.TPU.HBM() })
 	var step int64
 	t := peekTimeline(func(t *Timeline) []Point {
 		if len(t.Cells) > 0 {

@@ -105,19 +105,9 @@ func (p *Pieces) rows(i int, f func(own, whole, size int)) {
 	}
 }
 
-// firstTerm reports whether a piece is at the start of each partial axis.
-func (p *Pieces) firstTerm(i int) bool {
-	for a, placement := range p.Sharding.Of {
-		if placement.IsPartial() && p.At[i][a] > 0 {
-			return false
-		}
-	}
-	return true
-}
-
 // place puts a piece's bytes among the whole's, or adds them to those of earlier terms.
 func (p *Pieces) place(whole []byte, i int, piece []byte) {
-	first := p.firstTerm(i)
+	first := p.Sharding.FirstTerm(p.At[i])
 	p.rows(i, func(own, at, size int) {
 		switch dst, src := whole[at:at+size], piece[own:own+size]; {
 		case first:
@@ -140,12 +130,9 @@ func addTo[T int64 | float64](dst, src []byte, d ir.DType) {
 	ir.Encode(dst, d, 0, 1, sum)
 }
 
-// staging is aligned for every dtype.
-func staging(t ir.Type) []byte { return make([]byte, t.Bytes(), t.Bytes()+16) }
-
 // Bytes puts Complete pieces together, given the bytes of each. It returns nil if one has none.
 func (p *Pieces) Bytes(of func(Buffer) []byte) []byte {
-	whole := staging(p.Type)
+	whole := p.NewBytes()
 	for _, i := range p.needed() {
 		piece := of(p.Of[i])
 		if _, shard := p.Sharding.Shard(p.Type, p.At[i]); int64(len(piece)) < shard.Bytes() {
@@ -168,7 +155,7 @@ func Read(b Backend, from Buffer, copied int64, use func([]byte)) Future {
 	for _, i := range needed { // the backend calls these in turn
 		waits = append(waits, b.Read(p.Of[i], copied+p.Type.Bytes(), func(piece []byte) {
 			if whole == nil {
-				whole = staging(p.Type)
+				whole = p.NewBytes()
 			}
 			if p.place(whole, i, piece); placed == len(needed)-1 {
 				use(whole)
@@ -190,12 +177,12 @@ func Write(b Backend, t ir.Type, s *ir.Sharding, fill func([]byte)) (Buffer, err
 		return b.Write(t, fill)
 	}
 	p, owners := Layout(b, t, s)
-	whole := staging(t)
+	whole := t.NewBytes()
 	fill(whole)
 	for i, owner := range owners {
 		_, shard := s.Shard(t, p.At[i])
 		piece, err := owner.Write(shard, func(dst []byte) {
-			if clear(dst); p.firstTerm(i) {
+			if clear(dst); p.Sharding.FirstTerm(p.At[i]) {
 				p.rows(i, func(own, at, size int) { copy(dst[own:own+size], whole[at:]) })
 			}
 		})

@@ -10,6 +10,11 @@ type Element interface {
 	~uint8 | ~int8 | ~uint16 | ~int16 | ~int32 | ~int64 | ~float32 | ~float64
 }
 
+// NewBytes returns zeroed room on Go's heap for a value of type t, aligned for every dtype.
+func (t Type) NewBytes() []byte {
+	return make([]byte, t.Bytes(), t.Bytes()+16) // Go aligns only what has 16 bytes or more
+}
+
 // As views bytes as elements. The bytes must be aligned for T.
 func As[T Element](b []byte) []T {
 	var zero T

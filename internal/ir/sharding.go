@@ -217,6 +217,16 @@ func (s *Sharding) PieceAt(at []int) (piece int) {
 	return piece
 }
 
+// FirstTerm reports whether some coordinates are at the start of each partial axis.
+func (s *Sharding) FirstTerm(at []int) bool {
+	for a := 0; s != nil && a < len(s.Of); a++ {
+		if s.Of[a].IsPartial() && at[a] > 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // Holder returns the first coordinates that have a piece.
 func (s *Sharding) Holder(piece int) []int {
 	if s == nil {

@@ -110,7 +110,7 @@ func TestAPackedWeightServesAsAnyOther(t *testing.T) {
 
 func liveHBM() (live int64) {
 	dispatch.Synchronize()
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { _, live, _ = e.HBM() })
+	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { _, live, _ = e.TPU.HBM() })
 	return live
 }
 

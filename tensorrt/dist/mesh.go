@@ -112,11 +112,7 @@ func (p Placement) of(op string, t *tensor.Tensor) ir.Placement {
 	case !p.shard:
 		return ir.Replicated
 	}
-	info := handle(t).Info(op)
-	if rank := len(info.Dims); p.dim < -rank || p.dim >= rank {
-		dispatch.Fail(op, "%v has no dimension %d to shard", info.Type, p.dim)
-	}
-	return ir.Placement((p.dim + len(info.Dims)) % len(info.Dims))
+	return ir.Placement(dimension(op, t, p.dim))
 }
 
 func handle(t *tensor.Tensor) *dispatch.Handle { return (*dispatch.Handle)(t) }

@@ -219,7 +219,7 @@ func TestBadInput(t *testing.T) {
 		`axis "x" cannot have 0 devices`:                                 func() { line(0) },
 		"needs a name of its own":                                        func() { dist.NewMesh(dist.Axis{Name: "x", Size: 1}, dist.Axis{Name: "x", Size: 2}) },
 		"from 1 to 6 axes":                                               func() { dist.NewMesh() },
-		"f32[4] has no dimension 1 to shard":                             func() { mesh.Distribute(x, dist.Shard(1)) },
+		"dimension 1 is out of range for f32[4]":                         func() { mesh.Distribute(x, dist.Shard(1)) },
 		"takes one placement for each axis":                              func() { mesh.Distribute(x, dist.Shard(0), dist.Shard(0)) },
 		"the mesh is nil":                                                func() { (*dist.Mesh)(nil).Distribute(x) },
 		"the tensor is nil":                                              func() { mesh.Distribute(nil) },

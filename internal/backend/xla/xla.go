@@ -164,15 +164,12 @@ func (b *buffer) Free() {
 
 var errForeign = errors.New("a tensor that was made on the dry backend has no values; make it again")
 
-// hostBytes is aligned for every dtype.
-func hostBytes(t ir.Type) []byte { return make([]byte, t.Bytes(), t.Bytes()+16) }
-
 // Write implements backend.Backend.
 func (b *Backend) Write(t ir.Type, fill func([]byte)) (backend.Buffer, error) {
 	if err := b.queue.waitForRoom(); err != nil {
 		return nil, err
 	}
-	data := hostBytes(t)
+	data := t.NewBytes()
 	fill(data)
 	handle, made, err := b.upload(t, data)
 	if err != nil {
@@ -200,7 +197,7 @@ func explain(err error) error {
 // download starts a copy to the host. Once the event has come, the function gives it at the buffer's own shape.
 func (b *buffer) download() (pjrt.Event, func() []byte, error) {
 	stored, own := ir.Type{DType: b.DType, Dims: b.stored}, b.Dims
-	data := hostBytes(stored)
+	data := stored.NewBytes()
 	done, err := b.backend.client.ToHost(b.handle, len(own), data)
 	if err != nil {
 		err = explain(err)
@@ -246,7 +243,7 @@ func resized(data []byte, from ir.Type, to []int) []byte {
 	if slices.Equal(from.Dims, to) {
 		return data
 	}
-	result := hostBytes(ir.Type{DType: from.DType, Dims: to})
+	result := ir.Type{DType: from.DType, Dims: to}.NewBytes()
 	var corner func(dst, src []byte, d int)
 	corner = func(dst, src []byte, d int) {
 		count, dstStride, srcStride := min(from.Dims[d], to[d]), ir.Count(to[d+1:])*from.DType.Size(), ir.Count(from.Dims[d+1:])*from.DType.Size()
