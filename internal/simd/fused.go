@@ -3,6 +3,7 @@ package simd
 import (
 	"slices"
 	"sync"
+	"unsafe"
 
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/simd/internal/vector"
@@ -21,13 +22,14 @@ func Fuses(p ir.Prim) bool {
 	return best.fuses && (p == ir.Copy || slices.Contains(vector.Primitives, p))
 }
 
-// Input returns the elements of the nth input or, if it is uniform, the first of them throughout.
-func (e *Expression) Input(n int, uniform bool) Term {
-	if uniform {
-		return e.program.Emit(vector.Uniform, uint32(n))
-	}
-	return e.program.Emit(vector.Input, uint32(n))
-}
+// Pace is how often an input moves on to its next element.
+type Pace = vector.Op
+
+// The paces.
+const Each, PerRow, Uniform = vector.Input, vector.PerRow, vector.Uniform
+
+// Input returns the elements of the nth input, which is a Frame's stream n + 1.
+func (e *Expression) Input(n int, pace Pace) Term { return e.program.Emit(pace, uint32(n)) }
 
 // Apply takes a primitive that Fuses.
 func (e *Expression) Apply(p ir.Prim, operands ...Term) Term {
@@ -37,14 +39,30 @@ func (e *Expression) Apply(p ir.Prim, operands ...Term) Term {
 	return e.program.Primitive(p, operands...)
 }
 
-// Zero returns 0.
-func (e *Expression) Zero() Term { return e.program.Number(0) }
+// Number returns a constant.
+func (e *Expression) Number(x float32) Term { return e.program.Number(float64(x)) }
 
 // RoundBF16 rounds to the nearest bfloat16.
 func (e *Expression) RoundBF16(x Term) Term { return e.program.RoundBF16(x) }
 
-// A Loop sets dst from as many elements at each input's address, of which one may be dst's.
-type Loop func(dst []float32, inputs []*float32)
+// A Loop is machine code. One of its inputs may be where it stores.
+type Loop struct{ code *byte }
+
+// Frame tells a Loop where its rows are.
+type Frame = vector.Frame
+
+// NewFrame returns a Frame that starts on a cache line.
+func NewFrame() *Frame {
+	return (*Frame)(unsafe.Pointer(&Aligned[byte](int(unsafe.Sizeof(Frame{})))[0]))
+}
+
+// Run goes over a Frame, which must then be set again. For each element, it prefetches one from ahead on.
+func (l *Loop) Run(f *Frame, ahead []float32) {
+	if f.Ahead = f.Streams[0].At; ahead != nil {
+		f.Ahead = uintptr(unsafe.Pointer(unsafe.SliceData(ahead)))
+	}
+	enter(l.code, f)
+}
 
 // Bounds on one loop's steps, and on the loops that a process keeps, for good. Each takes a page or more.
 const (
@@ -54,25 +72,44 @@ const (
 
 var loops struct {
 	sync.Mutex
-	byCode map[string]Loop
+	byProgram map[string]*Loop
 }
 
-// Loop returns the code that computes a term, or nil if there cannot be any: the expression may
+// Store returns the code that stores a term, or nil if there cannot be any: the expression may
 // be too large, or the system may forbid it.
-func (e *Expression) Loop(result Term) Loop {
-	if int(result) != len(e.program)-1 || len(e.program) > maxSteps {
+func (e *Expression) Store(result Term) *Loop { return e.loop(vector.Stored, result) }
+
+// Fold is the same for code that stores each row's Sum for ir.Add, or its Extreme.
+func (e *Expression) Fold(p ir.Prim, result Term) *Loop {
+	return e.loop(map[ir.Prim]vector.Op{ir.Add: vector.Add, ir.Max: vector.Max, ir.Min: vector.Min}[p], result)
+}
+
+func (e *Expression) loop(fold vector.Op, result Term) *Loop {
+	p := e.program[:result+1]
+	if len(p) > maxSteps {
 		return nil
 	}
-	code := vector.Assemble(e.program)
+	key := append(make([]byte, 0, 1+11*len(p)), byte(fold))
+	for _, in := range p {
+		key = append(key, byte(in.Op), byte(in.Imm), byte(in.Imm>>8), byte(in.Imm>>16), byte(in.Imm>>24))
+		for _, arg := range in.Args {
+			key = append(key, byte(arg), byte(arg>>8))
+		}
+	}
 	loops.Lock()
 	defer loops.Unlock()
-	loop, known := loops.byCode[string(code)]
-	if !known && code != nil && len(loops.byCode) < maxLoops {
-		if loops.byCode == nil {
-			loops.byCode = map[string]Loop{}
-		}
-		loop = install(code)
-		loops.byCode[string(code)] = loop
+	loop, known := loops.byProgram[string(key)]
+	if known || len(loops.byProgram) == maxLoops {
+		return loop
 	}
+	if code := vector.Assemble(p, fold); code != nil {
+		if installed := install(code); installed != nil {
+			loop = &Loop{installed}
+		}
+	}
+	if loops.byProgram == nil {
+		loops.byProgram = map[string]*Loop{}
+	}
+	loops.byProgram[string(key)] = loop
 	return loop
 }

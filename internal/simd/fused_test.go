@@ -3,6 +3,7 @@ package simd
 import (
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -14,43 +15,80 @@ func sameBits(a, b float32) bool {
 	return math.Float32bits(a) == math.Float32bits(b) || a != a && b != b
 }
 
-func TestALoopGivesItsRoutinesBits(t *testing.T) {
-	r, made := rand.New(rand.NewPCG(5, 6)), 0
-	for trial := range 600 {
-		n := r.IntN(100)
-		var e Expression
-		var terms []Term
-		var values [][]float32
-		var inputs []*float32
-		for i := range 1 + r.IntN(4) {
-			x, uniform := samples(r, n+1), r.IntN(3) == 0
-			terms, inputs = append(terms, e.Input(i, uniform)), append(inputs, &x[0])
-			if values = append(values, x); uniform {
-				values[i] = slices.Repeat(x[:1], n)
+// A case is an expression over rows of inputs at every pace, and what its routines make of them.
+type loopCase struct {
+	Expression
+	rows, cols int
+	inputs     [][]float32
+	result     Term
+	want       []float32
+}
+
+func newLoopCase(r *rand.Rand, steps int, tame bool) *loopCase {
+	c := &loopCase{rows: 1 + r.IntN(3), cols: 1 + r.IntN(150)}
+	n := c.rows * c.cols
+	var terms []Term
+	var values [][]float32
+	for i := range 1 + r.IntN(10) {
+		x, pace := samples(r, n), []Pace{Each, Each, PerRow, Uniform}[r.IntN(4)]
+		seen := make([]float32, n)
+		for j := range x {
+			if tame { // or most folds would be NaNs
+				x[j] = r.Float32()
 			}
+			seen[j] = x[map[Pace]int{Each: j, PerRow: j - j%c.cols}[pace]]
 		}
-		for range 1 + trial%14 {
-			p, y := vector.Primitives[r.IntN(len(vector.Primitives))], make([]float32, n)
-			which := []int{len(terms) - 1, r.IntN(len(terms)), r.IntN(len(terms))}
-			r.Shuffle(p.Arity(), func(i, j int) { which[i], which[j] = which[j], which[i] })
-			Lookup(p)(y, values[which[0]], values[which[1]], values[which[2]])
-			term := e.Apply(p, []Term{terms[which[0]], terms[which[1]], terms[which[2]]}[:p.Arity()]...)
-			if r.IntN(6) == 0 {
-				term = e.RoundBF16(term)
-				RoundBF16(y, y)
-			}
-			terms, values = append(terms, term), append(values, y)
-		}
-		if loop := e.Loop(terms[len(terms)-1]); best.fuses && loop != nil {
-			got := slices.Repeat([]float32{7}, n+8)
-			made++
-			if loop(got[:n], inputs); !slices.EqualFunc(got, append(values[len(values)-1], 7, 7, 7, 7, 7, 7, 7, 7), sameBits) {
-				t.Fatalf("trial %d:\n got %v\nwant %v", trial, got, values[len(values)-1])
-			}
-		}
+		terms, values, c.inputs = append(terms, c.Input(i, pace)), append(values, seen), append(c.inputs, x)
 	}
-	if best.fuses != (made > 550) {
-		t.Errorf("%d expressions became loops", made)
+	terms, values = append([]Term{c.Number(0.75)}, terms...), append([][]float32{slices.Repeat([]float32{0.75}, n)}, values...)
+	for range steps {
+		p, y := vector.Primitives[r.IntN(len(vector.Primitives))], make([]float32, n)
+		which := []int{len(terms) - 1, r.IntN(len(terms)), r.IntN(len(terms))}
+		r.Shuffle(p.Arity(), func(i, j int) { which[i], which[j] = which[j], which[i] })
+		Lookup(p)(y, values[which[0]], values[which[1]], values[which[2]])
+		term := c.Apply(p, []Term{terms[which[0]], terms[which[1]], terms[which[2]]}[:p.Arity()]...)
+		if r.IntN(6) == 0 {
+			term = c.RoundBF16(term)
+			RoundBF16(y, y)
+		}
+		terms, values = append(terms, term), append(values, y)
+	}
+	c.result, c.want = terms[len(terms)-1], values[len(values)-1]
+	return c
+}
+
+func TestALoopGivesItsRoutinesBits(t *testing.T) {
+	r, frame := rand.New(rand.NewPCG(5, 6)), NewFrame()
+	for trial := range 1200 {
+		c, fold := newLoopCase(r, trial%41, r.IntN(2) == 0), []ir.Prim{ir.Copy, ir.Copy, ir.Add, ir.Max, ir.Min}[trial%5]
+		var loop *Loop
+		var want []float32
+		for row := range slices.Chunk(c.want, c.cols) {
+			switch fold {
+			case ir.Copy:
+				loop, want = c.Store(c.result), append(append(want, row...), 7)
+			case ir.Add:
+				loop, want = c.Fold(fold, c.result), append(want, Sum(row), 7)
+			default:
+				loop, want = c.Fold(fold, c.result), append(want, Extreme(fold, row), 7)
+			}
+		}
+		if (loop != nil) != canInstall {
+			t.Fatalf("trial %d has the loop %v", trial, loop)
+		}
+		if !best.fuses {
+			return
+		}
+		got := slices.Repeat([]float32{7}, len(want))
+		frame.Rows, frame.Cols = c.rows, c.cols
+		frame.Point(0, got, len(got)/c.rows)
+		for i, x := range c.inputs {
+			frame.Point(1+i, x, c.cols)
+		}
+		loop.Run(frame, nil)
+		if runtime.KeepAlive(c); !slices.EqualFunc(got, want, sameBits) {
+			t.Fatalf("trial %d, %v:\n got %v\nwant %v", trial, fold, got, want)
+		}
 	}
 }
 
@@ -76,12 +114,6 @@ func TestMovesAgreeWithPlainLoops(t *testing.T) {
 		portable().gather(want, n, x, 30, rows, offsets)
 		if !slices.EqualFunc(back, plainBack, sameBits) || !slices.EqualFunc(got, want, sameBits) {
 			t.Fatalf("trial %d: %v, not %v; %v, not %v", trial, back, plainBack, got, want)
-		}
-		if most, found := Extreme(ir.Max, x[:n]); found && most != slices.Max(x[:n]) {
-			t.Fatalf("the greatest of %v is not %v", x[:n], most)
-		}
-		if least, found := Extreme(ir.Min, x[:n]); found && least != slices.Min(x[:n]) {
-			t.Fatalf("the least of %v is not %v", x[:n], least)
 		}
 	}
 }

@@ -4,13 +4,14 @@ package simd
 
 import (
 	"syscall"
-	"unsafe"
+
+	"github.com/gotpu/gotpu/internal/simd/internal/vector"
 )
 
 const canInstall = true
 
 // install puts code in memory that is never writable and executable at once.
-func install(code []byte) Loop {
+func install(code []byte) *byte {
 	page, err := syscall.Mmap(-1, 0, len(code), syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
 	if err != nil {
 		return nil
@@ -20,10 +21,10 @@ func install(code []byte) Loop {
 		_ = syscall.Munmap(page)
 		return nil
 	}
-	return func(dst []float32, inputs []*float32) { enter(&page[0], dst, unsafe.SliceData(inputs)) }
+	return &page[0]
 }
 
 // enter jumps to code from vector.Assemble, which returns to its caller.
 //
 //go:noescape
-func enter(code *byte, dst []float32, inputs **float32)
+func enter(code *byte, frame *vector.Frame)

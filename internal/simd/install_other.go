@@ -4,4 +4,6 @@ package simd
 
 const canInstall = false
 
-func install([]byte) Loop { return nil }
+func install([]byte) *byte { return nil }
+
+func enter(*byte, *Frame) {}

@@ -67,24 +67,3 @@ func (r *routines) gather(dst []float32, dstStride int, src []float32, srcStride
 		}
 	}
 }
-
-// Extreme returns the greatest of some floats for ir.Max, and the least for ir.Min. It gives up, and
-// returns false, where their order would matter: if that is a zero, or if one is a NaN.
-func Extreme(p ir.Prim, a []float32) (float32, bool) {
-	if len(a) < 16 || best.extremeLanes == nil {
-		return 0, false
-	}
-	whole := len(a) &^ 15
-	lanes := best.extremeLanes(p, a[:whole])
-	x := lanes[0]
-	for _, rest := range [2][]float32{lanes[:], a[whole:]} {
-		for _, y := range rest {
-			if p == ir.Max {
-				x = max(x, y)
-			} else {
-				x = min(x, y)
-			}
-		}
-	}
-	return x, x != 0 && x == x
-}

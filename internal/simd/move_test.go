@@ -29,12 +29,16 @@ func TestExtremeSeesEveryElement(t *testing.T) {
 		for at := range n {
 			x := slices.Repeat([]float32{1}, n)
 			x[at] = most
-			if got, found := Extreme(p, x); found != (best.extremeLanes != nil) || found && got != most {
-				t.Fatalf("%v with %g at %d gives %g, %v", p, most, at, got, found)
+			if got := Extreme(p, x); got != most {
+				t.Fatalf("%v with %g at %d gives %g", p, most, at, got)
 			}
 			x[at] = float32(math.NaN())
-			if got, found := Extreme(p, x); found {
+			if got := Extreme(p, x); got == got {
 				t.Fatalf("%v with a NaN at %d gives %g", p, at, got)
+			}
+			x = slices.Repeat([]float32{0 * -most}, n)
+			if x[at] = 0 * most; !sameBits(Extreme(p, x), x[at]) {
+				t.Fatalf("%v with %g at %d gives the other zero", p, x[at], at)
 			}
 		}
 	}

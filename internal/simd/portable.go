@@ -146,9 +146,9 @@ func portable() *routines {
 				dst[i] = x
 			}
 		},
-		sumLanes: func(a []float32) (lanes [8]float32) {
+		sumLanes: func(lanes Lanes, a []float32) Lanes {
 			for i, x := range a {
-				lanes[i&7] += x
+				lanes[i&31] += x
 			}
 			return lanes
 		},

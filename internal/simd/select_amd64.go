@@ -27,8 +27,8 @@ func supported() []*routines {
 		},
 		roundBF16: roundBF16AVX2,
 		fill:      fillAVX2,
-		sumLanes: func(a []float32) (lanes [8]float32) {
-			sumLanesAVX2(&lanes, a)
+		sumLanes: func(lanes Lanes, a []float32) Lanes {
+			sumLanesAVX2((*[32]float32)(&lanes), a)
 			return lanes
 		},
 		kernel: kernelAVX2, rows: 6, cols: 16,

@@ -18,12 +18,8 @@ func supported() []*routines {
 		},
 		roundBF16: roundBF16NEON,
 		fill:      fillNEON,
-		sumLanes: func(a []float32) (lanes [8]float32) {
-			whole := len(a) - len(a)%len(lanes)
-			sumLanesNEON(&lanes, a[:whole])
-			for i, x := range a[whole:] {
-				lanes[i] += x
-			}
+		sumLanes: func(lanes Lanes, a []float32) Lanes {
+			sumLanesNEON((*[32]float32)(&lanes), a)
 			return lanes
 		},
 		kernel: kernelNEON, rows: 6, cols: 16,

@@ -22,7 +22,7 @@ type routines struct {
 	prims     map[ir.Prim]Func
 	roundBF16 func(dst, a []float32)
 	fill      func(dst []float32, x float32)
-	sumLanes  func(a []float32) [8]float32
+	sumLanes  func(lanes Lanes, a []float32) Lanes
 
 	// kernel sets or adds to rows×cols of c the product of two packed panels.
 	kernel     func(c []float32, stride int, a, b []float32, depth int, add bool)
@@ -56,12 +56,6 @@ func RoundBF16(dst, a []float32) { best.roundBF16(dst, a[:len(dst)]) }
 
 // Fill sets every element to x.
 func Fill(dst []float32, x float32) { best.fill(dst, x) }
-
-// Sum adds up a in eight interleaved lanes.
-func Sum(a []float32) float32 {
-	l := best.sumLanes(a)
-	return ((l[0] + l[4]) + (l[2] + l[6])) + ((l[1] + l[5]) + (l[3] + l[7]))
-}
 
 func unary(f func(dst, a []float32)) Func {
 	return func(dst, a, _, _ []float32) { f(dst, a[:len(dst)]) }

@@ -211,151 +211,139 @@ by32:
 	JL           after32
 	VMOVUPS      (CX)(BX*1), Y0
 	VMOVUPS      splat42b20000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VMOVUPS      splatc2d20000<>+0(SB), Y1
-	VMAXPS       Y0, Y1, Y0
-	VMULPS       splat3fb8aa3b<>+0(SB), Y0, Y1
-	VCVTPS2DQ    Y1, Y1
-	VCVTDQ2PS    Y1, Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      splat3f318000<>+0(SB), Y4
-	VFNMADD213PS Y0, Y4, Y3
-	VMOVUPS      Y2, Y0
-	VMOVUPS      splatb95e8083<>+0(SB), Y2
-	VFNMADD213PS Y3, Y2, Y0
-	VMOVUPS      splat39500d01<>+0(SB), Y2
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3c088889<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3f000000<>+0(SB), Y0, Y2
-	VMULPS       Y0, Y0, Y3
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  Y0, Y3, Y2
-	VPSRAD       $0x01, Y1, Y0
-	VPSUBD       Y0, Y1, Y1
-	VPADDD       splat0000007f<>+0(SB), Y0, Y0
-	VPSLLD       $0x17, Y0, Y0
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  Y0, Y0, Y2
-	VPADDD       splat0000007f<>+0(SB), Y1, Y0
-	VPSLLD       $0x17, Y0, Y0
-	VMULPS       Y0, Y2, Y0
+	VMINPS       Y0, Y1, Y1
+	VMOVUPS      Y1, Y2
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y3
+	VFMADD213PS  splat4b4000fe<>+0(SB), Y3, Y2
+	VSUBPS       splat4b4000fe<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VMOVUPS      splat3f318000<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMOVUPS      Y3, Y1
+	VMOVUPS      splatb95e8083<>+0(SB), Y3
+	VFNMADD213PS Y4, Y3, Y1
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y3
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3effffff<>+0(SB), Y1, Y3
+	VMULPS       Y1, Y1, Y4
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y1, Y4, Y3
+	VPSRLD       $0x01, Y2, Y1
+	VPSLLD       $0x17, Y1, Y4
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y4, Y4, Y3
+	VPSUBD       Y1, Y2, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y3, Y1
+	VCMPPS       $0x15, splatc2d20000<>+0(SB), Y0, Y0
+	VANDPS       Y0, Y1, Y0
 	VMOVUPS      Y0, (AX)(BX*1)
 	VMOVUPS      32(CX)(BX*1), Y0
 	VMOVUPS      splat42b20000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VMOVUPS      splatc2d20000<>+0(SB), Y1
-	VMAXPS       Y0, Y1, Y0
-	VMULPS       splat3fb8aa3b<>+0(SB), Y0, Y1
-	VCVTPS2DQ    Y1, Y1
-	VCVTDQ2PS    Y1, Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      splat3f318000<>+0(SB), Y4
-	VFNMADD213PS Y0, Y4, Y3
-	VMOVUPS      Y2, Y0
-	VMOVUPS      splatb95e8083<>+0(SB), Y2
-	VFNMADD213PS Y3, Y2, Y0
-	VMOVUPS      splat39500d01<>+0(SB), Y2
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3c088889<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3f000000<>+0(SB), Y0, Y2
-	VMULPS       Y0, Y0, Y3
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  Y0, Y3, Y2
-	VPSRAD       $0x01, Y1, Y0
-	VPSUBD       Y0, Y1, Y1
-	VPADDD       splat0000007f<>+0(SB), Y0, Y0
-	VPSLLD       $0x17, Y0, Y0
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  Y0, Y0, Y2
-	VPADDD       splat0000007f<>+0(SB), Y1, Y0
-	VPSLLD       $0x17, Y0, Y0
-	VMULPS       Y0, Y2, Y0
+	VMINPS       Y0, Y1, Y1
+	VMOVUPS      Y1, Y2
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y3
+	VFMADD213PS  splat4b4000fe<>+0(SB), Y3, Y2
+	VSUBPS       splat4b4000fe<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VMOVUPS      splat3f318000<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMOVUPS      Y3, Y1
+	VMOVUPS      splatb95e8083<>+0(SB), Y3
+	VFNMADD213PS Y4, Y3, Y1
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y3
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3effffff<>+0(SB), Y1, Y3
+	VMULPS       Y1, Y1, Y4
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y1, Y4, Y3
+	VPSRLD       $0x01, Y2, Y1
+	VPSLLD       $0x17, Y1, Y4
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y4, Y4, Y3
+	VPSUBD       Y1, Y2, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y3, Y1
+	VCMPPS       $0x15, splatc2d20000<>+0(SB), Y0, Y0
+	VANDPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 32(AX)(BX*1)
 	VMOVUPS      64(CX)(BX*1), Y0
 	VMOVUPS      splat42b20000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VMOVUPS      splatc2d20000<>+0(SB), Y1
-	VMAXPS       Y0, Y1, Y0
-	VMULPS       splat3fb8aa3b<>+0(SB), Y0, Y1
-	VCVTPS2DQ    Y1, Y1
-	VCVTDQ2PS    Y1, Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      splat3f318000<>+0(SB), Y4
-	VFNMADD213PS Y0, Y4, Y3
-	VMOVUPS      Y2, Y0
-	VMOVUPS      splatb95e8083<>+0(SB), Y2
-	VFNMADD213PS Y3, Y2, Y0
-	VMOVUPS      splat39500d01<>+0(SB), Y2
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3c088889<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3f000000<>+0(SB), Y0, Y2
-	VMULPS       Y0, Y0, Y3
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  Y0, Y3, Y2
-	VPSRAD       $0x01, Y1, Y0
-	VPSUBD       Y0, Y1, Y1
-	VPADDD       splat0000007f<>+0(SB), Y0, Y0
-	VPSLLD       $0x17, Y0, Y0
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  Y0, Y0, Y2
-	VPADDD       splat0000007f<>+0(SB), Y1, Y0
-	VPSLLD       $0x17, Y0, Y0
-	VMULPS       Y0, Y2, Y0
+	VMINPS       Y0, Y1, Y1
+	VMOVUPS      Y1, Y2
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y3
+	VFMADD213PS  splat4b4000fe<>+0(SB), Y3, Y2
+	VSUBPS       splat4b4000fe<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VMOVUPS      splat3f318000<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMOVUPS      Y3, Y1
+	VMOVUPS      splatb95e8083<>+0(SB), Y3
+	VFNMADD213PS Y4, Y3, Y1
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y3
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3effffff<>+0(SB), Y1, Y3
+	VMULPS       Y1, Y1, Y4
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y1, Y4, Y3
+	VPSRLD       $0x01, Y2, Y1
+	VPSLLD       $0x17, Y1, Y4
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y4, Y4, Y3
+	VPSUBD       Y1, Y2, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y3, Y1
+	VCMPPS       $0x15, splatc2d20000<>+0(SB), Y0, Y0
+	VANDPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 64(AX)(BX*1)
 	VMOVUPS      96(CX)(BX*1), Y0
 	VMOVUPS      splat42b20000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VMOVUPS      splatc2d20000<>+0(SB), Y1
-	VMAXPS       Y0, Y1, Y0
-	VMULPS       splat3fb8aa3b<>+0(SB), Y0, Y1
-	VCVTPS2DQ    Y1, Y1
-	VCVTDQ2PS    Y1, Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      splat3f318000<>+0(SB), Y4
-	VFNMADD213PS Y0, Y4, Y3
-	VMOVUPS      Y2, Y0
-	VMOVUPS      splatb95e8083<>+0(SB), Y2
-	VFNMADD213PS Y3, Y2, Y0
-	VMOVUPS      splat39500d01<>+0(SB), Y2
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3c088889<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3f000000<>+0(SB), Y0, Y2
-	VMULPS       Y0, Y0, Y3
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  Y0, Y3, Y2
-	VPSRAD       $0x01, Y1, Y0
-	VPSUBD       Y0, Y1, Y1
-	VPADDD       splat0000007f<>+0(SB), Y0, Y0
-	VPSLLD       $0x17, Y0, Y0
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  Y0, Y0, Y2
-	VPADDD       splat0000007f<>+0(SB), Y1, Y0
-	VPSLLD       $0x17, Y0, Y0
-	VMULPS       Y0, Y2, Y0
+	VMINPS       Y0, Y1, Y1
+	VMOVUPS      Y1, Y2
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y3
+	VFMADD213PS  splat4b4000fe<>+0(SB), Y3, Y2
+	VSUBPS       splat4b4000fe<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VMOVUPS      splat3f318000<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMOVUPS      Y3, Y1
+	VMOVUPS      splatb95e8083<>+0(SB), Y3
+	VFNMADD213PS Y4, Y3, Y1
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y3
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3effffff<>+0(SB), Y1, Y3
+	VMULPS       Y1, Y1, Y4
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y1, Y4, Y3
+	VPSRLD       $0x01, Y2, Y1
+	VPSLLD       $0x17, Y1, Y4
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y4, Y4, Y3
+	VPSUBD       Y1, Y2, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y3, Y1
+	VCMPPS       $0x15, splatc2d20000<>+0(SB), Y0, Y0
+	VANDPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(AX)(BX*1)
 	ADDQ         $0x00000080, BX
 	SUBQ         $0x00000020, DX
@@ -367,40 +355,37 @@ by8:
 	JL           after8
 	VMOVUPS      (CX)(BX*1), Y0
 	VMOVUPS      splat42b20000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VMOVUPS      splatc2d20000<>+0(SB), Y1
-	VMAXPS       Y0, Y1, Y0
-	VMULPS       splat3fb8aa3b<>+0(SB), Y0, Y1
-	VCVTPS2DQ    Y1, Y1
-	VCVTDQ2PS    Y1, Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      splat3f318000<>+0(SB), Y4
-	VFNMADD213PS Y0, Y4, Y3
-	VMOVUPS      Y2, Y0
-	VMOVUPS      splatb95e8083<>+0(SB), Y2
-	VFNMADD213PS Y3, Y2, Y0
-	VMOVUPS      splat39500d01<>+0(SB), Y2
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3c088889<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y0, Y2
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  splat3f000000<>+0(SB), Y0, Y2
-	VMULPS       Y0, Y0, Y3
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  Y0, Y3, Y2
-	VPSRAD       $0x01, Y1, Y0
-	VPSUBD       Y0, Y1, Y1
-	VPADDD       splat0000007f<>+0(SB), Y0, Y0
-	VPSLLD       $0x17, Y0, Y0
-	VMOVUPS      Y2, Y2
-	VFMADD213PS  Y0, Y0, Y2
-	VPADDD       splat0000007f<>+0(SB), Y1, Y0
-	VPSLLD       $0x17, Y0, Y0
-	VMULPS       Y0, Y2, Y0
+	VMINPS       Y0, Y1, Y1
+	VMOVUPS      Y1, Y2
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y3
+	VFMADD213PS  splat4b4000fe<>+0(SB), Y3, Y2
+	VSUBPS       splat4b4000fe<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VMOVUPS      splat3f318000<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMOVUPS      Y3, Y1
+	VMOVUPS      splatb95e8083<>+0(SB), Y3
+	VFNMADD213PS Y4, Y3, Y1
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y3
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3effffff<>+0(SB), Y1, Y3
+	VMULPS       Y1, Y1, Y4
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y1, Y4, Y3
+	VPSRLD       $0x01, Y2, Y1
+	VPSLLD       $0x17, Y1, Y4
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y4, Y4, Y3
+	VPSUBD       Y1, Y2, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y3, Y1
+	VCMPPS       $0x15, splatc2d20000<>+0(SB), Y0, Y0
+	VANDPS       Y0, Y1, Y0
 	VMOVUPS      Y0, (AX)(BX*1)
 	ADDQ         $0x00000020, BX
 	SUBQ         $0x00000008, DX
@@ -414,55 +399,42 @@ after8:
 	VMOVUPS      (SI)(DX*4), Y0
 	VMASKMOVPS   (CX)(BX*1), Y0, Y1
 	VMOVUPS      splat42b20000<>+0(SB), Y2
-	VMINPS       Y1, Y2, Y1
-	VMOVUPS      splatc2d20000<>+0(SB), Y2
-	VMAXPS       Y1, Y2, Y1
-	VMULPS       splat3fb8aa3b<>+0(SB), Y1, Y2
-	VCVTPS2DQ    Y2, Y2
-	VCVTDQ2PS    Y2, Y3
-	VMOVUPS      Y3, Y4
-	VMOVUPS      splat3f318000<>+0(SB), Y5
-	VFNMADD213PS Y1, Y5, Y4
-	VMOVUPS      Y3, Y1
-	VMOVUPS      splatb95e8083<>+0(SB), Y3
-	VFNMADD213PS Y4, Y3, Y1
-	VMOVUPS      splat39500d01<>+0(SB), Y3
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3c088889<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3f000000<>+0(SB), Y1, Y3
-	VMULPS       Y1, Y1, Y4
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  Y1, Y4, Y3
-	VPSRAD       $0x01, Y2, Y1
-	VPSUBD       Y1, Y2, Y2
-	VPADDD       splat0000007f<>+0(SB), Y1, Y1
-	VPSLLD       $0x17, Y1, Y1
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  Y1, Y1, Y3
-	VPADDD       splat0000007f<>+0(SB), Y2, Y1
-	VPSLLD       $0x17, Y1, Y1
-	VMULPS       Y1, Y3, Y1
+	VMINPS       Y1, Y2, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y4
+	VFMADD213PS  splat4b4000fe<>+0(SB), Y4, Y3
+	VSUBPS       splat4b4000fe<>+0(SB), Y3, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      splat3f318000<>+0(SB), Y6
+	VFNMADD213PS Y2, Y6, Y5
+	VMOVUPS      Y4, Y2
+	VMOVUPS      splatb95e8083<>+0(SB), Y4
+	VFNMADD213PS Y5, Y4, Y2
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y4
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y2, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y2, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y2, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3effffff<>+0(SB), Y2, Y4
+	VMULPS       Y2, Y2, Y5
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  Y2, Y5, Y4
+	VPSRLD       $0x01, Y3, Y2
+	VPSLLD       $0x17, Y2, Y5
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  Y5, Y5, Y4
+	VPSUBD       Y2, Y3, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y4, Y2
+	VCMPPS       $0x15, splatc2d20000<>+0(SB), Y1, Y1
+	VANDPS       Y1, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(BX*1)
 
 done:
 	VZEROUPPER
 	RET
-
-DATA splatc2d20000<>+0(SB)/4, $0xc2d20000
-DATA splatc2d20000<>+4(SB)/4, $0xc2d20000
-DATA splatc2d20000<>+8(SB)/4, $0xc2d20000
-DATA splatc2d20000<>+12(SB)/4, $0xc2d20000
-DATA splatc2d20000<>+16(SB)/4, $0xc2d20000
-DATA splatc2d20000<>+20(SB)/4, $0xc2d20000
-DATA splatc2d20000<>+24(SB)/4, $0xc2d20000
-DATA splatc2d20000<>+28(SB)/4, $0xc2d20000
-GLOBL splatc2d20000<>(SB), RODATA|NOPTR, $32
 
 DATA splat42b20000<>+0(SB)/4, $0x42b20000
 DATA splat42b20000<>+4(SB)/4, $0x42b20000
@@ -474,6 +446,16 @@ DATA splat42b20000<>+24(SB)/4, $0x42b20000
 DATA splat42b20000<>+28(SB)/4, $0x42b20000
 GLOBL splat42b20000<>(SB), RODATA|NOPTR, $32
 
+DATA splat4b4000fe<>+0(SB)/4, $0x4b4000fe
+DATA splat4b4000fe<>+4(SB)/4, $0x4b4000fe
+DATA splat4b4000fe<>+8(SB)/4, $0x4b4000fe
+DATA splat4b4000fe<>+12(SB)/4, $0x4b4000fe
+DATA splat4b4000fe<>+16(SB)/4, $0x4b4000fe
+DATA splat4b4000fe<>+20(SB)/4, $0x4b4000fe
+DATA splat4b4000fe<>+24(SB)/4, $0x4b4000fe
+DATA splat4b4000fe<>+28(SB)/4, $0x4b4000fe
+GLOBL splat4b4000fe<>(SB), RODATA|NOPTR, $32
+
 DATA splat3fb8aa3b<>+0(SB)/4, $0x3fb8aa3b
 DATA splat3fb8aa3b<>+4(SB)/4, $0x3fb8aa3b
 DATA splat3fb8aa3b<>+8(SB)/4, $0x3fb8aa3b
@@ -483,16 +465,6 @@ DATA splat3fb8aa3b<>+20(SB)/4, $0x3fb8aa3b
 DATA splat3fb8aa3b<>+24(SB)/4, $0x3fb8aa3b
 DATA splat3fb8aa3b<>+28(SB)/4, $0x3fb8aa3b
 GLOBL splat3fb8aa3b<>(SB), RODATA|NOPTR, $32
-
-DATA splatb95e8083<>+0(SB)/4, $0xb95e8083
-DATA splatb95e8083<>+4(SB)/4, $0xb95e8083
-DATA splatb95e8083<>+8(SB)/4, $0xb95e8083
-DATA splatb95e8083<>+12(SB)/4, $0xb95e8083
-DATA splatb95e8083<>+16(SB)/4, $0xb95e8083
-DATA splatb95e8083<>+20(SB)/4, $0xb95e8083
-DATA splatb95e8083<>+24(SB)/4, $0xb95e8083
-DATA splatb95e8083<>+28(SB)/4, $0xb95e8083
-GLOBL splatb95e8083<>(SB), RODATA|NOPTR, $32
 
 DATA splat3f318000<>+0(SB)/4, $0x3f318000
 DATA splat3f318000<>+4(SB)/4, $0x3f318000
@@ -504,75 +476,75 @@ DATA splat3f318000<>+24(SB)/4, $0x3f318000
 DATA splat3f318000<>+28(SB)/4, $0x3f318000
 GLOBL splat3f318000<>(SB), RODATA|NOPTR, $32
 
-DATA splat39500d01<>+0(SB)/4, $0x39500d01
-DATA splat39500d01<>+4(SB)/4, $0x39500d01
-DATA splat39500d01<>+8(SB)/4, $0x39500d01
-DATA splat39500d01<>+12(SB)/4, $0x39500d01
-DATA splat39500d01<>+16(SB)/4, $0x39500d01
-DATA splat39500d01<>+20(SB)/4, $0x39500d01
-DATA splat39500d01<>+24(SB)/4, $0x39500d01
-DATA splat39500d01<>+28(SB)/4, $0x39500d01
-GLOBL splat39500d01<>(SB), RODATA|NOPTR, $32
+DATA splatb95e8083<>+0(SB)/4, $0xb95e8083
+DATA splatb95e8083<>+4(SB)/4, $0xb95e8083
+DATA splatb95e8083<>+8(SB)/4, $0xb95e8083
+DATA splatb95e8083<>+12(SB)/4, $0xb95e8083
+DATA splatb95e8083<>+16(SB)/4, $0xb95e8083
+DATA splatb95e8083<>+20(SB)/4, $0xb95e8083
+DATA splatb95e8083<>+24(SB)/4, $0xb95e8083
+DATA splatb95e8083<>+28(SB)/4, $0xb95e8083
+GLOBL splatb95e8083<>(SB), RODATA|NOPTR, $32
 
-DATA splat3ab60b61<>+0(SB)/4, $0x3ab60b61
-DATA splat3ab60b61<>+4(SB)/4, $0x3ab60b61
-DATA splat3ab60b61<>+8(SB)/4, $0x3ab60b61
-DATA splat3ab60b61<>+12(SB)/4, $0x3ab60b61
-DATA splat3ab60b61<>+16(SB)/4, $0x3ab60b61
-DATA splat3ab60b61<>+20(SB)/4, $0x3ab60b61
-DATA splat3ab60b61<>+24(SB)/4, $0x3ab60b61
-DATA splat3ab60b61<>+28(SB)/4, $0x3ab60b61
-GLOBL splat3ab60b61<>(SB), RODATA|NOPTR, $32
+DATA splat3ab5bfb7<>+0(SB)/4, $0x3ab5bfb7
+DATA splat3ab5bfb7<>+4(SB)/4, $0x3ab5bfb7
+DATA splat3ab5bfb7<>+8(SB)/4, $0x3ab5bfb7
+DATA splat3ab5bfb7<>+12(SB)/4, $0x3ab5bfb7
+DATA splat3ab5bfb7<>+16(SB)/4, $0x3ab5bfb7
+DATA splat3ab5bfb7<>+20(SB)/4, $0x3ab5bfb7
+DATA splat3ab5bfb7<>+24(SB)/4, $0x3ab5bfb7
+DATA splat3ab5bfb7<>+28(SB)/4, $0x3ab5bfb7
+GLOBL splat3ab5bfb7<>(SB), RODATA|NOPTR, $32
 
-DATA splat3c088889<>+0(SB)/4, $0x3c088889
-DATA splat3c088889<>+4(SB)/4, $0x3c088889
-DATA splat3c088889<>+8(SB)/4, $0x3c088889
-DATA splat3c088889<>+12(SB)/4, $0x3c088889
-DATA splat3c088889<>+16(SB)/4, $0x3c088889
-DATA splat3c088889<>+20(SB)/4, $0x3c088889
-DATA splat3c088889<>+24(SB)/4, $0x3c088889
-DATA splat3c088889<>+28(SB)/4, $0x3c088889
-GLOBL splat3c088889<>(SB), RODATA|NOPTR, $32
+DATA splat3c0919fd<>+0(SB)/4, $0x3c0919fd
+DATA splat3c0919fd<>+4(SB)/4, $0x3c0919fd
+DATA splat3c0919fd<>+8(SB)/4, $0x3c0919fd
+DATA splat3c0919fd<>+12(SB)/4, $0x3c0919fd
+DATA splat3c0919fd<>+16(SB)/4, $0x3c0919fd
+DATA splat3c0919fd<>+20(SB)/4, $0x3c0919fd
+DATA splat3c0919fd<>+24(SB)/4, $0x3c0919fd
+DATA splat3c0919fd<>+28(SB)/4, $0x3c0919fd
+GLOBL splat3c0919fd<>(SB), RODATA|NOPTR, $32
 
-DATA splat3d2aaaab<>+0(SB)/4, $0x3d2aaaab
-DATA splat3d2aaaab<>+4(SB)/4, $0x3d2aaaab
-DATA splat3d2aaaab<>+8(SB)/4, $0x3d2aaaab
-DATA splat3d2aaaab<>+12(SB)/4, $0x3d2aaaab
-DATA splat3d2aaaab<>+16(SB)/4, $0x3d2aaaab
-DATA splat3d2aaaab<>+20(SB)/4, $0x3d2aaaab
-DATA splat3d2aaaab<>+24(SB)/4, $0x3d2aaaab
-DATA splat3d2aaaab<>+28(SB)/4, $0x3d2aaaab
-GLOBL splat3d2aaaab<>(SB), RODATA|NOPTR, $32
+DATA splat3d2aaba6<>+0(SB)/4, $0x3d2aaba6
+DATA splat3d2aaba6<>+4(SB)/4, $0x3d2aaba6
+DATA splat3d2aaba6<>+8(SB)/4, $0x3d2aaba6
+DATA splat3d2aaba6<>+12(SB)/4, $0x3d2aaba6
+DATA splat3d2aaba6<>+16(SB)/4, $0x3d2aaba6
+DATA splat3d2aaba6<>+20(SB)/4, $0x3d2aaba6
+DATA splat3d2aaba6<>+24(SB)/4, $0x3d2aaba6
+DATA splat3d2aaba6<>+28(SB)/4, $0x3d2aaba6
+GLOBL splat3d2aaba6<>(SB), RODATA|NOPTR, $32
 
-DATA splat3e2aaaab<>+0(SB)/4, $0x3e2aaaab
-DATA splat3e2aaaab<>+4(SB)/4, $0x3e2aaaab
-DATA splat3e2aaaab<>+8(SB)/4, $0x3e2aaaab
-DATA splat3e2aaaab<>+12(SB)/4, $0x3e2aaaab
-DATA splat3e2aaaab<>+16(SB)/4, $0x3e2aaaab
-DATA splat3e2aaaab<>+20(SB)/4, $0x3e2aaaab
-DATA splat3e2aaaab<>+24(SB)/4, $0x3e2aaaab
-DATA splat3e2aaaab<>+28(SB)/4, $0x3e2aaaab
-GLOBL splat3e2aaaab<>(SB), RODATA|NOPTR, $32
+DATA splat3e2aaa4d<>+0(SB)/4, $0x3e2aaa4d
+DATA splat3e2aaa4d<>+4(SB)/4, $0x3e2aaa4d
+DATA splat3e2aaa4d<>+8(SB)/4, $0x3e2aaa4d
+DATA splat3e2aaa4d<>+12(SB)/4, $0x3e2aaa4d
+DATA splat3e2aaa4d<>+16(SB)/4, $0x3e2aaa4d
+DATA splat3e2aaa4d<>+20(SB)/4, $0x3e2aaa4d
+DATA splat3e2aaa4d<>+24(SB)/4, $0x3e2aaa4d
+DATA splat3e2aaa4d<>+28(SB)/4, $0x3e2aaa4d
+GLOBL splat3e2aaa4d<>(SB), RODATA|NOPTR, $32
 
-DATA splat3f000000<>+0(SB)/4, $0x3f000000
-DATA splat3f000000<>+4(SB)/4, $0x3f000000
-DATA splat3f000000<>+8(SB)/4, $0x3f000000
-DATA splat3f000000<>+12(SB)/4, $0x3f000000
-DATA splat3f000000<>+16(SB)/4, $0x3f000000
-DATA splat3f000000<>+20(SB)/4, $0x3f000000
-DATA splat3f000000<>+24(SB)/4, $0x3f000000
-DATA splat3f000000<>+28(SB)/4, $0x3f000000
-GLOBL splat3f000000<>(SB), RODATA|NOPTR, $32
+DATA splat3effffff<>+0(SB)/4, $0x3effffff
+DATA splat3effffff<>+4(SB)/4, $0x3effffff
+DATA splat3effffff<>+8(SB)/4, $0x3effffff
+DATA splat3effffff<>+12(SB)/4, $0x3effffff
+DATA splat3effffff<>+16(SB)/4, $0x3effffff
+DATA splat3effffff<>+20(SB)/4, $0x3effffff
+DATA splat3effffff<>+24(SB)/4, $0x3effffff
+DATA splat3effffff<>+28(SB)/4, $0x3effffff
+GLOBL splat3effffff<>(SB), RODATA|NOPTR, $32
 
-DATA splat0000007f<>+0(SB)/4, $0x0000007f
-DATA splat0000007f<>+4(SB)/4, $0x0000007f
-DATA splat0000007f<>+8(SB)/4, $0x0000007f
-DATA splat0000007f<>+12(SB)/4, $0x0000007f
-DATA splat0000007f<>+16(SB)/4, $0x0000007f
-DATA splat0000007f<>+20(SB)/4, $0x0000007f
-DATA splat0000007f<>+24(SB)/4, $0x0000007f
-DATA splat0000007f<>+28(SB)/4, $0x0000007f
-GLOBL splat0000007f<>(SB), RODATA|NOPTR, $32
+DATA splatc2d20000<>+0(SB)/4, $0xc2d20000
+DATA splatc2d20000<>+4(SB)/4, $0xc2d20000
+DATA splatc2d20000<>+8(SB)/4, $0xc2d20000
+DATA splatc2d20000<>+12(SB)/4, $0xc2d20000
+DATA splatc2d20000<>+16(SB)/4, $0xc2d20000
+DATA splatc2d20000<>+20(SB)/4, $0xc2d20000
+DATA splatc2d20000<>+24(SB)/4, $0xc2d20000
+DATA splatc2d20000<>+28(SB)/4, $0xc2d20000
+GLOBL splatc2d20000<>(SB), RODATA|NOPTR, $32
 
 // func logAVX2(dst []float32, a []float32)
 // Requires: AVX, AVX2, FMA3
@@ -1001,36 +973,32 @@ by32:
 	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
 	VMOVUPS      splat41200000<>+0(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VADDPS       Y1, Y1, Y1
-	VMULPS       splat3fb8aa3b<>+0(SB), Y1, Y2
-	VCVTPS2DQ    Y2, Y2
-	VCVTDQ2PS    Y2, Y3
-	VMOVUPS      Y3, Y4
-	VMOVUPS      splat3f318000<>+0(SB), Y5
-	VFNMADD213PS Y1, Y5, Y4
-	VMOVUPS      Y3, Y1
-	VMOVUPS      splatb95e8083<>+0(SB), Y3
-	VFNMADD213PS Y4, Y3, Y1
-	VMOVUPS      splat39500d01<>+0(SB), Y3
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y1, Y3
+	VMOVUPS      Y1, Y2
+	VMOVUPS      splat4038aa3b<>+0(SB), Y3
+	VFMADD213PS  splat4b40007f<>+0(SB), Y3, Y2
+	VSUBPS       splat4b40007f<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3c088889<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3f000000<>+0(SB), Y1, Y3
-	VMULPS       Y1, Y1, Y4
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  Y1, Y4, Y3
-	VPADDD       splat0000007f<>+0(SB), Y2, Y1
-	VPSLLD       $0x17, Y1, Y1
-	VSUBPS       splat3f800000<>+0(SB), Y1, Y2
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VADDPS       splat40000000<>+0(SB), Y3, Y1
-	VDIVPS       Y1, Y3, Y1
+	VMOVUPS      splat3eb17218<>+0(SB), Y4
+	VFNMADD213PS Y1, Y4, Y3
+	VMOVUPS      splat3d35bfb7<>+0(SB), Y1
+	VFMADD213PS  splat3e0919fd<>+0(SB), Y3, Y1
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  splat3eaaaba6<>+0(SB), Y3, Y1
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  splat3f2aaa4d<>+0(SB), Y3, Y1
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  splat3f7fffff<>+0(SB), Y3, Y1
+	VMULPS       Y3, Y3, Y4
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  Y3, Y4, Y1
+	VPSLLD       $0x17, Y2, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      splat3f000000<>+0(SB), Y4
+	VFMADD213PS  splatbf000000<>+0(SB), Y4, Y3
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  Y3, Y2, Y1
+	VADDPS       splat3f800000<>+0(SB), Y1, Y2
+	VDIVPS       Y2, Y1, Y1
 	VANDPS       splat80000000<>+0(SB), Y0, Y0
 	VORPS        Y0, Y1, Y0
 	VMOVUPS      Y0, (AX)(BX*1)
@@ -1038,36 +1006,32 @@ by32:
 	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
 	VMOVUPS      splat41200000<>+0(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VADDPS       Y1, Y1, Y1
-	VMULPS       splat3fb8aa3b<>+0(SB), Y1, Y2
-	VCVTPS2DQ    Y2, Y2
-	VCVTDQ2PS    Y2, Y3
-	VMOVUPS      Y3, Y4
-	VMOVUPS      splat3f318000<>+0(SB), Y5
-	VFNMADD213PS Y1, Y5, Y4
-	VMOVUPS      Y3, Y1
-	VMOVUPS      splatb95e8083<>+0(SB), Y3
-	VFNMADD213PS Y4, Y3, Y1
-	VMOVUPS      splat39500d01<>+0(SB), Y3
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y1, Y3
+	VMOVUPS      Y1, Y2
+	VMOVUPS      splat4038aa3b<>+0(SB), Y3
+	VFMADD213PS  splat4b40007f<>+0(SB), Y3, Y2
+	VSUBPS       splat4b40007f<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3c088889<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3f000000<>+0(SB), Y1, Y3
-	VMULPS       Y1, Y1, Y4
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  Y1, Y4, Y3
-	VPADDD       splat0000007f<>+0(SB), Y2, Y1
-	VPSLLD       $0x17, Y1, Y1
-	VSUBPS       splat3f800000<>+0(SB), Y1, Y2
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VADDPS       splat40000000<>+0(SB), Y3, Y1
-	VDIVPS       Y1, Y3, Y1
+	VMOVUPS      splat3eb17218<>+0(SB), Y4
+	VFNMADD213PS Y1, Y4, Y3
+	VMOVUPS      splat3d35bfb7<>+0(SB), Y1
+	VFMADD213PS  splat3e0919fd<>+0(SB), Y3, Y1
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  splat3eaaaba6<>+0(SB), Y3, Y1
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  splat3f2aaa4d<>+0(SB), Y3, Y1
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  splat3f7fffff<>+0(SB), Y3, Y1
+	VMULPS       Y3, Y3, Y4
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  Y3, Y4, Y1
+	VPSLLD       $0x17, Y2, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      splat3f000000<>+0(SB), Y4
+	VFMADD213PS  splatbf000000<>+0(SB), Y4, Y3
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  Y3, Y2, Y1
+	VADDPS       splat3f800000<>+0(SB), Y1, Y2
+	VDIVPS       Y2, Y1, Y1
 	VANDPS       splat80000000<>+0(SB), Y0, Y0
 	VORPS        Y0, Y1, Y0
 	VMOVUPS      Y0, 32(AX)(BX*1)
@@ -1075,36 +1039,32 @@ by32:
 	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
 	VMOVUPS      splat41200000<>+0(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VADDPS       Y1, Y1, Y1
-	VMULPS       splat3fb8aa3b<>+0(SB), Y1, Y2
-	VCVTPS2DQ    Y2, Y2
-	VCVTDQ2PS    Y2, Y3
-	VMOVUPS      Y3, Y4
-	VMOVUPS      splat3f318000<>+0(SB), Y5
-	VFNMADD213PS Y1, Y5, Y4
-	VMOVUPS      Y3, Y1
-	VMOVUPS      splatb95e8083<>+0(SB), Y3
-	VFNMADD213PS Y4, Y3, Y1
-	VMOVUPS      splat39500d01<>+0(SB), Y3
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y1, Y3
+	VMOVUPS      Y1, Y2
+	VMOVUPS      splat4038aa3b<>+0(SB), Y3
+	VFMADD213PS  splat4b40007f<>+0(SB), Y3, Y2
+	VSUBPS       splat4b40007f<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3c088889<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3f000000<>+0(SB), Y1, Y3
-	VMULPS       Y1, Y1, Y4
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  Y1, Y4, Y3
-	VPADDD       splat0000007f<>+0(SB), Y2, Y1
-	VPSLLD       $0x17, Y1, Y1
-	VSUBPS       splat3f800000<>+0(SB), Y1, Y2
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VADDPS       splat40000000<>+0(SB), Y3, Y1
-	VDIVPS       Y1, Y3, Y1
+	VMOVUPS      splat3eb17218<>+0(SB), Y4
+	VFNMADD213PS Y1, Y4, Y3
+	VMOVUPS      splat3d35bfb7<>+0(SB), Y1
+	VFMADD213PS  splat3e0919fd<>+0(SB), Y3, Y1
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  splat3eaaaba6<>+0(SB), Y3, Y1
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  splat3f2aaa4d<>+0(SB), Y3, Y1
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  splat3f7fffff<>+0(SB), Y3, Y1
+	VMULPS       Y3, Y3, Y4
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  Y3, Y4, Y1
+	VPSLLD       $0x17, Y2, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      splat3f000000<>+0(SB), Y4
+	VFMADD213PS  splatbf000000<>+0(SB), Y4, Y3
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  Y3, Y2, Y1
+	VADDPS       splat3f800000<>+0(SB), Y1, Y2
+	VDIVPS       Y2, Y1, Y1
 	VANDPS       splat80000000<>+0(SB), Y0, Y0
 	VORPS        Y0, Y1, Y0
 	VMOVUPS      Y0, 64(AX)(BX*1)
@@ -1112,36 +1072,32 @@ by32:
 	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
 	VMOVUPS      splat41200000<>+0(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VADDPS       Y1, Y1, Y1
-	VMULPS       splat3fb8aa3b<>+0(SB), Y1, Y2
-	VCVTPS2DQ    Y2, Y2
-	VCVTDQ2PS    Y2, Y3
-	VMOVUPS      Y3, Y4
-	VMOVUPS      splat3f318000<>+0(SB), Y5
-	VFNMADD213PS Y1, Y5, Y4
-	VMOVUPS      Y3, Y1
-	VMOVUPS      splatb95e8083<>+0(SB), Y3
-	VFNMADD213PS Y4, Y3, Y1
-	VMOVUPS      splat39500d01<>+0(SB), Y3
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y1, Y3
+	VMOVUPS      Y1, Y2
+	VMOVUPS      splat4038aa3b<>+0(SB), Y3
+	VFMADD213PS  splat4b40007f<>+0(SB), Y3, Y2
+	VSUBPS       splat4b40007f<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3c088889<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3f000000<>+0(SB), Y1, Y3
-	VMULPS       Y1, Y1, Y4
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  Y1, Y4, Y3
-	VPADDD       splat0000007f<>+0(SB), Y2, Y1
-	VPSLLD       $0x17, Y1, Y1
-	VSUBPS       splat3f800000<>+0(SB), Y1, Y2
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VADDPS       splat40000000<>+0(SB), Y3, Y1
-	VDIVPS       Y1, Y3, Y1
+	VMOVUPS      splat3eb17218<>+0(SB), Y4
+	VFNMADD213PS Y1, Y4, Y3
+	VMOVUPS      splat3d35bfb7<>+0(SB), Y1
+	VFMADD213PS  splat3e0919fd<>+0(SB), Y3, Y1
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  splat3eaaaba6<>+0(SB), Y3, Y1
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  splat3f2aaa4d<>+0(SB), Y3, Y1
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  splat3f7fffff<>+0(SB), Y3, Y1
+	VMULPS       Y3, Y3, Y4
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  Y3, Y4, Y1
+	VPSLLD       $0x17, Y2, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      splat3f000000<>+0(SB), Y4
+	VFMADD213PS  splatbf000000<>+0(SB), Y4, Y3
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  Y3, Y2, Y1
+	VADDPS       splat3f800000<>+0(SB), Y1, Y2
+	VDIVPS       Y2, Y1, Y1
 	VANDPS       splat80000000<>+0(SB), Y0, Y0
 	VORPS        Y0, Y1, Y0
 	VMOVUPS      Y0, 96(AX)(BX*1)
@@ -1157,36 +1113,32 @@ by8:
 	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
 	VMOVUPS      splat41200000<>+0(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VADDPS       Y1, Y1, Y1
-	VMULPS       splat3fb8aa3b<>+0(SB), Y1, Y2
-	VCVTPS2DQ    Y2, Y2
-	VCVTDQ2PS    Y2, Y3
-	VMOVUPS      Y3, Y4
-	VMOVUPS      splat3f318000<>+0(SB), Y5
-	VFNMADD213PS Y1, Y5, Y4
-	VMOVUPS      Y3, Y1
-	VMOVUPS      splatb95e8083<>+0(SB), Y3
-	VFNMADD213PS Y4, Y3, Y1
-	VMOVUPS      splat39500d01<>+0(SB), Y3
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y1, Y3
+	VMOVUPS      Y1, Y2
+	VMOVUPS      splat4038aa3b<>+0(SB), Y3
+	VFMADD213PS  splat4b40007f<>+0(SB), Y3, Y2
+	VSUBPS       splat4b40007f<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3c088889<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y1, Y3
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  splat3f000000<>+0(SB), Y1, Y3
-	VMULPS       Y1, Y1, Y4
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  Y1, Y4, Y3
-	VPADDD       splat0000007f<>+0(SB), Y2, Y1
-	VPSLLD       $0x17, Y1, Y1
-	VSUBPS       splat3f800000<>+0(SB), Y1, Y2
-	VMOVUPS      Y3, Y3
-	VFMADD213PS  Y2, Y1, Y3
-	VADDPS       splat40000000<>+0(SB), Y3, Y1
-	VDIVPS       Y1, Y3, Y1
+	VMOVUPS      splat3eb17218<>+0(SB), Y4
+	VFNMADD213PS Y1, Y4, Y3
+	VMOVUPS      splat3d35bfb7<>+0(SB), Y1
+	VFMADD213PS  splat3e0919fd<>+0(SB), Y3, Y1
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  splat3eaaaba6<>+0(SB), Y3, Y1
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  splat3f2aaa4d<>+0(SB), Y3, Y1
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  splat3f7fffff<>+0(SB), Y3, Y1
+	VMULPS       Y3, Y3, Y4
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  Y3, Y4, Y1
+	VPSLLD       $0x17, Y2, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      splat3f000000<>+0(SB), Y4
+	VFMADD213PS  splatbf000000<>+0(SB), Y4, Y3
+	VMOVUPS      Y1, Y1
+	VFMADD213PS  Y3, Y2, Y1
+	VADDPS       splat3f800000<>+0(SB), Y1, Y2
+	VDIVPS       Y2, Y1, Y1
 	VANDPS       splat80000000<>+0(SB), Y0, Y0
 	VORPS        Y0, Y1, Y0
 	VMOVUPS      Y0, (AX)(BX*1)
@@ -1204,36 +1156,32 @@ after8:
 	VANDPS       splat7fffffff<>+0(SB), Y1, Y2
 	VMOVUPS      splat41200000<>+0(SB), Y3
 	VMINPS       Y2, Y3, Y2
-	VADDPS       Y2, Y2, Y2
-	VMULPS       splat3fb8aa3b<>+0(SB), Y2, Y3
-	VCVTPS2DQ    Y3, Y3
-	VCVTDQ2PS    Y3, Y4
-	VMOVUPS      Y4, Y5
-	VMOVUPS      splat3f318000<>+0(SB), Y6
-	VFNMADD213PS Y2, Y6, Y5
-	VMOVUPS      Y4, Y2
-	VMOVUPS      splatb95e8083<>+0(SB), Y4
-	VFNMADD213PS Y5, Y4, Y2
-	VMOVUPS      splat39500d01<>+0(SB), Y4
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y2, Y4
+	VMOVUPS      Y2, Y3
+	VMOVUPS      splat4038aa3b<>+0(SB), Y4
+	VFMADD213PS  splat4b40007f<>+0(SB), Y4, Y3
+	VSUBPS       splat4b40007f<>+0(SB), Y3, Y4
 	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3c088889<>+0(SB), Y2, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y2, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y2, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3f000000<>+0(SB), Y2, Y4
-	VMULPS       Y2, Y2, Y5
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  Y2, Y5, Y4
-	VPADDD       splat0000007f<>+0(SB), Y3, Y2
-	VPSLLD       $0x17, Y2, Y2
-	VSUBPS       splat3f800000<>+0(SB), Y2, Y3
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  Y3, Y2, Y4
-	VADDPS       splat40000000<>+0(SB), Y4, Y2
-	VDIVPS       Y2, Y4, Y2
+	VMOVUPS      splat3eb17218<>+0(SB), Y5
+	VFNMADD213PS Y2, Y5, Y4
+	VMOVUPS      splat3d35bfb7<>+0(SB), Y2
+	VFMADD213PS  splat3e0919fd<>+0(SB), Y4, Y2
+	VMOVUPS      Y2, Y2
+	VFMADD213PS  splat3eaaaba6<>+0(SB), Y4, Y2
+	VMOVUPS      Y2, Y2
+	VFMADD213PS  splat3f2aaa4d<>+0(SB), Y4, Y2
+	VMOVUPS      Y2, Y2
+	VFMADD213PS  splat3f7fffff<>+0(SB), Y4, Y2
+	VMULPS       Y4, Y4, Y5
+	VMOVUPS      Y2, Y2
+	VFMADD213PS  Y4, Y5, Y2
+	VPSLLD       $0x17, Y3, Y3
+	VMOVUPS      Y3, Y4
+	VMOVUPS      splat3f000000<>+0(SB), Y5
+	VFMADD213PS  splatbf000000<>+0(SB), Y5, Y4
+	VMOVUPS      Y2, Y2
+	VFMADD213PS  Y4, Y3, Y2
+	VADDPS       splat3f800000<>+0(SB), Y2, Y3
+	VDIVPS       Y3, Y2, Y2
 	VANDPS       splat80000000<>+0(SB), Y1, Y1
 	VORPS        Y1, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(BX*1)
@@ -1251,6 +1199,106 @@ DATA splat41200000<>+20(SB)/4, $0x41200000
 DATA splat41200000<>+24(SB)/4, $0x41200000
 DATA splat41200000<>+28(SB)/4, $0x41200000
 GLOBL splat41200000<>(SB), RODATA|NOPTR, $32
+
+DATA splat4b40007f<>+0(SB)/4, $0x4b40007f
+DATA splat4b40007f<>+4(SB)/4, $0x4b40007f
+DATA splat4b40007f<>+8(SB)/4, $0x4b40007f
+DATA splat4b40007f<>+12(SB)/4, $0x4b40007f
+DATA splat4b40007f<>+16(SB)/4, $0x4b40007f
+DATA splat4b40007f<>+20(SB)/4, $0x4b40007f
+DATA splat4b40007f<>+24(SB)/4, $0x4b40007f
+DATA splat4b40007f<>+28(SB)/4, $0x4b40007f
+GLOBL splat4b40007f<>(SB), RODATA|NOPTR, $32
+
+DATA splat4038aa3b<>+0(SB)/4, $0x4038aa3b
+DATA splat4038aa3b<>+4(SB)/4, $0x4038aa3b
+DATA splat4038aa3b<>+8(SB)/4, $0x4038aa3b
+DATA splat4038aa3b<>+12(SB)/4, $0x4038aa3b
+DATA splat4038aa3b<>+16(SB)/4, $0x4038aa3b
+DATA splat4038aa3b<>+20(SB)/4, $0x4038aa3b
+DATA splat4038aa3b<>+24(SB)/4, $0x4038aa3b
+DATA splat4038aa3b<>+28(SB)/4, $0x4038aa3b
+GLOBL splat4038aa3b<>(SB), RODATA|NOPTR, $32
+
+DATA splat3eb17218<>+0(SB)/4, $0x3eb17218
+DATA splat3eb17218<>+4(SB)/4, $0x3eb17218
+DATA splat3eb17218<>+8(SB)/4, $0x3eb17218
+DATA splat3eb17218<>+12(SB)/4, $0x3eb17218
+DATA splat3eb17218<>+16(SB)/4, $0x3eb17218
+DATA splat3eb17218<>+20(SB)/4, $0x3eb17218
+DATA splat3eb17218<>+24(SB)/4, $0x3eb17218
+DATA splat3eb17218<>+28(SB)/4, $0x3eb17218
+GLOBL splat3eb17218<>(SB), RODATA|NOPTR, $32
+
+DATA splat3d35bfb7<>+0(SB)/4, $0x3d35bfb7
+DATA splat3d35bfb7<>+4(SB)/4, $0x3d35bfb7
+DATA splat3d35bfb7<>+8(SB)/4, $0x3d35bfb7
+DATA splat3d35bfb7<>+12(SB)/4, $0x3d35bfb7
+DATA splat3d35bfb7<>+16(SB)/4, $0x3d35bfb7
+DATA splat3d35bfb7<>+20(SB)/4, $0x3d35bfb7
+DATA splat3d35bfb7<>+24(SB)/4, $0x3d35bfb7
+DATA splat3d35bfb7<>+28(SB)/4, $0x3d35bfb7
+GLOBL splat3d35bfb7<>(SB), RODATA|NOPTR, $32
+
+DATA splat3e0919fd<>+0(SB)/4, $0x3e0919fd
+DATA splat3e0919fd<>+4(SB)/4, $0x3e0919fd
+DATA splat3e0919fd<>+8(SB)/4, $0x3e0919fd
+DATA splat3e0919fd<>+12(SB)/4, $0x3e0919fd
+DATA splat3e0919fd<>+16(SB)/4, $0x3e0919fd
+DATA splat3e0919fd<>+20(SB)/4, $0x3e0919fd
+DATA splat3e0919fd<>+24(SB)/4, $0x3e0919fd
+DATA splat3e0919fd<>+28(SB)/4, $0x3e0919fd
+GLOBL splat3e0919fd<>(SB), RODATA|NOPTR, $32
+
+DATA splat3eaaaba6<>+0(SB)/4, $0x3eaaaba6
+DATA splat3eaaaba6<>+4(SB)/4, $0x3eaaaba6
+DATA splat3eaaaba6<>+8(SB)/4, $0x3eaaaba6
+DATA splat3eaaaba6<>+12(SB)/4, $0x3eaaaba6
+DATA splat3eaaaba6<>+16(SB)/4, $0x3eaaaba6
+DATA splat3eaaaba6<>+20(SB)/4, $0x3eaaaba6
+DATA splat3eaaaba6<>+24(SB)/4, $0x3eaaaba6
+DATA splat3eaaaba6<>+28(SB)/4, $0x3eaaaba6
+GLOBL splat3eaaaba6<>(SB), RODATA|NOPTR, $32
+
+DATA splat3f2aaa4d<>+0(SB)/4, $0x3f2aaa4d
+DATA splat3f2aaa4d<>+4(SB)/4, $0x3f2aaa4d
+DATA splat3f2aaa4d<>+8(SB)/4, $0x3f2aaa4d
+DATA splat3f2aaa4d<>+12(SB)/4, $0x3f2aaa4d
+DATA splat3f2aaa4d<>+16(SB)/4, $0x3f2aaa4d
+DATA splat3f2aaa4d<>+20(SB)/4, $0x3f2aaa4d
+DATA splat3f2aaa4d<>+24(SB)/4, $0x3f2aaa4d
+DATA splat3f2aaa4d<>+28(SB)/4, $0x3f2aaa4d
+GLOBL splat3f2aaa4d<>(SB), RODATA|NOPTR, $32
+
+DATA splat3f7fffff<>+0(SB)/4, $0x3f7fffff
+DATA splat3f7fffff<>+4(SB)/4, $0x3f7fffff
+DATA splat3f7fffff<>+8(SB)/4, $0x3f7fffff
+DATA splat3f7fffff<>+12(SB)/4, $0x3f7fffff
+DATA splat3f7fffff<>+16(SB)/4, $0x3f7fffff
+DATA splat3f7fffff<>+20(SB)/4, $0x3f7fffff
+DATA splat3f7fffff<>+24(SB)/4, $0x3f7fffff
+DATA splat3f7fffff<>+28(SB)/4, $0x3f7fffff
+GLOBL splat3f7fffff<>(SB), RODATA|NOPTR, $32
+
+DATA splat3f000000<>+0(SB)/4, $0x3f000000
+DATA splat3f000000<>+4(SB)/4, $0x3f000000
+DATA splat3f000000<>+8(SB)/4, $0x3f000000
+DATA splat3f000000<>+12(SB)/4, $0x3f000000
+DATA splat3f000000<>+16(SB)/4, $0x3f000000
+DATA splat3f000000<>+20(SB)/4, $0x3f000000
+DATA splat3f000000<>+24(SB)/4, $0x3f000000
+DATA splat3f000000<>+28(SB)/4, $0x3f000000
+GLOBL splat3f000000<>(SB), RODATA|NOPTR, $32
+
+DATA splatbf000000<>+0(SB)/4, $0xbf000000
+DATA splatbf000000<>+4(SB)/4, $0xbf000000
+DATA splatbf000000<>+8(SB)/4, $0xbf000000
+DATA splatbf000000<>+12(SB)/4, $0xbf000000
+DATA splatbf000000<>+16(SB)/4, $0xbf000000
+DATA splatbf000000<>+20(SB)/4, $0xbf000000
+DATA splatbf000000<>+24(SB)/4, $0xbf000000
+DATA splatbf000000<>+28(SB)/4, $0xbf000000
+GLOBL splatbf000000<>(SB), RODATA|NOPTR, $32
 
 // func erfAVX2(dst []float32, a []float32)
 // Requires: AVX, AVX2, FMA3
@@ -1280,31 +1328,26 @@ by32:
 	VFMADD213PS  splatc028e4c4<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y3
 	VFMADD213PS  splatbfecbfe0<>+0(SB), Y2, Y3
-	VMULPS       splat3fb8aa3b<>+0(SB), Y3, Y2
-	VCVTPS2DQ    Y2, Y2
-	VCVTDQ2PS    Y2, Y4
-	VMOVUPS      Y4, Y5
-	VMOVUPS      splat3f318000<>+0(SB), Y6
-	VFNMADD213PS Y3, Y6, Y5
-	VMOVUPS      Y4, Y3
-	VMOVUPS      splatb95e8083<>+0(SB), Y4
-	VFNMADD213PS Y5, Y4, Y3
-	VMOVUPS      splat39500d01<>+0(SB), Y4
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y3, Y4
+	VMOVUPS      Y3, Y2
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y4
+	VFMADD213PS  splat4b40007f<>+0(SB), Y4, Y2
+	VSUBPS       splat4b40007f<>+0(SB), Y2, Y4
 	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3c088889<>+0(SB), Y3, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y3, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y3, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3f000000<>+0(SB), Y3, Y4
-	VMULPS       Y3, Y3, Y5
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  Y3, Y5, Y4
-	VPADDD       splat0000007f<>+0(SB), Y2, Y2
+	VMOVUPS      splat3f317218<>+0(SB), Y5
+	VFNMADD213PS Y3, Y5, Y4
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y3
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y4, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y4, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y4, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3effffff<>+0(SB), Y4, Y3
+	VMULPS       Y4, Y4, Y5
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y4, Y5, Y3
 	VPSLLD       $0x17, Y2, Y2
-	VMOVUPS      Y4, Y3
+	VMOVUPS      Y3, Y3
 	VFMADD213PS  Y2, Y2, Y3
 	VMOVUPS      splat3f800000<>+0(SB), Y2
 	VSUBPS       Y3, Y2, Y2
@@ -1345,31 +1388,26 @@ by32:
 	VFMADD213PS  splatc028e4c4<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y3
 	VFMADD213PS  splatbfecbfe0<>+0(SB), Y2, Y3
-	VMULPS       splat3fb8aa3b<>+0(SB), Y3, Y2
-	VCVTPS2DQ    Y2, Y2
-	VCVTDQ2PS    Y2, Y4
-	VMOVUPS      Y4, Y5
-	VMOVUPS      splat3f318000<>+0(SB), Y6
-	VFNMADD213PS Y3, Y6, Y5
-	VMOVUPS      Y4, Y3
-	VMOVUPS      splatb95e8083<>+0(SB), Y4
-	VFNMADD213PS Y5, Y4, Y3
-	VMOVUPS      splat39500d01<>+0(SB), Y4
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y3, Y4
+	VMOVUPS      Y3, Y2
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y4
+	VFMADD213PS  splat4b40007f<>+0(SB), Y4, Y2
+	VSUBPS       splat4b40007f<>+0(SB), Y2, Y4
 	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3c088889<>+0(SB), Y3, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y3, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y3, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3f000000<>+0(SB), Y3, Y4
-	VMULPS       Y3, Y3, Y5
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  Y3, Y5, Y4
-	VPADDD       splat0000007f<>+0(SB), Y2, Y2
+	VMOVUPS      splat3f317218<>+0(SB), Y5
+	VFNMADD213PS Y3, Y5, Y4
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y3
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y4, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y4, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y4, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3effffff<>+0(SB), Y4, Y3
+	VMULPS       Y4, Y4, Y5
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y4, Y5, Y3
 	VPSLLD       $0x17, Y2, Y2
-	VMOVUPS      Y4, Y3
+	VMOVUPS      Y3, Y3
 	VFMADD213PS  Y2, Y2, Y3
 	VMOVUPS      splat3f800000<>+0(SB), Y2
 	VSUBPS       Y3, Y2, Y2
@@ -1410,31 +1448,26 @@ by32:
 	VFMADD213PS  splatc028e4c4<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y3
 	VFMADD213PS  splatbfecbfe0<>+0(SB), Y2, Y3
-	VMULPS       splat3fb8aa3b<>+0(SB), Y3, Y2
-	VCVTPS2DQ    Y2, Y2
-	VCVTDQ2PS    Y2, Y4
-	VMOVUPS      Y4, Y5
-	VMOVUPS      splat3f318000<>+0(SB), Y6
-	VFNMADD213PS Y3, Y6, Y5
-	VMOVUPS      Y4, Y3
-	VMOVUPS      splatb95e8083<>+0(SB), Y4
-	VFNMADD213PS Y5, Y4, Y3
-	VMOVUPS      splat39500d01<>+0(SB), Y4
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y3, Y4
+	VMOVUPS      Y3, Y2
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y4
+	VFMADD213PS  splat4b40007f<>+0(SB), Y4, Y2
+	VSUBPS       splat4b40007f<>+0(SB), Y2, Y4
 	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3c088889<>+0(SB), Y3, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y3, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y3, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3f000000<>+0(SB), Y3, Y4
-	VMULPS       Y3, Y3, Y5
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  Y3, Y5, Y4
-	VPADDD       splat0000007f<>+0(SB), Y2, Y2
+	VMOVUPS      splat3f317218<>+0(SB), Y5
+	VFNMADD213PS Y3, Y5, Y4
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y3
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y4, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y4, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y4, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3effffff<>+0(SB), Y4, Y3
+	VMULPS       Y4, Y4, Y5
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y4, Y5, Y3
 	VPSLLD       $0x17, Y2, Y2
-	VMOVUPS      Y4, Y3
+	VMOVUPS      Y3, Y3
 	VFMADD213PS  Y2, Y2, Y3
 	VMOVUPS      splat3f800000<>+0(SB), Y2
 	VSUBPS       Y3, Y2, Y2
@@ -1475,31 +1508,26 @@ by32:
 	VFMADD213PS  splatc028e4c4<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y3
 	VFMADD213PS  splatbfecbfe0<>+0(SB), Y2, Y3
-	VMULPS       splat3fb8aa3b<>+0(SB), Y3, Y2
-	VCVTPS2DQ    Y2, Y2
-	VCVTDQ2PS    Y2, Y4
-	VMOVUPS      Y4, Y5
-	VMOVUPS      splat3f318000<>+0(SB), Y6
-	VFNMADD213PS Y3, Y6, Y5
-	VMOVUPS      Y4, Y3
-	VMOVUPS      splatb95e8083<>+0(SB), Y4
-	VFNMADD213PS Y5, Y4, Y3
-	VMOVUPS      splat39500d01<>+0(SB), Y4
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y3, Y4
+	VMOVUPS      Y3, Y2
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y4
+	VFMADD213PS  splat4b40007f<>+0(SB), Y4, Y2
+	VSUBPS       splat4b40007f<>+0(SB), Y2, Y4
 	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3c088889<>+0(SB), Y3, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y3, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y3, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3f000000<>+0(SB), Y3, Y4
-	VMULPS       Y3, Y3, Y5
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  Y3, Y5, Y4
-	VPADDD       splat0000007f<>+0(SB), Y2, Y2
+	VMOVUPS      splat3f317218<>+0(SB), Y5
+	VFNMADD213PS Y3, Y5, Y4
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y3
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y4, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y4, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y4, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3effffff<>+0(SB), Y4, Y3
+	VMULPS       Y4, Y4, Y5
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y4, Y5, Y3
 	VPSLLD       $0x17, Y2, Y2
-	VMOVUPS      Y4, Y3
+	VMOVUPS      Y3, Y3
 	VFMADD213PS  Y2, Y2, Y3
 	VMOVUPS      splat3f800000<>+0(SB), Y2
 	VSUBPS       Y3, Y2, Y2
@@ -1548,31 +1576,26 @@ by8:
 	VFMADD213PS  splatc028e4c4<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y3
 	VFMADD213PS  splatbfecbfe0<>+0(SB), Y2, Y3
-	VMULPS       splat3fb8aa3b<>+0(SB), Y3, Y2
-	VCVTPS2DQ    Y2, Y2
-	VCVTDQ2PS    Y2, Y4
-	VMOVUPS      Y4, Y5
-	VMOVUPS      splat3f318000<>+0(SB), Y6
-	VFNMADD213PS Y3, Y6, Y5
-	VMOVUPS      Y4, Y3
-	VMOVUPS      splatb95e8083<>+0(SB), Y4
-	VFNMADD213PS Y5, Y4, Y3
-	VMOVUPS      splat39500d01<>+0(SB), Y4
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y3, Y4
+	VMOVUPS      Y3, Y2
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y4
+	VFMADD213PS  splat4b40007f<>+0(SB), Y4, Y2
+	VSUBPS       splat4b40007f<>+0(SB), Y2, Y4
 	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3c088889<>+0(SB), Y3, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y3, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y3, Y4
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  splat3f000000<>+0(SB), Y3, Y4
-	VMULPS       Y3, Y3, Y5
-	VMOVUPS      Y4, Y4
-	VFMADD213PS  Y3, Y5, Y4
-	VPADDD       splat0000007f<>+0(SB), Y2, Y2
+	VMOVUPS      splat3f317218<>+0(SB), Y5
+	VFNMADD213PS Y3, Y5, Y4
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y3
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y4, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y4, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y4, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3effffff<>+0(SB), Y4, Y3
+	VMULPS       Y4, Y4, Y5
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y4, Y5, Y3
 	VPSLLD       $0x17, Y2, Y2
-	VMOVUPS      Y4, Y3
+	VMOVUPS      Y3, Y3
 	VFMADD213PS  Y2, Y2, Y3
 	VMOVUPS      splat3f800000<>+0(SB), Y2
 	VSUBPS       Y3, Y2, Y2
@@ -1623,31 +1646,26 @@ after8:
 	VFMADD213PS  splatc028e4c4<>+0(SB), Y3, Y4
 	VMOVUPS      Y4, Y4
 	VFMADD213PS  splatbfecbfe0<>+0(SB), Y3, Y4
-	VMULPS       splat3fb8aa3b<>+0(SB), Y4, Y3
-	VCVTPS2DQ    Y3, Y3
-	VCVTDQ2PS    Y3, Y5
-	VMOVUPS      Y5, Y6
-	VMOVUPS      splat3f318000<>+0(SB), Y7
-	VFNMADD213PS Y4, Y7, Y6
-	VMOVUPS      Y5, Y4
-	VMOVUPS      splatb95e8083<>+0(SB), Y5
-	VFNMADD213PS Y6, Y5, Y4
-	VMOVUPS      splat39500d01<>+0(SB), Y5
-	VFMADD213PS  splat3ab60b61<>+0(SB), Y4, Y5
+	VMOVUPS      Y4, Y3
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y5
+	VFMADD213PS  splat4b40007f<>+0(SB), Y5, Y3
+	VSUBPS       splat4b40007f<>+0(SB), Y3, Y5
 	VMOVUPS      Y5, Y5
-	VFMADD213PS  splat3c088889<>+0(SB), Y4, Y5
-	VMOVUPS      Y5, Y5
-	VFMADD213PS  splat3d2aaaab<>+0(SB), Y4, Y5
-	VMOVUPS      Y5, Y5
-	VFMADD213PS  splat3e2aaaab<>+0(SB), Y4, Y5
-	VMOVUPS      Y5, Y5
-	VFMADD213PS  splat3f000000<>+0(SB), Y4, Y5
-	VMULPS       Y4, Y4, Y6
-	VMOVUPS      Y5, Y5
-	VFMADD213PS  Y4, Y6, Y5
-	VPADDD       splat0000007f<>+0(SB), Y3, Y3
+	VMOVUPS      splat3f317218<>+0(SB), Y6
+	VFNMADD213PS Y4, Y6, Y5
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y4
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3effffff<>+0(SB), Y5, Y4
+	VMULPS       Y5, Y5, Y6
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  Y5, Y6, Y4
 	VPSLLD       $0x17, Y3, Y3
-	VMOVUPS      Y5, Y4
+	VMOVUPS      Y4, Y4
 	VFMADD213PS  Y3, Y3, Y4
 	VMOVUPS      splat3f800000<>+0(SB), Y3
 	VSUBPS       Y4, Y3, Y3
@@ -1755,6 +1773,16 @@ DATA splatbfecbfe0<>+20(SB)/4, $0xbfecbfe0
 DATA splatbfecbfe0<>+24(SB)/4, $0xbfecbfe0
 DATA splatbfecbfe0<>+28(SB)/4, $0xbfecbfe0
 GLOBL splatbfecbfe0<>(SB), RODATA|NOPTR, $32
+
+DATA splat3f317218<>+0(SB)/4, $0x3f317218
+DATA splat3f317218<>+4(SB)/4, $0x3f317218
+DATA splat3f317218<>+8(SB)/4, $0x3f317218
+DATA splat3f317218<>+12(SB)/4, $0x3f317218
+DATA splat3f317218<>+16(SB)/4, $0x3f317218
+DATA splat3f317218<>+20(SB)/4, $0x3f317218
+DATA splat3f317218<>+24(SB)/4, $0x3f317218
+DATA splat3f317218<>+28(SB)/4, $0x3f317218
+GLOBL splat3f317218<>(SB), RODATA|NOPTR, $32
 
 DATA splat38a54ed6<>+0(SB)/4, $0x38a54ed6
 DATA splat38a54ed6<>+4(SB)/4, $0x38a54ed6
@@ -2757,51 +2785,32 @@ done:
 	VZEROUPPER
 	RET
 
-// func sumLanesAVX2(lanes *[8]float32, a []float32)
+// func sumLanesAVX2(lanes *[32]float32, a []float32)
 // Requires: AVX
 TEXT ·sumLanesAVX2(SB), NOSPLIT, $0-32
 	MOVQ    lanes+0(FP), AX
 	MOVQ    a_base+8(FP), CX
-	VMOVUPS splat00000000<>+0(SB), Y0
 	MOVQ    a_len+16(FP), DX
-	XORQ    BX, BX
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
 
-by32:
-	CMPQ    DX, $0x00000020
-	JL      after32
-	VMOVUPS (CX)(BX*1), Y1
-	VADDPS  Y1, Y0, Y0
-	VMOVUPS 32(CX)(BX*1), Y1
-	VADDPS  Y1, Y0, Y0
-	VMOVUPS 64(CX)(BX*1), Y1
-	VADDPS  Y1, Y0, Y0
-	VMOVUPS 96(CX)(BX*1), Y1
-	VADDPS  Y1, Y0, Y0
-	ADDQ    $0x00000080, BX
-	SUBQ    $0x00000020, DX
-	JMP     by32
-
-after32:
-by8:
-	CMPQ    DX, $0x00000008
-	JL      after8
-	VMOVUPS (CX)(BX*1), Y1
-	VADDPS  Y1, Y0, Y0
-	ADDQ    $0x00000020, BX
-	SUBQ    $0x00000008, DX
-	JMP     by8
-
-after8:
-	TESTQ      DX, DX
-	JZ         done
-	LEAQ       tailMasks<>+32(SB), SI
-	NEGQ       DX
-	VMOVUPS    (SI)(DX*4), Y1
-	VMASKMOVPS (CX)(BX*1), Y1, Y1
-	VADDPS     Y1, Y0, Y0
+group:
+	SUBQ   $0x20, DX
+	JL     done
+	VADDPS (CX), Y0, Y0
+	VADDPS 32(CX), Y1, Y1
+	VADDPS 64(CX), Y2, Y2
+	VADDPS 96(CX), Y3, Y3
+	ADDQ   $0x00000080, CX
+	JMP    group
 
 done:
 	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
 	VZEROUPPER
 	RET
 

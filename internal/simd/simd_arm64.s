@@ -96,14 +96,12 @@ done:
 TEXT ·expNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R15
 	FMOVQ 32(R15), F31 // 0x42b20000
-	FMOVQ 48(R15), F30 // 0xc2d20000
-	FMOVQ 64(R15), F29 // 0x3fb8aa3b
-	FMOVQ 80(R15), F28 // 0x4f000000
-	FMOVQ 0(R15), F27 // 0x80000000
-	FMOVQ 96(R15), F26 // 0x3f318000
-	FMOVQ 112(R15), F25 // 0xb95e8083
-	FMOVQ 128(R15), F24 // 0x39500d01
-	FMOVQ 224(R15), F23 // 0x0000007f
+	FMOVQ 48(R15), F30 // 0x3fb8aa3b
+	FMOVQ 64(R15), F29 // 0x4b4000fe
+	FMOVQ 80(R15), F28 // 0x3f318000
+	FMOVQ 96(R15), F27 // 0xb95e8083
+	FMOVQ 112(R15), F26 // 0x3ab5bfb7
+	FMOVQ 192(R15), F25 // 0xc2d20000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -113,35 +111,30 @@ vectors:
 	FMOVQ.P 16(R2), F0
 	WORD $0x6ebfe401 // fcmgt v1.4s, v0.4s, v31.4s
 	WORD $0x6e601fe1 // bsl v1.16b, v31.16b, v0.16b
-	WORD $0x6ea1e7c0 // fcmgt v0.4s, v30.4s, v1.4s
-	WORD $0x6e611fc0 // bsl v0.16b, v30.16b, v1.16b
-	WORD $0x6e3ddc01 // fmul v1.4s, v0.4s, v29.4s
-	WORD $0x6ea1e782 // fcmgt v2.4s, v28.4s, v1.4s
-	WORD $0x4e21a823 // fcvtns v3.4s, v1.4s
-	WORD $0x6e7b1c62 // bsl v2.16b, v3.16b, v27.16b
-	WORD $0x4e21d841 // scvtf v1.4s, v2.4s
-	WORD $0x4ebacc20 // fmls v0.4s, v1.4s, v26.4s
-	WORD $0x4eb9cc20 // fmls v0.4s, v1.4s, v25.4s
-	FMOVQ 144(R15), F1 // 0x3ab60b61
-	WORD $0x4e20cf01 // fmla v1.4s, v24.4s, v0.4s
-	FMOVQ 160(R15), F3 // 0x3c088889
-	WORD $0x4e20cc23 // fmla v3.4s, v1.4s, v0.4s
-	FMOVQ 176(R15), F1 // 0x3d2aaaab
-	WORD $0x4e20cc61 // fmla v1.4s, v3.4s, v0.4s
-	FMOVQ 192(R15), F3 // 0x3e2aaaab
-	WORD $0x4e20cc23 // fmla v3.4s, v1.4s, v0.4s
-	FMOVQ 208(R15), F1 // 0x3f000000
-	WORD $0x4e20cc61 // fmla v1.4s, v3.4s, v0.4s
-	WORD $0x6e20dc03 // fmul v3.4s, v0.4s, v0.4s
-	WORD $0x4e23cc20 // fmla v0.4s, v1.4s, v3.4s
-	WORD $0x4f3f0441 // sshr v1.4s, v2.4s, #1
-	WORD $0x6ea18443 // sub v3.4s, v2.4s, v1.4s
-	WORD $0x4eb78422 // add v2.4s, v1.4s, v23.4s
-	WORD $0x4f375441 // shl v1.4s, v2.4s, #23
-	WORD $0x4e21cc01 // fmla v1.4s, v0.4s, v1.4s
-	WORD $0x4eb78460 // add v0.4s, v3.4s, v23.4s
-	WORD $0x4f375402 // shl v2.4s, v0.4s, #23
-	WORD $0x6e22dc20 // fmul v0.4s, v1.4s, v2.4s
+	FMOVQ 64(R15), F2 // 0x4b4000fe
+	WORD $0x4e3ecc22 // fmla v2.4s, v1.4s, v30.4s
+	WORD $0x4ebdd443 // fsub v3.4s, v2.4s, v29.4s
+	WORD $0x4ebccc61 // fmls v1.4s, v3.4s, v28.4s
+	WORD $0x4ebbcc61 // fmls v1.4s, v3.4s, v27.4s
+	FMOVQ 128(R15), F3 // 0x3c0919fd
+	WORD $0x4e21cf43 // fmla v3.4s, v26.4s, v1.4s
+	FMOVQ 144(R15), F4 // 0x3d2aaba6
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 160(R15), F3 // 0x3e2aaa4d
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 176(R15), F4 // 0x3effffff
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	WORD $0x6e21dc23 // fmul v3.4s, v1.4s, v1.4s
+	WORD $0x4e23cc81 // fmla v1.4s, v4.4s, v3.4s
+	WORD $0x6f3f0443 // ushr v3.4s, v2.4s, #1
+	WORD $0x4f375464 // shl v4.4s, v3.4s, #23
+	WORD $0x4e24cc24 // fmla v4.4s, v1.4s, v4.4s
+	WORD $0x6ea38441 // sub v1.4s, v2.4s, v3.4s
+	WORD $0x4f375422 // shl v2.4s, v1.4s, #23
+	WORD $0x6e22dc81 // fmul v1.4s, v4.4s, v2.4s
+	WORD $0x6ea0e722 // fcmgt v2.4s, v25.4s, v0.4s
+	WORD $0x6e205842 // mvn v2.16b, v2.16b
+	WORD $0x4e221c20 // and v0.16b, v1.16b, v2.16b
 	FMOVQ.P F0, 16(R0)
 	SUBS $4, R1
 	BGT vectors
@@ -152,35 +145,30 @@ floats:
 	FMOVS.P 4(R2), F0
 	WORD $0x6ebfe401 // fcmgt v1.4s, v0.4s, v31.4s
 	WORD $0x6e601fe1 // bsl v1.16b, v31.16b, v0.16b
-	WORD $0x6ea1e7c0 // fcmgt v0.4s, v30.4s, v1.4s
-	WORD $0x6e611fc0 // bsl v0.16b, v30.16b, v1.16b
-	WORD $0x6e3ddc01 // fmul v1.4s, v0.4s, v29.4s
-	WORD $0x6ea1e782 // fcmgt v2.4s, v28.4s, v1.4s
-	WORD $0x4e21a823 // fcvtns v3.4s, v1.4s
-	WORD $0x6e7b1c62 // bsl v2.16b, v3.16b, v27.16b
-	WORD $0x4e21d841 // scvtf v1.4s, v2.4s
-	WORD $0x4ebacc20 // fmls v0.4s, v1.4s, v26.4s
-	WORD $0x4eb9cc20 // fmls v0.4s, v1.4s, v25.4s
-	FMOVQ 144(R15), F1 // 0x3ab60b61
-	WORD $0x4e20cf01 // fmla v1.4s, v24.4s, v0.4s
-	FMOVQ 160(R15), F3 // 0x3c088889
-	WORD $0x4e20cc23 // fmla v3.4s, v1.4s, v0.4s
-	FMOVQ 176(R15), F1 // 0x3d2aaaab
-	WORD $0x4e20cc61 // fmla v1.4s, v3.4s, v0.4s
-	FMOVQ 192(R15), F3 // 0x3e2aaaab
-	WORD $0x4e20cc23 // fmla v3.4s, v1.4s, v0.4s
-	FMOVQ 208(R15), F1 // 0x3f000000
-	WORD $0x4e20cc61 // fmla v1.4s, v3.4s, v0.4s
-	WORD $0x6e20dc03 // fmul v3.4s, v0.4s, v0.4s
-	WORD $0x4e23cc20 // fmla v0.4s, v1.4s, v3.4s
-	WORD $0x4f3f0441 // sshr v1.4s, v2.4s, #1
-	WORD $0x6ea18443 // sub v3.4s, v2.4s, v1.4s
-	WORD $0x4eb78422 // add v2.4s, v1.4s, v23.4s
-	WORD $0x4f375441 // shl v1.4s, v2.4s, #23
-	WORD $0x4e21cc01 // fmla v1.4s, v0.4s, v1.4s
-	WORD $0x4eb78460 // add v0.4s, v3.4s, v23.4s
-	WORD $0x4f375402 // shl v2.4s, v0.4s, #23
-	WORD $0x6e22dc20 // fmul v0.4s, v1.4s, v2.4s
+	FMOVQ 64(R15), F2 // 0x4b4000fe
+	WORD $0x4e3ecc22 // fmla v2.4s, v1.4s, v30.4s
+	WORD $0x4ebdd443 // fsub v3.4s, v2.4s, v29.4s
+	WORD $0x4ebccc61 // fmls v1.4s, v3.4s, v28.4s
+	WORD $0x4ebbcc61 // fmls v1.4s, v3.4s, v27.4s
+	FMOVQ 128(R15), F3 // 0x3c0919fd
+	WORD $0x4e21cf43 // fmla v3.4s, v26.4s, v1.4s
+	FMOVQ 144(R15), F4 // 0x3d2aaba6
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	FMOVQ 160(R15), F3 // 0x3e2aaa4d
+	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
+	FMOVQ 176(R15), F4 // 0x3effffff
+	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
+	WORD $0x6e21dc23 // fmul v3.4s, v1.4s, v1.4s
+	WORD $0x4e23cc81 // fmla v1.4s, v4.4s, v3.4s
+	WORD $0x6f3f0443 // ushr v3.4s, v2.4s, #1
+	WORD $0x4f375464 // shl v4.4s, v3.4s, #23
+	WORD $0x4e24cc24 // fmla v4.4s, v1.4s, v4.4s
+	WORD $0x6ea38441 // sub v1.4s, v2.4s, v3.4s
+	WORD $0x4f375422 // shl v2.4s, v1.4s, #23
+	WORD $0x6e22dc81 // fmul v1.4s, v4.4s, v2.4s
+	WORD $0x6ea0e722 // fcmgt v2.4s, v25.4s, v0.4s
+	WORD $0x6e205842 // mvn v2.16b, v2.16b
+	WORD $0x4e221c20 // and v0.16b, v1.16b, v2.16b
 	FMOVS.P F0, 4(R0)
 	SUBS $1, R1
 	BGT floats
@@ -190,20 +178,20 @@ done:
 // func logNEON(dst, a []float32)
 TEXT ·logNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R15
-	FMOVQ 240(R15), F31 // 0x00800000
-	FMOVQ 256(R15), F30 // 0x4b000000
-	FMOVQ 272(R15), F29 // 0x3f3504f3
-	FMOVQ 288(R15), F28 // 0x41b80000
-	FMOVQ 304(R15), F27 // 0x007fffff
-	FMOVQ 320(R15), F26 // 0x3f800000
-	FMOVQ 336(R15), F25 // 0x40000000
-	FMOVQ 352(R15), F24 // 0x3e638e39
-	FMOVQ 112(R15), F23 // 0xb95e8083
-	FMOVQ 96(R15), F22 // 0x3f318000
-	FMOVQ 416(R15), F21 // 0x7f800000
-	FMOVQ 432(R15), F20 // 0x00000000
-	FMOVQ 448(R15), F19 // 0xff800000
-	FMOVQ 464(R15), F18 // 0x7fc00000
+	FMOVQ 208(R15), F31 // 0x00800000
+	FMOVQ 224(R15), F30 // 0x4b000000
+	FMOVQ 240(R15), F29 // 0x3f3504f3
+	FMOVQ 256(R15), F28 // 0x41b80000
+	FMOVQ 272(R15), F27 // 0x007fffff
+	FMOVQ 288(R15), F26 // 0x3f800000
+	FMOVQ 304(R15), F25 // 0x40000000
+	FMOVQ 320(R15), F24 // 0x3e638e39
+	FMOVQ 96(R15), F23 // 0xb95e8083
+	FMOVQ 80(R15), F22 // 0x3f318000
+	FMOVQ 384(R15), F21 // 0x7f800000
+	FMOVQ 400(R15), F20 // 0x00000000
+	FMOVQ 416(R15), F19 // 0xff800000
+	FMOVQ 432(R15), F18 // 0x7fc00000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -226,11 +214,11 @@ vectors:
 	WORD $0x4e39d462 // fadd v2.4s, v3.4s, v25.4s
 	WORD $0x6e22fc64 // fdiv v4.4s, v3.4s, v2.4s
 	WORD $0x6e24dc82 // fmul v2.4s, v4.4s, v4.4s
-	FMOVQ 368(R15), F5 // 0x3e924925
+	FMOVQ 336(R15), F5 // 0x3e924925
 	WORD $0x4e22cf05 // fmla v5.4s, v24.4s, v2.4s
-	FMOVQ 384(R15), F6 // 0x3ecccccd
+	FMOVQ 352(R15), F6 // 0x3ecccccd
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	FMOVQ 400(R15), F5 // 0x3f2aaaab
+	FMOVQ 368(R15), F5 // 0x3f2aaaab
 	WORD $0x4e22ccc5 // fmla v5.4s, v6.4s, v2.4s
 	WORD $0x6ea0f866 // fneg v6.4s, v3.4s
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
@@ -266,11 +254,11 @@ floats:
 	WORD $0x4e39d462 // fadd v2.4s, v3.4s, v25.4s
 	WORD $0x6e22fc64 // fdiv v4.4s, v3.4s, v2.4s
 	WORD $0x6e24dc82 // fmul v2.4s, v4.4s, v4.4s
-	FMOVQ 368(R15), F5 // 0x3e924925
+	FMOVQ 336(R15), F5 // 0x3e924925
 	WORD $0x4e22cf05 // fmla v5.4s, v24.4s, v2.4s
-	FMOVQ 384(R15), F6 // 0x3ecccccd
+	FMOVQ 352(R15), F6 // 0x3ecccccd
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	FMOVQ 400(R15), F5 // 0x3f2aaaab
+	FMOVQ 368(R15), F5 // 0x3f2aaaab
 	WORD $0x4e22ccc5 // fmla v5.4s, v6.4s, v2.4s
 	WORD $0x6ea0f866 // fneg v6.4s, v3.4s
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
@@ -293,16 +281,14 @@ done:
 TEXT ·tanhNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R15
 	FMOVQ 16(R15), F31 // 0x7fffffff
-	FMOVQ 480(R15), F30 // 0x41200000
-	FMOVQ 64(R15), F29 // 0x3fb8aa3b
-	FMOVQ 80(R15), F28 // 0x4f000000
-	FMOVQ 0(R15), F27 // 0x80000000
-	FMOVQ 96(R15), F26 // 0x3f318000
-	FMOVQ 112(R15), F25 // 0xb95e8083
-	FMOVQ 128(R15), F24 // 0x39500d01
-	FMOVQ 224(R15), F23 // 0x0000007f
-	FMOVQ 320(R15), F22 // 0x3f800000
-	FMOVQ 336(R15), F21 // 0x40000000
+	FMOVQ 448(R15), F30 // 0x41200000
+	FMOVQ 464(R15), F29 // 0x4038aa3b
+	FMOVQ 480(R15), F28 // 0x4b40007f
+	FMOVQ 496(R15), F27 // 0x3eb17218
+	FMOVQ 512(R15), F26 // 0x3d35bfb7
+	FMOVQ 592(R15), F25 // 0x3f000000
+	FMOVQ 288(R15), F24 // 0x3f800000
+	FMOVQ 0(R15), F23 // 0x80000000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -313,33 +299,27 @@ vectors:
 	WORD $0x4e3f1c01 // and v1.16b, v0.16b, v31.16b
 	WORD $0x6ebee422 // fcmgt v2.4s, v1.4s, v30.4s
 	WORD $0x6e611fc2 // bsl v2.16b, v30.16b, v1.16b
-	WORD $0x4e22d441 // fadd v1.4s, v2.4s, v2.4s
-	WORD $0x6e3ddc22 // fmul v2.4s, v1.4s, v29.4s
-	WORD $0x6ea2e783 // fcmgt v3.4s, v28.4s, v2.4s
-	WORD $0x4e21a844 // fcvtns v4.4s, v2.4s
-	WORD $0x6e7b1c83 // bsl v3.16b, v4.16b, v27.16b
-	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
-	WORD $0x4ebacc41 // fmls v1.4s, v2.4s, v26.4s
-	WORD $0x4eb9cc41 // fmls v1.4s, v2.4s, v25.4s
-	FMOVQ 144(R15), F2 // 0x3ab60b61
-	WORD $0x4e21cf02 // fmla v2.4s, v24.4s, v1.4s
-	FMOVQ 160(R15), F4 // 0x3c088889
-	WORD $0x4e21cc44 // fmla v4.4s, v2.4s, v1.4s
-	FMOVQ 176(R15), F2 // 0x3d2aaaab
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	FMOVQ 192(R15), F4 // 0x3e2aaaab
-	WORD $0x4e21cc44 // fmla v4.4s, v2.4s, v1.4s
-	FMOVQ 208(R15), F2 // 0x3f000000
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x6e21dc24 // fmul v4.4s, v1.4s, v1.4s
-	WORD $0x4e24cc41 // fmla v1.4s, v2.4s, v4.4s
-	WORD $0x4eb78462 // add v2.4s, v3.4s, v23.4s
-	WORD $0x4f375443 // shl v3.4s, v2.4s, #23
-	WORD $0x4eb6d462 // fsub v2.4s, v3.4s, v22.4s
-	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	WORD $0x4e35d441 // fadd v1.4s, v2.4s, v21.4s
-	WORD $0x6e21fc43 // fdiv v3.4s, v2.4s, v1.4s
-	WORD $0x4e3b1c01 // and v1.16b, v0.16b, v27.16b
+	FMOVQ 480(R15), F1 // 0x4b40007f
+	WORD $0x4e3dcc41 // fmla v1.4s, v2.4s, v29.4s
+	WORD $0x4ebcd423 // fsub v3.4s, v1.4s, v28.4s
+	WORD $0x4ebbcc62 // fmls v2.4s, v3.4s, v27.4s
+	FMOVQ 528(R15), F3 // 0x3e0919fd
+	WORD $0x4e22cf43 // fmla v3.4s, v26.4s, v2.4s
+	FMOVQ 544(R15), F4 // 0x3eaaaba6
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	FMOVQ 560(R15), F3 // 0x3f2aaa4d
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	FMOVQ 576(R15), F4 // 0x3f7fffff
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	WORD $0x6e22dc43 // fmul v3.4s, v2.4s, v2.4s
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	WORD $0x4f375423 // shl v3.4s, v1.4s, #23
+	FMOVQ 608(R15), F1 // 0xbf000000
+	WORD $0x4e39cc61 // fmla v1.4s, v3.4s, v25.4s
+	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
+	WORD $0x4e38d422 // fadd v2.4s, v1.4s, v24.4s
+	WORD $0x6e22fc23 // fdiv v3.4s, v1.4s, v2.4s
+	WORD $0x4e371c01 // and v1.16b, v0.16b, v23.16b
 	WORD $0x4ea11c60 // orr v0.16b, v3.16b, v1.16b
 	FMOVQ.P F0, 16(R0)
 	SUBS $4, R1
@@ -352,33 +332,27 @@ floats:
 	WORD $0x4e3f1c01 // and v1.16b, v0.16b, v31.16b
 	WORD $0x6ebee422 // fcmgt v2.4s, v1.4s, v30.4s
 	WORD $0x6e611fc2 // bsl v2.16b, v30.16b, v1.16b
-	WORD $0x4e22d441 // fadd v1.4s, v2.4s, v2.4s
-	WORD $0x6e3ddc22 // fmul v2.4s, v1.4s, v29.4s
-	WORD $0x6ea2e783 // fcmgt v3.4s, v28.4s, v2.4s
-	WORD $0x4e21a844 // fcvtns v4.4s, v2.4s
-	WORD $0x6e7b1c83 // bsl v3.16b, v4.16b, v27.16b
-	WORD $0x4e21d862 // scvtf v2.4s, v3.4s
-	WORD $0x4ebacc41 // fmls v1.4s, v2.4s, v26.4s
-	WORD $0x4eb9cc41 // fmls v1.4s, v2.4s, v25.4s
-	FMOVQ 144(R15), F2 // 0x3ab60b61
-	WORD $0x4e21cf02 // fmla v2.4s, v24.4s, v1.4s
-	FMOVQ 160(R15), F4 // 0x3c088889
-	WORD $0x4e21cc44 // fmla v4.4s, v2.4s, v1.4s
-	FMOVQ 176(R15), F2 // 0x3d2aaaab
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	FMOVQ 192(R15), F4 // 0x3e2aaaab
-	WORD $0x4e21cc44 // fmla v4.4s, v2.4s, v1.4s
-	FMOVQ 208(R15), F2 // 0x3f000000
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x6e21dc24 // fmul v4.4s, v1.4s, v1.4s
-	WORD $0x4e24cc41 // fmla v1.4s, v2.4s, v4.4s
-	WORD $0x4eb78462 // add v2.4s, v3.4s, v23.4s
-	WORD $0x4f375443 // shl v3.4s, v2.4s, #23
-	WORD $0x4eb6d462 // fsub v2.4s, v3.4s, v22.4s
-	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	WORD $0x4e35d441 // fadd v1.4s, v2.4s, v21.4s
-	WORD $0x6e21fc43 // fdiv v3.4s, v2.4s, v1.4s
-	WORD $0x4e3b1c01 // and v1.16b, v0.16b, v27.16b
+	FMOVQ 480(R15), F1 // 0x4b40007f
+	WORD $0x4e3dcc41 // fmla v1.4s, v2.4s, v29.4s
+	WORD $0x4ebcd423 // fsub v3.4s, v1.4s, v28.4s
+	WORD $0x4ebbcc62 // fmls v2.4s, v3.4s, v27.4s
+	FMOVQ 528(R15), F3 // 0x3e0919fd
+	WORD $0x4e22cf43 // fmla v3.4s, v26.4s, v2.4s
+	FMOVQ 544(R15), F4 // 0x3eaaaba6
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	FMOVQ 560(R15), F3 // 0x3f2aaa4d
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	FMOVQ 576(R15), F4 // 0x3f7fffff
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	WORD $0x6e22dc43 // fmul v3.4s, v2.4s, v2.4s
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	WORD $0x4f375423 // shl v3.4s, v1.4s, #23
+	FMOVQ 608(R15), F1 // 0xbf000000
+	WORD $0x4e39cc61 // fmla v1.4s, v3.4s, v25.4s
+	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
+	WORD $0x4e38d422 // fadd v2.4s, v1.4s, v24.4s
+	WORD $0x6e22fc23 // fdiv v3.4s, v1.4s, v2.4s
+	WORD $0x4e371c01 // and v1.16b, v0.16b, v23.16b
 	WORD $0x4ea11c60 // orr v0.16b, v3.16b, v1.16b
 	FMOVS.P F0, 4(R0)
 	SUBS $1, R1
@@ -390,17 +364,15 @@ done:
 TEXT ·erfNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R15
 	FMOVQ 16(R15), F31 // 0x7fffffff
-	FMOVQ 496(R15), F30 // 0x40800000
-	FMOVQ 320(R15), F29 // 0x3f800000
-	FMOVQ 512(R15), F28 // 0x390a5e91
-	FMOVQ 64(R15), F27 // 0x3fb8aa3b
-	FMOVQ 80(R15), F26 // 0x4f000000
-	FMOVQ 0(R15), F25 // 0x80000000
-	FMOVQ 96(R15), F24 // 0x3f318000
-	FMOVQ 112(R15), F23 // 0xb95e8083
-	FMOVQ 128(R15), F22 // 0x39500d01
-	FMOVQ 224(R15), F21 // 0x0000007f
-	FMOVQ 624(R15), F20 // 0x38a54ed6
+	FMOVQ 624(R15), F30 // 0x40800000
+	FMOVQ 288(R15), F29 // 0x3f800000
+	FMOVQ 640(R15), F28 // 0x390a5e91
+	FMOVQ 48(R15), F27 // 0x3fb8aa3b
+	FMOVQ 480(R15), F26 // 0x4b40007f
+	FMOVQ 752(R15), F25 // 0x3f317218
+	FMOVQ 112(R15), F24 // 0x3ab5bfb7
+	FMOVQ 768(R15), F23 // 0x38a54ed6
+	FMOVQ 0(R15), F22 // 0x80000000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -412,59 +384,53 @@ vectors:
 	WORD $0x6ebee422 // fcmgt v2.4s, v1.4s, v30.4s
 	WORD $0x6e611fc2 // bsl v2.16b, v30.16b, v1.16b
 	WORD $0x4ebdd441 // fsub v1.4s, v2.4s, v29.4s
-	FMOVQ 528(R15), F3 // 0xbad137c2
+	FMOVQ 656(R15), F3 // 0xbad137c2
 	WORD $0x4e21cf83 // fmla v3.4s, v28.4s, v1.4s
-	FMOVQ 544(R15), F4 // 0x3c1c8de1
+	FMOVQ 672(R15), F4 // 0x3c1c8de1
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 560(R15), F3 // 0xbd2925ca
+	FMOVQ 688(R15), F3 // 0xbd2925ca
 	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 576(R15), F4 // 0xbf57d9f4
+	FMOVQ 704(R15), F4 // 0xbf57d9f4
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 592(R15), F3 // 0xc028e4c4
+	FMOVQ 720(R15), F3 // 0xc028e4c4
 	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 608(R15), F4 // 0xbfecbfe0
+	FMOVQ 736(R15), F4 // 0xbfecbfe0
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	WORD $0x6e3bdc81 // fmul v1.4s, v4.4s, v27.4s
-	WORD $0x6ea1e743 // fcmgt v3.4s, v26.4s, v1.4s
-	WORD $0x4e21a825 // fcvtns v5.4s, v1.4s
-	WORD $0x6e791ca3 // bsl v3.16b, v5.16b, v25.16b
-	WORD $0x4e21d861 // scvtf v1.4s, v3.4s
-	WORD $0x4eb8cc24 // fmls v4.4s, v1.4s, v24.4s
-	WORD $0x4eb7cc24 // fmls v4.4s, v1.4s, v23.4s
-	FMOVQ 144(R15), F1 // 0x3ab60b61
-	WORD $0x4e24cec1 // fmla v1.4s, v22.4s, v4.4s
-	FMOVQ 160(R15), F5 // 0x3c088889
-	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	FMOVQ 176(R15), F1 // 0x3d2aaaab
-	WORD $0x4e24cca1 // fmla v1.4s, v5.4s, v4.4s
-	FMOVQ 192(R15), F5 // 0x3e2aaaab
-	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	FMOVQ 208(R15), F1 // 0x3f000000
-	WORD $0x4e24cca1 // fmla v1.4s, v5.4s, v4.4s
-	WORD $0x6e24dc85 // fmul v5.4s, v4.4s, v4.4s
-	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
-	WORD $0x4eb58461 // add v1.4s, v3.4s, v21.4s
+	FMOVQ 480(R15), F1 // 0x4b40007f
+	WORD $0x4e3bcc81 // fmla v1.4s, v4.4s, v27.4s
+	WORD $0x4ebad423 // fsub v3.4s, v1.4s, v26.4s
+	WORD $0x4eb9cc64 // fmls v4.4s, v3.4s, v25.4s
+	FMOVQ 128(R15), F3 // 0x3c0919fd
+	WORD $0x4e24cf03 // fmla v3.4s, v24.4s, v4.4s
+	FMOVQ 144(R15), F5 // 0x3d2aaba6
+	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
+	FMOVQ 160(R15), F3 // 0x3e2aaa4d
+	WORD $0x4e24cca3 // fmla v3.4s, v5.4s, v4.4s
+	FMOVQ 176(R15), F5 // 0x3effffff
+	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
+	WORD $0x6e24dc83 // fmul v3.4s, v4.4s, v4.4s
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
 	WORD $0x4f375423 // shl v3.4s, v1.4s, #23
 	WORD $0x4e23cc83 // fmla v3.4s, v4.4s, v3.4s
 	WORD $0x4ea3d7a1 // fsub v1.4s, v29.4s, v3.4s
 	WORD $0x6e22dc43 // fmul v3.4s, v2.4s, v2.4s
-	FMOVQ 640(R15), F4 // 0xba5235a0
-	WORD $0x4e23ce84 // fmla v4.4s, v20.4s, v3.4s
-	FMOVQ 656(R15), F5 // 0x3baa0b1b
+	FMOVQ 784(R15), F4 // 0xba5235a0
+	WORD $0x4e23cee4 // fmla v4.4s, v23.4s, v3.4s
+	FMOVQ 800(R15), F5 // 0x3baa0b1b
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 672(R15), F4 // 0xbcdbfd9c
+	FMOVQ 816(R15), F4 // 0xbcdbfd9c
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 688(R15), F5 // 0x3de7168c
+	FMOVQ 832(R15), F5 // 0x3de7168c
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 704(R15), F4 // 0xbec0939f
+	FMOVQ 848(R15), F4 // 0xbec0939f
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 720(R15), F5 // 0x3e0375d4
+	FMOVQ 864(R15), F5 // 0x3e0375d4
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
 	WORD $0x4ea21c43 // orr v3.16b, v2.16b, v2.16b
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
 	WORD $0x6ea2e7a4 // fcmgt v4.4s, v29.4s, v2.4s
 	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4e391c01 // and v1.16b, v0.16b, v25.16b
+	WORD $0x4e361c01 // and v1.16b, v0.16b, v22.16b
 	WORD $0x4ea11c80 // orr v0.16b, v4.16b, v1.16b
 	FMOVQ.P F0, 16(R0)
 	SUBS $4, R1
@@ -478,59 +444,53 @@ floats:
 	WORD $0x6ebee422 // fcmgt v2.4s, v1.4s, v30.4s
 	WORD $0x6e611fc2 // bsl v2.16b, v30.16b, v1.16b
 	WORD $0x4ebdd441 // fsub v1.4s, v2.4s, v29.4s
-	FMOVQ 528(R15), F3 // 0xbad137c2
+	FMOVQ 656(R15), F3 // 0xbad137c2
 	WORD $0x4e21cf83 // fmla v3.4s, v28.4s, v1.4s
-	FMOVQ 544(R15), F4 // 0x3c1c8de1
+	FMOVQ 672(R15), F4 // 0x3c1c8de1
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 560(R15), F3 // 0xbd2925ca
+	FMOVQ 688(R15), F3 // 0xbd2925ca
 	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 576(R15), F4 // 0xbf57d9f4
+	FMOVQ 704(R15), F4 // 0xbf57d9f4
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 592(R15), F3 // 0xc028e4c4
+	FMOVQ 720(R15), F3 // 0xc028e4c4
 	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 608(R15), F4 // 0xbfecbfe0
+	FMOVQ 736(R15), F4 // 0xbfecbfe0
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	WORD $0x6e3bdc81 // fmul v1.4s, v4.4s, v27.4s
-	WORD $0x6ea1e743 // fcmgt v3.4s, v26.4s, v1.4s
-	WORD $0x4e21a825 // fcvtns v5.4s, v1.4s
-	WORD $0x6e791ca3 // bsl v3.16b, v5.16b, v25.16b
-	WORD $0x4e21d861 // scvtf v1.4s, v3.4s
-	WORD $0x4eb8cc24 // fmls v4.4s, v1.4s, v24.4s
-	WORD $0x4eb7cc24 // fmls v4.4s, v1.4s, v23.4s
-	FMOVQ 144(R15), F1 // 0x3ab60b61
-	WORD $0x4e24cec1 // fmla v1.4s, v22.4s, v4.4s
-	FMOVQ 160(R15), F5 // 0x3c088889
-	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	FMOVQ 176(R15), F1 // 0x3d2aaaab
-	WORD $0x4e24cca1 // fmla v1.4s, v5.4s, v4.4s
-	FMOVQ 192(R15), F5 // 0x3e2aaaab
-	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	FMOVQ 208(R15), F1 // 0x3f000000
-	WORD $0x4e24cca1 // fmla v1.4s, v5.4s, v4.4s
-	WORD $0x6e24dc85 // fmul v5.4s, v4.4s, v4.4s
-	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
-	WORD $0x4eb58461 // add v1.4s, v3.4s, v21.4s
+	FMOVQ 480(R15), F1 // 0x4b40007f
+	WORD $0x4e3bcc81 // fmla v1.4s, v4.4s, v27.4s
+	WORD $0x4ebad423 // fsub v3.4s, v1.4s, v26.4s
+	WORD $0x4eb9cc64 // fmls v4.4s, v3.4s, v25.4s
+	FMOVQ 128(R15), F3 // 0x3c0919fd
+	WORD $0x4e24cf03 // fmla v3.4s, v24.4s, v4.4s
+	FMOVQ 144(R15), F5 // 0x3d2aaba6
+	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
+	FMOVQ 160(R15), F3 // 0x3e2aaa4d
+	WORD $0x4e24cca3 // fmla v3.4s, v5.4s, v4.4s
+	FMOVQ 176(R15), F5 // 0x3effffff
+	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
+	WORD $0x6e24dc83 // fmul v3.4s, v4.4s, v4.4s
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
 	WORD $0x4f375423 // shl v3.4s, v1.4s, #23
 	WORD $0x4e23cc83 // fmla v3.4s, v4.4s, v3.4s
 	WORD $0x4ea3d7a1 // fsub v1.4s, v29.4s, v3.4s
 	WORD $0x6e22dc43 // fmul v3.4s, v2.4s, v2.4s
-	FMOVQ 640(R15), F4 // 0xba5235a0
-	WORD $0x4e23ce84 // fmla v4.4s, v20.4s, v3.4s
-	FMOVQ 656(R15), F5 // 0x3baa0b1b
+	FMOVQ 784(R15), F4 // 0xba5235a0
+	WORD $0x4e23cee4 // fmla v4.4s, v23.4s, v3.4s
+	FMOVQ 800(R15), F5 // 0x3baa0b1b
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 672(R15), F4 // 0xbcdbfd9c
+	FMOVQ 816(R15), F4 // 0xbcdbfd9c
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 688(R15), F5 // 0x3de7168c
+	FMOVQ 832(R15), F5 // 0x3de7168c
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 704(R15), F4 // 0xbec0939f
+	FMOVQ 848(R15), F4 // 0xbec0939f
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 720(R15), F5 // 0x3e0375d4
+	FMOVQ 864(R15), F5 // 0x3e0375d4
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
 	WORD $0x4ea21c43 // orr v3.16b, v2.16b, v2.16b
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
 	WORD $0x6ea2e7a4 // fcmgt v4.4s, v29.4s, v2.4s
 	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
-	WORD $0x4e391c01 // and v1.16b, v0.16b, v25.16b
+	WORD $0x4e361c01 // and v1.16b, v0.16b, v22.16b
 	WORD $0x4ea11c80 // orr v0.16b, v4.16b, v1.16b
 	FMOVS.P F0, 4(R0)
 	SUBS $1, R1
@@ -757,7 +717,7 @@ done:
 // func eqNEON(dst, a, b []float32)
 TEXT ·eqNEON(SB), NOSPLIT, $0-72
 	MOVD $constants<>(SB), R15
-	FMOVQ 320(R15), F31 // 0x3f800000
+	FMOVQ 288(R15), F31 // 0x3f800000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -794,7 +754,7 @@ done:
 // func neNEON(dst, a, b []float32)
 TEXT ·neNEON(SB), NOSPLIT, $0-72
 	MOVD $constants<>(SB), R15
-	FMOVQ 320(R15), F31 // 0x3f800000
+	FMOVQ 288(R15), F31 // 0x3f800000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -834,7 +794,7 @@ done:
 // func ltNEON(dst, a, b []float32)
 TEXT ·ltNEON(SB), NOSPLIT, $0-72
 	MOVD $constants<>(SB), R15
-	FMOVQ 320(R15), F31 // 0x3f800000
+	FMOVQ 288(R15), F31 // 0x3f800000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -871,7 +831,7 @@ done:
 // func leNEON(dst, a, b []float32)
 TEXT ·leNEON(SB), NOSPLIT, $0-72
 	MOVD $constants<>(SB), R15
-	FMOVQ 320(R15), F31 // 0x3f800000
+	FMOVQ 288(R15), F31 // 0x3f800000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -908,7 +868,7 @@ done:
 // func selectNEON(dst, a, b, c []float32)
 TEXT ·selectNEON(SB), NOSPLIT, $0-96
 	MOVD $constants<>(SB), R15
-	FMOVQ 432(R15), F31 // 0x00000000
+	FMOVQ 400(R15), F31 // 0x00000000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -949,10 +909,10 @@ done:
 // func roundBF16NEON(dst, a []float32)
 TEXT ·roundBF16NEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R15
-	FMOVQ 736(R15), F31 // 0x00000001
-	FMOVQ 752(R15), F30 // 0x00007fff
-	FMOVQ 768(R15), F29 // 0xffff0000
-	FMOVQ 464(R15), F28 // 0x7fc00000
+	FMOVQ 880(R15), F31 // 0x00000001
+	FMOVQ 896(R15), F30 // 0x00007fff
+	FMOVQ 912(R15), F29 // 0xffff0000
+	FMOVQ 432(R15), F28 // 0x7fc00000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -1066,10 +1026,10 @@ eight:
 // func narrowNEON(dst []uint16, src []float32)
 TEXT ·narrowNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R15
-	FMOVQ 736(R15), F31 // 0x00000001
-	FMOVQ 752(R15), F30 // 0x00007fff
-	FMOVQ 768(R15), F29 // 0xffff0000
-	FMOVQ 464(R15), F28 // 0x7fc00000
+	FMOVQ 880(R15), F31 // 0x00000001
+	FMOVQ 896(R15), F30 // 0x00007fff
+	FMOVQ 912(R15), F29 // 0xffff0000
+	FMOVQ 432(R15), F28 // 0x7fc00000
 	MOVD dst_base+0(FP), R0
 	MOVD src_base+24(FP), R1
 	MOVD dst_len+8(FP), R2
@@ -1099,21 +1059,36 @@ eight:
 	BGT eight
 	RET
 
-// func sumLanesNEON(lanes *[8]float32, a []float32)
+// func sumLanesNEON(lanes *[32]float32, a []float32)
 TEXT ·sumLanesNEON(SB), NOSPLIT, $0-32
 	MOVD lanes+0(FP), R0
 	MOVD a_base+8(FP), R1
 	MOVD a_len+16(FP), R2
 	CBZ R2, done
 	FLDPQ 0(R0), (F0, F1)
+	FLDPQ 32(R0), (F2, F3)
+	FLDPQ 64(R0), (F4, F5)
+	FLDPQ 96(R0), (F6, F7)
 round:
-	FLDPQ 0(R1), (F2, F3)
-	ADD $32, R1
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	SUBS $8, R2
+	FLDPQ 0(R1), (F8, F9)
+	FLDPQ 32(R1), (F10, F11)
+	FLDPQ 64(R1), (F12, F13)
+	FLDPQ 96(R1), (F14, F15)
+	ADD $128, R1
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	SUBS $32, R2
 	BGT round
 	FSTPQ (F0, F1), 0(R0)
+	FSTPQ (F2, F3), 32(R0)
+	FSTPQ (F4, F5), 64(R0)
+	FSTPQ (F6, F7), 96(R0)
 done:
 	RET
 
@@ -1435,96 +1410,114 @@ DATA constants<>+16(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+24(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+32(SB)/8, $0x42b2000042b20000
 DATA constants<>+40(SB)/8, $0x42b2000042b20000
-DATA constants<>+48(SB)/8, $0xc2d20000c2d20000
-DATA constants<>+56(SB)/8, $0xc2d20000c2d20000
-DATA constants<>+64(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+72(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+80(SB)/8, $0x4f0000004f000000
-DATA constants<>+88(SB)/8, $0x4f0000004f000000
-DATA constants<>+96(SB)/8, $0x3f3180003f318000
-DATA constants<>+104(SB)/8, $0x3f3180003f318000
-DATA constants<>+112(SB)/8, $0xb95e8083b95e8083
-DATA constants<>+120(SB)/8, $0xb95e8083b95e8083
-DATA constants<>+128(SB)/8, $0x39500d0139500d01
-DATA constants<>+136(SB)/8, $0x39500d0139500d01
-DATA constants<>+144(SB)/8, $0x3ab60b613ab60b61
-DATA constants<>+152(SB)/8, $0x3ab60b613ab60b61
-DATA constants<>+160(SB)/8, $0x3c0888893c088889
-DATA constants<>+168(SB)/8, $0x3c0888893c088889
-DATA constants<>+176(SB)/8, $0x3d2aaaab3d2aaaab
-DATA constants<>+184(SB)/8, $0x3d2aaaab3d2aaaab
-DATA constants<>+192(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+200(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+208(SB)/8, $0x3f0000003f000000
-DATA constants<>+216(SB)/8, $0x3f0000003f000000
-DATA constants<>+224(SB)/8, $0x0000007f0000007f
-DATA constants<>+232(SB)/8, $0x0000007f0000007f
-DATA constants<>+240(SB)/8, $0x0080000000800000
-DATA constants<>+248(SB)/8, $0x0080000000800000
-DATA constants<>+256(SB)/8, $0x4b0000004b000000
-DATA constants<>+264(SB)/8, $0x4b0000004b000000
-DATA constants<>+272(SB)/8, $0x3f3504f33f3504f3
-DATA constants<>+280(SB)/8, $0x3f3504f33f3504f3
-DATA constants<>+288(SB)/8, $0x41b8000041b80000
-DATA constants<>+296(SB)/8, $0x41b8000041b80000
-DATA constants<>+304(SB)/8, $0x007fffff007fffff
-DATA constants<>+312(SB)/8, $0x007fffff007fffff
-DATA constants<>+320(SB)/8, $0x3f8000003f800000
-DATA constants<>+328(SB)/8, $0x3f8000003f800000
-DATA constants<>+336(SB)/8, $0x4000000040000000
-DATA constants<>+344(SB)/8, $0x4000000040000000
-DATA constants<>+352(SB)/8, $0x3e638e393e638e39
-DATA constants<>+360(SB)/8, $0x3e638e393e638e39
-DATA constants<>+368(SB)/8, $0x3e9249253e924925
-DATA constants<>+376(SB)/8, $0x3e9249253e924925
-DATA constants<>+384(SB)/8, $0x3ecccccd3ecccccd
-DATA constants<>+392(SB)/8, $0x3ecccccd3ecccccd
-DATA constants<>+400(SB)/8, $0x3f2aaaab3f2aaaab
-DATA constants<>+408(SB)/8, $0x3f2aaaab3f2aaaab
-DATA constants<>+416(SB)/8, $0x7f8000007f800000
-DATA constants<>+424(SB)/8, $0x7f8000007f800000
-DATA constants<>+432(SB)/8, $0x0000000000000000
-DATA constants<>+440(SB)/8, $0x0000000000000000
-DATA constants<>+448(SB)/8, $0xff800000ff800000
-DATA constants<>+456(SB)/8, $0xff800000ff800000
-DATA constants<>+464(SB)/8, $0x7fc000007fc00000
-DATA constants<>+472(SB)/8, $0x7fc000007fc00000
-DATA constants<>+480(SB)/8, $0x4120000041200000
-DATA constants<>+488(SB)/8, $0x4120000041200000
-DATA constants<>+496(SB)/8, $0x4080000040800000
-DATA constants<>+504(SB)/8, $0x4080000040800000
-DATA constants<>+512(SB)/8, $0x390a5e91390a5e91
-DATA constants<>+520(SB)/8, $0x390a5e91390a5e91
-DATA constants<>+528(SB)/8, $0xbad137c2bad137c2
-DATA constants<>+536(SB)/8, $0xbad137c2bad137c2
-DATA constants<>+544(SB)/8, $0x3c1c8de13c1c8de1
-DATA constants<>+552(SB)/8, $0x3c1c8de13c1c8de1
-DATA constants<>+560(SB)/8, $0xbd2925cabd2925ca
-DATA constants<>+568(SB)/8, $0xbd2925cabd2925ca
-DATA constants<>+576(SB)/8, $0xbf57d9f4bf57d9f4
-DATA constants<>+584(SB)/8, $0xbf57d9f4bf57d9f4
-DATA constants<>+592(SB)/8, $0xc028e4c4c028e4c4
-DATA constants<>+600(SB)/8, $0xc028e4c4c028e4c4
-DATA constants<>+608(SB)/8, $0xbfecbfe0bfecbfe0
-DATA constants<>+616(SB)/8, $0xbfecbfe0bfecbfe0
-DATA constants<>+624(SB)/8, $0x38a54ed638a54ed6
-DATA constants<>+632(SB)/8, $0x38a54ed638a54ed6
-DATA constants<>+640(SB)/8, $0xba5235a0ba5235a0
-DATA constants<>+648(SB)/8, $0xba5235a0ba5235a0
-DATA constants<>+656(SB)/8, $0x3baa0b1b3baa0b1b
-DATA constants<>+664(SB)/8, $0x3baa0b1b3baa0b1b
-DATA constants<>+672(SB)/8, $0xbcdbfd9cbcdbfd9c
-DATA constants<>+680(SB)/8, $0xbcdbfd9cbcdbfd9c
-DATA constants<>+688(SB)/8, $0x3de7168c3de7168c
-DATA constants<>+696(SB)/8, $0x3de7168c3de7168c
-DATA constants<>+704(SB)/8, $0xbec0939fbec0939f
-DATA constants<>+712(SB)/8, $0xbec0939fbec0939f
-DATA constants<>+720(SB)/8, $0x3e0375d43e0375d4
-DATA constants<>+728(SB)/8, $0x3e0375d43e0375d4
-DATA constants<>+736(SB)/8, $0x0000000100000001
-DATA constants<>+744(SB)/8, $0x0000000100000001
-DATA constants<>+752(SB)/8, $0x00007fff00007fff
-DATA constants<>+760(SB)/8, $0x00007fff00007fff
-DATA constants<>+768(SB)/8, $0xffff0000ffff0000
-DATA constants<>+776(SB)/8, $0xffff0000ffff0000
-GLOBL constants<>(SB), RODATA|NOPTR, $784
+DATA constants<>+48(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+56(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+64(SB)/8, $0x4b4000fe4b4000fe
+DATA constants<>+72(SB)/8, $0x4b4000fe4b4000fe
+DATA constants<>+80(SB)/8, $0x3f3180003f318000
+DATA constants<>+88(SB)/8, $0x3f3180003f318000
+DATA constants<>+96(SB)/8, $0xb95e8083b95e8083
+DATA constants<>+104(SB)/8, $0xb95e8083b95e8083
+DATA constants<>+112(SB)/8, $0x3ab5bfb73ab5bfb7
+DATA constants<>+120(SB)/8, $0x3ab5bfb73ab5bfb7
+DATA constants<>+128(SB)/8, $0x3c0919fd3c0919fd
+DATA constants<>+136(SB)/8, $0x3c0919fd3c0919fd
+DATA constants<>+144(SB)/8, $0x3d2aaba63d2aaba6
+DATA constants<>+152(SB)/8, $0x3d2aaba63d2aaba6
+DATA constants<>+160(SB)/8, $0x3e2aaa4d3e2aaa4d
+DATA constants<>+168(SB)/8, $0x3e2aaa4d3e2aaa4d
+DATA constants<>+176(SB)/8, $0x3effffff3effffff
+DATA constants<>+184(SB)/8, $0x3effffff3effffff
+DATA constants<>+192(SB)/8, $0xc2d20000c2d20000
+DATA constants<>+200(SB)/8, $0xc2d20000c2d20000
+DATA constants<>+208(SB)/8, $0x0080000000800000
+DATA constants<>+216(SB)/8, $0x0080000000800000
+DATA constants<>+224(SB)/8, $0x4b0000004b000000
+DATA constants<>+232(SB)/8, $0x4b0000004b000000
+DATA constants<>+240(SB)/8, $0x3f3504f33f3504f3
+DATA constants<>+248(SB)/8, $0x3f3504f33f3504f3
+DATA constants<>+256(SB)/8, $0x41b8000041b80000
+DATA constants<>+264(SB)/8, $0x41b8000041b80000
+DATA constants<>+272(SB)/8, $0x007fffff007fffff
+DATA constants<>+280(SB)/8, $0x007fffff007fffff
+DATA constants<>+288(SB)/8, $0x3f8000003f800000
+DATA constants<>+296(SB)/8, $0x3f8000003f800000
+DATA constants<>+304(SB)/8, $0x4000000040000000
+DATA constants<>+312(SB)/8, $0x4000000040000000
+DATA constants<>+320(SB)/8, $0x3e638e393e638e39
+DATA constants<>+328(SB)/8, $0x3e638e393e638e39
+DATA constants<>+336(SB)/8, $0x3e9249253e924925
+DATA constants<>+344(SB)/8, $0x3e9249253e924925
+DATA constants<>+352(SB)/8, $0x3ecccccd3ecccccd
+DATA constants<>+360(SB)/8, $0x3ecccccd3ecccccd
+DATA constants<>+368(SB)/8, $0x3f2aaaab3f2aaaab
+DATA constants<>+376(SB)/8, $0x3f2aaaab3f2aaaab
+DATA constants<>+384(SB)/8, $0x7f8000007f800000
+DATA constants<>+392(SB)/8, $0x7f8000007f800000
+DATA constants<>+400(SB)/8, $0x0000000000000000
+DATA constants<>+408(SB)/8, $0x0000000000000000
+DATA constants<>+416(SB)/8, $0xff800000ff800000
+DATA constants<>+424(SB)/8, $0xff800000ff800000
+DATA constants<>+432(SB)/8, $0x7fc000007fc00000
+DATA constants<>+440(SB)/8, $0x7fc000007fc00000
+DATA constants<>+448(SB)/8, $0x4120000041200000
+DATA constants<>+456(SB)/8, $0x4120000041200000
+DATA constants<>+464(SB)/8, $0x4038aa3b4038aa3b
+DATA constants<>+472(SB)/8, $0x4038aa3b4038aa3b
+DATA constants<>+480(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+488(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+496(SB)/8, $0x3eb172183eb17218
+DATA constants<>+504(SB)/8, $0x3eb172183eb17218
+DATA constants<>+512(SB)/8, $0x3d35bfb73d35bfb7
+DATA constants<>+520(SB)/8, $0x3d35bfb73d35bfb7
+DATA constants<>+528(SB)/8, $0x3e0919fd3e0919fd
+DATA constants<>+536(SB)/8, $0x3e0919fd3e0919fd
+DATA constants<>+544(SB)/8, $0x3eaaaba63eaaaba6
+DATA constants<>+552(SB)/8, $0x3eaaaba63eaaaba6
+DATA constants<>+560(SB)/8, $0x3f2aaa4d3f2aaa4d
+DATA constants<>+568(SB)/8, $0x3f2aaa4d3f2aaa4d
+DATA constants<>+576(SB)/8, $0x3f7fffff3f7fffff
+DATA constants<>+584(SB)/8, $0x3f7fffff3f7fffff
+DATA constants<>+592(SB)/8, $0x3f0000003f000000
+DATA constants<>+600(SB)/8, $0x3f0000003f000000
+DATA constants<>+608(SB)/8, $0xbf000000bf000000
+DATA constants<>+616(SB)/8, $0xbf000000bf000000
+DATA constants<>+624(SB)/8, $0x4080000040800000
+DATA constants<>+632(SB)/8, $0x4080000040800000
+DATA constants<>+640(SB)/8, $0x390a5e91390a5e91
+DATA constants<>+648(SB)/8, $0x390a5e91390a5e91
+DATA constants<>+656(SB)/8, $0xbad137c2bad137c2
+DATA constants<>+664(SB)/8, $0xbad137c2bad137c2
+DATA constants<>+672(SB)/8, $0x3c1c8de13c1c8de1
+DATA constants<>+680(SB)/8, $0x3c1c8de13c1c8de1
+DATA constants<>+688(SB)/8, $0xbd2925cabd2925ca
+DATA constants<>+696(SB)/8, $0xbd2925cabd2925ca
+DATA constants<>+704(SB)/8, $0xbf57d9f4bf57d9f4
+DATA constants<>+712(SB)/8, $0xbf57d9f4bf57d9f4
+DATA constants<>+720(SB)/8, $0xc028e4c4c028e4c4
+DATA constants<>+728(SB)/8, $0xc028e4c4c028e4c4
+DATA constants<>+736(SB)/8, $0xbfecbfe0bfecbfe0
+DATA constants<>+744(SB)/8, $0xbfecbfe0bfecbfe0
+DATA constants<>+752(SB)/8, $0x3f3172183f317218
+DATA constants<>+760(SB)/8, $0x3f3172183f317218
+DATA constants<>+768(SB)/8, $0x38a54ed638a54ed6
+DATA constants<>+776(SB)/8, $0x38a54ed638a54ed6
+DATA constants<>+784(SB)/8, $0xba5235a0ba5235a0
+DATA constants<>+792(SB)/8, $0xba5235a0ba5235a0
+DATA constants<>+800(SB)/8, $0x3baa0b1b3baa0b1b
+DATA constants<>+808(SB)/8, $0x3baa0b1b3baa0b1b
+DATA constants<>+816(SB)/8, $0xbcdbfd9cbcdbfd9c
+DATA constants<>+824(SB)/8, $0xbcdbfd9cbcdbfd9c
+DATA constants<>+832(SB)/8, $0x3de7168c3de7168c
+DATA constants<>+840(SB)/8, $0x3de7168c3de7168c
+DATA constants<>+848(SB)/8, $0xbec0939fbec0939f
+DATA constants<>+856(SB)/8, $0xbec0939fbec0939f
+DATA constants<>+864(SB)/8, $0x3e0375d43e0375d4
+DATA constants<>+872(SB)/8, $0x3e0375d43e0375d4
+DATA constants<>+880(SB)/8, $0x0000000100000001
+DATA constants<>+888(SB)/8, $0x0000000100000001
+DATA constants<>+896(SB)/8, $0x00007fff00007fff
+DATA constants<>+904(SB)/8, $0x00007fff00007fff
+DATA constants<>+912(SB)/8, $0xffff0000ffff0000
+DATA constants<>+920(SB)/8, $0xffff0000ffff0000
+GLOBL constants<>(SB), RODATA|NOPTR, $928

@@ -66,7 +66,7 @@ func TestAssemblyAgreesWithPortable(t *testing.T) {
 			for i := range a {
 				a[i] = float32(r.NormFloat64())
 			}
-			if impl.sumLanes(a) != want.sumLanes(a) {
+			if groups := a[:n&^31]; impl.sumLanes(Lanes{1}, groups) != want.sumLanes(Lanes{1}, groups) {
 				t.Errorf("%s sums %d elements differently", impl.name, n)
 			}
 		}

@@ -74,7 +74,7 @@ func narrowAVX2(dst []uint16, src []float32)
 func fillAVX2(dst []float32, x float32)
 
 //go:noescape
-func sumLanesAVX2(lanes *[8]float32, a []float32)
+func sumLanesAVX2(lanes *[32]float32, a []float32)
 
 //go:noescape
 func maxLanesAVX2(lanes *[8]float32, a []float32)

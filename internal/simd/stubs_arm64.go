@@ -74,7 +74,7 @@ func widenBytesNEON(dst []float32, src []byte)
 func narrowNEON(dst []uint16, src []float32)
 
 //go:noescape
-func sumLanesNEON(lanes *[8]float32, a []float32)
+func sumLanesNEON(lanes *[32]float32, a []float32)
 
 //go:noescape
 func maxLanesNEON(lanes *[8]float32, a []float32)

@@ -10,6 +10,8 @@ type access struct {
 	ir.Access
 	sizes, strides []int // never empty
 	contiguous     bool
+	// table, if not nil, is f32 that it reads in the place of a buffer.
+	table []byte
 }
 
 func newAccess(a ir.Access, loops []int) *access {
@@ -84,19 +86,24 @@ func (a *access) runs(w *worker, f func(lo, hi, at int)) {
 	}
 }
 
-func (w *worker) source(buffer int) window {
-	switch {
+func (w *worker) source(a *access) window {
+	switch buffer := a.Buffer; {
+	case a.table != nil:
+		return window{data: a.table}
 	case buffer == ir.Accumulator:
 		return window{data: w.launch.accumulator}
 	case buffer < ir.Positions:
 		return w.locals[ir.Local(buffer)]
 	}
-	return window{data: w.launch.buffers[buffer]}
+	return window{data: w.launch.buffers[a.Buffer]}
 }
 
 // load returns the step that reads a tile into register dst. Where the tile
 // already lies in memory as the register would hold it, nothing is copied.
 func (c class[T]) load(a *access, d ir.DType, dst, index int) step {
+	if a.table != nil {
+		d = ir.Float32
+	}
 	stride, native := a.stride(), d == ir.Wide(d)
 	switch {
 	case a.Buffer == ir.Positions:
@@ -110,7 +117,7 @@ func (c class[T]) load(a *access, d ir.DType, dst, index int) step {
 		}
 	case a.Index != nil:
 		return func(w *worker) {
-			indices, src := w.i64.values[index], w.source(a.Buffer).data
+			indices, src := w.i64.values[index], w.source(a).data
 			out, direct := c.bank(w).output(dst, w.n), ir.As[T](src)
 			a.runs(w, func(lo, hi, at int) {
 				for i := lo; i < hi; i, at = i+1, at+stride {
@@ -125,12 +132,12 @@ func (c class[T]) load(a *access, d ir.DType, dst, index int) step {
 	}
 	if native && a.contiguous {
 		return func(w *worker) {
-			from := w.source(a.Buffer)
+			from := w.source(a)
 			c.bank(w).values[dst] = ir.As[T](from.data)[w.first-from.first:][:w.n]
 		}
 	}
 	return func(w *worker) {
-		bank, from := c.bank(w), w.source(a.Buffer)
+		bank, from := c.bank(w), w.source(a)
 		src, out, direct := from.data, bank.output(dst, w.n), ir.As[T](from.data)
 		a.runs(w, func(lo, hi, at int) {
 			switch at -= from.first; {
@@ -175,6 +182,10 @@ func fill[T simd.Real](dst []T, x T) {
 
 // store runs a Copy stage over the loop positions from lo up to hi.
 func (c class[T]) store(w *worker, s *stage, lo, hi int) {
+	for ; s.fused.sink == toResult && lo < hi; lo += chunk {
+		w.launch.pause()
+		s.fused.run(w, ir.As[float32](w.out.data), origin(&s.Dest, w.launch)-w.out.first, lo, min(chunk, hi-lo))
+	}
 	bank, native := c.bank(w), s.DType == ir.Wide(s.DType)
 	for first := lo; first < hi; first += tile {
 		n := min(tile, hi-first)

@@ -1,6 +1,11 @@
 package emulated
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/simd"
+)
 
 var onTile atomic.Pointer[func()]
 
@@ -14,3 +19,11 @@ func init() {
 
 // OnTile has every kernel call f before each tile or panel.
 func OnTile(f func()) { onTile.Store(&f) }
+
+// TilesOf is how many times an elementwise kernel over n f32 calls it.
+func TilesOf(n int64) int64 {
+	if simd.Fuses(ir.Copy) {
+		return n / chunk
+	}
+	return n / tile
+}

@@ -66,9 +66,6 @@ func (c class[T]) instruction(s *stage, in ir.Instr, dst int, args [3]int) step 
 	case ir.Copy, ir.Convert:
 		compute = classOf(s.Code[in.Args[0]].DType).convert(in.DType, dst, args[0])
 	case ir.Eq, ir.Ne, ir.Lt, ir.Le:
-		if s.comparesPositions(in) {
-			return s.mask(in, dst)
-		}
 		return classOf(s.Code[in.Args[0]].DType).compare(in.Prim, dst, args[0], args[1])
 	case ir.RandomBits:
 		return randomBits(dst, args[0], args[1])

@@ -24,8 +24,9 @@ func (b *Backend) Load(x *ir.Executable) (backend.Program, error) { return b.loa
 func (b *Backend) load(x *ir.Executable) *program {
 	p := &program{backend: b, x: x, kernels: make([][]*stage, len(x.Kernels))}
 	for k, kernel := range x.Kernels {
+		large := slices.ContainsFunc(kernel.Stages, func(s ir.Stage) bool { return ir.Count(s.Loops) >= minFused })
 		for i := range kernel.Stages {
-			s := newStage(&kernel.Stages[i])
+			s := newStage(&kernel.Stages[i], large)
 			if s.Prim.IsProduct() {
 				// The high part of a bf16, or of a narrower float, is all of it.
 				if s.DType = x.Buffers[s.Loads[0].Buffer].DType; s.DType == ir.BFloat16 || s.DType.Size() == 1 {

@@ -2,46 +2,59 @@ package emulated
 
 import (
 	"slices"
-	"sort"
 
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// comparesPositions reports whether an instruction compares two indices of the loops, as a causal mask does.
-func (s *stage) comparesPositions(in ir.Instr) bool {
-	return in.Prim.IsCompare() && !slices.ContainsFunc(in.Args, func(i int) bool {
-		return s.Code[i].Prim != ir.Param || s.Loads[s.Code[i].Args[0]].Buffer != ir.Positions
-	})
+// maxTable bounds the answers of a mask.
+const maxTable = 1 << 17
+
+// tabulateMasks replaces each comparison of two indices of the loops, as in a causal mask, with
+// a load. The answer depends only on their difference, so it is read from a table by that.
+func (s *stage) tabulateMasks() {
+	for i, in := range s.Code {
+		if !in.Prim.IsCompare() || slices.ContainsFunc(in.Args, func(i int) bool {
+			return s.Code[i].Prim != ir.Param || s.loads[s.Code[i].Args[0]].Buffer != ir.Positions
+		}) {
+			continue
+		}
+		x, y := s.loads[s.Code[in.Args[0]].Args[0]], s.loads[s.Code[in.Args[1]].Args[0]]
+		// The answers are for a difference below 0, of 0, and above it.
+		answers := [...][3]float32{{0, 1, 0}, {1, 0, 1}, {1, 0, 0}, {1, 1, 0}}[in.Prim-ir.Eq]
+		if x.stride() < y.stride() {
+			x, y, answers[0], answers[2] = y, x, answers[2], answers[0]
+		}
+		below, above := y.farthest(s.Loops), x.farthest(s.Loops)
+		if below+above >= min(maxTable, ir.Count(s.Loops)) {
+			continue
+		}
+		apart := ir.Access{Buffer: ir.NoBuffer, Base: below + x.Base - y.Base, Strides: slices.Clone(x.Strides), Shifts: slices.Clone(x.Shifts)}
+		for d, stride := range y.Strides {
+			apart.Strides[d] -= stride
+		}
+		for _, shift := range y.Shifts {
+			shift.Stride = -shift.Stride
+			apart.Shifts = append(apart.Shifts, shift)
+		}
+		a := newAccess(apart, s.Loops)
+		a.table = make([]byte, 4*(below+1+above), 4*(below+1+above)+16) // not so small as to be unaligned
+		table := ir.As[float32](a.table)
+		fill(table[:below], answers[0])
+		fill(table[below+1:], answers[2])
+		table[below] = answers[1]
+		s.Code = slices.Clone(s.Code)
+		s.Code[i], s.loads = ir.Instr{Prim: ir.Param, DType: ir.Bool, Args: []int{len(s.loads)}}, append(s.loads, a)
+	}
 }
 
-// mask returns the step for such an instruction, which needs neither operand. Along a run
-// their difference changes evenly, so the run is at most three stretches of one answer each.
-func (s *stage) mask(in ir.Instr, dst int) step {
-	x, y := s.Loads[s.Code[in.Args[0]].Args[0]], s.Loads[s.Code[in.Args[1]].Args[0]]
-	apart := ir.Access{Base: x.Base - y.Base, Strides: slices.Clone(x.Strides), Shifts: slices.Clone(x.Shifts)}
-	for d, stride := range y.Strides {
-		apart.Strides[d] -= stride
+// farthest is the last position that an access may reach.
+func (a *access) farthest(loops []int) int {
+	at := a.Base
+	for d, n := range loops {
+		at += max(n-1, 0) * a.Strides[d]
 	}
-	for _, shift := range y.Shifts {
-		shift.Stride = -shift.Stride
-		apart.Shifts = append(apart.Shifts, shift)
+	for _, shift := range a.Shifts {
+		at += shift.Max * shift.Stride
 	}
-	// The answers are for a difference below 0, of 0, and above it.
-	answers := map[ir.Prim][3]float32{ir.Eq: {0, 1, 0}, ir.Ne: {1, 0, 1}, ir.Lt: {1, 0, 0}, ir.Le: {1, 1, 0}}[in.Prim]
-	a, sign := newAccess(apart, s.Loops), 1
-	if a.stride() < 0 {
-		sign, answers[0], answers[2] = -1, answers[2], answers[0]
-	}
-	return func(w *worker) {
-		out := w.f32.output(dst, w.n)
-		a.runs(w, func(lo, hi, at int) {
-			reaches := func(least int) int {
-				return lo + sort.Search(hi-lo, func(i int) bool { return sign*(at+i*a.stride()) >= least })
-			}
-			zero, above := reaches(0), reaches(1)
-			fill(out[lo:zero], answers[0])
-			fill(out[zero:above], answers[1])
-			fill(out[above:hi], answers[2])
-		})
-	}
+	return at
 }

@@ -149,9 +149,9 @@ func TestEveryKindOfKernelStopsAndIsDropped(t *testing.T) {
 				x, index := random(n, n), variable(func() *tensor.Tensor { return tensor.Arange(n) })
 				wide := variable(func() *tensor.Tensor { return x.Cast(tensor.Float64) })
 				tpu.Synchronize()
-				at := int64(10)
+				at := int64(3)
 				if name == "scatter" {
-					at += n // past the copy that comes first
+					at += emulated.TilesOf(n * n) // past the copy that comes first
 				}
 				var tiles atomic.Int64
 				emulated.OnTile(func() {
@@ -174,12 +174,12 @@ func TestAnUpdateInPlaceGoesOnWhereItStopped(t *testing.T) {
 	inEachMode(t, func(t *testing.T, _ string) {
 		w, g := random(512, 512), random(512, 512)
 		want := w.Sub(g).Float32s()
-		tiles := countTiles(200)
+		tiles := countTiles(5)
 		interruptedCell(t, func() { w.SubInPlace(g) })
 		if !slices.Equal(w.Float32s(), want) {
 			t.Error("the update was not applied exactly once")
 		}
-		if got := tiles.Load(); got != 512 {
+		if got := tiles.Load(); got != emulated.TilesOf(512*512) {
 			t.Errorf("it took %d tiles", got)
 		}
 	})
@@ -262,7 +262,7 @@ func TestInterruptsChangeNoValueAndRepeatNoWork(t *testing.T) {
 			t.Run(fmt.Sprint(mode, every), func(t *testing.T) {
 				// A kernel that is revived ahead of another reader of its input cannot
 				// work in place, so an update of x costs a copy of it.
-				const copyOfX = 256 * 256 / 512
+				copyOfX := emulated.TilesOf(256 * 256)
 				if got, work := run(t, mode, every); !slices.Equal(got, want) {
 					t.Error("the values differ")
 				} else if work != wantWork && work != wantWork+copyOfX {

@@ -123,7 +123,7 @@ func (q *queue) waitWhile(busy func() bool) error {
 // waking another thread would take longer.
 func (q *queue) submit(j *job) {
 	q.mu.Lock()
-	if j.work < 2*grain && len(q.jobs) == 0 && !j.begun() {
+	if j.work < 4*grain && len(q.jobs) == 0 && !j.begun() {
 		j.crew = q.crew
 		q.mu.Unlock()
 		for ; j.next < j.steps; j.next++ {
@@ -135,7 +135,7 @@ func (q *queue) submit(j *job) {
 	defer q.mu.Unlock()
 	q.work += j.work
 	if q.jobs = append(q.jobs, j); len(q.jobs) == 1 && q.startFirst() != nil {
-		go q.serve(j)
+		soon(func() { q.serve(j) })
 	}
 }
 

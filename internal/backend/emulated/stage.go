@@ -1,8 +1,6 @@
 package emulated
 
 import (
-	"slices"
-
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/simd"
 )
@@ -22,13 +20,15 @@ type worker struct {
 	i64      bank[int64]
 	matmul   simd.Workspace
 	operands [2]simd.Matrix
-	inputs   []*float32 // of a fusion
+	frame    *simd.Frame
 	launch   *launch
 	// out is where the stage stores, and locals are what a row kernel's earlier stages made.
 	out      window
 	locals   []window
 	first, n int
-	_        [apart]byte
+	// ahead, if not nil, is what a fusion prefetches.
+	ahead []float32
+	_     [apart]byte
 }
 
 // apart is the bytes that keep what two cores write at every tile out of one cache line, and its neighbour.
@@ -65,18 +65,20 @@ type step func(*worker)
 // A stage is an ir.Stage with registers allocated and routines chosen.
 type stage struct {
 	ir.Stage
-	loads        []*access
-	dest         *access
-	typed        typed // of the last value
-	setup, steps []step
-	registers    [3]int // how many, by bank
+	loads []*access
+	dest  *access
+	typed typed // of the last value
+	// Of the steps that are taken once a task, numbers gives only the one element that the fusion reads.
+	setup, numbers, steps []step
+	fused                 fusion
+	registers             [3]int // how many, by bank
 	// result and destIndex are the registers of the last value and of Dest.Index.
 	result, destIndex int
 	work              int
 	body              *program // of a custom kernel
 }
 
-func newStage(in *ir.Stage) *stage {
+func newStage(in *ir.Stage, large bool) *stage {
 	s := &stage{Stage: *in, typed: classOf(in.DType), work: ir.Count(in.Loops) * (len(in.Code) + 1)}
 	switch {
 	case s.Prim == ir.Custom:
@@ -98,6 +100,9 @@ func newStage(in *ir.Stage) *stage {
 	if s.Prim == ir.Copy || s.Prim.IsScatter() {
 		s.dest = newAccess(s.Dest, s.Loops)
 	}
+	if s.tabulateMasks(); large && simd.Fuses(ir.Copy) && ir.Count(s.Loops) > 0 {
+		s.fused = s.fuse()
+	}
 	s.allocate()
 	return s
 }
@@ -105,11 +110,10 @@ func newStage(in *ir.Stage) *stage {
 // operands lists the instructions that one reads.
 func (s *stage) operands(in ir.Instr) []int {
 	switch {
-	case s.comparesPositions(in):
 	case in.Prim.IsElementwise():
 		return in.Args
-	case in.Prim == ir.Param && s.Loads[in.Args[0]].Index != nil:
-		return []int{s.Loads[in.Args[0]].Index.From}
+	case in.Prim == ir.Param && s.loads[in.Args[0]].Index != nil:
+		return []int{s.loads[in.Args[0]].Index.From}
 	}
 	return nil
 }
@@ -117,18 +121,20 @@ func (s *stage) operands(in ir.Instr) []int {
 // allocate gives each instruction a register, and makes its steps.
 func (s *stage) allocate() {
 	last := len(s.Code) - 1
-	lastUse := make([]int, len(s.Code))
+	lastUse, stepped, fused := make([]int, len(s.Code)), make([]bool, len(s.Code)), &s.fused
 	for i, in := range s.Code {
 		for _, a := range s.operands(in) {
-			lastUse[a] = i
+			lastUse[a], stepped[a] = i, stepped[a] || !fused.covers(i)
 		}
 	}
 	if s.Prim.IsScatter() {
-		lastUse[s.Dest.Index.From] = len(s.Code)
+		lastUse[s.Dest.Index.From], stepped[s.Dest.Index.From] = len(s.Code), true
 	}
-	fused := s.fuse()
-	for _, i := range fused.inputs {
-		lastUse[i] = len(s.Code)
+	feeds := make([]bool, len(s.Code))
+	for i, in := range fused.streams {
+		if i > 0 && in.memory == nil {
+			lastUse[in.instruction], feeds[in.instruction] = len(s.Code), true
+		}
 	}
 	var free [3][]int
 	register := make([]int, len(s.Code))
@@ -137,8 +143,7 @@ func (s *stage) allocate() {
 		if fused.covers(i) || lastUse[i] == 0 && i < last { // nothing reads the operands of a mask
 			continue
 		}
-		// A fusion reads only the first element.
-		hoist := i < last && s.isUniform(in) && (len(s.setup) < maxHoisted || slices.Contains(fused.inputs, i))
+		hoist := i < last && s.isUniform(in) && (len(s.setup) < maxHoisted || feeds[i])
 		var args [3]int
 		for j, a := range s.operands(in) {
 			args[j] = register[a]
@@ -154,16 +159,21 @@ func (s *stage) allocate() {
 		} else {
 			register[i], free[b] = free[b][len(free[b])-1], free[b][:len(free[b])-1]
 		}
-		if made := class.instruction(s, in, register[i], args); hoist {
+		if made := class.instruction(s, in, register[i], args); hoist && !stepped[i] {
+			s.numbers = append(s.numbers, made)
+		} else if hoist {
 			s.setup, lastUse[i] = append(s.setup, made), len(s.Code)
 		} else {
 			s.steps = append(s.steps, made)
 		}
 	}
-	if fused.covers(last) {
+	for i := range fused.streams {
+		fused.streams[i].register = register[fused.streams[i].instruction]
+	}
+	if fused.covers(last) && fused.sink == toRegister {
 		register[last] = s.registers[f32s.index]
 		s.registers[f32s.index]++
-		s.steps = append(s.steps, fused.step(register))
+		s.steps = append(s.steps, func(w *worker) { fused.run(w, w.f32.output(s.result, w.n), -w.first, w.first, w.n) })
 	}
 	s.result = register[last]
 	if s.Prim.IsScatter() {
@@ -176,10 +186,11 @@ func (s *stage) begin(w *worker, l *launch) {
 	w.f32.reserve(s.registers[0])
 	w.f64.reserve(s.registers[1])
 	w.i64.reserve(s.registers[2])
-	if w.out = (window{data: l.result}); w.inputs == nil {
-		w.inputs = own[*float32]()
+	w.launch, w.out, w.ahead, w.first, w.n = l, window{data: l.result}, nil, 0, 1
+	for _, step := range s.numbers {
+		step(w)
 	}
-	w.launch, w.first, w.n = l, 0, min(tile, ir.Count(s.Loops))
+	w.n = min(tile, ir.Count(s.Loops))
 	for _, step := range s.setup {
 		step(w)
 	}

@@ -106,13 +106,22 @@ func reductions() {
 	eachVector(asm.Load(asm.Param("dst").Len(), asm.GP64()), 4, func(_ func(reg.Register) vec, put func(reg.Register, vec)) { put(dst, x) })
 	finish()
 
-	asm.TEXT("sumLanesAVX2", asm.NOSPLIT, "func(lanes *[8]float32, a []float32)")
+	asm.TEXT("sumLanesAVX2", asm.NOSPLIT, "func(lanes *[32]float32, a []float32)")
 	asm.Pragma("noescape")
-	lanes, a, sum := op.Mem{Base: integer("lanes")}, pointer("a"), load(number(0))
-	eachVector(asm.Load(asm.Param("a").Len(), asm.GP64()), 4, func(get func(reg.Register) vec, _ func(reg.Register, vec)) {
-		asm.VADDPS(get(a), sum, sum)
-	})
-	asm.VMOVUPS(sum, lanes)
+	lanes, a, n := op.Mem{Base: integer("lanes")}, op.Mem{Base: pointer("a")}, asm.Load(asm.Param("a").Len(), asm.GP64())
+	sums := []vec{load(lanes), load(lanes.Offset(32)), load(lanes.Offset(64)), load(lanes.Offset(96))}
+	asm.Label("group")
+	asm.SUBQ(op.U8(32), n)
+	asm.JL(op.LabelRef("done"))
+	for i, sum := range sums {
+		asm.VADDPS(a.Offset(32*i), sum, sum)
+	}
+	asm.ADDQ(op.U32(128), a.Base)
+	asm.JMP(op.LabelRef("group"))
+	asm.Label("done")
+	for i, sum := range sums {
+		asm.VMOVUPS(sum, lanes.Offset(32*i))
+	}
 	finish()
 
 	extreme("maxLanesAVX2", asm.VMAXPS)

@@ -71,7 +71,7 @@ func (r *routine) eachVector(unroll int, sources []string, body func(x []vec) ve
 }
 
 // sumWidth is the number of lanes in package simd's sums.
-const sumWidth = 8
+const sumWidth = 32
 
 func reductions(f *file) {
 	fold(f, "sumLanes", sumWidth, fadd)

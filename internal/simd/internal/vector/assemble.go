@@ -1,243 +1,255 @@
 package vector
 
 import (
-	"encoding/binary"
+	"math"
 	"slices"
+	"unsafe"
+
+	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// Assemble returns x86-64 code for a program's loop, or nil if it needs too many registers. The code
-// takes the result's address in RDI, that of a table of the inputs' in RSI, and the count of elements
-// in R8. It uses RAX, RCX, RDX and no stack, and touches no element past the count.
+// Frame is all that assembled code is told. It goes over Rows of Cols elements, of which there must
+// be some, and touches no element outside them. It uses up Rows and the Streams' addresses.
+type Frame struct {
+	// slots hold what registers cannot. They come first, so that they are aligned if the Frame is.
+	slots      [maxSlots][8]float32
+	Rows, Cols int
+	// Streams has the result's first, and then the inputs'. A Folded row has one result.
+	Streams [MaxStreams]Stream
+	// Ahead is an address from which it prefetches as many bytes as a row has, for each row.
+	Ahead uintptr
+}
+
+// A Stream is the address of a first row, and the bytes from each row to the next.
+type Stream struct {
+	At   uintptr
+	Step int
+}
+
+// Point sets a stream, whose rows are step elements apart. The caller must keep them alive, and off its stack.
+func (f *Frame) Point(stream int, rows []float32, step int) {
+	f.Streams[stream] = Stream{uintptr(unsafe.Pointer(&rows[0])), 4 * step}
+}
+
+// Bounds on a Frame.
+const (
+	MaxStreams = 256
+	maxSlots   = 768
+)
+
+// Stored, in the place of an Op that folds each row, has every element stored.
+const Stored = Const
+
+// When a value is computed.
+const (
+	never = iota
+	atStart
+	eachRow
+	eachElement
+)
+
+type assembler struct {
+	code
+	program Program
+	fold    Op
+	when    []int
+	// homes is where each constant is, and each value that is computed before the loop that reads it.
+	homes     []operand
+	slots     int
+	most      int // slots in use at once
+	constants []uint32
+}
+
+func field(offset uintptr) operand { return operand{base: rsi, offset: int(offset)} }
+
+func address(stream int) operand {
+	return field(unsafe.Offsetof(Frame{}.Streams) + uintptr(stream)*unsafe.Sizeof(Stream{}))
+}
+
+// Assemble returns x86-64 code that stores a program's last value, or folds each row of it with Add,
+// Max or Min. It returns nil if the program is too large. The code takes a Frame's address in RSI,
+// and uses no stack.
 //
-// Each step is written for several vectors in turn. One vector's steps wait on each other, and a
-// long program would fill the processor's queue before it came to the next vector's.
-func Assemble(p Program) []byte {
-	a := &assembler{program: p, constants: map[uint32]int{}}
-	a.registers, a.live = allocate(p)
-	if a.live > tailRegisters {
-		return nil
+// A fold takes whole groups of four vectors in four sums, folds those to one, and takes the rest in that.
+func Assemble(p Program, fold Op) []byte {
+	if p = slices.Clip(p); fold == Max { // which is the opposite of the least opposite
+		p.Primitive(ir.Neg, Value(len(p)-1))
 	}
+	a := &assembler{code: make(code, 0, 2048), program: p, fold: fold, homes: make([]operand, len(p))}
+	streams, depth := a.schedule()
 	a.put(0x48, 0x8d, 0x15, 0, 0, 0, 0) // lea rdx, [rip + data]
 	start := len(a.code)
-	a.put(0x31, 0xc9) // xor ecx, ecx
-	for _, vectors := range slices.Compact([]int{min(loopRegisters/a.live, 4), 1}) {
-		top := len(a.code)
-		a.put(0x49, 0x83, 0xf8, byte(8*vectors)) // cmp r8
-		end := a.jump(0x0f, 0x8c)                // jl
-		a.body(vectors)
-		a.put(0x48, 0x81, 0xc1, byte(32*vectors), 0, 0, 0) // add rcx
-		a.put(0x49, 0x83, 0xe8, byte(8*vectors))           // sub r8
-		a.aim(a.jump(0xe9), top)
-		a.aim(end, len(a.code))
+	a.block(atStart, 1, false)
+
+	top := len(a.code)
+	a.block(eachRow, 1, false)
+	a.row(depth)
+	for _, stream := range streams {
+		step := address(stream)
+		step.offset += int(unsafe.Offsetof(Stream{}.Step))
+		a.integer(move, rax, step)
+		a.integer(addTo, rax, address(stream))
 	}
-	a.put(0x4d, 0x85, 0xc0) // test r8, r8
-	done := a.jump(0x0f, 0x84)
-	a.put(0x49, 0xf7, 0xd8, 0x4a, 0x8d, 0x04, 0x82) // neg r8; lea rax, [rdx + 4*r8]
-	a.vex(load, mask, 0, operand{base: rax, offset: 32})
-	a.masked = true
-	a.body(1)
-	a.aim(done, len(a.code))
+	a.put(0x48, 0x89, 0xc8) // mov rax, rcx
+	a.integer(addTo, rax, field(unsafe.Offsetof(Frame{}.Ahead)))
+	a.integer(decrement, 1, field(unsafe.Offsetof(Frame{}.Rows)))
+	again := a.jump(0x0f, 0x8f) // jg
+	a.aim(again, top)
 	a.put(0xc5, 0xf8, 0x77, 0xc3) // vzeroupper; ret
 
-	a.code = append(a.code, make([]byte, -len(a.code)&63)...)
+	a.put(make([]byte, -len(a.code)&63)...)
 	a.aim(start, len(a.code))
 	// The data is eight lanes of ones and eight of zeros, for masks, and then each constant eight times.
-	for _, pattern := range append([]uint32{0xffffffff, 0}, a.order...) {
+	for _, pattern := range append([]uint32{math.MaxUint32, 0}, a.constants...) {
 		for range 8 {
-			a.code = binary.LittleEndian.AppendUint32(a.code, pattern)
+			a.word(int(pattern))
 		}
+	}
+	if a.most > maxSlots || slices.Max(streams) >= MaxStreams {
+		return nil
 	}
 	return a.code
 }
 
-// The registers from these up are for operands that are in memory, and the mask.
-const (
-	loopRegisters = 14
-	tailRegisters = 12
-	mask          = 12
-)
-
-// allocate gives each computed value one of so many registers. Constants and inputs stay in memory.
-func allocate(p Program) (registers []int, count int) {
-	last := make([]int, len(p))
-	for i, in := range p {
-		for _, arg := range in.Args[:in.Op.Arity()] {
-			last[arg] = i
+// schedule computes each value as seldom as it can. It returns the streams that
+// are used, and the longest chain of steps that an element waits for.
+func (a *assembler) schedule() (streams []int, depth int) {
+	p, last := a.program, len(a.program)-1
+	needed, depths := make([]bool, len(p)), make([]int, len(p))
+	needed[last] = true
+	for i, in := range slices.Backward(p) {
+		for _, arg := range in.operands() {
+			needed[arg] = needed[arg] || needed[i]
 		}
 	}
-	registers = make([]int, len(p))
-	var free []int
+	a.when, streams = make([]int, len(p)), []int{0}
 	for i, in := range p {
-		for j, arg := range slices.Backward(in.Args[:in.Op.Arity()]) {
-			if p[arg].Op > Uniform && last[arg] == i && !slices.Contains(in.Args[:j], arg) {
-				free = append(free, registers[arg])
+		switch {
+		case !needed[i]:
+		case in.Op == Const:
+			a.homes[i] = a.constant(in.Imm)
+		case in.Op <= Uniform:
+			a.when[i] = [...]int{Input: eachElement, PerRow: eachRow, Uniform: atStart}[in.Op]
+			if stream := 1 + int(in.Imm); !slices.Contains(streams, stream) {
+				streams = append(streams, stream)
+			}
+		default:
+			a.when[i] = atStart
+			for _, arg := range in.operands() {
+				a.when[i], depths[i] = max(a.when[i], a.when[arg]), max(depths[i], depths[arg]+1)
+			}
+			if a.when[i] < eachElement {
+				depths[i] = 0
 			}
 		}
-		switch {
-		case in.Op <= Uniform:
-		case len(free) > 0:
-			registers[i], free = free[len(free)-1], free[:len(free)-1]
-		default:
-			registers[i] = count
-			count++
+	}
+	keep := func(v Value, reader int) {
+		if when := a.when[v]; when != never && when < reader && a.homes[v] == (operand{}) {
+			a.homes[v] = field(uintptr(32 * a.slots))
+			a.slots++
 		}
 	}
-	return registers, max(count, 1)
-}
-
-type assembler struct {
-	program   Program
-	registers []int
-	live      int
-	// masked is set for the last few elements.
-	masked    bool
-	code      []byte
-	constants map[uint32]int
-	order     []uint32
-}
-
-func (a *assembler) put(code ...byte) { a.code = append(a.code, code...) }
-
-// jump returns the end of an instruction that has yet to be aimed.
-func (a *assembler) jump(opcode ...byte) int {
-	a.put(append(opcode, 0, 0, 0, 0)...)
-	return len(a.code)
-}
-
-func (a *assembler) aim(from, to int) {
-	binary.LittleEndian.PutUint32(a.code[from-4:], uint32(to-from))
-}
-
-// An operand is a vector register, or without one, memory at a base plus an offset, and plus RCX if it is indexed.
-type operand struct {
-	inRegister bool
-	base       int
-	offset     int
-	indexed    bool
-}
-
-func register(n int) operand { return operand{inRegister: true, base: n} }
-
-const rax, rdx, rdi = 0, 2, 7
-
-// An encoding is a VEX instruction's map, prefix and opcode.
-type encoding [3]byte
-
-var (
-	load, store             = encoding{1, 0, 0x10}, encoding{1, 0, 0x11}
-	loadMasked, storeMasked = encoding{2, 1, 0x2c}, encoding{2, 1, 0x2e}
-	broadcast               = encoding{2, 1, 0x18}
-
-	// A multiply-add is in its form 213. Adding 0x10 gives 231.
-	encodings = map[Op]encoding{
-		Sqrt: {1, 0, 0x51}, ToInt: {1, 1, 0x5b}, ToFloat: {1, 0, 0x5b},
-		ShiftLeft: {1, 1, 0x72}, ShiftRight: {1, 1, 0x72}, ShiftRightSigned: {1, 1, 0x72},
-		Add: {1, 0, 0x58}, Sub: {1, 0, 0x5c}, Mul: {1, 0, 0x59}, Div: {1, 0, 0x5e}, Max: {1, 0, 0x5f}, Min: {1, 0, 0x5d},
-		And: {1, 0, 0x54}, Or: {1, 0, 0x56}, Xor: {1, 0, 0x57}, AddInts: {1, 1, 0xfe}, SubInts: {1, 1, 0xfa},
-		Compare: {1, 0, 0xc2}, Blend: {3, 1, 0x4a}, MulAdd: {2, 1, 0xa8}, MulSub: {2, 1, 0xaa}, NegMulAdd: {2, 1, 0xac},
+	for i, in := range p {
+		for _, arg := range in.operands() {
+			keep(arg, a.when[i])
+		}
 	}
-	// shifts gives what stands in the place of a shift's first register.
-	shifts = map[Op]int{ShiftLeft: 6, ShiftRight: 2, ShiftRightSigned: 4}
-)
+	keep(Value(last), eachElement)
+	return streams, depths[last]
+}
 
-// vex writes a 256-bit instruction with a three-byte prefix.
-func (a *assembler) vex(e encoding, first, second int, third operand) {
-	a.put(0xc4, byte(^first&8<<4|1<<6|^third.base&8<<2)|e[0], byte(^second&15<<3|1<<2)|e[1], e[2])
-	switch reg := byte(first & 7 << 3); {
-	case third.inRegister:
-		a.put(0xc0 | reg | byte(third.base&7))
+func (a *assembler) constant(pattern uint32) operand {
+	at := slices.Index(a.constants, pattern)
+	if at < 0 {
+		at, a.constants = len(a.constants), append(a.constants, pattern)
+	}
+	return operand{base: rdx, offset: 64 + 32*at}
+}
+
+// The registers of a fold's four sums begin at firstSum. The last few elements' mask is in the second's.
+const firstSum, mask = 12, 13
+
+// row writes the loops over one row. RCX counts the bytes that are done, and R8 the elements that are left.
+func (a *assembler) row(depth int) {
+	a.put(0x31, 0xc9) // xor ecx, ecx
+	a.integer(move, r8, field(unsafe.Offsetof(Frame{}.Cols)))
+	for i := 0; a.fold != Stored && i < 4; i++ {
+		a.vex(load, firstSum+i, 0, a.constant(map[Op]uint32{Max: infinity, Min: infinity}[a.fold]))
+	}
+	// One vector's steps wait on each other, and a long chain of them would fill the
+	// processor's queue before it came to the next vector's.
+	if depth > 6 && len(a.program) < 256 {
+		a.loop(8)
+	}
+	if a.loop(4); a.fold != Stored {
+		a.combine(firstSum, firstSum+2, 0)
+		a.combine(firstSum+1, firstSum+3, 0)
+		a.combine(firstSum, firstSum+1, 0)
+	}
+	a.loop(1)
+
+	a.put(0x4d, 0x85, 0xc0) // test r8, r8
+	done := a.jump(0x0f, 0x84)
+	a.put(0x49, 0xf7, 0xd8, 0x4a, 0x8d, 0x04, 0x82) // neg r8; lea rax, [rdx + 4*r8]
+	a.vex(load, mask, 0, operand{base: rax, offset: 32})
+	a.block(eachElement, 1, true)
+	a.aim(done, len(a.code))
+
+	if a.fold != Stored {
+		a.vex(permuteHalves, 1, firstSum, register(firstSum))
+		a.put(1)
+		a.combine(firstSum, 1, 0)
+		for _, order := range []byte{0x4e, 0xb1} {
+			a.vex(permute, 1, 0, register(firstSum))
+			a.put(order)
+			a.combine(firstSum, 1, 0)
+		}
+		if a.fold == Max {
+			a.vex(encodings[Xor], firstSum, firstSum, a.constant(signBit))
+		}
+		if a.fold != Add {
+			a.vex(encodings[Compare], 1, firstSum, register(firstSum))
+			a.put(unordered)
+			a.vex(encodings[Blend], firstSum, firstSum, a.constant(quietNaN))
+			a.put(1 << 4)
+		}
+		a.integer(move, rax, address(0))
+		a.vex(storeFirst, firstSum, 0, operand{base: rax})
+	}
+}
+
+func (a *assembler) loop(vectors int) {
+	a.integer(withByte, 7, register(r8)) // cmp
+	a.put(byte(8 * vectors))
+	end := a.jump(0x0f, 0x8c) // jl
+	top := len(a.code)
+	if vectors > 1 {
+		a.integer(move, rax, field(unsafe.Offsetof(Frame{}.Ahead)))
+	}
+	for line := range vectors / 2 {
+		a.put(0x0f, 0x18) // prefetcht1
+		a.operands(2, operand{base: rax, offset: 64 * line, indexed: true})
+	}
+	a.block(eachElement, vectors, false)
+	a.put(0x48, 0x81, 0xc1) // add rcx
+	a.word(32 * vectors)
+	a.integer(withByte, 5, register(r8)) // sub
+	a.put(byte(8 * vectors))
+	a.integer(withByte, 7, register(r8)) // cmp
+	a.put(byte(8 * vectors))
+	again := a.jump(0x0f, 0x8d) // jge
+	a.aim(again, top)
+	a.aim(end, len(a.code))
+}
+
+// combine folds register x into a sum, with the help of a spare one. A minimum gives its second operand
+// for a NaN or two zeros, so it is taken both ways round. Together their bits make the NaN, or −0.
+func (a *assembler) combine(sum, x, spare int) {
+	if a.fold == Add {
+		a.vex(encodings[Add], sum, sum, register(x))
 		return
-	case third.indexed:
-		a.put(0x84|reg, 1<<3|byte(third.base))
-	default:
-		a.put(0x80 | reg | byte(third.base))
 	}
-	a.code = binary.LittleEndian.AppendUint32(a.code, uint32(third.offset))
-}
-
-// place returns where one vector of a value is. If it is in memory, that holds only until the next
-// call. One that has to be in a register is loaded into a spare one.
-func (a *assembler) place(v Value, vector, spare int, inRegister bool) operand {
-	in, from, how := a.program[v], operand{base: rax}, load
-	switch in.Op {
-	case Const:
-		if _, known := a.constants[in.Imm]; !known {
-			a.constants[in.Imm], a.order = 64+32*len(a.order), append(a.order, in.Imm)
-		}
-		from = operand{base: rdx, offset: a.constants[in.Imm]}
-	case Input, Uniform:
-		a.put(0x48, 0x8b, 0x86) // mov rax, [rsi + …]
-		a.code = binary.LittleEndian.AppendUint32(a.code, 8*in.Imm)
-		if in.Op == Uniform {
-			how = broadcast
-		} else if from.offset, from.indexed = 32*vector, true; a.masked {
-			how = loadMasked
-		}
-	default:
-		return register(a.registers[v] + vector*a.live)
-	}
-	switch {
-	case how == loadMasked:
-		a.vex(how, spare, mask, from)
-	case how == broadcast || inRegister:
-		a.vex(how, spare, 0, from)
-	default:
-		return from
-	}
-	return register(spare)
-}
-
-func (a *assembler) body(vectors int) {
-	for i, in := range a.program {
-		for vector := 0; in.Op > Uniform && vector < vectors; vector++ {
-			a.step(in, a.registers[i]+vector*a.live, vector)
-		}
-	}
-	for vector := range vectors {
-		from, to := a.place(Value(len(a.program)-1), vector, 15, true).base, operand{base: rdi, offset: 32 * vector, indexed: true}
-		if a.masked {
-			a.vex(storeMasked, from, mask, to)
-		} else {
-			a.vex(store, from, 0, to)
-		}
-	}
-}
-
-func (a *assembler) step(in Instr, dst, vector int) {
-	e := encodings[in.Op]
-	held := func(arg, spare int) int { return a.place(in.Args[arg], vector, spare, true).base }
-	anywhere := func(arg, spare int) operand { return a.place(in.Args[arg], vector, spare, false) }
-	is := func(arg int) bool {
-		v := in.Args[arg]
-		return a.program[v].Op > Uniform && a.registers[v]+vector*a.live == dst
-	}
-	switch op := in.Op; {
-	case shifts[op] != 0:
-		a.vex(e, shifts[op], dst, register(held(0, 15)))
-		a.put(byte(in.Imm))
-	case op.Arity() == 1:
-		a.vex(e, dst, 0, anywhere(0, 15))
-	case op.Arity() == 2:
-		first := held(0, 14)
-		if a.vex(e, dst, first, anywhere(1, 15)); op == Compare {
-			a.put(byte(in.Imm))
-		}
-	case op == Blend: // whose mask is always computed
-		first := held(0, 14)
-		a.vex(e, dst, first, anywhere(1, 15))
-		a.put(byte(held(2, 13) << 4))
-	case is(2) && !is(0):
-		first := held(0, 14)
-		e[2] += 0x10
-		a.vex(e, dst, first, anywhere(1, 15))
-	case is(1) && !is(0):
-		first := held(0, 14)
-		a.vex(e, dst, first, anywhere(2, 15))
-	default:
-		if from := anywhere(0, dst); from != register(dst) {
-			a.vex(load, dst, 0, from)
-		}
-		second := held(1, 14)
-		a.vex(e, dst, second, anywhere(2, 15))
-	}
+	a.vex(encodings[Min], spare, x, register(sum))
+	a.vex(encodings[Min], sum, sum, register(x))
+	a.vex(encodings[Or], sum, sum, register(spare))
 }

@@ -15,7 +15,8 @@ type Op uint8
 const (
 	Const   Op = iota // the bits Imm
 	Input             // the elements of input Imm
-	Uniform           // the first element of input Imm
+	PerRow            // the first element of each of its rows
+	Uniform           // its first element
 	Sqrt
 	ToInt
 	ToFloat
@@ -63,6 +64,8 @@ type Instr struct {
 	Imm  uint32
 }
 
+func (in *Instr) operands() []Value { return in.Args[:in.Op.Arity()] }
+
 // Program computes its last Value.
 type Program []Instr
 
@@ -87,6 +90,7 @@ const (
 	notEqual  = 0x04
 	less      = 0x11
 	lessEqual = 0x12
+	notLess = 0x15
 )
 
 const (
@@ -127,6 +131,9 @@ func (p *Program) Primitive(prim ir.Prim, x ...Value) Value {
 		picked := p.do(Max+Op(prim-ir.Max), x...)
 		return p.choose(p.Emit(Compare, unordered, x[0], x[0]), x[0], picked)
 	case ir.Select:
+		if in := (*p)[x[0]]; in.Op == And && (*p)[in.Args[0]].Op == Compare && (*p)[in.Args[1]] == (Instr{Imm: math.Float32bits(1)}) {
+			return p.choose(in.Args[0], x[1], x[2])
+		}
 		return p.choose(p.Emit(Compare, equal, x[0], p.Number(0)), x[2], x[1])
 	}
 	return p.do(And, p.Emit(Compare, []uint32{equal, notEqual, less, lessEqual}[prim-ir.Eq], x...), p.Number(1))
@@ -154,44 +161,51 @@ func (p *Program) polynomial(x Value, coefficients ...float64) Value {
 	return y
 }
 
-// splitExp returns integers n and floats m with exp(x) = 2ⁿ(1 + m).
-func (p *Program) splitExp(x Value) (n, m Value) {
-	n = p.do(ToInt, p.do(Mul, x, p.Number(math.Log2E)))
-	whole := p.do(ToFloat, n)
-	r := p.do(NegMulAdd, whole, p.Number(ln2Low), p.do(NegMulAdd, whole, p.Number(ln2High), x))
-	// With |r| ≤ ln 2 / 2, the first term that this series leaves out is 5e-9.
-	m = p.polynomial(r, 1.0/5040, 1.0/720, 1.0/120, 1.0/24, 1.0/6, 1.0/2)
-	return n, p.do(MulAdd, m, p.do(Mul, r, r), r)
-}
-
-func (p *Program) powerOfTwo(n Value) Value {
-	return p.Emit(ShiftLeft, 23, p.do(AddInts, n, p.bits(127)))
+// splitExp returns m and n with exp(kx) = 2ⁿ(1 + km), where k is 1 or 2. The integer n + bias is in the
+// low bits of the second. Unless it is to be exact for a large n, it takes ln 2 in one part.
+func (p *Program) splitExp(x Value, k, bias float64, exact bool) (m, n Value) {
+	magic := p.Number(0x1.8p23 + bias) // among whose neighbours only integers lie
+	n = p.do(MulAdd, x, p.Number(k*math.Log2E), magic)
+	whole, parts := p.do(Sub, n, magic), []float64{math.Ln2}
+	if exact {
+		parts = []float64{ln2High, ln2Low}
+	}
+	for _, part := range parts {
+		x = p.do(NegMulAdd, whole, p.Number(part/k), x)
+	}
+	// A minimax fit of (exp r − 1 − r) / r² up to |r| = ln 2 / 2.
+	fit := []float64{0.00138663396, 0.0083680125, 0.041667603, 0.166665271, 0.49999997}
+	for i := range fit {
+		fit[i] *= math.Pow(k, float64(len(fit)-i))
+	}
+	return p.do(MulAdd, p.polynomial(x, fit...), p.do(Mul, x, x), x), n
 }
 
 // The clamps below name the bound first, so that a NaN passes.
 func (p *Program) exp(x Value) Value {
-	n, m := p.splitExp(p.do(Max, p.Number(-105), p.do(Min, p.Number(89), x)))
+	m, n := p.splitExp(p.do(Min, p.Number(89), x), 1, 2*127, true)
 	// Two factors reach the results that overflow or are subnormal.
-	half := p.Emit(ShiftRightSigned, 1, n)
-	rest, scale := p.do(SubInts, n, half), p.powerOfTwo(half)
-	return p.do(Mul, p.do(MulAdd, m, scale, scale), p.powerOfTwo(rest))
+	half := p.Emit(ShiftRight, 1, n)
+	scale := p.Emit(ShiftLeft, 23, half)
+	y := p.do(Mul, p.do(MulAdd, m, scale, scale), p.Emit(ShiftLeft, 23, p.do(SubInts, n, half)))
+	// Clamping a masked score would make it underflow, which is slow.
+	return p.do(And, y, p.Emit(Compare, notLess, x, p.Number(-105)))
 }
 
-// tanh x = e / (e + 2) with e = exp(2x) − 1, which stays accurate near 0.
+// tanh x = e / (e + 1) with e = (exp(2x) − 1) / 2, which stays accurate near 0.
 func (p *Program) tanh(x Value) Value {
-	size := p.do(Min, p.Number(10), p.abs(x))
-	n, m := p.splitExp(p.do(Add, size, size))
-	scale := p.powerOfTwo(n)
-	e := p.do(MulAdd, m, scale, p.do(Sub, scale, p.Number(1)))
-	return p.signOf(x, p.do(Div, e, p.do(Add, e, p.Number(2))))
+	m, n := p.splitExp(p.do(Min, p.Number(10), p.abs(x)), 2, 127, false)
+	scale := p.Emit(ShiftLeft, 23, n)
+	e := p.do(MulAdd, m, scale, p.do(MulAdd, scale, p.Number(0.5), p.Number(-0.5)))
+	return p.signOf(x, p.do(Div, e, p.do(Add, e, p.Number(1))))
 }
 
 // The polynomials are least-squares fits: of erf(x)/x − 1 in x² up to 1, and of
 // log erfc x in x − 1 up to 4, where erf rounds to 1.
 func (p *Program) erf(x Value) Value {
 	size := p.do(Min, p.Number(4), p.abs(x))
-	n, m := p.splitExp(p.polynomial(p.do(Sub, size, p.Number(1)), 0.000131959344, -0.00159620512, 0.00955531123, -0.0412958059, -0.84316947, -2.63896263, -1.84960557))
-	scale := p.powerOfTwo(n)
+	m, n := p.splitExp(p.polynomial(p.do(Sub, size, p.Number(1)), 0.000131959344, -0.00159620512, 0.00955531123, -0.0412958059, -0.84316947, -2.63896263, -1.84960557), 1, 127, false)
+	scale := p.Emit(ShiftLeft, 23, n)
 	far := p.do(Sub, p.Number(1), p.do(MulAdd, m, scale, scale))
 	near := p.polynomial(p.do(Mul, size, size), 7.88249711e-05, -0.000801885499, 0.00518931194, -0.0268543288, 0.112835975, -0.376126269, 0.128379166)
 	near = p.do(MulAdd, near, size, size)
