@@ -32,6 +32,8 @@ type Pool struct {
 	// Quiesce is called before blocks go back to the system, and must return nil
 	// only when no queued work can touch a freed block. Its error fails the call.
 	Quiesce func() error
+	// Shed, if not nil, is called when there is no room, to give back what GetSpare gave.
+	Shed func()
 
 	used, idle int64
 	free       map[int64][][]byte
@@ -49,6 +51,9 @@ func (p *Pool) Free() int64 { return max(p.Budget-p.used, 0) }
 
 // MakeRoom returns an *Error unless n more bytes fit the budget.
 func (p *Pool) MakeRoom(n int64) error {
+	if n > p.Free() && p.Shed != nil {
+		p.Shed()
+	}
 	if n > p.Free() {
 		return &Error{n, p.Free(), p.Budget}
 	}
@@ -61,14 +66,29 @@ func (p *Pool) MakeRoom(n int64) error {
 // Get returns a block of BlockSize(n) bytes with any contents, or an *Error.
 func (p *Pool) Get(n int64) ([]byte, error) {
 	size := BlockSize(n)
-	if list := p.free[size]; len(list) > 0 && size <= p.Free() {
+	if len(p.free[size]) == 0 || size > p.Free() {
+		if err := p.MakeRoom(size); err != nil {
+			return nil, err
+		}
+	}
+	return p.take(size)
+}
+
+// GetSpare is Get for what can be done without. It never waits, and returns nil unless half the budget would be left.
+func (p *Pool) GetSpare(n int64) []byte {
+	if BlockSize(n) > p.Free()-p.idle-p.Budget/2 {
+		return nil
+	}
+	block, _ := p.take(BlockSize(n))
+	return block
+}
+
+func (p *Pool) take(size int64) ([]byte, error) {
+	if list := p.free[size]; len(list) > 0 {
 		p.free[size] = list[:len(list)-1]
 		p.idle -= size
 		p.used += size
 		return list[len(list)-1], nil
-	}
-	if err := p.MakeRoom(size); err != nil {
-		return nil, err
 	}
 	var block []byte
 	if size < mapThreshold {

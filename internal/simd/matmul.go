@@ -1,6 +1,7 @@
 package simd
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/gotpu/gotpu/internal/ir"
@@ -9,50 +10,32 @@ import (
 // A panel of A stays in the first-level cache while a block of B streams past it
 // from the second.
 const (
-	blockDepth  = 256
-	panelStride = blockDepth + 16 // so that a panel's rows fall in different cache sets
+	// BlockDepth is how much of k is packed at once.
+	BlockDepth  = 256
+	panelStride = BlockDepth + 16 // so that a panel's rows fall in different cache sets
 	maxRows     = 12
 	maxCols     = 32
 
 	// BlockCols is the most columns that one MatMul call takes.
 	BlockCols = 512
-	// RowUnit and ColUnit are multiples of every kernel's height and width.
-	RowUnit, ColUnit = maxRows, maxCols
+	// RowUnit is the rows in which a product is best cut.
+	RowUnit = 4
 )
 
-// Matrix is a strided view of floats of up to 32 bits.
-type Matrix struct {
-	Data                 []byte
-	DType                ir.DType
-	First                int
-	RowStride, ColStride int
-}
-
-// From returns the part of m that starts at a row and column.
-func (m Matrix) From(row, col int) Matrix {
-	m.First += row*m.RowStride + col*m.ColStride
-	return m
-}
-
-// An Operand is a matrix that copies parts of itself, so that it need not lie in memory.
-type Operand interface {
-	// Pack copies rows×cols from a row and column on, to rows of dst that are stride apart.
-	Pack(dst []float32, stride, row, col, rows, cols int)
-}
-
-// Pack implements Operand.
-func (m *Matrix) Pack(dst []float32, stride, row, col, rows, cols int) {
-	best.pack(dst, stride, m.From(row, col), rows, cols)
-}
+// ColUnit is the same for its columns.
+func ColUnit() int { return best.cols }
 
 // Workspace holds the packed operands of one thread's products.
 type Workspace struct {
 	// Pause, if not nil, is called before each panel of A, so that a long product
 	// can be held up.
 	Pause func()
+	// Wanted, if not nil, says how many of a row's columns MatMul has to compute. It may leave anything in the rest.
+	Wanted func(row int) int
 
-	a, b, edge, high, thin []float32
-	rest                   Matrix
+	a, b, edge, high, thin, product []float32
+	starts                          [slideRows]int
+	rest                            Matrix
 }
 
 // MatMul sets c, of m rows that are stride apart and n columns, to a × b. Each
@@ -68,11 +51,22 @@ func (w *Workspace) MatMul(c []float32, stride int, a, b Operand, m, n, k int, l
 // whole stands for an operand that is not split into bf16 parts.
 const whole = -1
 
-func (w *Workspace) matMul(r *routines, c []float32, stride int, a, b Operand, m, n, k int, level ir.Precision, done func(lo, hi int)) {
-	if w.a == nil {
-		w.a, w.b = Aligned[float32](maxRows*panelStride), Aligned[float32](blockDepth*BlockCols)
-		w.edge, w.high = Aligned[float32](maxRows*maxCols), Aligned[float32](blockDepth*maxCols)
+func passesOf(level ir.Precision) [][2]int {
+	if passes := level.Passes(); passes != nil {
+		return passes
 	}
+	return [][2]int{{whole, whole}}
+}
+
+// reserve returns n elements of some scratch, with any contents.
+func reserve(scratch *[]float32, n int) []float32 {
+	if len(*scratch) < n {
+		*scratch = Aligned[float32](n)
+	}
+	return (*scratch)[:n]
+}
+
+func (w *Workspace) matMul(r *routines, c []float32, stride int, a, b Operand, m, n, k int, level ir.Precision, done func(lo, hi int)) {
 	if lying, ok := b.(*Matrix); ok && r.isThin(lying, m, n, k, level) {
 		w.thinProduct(r, c, stride, a, lying, m, n&^7, k)
 		if w.rest = lying.From(0, n&^7); n%8 != 0 {
@@ -83,34 +77,22 @@ func (w *Workspace) matMul(r *routines, c []float32, stride int, a, b Operand, m
 		}
 		return
 	}
-	passes := level.Passes()
-	if passes == nil {
-		passes = [][2]int{{whole, whole}}
-	}
+	reserve(&w.a, maxRows*panelStride)
+	reserve(&w.edge, maxRows*maxCols)
+	passes := passesOf(level)
 	for pass, parts := range passes {
 		lastPass := pass == len(passes)-1
 		if lastPass && pass > 0 {
 			dropNonFinite(c, stride, m, n)
 		}
-		for from := 0; from == 0 || from < k; from += blockDepth {
-			depth := min(blockDepth, k-from)
-			for j := 0; j < n; j += r.cols {
-				panel := w.b[j*depth:][:depth*r.cols]
-				b.Pack(panel, r.cols, from, j, depth, min(r.cols, n-j))
-				w.keepPart(r, panel, parts[1])
-			}
-			for i := 0; i < m; i += r.rows {
+		for from := 0; from == 0 || from < k; from += BlockDepth {
+			b := block{r: r, packed: w.packPanels(r, b, from, min(BlockDepth, k-from), n, parts[1]), depth: min(BlockDepth, k-from), add: pass > 0 || from > 0}
+			for i := 0; i < m; i += maxRows {
 				w.pause()
-				// Two panels may be packed at once, since a transpose needs eight rows.
-				rows, panel := min(r.rows, m-i), w.a[i%maxRows*panelStride:]
-				if i%maxRows == 0 {
-					a.Pack(w.a, panelStride, i, from, min(maxRows, m-i), depth)
-				}
-				for row := range rows {
-					w.keepPart(r, panel[row*panelStride:][:depth], parts[0])
-				}
-				w.rowOfTiles(r, c[i*stride:], stride, panel, rows, n, depth, pass > 0 || from > 0)
-				if done != nil && lastPass && from+depth == k {
+				rows := min(maxRows, m-i)
+				w.packPart(r, w.a, panelStride, a, i, from, rows, b.depth, parts[0])
+				w.rowsOfTiles(&b, c[i*stride:], stride, rows, w.wanted(i, rows, n))
+				if done != nil && lastPass && from+b.depth == k {
 					done(i, i+rows)
 				}
 			}
@@ -118,21 +100,93 @@ func (w *Workspace) matMul(r *routines, c []float32, stride int, a, b Operand, m
 	}
 }
 
-func (w *Workspace) rowOfTiles(r *routines, c []float32, stride int, a []float32, rows, n, depth int, add bool) {
-	for j := 0; j < n; j += r.cols {
-		cols := min(r.cols, n-j)
-		if rows == r.rows && cols == r.cols {
-			r.kernel(c[j:][:(rows-1)*stride+cols], stride, a, w.b[j*depth:], depth, add)
-			continue
+func (w *Workspace) wanted(first, rows, n int) (most int) {
+	if w.Wanted == nil {
+		return n
+	}
+	for row := range rows {
+		most = max(most, w.Wanted(first+row))
+	}
+	return min((most+maxCols-1)/maxCols*maxCols, n)
+}
+
+// A block is some rows of B, packed.
+type block struct {
+	r      *routines
+	packed []float32
+	depth  int
+	// add is unset for the first.
+	add bool
+	// finite is known once it has been checked.
+	checked, finite bool
+}
+
+// rowsOfTiles multiplies the packed rows of A by a block. It leaves out the zeros at their end,
+// as the weights of causal attention have, unless they would make a NaN or turn a −0.
+func (w *Workspace) rowsOfTiles(b *block, c []float32, stride, rows, n int) {
+	const least = 32
+	used := 0
+	for i := rows - 1; i >= 0 && used <= b.depth-least; i-- {
+		used += nonZero(w.a[i*panelStride:][used:b.depth])
+	}
+	if used <= b.depth-least && !b.checked {
+		sum := Sum(b.packed)
+		b.checked, b.finite = true, sum-sum == 0
+	}
+	if used > b.depth-least || !b.finite {
+		used = b.depth
+	}
+	if used > 0 || !b.add {
+		w.tiles(b, c, stride, rows, n, 0, used, b.add)
+	}
+	for i := 0; used < b.depth && i < rows; i++ {
+		if hasMinusZero(c[i*stride:][:n]) {
+			w.tiles(b, c, stride, rows, n, used, b.depth, true)
+			return
 		}
-		// The kernel always writes a whole tile. Beyond the edge that is junk.
-		for i := 0; add && i < rows; i++ {
-			copy(w.edge[i*maxCols:], c[i*stride+j:][:cols])
+	}
+}
+
+// nonZero returns the length of x without the zeros at its end.
+func nonZero(x []float32) int {
+	n := len(x)
+	for n >= 8 && *(*[4]uint64)(unsafe.Pointer(&x[n-8])) == [4]uint64{} {
+		n -= 8
+	}
+	for n > 0 && x[n-1] == 0 {
+		n--
+	}
+	return n
+}
+
+func hasMinusZero(x []float32) bool {
+	return slices.Contains(unsafe.Slice((*uint32)(unsafe.Pointer(unsafe.SliceData(x))), len(x)), 1<<31)
+}
+
+// tiles takes a block's rows from lo up to hi.
+func (w *Workspace) tiles(b *block, c []float32, stride, rows, n, lo, hi int, add bool) {
+	for r, i := b.r, 0; i < rows; {
+		kernel, height := r.kernel, r.rows
+		if left := rows - i; r.short != nil && (left <= RowUnit || left <= 2*RowUnit && left > r.rows) {
+			kernel, height = r.short, RowUnit
 		}
-		r.kernel(w.edge, maxCols, a, w.b[j*depth:], depth, add)
-		for i := range rows {
-			copy(c[i*stride+j:][:cols], w.edge[i*maxCols:])
+		a, some := w.a[i*panelStride+lo:], min(height, rows-i)
+		for j := 0; j < n; j += r.cols {
+			cols, tile, panel := min(r.cols, n-j), c[i*stride+j:], b.packed[j*b.depth+lo*r.cols:]
+			if some == height && cols == r.cols {
+				kernel(tile[:(some-1)*stride+cols], stride, a, panel, hi-lo, add)
+				continue
+			}
+			// The kernel always writes a whole tile. Beyond the edge that is junk.
+			for row := 0; add && row < some; row++ {
+				copy(w.edge[row*maxCols:], tile[row*stride:][:cols])
+			}
+			kernel(w.edge, maxCols, a, panel, hi-lo, add)
+			for row := range some {
+				copy(tile[row*stride:][:cols], w.edge[row*maxCols:])
+			}
 		}
+		i += height
 	}
 }
 
@@ -147,58 +201,4 @@ func dropNonFinite(c []float32, stride, m, n int) {
 			}
 		}
 	}
-}
-
-// keepPart replaces each value with its high, middle or low bf16 part.
-func (w *Workspace) keepPart(r *routines, x []float32, part int) {
-	if part == whole {
-		return
-	}
-	for range part {
-		r.roundBF16(w.high[:len(x)], x)
-		r.prims[ir.Sub](x, x, w.high, nil)
-	}
-	r.roundBF16(x, x)
-}
-
-// pack copies rows×cols of src to rows of dst that are stride apart.
-func (r *routines) pack(dst []float32, stride int, src Matrix, rows, cols int) {
-	if rows == 0 || cols == 0 {
-		return
-	}
-	// Slicing checks the bounds that the assembly does not.
-	size, quick := src.DType.Size(), r.packers[src.DType]
-	from := src.Data[src.First*size:][:((rows-1)*src.RowStride+(cols-1)*src.ColStride+1)*size]
-	to, doneCols := dst[:(rows-1)*stride+cols], 0
-	switch {
-	case src.DType == ir.Float32 && src.ColStride == 1 && (cols > maxCols || quick.copy16 == nil):
-		for i := range rows {
-			copy(to[i*stride:][:cols], ir.As[float32](from)[i*src.RowStride:])
-		}
-		return
-	case quick.copy16 == nil:
-	case src.ColStride == 1 && cols <= maxCols:
-		for ; doneCols+16 <= cols; doneCols += 16 {
-			quick.copy16(to[doneCols:], stride, from[doneCols*size:], src.RowStride*size, rows)
-		}
-	case src.RowStride == 1 && rows >= 8 && cols >= 8:
-		for col := 0; doneCols < cols; col, doneCols = min(col+8, cols-8), col+8 { // the last block may overlap
-			column := from[col*src.ColStride*size:]
-			quick.transpose8(to[col:], stride, column, src.ColStride*size, rows/8)
-			if last := rows - 8; rows%8 != 0 {
-				quick.transpose8(to[last*stride+col:], stride, column[last*size:], src.ColStride*size, 1)
-			}
-		}
-	}
-	for i := 0; i < rows && doneCols < cols; i++ {
-		r.decode(dst[i*stride:][doneCols:cols], src.DType, src.Data, src.From(i, doneCols).First, src.ColStride)
-	}
-}
-
-// Aligned returns n zeros that start on a cache line.
-func Aligned[T ir.Element](n int) []T {
-	const line = 64
-	all := make([]T, n+line)
-	skip := -uintptr(unsafe.Pointer(&all[0])) % line / unsafe.Sizeof(all[0])
-	return all[skip:][:n:n]
 }

@@ -152,7 +152,7 @@ func portable() *routines {
 			}
 			return lanes
 		},
-		kernel: portableKernel, rows: 2, cols: 4,
+		kernel: portableKernel, rows: 2, cols: 4, slide: portableSlide,
 	}
 	for p := ir.Neg; p < ir.Select; p++ {
 		if p.IsCompare() {

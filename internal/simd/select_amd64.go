@@ -31,7 +31,9 @@ func supported() []*routines {
 			sumLanesAVX2((*[32]float32)(&lanes), a)
 			return lanes
 		},
-		kernel: kernelAVX2, rows: 6, cols: 16,
+		kernel: kernelAVX2, rows: 6, cols: 16, slide: slideAVX2, short: shortAVX2,
+		rounding:  packer{copy16RoundedAVX2, transpose8RoundedAVX2},
+		byWeights: [2]func(c, a []float32, b []uint32, k int){byWeights1AVX2, byWeights4AVX2}, pairUp: pairUpAVX2,
 		packers: map[ir.DType]packer{ir.Float32: {copy16F32AVX2, transpose8F32AVX2}, ir.BFloat16: {copy16BF16AVX2, transpose8BF16AVX2}},
 		thin: map[thinKind]thinKernel{
 			{ir.Float32, 1, false}: across1F32AVX2, {ir.Float32, 4, false}: across4F32AVX2, {ir.Float32, 1, true}: down1F32AVX2, {ir.Float32, 4, true}: down4F32AVX2,
@@ -57,5 +59,6 @@ func supported() []*routines {
 	// Only the matrix kernel is bound by arithmetic enough to gain from the width.
 	avx512 := *avx2
 	avx512.name, avx512.kernel, avx512.rows, avx512.cols = "AVX-512", kernelAVX512, 12, 32
+	avx512.slide, avx512.short = slideAVX512, shortAVX512
 	return []*routines{&avx512, avx2, portable()}
 }

@@ -27,8 +27,14 @@ type routines struct {
 	// kernel sets or adds to rows×cols of c the product of two packed panels.
 	kernel     func(c []float32, stride int, a, b []float32, depth int, add bool)
 	rows, cols int
+	// slide is the same for slideRows of Patches.
+	slide func(c []float32, stride int, a, b []float32, depth int, add bool, starts *[slideRows]int, offsets []int32)
 
 	// The rest are only quicker ways, and may be missing.
+	short        func(c []float32, stride int, a, b []float32, depth int, add bool) // a kernel of RowUnit rows
+	rounding     packer                                                             // of f32, to bf16
+	byWeights    [2]func(c, a []float32, b []uint32, k int)                         // for one row, and for four
+	pairUp       func(dst []uint32, src []float32)
 	packers      map[ir.DType]packer
 	thin         map[thinKind]thinKernel
 	widen        func(dst []float32, src []uint16)

@@ -1240,6 +1240,132 @@ store:
 	FSTPQ (F22, F23), 32(R5)
 	RET
 
+// func slideNEON(c []float32, stride int, a, b []float32, depth int, add bool, starts *[6]int, offsets []int32)
+TEXT ·slideNEON(SB), NOSPLIT, $0-128
+	MOVD a_base+32(FP), R0
+	MOVD starts+96(FP), R1
+	MOVD offsets_base+104(FP), R2
+	MOVD 0(R1), R3
+	ADD R3<<2, R0, R4
+	MOVD 8(R1), R3
+	ADD R3<<2, R0, R5
+	MOVD 16(R1), R3
+	ADD R3<<2, R0, R6
+	MOVD 24(R1), R3
+	ADD R3<<2, R0, R7
+	MOVD 32(R1), R3
+	ADD R3<<2, R0, R8
+	MOVD 40(R1), R3
+	ADD R3<<2, R0, R9
+	MOVD c_base+0(FP), R10
+	MOVD stride+24(FP), R11
+	LSL $2, R11
+	MOVD b_base+56(FP), R12
+	MOVD depth+80(FP), R13
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	MOVBU add+88(FP), R14
+	CBZ R14, begin
+	MOVD R10, R14
+	FLDPQ 0(R14), (F0, F1)
+	FLDPQ 32(R14), (F2, F3)
+	ADD R11, R14
+	FLDPQ 0(R14), (F4, F5)
+	FLDPQ 32(R14), (F6, F7)
+	ADD R11, R14
+	FLDPQ 0(R14), (F8, F9)
+	FLDPQ 32(R14), (F10, F11)
+	ADD R11, R14
+	FLDPQ 0(R14), (F12, F13)
+	FLDPQ 32(R14), (F14, F15)
+	ADD R11, R14
+	FLDPQ 0(R14), (F16, F17)
+	FLDPQ 32(R14), (F18, F19)
+	ADD R11, R14
+	FLDPQ 0(R14), (F20, F21)
+	FLDPQ 32(R14), (F22, F23)
+begin:
+	CBZ R13, store
+step:
+	FLDPQ 0(R12), (F24, F25)
+	FLDPQ 32(R12), (F26, F27)
+	ADD $64, R12
+	MOVW.P 4(R2), R3
+	FMOVS (R4)(R3<<2), F28
+	WORD $0x4f9c1300 // fmla v0.4s, v24.4s, v28.s[0]
+	WORD $0x4f9c1321 // fmla v1.4s, v25.4s, v28.s[0]
+	WORD $0x4f9c1342 // fmla v2.4s, v26.4s, v28.s[0]
+	WORD $0x4f9c1363 // fmla v3.4s, v27.4s, v28.s[0]
+	FMOVS (R5)(R3<<2), F29
+	WORD $0x4f9d1304 // fmla v4.4s, v24.4s, v29.s[0]
+	WORD $0x4f9d1325 // fmla v5.4s, v25.4s, v29.s[0]
+	WORD $0x4f9d1346 // fmla v6.4s, v26.4s, v29.s[0]
+	WORD $0x4f9d1367 // fmla v7.4s, v27.4s, v29.s[0]
+	FMOVS (R6)(R3<<2), F30
+	WORD $0x4f9e1308 // fmla v8.4s, v24.4s, v30.s[0]
+	WORD $0x4f9e1329 // fmla v9.4s, v25.4s, v30.s[0]
+	WORD $0x4f9e134a // fmla v10.4s, v26.4s, v30.s[0]
+	WORD $0x4f9e136b // fmla v11.4s, v27.4s, v30.s[0]
+	FMOVS (R7)(R3<<2), F31
+	WORD $0x4f9f130c // fmla v12.4s, v24.4s, v31.s[0]
+	WORD $0x4f9f132d // fmla v13.4s, v25.4s, v31.s[0]
+	WORD $0x4f9f134e // fmla v14.4s, v26.4s, v31.s[0]
+	WORD $0x4f9f136f // fmla v15.4s, v27.4s, v31.s[0]
+	FMOVS (R8)(R3<<2), F28
+	WORD $0x4f9c1310 // fmla v16.4s, v24.4s, v28.s[0]
+	WORD $0x4f9c1331 // fmla v17.4s, v25.4s, v28.s[0]
+	WORD $0x4f9c1352 // fmla v18.4s, v26.4s, v28.s[0]
+	WORD $0x4f9c1373 // fmla v19.4s, v27.4s, v28.s[0]
+	FMOVS (R9)(R3<<2), F29
+	WORD $0x4f9d1314 // fmla v20.4s, v24.4s, v29.s[0]
+	WORD $0x4f9d1335 // fmla v21.4s, v25.4s, v29.s[0]
+	WORD $0x4f9d1356 // fmla v22.4s, v26.4s, v29.s[0]
+	WORD $0x4f9d1377 // fmla v23.4s, v27.4s, v29.s[0]
+	SUBS $1, R13
+	BGT step
+store:
+	MOVD R10, R14
+	FSTPQ (F0, F1), 0(R14)
+	FSTPQ (F2, F3), 32(R14)
+	ADD R11, R14
+	FSTPQ (F4, F5), 0(R14)
+	FSTPQ (F6, F7), 32(R14)
+	ADD R11, R14
+	FSTPQ (F8, F9), 0(R14)
+	FSTPQ (F10, F11), 32(R14)
+	ADD R11, R14
+	FSTPQ (F12, F13), 0(R14)
+	FSTPQ (F14, F15), 32(R14)
+	ADD R11, R14
+	FSTPQ (F16, F17), 0(R14)
+	FSTPQ (F18, F19), 32(R14)
+	ADD R11, R14
+	FSTPQ (F20, F21), 0(R14)
+	FSTPQ (F22, F23), 32(R14)
+	RET
+
 // func copy16F32NEON(dst []float32, dstStride int, src []byte, srcStride, count int)
 TEXT ·copy16F32NEON(SB), NOSPLIT, $0-72
 	MOVD dst_base+0(FP), R0

@@ -86,13 +86,31 @@ func minLanesAVX2(lanes *[8]float32, a []float32)
 func kernelAVX2(c []float32, stride int, a []float32, b []float32, depth int, add bool)
 
 //go:noescape
+func shortAVX2(c []float32, stride int, a []float32, b []float32, depth int, add bool)
+
+//go:noescape
+func slideAVX2(c []float32, stride int, a []float32, b []float32, depth int, add bool, starts *[6]int, offsets []int32)
+
+//go:noescape
 func kernelAVX512(c []float32, stride int, a []float32, b []float32, depth int, add bool)
+
+//go:noescape
+func shortAVX512(c []float32, stride int, a []float32, b []float32, depth int, add bool)
+
+//go:noescape
+func slideAVX512(c []float32, stride int, a []float32, b []float32, depth int, add bool, starts *[6]int, offsets []int32)
 
 //go:noescape
 func copy16F32AVX2(dst []float32, dstStride int, src []byte, srcStride int, count int)
 
 //go:noescape
 func transpose8F32AVX2(dst []float32, dstStride int, src []byte, srcStride int, count int)
+
+//go:noescape
+func copy16RoundedAVX2(dst []float32, dstStride int, src []byte, srcStride int, count int)
+
+//go:noescape
+func transpose8RoundedAVX2(dst []float32, dstStride int, src []byte, srcStride int, count int)
 
 //go:noescape
 func copy16BF16AVX2(dst []float32, dstStride int, src []byte, srcStride int, count int)
@@ -126,3 +144,12 @@ func across4BF16AVX2(c []float32, cStride int, a []float32, b []byte, bStride in
 
 //go:noescape
 func down4BF16AVX2(c []float32, cStride int, a []float32, b []byte, bStride int, count int)
+
+//go:noescape
+func pairUpAVX2(dst []uint32, src []float32)
+
+//go:noescape
+func byWeights1AVX2(c []float32, a []float32, b []uint32, k int)
+
+//go:noescape
+func byWeights4AVX2(c []float32, a []float32, b []uint32, k int)

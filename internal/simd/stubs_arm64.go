@@ -86,6 +86,9 @@ func minLanesNEON(lanes *[8]float32, a []float32)
 func kernelNEON(c []float32, stride int, a, b []float32, depth int, add bool)
 
 //go:noescape
+func slideNEON(c []float32, stride int, a, b []float32, depth int, add bool, starts *[6]int, offsets []int32)
+
+//go:noescape
 func copy16F32NEON(dst []float32, dstStride int, src []byte, srcStride, count int)
 
 //go:noescape

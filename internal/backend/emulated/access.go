@@ -1,6 +1,8 @@
 package emulated
 
 import (
+	"unsafe"
+
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/simd"
 )
@@ -12,6 +14,8 @@ type access struct {
 	contiguous     bool
 	// table, if not nil, is f32 that it reads in the place of a buffer.
 	table []byte
+	// level is where in the table two indices are equal.
+	level int
 }
 
 func newAccess(a ir.Access, loops []int) *access {
@@ -36,6 +40,18 @@ func (a *access) stride() int { return a.strides[len(a.strides)-1] }
 // kernel starts.
 func (a *access) uniform() bool {
 	return len(a.sizes) == 1 && a.stride() == 0 && a.Index == nil && (a.Buffer >= 0 || a.Buffer == ir.Positions)
+}
+
+// offset is how far from the first element the one at a loop position is.
+func (a *access) offset(position int) (at int) {
+	for d := len(a.sizes) - 1; position > 0; d-- {
+		at, position = at+position%a.sizes[d]*a.strides[d], position/a.sizes[d]
+	}
+	return at
+}
+
+func bytesOf(floats []float32) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(floats))), 4*len(floats))
 }
 
 func clamp(s ir.Shift, n int64) int { return int(min(max(n, 0), int64(s.Max))) * s.Stride }

@@ -7,7 +7,7 @@ import (
 	"github.com/gotpu/gotpu/internal/simd"
 )
 
-// A Conv is, for each group, the product of two matrices that are never built: the
+// A Conv that does not slide is, for each group, the product of two matrices that are never built: the
 // kernel as output features × depth, and the input's patches as depth × columns.
 // The depth runs over the kernel's elements and, faster, the input features. The
 // columns run over the batch and, faster, the result's positions.
@@ -34,7 +34,7 @@ func (c class[T]) convolve(crew crew, l *launch, s *stage) {
 		bank := c.bank(worker)
 		bank.block = slices.Grow(bank.block[:0], rows*cols)[:rows*cols]
 		if block, ok := any(bank.block).([]float32); ok {
-			worker.matmul.Pause = l.pause
+			worker.matmul.Pause, worker.matmul.Wanted = l.pause, nil
 			worker.matmul.MatMul(block, cols, any(a).(simd.Operand), any(b).(simd.Operand), rows, cols, depth, s.Precision, nil)
 		} else {
 			clear(bank.block)
@@ -58,7 +58,7 @@ func (c class[T]) convolve(crew crew, l *launch, s *stage) {
 }
 
 // maxBlockRows bounds the scratch that holds a block of the result.
-const maxBlockRows = 43 * simd.RowUnit
+const maxBlockRows = 129 * simd.RowUnit
 
 // elements is one group of an operand.
 type elements[T simd.Real] struct {

@@ -68,21 +68,21 @@ func newCore(alone crew, outer *launch, s *stage) *core {
 		c.scalars = append(c.scalars, outer.scalars[i])
 	}
 	var spare [][]byte
-	get := func(size int64) (block []byte) {
-		if i := slices.IndexFunc(spare, func(b []byte) bool { return int64(len(b)) == size }); i >= 0 {
+	get := func(t ir.Type) (block []byte) {
+		if i := slices.IndexFunc(spare, func(b []byte) bool { return int64(len(b)) == t.Bytes() }); i >= 0 {
 			block, spare = spare[i], slices.Concat(spare[:i], spare[i+1:])
 			return block
 		}
-		return make([]byte, size, size+16) // not so small as to be unaligned
+		return t.NewBytes()
 	}
 	for _, t := range x.Buffers[:x.Params] {
-		c.buffers = append(c.buffers, get(t.Bytes()))
+		c.buffers = append(c.buffers, get(t))
 	}
 	for k, kernel := range x.Kernels {
 		t, first := x.Buffers[x.Result(k)], kernel.Stages[0]
-		result := get(t.Bytes())
+		result := get(t)
 		if c.buffers, c.accumulators[k] = append(c.buffers, result), result; kernel.Rows == 0 && first.DType != t.DType {
-			c.accumulators[k] = get(ir.Type{DType: first.DType, Dims: t.Dims}.Bytes())
+			c.accumulators[k] = get(ir.Type{DType: first.DType, Dims: t.Dims})
 			spare = append(spare, c.accumulators[k])
 		}
 		for _, b := range append([]int{kernel.Reuses}, kernel.Frees...) {

@@ -1,32 +1,45 @@
 package emulated
 
 import (
+	"slices"
+
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/simd"
 )
+
+// A product is the sizes of a Dot stage. Its rows are rowLoop's, and then those of any loops outside that.
+type product struct {
+	batch            []int
+	m, n, k, rowLoop int
+}
+
+// A batch that shares its right operand is more rows, if they are evenly spaced, so that is packed once.
+func newProduct(s *ir.Stage) product {
+	rank := len(s.Loops) - 3
+	p := product{s.Loops[:rank], s.Loops[rank], s.Loops[rank+1], s.Loops[rank+2], rank}
+	left, right := s.Loads[0].Strides, s.Loads[1].Strides
+	for d := rank - 1; d >= 0 && (p.batch[d] == 1 || right[d] == 0 && (p.m == 1 || left[d] == p.m*left[p.rowLoop])); d-- {
+		if p.m == 1 {
+			p.rowLoop = d
+		}
+		p.batch, p.m = p.batch[:d], p.m*p.batch[d]
+	}
+	return p
+}
 
 // dot runs a Dot stage, whose DType is its operands', and its epilogue if it has
 // one. Each task owns a block of the result for the whole of k, so tasks never
 // wait for each other.
 func (c crew) dot(l *launch, s *stage, epilogue []*stage) {
-	rank := len(s.Loops) - 3
-	batch, m, n, k := s.Loops[:rank], s.Loops[rank], s.Loops[rank+1], s.Loops[rank+2]
-	// A batch that shares its right operand is more rows, if they are evenly spaced, so that is packed once.
-	left, right := s.Loads[0].Strides, s.Loads[1].Strides
-	rowLoop := rank
-	for d := rank - 1; d >= 0 && (batch[d] == 1 || right[d] == 0 && (m == 1 || left[d] == m*left[rowLoop])); d-- {
-		if m == 1 {
-			rowLoop = d
-		}
-		batch, m = batch[:d], m*batch[d]
-	}
-	work := s.work * max(len(s.Precision.Passes()), 1)
+	rank, kept := len(s.Loops)-3, l.kept
+	batch, m, n, k := s.product.batch, s.product.m, s.product.n, s.product.k
+	work, right := s.work*max(len(s.Precision.Passes()), 1), s.Loads[1].Strides
 	height, width := blockShape(ir.Count(batch), m, n, min(len(c), max(s.work/grain, 1)))
-	if simd.IsThin(&simd.Matrix{DType: s.DType, RowStride: right[rank+2], ColStride: right[rank+1]}, m, n, k, s.Precision) {
+	if kept.weights != nil || simd.IsThin(&simd.Matrix{DType: s.DType, RowStride: right[rank+2], ColStride: right[rank+1]}, m, n, k, s.Precision) {
 		// Its time goes on reading, and long rows read faster.
 		work = max(work, ir.Count(batch)*n*k)
 		shares := len(c) * ceilDiv(n, len(c)*maxThinWidth)
-		height, width = m, max(ceilDiv(ceilDiv(n, shares), simd.ColUnit)*simd.ColUnit, min(n, 256))
+		height, width = m, roundUp(max(ceilDiv(n, shares), min(n, 256)), simd.WeightsUnit)
 	}
 	down, across := ceilDiv(m, height), ceilDiv(n, width)
 	pause := l.pause
@@ -41,36 +54,82 @@ func (c crew) dot(l *launch, s *stage, epilogue []*stage) {
 			}
 			return simd.Matrix{Data: l.buffers[a.Buffer], DType: s.DType, First: at, RowStride: a.Strides[down], ColStride: a.Strides[across]}
 		}
-		a, b := operand(&s.Loads[0], rowLoop, rank+2).From(row, 0), operand(&s.Loads[1], rank+2, rank+1).From(0, col)
+		a, b := &w.operands[0], &w.operands[1]
+		*a, *b = operand(&s.Loads[0], s.product.rowLoop, rank+2).From(row, 0), operand(&s.Loads[1], rank+2, rank+1).From(0, col)
+		w.matmul.Pause, w.matmul.Wanted = pause, nil
+		defer clear(w.operands[:])
 
 		done := func(int, int) {}
 		for _, e := range epilogue {
 			e.begin(w, l)
-			done = func(lo, hi int) {
-				if cols == n {
-					e.typed.store(w, e, first+lo*n, first+hi*n)
-					return
-				}
-				for i := lo; i < hi; i++ {
-					e.typed.store(w, e, first+i*n, first+i*n+cols)
-				}
+			done = func(lo, hi int) { e.storeBlock(w, first+lo*n, hi-lo, cols, n) }
+			if mask := e.masksAccumulator(n); mask != nil {
+				w.matmul.Wanted = func(row int) int { return mask.leadingTrue(l, first+row*n) }
 			}
 		}
-		switch ir.Wide(s.DType) {
-		case ir.Float32:
-			w.matmul.Pause, w.operands = pause, [2]simd.Matrix{a, b}
-			w.matmul.MatMul(ir.As[float32](l.accumulator)[first:], n, &w.operands[0], &w.operands[1], rows, cols, k, s.Precision, done)
-			w.operands = [2]simd.Matrix{}
-		case ir.Float64:
-			plainProduct(l, ir.As[float64](l.accumulator)[first:], n, a, b, rows, cols, k, done)
+		switch d := ir.Wide(s.DType); {
+		case kept.weights != nil:
+			part := kept.words()[col/2*k:][:roundUp(cols, simd.WeightsUnit)/2*k]
+			if !kept.filled {
+				w.matmul.PackWeights(part, b, cols, k)
+			}
+			w.matmul.ByWeights(ir.As[float32](l.accumulator)[first:], n, a, part, rows, cols, k)
+			done(0, rows)
+		case d == ir.Float32:
+			w.matmul.MatMul(ir.As[float32](l.accumulator)[first:], n, a, b, rows, cols, k, s.Precision, done)
+		case d == ir.Float64:
+			plainProduct(l, ir.As[float64](l.accumulator)[first:], n, *a, *b, rows, cols, k, done)
 		default:
-			plainProduct(l, ir.As[int64](l.accumulator)[first:], n, a, b, rows, cols, k, done)
+			plainProduct(l, ir.As[int64](l.accumulator)[first:], n, *a, *b, rows, cols, k, done)
 		}
 	})
+	if kept.weights != nil {
+		kept.filled = true
+	}
+}
+
+// storeBlock runs an epilogue over some columns of rows that are a stride apart.
+func (s *stage) storeBlock(w *worker, first, rows, cols, stride int) {
+	if cols == stride {
+		rows, cols = 1, rows*cols
+	}
+	for i := range rows {
+		s.typed.store(w, s, first+i*stride, first+i*stride+cols)
+	}
+}
+
+// masksAccumulator returns the mask of an epilogue that only reads the product where that
+// is true, if that is up to some place in each row of n. Otherwise it returns nil.
+func (s *stage) masksAccumulator(n int) *access {
+	if len(s.Code) < 3 || !slices.ContainsFunc(s.loads, func(a *access) bool { return a.table != nil }) {
+		return nil
+	}
+	var mask *access
+	reads := make([]bool, len(s.Code)) // where the mask is false
+	for i, in := range s.Code {
+		operands := s.operands(in)
+		if in.Prim == ir.Select && s.Code[in.Args[0]].Prim == ir.Param && reads[in.Args[1]] {
+			if a := s.loads[s.Code[in.Args[0]].Args[0]]; a.endsFalse(n) && (mask == nil || mask == a) {
+				mask, operands = a, operands[2:]
+			}
+		}
+		reads[i] = slices.ContainsFunc(operands, func(arg int) bool { return reads[arg] })
+		if in.Prim == ir.Param && s.loads[in.Args[0]].Buffer == ir.Accumulator {
+			if reads[i] = true; !s.loads[in.Args[0]].contiguous {
+				return nil
+			}
+		}
+	}
+	if reads[len(reads)-1] {
+		return nil
+	}
+	return mask
 }
 
 // maxThinWidth keeps a thin product's sums in the first-level cache.
 const maxThinWidth = 1536
+
+func roundUp(n, unit int) int { return ceilDiv(n, unit) * unit }
 
 // blockShape cuts the result into blocks that share out evenly. Every cut makes
 // an operand be packed once more, so it makes few.
@@ -83,7 +142,7 @@ func blockShape(batch, m, n, threads int) (height, width int) {
 			across++
 		}
 	}
-	return ceilDiv(ceilDiv(m, down), simd.RowUnit) * simd.RowUnit, ceilDiv(ceilDiv(n, across), simd.ColUnit) * simd.ColUnit
+	return roundUp(ceilDiv(m, down), simd.RowUnit), roundUp(ceilDiv(n, across), simd.ColUnit())
 }
 
 // plainProduct serves the dtypes that a TPU has no matrix unit for either.

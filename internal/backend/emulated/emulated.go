@@ -24,13 +24,15 @@ type Backend struct {
 	queue  queue
 	// kernels counts those that have been asked for.
 	kernels int
+	// copied is the buffers whose copies take memory.
+	copied map[*buffer]bool
 }
 
 // New returns a backend that uses every core.
 func New() *Backend {
-	b := new(Backend)
+	b := &Backend{copied: map[*buffer]bool{}}
 	b.queue.changed.L, b.queue.crew = &b.queue.mu, make(crew, runtime.GOMAXPROCS(0))
-	b.Memory = hostmem.Pool{Budget: hostmem.DefaultBudget(), Quiesce: b.queue.waitIdle}
+	b.Memory = hostmem.Pool{Budget: hostmem.DefaultBudget(), Quiesce: b.queue.waitIdle, Shed: b.shedCopies}
 	return b
 }
 
@@ -43,6 +45,9 @@ type buffer struct {
 	holds int
 	// maker is the parked work that has yet to fill the buffer, if any.
 	maker *parked
+	// copies are its values, packed. If any takes memory, copiedIn lists the buffer.
+	copies   []*weights
+	copiedIn *Backend
 }
 
 // Free gives up one hold.
@@ -50,7 +55,7 @@ func (b *buffer) Free() {
 	if b.holds--; b.holds > 0 {
 		return
 	}
-	if b.maker != nil {
+	if b.dropCopies(); b.maker != nil {
 		b.maker.drop()
 	}
 	if b.data != nil {
@@ -81,7 +86,7 @@ func (b *Backend) Write(t ir.Type, fill func([]byte)) (backend.Buffer, error) {
 	}
 	made := &buffer{pool: &b.Memory, holds: 1}
 	if stage {
-		staged := make([]byte, t.Bytes(), t.Bytes()+16) // not so small as to be unaligned
+		staged := t.NewBytes()
 		fill(staged)
 		return made, (&upload{b, staged, made}).start()
 	}

@@ -15,7 +15,9 @@ type program struct {
 	x       *ir.Executable
 	kernels [][]*stage
 	donated []int // the inputs that it frees or reuses
-	work    int
+	// weighted lists the kernels that may keep a copy of an input.
+	weighted []int
+	work     int
 }
 
 // Load implements backend.Backend.
@@ -32,6 +34,9 @@ func (b *Backend) load(x *ir.Executable) *program {
 				if s.DType = x.Buffers[s.Loads[0].Buffer].DType; s.DType == ir.BFloat16 || s.DType.Size() == 1 {
 					s.Precision = ir.PlainFloat
 				}
+			}
+			if s.keepsWeights() && s.Loads[1].Buffer < x.Params {
+				p.weighted = append(p.weighted, k)
 			}
 			p.kernels[k] = append(p.kernels[k], s)
 			p.work += s.work
@@ -57,9 +62,12 @@ type launch struct {
 	owners []*buffer
 	// accumulators holds, per kernel, where its reduction or product goes.
 	accumulators [][]byte
-	scalars      []ir.Number
-	// result and accumulator belong to the kernel that is running.
+	// weights, unless it is nil, holds each kernel's copy of its right operand.
+	weights []weightsInUse
+	scalars []ir.Number
+	// These belong to the kernel that is running.
 	result, accumulator []byte
+	kept                weightsInUse
 	timing
 	// outer is set for the body of a custom kernel.
 	outer *launch
@@ -118,7 +126,9 @@ func (p *program) start(owners []*buffer, scalars []ir.Number, order int, t timi
 		return err
 	}
 	for _, in := range p.donated {
-		owners[in].holds-- // if that was the last, place has dealt with the memory
+		if owners[in].holds--; owners[in].holds == 0 { // and place has dealt with its memory
+			owners[in].dropCopies()
+		}
 	}
 	for _, out := range p.x.Outputs {
 		owners[out].data = l.buffers[out]
@@ -141,6 +151,9 @@ func (l *launch) step(c crew, k int) {
 
 func (l *launch) runStep(c crew, k int) {
 	l.result, l.accumulator = l.buffers[l.program.x.Result(k)], l.accumulators[k]
+	if l.weights != nil {
+		l.kept = l.weights[k]
+	}
 	if kernel := &l.program.x.Kernels[k]; kernel.Rows > 0 {
 		c.runRows(l, kernel, l.program.kernels[k])
 	} else if len(l.result) > 0 {
@@ -202,6 +215,7 @@ func (p *program) place(l *launch) error {
 			}
 		}
 	}
+	p.findWeights(l)
 	for _, block := range spare {
 		pool.Put(block)
 	}
@@ -218,6 +232,9 @@ func (c crew) runKernel(l *launch, stages []*stage) {
 		return
 	case first.Prim.IsRowwise():
 		first.typed.rows(c, l, first)
+		return
+	case first.Prim == ir.Conv && first.slides():
+		c.slide(l, first, stages[1:])
 		return
 	case first.Prim == ir.Conv:
 		first.typed.convolve(c, l, first)

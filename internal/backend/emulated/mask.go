@@ -37,14 +37,25 @@ func (s *stage) tabulateMasks() {
 			apart.Shifts = append(apart.Shifts, shift)
 		}
 		a := newAccess(apart, s.Loops)
-		a.table = make([]byte, 4*(below+1+above), 4*(below+1+above)+16) // not so small as to be unaligned
-		table := ir.As[float32](a.table)
+		table := make([]float32, below+1+above)
+		a.table, a.level = bytesOf(table), below
 		fill(table[:below], answers[0])
 		fill(table[below+1:], answers[2])
 		table[below] = answers[1]
 		s.Code = slices.Clone(s.Code)
 		s.Code[i], s.loads = ir.Instr{Prim: ir.Param, DType: ir.Bool, Args: []int{len(s.loads)}}, append(s.loads, a)
 	}
+}
+
+// endsFalse reports whether an access is a mask that goes along rows of n, and is false past its level.
+func (a *access) endsFalse(n int) bool {
+	table := ir.As[float32](a.table)
+	return len(table) > a.level+1 && table[a.level+1] == 0 && a.stride() == 1 && a.sizes[len(a.sizes)-1] == n
+}
+
+// leadingTrue bounds how many elements of such a row may be true, from a loop position on.
+func (a *access) leadingTrue(l *launch, position int) int {
+	return a.level + 1 - origin(&a.Access, l) - a.offset(position)
 }
 
 // farthest is the last position that an access may reach.

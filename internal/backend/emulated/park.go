@@ -35,6 +35,7 @@ func (b *Backend) Resume() bool {
 		return false
 	}
 	jobs := b.queue.empty()
+	b.shedCopies() // which may have been given the blocks of inputs
 	for _, j := range jobs {
 		switch t := j.task.(type) {
 		case *launch:
@@ -192,6 +193,9 @@ func (l *launch) pausedKernel() *parked {
 	}
 	if !inResult(l.accumulators[k]) {
 		p.inputs = append(p.inputs, &buffer{pool: &b.Memory, data: l.accumulators[k]})
+	}
+	if l.weights != nil && l.weights[k].weights != nil {
+		p.inputs = append(p.inputs, l.weights[k].held)
 	}
 	p.start = func() error {
 		b.queue.submit(&l.job)

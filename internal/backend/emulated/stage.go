@@ -20,6 +20,7 @@ type worker struct {
 	i64      bank[int64]
 	matmul   simd.Workspace
 	operands [2]simd.Matrix
+	region   region
 	frame    *simd.Frame
 	launch   *launch
 	// out is where the stage stores, and locals are what a row kernel's earlier stages made.
@@ -76,6 +77,7 @@ type stage struct {
 	result, destIndex int
 	work              int
 	body              *program // of a custom kernel
+	product           product  // of a Dot
 }
 
 func newStage(in *ir.Stage, large bool) *stage {
@@ -86,10 +88,10 @@ func newStage(in *ir.Stage, large bool) *stage {
 		s.work = ir.Count(s.Loop.Batch) * s.Loop.Count() * (s.body.work + tile)
 		return s
 	case s.Prim == ir.Conv:
-		s.work *= ir.Count(s.Window.Kernel[2:])
-		fallthrough
+		s.work = s.work * ir.Count(s.Window.Kernel[2:]) / 4
+		return s
 	case s.Prim == ir.Dot:
-		s.work /= 4
+		s.product, s.work = newProduct(in), s.work/4
 		return s
 	case s.Prim.IsRowwise():
 		s.typed, s.work = classOf(s.Code[len(s.Code)-1].DType), 16*s.work

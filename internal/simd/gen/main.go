@@ -19,10 +19,15 @@ func main() {
 	primitives()
 	conversions()
 	reductions()
-	microKernel("kernelAVX2", 6, asm.YMM, 32)
-	microKernel("kernelAVX512", 12, asm.ZMM, 64)
+	microKernel("kernelAVX2", 6, asm.YMM, 32, false)
+	microKernel("shortAVX2", 4, asm.YMM, 32, false)
+	microKernel("slideAVX2", 6, asm.YMM, 32, true)
+	microKernel("kernelAVX512", 12, asm.ZMM, 64, false)
+	microKernel("shortAVX512", 4, asm.ZMM, 64, false)
+	microKernel("slideAVX512", 6, asm.ZMM, 64, true)
 	packing()
 	thinKernels()
+	weightKernels()
 	asm.Generate()
 }
 

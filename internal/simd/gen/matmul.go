@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	asm "github.com/mmcloughlin/avo/build"
 	op "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
@@ -10,9 +12,13 @@ import (
 const panelStride = 272
 
 // microKernel emits the product of a panel of rows with one of two vectors'
-// columns, kept in registers throughout.
-func microKernel(name string, rows int, vector func() vec, width int) {
-	asm.TEXT(name, asm.NOSPLIT, "func(c []float32, stride int, a, b []float32, depth int, add bool)")
+// columns, kept in registers throughout. If it slides, its rows are simd.Patches.
+func microKernel(name string, rows int, vector func() vec, width int, slides bool) {
+	more := ""
+	if slides {
+		more = fmt.Sprintf(", starts *[%d]int, offsets []int32", rows)
+	}
+	asm.TEXT(name, asm.NOSPLIT, "func(c []float32, stride int, a, b []float32, depth int, add bool"+more+")")
 	asm.Pragma("noescape")
 	c, a, b := pointer("c"), pointer("a"), pointer("b")
 	stride, depth := integer("stride"), integer("depth")
@@ -29,6 +35,15 @@ func microKernel(name string, rows int, vector func() vec, width int) {
 			f(pair[1], op.Mem{Base: row, Disp: width})
 			asm.ADDQ(stride, row)
 		}
+	}
+	var starts []reg.Register
+	for i := 0; slides && i < rows; i++ {
+		starts = append(starts, asm.GP64())
+		asm.MOVQ(op.Mem{Base: integer("starts"), Disp: 8 * i}, starts[i])
+		asm.LEAQ(op.Mem{Base: a, Index: starts[i], Scale: 4}, starts[i])
+	}
+	if slides {
+		a = pointer("offsets")
 	}
 	asm.CMPB(asm.Load(asm.Param("add"), asm.GP8()), op.U8(0))
 	asm.JE(op.LabelRef("zero"))
@@ -54,8 +69,15 @@ func microKernel(name string, rows int, vector func() vec, width int) {
 			for line := 0; width == 64 && line < 2*width; line += 64 { // narrower kernels do better without
 				asm.PREFETCHT0(op.Mem{Base: b, Disp: 2*(k+8)*width + line})
 			}
+			offset := asm.GP64()
+			if slides {
+				asm.MOVLQSX(op.Mem{Base: a, Disp: 4 * k}, offset)
+			}
 			for i, pair := range sums {
 				element := op.Mem{Base: a, Disp: 4 * (i*panelStride + k)}
+				if slides {
+					element = op.Mem{Base: starts[i], Index: offset, Scale: 4}
+				}
 				// A broadcast inside the FMA saves an instruction and costs a load.
 				// Doing half each way keeps both within the processor's rate.
 				if width == 64 && i%2 == 0 {
@@ -97,7 +119,7 @@ func packing() {
 		asm.JG(op.LabelRef(label))
 		finish()
 	}
-	for _, from := range []source{{"F32", 4, load}, sources[1]} {
+	for _, from := range []source{{"F32", 4, load}, {"Rounded", 4, sources[0].load}, sources[1]} {
 		// A block is 16 elements of one row.
 		dst, dstStride, src, srcStride, count := begin("copy16"+from.name+"AVX2", "")
 		loop("block", count, func() {

@@ -81,6 +81,68 @@ func thinKernels() {
 	}
 }
 
+// weightKernels emits what makes simd.Weights from a panel, and their products: of one row
+// with four panels, and of four rows with one. Either way, eight sums keep the processor busy.
+func weightKernels() {
+	asm.TEXT("pairUpAVX2", asm.NOSPLIT, "func(dst []uint32, src []float32)")
+	asm.Pragma("noescape")
+	dst, src, n := op.Mem{Base: pointer("dst")}, op.Mem{Base: pointer("src")}, asm.Load(asm.Param("dst").Len(), asm.GP64())
+	asm.Label("row")
+	asm.VMOVUPS(do(asm.VORPS, src, do(asm.VPSRLD, op.U8(16), load(src.Offset(32)))), dst)
+	asm.ADDQ(op.U8(32), dst.Base)
+	asm.ADDQ(op.U8(64), src.Base)
+	asm.SUBQ(op.U8(8), n)
+	asm.JG(op.LabelRef("row"))
+	finish()
+
+	for _, rows := range []int{1, 4} {
+		asm.TEXT(fmt.Sprint("byWeights", rows, "AVX2"), asm.NOSPLIT, "func(c, a []float32, b []uint32, k int)")
+		asm.Pragma("noescape")
+		k, high := integer("k"), load(bits(0xffff0000))
+		spaced := func(name string, count, bytes int) (all []reg.Register) {
+			step := asm.GP64()
+			asm.IMUL3Q(op.U32(bytes), k, step)
+			for i := range count {
+				if all = append(all, pointer(name)); i > 0 {
+					asm.LEAQ(op.Mem{Base: all[i-1], Index: step, Scale: 1}, all[i])
+				}
+			}
+			return all
+		}
+		left, panels := spaced("a", rows, 4), spaced("b", 4/rows, 32)
+		var sums [8]vec
+		for i := range sums {
+			sums[i] = load(number(0))
+		}
+		at := asm.GP64()
+		asm.XORQ(at, at)
+		asm.SHLQ(op.U8(2), k)
+		asm.Label("step")
+		var x vec
+		for p, panel := range panels {
+			words := op.Mem{Base: panel, Index: at, Scale: 8}
+			asm.PREFETCHT0(words.Offset(1024))
+			both := load(words)
+			first, second := do(asm.VANDPS, high, both), do(asm.VPSLLD, op.U8(16), both)
+			for i, row := range left {
+				if p == 0 {
+					x = do(asm.VBROADCASTSS, op.Mem{Base: row, Index: at, Scale: 1})
+				}
+				asm.VFMADD231PS(first, x, sums[2*(p+i)])
+				asm.VFMADD231PS(second, x, sums[2*(p+i)+1])
+			}
+		}
+		asm.ADDQ(op.U8(4), at)
+		asm.CMPQ(at, k)
+		asm.JL(op.LabelRef("step"))
+		c := pointer("c")
+		for i, sum := range sums {
+			asm.VMOVUPS(sum, op.Mem{Base: c, Disp: 32 * i})
+		}
+		finish()
+	}
+}
+
 // eachRow gives the addresses of so many rows, a stride of bytes apart.
 func eachRow(first, stride reg.Register, count int, f func(row int, at op.Mem)) {
 	at := asm.GP64()

@@ -1,5 +1,7 @@
 package main
 
+import "fmt"
+
 // panelStride must equal package simd's, and the tile's size what it gives for this kernel.
 const (
 	panelStride        = 272
@@ -10,6 +12,23 @@ func microKernel(f *file) {
 	r := f.begin("kernel", "c []float32, stride int, a, b []float32, depth int, add bool")
 	a := r.pointer("a")
 	r.product(func(row int) string { return offset(a, 4*row*panelStride) }, func() { r.line("ADD $4, %v", a) })
+
+	// This one's rows are simd.Patches.
+	r = f.begin("slide", "c []float32, stride int, a, b []float32, depth int, add bool, starts *[6]int, offsets []int32")
+	a = r.pointer("a")
+	list, offsets, at := r.integer("starts"), r.pointer("offsets"), r.scalar()
+	var starts [tileRows]scalar
+	for row := range starts {
+		starts[row] = r.scalar()
+		r.line("MOVD %s, %v", offset(list, 8*row), at)
+		r.line("ADD %v<<2, %v, %v", at, a, starts[row])
+	}
+	r.product(func(row int) string {
+		if row == 0 {
+			r.line("MOVW.P 4(%v), %v", offsets, at)
+		}
+		return fmt.Sprintf("(%v)(%v<<2)", starts[row], at)
+	}, func() {})
 }
 
 // product emits the sums of a tile of C, kept in registers throughout, from the parameters c, stride, b, depth

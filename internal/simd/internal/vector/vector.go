@@ -90,7 +90,7 @@ const (
 	notEqual  = 0x04
 	less      = 0x11
 	lessEqual = 0x12
-	notLess = 0x15
+	notLess   = 0x15
 )
 
 const (
