@@ -44,7 +44,8 @@ def with_gradient(name: str, go: str, in_torch: Callable[[Any], Any], in_jax: Ca
         y, back = jax.vjp(in_jax, t["x"])
         return y + back(t["g"])[0]
 
-    body = f'x.ZeroGrad(); y := {go}; y.BackwardWith(t["g"]); return y.Detach().Add(x.Grad())'
+    # As with the peers, only the sum is kept.
+    body = f'y := {go}; y.BackwardWith(t["g"]); slope := x.Grad(); x.ZeroGrad(); return y.Detach().Add(slope)'
     return Workload(name, normal(x=(4096, 1024), g=(4096, 1024)), body, by_torch, by_jax, 'x := t["x"].RequireGrad()')
 
 

@@ -1,6 +1,7 @@
 package simd
 
 import (
+	"math"
 	"slices"
 	"sync"
 	"unsafe"
@@ -29,7 +30,20 @@ type Pace = vector.Op
 const Each, PerRow, Uniform = vector.Input, vector.PerRow, vector.Uniform
 
 // Input returns the elements of the nth input, which is a Frame's stream n + 1.
-func (e *Expression) Input(n int, pace Pace) Term { return e.program.Emit(pace, uint32(n)) }
+func (e *Expression) Input(n int, pace Pace, d ir.DType) Term {
+	p := &e.program
+	switch x := p.Emit(pace, vector.InputOf(n, d.Size())); d {
+	case ir.BFloat16:
+		return p.Emit(vector.ShiftLeft, 16, x)
+	case ir.Bool:
+		return p.Emit(vector.ToFloat, 0, p.Emit(vector.And, 0, x, p.Emit(vector.Const, 0xff)))
+	default:
+		return x
+	}
+}
+
+// Takes reports whether a Loop can read and store a dtype.
+func Takes(d ir.DType) bool { return d == ir.Float32 || d == ir.BFloat16 || d == ir.Bool }
 
 // Apply takes a primitive that Fuses.
 func (e *Expression) Apply(p ir.Prim, operands ...Term) Term {
@@ -56,10 +70,13 @@ func NewFrame() *Frame {
 	return (*Frame)(unsafe.Pointer(&Aligned[byte](int(unsafe.Sizeof(Frame{})))[0]))
 }
 
-// Run goes over a Frame, which must then be set again. For each element, it prefetches one from ahead on.
-func (l *Loop) Run(f *Frame, ahead []float32) {
-	if f.Ahead = f.Streams[0].At; ahead != nil {
-		f.Ahead = uintptr(unsafe.Pointer(unsafe.SliceData(ahead)))
+// MaxStreams bounds a Frame's.
+const MaxStreams = vector.MaxStreams
+
+// Run goes over some rows of a Frame, which must then be set again. For each element, it prefetches four bytes from ahead on, if that is not nil.
+func (l *Loop) Run(f *Frame, rows, cols int, ahead []byte) {
+	if f.Rows, f.Cols, f.Ahead = rows, cols, math.MinInt; ahead != nil {
+		f.Ahead = int(uintptr(unsafe.Pointer(unsafe.SliceData(ahead))))
 	}
 	enter(l.code, f)
 }
@@ -77,19 +94,26 @@ var loops struct {
 
 // Store returns the code that stores a term, or nil if there cannot be any: the expression may
 // be too large, or the system may forbid it.
-func (e *Expression) Store(result Term) *Loop { return e.loop(vector.Stored, result) }
+func (e *Expression) Store(result Term, d ir.DType) *Loop {
+	if d == ir.BFloat16 {
+		result = e.program.Emit(vector.ShiftRight, 16, result)
+	} else if d == ir.Bool {
+		result = e.program.Emit(vector.ToInt, 0, result)
+	}
+	return e.loop(vector.Stored, result, d.Size())
+}
 
 // Fold is the same for code that stores each row's Sum for ir.Add, or its Extreme.
 func (e *Expression) Fold(p ir.Prim, result Term) *Loop {
-	return e.loop(map[ir.Prim]vector.Op{ir.Add: vector.Add, ir.Max: vector.Max, ir.Min: vector.Min}[p], result)
+	return e.loop(map[ir.Prim]vector.Op{ir.Add: vector.Add, ir.Max: vector.Max, ir.Min: vector.Min}[p], result, 4)
 }
 
-func (e *Expression) loop(fold vector.Op, result Term) *Loop {
+func (e *Expression) loop(fold vector.Op, result Term, size int) *Loop {
 	p := e.program[:result+1]
 	if len(p) > maxSteps {
 		return nil
 	}
-	key := append(make([]byte, 0, 1+11*len(p)), byte(fold))
+	key := append(make([]byte, 0, 2+11*len(p)), byte(fold), byte(size))
 	for _, in := range p {
 		key = append(key, byte(in.Op), byte(in.Imm), byte(in.Imm>>8), byte(in.Imm>>16), byte(in.Imm>>24))
 		for _, arg := range in.Args {
@@ -102,7 +126,7 @@ func (e *Expression) loop(fold vector.Op, result Term) *Loop {
 	if known || len(loops.byProgram) == maxLoops {
 		return loop
 	}
-	if code := vector.Assemble(p, fold); code != nil {
+	if code := vector.Assemble(p, fold, size); code != nil {
 		if installed := install(code); installed != nil {
 			loop = &Loop{installed}
 		}

@@ -15,14 +15,16 @@ func sameBits(a, b float32) bool {
 	return math.Float32bits(a) == math.Float32bits(b) || a != a && b != b
 }
 
-// A case is an expression over rows of inputs at every pace, and what its routines make of them.
+// A loopCase is an expression over rows of inputs at every pace, and what its routines make of them.
 type loopCase struct {
 	Expression
 	rows, cols int
-	inputs     [][]float32
+	inputs     [][]byte
 	result     Term
 	want       []float32
 }
+
+var loopDTypes = []ir.DType{ir.Float32, ir.Float32, ir.BFloat16, ir.Bool}
 
 func newLoopCase(r *rand.Rand, steps int, tame bool) *loopCase {
 	c := &loopCase{rows: 1 + r.IntN(3), cols: 1 + r.IntN(150)}
@@ -31,14 +33,19 @@ func newLoopCase(r *rand.Rand, steps int, tame bool) *loopCase {
 	var values [][]float32
 	for i := range 1 + r.IntN(10) {
 		x, pace := samples(r, n), []Pace{Each, Each, PerRow, Uniform}[r.IntN(4)]
-		seen := make([]float32, n)
+		seen, d := make([]float32, n), loopDTypes[r.IntN(len(loopDTypes))]
 		for j := range x {
 			if tame { // or most folds would be NaNs
 				x[j] = r.Float32()
 			}
+		}
+		data := ir.Type{DType: d, Dims: []int{n}}.NewBytes()
+		ir.Encode(data, d, 0, 1, x)
+		ir.Decode(x, d, data, 0, 1)
+		for j := range x {
 			seen[j] = x[map[Pace]int{Each: j, PerRow: j - j%c.cols}[pace]]
 		}
-		terms, values, c.inputs = append(terms, c.Input(i, pace)), append(values, seen), append(c.inputs, x)
+		terms, values, c.inputs = append(terms, c.Input(i, pace, d)), append(values, seen), append(c.inputs, data)
 	}
 	terms, values = append([]Term{c.Number(0.75)}, terms...), append([][]float32{slices.Repeat([]float32{0.75}, n)}, values...)
 	for range steps {
@@ -61,16 +68,27 @@ func TestALoopGivesItsRoutinesBits(t *testing.T) {
 	r, frame := rand.New(rand.NewPCG(5, 6)), NewFrame()
 	for trial := range 1200 {
 		c, fold := newLoopCase(r, trial%41, r.IntN(2) == 0), []ir.Prim{ir.Copy, ir.Copy, ir.Add, ir.Max, ir.Min}[trial%5]
+		d := ir.Float32
+		if fold == ir.Copy {
+			d = loopDTypes[r.IntN(len(loopDTypes))]
+		}
+		if d == ir.BFloat16 {
+			c.result = c.RoundBF16(c.result)
+			RoundBF16(c.want, c.want)
+		} else if d == ir.Bool {
+			c.result = c.Apply(ir.Lt, c.result, c.Number(0.5))
+			Lookup(ir.Lt)(c.want, c.want, slices.Repeat([]float32{0.5}, len(c.want)), nil)
+		}
 		var loop *Loop
 		var want []float32
 		for row := range slices.Chunk(c.want, c.cols) {
 			switch fold {
 			case ir.Copy:
-				loop, want = c.Store(c.result), append(append(want, row...), 7)
+				loop, want = c.Store(c.result, d), append(append(want, row...), 1)
 			case ir.Add:
-				loop, want = c.Fold(fold, c.result), append(want, Sum(row), 7)
+				loop, want = c.Fold(fold, c.result), append(want, Sum(row), 1)
 			default:
-				loop, want = c.Fold(fold, c.result), append(want, Extreme(fold, row), 7)
+				loop, want = c.Fold(fold, c.result), append(want, Extreme(fold, row), 1)
 			}
 		}
 		if (loop != nil) != canInstall {
@@ -79,13 +97,14 @@ func TestALoopGivesItsRoutinesBits(t *testing.T) {
 		if !best.fuses {
 			return
 		}
-		got := slices.Repeat([]float32{7}, len(want))
-		frame.Rows, frame.Cols = c.rows, c.cols
-		frame.Point(0, got, len(got)/c.rows)
+		got, stored := slices.Repeat([]float32{1}, len(want)), ir.Type{DType: d, Dims: []int{len(want)}}.NewBytes()
+		ir.Encode(stored, d, 0, 1, got)
+		frame.Point(0, stored, len(stored)/c.rows)
 		for i, x := range c.inputs {
-			frame.Point(1+i, x, c.cols)
+			frame.Point(1+i, x, len(x)/c.rows)
 		}
-		loop.Run(frame, nil)
+		loop.Run(frame, c.rows, c.cols, nil)
+		ir.Decode(got, d, stored, 0, 1)
 		if runtime.KeepAlive(c); !slices.EqualFunc(got, want, sameBits) {
 			t.Fatalf("trial %d, %v:\n got %v\nwant %v", trial, fold, got, want)
 		}

@@ -91,6 +91,9 @@ func (w *Workspace) matMul(r *routines, c []float32, stride int, a, b Operand, m
 				w.pause()
 				rows := min(maxRows, m-i)
 				w.packPart(r, w.a, panelStride, a, i, from, rows, b.depth, parts[0])
+				if lying, ok := a.(*Matrix); ok && lying.ColStride == 1 && k > 0 && r.prefetch != nil {
+					b.next, b.nextRows = lying.From(i+rows, from), min(maxRows, m-i-rows)
+				}
 				w.rowsOfTiles(&b, c[i*stride:], stride, rows, w.wanted(i, rows, n))
 				if done != nil && lastPass && from+b.depth == k {
 					done(i, i+rows)
@@ -119,6 +122,9 @@ type block struct {
 	add bool
 	// finite is known once it has been checked.
 	checked, finite bool
+	// next is the rows of A that come next and have yet to be asked for. The kernel hides the wait for them.
+	next     Matrix
+	nextRows int
 }
 
 // rowsOfTiles multiplies the packed rows of A by a block. It leaves out the zeros at their end,
@@ -172,6 +178,11 @@ func (w *Workspace) tiles(b *block, c []float32, stride, rows, n, lo, hi int, ad
 		}
 		a, some := w.a[i*panelStride+lo:], min(height, rows-i)
 		for j := 0; j < n; j += r.cols {
+			for range min(b.nextRows, 2) {
+				size := b.next.DType.Size()
+				r.prefetch(b.next.Data[b.next.First*size:][:b.depth*size])
+				b.next.First, b.nextRows = b.next.First+b.next.RowStride, b.nextRows-1
+			}
 			cols, tile, panel := min(r.cols, n-j), c[i*stride+j:], b.packed[j*b.depth+lo*r.cols:]
 			if some == height && cols == r.cols {
 				kernel(tile[:(some-1)*stride+cols], stride, a, panel, hi-lo, add)

@@ -67,3 +67,10 @@ func (r *routines) gather(dst []float32, dstStride int, src []float32, srcStride
 		}
 	}
 }
+
+// Prefetch asks for memory that will soon be needed, and does not wait for it.
+func Prefetch(data []byte) {
+	if best.prefetch != nil {
+		best.prefetch(data)
+	}
+}

@@ -33,7 +33,7 @@ func supported() []*routines {
 		},
 		kernel: kernelAVX2, rows: 6, cols: 16, slide: slideAVX2, short: shortAVX2,
 		rounding:  packer{copy16RoundedAVX2, transpose8RoundedAVX2},
-		byWeights: [2]func(c, a []float32, b []uint32, k int){byWeights1AVX2, byWeights4AVX2}, pairUp: pairUpAVX2,
+		byWeights: [2]func(c, a []float32, b []uint32, k int){byWeights1AVX2, byWeights4AVX2}, pairUp: pairUpAVX2, prefetch: prefetchAVX2,
 		packers: map[ir.DType]packer{ir.Float32: {copy16F32AVX2, transpose8F32AVX2}, ir.BFloat16: {copy16BF16AVX2, transpose8BF16AVX2}},
 		thin: map[thinKind]thinKernel{
 			{ir.Float32, 1, false}: across1F32AVX2, {ir.Float32, 4, false}: across4F32AVX2, {ir.Float32, 1, true}: down1F32AVX2, {ir.Float32, 4, true}: down4F32AVX2,

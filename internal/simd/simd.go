@@ -34,6 +34,7 @@ type routines struct {
 	short        func(c []float32, stride int, a, b []float32, depth int, add bool) // a kernel of RowUnit rows
 	rounding     packer                                                             // of f32, to bf16
 	byWeights    [2]func(c, a []float32, b []uint32, k int)                         // for one row, and for four
+	prefetch     func(data []byte)
 	pairUp       func(dst []uint32, src []float32)
 	packers      map[ir.DType]packer
 	thin         map[thinKind]thinKernel

@@ -4237,6 +4237,19 @@ store:
 	VZEROUPPER
 	RET
 
+// func prefetchAVX2(data []byte)
+// Requires: MMX+
+TEXT ·prefetchAVX2(SB), NOSPLIT, $0-24
+	MOVQ data_base+0(FP), AX
+	MOVQ data_len+8(FP), CX
+
+line:
+	PREFETCHT1 (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x40, CX
+	JG         line
+	RET
+
 // func copy16F32AVX2(dst []float32, dstStride int, src []byte, srcStride int, count int)
 // Requires: AVX, MMX+
 TEXT ·copy16F32AVX2(SB), NOSPLIT, $0-72

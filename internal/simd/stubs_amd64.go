@@ -101,6 +101,9 @@ func shortAVX512(c []float32, stride int, a []float32, b []float32, depth int, a
 func slideAVX512(c []float32, stride int, a []float32, b []float32, depth int, add bool, starts *[6]int, offsets []int32)
 
 //go:noescape
+func prefetchAVX2(data []byte)
+
+//go:noescape
 func copy16F32AVX2(dst []float32, dstStride int, src []byte, srcStride int, count int)
 
 //go:noescape

@@ -136,12 +136,12 @@ func (c class[T]) load(a *access, d ir.DType, dst, index int) step {
 			indices, src := w.i64.values[index], w.source(a).data
 			out, direct := c.bank(w).output(dst, w.n), ir.As[T](src)
 			a.runs(w, func(lo, hi, at int) {
+				if native {
+					gather(out[lo:hi], direct[at:], indices[lo:hi], stride, a.Index.Stride, int64(a.Index.Max))
+					return
+				}
 				for i := lo; i < hi; i, at = i+1, at+stride {
-					if from := at + clamp(*a.Index, indices[i]); native {
-						out[i] = direct[from]
-					} else {
-						ir.Decode(out[i:i+1], d, src, from, 0)
-					}
+					ir.Decode(out[i:i+1], d, src, at+clamp(*a.Index, indices[i]), 0)
 				}
 			})
 		}
@@ -161,12 +161,31 @@ func (c class[T]) load(a *access, d ir.DType, dst, index int) step {
 				bank.values[dst] = direct[at : at+w.n]
 			case native && stride == 1:
 				copy(out[lo:hi], direct[at:at+hi-lo])
-			case native && stride == 0:
-				fill(out[lo:hi], direct[at])
+			case stride == 0:
+				if native {
+					out[lo] = direct[at]
+				} else {
+					ir.Decode(out[lo:lo+1], d, src, at, 0)
+				}
+				fill(out[lo:hi], out[lo])
 			default:
 				decodeRun(out[lo:hi], d, src, at, stride)
 			}
 		})
+	}
+}
+
+// gather is apart from its caller, so that its loop has registers enough.
+//
+//go:noinline
+func gather[T simd.Real](dst, src []T, indices []int64, stride, indexStride int, most int64) {
+	at, dst := 0, dst[:len(indices)]
+	for i, index := range indices {
+		if uint64(index) > uint64(most) {
+			index = min(max(index, 0), most)
+		}
+		dst[i] = src[at+int(index)*indexStride]
+		at += stride
 	}
 }
 
@@ -200,7 +219,7 @@ func fill[T simd.Real](dst []T, x T) {
 func (c class[T]) store(w *worker, s *stage, lo, hi int) {
 	for ; s.fused.sink == toResult && lo < hi; lo += chunk {
 		w.launch.pause()
-		s.fused.run(w, ir.As[float32](w.out.data), origin(&s.Dest, w.launch)-w.out.first, lo, min(chunk, hi-lo))
+		s.fused.run(w, w.out.data, origin(&s.Dest, w.launch)-w.out.first, lo, min(chunk, hi-lo))
 	}
 	bank, native := c.bank(w), s.DType == ir.Wide(s.DType)
 	for first := lo; first < hi; first += tile {

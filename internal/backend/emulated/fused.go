@@ -11,7 +11,7 @@ import (
 const minFused = 4096
 
 // A fusion is the instructions at the end of a stage that run as one loop of machine code. It reads
-// f32 where that lies in memory. The other instructions are steps, which leave its inputs in registers.
+// f32, bf16 and Bool where they lie in memory. The other instructions are steps, which leave its inputs in registers.
 type fusion struct {
 	loop *simd.Loop
 	has  []bool
@@ -32,13 +32,6 @@ const (
 	downColumns // each row is combined with the results so far
 )
 
-// A stream is floats that a fusion reads or writes. They are in memory, or else in an instruction's register.
-type stream struct {
-	memory                *access
-	instruction, register int
-	strides               []int
-}
-
 // primitiveOf returns what an instruction does to floats before they are rounded, and whether a loop can do that.
 func (s *stage) primitiveOf(in ir.Instr) (ir.Prim, bool) {
 	p, inBank := in.Prim, func(i int) bool { return classOf(s.Code[i].DType).number() == f32s.index }
@@ -47,13 +40,7 @@ func (s *stage) primitiveOf(in ir.Instr) (ir.Prim, bool) {
 	} else if p == ir.Convert {
 		p = ir.Copy
 	}
-	return p, simd.Fuses(p) && (in.DType == ir.Float32 || in.DType == ir.BFloat16 || in.DType == ir.Bool) &&
-		!slices.ContainsFunc(in.Args, func(i int) bool { return !inBank(i) })
-}
-
-// isUniform reports whether an instruction gives the same for every element, before the kernel starts.
-func (s *stage) isUniform(in ir.Instr) bool {
-	return in.Prim == ir.Const || in.Prim == ir.Scalar || in.Prim == ir.Param && s.loads[in.Args[0]].uniform()
+	return p, simd.Fuses(p) && simd.Takes(in.DType) && !slices.ContainsFunc(in.Args, func(i int) bool { return !inBank(i) })
 }
 
 // lying returns the access of an instruction that a loop can read from memory, or nil.
@@ -61,7 +48,7 @@ func (s *stage) lying(in ir.Instr) *access {
 	if in.Prim != ir.Param {
 		return nil
 	}
-	if a := s.loads[in.Args[0]]; (in.DType == ir.Float32 || a.table != nil) && a.Index == nil && a.stride() <= 1 {
+	if a := s.loads[in.Args[0]]; simd.Takes(in.DType) && a.Index == nil && a.stride() <= 1 {
 		return a
 	}
 	return nil
@@ -75,7 +62,7 @@ func (s *stage) fuse() fusion {
 	}
 	for i, in := range slices.Backward(s.Code) {
 		_, fuses := s.primitiveOf(in)
-		fuses = fuses || s.lying(in) != nil || in.Prim == ir.Const && in.DType == ir.Float32
+		fuses = fuses || s.lying(in) != nil || (in.Prim == ir.Const || in.Prim == ir.Scalar) && simd.Takes(in.DType)
 		if f.has[i] = fuses && !stepped[i]; !f.has[i] {
 			for _, arg := range s.operands(in) {
 				stepped[arg] = true
@@ -87,12 +74,10 @@ func (s *stage) fuse() fusion {
 		return fusion{}
 	}
 	var e simd.Expression
-	value, direct := f.express(s, &e), true
-	for _, in := range f.streams[1:] {
-		direct = direct && (in.memory != nil || s.isUniform(s.Code[in.instruction]))
-	}
-	if direct && s.Prim == ir.Copy && s.DType == ir.Float32 && s.dest.stride() == 1 {
-		f.sink, f.streams[0].strides = toResult, s.Dest.Strides
+	value, stored := f.express(s, &e), ir.Float32
+	direct := !slices.ContainsFunc(f.streams[1:], func(st stream) bool { return st.inRegister() })
+	if direct && s.Prim == ir.Copy && (s.dest.stride() == 1 || ir.Count(s.Loops) == 1) {
+		f.sink, f.streams[0].strides, f.streams[0].size, stored = toResult, s.Dest.Strides, s.DType.Size(), s.DType
 	}
 	f.merge(s)
 	lo, hi, combiner, rank := s.Reduced[0], s.Reduced[1], s.Prim.Combiner(), len(f.sizes)
@@ -102,7 +87,7 @@ func (s *stage) fuse() fusion {
 		case inner == 1 && f.sizes[rank-1] == length && combiner != ir.Mul:
 			f.sink = alongRows
 		case inner > 1 && f.sizes[rank-1] == inner && f.sizes[rank-2] == length:
-			f.sink, value = downColumns, e.Apply(combiner, e.Input(len(f.streams)-1, simd.Each), value)
+			f.sink, value = downColumns, e.Apply(combiner, e.Input(len(f.streams)-1, simd.Each, ir.Float32), value)
 		}
 	}
 	switch {
@@ -110,7 +95,7 @@ func (s *stage) fuse() fusion {
 	case f.sink == alongRows:
 		f.loop = e.Fold(combiner, value)
 	default:
-		f.loop = e.Store(value)
+		f.loop = e.Store(value, stored)
 	}
 	if f.loop == nil {
 		return fusion{}
@@ -121,27 +106,35 @@ func (s *stage) fuse() fusion {
 // express lists the streams, and returns the last instruction's term.
 func (f *fusion) express(s *stage, e *simd.Expression) simd.Term {
 	inOrder, terms := ir.Strides(s.Loops), slices.Repeat([]simd.Term{-1}, len(s.Code))
-	f.streams = []stream{{strides: inOrder}}
+	f.streams = []stream{{size: 4, strides: inOrder}}
 	term := func(i int) simd.Term {
 		if terms[i] >= 0 {
 			return terms[i]
 		}
-		from, pace := stream{instruction: i, strides: inOrder}, simd.Each
-		if f.has[i] {
-			from.memory = s.lying(s.Code[i])
-			if from.strides = from.memory.Strides; from.memory.stride() == 0 {
+		in, from, pace, d := &s.Code[i], stream{instruction: i, strides: inOrder}, simd.Each, ir.Float32
+		if f.has[i] && in.Prim == ir.Scalar {
+			from.scalar, from.strides, pace = in, make([]int, len(s.Loops)), simd.Uniform
+		} else if f.has[i] {
+			a := s.lying(*in)
+			if from.memory, from.strides = a, a.Strides; a.table == nil {
+				d = in.DType
+			}
+			if a.stride() == 0 && len(a.sizes) == 1 {
+				pace = simd.Uniform
+			} else if a.stride() == 0 {
 				pace = simd.PerRow
 			}
 		}
-		if s.isUniform(s.Code[i]) {
-			from.strides, pace = make([]int, len(s.Loops)), simd.Uniform
-		}
-		terms[i], f.streams = e.Input(len(f.streams)-1, pace), append(f.streams, from)
+		from.size = d.Size()
+		terms[i], f.streams = e.Input(len(f.streams)-1, pace, d), append(f.streams, from)
 		return terms[i]
 	}
 	for i, in := range s.Code {
 		switch {
 		case !f.has[i] || in.Prim == ir.Param:
+			continue
+		case in.Prim == ir.Scalar:
+			term(i)
 		case in.Prim == ir.Const:
 			terms[i] = e.Number(decode[float32](in.Lit, in.DType))
 		default:
@@ -153,9 +146,10 @@ func (f *fusion) express(s *stage, e *simd.Expression) simd.Term {
 			if len(operands) < p.Arity() {
 				operands = append(operands, e.Number(0))
 			}
-			if terms[i] = e.Apply(p, operands...); in.DType == ir.BFloat16 {
-				terms[i] = e.RoundBF16(terms[i])
-			}
+			terms[i] = e.Apply(p, operands...)
+		}
+		if in.DType == ir.BFloat16 {
+			terms[i] = e.RoundBF16(terms[i])
 		}
 	}
 	return term(len(s.Code) - 1)
@@ -182,65 +176,3 @@ func (f *fusion) merge(s *stage) {
 }
 
 func (f *fusion) covers(instruction int) bool { return f.has != nil && f.has[instruction] }
-
-// run computes n loop positions from first, where the first position of all would go to dst[at].
-func (f *fusion) run(w *worker, dst []float32, at, first, n int) {
-	for width := f.sizes[len(f.sizes)-1]; n > 0; {
-		rows, cols := 1, min(width-first%width, n)
-		if cols == width {
-			rows = n / width
-		}
-		f.rectangle(w, dst, at, first, rows, cols)
-		first, n = first+rows*cols, n-rows*cols
-	}
-}
-
-// rectangle computes the same columns of some rows, from one loop position on. A reduction's results go to dst.
-func (f *fusion) rectangle(w *worker, dst []float32, at, first, rows, cols int) {
-	if w.frame == nil {
-		w.frame = simd.NewFrame()
-	}
-	last, frame := len(f.sizes)-1, w.frame
-	for rows > 0 {
-		var index [ir.MaxRank + 2]int
-		for d, rest := last, first; rest > 0; d-- {
-			index[d], rest = rest%f.sizes[d], rest/f.sizes[d]
-		}
-		some := min(rows, f.sizes[last-1]-index[last-1])
-		frame.Rows, frame.Cols = some, cols
-		ahead := w.ahead
-		for i := range f.streams {
-			st := &f.streams[i]
-			data, from, step, reach := dst, at, st.strides[last-1], (cols-1)*st.strides[last]
-			switch {
-			case i == 0:
-			case st.memory != nil:
-				source := w.source(st.memory)
-				data, from = ir.As[float32](source.data), origin(&st.memory.Access, w.launch)-source.first
-			case step == 0 && st.strides[last] == 0:
-				data, from = w.f32.values[st.register], 0
-			default:
-				data, from = w.f32.values[st.register], -w.first
-			}
-			for d, stride := range st.strides {
-				from += index[d] * stride
-			}
-			if i == 0 && f.sink == alongRows {
-				from, step, reach, dst = 0, 1, 0, dst[some:]
-			} else if i == 0 && f.sink == downColumns {
-				from, step = 0, 0
-				frame.Point(len(f.streams), data[:cols], 0)
-			}
-			// Indexing checks the bounds that the machine code does not.
-			_, _, _ = data[from+reach], data[from+(some-1)*step], data[from+(some-1)*step+reach]
-			if frame.Point(i, data[from:], step); ahead == nil && i > 0 && reach > 0 {
-				ahead = data[min(from+lookAhead, len(data)-1):]
-			}
-		}
-		f.loop.Run(frame, ahead)
-		first, rows = first+some*f.sizes[last], rows-some
-	}
-}
-
-// lookAhead is how many elements before it reads its first input a loop asks for them, unless it has something better to ask for.
-const lookAhead = 512

@@ -26,9 +26,8 @@ func (b *Backend) Load(x *ir.Executable) (backend.Program, error) { return b.loa
 func (b *Backend) load(x *ir.Executable) *program {
 	p := &program{backend: b, x: x, kernels: make([][]*stage, len(x.Kernels))}
 	for k, kernel := range x.Kernels {
-		large := slices.ContainsFunc(kernel.Stages, func(s ir.Stage) bool { return ir.Count(s.Loops) >= minFused })
-		for i := range kernel.Stages {
-			s := newStage(&kernel.Stages[i], large)
+		p.kernels[k] = newStages(&kernel)
+		for _, s := range p.kernels[k] {
 			if s.Prim.IsProduct() {
 				// The high part of a bf16, or of a narrower float, is all of it.
 				if s.DType = x.Buffers[s.Loads[0].Buffer].DType; s.DType == ir.BFloat16 || s.DType.Size() == 1 {
@@ -38,7 +37,6 @@ func (b *Backend) load(x *ir.Executable) *program {
 			if s.keepsWeights() && s.Loads[1].Buffer < x.Params {
 				p.weighted = append(p.weighted, k)
 			}
-			p.kernels[k] = append(p.kernels[k], s)
 			p.work += s.work
 		}
 		for _, in := range append([]int{kernel.Reuses}, kernel.Frees...) {
@@ -47,6 +45,7 @@ func (b *Backend) load(x *ir.Executable) *program {
 			}
 		}
 	}
+	dump(p)
 	return p
 }
 

@@ -1,6 +1,8 @@
 package emulated
 
 import (
+	"slices"
+
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/simd"
 )
@@ -23,6 +25,8 @@ type reduction[T simd.Real] struct {
 	direct func(w *worker, dst []T, first, rows, cols int)
 	// inLanes is set for a sum of f32, whose order is simd.Sum's.
 	inLanes bool
+	// scratch, if not nil, may hold the blocks' results.
+	scratch *[]T
 	work    int
 }
 
@@ -44,15 +48,15 @@ func (c class[T]) newReduction(s *stage) reduction[T] {
 
 func (s *stage) reduceDirectly(w *worker, dst []float32, first, rows, cols int) {
 	w.launch.pause()
-	s.fused.rectangle(w, dst, 0, first, rows, cols)
+	s.fused.rectangle(w, bytesOf(dst), 0, first, rows, cols)
 }
 
-// maxBlocks bounds the partial results for each element of the output.
-const maxBlocks = 4096
+// maxBlocks bounds the partial results for each element of the output, and maxScratch those whose memory is kept.
+const maxBlocks, maxScratch = 4096, 1 << 22
 
 func (c class[T]) reduce(crew crew, l *launch, s *stage) {
 	r, dst := c.newReduction(s), ir.As[T](l.accumulator)
-	r.begin = func(w *worker) { s.begin(w, l) }
+	r.begin, r.scratch = func(w *worker) { s.begin(w, l) }, &c.bank(&crew[0]).block
 	r.values = func(w *worker, first, n int) []T { return c.evaluate(w, s, first, n) }
 	if r.length == 0 {
 		fill(dst, r.identity)
@@ -121,7 +125,12 @@ func (r reduction[T]) run(crew crew, dst []T) {
 	blocks := ceilDiv(r.length, block)
 	partial := dst
 	if blocks > 1 {
-		partial = make([]T, r.outer*blocks*r.inner)
+		if n := r.outer * blocks * r.inner; r.scratch != nil && n <= maxScratch {
+			*r.scratch = slices.Grow((*r.scratch)[:0], n)
+			partial, r.scratch = (*r.scratch)[:n], nil
+		} else {
+			partial = make([]T, n)
+		}
 	}
 
 	// A unit is one block of a strip of columns.

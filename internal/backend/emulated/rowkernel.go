@@ -8,7 +8,7 @@ import (
 )
 
 // The stages of a row kernel take turns on about band elements, and a task is up to maxBands of those.
-const band, maxBands = 4096, 16
+const band, maxBands = 4096, 64
 
 // runRows runs all the stages of a row kernel on a few rows, and then on the next few.
 // What the stages pass on stays in the worker's own scratch, and so in cache.
@@ -18,39 +18,65 @@ func (c crew) runRows(l *launch, k *ir.Kernel, stages []*stage) {
 		lengths[i] = ir.Count(s.Loops) / k.Rows
 		longest, work = max(longest, lengths[i]), work+s.work
 	}
-	rows := max(band/longest, 1)
+	rows := min(max(band/longest, 1), k.Rows)
 	perTask := rows * min(ceilDiv(k.Rows, rows*8*len(c)), maxBands)
 	streamed := l.streamed(stages, k.Rows*longest)
 	c.each(ceilDiv(k.Rows, perTask), work, func(w *worker, task int) {
-		for len(w.locals) < len(k.Locals) {
-			w.locals = append(w.locals, window{})
+		for len(w.locals) < len(stages) {
+			w.locals, w.courses = append(w.locals, window{}), append(w.courses, course{})
 		}
-		for lo := task * perTask; lo < min((task+1)*perTask, k.Rows); lo += rows {
-			hi, ahead := min(lo+rows, k.Rows), streamed
+		first, end := task*perTask, min((task+1)*perTask, k.Rows)
+		ready := func(i int) {
+			if stages[i].begin(w, l); i < len(k.Locals) {
+				w.out = w.locals[i]
+			}
+		}
+		for i, s := range stages {
+			if i < len(k.Locals) && lengths[i] > 0 {
+				w.locals[i].cover(k.Locals[i], k.Rows, first, first+rows)
+			}
+			ready(i)
+			w.courses[i].plan(w, s, lengths[i], first, end, rows, i < len(k.Locals))
+		}
+		for lo := first; lo < end; lo += rows {
+			l.pause()
+			hi, ahead := min(lo+rows, end), streamed
 			for i, s := range stages {
-				if s.begin(w, l); i < len(k.Locals) {
-					w.locals[i].cover(k.Locals[i], k.Rows, lo, hi)
-					w.out = w.locals[i]
+				if lengths[i] == 0 {
+					continue
+				}
+				even := &w.courses[i]
+				if w.ahead = nil; even.loop == nil {
+					ready(i)
 				}
 				// Memory would be idle during most stages, so each fetches the next rows of one buffer.
 				if len(ahead) > 0 && lengths[i] == longest && hi < k.Rows {
-					w.ahead, ahead = ahead[0][hi*longest:], ahead[1:]
+					w.ahead, ahead = ahead[0][4*hi*longest:], ahead[1:]
 				}
-				if s.Prim == ir.Copy {
+				switch {
+				case even.loop != nil:
+					even.run(w, lo, hi)
+				case s.Prim == ir.Copy:
 					s.typed.store(w, s, lo*lengths[i], hi*lengths[i])
-				} else {
+				default:
 					s.typed.reduceRows(w, s, lo*lengths[i], hi*lengths[i])
 				}
 			}
+			for i := range k.Locals {
+				w.locals[i].first += w.locals[i].count
+			}
+		}
+		for i := range stages {
+			clear(w.courses[i].streams) // which would keep small buffers alive
 		}
 	})
 }
 
 // streamed lists the buffers of count f32 that some stages go through in order.
-func (l *launch) streamed(stages []*stage, count int) (all [][]float32) {
+func (l *launch) streamed(stages []*stage, count int) (all [][]byte) {
 	add := func(data []byte) {
-		if floats := ir.As[float32](data); len(floats) == count && !slices.ContainsFunc(all, func(x []float32) bool { return &x[0] == &floats[0] }) {
-			all = append(all, floats)
+		if len(data) == 4*count && !slices.ContainsFunc(all, func(x []byte) bool { return &x[0] == &data[0] }) {
+			all = append(all, data)
 		}
 	}
 	for _, s := range stages {
@@ -66,8 +92,9 @@ func (l *launch) streamed(stages []*stage, count int) (all [][]float32) {
 
 // A window is the part of a buffer from one element on.
 type window struct {
-	data  []byte
-	first int
+	data []byte
+	// count is set for a local, and is its elements.
+	first, count int
 }
 
 // cover makes room for some of the rows of a t.
@@ -77,5 +104,5 @@ func (w *window) cover(t ir.Type, rows, lo, hi int) {
 	if cap(w.data) < size {
 		w.data = simd.Aligned[byte](size)
 	}
-	w.data, w.first = w.data[:size], lo*length
+	w.data, w.first, w.count = w.data[:size], lo*length, (hi-lo)*length
 }

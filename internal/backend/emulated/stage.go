@@ -1,6 +1,8 @@
 package emulated
 
 import (
+	"slices"
+
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/simd"
 )
@@ -28,8 +30,11 @@ type worker struct {
 	locals   []window
 	first, n int
 	// ahead, if not nil, is what a fusion prefetches.
-	ahead []float32
-	_     [apart]byte
+	ahead []byte
+	// numbers has the scalars that it reads.
+	numbers []float32
+	courses []course
+	_       [apart]byte
 }
 
 // apart is the bytes that keep what two cores write at every tile out of one cache line, and its neighbour.
@@ -42,7 +47,7 @@ func own[T any]() []T { return make([]T, apart, 2*apart)[apart/4:][:0:apart] }
 // space, or in the buffer that they were loaded from.
 type bank[T simd.Real] struct {
 	space, values [][]T
-	block         []T // of a convolution's result
+	block         []T // of a result that is not yet in its place
 }
 
 func (b *bank[T]) reserve(registers int) {
@@ -66,18 +71,33 @@ type step func(*worker)
 // A stage is an ir.Stage with registers allocated and routines chosen.
 type stage struct {
 	ir.Stage
-	loads []*access
-	dest  *access
-	typed typed // of the last value
-	// Of the steps that are taken once a task, numbers gives only the one element that the fusion reads.
-	setup, numbers, steps []step
-	fused                 fusion
-	registers             [3]int // how many, by bank
+	loads        []*access
+	dest         *access
+	typed        typed // of the last value
+	setup, steps []step
+	fused        fusion
+	registers    [3]int // how many, by bank
 	// result and destIndex are the registers of the last value and of Dest.Index.
 	result, destIndex int
 	work              int
 	body              *program // of a custom kernel
 	product           product  // of a Dot
+}
+
+func newStages(k *ir.Kernel) []*stage {
+	large := simd.Fuses(ir.Copy) && slices.ContainsFunc(k.Stages, func(s ir.Stage) bool { return ir.Count(s.Loops) >= minFused })
+	load := func(all []ir.Stage) (stages []*stage) {
+		for i := range all {
+			stages = append(stages, newStage(&all[i], large))
+		}
+		return stages
+	}
+	if large && k.Rows > 0 {
+		if stages := load(inlineLocals(k)); !slices.ContainsFunc(stages, func(s *stage) bool { return len(s.steps) > 0 }) {
+			return stages
+		}
+	}
+	return load(k.Stages)
 }
 
 func newStage(in *ir.Stage, large bool) *stage {
@@ -93,6 +113,8 @@ func newStage(in *ir.Stage, large bool) *stage {
 	case s.Prim == ir.Dot:
 		s.product, s.work = newProduct(in), s.work/4
 		return s
+	case len(s.Code) == 0: // it has been inlined
+		return s
 	case s.Prim.IsRowwise():
 		s.typed, s.work = classOf(s.Code[len(s.Code)-1].DType), 16*s.work
 	}
@@ -102,7 +124,7 @@ func newStage(in *ir.Stage, large bool) *stage {
 	if s.Prim == ir.Copy || s.Prim.IsScatter() {
 		s.dest = newAccess(s.Dest, s.Loops)
 	}
-	if s.tabulateMasks(); large && simd.Fuses(ir.Copy) && ir.Count(s.Loops) > 0 {
+	if s.tabulateMasks(); large && ir.Count(s.Loops) > 0 {
 		s.fused = s.fuse()
 	}
 	s.allocate()
@@ -120,22 +142,26 @@ func (s *stage) operands(in ir.Instr) []int {
 	return nil
 }
 
+// isUniform reports whether an instruction gives the same for every element, before the kernel starts.
+func (s *stage) isUniform(in ir.Instr) bool {
+	return in.Prim == ir.Const || in.Prim == ir.Scalar || in.Prim == ir.Param && s.loads[in.Args[0]].uniform()
+}
+
 // allocate gives each instruction a register, and makes its steps.
 func (s *stage) allocate() {
 	last := len(s.Code) - 1
-	lastUse, stepped, fused := make([]int, len(s.Code)), make([]bool, len(s.Code)), &s.fused
+	lastUse, fused := make([]int, len(s.Code)), &s.fused
 	for i, in := range s.Code {
 		for _, a := range s.operands(in) {
-			lastUse[a], stepped[a] = i, stepped[a] || !fused.covers(i)
+			lastUse[a] = i
 		}
 	}
 	if s.Prim.IsScatter() {
-		lastUse[s.Dest.Index.From], stepped[s.Dest.Index.From] = len(s.Code), true
+		lastUse[s.Dest.Index.From] = len(s.Code)
 	}
-	feeds := make([]bool, len(s.Code))
 	for i, in := range fused.streams {
-		if i > 0 && in.memory == nil {
-			lastUse[in.instruction], feeds[in.instruction] = len(s.Code), true
+		if i > 0 && in.inRegister() {
+			lastUse[in.instruction] = len(s.Code)
 		}
 	}
 	var free [3][]int
@@ -145,7 +171,7 @@ func (s *stage) allocate() {
 		if fused.covers(i) || lastUse[i] == 0 && i < last { // nothing reads the operands of a mask
 			continue
 		}
-		hoist := i < last && s.isUniform(in) && (len(s.setup) < maxHoisted || feeds[i])
+		hoist := i < last && s.isUniform(in) && len(s.setup) < maxHoisted
 		var args [3]int
 		for j, a := range s.operands(in) {
 			args[j] = register[a]
@@ -161,9 +187,7 @@ func (s *stage) allocate() {
 		} else {
 			register[i], free[b] = free[b][len(free[b])-1], free[b][:len(free[b])-1]
 		}
-		if made := class.instruction(s, in, register[i], args); hoist && !stepped[i] {
-			s.numbers = append(s.numbers, made)
-		} else if hoist {
+		if made := class.instruction(s, in, register[i], args); hoist {
 			s.setup, lastUse[i] = append(s.setup, made), len(s.Code)
 		} else {
 			s.steps = append(s.steps, made)
@@ -175,7 +199,7 @@ func (s *stage) allocate() {
 	if fused.covers(last) && fused.sink == toRegister {
 		register[last] = s.registers[f32s.index]
 		s.registers[f32s.index]++
-		s.steps = append(s.steps, func(w *worker) { fused.run(w, w.f32.output(s.result, w.n), -w.first, w.first, w.n) })
+		s.steps = append(s.steps, func(w *worker) { fused.run(w, bytesOf(w.f32.output(s.result, w.n)), -w.first, w.first, w.n) })
 	}
 	s.result = register[last]
 	if s.Prim.IsScatter() {
@@ -188,11 +212,7 @@ func (s *stage) begin(w *worker, l *launch) {
 	w.f32.reserve(s.registers[0])
 	w.f64.reserve(s.registers[1])
 	w.i64.reserve(s.registers[2])
-	w.launch, w.out, w.ahead, w.first, w.n = l, window{data: l.result}, nil, 0, 1
-	for _, step := range s.numbers {
-		step(w)
-	}
-	w.n = min(tile, ir.Count(s.Loops))
+	w.launch, w.out, w.ahead, w.first, w.n = l, window{data: l.result}, nil, 0, min(tile, ir.Count(s.Loops))
 	for _, step := range s.setup {
 		step(w)
 	}

@@ -6,7 +6,7 @@ import (
 )
 
 // side is that of the squares in which a transpose goes, so that it uses all of each cache line that it touches.
-const side = 64
+const side = 128
 
 // transposes reports whether a stage only copies f32 matrices whose columns are contiguous.
 func (s *stage) transposes() bool {
@@ -42,7 +42,9 @@ func (c crew) transpose(l *launch, s *stage) {
 			height, width := min(side, rows-row), min(side, cols-col)
 			from.Pack(square, side, row, col, height, width)
 			for i := range height {
-				copy(dst[(item*rows+row+i)*cols+col:][:width], square[i*side:])
+				line := dst[(item*rows+row+i)*cols:][col:cols]
+				copy(line[:width], square[i*side:])
+				simd.Prefetch(bytesOf(line[width:min(2*side, len(line))]))
 			}
 		}
 	})

@@ -105,6 +105,16 @@ func microKernel(name string, rows int, vector func() vec, width int, slides boo
 
 // packing emits the routines that move count blocks of floats into panels. The source's stride is in bytes.
 func packing() {
+	asm.TEXT("prefetchAVX2", asm.NOSPLIT, "func(data []byte)")
+	asm.Pragma("noescape")
+	data, bytes := pointer("data"), asm.Load(asm.Param("data").Len(), asm.GP64())
+	asm.Label("line")
+	asm.PREFETCHT1(op.Mem{Base: data})
+	asm.ADDQ(op.U8(64), data)
+	asm.SUBQ(op.U8(64), bytes)
+	asm.JG(op.LabelRef("line"))
+	asm.RET()
+
 	begin := func(name, more string) (dst, dstStride, src, srcStride, count reg.Register) {
 		asm.TEXT(name, asm.NOSPLIT, "func(dst []float32, dstStride int, src []byte, srcStride, count int"+more+")")
 		asm.Pragma("noescape")

@@ -16,8 +16,8 @@ type Frame struct {
 	Rows, Cols int
 	// Streams has the result's first, and then the inputs'. A Folded row has one result.
 	Streams [MaxStreams]Stream
-	// Ahead is an address from which it prefetches as many bytes as a row has, for each row.
-	Ahead uintptr
+	// Ahead is an address from which it prefetches four bytes for each element, unless it is far below 0.
+	Ahead int
 }
 
 // A Stream is the address of a first row, and the bytes from each row to the next.
@@ -26,10 +26,16 @@ type Stream struct {
 	Step int
 }
 
-// Point sets a stream, whose rows are step elements apart. The caller must keep them alive, and off its stack.
-func (f *Frame) Point(stream int, rows []float32, step int) {
-	f.Streams[stream] = Stream{uintptr(unsafe.Pointer(&rows[0])), 4 * step}
+// Point sets a stream, whose rows are step bytes apart. The caller must keep them alive, and off its stack.
+func (f *Frame) Point(stream int, rows []byte, step int) {
+	f.Streams[stream] = Stream{uintptr(unsafe.Pointer(&rows[0])), step}
 }
+
+// InputOf returns the Imm of a step that reads input n. An element of 1 or 2 bytes is in the low bits of its lane.
+func InputOf(n, size int) uint32 { return uint32(n | (4-size)<<16) }
+
+func (in *Instr) stream() int { return 1 + int(in.Imm&0xffff) }
+func (in *Instr) size() int   { return 4 - int(in.Imm>>16) }
 
 // Bounds on a Frame.
 const (
@@ -52,6 +58,7 @@ type assembler struct {
 	code
 	program Program
 	fold    Op
+	size    int // of a stored element
 	when    []int
 	// homes is where each constant is, and each value that is computed before the loop that reads it.
 	homes     []operand
@@ -62,20 +69,22 @@ type assembler struct {
 
 func field(offset uintptr) operand { return operand{base: rsi, offset: int(offset)} }
 
+var colsField = field(unsafe.Offsetof(Frame{}.Cols))
+
 func address(stream int) operand {
 	return field(unsafe.Offsetof(Frame{}.Streams) + uintptr(stream)*unsafe.Sizeof(Stream{}))
 }
 
-// Assemble returns x86-64 code that stores a program's last value, or folds each row of it with Add,
+// Assemble returns x86-64 code that stores the low size bytes of a program's last value, or folds each row of it with Add,
 // Max or Min. It returns nil if the program is too large. The code takes a Frame's address in RSI,
 // and uses no stack.
 //
 // A fold takes whole groups of four vectors in four sums, folds those to one, and takes the rest in that.
-func Assemble(p Program, fold Op) []byte {
+func Assemble(p Program, fold Op, size int) []byte {
 	if p = slices.Clip(p); fold == Max { // which is the opposite of the least opposite
 		p.Primitive(ir.Neg, Value(len(p)-1))
 	}
-	a := &assembler{code: make(code, 0, 2048), program: p, fold: fold, homes: make([]operand, len(p))}
+	a := &assembler{code: make(code, 0, 2048), program: p, fold: fold, size: size, homes: make([]operand, len(p))}
 	streams, depth := a.schedule()
 	a.put(0x48, 0x8d, 0x15, 0, 0, 0, 0) // lea rdx, [rip + data]
 	start := len(a.code)
@@ -90,7 +99,7 @@ func Assemble(p Program, fold Op) []byte {
 		a.integer(move, rax, step)
 		a.integer(addTo, rax, address(stream))
 	}
-	a.put(0x48, 0x89, 0xc8) // mov rax, rcx
+	a.put(0x48, 0x6b, 0xc1, 4) // imul rax, rcx
 	a.integer(addTo, rax, field(unsafe.Offsetof(Frame{}.Ahead)))
 	a.integer(decrement, 1, field(unsafe.Offsetof(Frame{}.Rows)))
 	again := a.jump(0x0f, 0x8f) // jg
@@ -123,6 +132,7 @@ func (a *assembler) schedule() (streams []int, depth int) {
 		}
 	}
 	a.when, streams = make([]int, len(p)), []int{0}
+	a.slots = 1 // for the last few narrow elements
 	for i, in := range p {
 		switch {
 		case !needed[i]:
@@ -130,7 +140,7 @@ func (a *assembler) schedule() (streams []int, depth int) {
 			a.homes[i] = a.constant(in.Imm)
 		case in.Op <= Uniform:
 			a.when[i] = [...]int{Input: eachElement, PerRow: eachRow, Uniform: atStart}[in.Op]
-			if stream := 1 + int(in.Imm); !slices.Contains(streams, stream) {
+			if stream := in.stream(); !slices.Contains(streams, stream) {
 				streams = append(streams, stream)
 			}
 		default:
@@ -169,10 +179,10 @@ func (a *assembler) constant(pattern uint32) operand {
 // The registers of a fold's four sums begin at firstSum. The last few elements' mask is in the second's.
 const firstSum, mask = 12, 13
 
-// row writes the loops over one row. RCX counts the bytes that are done, and R8 the elements that are left.
+// row writes the loops over one row. RCX counts the elements that are done, and R8 those that are left.
 func (a *assembler) row(depth int) {
 	a.put(0x31, 0xc9) // xor ecx, ecx
-	a.integer(move, r8, field(unsafe.Offsetof(Frame{}.Cols)))
+	a.integer(move, r8, colsField)
 	for i := 0; a.fold != Stored && i < 4; i++ {
 		a.vex(load, firstSum+i, 0, a.constant(map[Op]uint32{Max: infinity, Min: infinity}[a.fold]))
 	}
@@ -225,14 +235,17 @@ func (a *assembler) loop(vectors int) {
 	top := len(a.code)
 	if vectors > 1 {
 		a.integer(move, rax, field(unsafe.Offsetof(Frame{}.Ahead)))
-	}
-	for line := range vectors / 2 {
-		a.put(0x0f, 0x18) // prefetcht1
-		a.operands(2, operand{base: rax, offset: 64 * line, indexed: true})
+		a.put(0x48, 0x85, 0xc0)    // test rax, rax
+		skip := a.jump(0x0f, 0x88) // js
+		for line := range vectors / 2 {
+			a.put(0x0f, 0x18) // prefetcht1
+			a.operands(2, operand{base: rax, offset: 64 * line, scale: 4})
+		}
+		a.aim(skip, len(a.code))
 	}
 	a.block(eachElement, vectors, false)
 	a.put(0x48, 0x81, 0xc1) // add rcx
-	a.word(32 * vectors)
+	a.word(8 * vectors)
 	a.integer(withByte, 5, register(r8)) // sub
 	a.put(byte(8 * vectors))
 	a.integer(withByte, 7, register(r8)) // cmp

@@ -48,7 +48,7 @@ func (a *assembler) block(when, vectors int, masked bool) {
 		if v <= last {
 			operands = a.program[v].operands()
 		}
-		if v > last && when != eachElement || v <= last && (a.when[v] != when || a.program[v].Op == Input && !masked) {
+		if v > last && when != eachElement || v <= last && (a.when[v] != when || b.lies(v)) {
 			continue
 		}
 		for vector := range vectors {
@@ -70,7 +70,7 @@ func (a *assembler) block(when, vectors int, masked bool) {
 		for i, arg := range in.operands() {
 			operands[i] = b.place(arg, t.vector, when)
 		}
-		made, dst := b.place(t.value, t.vector, when), b.step(in, operands[:in.Op.Arity()])
+		made, dst := b.place(t.value, t.vector, when), b.step(in, operands[:in.Op.Arity()], t.vector)
 		if made.memory != (operand{}) {
 			a.vex(store, dst, 0, made.memory)
 		}
@@ -94,16 +94,19 @@ func (b *block) place(v Value, vector, when int) *place {
 }
 
 // element returns the address of a vector of a stream.
-func (b *block) element(stream, vector int) operand {
+func (b *block) element(stream, size, vector int) operand {
 	i := stream % len(pointerRegisters)
 	if b.pointers[i] != stream+1 {
 		b.pointers[i] = stream + 1
 		b.integer(move, pointerRegisters[i], address(stream))
 	}
-	return operand{base: pointerRegisters[i], offset: 32 * vector, indexed: true}
+	return operand{base: pointerRegisters[i], offset: 8 * size * vector, scale: size}
 }
 
-func (b *block) isInput(p *place) bool { return b.program[p.value].Op == Input && !b.masked }
+// lies reports whether an instruction can take a value straight from its input.
+func (b *block) lies(v Value) bool {
+	return b.program[v].Op == Input && b.program[v].size() == 4 && !b.masked
+}
 
 // take returns a register that holds nothing, and locks it.
 func (b *block) take() int {
@@ -118,7 +121,7 @@ func (b *block) take() int {
 		}
 	}
 	if p := b.held[best]; p != nil {
-		if p.memory == (operand{}) && !b.isInput(p) {
+		if p.memory == (operand{}) && !b.lies(p.value) {
 			if len(b.spare) == 0 {
 				b.spare = append(b.spare, field(uintptr(32*b.inUse)))
 				b.inUse++
@@ -137,8 +140,8 @@ func (b *block) where(p *place) operand {
 	switch {
 	case p.register > 0:
 		return register(p.register - 1)
-	case b.isInput(p):
-		return b.element(1+int(b.program[p.value].Imm), p.vector)
+	case b.lies(p.value):
+		return b.element(b.program[p.value].stream(), 4, p.vector)
 	}
 	return p.memory
 }
@@ -183,18 +186,12 @@ func (b *block) release(operands []*place) {
 }
 
 // step returns the register in which it leaves an instruction's result.
-func (b *block) step(in Instr, x []*place) int {
+func (b *block) step(in Instr, x []*place, vector int) int {
 	b.prepare(x)
 	e := encodings[in.Op]
 	switch op := in.Op; {
 	case op <= Uniform:
-		dst, from := b.take(), b.element(1+int(in.Imm), 0)
-		if from.indexed = op == Input; op == Input {
-			b.vex(loadMasked, dst, mask, from)
-		} else {
-			b.vex(broadcast, dst, 0, from)
-		}
-		return dst
+		return b.read(in, vector)
 	case op >= MulAdd:
 		return b.multiplyAdd(e, x)
 	case len(x) == 2 && x[0].register == 0 && slices.Contains([]Op{Add, Mul, And, Or, Xor, AddInts}, op):
@@ -261,12 +258,8 @@ func (b *block) finish(p *place, vector int) {
 	x := []*place{p}
 	b.prepare(x)
 	switch sum := firstSum + vector%4; {
-	case b.fold == Stored && b.masked:
-		r := b.fetch(p)
-		b.vex(storeMasked, r, mask, b.element(0, vector))
 	case b.fold == Stored:
-		r := b.fetch(p)
-		b.vex(store, r, 0, b.element(0, vector))
+		b.write(b.fetch(p), vector)
 	case b.masked: // the other lanes keep the sum that they have
 		r, next := b.fetch(p), b.take()
 		b.vex(load, next, 0, register(sum))

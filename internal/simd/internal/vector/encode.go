@@ -18,23 +18,23 @@ func (c *code) jump(opcode ...byte) int {
 
 func (c code) aim(from, to int) { binary.LittleEndian.PutUint32(c[from-4:], uint32(to-from)) }
 
-// An operand is a register, or without one, memory at a base plus an offset, and plus RCX if it is indexed.
+// An operand is a register, or without one, memory at a base plus an offset, plus scale times RCX.
 type operand struct {
-	inRegister, indexed bool
-	base, offset        int
+	inRegister          bool
+	base, offset, scale int
 }
 
 func register(n int) operand { return operand{inRegister: true, base: n} }
 
-const rax, rdx, rsi, r8 = 0, 2, 6, 8
+const rax, rdx, rsi, r8, r12 = 0, 2, 6, 8, 12
 
 func (c *code) operands(first int, last operand) {
 	switch reg := byte(first & 7 << 3); {
 	case last.inRegister:
 		c.put(0xc0 | reg | byte(last.base&7))
 		return
-	case last.indexed:
-		c.put(0x84|reg, 1<<3|byte(last.base&7))
+	case last.scale > 0:
+		c.put(0x84|reg, byte(last.scale/2<<6)|1<<3|byte(last.base&7))
 	default:
 		c.put(0x80 | reg | byte(last.base&7))
 	}
@@ -56,8 +56,12 @@ type encoding [3]byte
 var (
 	load, store, storeFirst = encoding{1, 0, 0x10}, encoding{1, 0, 0x11}, encoding{1, 2, 0x11}
 	loadMasked, storeMasked = encoding{2, 1, 0x2c}, encoding{2, 1, 0x2e}
-	broadcast               = encoding{2, 1, 0x18}
-	permuteHalves, permute  = encoding{3, 1, 0x06}, encoding{3, 1, 0x04}
+	// These are by the size of an element. Integers are widened, and are stored once they have been packed.
+	broadcasts             = [...]encoding{1: {2, 1, 0x78}, 2: {2, 1, 0x79}, 4: {2, 1, 0x18}}
+	loads                  = [...]encoding{1: {2, 1, 0x31}, 2: {2, 1, 0x33}, 4: load}
+	stores                 = [...]encoding{1: {1, 1, 0xd6}, 2: {1, 2, 0x7f}, 4: store}
+	packWords, packBytes   = encoding{2, 1, 0x2b}, encoding{1, 1, 0x67}
+	permuteHalves, permute = encoding{3, 1, 0x06}, encoding{3, 1, 0x04}
 
 	// A multiply-add is in its form 213. Adding 0x10 gives 231, and taking that off gives 132.
 	encodings = [...]encoding{
@@ -71,10 +75,10 @@ var (
 	shifts = [len(encodings)]int{ShiftLeft: 6, ShiftRight: 2, ShiftRightSigned: 4}
 )
 
-// vex writes a 256-bit instruction with a three-byte prefix.
+// vex writes an instruction with a three-byte prefix. It is of 256 bits, but for the stores of less.
 func (c *code) vex(e encoding, first, second int, third operand) {
 	length := 1 << 2
-	if e == storeFirst {
+	if e == stores[1] || e == stores[2] || e == storeFirst {
 		length = 0
 	}
 	c.put(0xc4, byte(^first&8<<4|1<<6|^third.base&8<<2)|e[0], byte(^second&15<<3|length)|e[1], e[2])

@@ -14,7 +14,7 @@ type Op uint8
 // The ops. Those up to Uniform have no operand.
 const (
 	Const   Op = iota // the bits Imm
-	Input             // the elements of input Imm
+	Input             // the elements of an input: see InputOf
 	PerRow            // the first element of each of its rows
 	Uniform           // its first element
 	Sqrt
