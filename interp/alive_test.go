@@ -232,6 +232,43 @@ func TestNothingThatIsKeptIsFreed(t *testing.T) {
 	})
 }
 
+func TestASliceOfResultsIsReleasedUnlessItIsKept(t *testing.T) {
+	inEachMode(t, func(n *notebook) {
+		n.run(`
+			x := tensor.Ones(2, 1024)
+			func dropped() (total float64) {
+				for range 3 {
+					total += tensor.Call("neg", x)[0].Sum().Item()
+					both := tensor.Call("aminmax", x.Neg())
+					for i := range len(both) { total += both[i].Item() }
+					for _, row := range x.Mul(2).Unbind(0) { total += row.Sum().Item() }
+					tensor.Call("t_", x)
+					tensor.Call("t_", x)
+				}
+				return total
+			}`)
+		live := func() (bytes int64) {
+			dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { _, bytes = e.Points() })
+			return bytes
+		}
+		before := live()
+		if n.want("dropped()", "6138"); live() != before {
+			n.t.Errorf("HBM went from %d to %d bytes", before, live())
+		}
+		n.run(`
+			var kept [][]*tensor.Tensor
+			held := []*tensor.Tensor{x.Neg()}
+			same := tensor.Compile(func([]*tensor.Tensor) []*tensor.Tensor { return held })
+			func keep() {
+				a, b, c, d := tensor.Call("neg", x), tensor.Call("neg", x), tensor.Call("neg", x), tensor.Call("neg", x)
+				first, p := tensor.Call("neg", x)[0], &c[0]
+				_, _ = same.Call()[0], nn.Parameters(held)
+				kept = append(kept, a, b[:1], []*tensor.Tensor{*p}, []*tensor.Tensor{first}, func() []*tensor.Tensor { return d }(), held)
+			}`)
+		n.want("keep()\ntotal := 0.0\nfor _, list := range kept { total += list[0].Mean().Item() }\ntotal", "-6")
+	})
+}
+
 func TestADroppedSliceMakesRoomInTheSameCell(t *testing.T) {
 	inEachMode(t, func(n *notebook) {
 		n.want(`xs := []*tensor.Tensor{tensor.Ones(768, 1024)}

@@ -27,3 +27,6 @@ func TilesOf(n int64) int64 {
 	}
 	return n / tile
 }
+
+// KeepsWeights reports whether this machine packs copies of weights.
+var KeepsWeights = simd.HasWeights

@@ -45,7 +45,6 @@ func (b *Backend) load(x *ir.Executable) *program {
 			}
 		}
 	}
-	dump(p)
 	return p
 }
 

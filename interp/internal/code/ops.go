@@ -77,7 +77,7 @@ const (
 	BadShift Op = "BadShift" // count
 	BadYield Op = "BadYield" // the state of a loop over a function
 	Retain   Op = "Retain"   // tensor
-	Release  Op = "Release"  // tensor
+	Release  Op = "Release"  // tensor, or a slice of them
 	Rebind   Op = "Rebind"   // variable, the tensor that it is about to be given
 	Assigned Op = "Assigned" // variable that may now lead to tensors
 	Defined  Op = "Defined"  // variable that has been given its first value

@@ -79,6 +79,12 @@ func (s Site) quick(inputs []reflect.Type) any {
 	switch op := s.Instr.Op; {
 	case op == code.Retain:
 		return (*dispatch.Handle).Retain
+	case op == code.Release && inputs[0].Kind() == reflect.Slice:
+		return func(list []*dispatch.Handle) {
+			for _, h := range list {
+				h.Release()
+			}
+		}
 	case op == code.Release:
 		return (*dispatch.Handle).Release
 	case op == code.Box && inputs[0].Kind() == reflect.Pointer:

@@ -12,7 +12,8 @@ import (
 // result comes with a reference. A variable holds one from when it is set until it is last
 // read. Passing a tensor as an argument takes none. Storing it anywhere else takes one for
 // good, which leaves it to the garbage collector, except that a variable on the heap or in
-// the session gives up its reference when it is overwritten.
+// the session gives up its reference when it is overwritten. A slice of results that stays
+// in its variable holds one to each.
 func countReferences(r *rewriter) {
 	c := counter{rewriter: r, counted: map[*code.Var]int{}}
 	c.choose()
@@ -67,16 +68,17 @@ func (c *counter) choose() {
 	disturbs := func(in *code.Instr) bool {
 		return in.Op == code.Call || in.Op == code.Store || in.Op == code.Move || in.Op == code.Place || in.Op == code.Select || in.Op == code.If
 	}
-	// Reading a variable on the heap may be what ends it.
+	// Reading a variable on the heap, or a slice of results, may be what ends it.
+	lists := ownedLists(c.old)
 	fromVariable := func(load *code.Instr) bool {
 		v, ok := load.In[0].(*code.Var)
-		return ok && c.isCounted(v) && v.Holds != nil
+		return ok && (c.isCounted(v) && v.Holds != nil || lists[v])
 	}
 	for i, in := range c.old {
 		for _, v := range in.Out {
 			borrowed := in.Op == code.Load && !v.Named && !fromVariable(in) && !slices.ContainsFunc(c.old[i+1:max(lastRead[v], i+1)], disturbs)
 			ownsVariable := in.Op == code.New && v.Holds != nil && code.IsTensor(v.Holds.T) && !v.Holds.Escapes
-			if code.IsTensor(v.T) && !borrowed || ownsVariable {
+			if code.IsTensor(v.T) && !borrowed || ownsVariable || lists[v] {
 				c.count(v)
 			}
 		}
@@ -174,7 +176,8 @@ func (c *counter) instruction(i int, in *code.Instr) {
 	}
 	for j, value := range in.In {
 		v, _ := value.(*code.Var)
-		if v == nil || !code.IsTensor(v.T) || !keeps(in, j) || in.Op == code.Move && in.Out[0] == v {
+		handsOn := in.Op == code.Move && c.isCounted(v) && code.Is[*types.Slice](v.T)
+		if v == nil || !code.IsTensor(v.T) && !handsOn || !keeps(in, j) || in.Op == code.Move && in.Out[0] == v {
 			continue
 		}
 		if k := slices.Index(dead, v); k >= 0 {
