@@ -180,6 +180,17 @@ func (c class[T]) load(a *access, d ir.DType, dst, index int) step {
 //go:noinline
 func gather[T simd.Real](dst, src []T, indices []int64, stride, indexStride int, most int64) {
 	at, dst := 0, dst[:len(indices)]
+	if stride == 0 && indexStride == 1 { // along the last dimension, where one test serves for the clamp and the bounds
+		src = src[:most+1]
+		for i, index := range indices {
+			if uint64(index) < uint64(len(src)) {
+				dst[i] = src[index]
+			} else {
+				dst[i] = src[min(max(index, 0), most)]
+			}
+		}
+		return
+	}
 	for i, index := range indices {
 		if uint64(index) > uint64(most) {
 			index = min(max(index, 0), most)

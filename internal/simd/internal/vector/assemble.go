@@ -85,14 +85,14 @@ func Assemble(p Program, fold Op, size int) []byte {
 		p.Primitive(ir.Neg, Value(len(p)-1))
 	}
 	a := &assembler{code: make(code, 0, 2048), program: p, fold: fold, size: size, homes: make([]operand, len(p))}
-	streams, depth := a.schedule()
+	streams := a.schedule()
 	a.put(0x48, 0x8d, 0x15, 0, 0, 0, 0) // lea rdx, [rip + data]
 	start := len(a.code)
 	a.block(atStart, 1, false)
 
 	top := len(a.code)
 	a.block(eachRow, 1, false)
-	a.row(depth)
+	a.row()
 	for _, stream := range streams {
 		step := address(stream)
 		step.offset += int(unsafe.Offsetof(Stream{}.Step))
@@ -120,11 +120,10 @@ func Assemble(p Program, fold Op, size int) []byte {
 	return a.code
 }
 
-// schedule computes each value as seldom as it can. It returns the streams that
-// are used, and the longest chain of steps that an element waits for.
-func (a *assembler) schedule() (streams []int, depth int) {
+// schedule computes each value as seldom as it can. It returns the streams that are used.
+func (a *assembler) schedule() (streams []int) {
 	p, last := a.program, len(a.program)-1
-	needed, depths := make([]bool, len(p)), make([]int, len(p))
+	needed := make([]bool, len(p))
 	needed[last] = true
 	for i, in := range slices.Backward(p) {
 		for _, arg := range in.operands() {
@@ -146,10 +145,7 @@ func (a *assembler) schedule() (streams []int, depth int) {
 		default:
 			a.when[i] = atStart
 			for _, arg := range in.operands() {
-				a.when[i], depths[i] = max(a.when[i], a.when[arg]), max(depths[i], depths[arg]+1)
-			}
-			if a.when[i] < eachElement {
-				depths[i] = 0
+				a.when[i] = max(a.when[i], a.when[arg])
 			}
 		}
 	}
@@ -165,7 +161,7 @@ func (a *assembler) schedule() (streams []int, depth int) {
 		}
 	}
 	keep(Value(last), eachElement)
-	return streams, depths[last]
+	return streams
 }
 
 func (a *assembler) constant(pattern uint32) operand {
@@ -180,17 +176,14 @@ func (a *assembler) constant(pattern uint32) operand {
 const firstSum, mask = 12, 13
 
 // row writes the loops over one row. RCX counts the elements that are done, and R8 those that are left.
-func (a *assembler) row(depth int) {
+func (a *assembler) row() {
 	a.put(0x31, 0xc9) // xor ecx, ecx
 	a.integer(move, r8, colsField)
 	for i := 0; a.fold != Stored && i < 4; i++ {
 		a.vex(load, firstSum+i, 0, a.constant(map[Op]uint32{Max: infinity, Min: infinity}[a.fold]))
 	}
 	// One vector's steps wait on each other, and a long chain of them would fill the
-	// processor's queue before it came to the next vector's.
-	if depth > 6 && len(a.program) < 256 {
-		a.loop(8)
-	}
+	// processor's queue before it came to the next vector's. So four take turns.
 	if a.loop(4); a.fold != Stored {
 		a.combine(firstSum, firstSum+2, 0)
 		a.combine(firstSum+1, firstSum+3, 0)

@@ -257,7 +257,7 @@ func (b *block) multiplyAdd(e encoding, x []*place) int {
 func (b *block) finish(p *place, vector int) {
 	x := []*place{p}
 	b.prepare(x)
-	switch sum := firstSum + vector%4; {
+	switch sum := firstSum + vector; {
 	case b.fold == Stored:
 		b.write(b.fetch(p), vector)
 	case b.masked: // the other lanes keep the sum that they have
