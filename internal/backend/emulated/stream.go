@@ -79,7 +79,8 @@ func (f *fusion) rectangle(w *worker, dst []byte, at, first, rows, cols int) {
 				frame.Point(len(f.streams), data, 0)
 			}
 			st.within(data, from, some, step, reach)
-			if frame.Point(i, data[from*st.size:], step*st.size); ahead == nil && i > 0 && reach > 0 && st.size == 4 {
+			frame.Point(i, data[from*st.size:], step*st.size)
+			if ahead == nil && i > 0 && reach > 0 && st.size == 4 && f.sink != downColumns {
 				ahead = data[min(from*st.size+lookAhead, len(data)-1):]
 			}
 		}
