@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/gotpu/gotpu/internal/ir"
@@ -113,6 +114,50 @@ func TestMatMulAtEachPrecision(t *testing.T) {
 					t.Fatalf("%s %dx%dx%d level %d: %g, portable %g, exact %g", impl.name, m, n, k, level, got[e], want[e], exact)
 				}
 			}
+		}
+	}
+}
+
+// lying is a Matrix of f32 as Patches.
+type lying struct {
+	Matrix
+	k int
+}
+
+func (l lying) Columns(from, most int) (data []float32, offsets []int32, fresh bool) {
+	for k := from; k < min(from+most, l.k); k++ {
+		offsets = append(offsets, int32(k*l.ColStride))
+	}
+	return slices.Clone(ir.As[float32](l.Data)), offsets, true
+}
+
+func TestEveryWayToMultiplyGivesTheSameBits(t *testing.T) {
+	r := rand.New(rand.NewPCG(13, 14))
+	var w Workspace
+	for trial := range 24 {
+		m, n, k, level := 1+r.IntN(14), 1+r.IntN(70), []int{1, 7, 30, 263}[trial%4], []ir.Precision{ir.Medium, ir.Medium, ir.High}[trial%3]
+		a, b := randomMatrix(r, ir.Float32, m, k), randomMatrix(r, ir.Float32, k, n)
+		want, starts := make([]float32, m*n), make([]int32, m)
+		w.matMul(portable(), want, n, &a, &b, m, n, k, level, nil)
+		check := func(way string, got []float32, stride int) {
+			for i := range m {
+				if !slices.EqualFunc(got[i*stride:][:n], want[i*n:][:n], sameBits) {
+					t.Fatalf("%s, %dx%dx%d at level %d: row %d differs", way, m, n, k, level, i)
+				}
+			}
+		}
+		for i := range starts {
+			starts[i] = int32(a.From(i, 0).First)
+		}
+		for _, impl := range supported() {
+			got, stride := w.convolve(impl, lying{a, k}, starts, &b, n, k, level)
+			check(impl.name+" sliding", got, stride)
+		}
+		if HasWeights() && level == ir.Medium {
+			got, kept := make([]float32, m*n), make(Weights, WeightsType(n, k).Bytes()/4)
+			w.PackWeights(kept, &b, n, k)
+			w.ByWeights(got, n, &a, kept, m, n, k)
+			check("by weights", got, n)
 		}
 	}
 }

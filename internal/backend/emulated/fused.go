@@ -91,6 +91,7 @@ func (s *stage) fuse() fusion {
 		}
 	}
 	switch {
+	case len(f.streams) >= simd.MaxStreams:
 	case f.sink == toRegister && s.Code[last].Prim == ir.Param: // whose step may not have to copy it
 	case f.sink == alongRows:
 		f.loop = e.Fold(combiner, value)

@@ -43,7 +43,11 @@ func TestLargeKernelsGiveTheBitsOfSmallOnes(t *testing.T) {
 		"rows": func(x, _ T) T {
 			return tensor.Cat(1, x.Sum(2), x.ReLU().Neg().Max(2), x.Min(2), x.Narrow(2, 1, 5).Sum(2))
 		},
-		"columns":        func(x, _ T) T { return tensor.Cat(1, x.Sum(1), x.Max(1), x.Mul(x).Mean(1)) },
+		"columns": func(x, _ T) T { return tensor.Cat(1, x.Sum(1), x.Max(1), x.Mul(x).Mean(1)) },
+		"negative zeros": func(x, _ T) T {
+			z := x.Abs().Mul(0).Neg()
+			return tensor.Cat(1, z.Sum(1), z.Sum(2), z.Max(1), z.Max(2))
+		},
 		"rows with gaps": func(x, _ T) T { return x.Narrow(2, 1, 33).Sum(1, 2) },
 		"long rows":      func(x, _ T) T { return x.Sub(x.Sum(1, 2).Reshape(-1, 1, 1)) },
 		"slices":         func(x, _ T) T { return tensor.Cat(2, x.Narrow(2, 3, 9), x.Neg()) },
@@ -80,6 +84,22 @@ func TestLongSumsHaveOneOrder(t *testing.T) {
 		for dim := range dims {
 			centred := func(x *tensor.Tensor) *tensor.Tensor { return x.Sub(x.Mul(0.7).Sum(dim).Unsqueeze(dim)) }
 			wantSameBits(t, fmt.Sprint(dims, dim), centred(wide), centred(narrow.Cast(tensor.Float32)))
+		}
+	}
+}
+
+// An identity matrix is a comparison of two positions, which a slice moves.
+func TestMasksFromTables(t *testing.T) {
+	start(t, "fuse")
+	for _, turned := range []bool{false, true} {
+		eye, apart := tensor.Call("eye", 100)[0].Narrow(0, 7, 80).Narrow(1, 2, 80), 5
+		if turned {
+			eye, apart = eye.T(), -5
+		}
+		for i, x := range eye.Add(1).Float32s() {
+			if (x == 2) != (i%80-i/80 == apart) {
+				t.Fatalf("element %d is %g", i, x)
+			}
 		}
 	}
 }

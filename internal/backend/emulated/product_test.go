@@ -11,6 +11,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/backend/emulated"
 	"github.com/gotpu/gotpu/internal/hostmem"
+	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 	"github.com/gotpu/gotpu/tensorrt/tpu"
 )
@@ -139,12 +140,13 @@ func TestKeptWeightsSurviveAnInterrupt(t *testing.T) {
 // A mask that is a tensor is hidden from the emulator, and thin products leave nothing out, so those are the judges.
 func TestWhatAMaskHidesIsLeftOutWithNoChange(t *testing.T) {
 	start(t, "fuse")
-	q, k := random(2, 150, 24), random(2, 24, 170)
-	for _, diagonal := range []int{-40, 0, 9} {
-		shown := variable(func() *tensor.Tensor { return tensor.Ones(150, 170).Tril(diagonal).Cast(tensor.Bool) })
+	for _, lengths := range [][2]int{{130, 130}, {40, 600}, {700, 530}} {
+		q, k := random(2, lengths[0], 16).RequireGrad(), random(2, lengths[1], 16)
+		lower := variable(func() *tensor.Tensor { return tensor.Ones(lengths[:]...).Tril(0).Cast(tensor.Bool) })
 		tpu.Synchronize()
-		wantSameBits(t, "the scores", q.MatMul(k).Tril(diagonal).Exp(), tensor.Where(shown, q.MatMul(k), 0).Exp())
-		wantSameBits(t, "scores that are read twice", func() *tensor.Tensor { s := q.MatMul(k); return s.Tril(diagonal).Add(s) }(), tensor.Where(shown, q.MatMul(k), 0).Add(q.MatMul(k)))
+		got, want := nn.Attention(q, k, k, nil, true), nn.Attention(q, k, k, lower, false)
+		wantSameBits(t, fmt.Sprint(lengths), got, want)
+		wantSameBits(t, fmt.Sprint("the gradient at ", lengths), tensor.Gradients(got.Sum(), q)[0], tensor.Gradients(want.Sum(), q)[0])
 	}
 	for name, c := range map[string]struct{ scale, last float64 }{"plain": {1, 1}, "infinite": {1, math.Inf(1)}, "underflowing": {1e-30, 1}} {
 		weights, values := tensor.Rand(40, 304).Mul(c.scale).Tril(3), tensor.Rand(304, 16).Mul(-c.scale)

@@ -216,8 +216,7 @@ func (r *reduction[T]) oneSpan(w *worker, first, count int) T {
 
 // columns combines count rows, each as wide as dst, into dst.
 func (r *reduction[T]) columns(w *worker, dst []T, first, count int) {
-	if r.direct != nil {
-		fill(dst, r.identity)
+	if fill(dst, r.identity); r.direct != nil {
 		for row, most := 0, max(8*chunk/len(dst), 1); row < count; row += most {
 			r.direct(w, dst, first+row*r.inner, min(most, count-row), len(dst))
 		}
@@ -226,11 +225,8 @@ func (r *reduction[T]) columns(w *worker, dst []T, first, count int) {
 	for row := 0; row < count; {
 		rows := min(max(tile/r.inner, 1), count-row)
 		for values := r.values(w, first+row*r.inner, rows*len(dst)); len(values) > 0; values = values[len(dst):] {
-			if row++; row == 1 {
-				copy(dst, values)
-			} else {
-				r.combine(dst, dst, values, nil)
-			}
+			r.combine(dst, dst, values, nil)
+			row++
 		}
 	}
 }
