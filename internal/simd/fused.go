@@ -95,9 +95,10 @@ var loops struct {
 // Store returns the code that stores a term, or nil if there cannot be any: the expression may
 // be too large, or the system may forbid it.
 func (e *Expression) Store(result Term, d ir.DType) *Loop {
-	if d == ir.BFloat16 {
+	switch d {
+	case ir.BFloat16:
 		result = e.program.Emit(vector.ShiftRight, 16, result)
-	} else if d == ir.Bool {
+	case ir.Bool:
 		result = e.program.Emit(vector.ToInt, 0, result)
 	}
 	return e.loop(vector.Stored, result, d.Size())

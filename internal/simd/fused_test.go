@@ -72,10 +72,11 @@ func TestALoopGivesItsRoutinesBits(t *testing.T) {
 		if fold == ir.Copy {
 			d = loopDTypes[r.IntN(len(loopDTypes))]
 		}
-		if d == ir.BFloat16 {
+		switch d {
+		case ir.BFloat16:
 			c.result = c.RoundBF16(c.result)
 			RoundBF16(c.want, c.want)
-		} else if d == ir.Bool {
+		case ir.Bool:
 			c.result = c.Apply(ir.Lt, c.result, c.Number(0.5))
 			Lookup(ir.Lt)(c.want, c.want, slices.Repeat([]float32{0.5}, len(c.want)), nil)
 		}

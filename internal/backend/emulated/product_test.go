@@ -158,3 +158,23 @@ func TestWhatAMaskHidesIsLeftOutWithNoChange(t *testing.T) {
 		wantSameBits(t, name, weights.MatMul(values), tensor.Cat(0, rows...))
 	}
 }
+
+func TestThreadsChangeNoBitOfLargeKernels(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	var want []float32
+	for _, threads := range []int{1, 2, 7} {
+		runtime.GOMAXPROCS(threads)
+		start(t, "fuse")
+		tensor.Seed(1)
+		x, filters, w := random(3, 20, 45, 50).RequireGrad(), random(36, 20, 3, 3).RequireGrad(), random(50, 700)
+		y := tensor.Call("conv2d", x, filters, nil, 1, 1)[0].Tanh()
+		z := nn.Attention(y, y, y, nil, true).Reshape(-1, 50).MatMul(w).Softmax(-1)
+		z.Mul(z).Sum().Backward()
+		few := x.Detach().Reshape(-1, 50).Narrow(0, 0, 3)
+		got := tensor.Cat(0, z.Sum(0), z.Sum().Reshape(1), x.Grad().Reshape(-1), filters.Grad().Reshape(-1), few.MatMul(w).Reshape(-1))
+		if want == nil {
+			want = got.Float32s()
+		}
+		wantSameBits(t, fmt.Sprint(threads, " threads"), got, tensor.From(want))
+	}
+}

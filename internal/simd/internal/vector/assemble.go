@@ -11,8 +11,8 @@ import (
 // Frame is all that assembled code is told. It goes over Rows of Cols elements, of which there must
 // be some, and touches no element outside them. It uses up Rows and the Streams' addresses.
 type Frame struct {
-	// slots hold what registers cannot. They come first, so that they are aligned if the Frame is.
-	slots      [maxSlots][8]float32
+	// Slots that hold what registers cannot. They come first, so that they are aligned if the Frame is.
+	_          [maxSlots][8]float32
 	Rows, Cols int
 	// Streams has the result's first, and then the inputs'. A Folded row has one result.
 	Streams [MaxStreams]Stream
