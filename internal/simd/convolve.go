@@ -42,9 +42,7 @@ func (w *Workspace) convolve(r *routines, a Patches, starts []int32, b Operand, 
 				for row := range w.starts {
 					w.starts[row] = int(starts[min(i+row, m-1)])
 				}
-				for j := 0; j < n; j += r.cols {
-					r.slide(c[i*stride+j:], stride, data, w.b[j*depth:], depth, pass > 0 || from > 0, &w.starts, offsets)
-				}
+				r.slide(c[i*stride:], stride, data, w.b, depth, pass > 0 || from > 0, &w.starts, offsets, stride/r.cols, r.cols*depth)
 			}
 			from += depth
 		}

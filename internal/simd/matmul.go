@@ -177,22 +177,26 @@ func (w *Workspace) tiles(b *block, c []float32, stride, rows, n, lo, hi int, ad
 			kernel, height = r.short, RowUnit
 		}
 		a, some := w.a[i*panelStride+lo:], min(height, rows-i)
-		for j := 0; j < n; j += r.cols {
-			for range min(b.nextRows, 2) {
+		for j, tiles := 0, 0; j < n; j += tiles * r.cols {
+			if tiles = max((n-j)/r.cols, 1); b.nextRows > 0 {
+				tiles = min(tiles, max(n/r.cols/6, 2))
+			}
+			for range min(b.nextRows, 3) {
 				size := b.next.DType.Size()
 				r.prefetch(b.next.Data[b.next.First*size:][:b.depth*size])
 				b.next.First, b.nextRows = b.next.First+b.next.RowStride, b.nextRows-1
 			}
 			cols, tile, panel := min(r.cols, n-j), c[i*stride+j:], b.packed[j*b.depth+lo*r.cols:]
 			if some == height && cols == r.cols {
-				kernel(tile[:(some-1)*stride+cols], stride, a, panel, hi-lo, add)
+				kernel(tile[:(some-1)*stride+tiles*cols], stride, a, panel, hi-lo, add, tiles, cols*b.depth)
 				continue
 			}
 			// The kernel always writes a whole tile. Beyond the edge that is junk.
+			tiles = 1
 			for row := 0; add && row < some; row++ {
 				copy(w.edge[row*maxCols:], tile[row*stride:][:cols])
 			}
-			kernel(w.edge, maxCols, a, panel, hi-lo, add)
+			kernel(w.edge, maxCols, a, panel, hi-lo, add, 1, 0)
 			for row := range some {
 				copy(tile[row*stride:][:cols], w.edge[row*maxCols:])
 			}

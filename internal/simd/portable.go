@@ -152,7 +152,6 @@ func portable() *routines {
 			}
 			return lanes
 		},
-		kernel: portableKernel, rows: 2, cols: 4, slide: portableSlide,
 	}
 	for p := ir.Neg; p < ir.Select; p++ {
 		if p.IsCompare() {
@@ -161,7 +160,7 @@ func portable() *routines {
 			r.prims[p] = Portable[float32](p)
 		}
 	}
-	return r
+	return r.multiplyBy(2, 4, portableKernel, portableSlide)
 }
 
 func portableKernel(c []float32, stride int, a, b []float32, depth int, add bool) {

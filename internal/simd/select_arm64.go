@@ -22,7 +22,6 @@ func supported() []*routines {
 			sumLanesNEON((*[32]float32)(&lanes), a)
 			return lanes
 		},
-		kernel: kernelNEON, rows: 6, cols: 16, slide: slideNEON,
 		packers: map[ir.DType]packer{ir.Float32: {copy16F32NEON, transpose8F32NEON}, ir.BFloat16: {copy16BF16NEON, transpose8BF16NEON}},
 		widen:   widenNEON, widenBytes: widenBytesNEON, narrow: narrowNEON,
 		extremeLanes: func(p ir.Prim, a []float32) [8]float32 {
@@ -36,5 +35,5 @@ func supported() []*routines {
 		},
 		fuses: canInstall,
 	}
-	return []*routines{neon, portable()}
+	return []*routines{neon.multiplyBy(6, 16, kernelNEON, slideNEON), portable()}
 }

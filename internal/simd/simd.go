@@ -24,16 +24,15 @@ type routines struct {
 	fill      func(dst []float32, x float32)
 	sumLanes  func(lanes Lanes, a []float32) Lanes
 
-	// kernel sets or adds to rows×cols of c the product of two packed panels.
-	kernel     func(c []float32, stride int, a, b []float32, depth int, add bool)
+	kernel     kernel
 	rows, cols int
 	// slide is the same for slideRows of Patches.
-	slide func(c []float32, stride int, a, b []float32, depth int, add bool, starts *[slideRows]int, offsets []int32)
+	slide slider
 
 	// The rest are only quicker ways, and may be missing.
-	short        func(c []float32, stride int, a, b []float32, depth int, add bool) // a kernel of RowUnit rows
-	rounding     packer                                                             // of f32, to bf16
-	byWeights    [2]func(c, a []float32, b []uint32, k int)                         // for one row, and for four
+	short        kernel                                     // a kernel of RowUnit rows
+	rounding     packer                                     // of f32, to bf16
+	byWeights    [2]func(c, a []float32, b []uint32, k int) // for one row, and for four
 	prefetch     func(data []byte)
 	pairUp       func(dst []uint32, src []float32)
 	packers      map[ir.DType]packer
@@ -45,6 +44,30 @@ type routines struct {
 	extremeLanes func(p ir.Prim, a []float32) [8]float32
 	// fuses is set if an Expression can become machine code.
 	fuses bool
+}
+
+// A kernel sets or adds to some tiles of c, side by side, the products of a packed panel of A with panels of B that are a step apart.
+type (
+	kernel func(c []float32, stride int, a, b []float32, depth int, add bool, tiles, step int)
+	slider func(c []float32, stride int, a, b []float32, depth int, add bool, starts *[slideRows]int, offsets []int32, tiles, step int)
+)
+
+// multiplyBy sets the kernels from routines for one tile.
+func (r *routines) multiplyBy(rows, cols int, plain func([]float32, int, []float32, []float32, int, bool),
+	sliding func([]float32, int, []float32, []float32, int, bool, *[slideRows]int, []int32),
+) *routines {
+	r.rows, r.cols = rows, cols
+	r.kernel = func(c []float32, stride int, a, b []float32, depth int, add bool, tiles, step int) {
+		for t := range tiles {
+			plain(c[t*cols:], stride, a, b[t*step:], depth, add)
+		}
+	}
+	r.slide = func(c []float32, stride int, a, b []float32, depth int, add bool, starts *[slideRows]int, offsets []int32, tiles, step int) {
+		for t := range tiles {
+			sliding(c[t*cols:], stride, a, b[t*step:], depth, add, starts, offsets)
+		}
+	}
+	return r
 }
 
 // A packer moves blocks of one dtype into panels. The source's stride is in bytes.

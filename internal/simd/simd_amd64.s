@@ -2862,9 +2862,10 @@ pair:
 	VZEROUPPER
 	RET
 
-// func kernelAVX2(c []float32, stride int, a []float32, b []float32, depth int, add bool)
+// func kernelAVX2(c []float32, stride int, a []float32, b []float32, depth int, add bool, tiles int, step int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·kernelAVX2(SB), NOSPLIT, $0-89
+TEXT ·kernelAVX2(SB), NOSPLIT, $0-112
+tile:
 	MOVQ       c_base+0(FP), AX
 	MOVQ       a_base+32(FP), CX
 	MOVQ       b_base+56(FP), DX
@@ -3075,12 +3076,19 @@ store:
 	VMOVUPS Y10, (AX)
 	VMOVUPS Y11, 32(AX)
 	ADDQ    BX, AX
+	MOVQ    step+104(FP), AX
+	SHLQ    $0x02, AX
+	ADDQ    AX, b_base+56(FP)
+	ADDQ    $0x00000040, c_base+0(FP)
+	DECQ    tiles+96(FP)
+	JG      tile
 	VZEROUPPER
 	RET
 
-// func shortAVX2(c []float32, stride int, a []float32, b []float32, depth int, add bool)
+// func shortAVX2(c []float32, stride int, a []float32, b []float32, depth int, add bool, tiles int, step int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·shortAVX2(SB), NOSPLIT, $0-89
+TEXT ·shortAVX2(SB), NOSPLIT, $0-112
+tile:
 	MOVQ       c_base+0(FP), AX
 	MOVQ       a_base+32(FP), CX
 	MOVQ       b_base+56(FP), DX
@@ -3235,12 +3243,19 @@ store:
 	VMOVUPS Y6, (AX)
 	VMOVUPS Y7, 32(AX)
 	ADDQ    BX, AX
+	MOVQ    step+104(FP), AX
+	SHLQ    $0x02, AX
+	ADDQ    AX, b_base+56(FP)
+	ADDQ    $0x00000040, c_base+0(FP)
+	DECQ    tiles+96(FP)
+	JG      tile
 	VZEROUPPER
 	RET
 
-// func slideAVX2(c []float32, stride int, a []float32, b []float32, depth int, add bool, starts *[6]int, offsets []int32)
+// func slideAVX2(c []float32, stride int, a []float32, b []float32, depth int, add bool, starts *[6]int, offsets []int32, tiles int, step int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·slideAVX2(SB), NOSPLIT, $0-128
+TEXT ·slideAVX2(SB), NOSPLIT, $0-144
+tile:
 	MOVQ       c_base+0(FP), AX
 	MOVQ       a_base+32(FP), CX
 	MOVQ       b_base+56(FP), DX
@@ -3475,12 +3490,19 @@ store:
 	VMOVUPS Y10, (AX)
 	VMOVUPS Y11, 32(AX)
 	ADDQ    BX, AX
+	MOVQ    step+136(FP), AX
+	SHLQ    $0x02, AX
+	ADDQ    AX, b_base+56(FP)
+	ADDQ    $0x00000040, c_base+0(FP)
+	DECQ    tiles+128(FP)
+	JG      tile
 	VZEROUPPER
 	RET
 
-// func kernelAVX512(c []float32, stride int, a []float32, b []float32, depth int, add bool)
+// func kernelAVX512(c []float32, stride int, a []float32, b []float32, depth int, add bool, tiles int, step int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·kernelAVX512(SB), NOSPLIT, $0-89
+TEXT ·kernelAVX512(SB), NOSPLIT, $0-112
+tile:
 	MOVQ       c_base+0(FP), AX
 	MOVQ       a_base+32(FP), CX
 	MOVQ       b_base+56(FP), DX
@@ -3839,12 +3861,19 @@ store:
 	VMOVUPS Z22, (AX)
 	VMOVUPS Z23, 64(AX)
 	ADDQ    BX, AX
+	MOVQ    step+104(FP), AX
+	SHLQ    $0x02, AX
+	ADDQ    AX, b_base+56(FP)
+	ADDQ    $0x00000080, c_base+0(FP)
+	DECQ    tiles+96(FP)
+	JG      tile
 	VZEROUPPER
 	RET
 
-// func shortAVX512(c []float32, stride int, a []float32, b []float32, depth int, add bool)
+// func shortAVX512(c []float32, stride int, a []float32, b []float32, depth int, add bool, tiles int, step int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·shortAVX512(SB), NOSPLIT, $0-89
+TEXT ·shortAVX512(SB), NOSPLIT, $0-112
+tile:
 	MOVQ       c_base+0(FP), AX
 	MOVQ       a_base+32(FP), CX
 	MOVQ       b_base+56(FP), DX
@@ -3999,12 +4028,19 @@ store:
 	VMOVUPS Z6, (AX)
 	VMOVUPS Z7, 64(AX)
 	ADDQ    BX, AX
+	MOVQ    step+104(FP), AX
+	SHLQ    $0x02, AX
+	ADDQ    AX, b_base+56(FP)
+	ADDQ    $0x00000080, c_base+0(FP)
+	DECQ    tiles+96(FP)
+	JG      tile
 	VZEROUPPER
 	RET
 
-// func slideAVX512(c []float32, stride int, a []float32, b []float32, depth int, add bool, starts *[6]int, offsets []int32)
+// func slideAVX512(c []float32, stride int, a []float32, b []float32, depth int, add bool, starts *[6]int, offsets []int32, tiles int, step int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·slideAVX512(SB), NOSPLIT, $0-128
+TEXT ·slideAVX512(SB), NOSPLIT, $0-144
+tile:
 	MOVQ       c_base+0(FP), AX
 	MOVQ       a_base+32(FP), CX
 	MOVQ       b_base+56(FP), DX
@@ -4234,6 +4270,12 @@ store:
 	VMOVUPS Z10, (AX)
 	VMOVUPS Z11, 64(AX)
 	ADDQ    BX, AX
+	MOVQ    step+136(FP), AX
+	SHLQ    $0x02, AX
+	ADDQ    AX, b_base+56(FP)
+	ADDQ    $0x00000080, c_base+0(FP)
+	DECQ    tiles+128(FP)
+	JG      tile
 	VZEROUPPER
 	RET
 

@@ -83,22 +83,22 @@ func maxLanesAVX2(lanes *[8]float32, a []float32)
 func minLanesAVX2(lanes *[8]float32, a []float32)
 
 //go:noescape
-func kernelAVX2(c []float32, stride int, a []float32, b []float32, depth int, add bool)
+func kernelAVX2(c []float32, stride int, a []float32, b []float32, depth int, add bool, tiles int, step int)
 
 //go:noescape
-func shortAVX2(c []float32, stride int, a []float32, b []float32, depth int, add bool)
+func shortAVX2(c []float32, stride int, a []float32, b []float32, depth int, add bool, tiles int, step int)
 
 //go:noescape
-func slideAVX2(c []float32, stride int, a []float32, b []float32, depth int, add bool, starts *[6]int, offsets []int32)
+func slideAVX2(c []float32, stride int, a []float32, b []float32, depth int, add bool, starts *[6]int, offsets []int32, tiles int, step int)
 
 //go:noescape
-func kernelAVX512(c []float32, stride int, a []float32, b []float32, depth int, add bool)
+func kernelAVX512(c []float32, stride int, a []float32, b []float32, depth int, add bool, tiles int, step int)
 
 //go:noescape
-func shortAVX512(c []float32, stride int, a []float32, b []float32, depth int, add bool)
+func shortAVX512(c []float32, stride int, a []float32, b []float32, depth int, add bool, tiles int, step int)
 
 //go:noescape
-func slideAVX512(c []float32, stride int, a []float32, b []float32, depth int, add bool, starts *[6]int, offsets []int32)
+func slideAVX512(c []float32, stride int, a []float32, b []float32, depth int, add bool, starts *[6]int, offsets []int32, tiles int, step int)
 
 //go:noescape
 func prefetchAVX2(data []byte)

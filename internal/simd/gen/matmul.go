@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	asm "github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/gotypes"
 	op "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
@@ -11,15 +12,21 @@ import (
 // panelStride must equal package simd's.
 const panelStride = 272
 
-// microKernel emits the product of a panel of rows with one of two vectors'
+// microKernel emits the product of a panel of rows with each of some panels of two vectors'
 // columns, kept in registers throughout. If it slides, its rows are simd.Patches.
 func microKernel(name string, rows int, vector func() vec, width int, slides bool) {
 	more := ""
 	if slides {
 		more = fmt.Sprintf(", starts *[%d]int, offsets []int32", rows)
 	}
-	asm.TEXT(name, asm.NOSPLIT, "func(c []float32, stride int, a, b []float32, depth int, add bool"+more+")")
+	asm.TEXT(name, asm.NOSPLIT, "func(c []float32, stride int, a, b []float32, depth int, add bool"+more+", tiles, step int)")
 	asm.Pragma("noescape")
+	// The arguments themselves keep the place, since a kernel that slides has no registers to spare.
+	argument := func(c gotypes.Component) op.Mem {
+		resolved, _ := c.Resolve()
+		return resolved.Addr
+	}
+	asm.Label("tile")
 	c, a, b := pointer("c"), pointer("a"), pointer("b")
 	stride, depth := integer("stride"), integer("depth")
 	asm.SHLQ(op.U8(2), stride)
@@ -100,6 +107,12 @@ func microKernel(name string, rows int, vector func() vec, width int, slides boo
 	loop("by1", "store", 1)
 	asm.Label("store")
 	eachSum(func(sum vec, at op.Mem) { asm.VMOVUPS(sum, at) })
+	step := integer("step")
+	asm.SHLQ(op.U8(2), step)
+	asm.ADDQ(step, argument(asm.Param("b").Base()))
+	asm.ADDQ(op.U32(2*width), argument(asm.Param("c").Base()))
+	asm.DECQ(argument(asm.Param("tiles")))
+	asm.JG(op.LabelRef("tile"))
 	finish()
 }
 
