@@ -1,5 +1,5 @@
 // Package simd holds the emulator's float32 routines: in assembly where the
-// processor has AVX2 and FMA, and in portable Go elsewhere.
+// processor has AVX2 and FMA, or NEON, and in portable Go elsewhere.
 //
 // An element's result never depends on its position, on the slice's length or on
 // the number of threads, which is what lets the modes agree bit for bit. The

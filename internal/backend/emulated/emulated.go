@@ -1,6 +1,6 @@
 // Package emulated runs executables on the host's cores, with the numerics of a
-// TPU's matrix unit. A kernel's register program runs over tiles that fit the
-// first-level cache, one vector routine at a time.
+// TPU's matrix unit. A kernel's register program runs as a loop of machine code, or
+// over tiles that fit the first-level cache, one vector routine at a time.
 package emulated
 
 import (
