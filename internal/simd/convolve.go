@@ -1,6 +1,10 @@
 package simd
 
-import "github.com/gotpu/gotpu/internal/ir"
+import (
+	"slices"
+
+	"github.com/gotpu/gotpu/internal/ir"
+)
 
 // slideRows is the height of the kernel that reads patches.
 const slideRows = 6
@@ -21,33 +25,68 @@ func (w *Workspace) Convolve(a Patches, starts []int32, b Operand, n, k int, lev
 func (w *Workspace) convolve(r *routines, a Patches, starts []int32, b Operand, n, k int, level ir.Precision) (c []float32, stride int) {
 	m, stride := len(starts), (n+r.cols-1)/r.cols*r.cols
 	c = reserve(&w.product, (m+slideRows)*stride)
+	w.eachBlock(r, a, b, c, stride, n, k, level, func(data []float32, offsets []int32, add bool) {
+		_, _ = data[starts[0]+slices.Min(offsets)], data[starts[m-1]+slices.Max(offsets)] // which checks the bounds that the assembly does not
+		for i := 0; i < m; i += slideRows {
+			w.pause()
+			for row := range w.starts {
+				w.starts[row] = int(starts[min(i+row, m-1)])
+			}
+			r.slide(c[i*stride:], stride, data, w.b, len(offsets), add, &w.starts, offsets, stride/r.cols, r.cols*len(offsets))
+		}
+	})
+	return c, stride
+}
+
+// FilterUnit is the places that Filter takes at once. The data of its Patches must go on for as many more.
+const FilterUnit = 32
+
+// Filter is Convolve for few columns, and a row that starts at each of the first m places. Its
+// vectors lie along those, so it returns the product's transpose.
+func (w *Workspace) Filter(a Patches, m int, b Operand, n, k int, level ir.Precision) (c []float32, stride int) {
+	return w.filter(best, a, m, b, n, k, level)
+}
+
+func (w *Workspace) filter(r *routines, a Patches, m int, b Operand, n, k int, level ir.Precision) (c []float32, stride int) {
+	stride = (m + FilterUnit - 1) / FilterUnit * FilterUnit
+	c = reserve(&w.product, n*stride)
+	clear(c)
+	w.eachBlock(r, a, b, c, stride, n, k, level, func(data []float32, offsets []int32, _ bool) {
+		_, _ = data[slices.Min(offsets)], data[int(slices.Max(offsets))+stride-1] // which checks the bounds that the assembly does not
+		for j := range n {
+			w.pause()
+			r.filter(c[j*stride:][:stride], data, offsets, w.b[j/r.cols*r.cols*len(offsets)+j%r.cols:], r.cols)
+		}
+	})
+	return c, stride
+}
+
+// eachBlock packs each block of B in each pass, and calls f with the columns of A that go with it.
+func (w *Workspace) eachBlock(r *routines, a Patches, b Operand, c []float32, stride, n, k int, level ir.Precision, f func(data []float32, offsets []int32, add bool)) {
 	passes := passesOf(level)
 	for pass, parts := range passes {
 		if pass > 0 && pass == len(passes)-1 {
-			dropNonFinite(c, stride, m, n)
+			dropNonFinite(c, stride, len(c)/stride, stride)
 		}
 		for from := 0; from < k; {
 			data, offsets, fresh := a.Columns(from, BlockDepth)
 			if fresh {
 				w.keepPart(r, data, parts[0])
 			}
-			depth, farthest := len(offsets), int32(0)
-			for _, offset := range offsets {
-				_, farthest = data[starts[0]+offset], max(farthest, offset)
-			}
-			_ = data[starts[m-1]+farthest] // indexing checks the bounds that the assembly does not
-			w.packPanels(r, b, from, depth, n, parts[1])
-			for i := 0; i < m; i += slideRows {
-				w.pause()
-				for row := range w.starts {
-					w.starts[row] = int(starts[min(i+row, m-1)])
-				}
-				r.slide(c[i*stride:], stride, data, w.b, depth, pass > 0 || from > 0, &w.starts, offsets, stride/r.cols, r.cols*depth)
-			}
-			from += depth
+			w.packPanels(r, b, from, len(offsets), n, parts[1])
+			f(data, offsets, pass > 0 || from > 0)
+			from += len(offsets)
 		}
 	}
-	return c, stride
+}
+
+func portableFilter(dst, a []float32, offsets []int32, weights []float32, step int) {
+	for k, offset := range offsets {
+		weight := weights[k*step]
+		for i, x := range a[offset:][:len(dst)] {
+			dst[i] += x * weight
+		}
+	}
 }
 
 func portableSlide(c []float32, stride int, a, b []float32, depth int, add bool, starts *[slideRows]int, offsets []int32) {

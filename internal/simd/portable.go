@@ -12,6 +12,9 @@ type Real interface{ float32 | float64 | int64 }
 // Portable returns the plain Go routine for an elementwise primitive whose
 // operands and result are all of type T, or nil if there is none.
 func Portable[T Real](p ir.Prim) func(dst, a, b, c []T) {
+	if p == ir.Floor { // which is one instruction, unless it is called through a variable
+		return func(dst, a, _, _ []T) { each(dst, a, a, func(x, _ T) T { return T(math.Floor(float64(x))) }) }
+	}
 	if f := realFunctions[p]; f != nil {
 		return func(dst, a, _, _ []T) {
 			for i := range dst {
@@ -47,7 +50,7 @@ func Portable[T Real](p ir.Prim) func(dst, a, b, c []T) {
 }
 
 var realFunctions = map[ir.Prim]func(float64) float64{
-	ir.Floor: math.Floor, ir.Sqrt: math.Sqrt, ir.Exp: math.Exp, ir.Log: math.Log,
+	ir.Sqrt: math.Sqrt, ir.Exp: math.Exp, ir.Log: math.Log,
 	ir.Tanh: math.Tanh, ir.Sin: math.Sin, ir.Cos: math.Cos, ir.Tan: math.Tan,
 	ir.Round: math.RoundToEven, ir.Expm1: math.Expm1, ir.Log1p: math.Log1p,
 	ir.Erf: math.Erf, ir.Erfc: math.Erfc, ir.ErfInv: math.Erfinv,
@@ -105,11 +108,34 @@ func remainder[T Real](x, y T) T {
 // Compare returns the plain Go routine for a comparison.
 func Compare[T Real](p ir.Prim) func(dst []float32, a, b []T) {
 	return func(dst []float32, a, b []T) {
-		for i := range dst {
-			x, y := a[i], b[i]
-			dst[i] = pick[float32](p == ir.Eq && x == y || p == ir.Ne && x != y || p == ir.Lt && x < y || p == ir.Le && x <= y, 1, 0)
+		a, b = a[:len(dst)], b[:len(dst)]
+		// An index needs no branch, which data would mispredict.
+		answers := [2]float32{0, 1}
+		if p == ir.Ne {
+			answers = [2]float32{1, 0}
+		}
+		switch p {
+		case ir.Lt:
+			for i := range dst {
+				dst[i] = answers[bit(a[i] < b[i])]
+			}
+		case ir.Le:
+			for i := range dst {
+				dst[i] = answers[bit(a[i] <= b[i])]
+			}
+		default:
+			for i := range dst {
+				dst[i] = answers[bit(a[i] == b[i])]
+			}
 		}
 	}
+}
+
+func bit(holds bool) (n uint8) {
+	if holds {
+		n = 1
+	}
+	return n & 1
 }
 
 // Select takes a's element where the condition is not 0, and b's elsewhere.

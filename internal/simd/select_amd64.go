@@ -3,6 +3,7 @@
 package simd
 
 import (
+	"math"
 	"unsafe"
 
 	"golang.org/x/sys/cpu"
@@ -20,6 +21,8 @@ func supported() []*routines {
 		prims: map[ir.Prim]Func{
 			ir.Neg: unary(negAVX2), ir.Abs: unary(absAVX2), ir.Sqrt: unary(sqrtAVX2),
 			ir.Exp: unary(expAVX2), ir.Log: unary(logAVX2), ir.Tanh: unary(tanhAVX2), ir.Erf: unary(erfAVX2),
+			ir.Floor: unary(floorAVX2), ir.Round: unary(roundAVX2), ir.Expm1: unary(expm1AVX2), ir.Log1p: unary(log1pAVX2),
+			ir.Sin: wave(sineAVX2, math.Sin), ir.Cos: wave(cosineAVX2, math.Cos),
 			ir.Add: binary(addAVX2), ir.Sub: binary(subAVX2), ir.Mul: binary(mulAVX2), ir.Div: binary(divAVX2),
 			ir.Max: binary(maxAVX2), ir.Min: binary(minAVX2),
 			ir.Eq: binary(eqAVX2), ir.Ne: binary(neAVX2), ir.Lt: binary(ltAVX2), ir.Le: binary(leAVX2),
@@ -31,7 +34,7 @@ func supported() []*routines {
 			sumLanesAVX2((*[32]float32)(&lanes), a)
 			return lanes
 		},
-		kernel: kernelAVX2, rows: 6, cols: 16, slide: slideAVX2, short: shortAVX2,
+		kernel: kernelAVX2, rows: 6, cols: 16, slide: slideAVX2, filter: filterAVX2, short: shortAVX2,
 		rounding:  packer{copy16RoundedAVX2, transpose8RoundedAVX2},
 		byWeights: [2]func(c, a []float32, b []uint32, k int){byWeights1AVX2, byWeights4AVX2}, pairUp: pairUpAVX2, prefetch: prefetchAVX2,
 		packers: map[ir.DType]packer{ir.Float32: {copy16F32AVX2, transpose8F32AVX2}, ir.BFloat16: {copy16BF16AVX2, transpose8BF16AVX2}},

@@ -2,7 +2,11 @@
 
 package simd
 
-import "github.com/gotpu/gotpu/internal/ir"
+import (
+	"math"
+
+	"github.com/gotpu/gotpu/internal/ir"
+)
 
 // supported lists the implementations that this processor runs, fastest first. Go needs NEON on arm64, so it is always there.
 func supported() []*routines {
@@ -11,6 +15,8 @@ func supported() []*routines {
 		prims: map[ir.Prim]Func{
 			ir.Neg: unary(negNEON), ir.Abs: unary(absNEON), ir.Sqrt: unary(sqrtNEON),
 			ir.Exp: unary(expNEON), ir.Log: unary(logNEON), ir.Tanh: unary(tanhNEON), ir.Erf: unary(erfNEON),
+			ir.Floor: unary(floorNEON), ir.Round: unary(roundNEON), ir.Expm1: unary(expm1NEON), ir.Log1p: unary(log1pNEON),
+			ir.Sin: wave(sineNEON, math.Sin), ir.Cos: wave(cosineNEON, math.Cos),
 			ir.Add: binary(addNEON), ir.Sub: binary(subNEON), ir.Mul: binary(mulNEON), ir.Div: binary(divNEON),
 			ir.Max: binary(maxNEON), ir.Min: binary(minNEON),
 			ir.Eq: binary(eqNEON), ir.Ne: binary(neNEON), ir.Lt: binary(ltNEON), ir.Le: binary(leNEON),

@@ -3,7 +3,7 @@
 //
 // An element's result never depends on its position, on the slice's length or on
 // the number of threads, which is what lets the modes agree bit for bit. The
-// portable and the assembly routines agree exactly, except for Exp, Log, Tanh, Erf
+// portable and the assembly routines agree exactly, except for transcendental functions
 // and unrounded matrix products, which may differ in the last places.
 package simd
 
@@ -28,6 +28,8 @@ type routines struct {
 	rows, cols int
 	// slide is the same for slideRows of Patches.
 	slide slider
+	// filter adds to dst what follows each offset in a, times its weight. Those are a step apart.
+	filter func(dst, a []float32, offsets []int32, weights []float32, step int)
 
 	// The rest are only quicker ways, and may be missing.
 	short        kernel                                     // a kernel of RowUnit rows
@@ -56,7 +58,7 @@ type (
 func (r *routines) multiplyBy(rows, cols int, plain func([]float32, int, []float32, []float32, int, bool),
 	sliding func([]float32, int, []float32, []float32, int, bool, *[slideRows]int, []int32),
 ) *routines {
-	r.rows, r.cols = rows, cols
+	r.rows, r.cols, r.filter = rows, cols, portableFilter
 	r.kernel = func(c []float32, stride int, a, b []float32, depth int, add bool, tiles, step int) {
 		for t := range tiles {
 			plain(c[t*cols:], stride, a, b[t*step:], depth, add)
@@ -89,6 +91,18 @@ func Fill(dst []float32, x float32) { best.fill(dst, x) }
 
 func unary(f func(dst, a []float32)) Func {
 	return func(dst, a, _, _ []float32) { f(dst, a[:len(dst)]) }
+}
+
+// wave completes a routine that leaves large angles as they are.
+func wave(quick func(dst, a []float32), exact func(float64) float64) Func {
+	return func(dst, a, _, _ []float32) {
+		quick(dst, a[:len(dst)])
+		for i, x := range dst {
+			if x*x > 2 {
+				dst[i] = float32(exact(float64(x)))
+			}
+		}
+	}
 }
 
 func binary(f func(dst, a, b []float32)) Func {

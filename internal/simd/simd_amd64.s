@@ -146,6 +146,220 @@ DATA splat7fffffff<>+24(SB)/4, $0x7fffffff
 DATA splat7fffffff<>+28(SB)/4, $0x7fffffff
 GLOBL splat7fffffff<>(SB), RODATA|NOPTR, $32
 
+// func floorAVX2(dst []float32, a []float32)
+// Requires: AVX
+TEXT ·floorAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	XORQ BX, BX
+
+by32:
+	CMPQ      DX, $0x00000020
+	JL        after32
+	VMOVUPS   (CX)(BX*1), Y0
+	VANDPS    splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS    $0x11, splat4b000000<>+0(SB), Y1, Y2
+	VADDPS    splat4b000000<>+0(SB), Y1, Y1
+	VSUBPS    splat4b000000<>+0(SB), Y1, Y1
+	VANDPS    splat80000000<>+0(SB), Y0, Y3
+	VORPS     Y3, Y1, Y1
+	VBLENDVPS Y2, Y1, Y0, Y1
+	VCMPPS    $0x11, Y1, Y0, Y0
+	VANDPS    splat3f800000<>+0(SB), Y0, Y0
+	VSUBPS    Y0, Y1, Y0
+	VMOVUPS   Y0, (AX)(BX*1)
+	VMOVUPS   32(CX)(BX*1), Y0
+	VANDPS    splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS    $0x11, splat4b000000<>+0(SB), Y1, Y2
+	VADDPS    splat4b000000<>+0(SB), Y1, Y1
+	VSUBPS    splat4b000000<>+0(SB), Y1, Y1
+	VANDPS    splat80000000<>+0(SB), Y0, Y3
+	VORPS     Y3, Y1, Y1
+	VBLENDVPS Y2, Y1, Y0, Y1
+	VCMPPS    $0x11, Y1, Y0, Y0
+	VANDPS    splat3f800000<>+0(SB), Y0, Y0
+	VSUBPS    Y0, Y1, Y0
+	VMOVUPS   Y0, 32(AX)(BX*1)
+	VMOVUPS   64(CX)(BX*1), Y0
+	VANDPS    splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS    $0x11, splat4b000000<>+0(SB), Y1, Y2
+	VADDPS    splat4b000000<>+0(SB), Y1, Y1
+	VSUBPS    splat4b000000<>+0(SB), Y1, Y1
+	VANDPS    splat80000000<>+0(SB), Y0, Y3
+	VORPS     Y3, Y1, Y1
+	VBLENDVPS Y2, Y1, Y0, Y1
+	VCMPPS    $0x11, Y1, Y0, Y0
+	VANDPS    splat3f800000<>+0(SB), Y0, Y0
+	VSUBPS    Y0, Y1, Y0
+	VMOVUPS   Y0, 64(AX)(BX*1)
+	VMOVUPS   96(CX)(BX*1), Y0
+	VANDPS    splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS    $0x11, splat4b000000<>+0(SB), Y1, Y2
+	VADDPS    splat4b000000<>+0(SB), Y1, Y1
+	VSUBPS    splat4b000000<>+0(SB), Y1, Y1
+	VANDPS    splat80000000<>+0(SB), Y0, Y3
+	VORPS     Y3, Y1, Y1
+	VBLENDVPS Y2, Y1, Y0, Y1
+	VCMPPS    $0x11, Y1, Y0, Y0
+	VANDPS    splat3f800000<>+0(SB), Y0, Y0
+	VSUBPS    Y0, Y1, Y0
+	VMOVUPS   Y0, 96(AX)(BX*1)
+	ADDQ      $0x00000080, BX
+	SUBQ      $0x00000020, DX
+	JMP       by32
+
+after32:
+by8:
+	CMPQ      DX, $0x00000008
+	JL        after8
+	VMOVUPS   (CX)(BX*1), Y0
+	VANDPS    splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS    $0x11, splat4b000000<>+0(SB), Y1, Y2
+	VADDPS    splat4b000000<>+0(SB), Y1, Y1
+	VSUBPS    splat4b000000<>+0(SB), Y1, Y1
+	VANDPS    splat80000000<>+0(SB), Y0, Y3
+	VORPS     Y3, Y1, Y1
+	VBLENDVPS Y2, Y1, Y0, Y1
+	VCMPPS    $0x11, Y1, Y0, Y0
+	VANDPS    splat3f800000<>+0(SB), Y0, Y0
+	VSUBPS    Y0, Y1, Y0
+	VMOVUPS   Y0, (AX)(BX*1)
+	ADDQ      $0x00000020, BX
+	SUBQ      $0x00000008, DX
+	JMP       by8
+
+after8:
+	TESTQ      DX, DX
+	JZ         done
+	LEAQ       tailMasks<>+32(SB), SI
+	NEGQ       DX
+	VMOVUPS    (SI)(DX*4), Y0
+	VMASKMOVPS (CX)(BX*1), Y0, Y1
+	VANDPS     splat7fffffff<>+0(SB), Y1, Y2
+	VCMPPS     $0x11, splat4b000000<>+0(SB), Y2, Y3
+	VADDPS     splat4b000000<>+0(SB), Y2, Y2
+	VSUBPS     splat4b000000<>+0(SB), Y2, Y2
+	VANDPS     splat80000000<>+0(SB), Y1, Y4
+	VORPS      Y4, Y2, Y2
+	VBLENDVPS  Y3, Y2, Y1, Y2
+	VCMPPS     $0x11, Y2, Y1, Y1
+	VANDPS     splat3f800000<>+0(SB), Y1, Y1
+	VSUBPS     Y1, Y2, Y1
+	VMASKMOVPS Y1, Y0, (AX)(BX*1)
+
+done:
+	VZEROUPPER
+	RET
+
+DATA splat4b000000<>+0(SB)/4, $0x4b000000
+DATA splat4b000000<>+4(SB)/4, $0x4b000000
+DATA splat4b000000<>+8(SB)/4, $0x4b000000
+DATA splat4b000000<>+12(SB)/4, $0x4b000000
+DATA splat4b000000<>+16(SB)/4, $0x4b000000
+DATA splat4b000000<>+20(SB)/4, $0x4b000000
+DATA splat4b000000<>+24(SB)/4, $0x4b000000
+DATA splat4b000000<>+28(SB)/4, $0x4b000000
+GLOBL splat4b000000<>(SB), RODATA|NOPTR, $32
+
+DATA splat3f800000<>+0(SB)/4, $0x3f800000
+DATA splat3f800000<>+4(SB)/4, $0x3f800000
+DATA splat3f800000<>+8(SB)/4, $0x3f800000
+DATA splat3f800000<>+12(SB)/4, $0x3f800000
+DATA splat3f800000<>+16(SB)/4, $0x3f800000
+DATA splat3f800000<>+20(SB)/4, $0x3f800000
+DATA splat3f800000<>+24(SB)/4, $0x3f800000
+DATA splat3f800000<>+28(SB)/4, $0x3f800000
+GLOBL splat3f800000<>(SB), RODATA|NOPTR, $32
+
+// func roundAVX2(dst []float32, a []float32)
+// Requires: AVX
+TEXT ·roundAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	XORQ BX, BX
+
+by32:
+	CMPQ      DX, $0x00000020
+	JL        after32
+	VMOVUPS   (CX)(BX*1), Y0
+	VANDPS    splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS    $0x11, splat4b000000<>+0(SB), Y1, Y2
+	VADDPS    splat4b000000<>+0(SB), Y1, Y1
+	VSUBPS    splat4b000000<>+0(SB), Y1, Y1
+	VANDPS    splat80000000<>+0(SB), Y0, Y3
+	VORPS     Y3, Y1, Y1
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVUPS   Y0, (AX)(BX*1)
+	VMOVUPS   32(CX)(BX*1), Y0
+	VANDPS    splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS    $0x11, splat4b000000<>+0(SB), Y1, Y2
+	VADDPS    splat4b000000<>+0(SB), Y1, Y1
+	VSUBPS    splat4b000000<>+0(SB), Y1, Y1
+	VANDPS    splat80000000<>+0(SB), Y0, Y3
+	VORPS     Y3, Y1, Y1
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVUPS   Y0, 32(AX)(BX*1)
+	VMOVUPS   64(CX)(BX*1), Y0
+	VANDPS    splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS    $0x11, splat4b000000<>+0(SB), Y1, Y2
+	VADDPS    splat4b000000<>+0(SB), Y1, Y1
+	VSUBPS    splat4b000000<>+0(SB), Y1, Y1
+	VANDPS    splat80000000<>+0(SB), Y0, Y3
+	VORPS     Y3, Y1, Y1
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVUPS   Y0, 64(AX)(BX*1)
+	VMOVUPS   96(CX)(BX*1), Y0
+	VANDPS    splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS    $0x11, splat4b000000<>+0(SB), Y1, Y2
+	VADDPS    splat4b000000<>+0(SB), Y1, Y1
+	VSUBPS    splat4b000000<>+0(SB), Y1, Y1
+	VANDPS    splat80000000<>+0(SB), Y0, Y3
+	VORPS     Y3, Y1, Y1
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVUPS   Y0, 96(AX)(BX*1)
+	ADDQ      $0x00000080, BX
+	SUBQ      $0x00000020, DX
+	JMP       by32
+
+after32:
+by8:
+	CMPQ      DX, $0x00000008
+	JL        after8
+	VMOVUPS   (CX)(BX*1), Y0
+	VANDPS    splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS    $0x11, splat4b000000<>+0(SB), Y1, Y2
+	VADDPS    splat4b000000<>+0(SB), Y1, Y1
+	VSUBPS    splat4b000000<>+0(SB), Y1, Y1
+	VANDPS    splat80000000<>+0(SB), Y0, Y3
+	VORPS     Y3, Y1, Y1
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVUPS   Y0, (AX)(BX*1)
+	ADDQ      $0x00000020, BX
+	SUBQ      $0x00000008, DX
+	JMP       by8
+
+after8:
+	TESTQ      DX, DX
+	JZ         done
+	LEAQ       tailMasks<>+32(SB), SI
+	NEGQ       DX
+	VMOVUPS    (SI)(DX*4), Y0
+	VMASKMOVPS (CX)(BX*1), Y0, Y1
+	VANDPS     splat7fffffff<>+0(SB), Y1, Y2
+	VCMPPS     $0x11, splat4b000000<>+0(SB), Y2, Y3
+	VADDPS     splat4b000000<>+0(SB), Y2, Y2
+	VSUBPS     splat4b000000<>+0(SB), Y2, Y2
+	VANDPS     splat80000000<>+0(SB), Y1, Y4
+	VORPS      Y4, Y2, Y2
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(BX*1)
+
+done:
+	VZEROUPPER
+	RET
+
 // func sqrtAVX2(dst []float32, a []float32)
 // Requires: AVX
 TEXT ·sqrtAVX2(SB), NOSPLIT, $0-48
@@ -546,6 +760,290 @@ DATA splatc2d20000<>+24(SB)/4, $0xc2d20000
 DATA splatc2d20000<>+28(SB)/4, $0xc2d20000
 GLOBL splatc2d20000<>(SB), RODATA|NOPTR, $32
 
+// func expm1AVX2(dst []float32, a []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·expm1AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	XORQ BX, BX
+
+by32:
+	CMPQ         DX, $0x00000020
+	JL           after32
+	VMOVUPS      (CX)(BX*1), Y0
+	VMOVUPS      splat42b20000<>+0(SB), Y1
+	VMINPS       Y0, Y1, Y1
+	VMOVUPS      splatc1a00000<>+0(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VMOVUPS      Y1, Y2
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y3
+	VFMADD213PS  splat4b40007e<>+0(SB), Y3, Y2
+	VSUBPS       splat4b40007e<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VMOVUPS      splat3f318000<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMOVUPS      Y3, Y1
+	VMOVUPS      splatb95e8083<>+0(SB), Y3
+	VFNMADD213PS Y4, Y3, Y1
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y3
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3effffff<>+0(SB), Y1, Y3
+	VMULPS       Y1, Y1, Y4
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y1, Y4, Y3
+	VPSLLD       $0x17, Y2, Y1
+	VSUBPS       splat3f000000<>+0(SB), Y1, Y2
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS       $0x11, splat33000000<>+0(SB), Y1, Y1
+	VADDPS       Y3, Y3, Y2
+	VBLENDVPS    Y1, Y0, Y2, Y0
+	VMOVUPS      Y0, (AX)(BX*1)
+	VMOVUPS      32(CX)(BX*1), Y0
+	VMOVUPS      splat42b20000<>+0(SB), Y1
+	VMINPS       Y0, Y1, Y1
+	VMOVUPS      splatc1a00000<>+0(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VMOVUPS      Y1, Y2
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y3
+	VFMADD213PS  splat4b40007e<>+0(SB), Y3, Y2
+	VSUBPS       splat4b40007e<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VMOVUPS      splat3f318000<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMOVUPS      Y3, Y1
+	VMOVUPS      splatb95e8083<>+0(SB), Y3
+	VFNMADD213PS Y4, Y3, Y1
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y3
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3effffff<>+0(SB), Y1, Y3
+	VMULPS       Y1, Y1, Y4
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y1, Y4, Y3
+	VPSLLD       $0x17, Y2, Y1
+	VSUBPS       splat3f000000<>+0(SB), Y1, Y2
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS       $0x11, splat33000000<>+0(SB), Y1, Y1
+	VADDPS       Y3, Y3, Y2
+	VBLENDVPS    Y1, Y0, Y2, Y0
+	VMOVUPS      Y0, 32(AX)(BX*1)
+	VMOVUPS      64(CX)(BX*1), Y0
+	VMOVUPS      splat42b20000<>+0(SB), Y1
+	VMINPS       Y0, Y1, Y1
+	VMOVUPS      splatc1a00000<>+0(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VMOVUPS      Y1, Y2
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y3
+	VFMADD213PS  splat4b40007e<>+0(SB), Y3, Y2
+	VSUBPS       splat4b40007e<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VMOVUPS      splat3f318000<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMOVUPS      Y3, Y1
+	VMOVUPS      splatb95e8083<>+0(SB), Y3
+	VFNMADD213PS Y4, Y3, Y1
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y3
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3effffff<>+0(SB), Y1, Y3
+	VMULPS       Y1, Y1, Y4
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y1, Y4, Y3
+	VPSLLD       $0x17, Y2, Y1
+	VSUBPS       splat3f000000<>+0(SB), Y1, Y2
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS       $0x11, splat33000000<>+0(SB), Y1, Y1
+	VADDPS       Y3, Y3, Y2
+	VBLENDVPS    Y1, Y0, Y2, Y0
+	VMOVUPS      Y0, 64(AX)(BX*1)
+	VMOVUPS      96(CX)(BX*1), Y0
+	VMOVUPS      splat42b20000<>+0(SB), Y1
+	VMINPS       Y0, Y1, Y1
+	VMOVUPS      splatc1a00000<>+0(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VMOVUPS      Y1, Y2
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y3
+	VFMADD213PS  splat4b40007e<>+0(SB), Y3, Y2
+	VSUBPS       splat4b40007e<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VMOVUPS      splat3f318000<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMOVUPS      Y3, Y1
+	VMOVUPS      splatb95e8083<>+0(SB), Y3
+	VFNMADD213PS Y4, Y3, Y1
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y3
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3effffff<>+0(SB), Y1, Y3
+	VMULPS       Y1, Y1, Y4
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y1, Y4, Y3
+	VPSLLD       $0x17, Y2, Y1
+	VSUBPS       splat3f000000<>+0(SB), Y1, Y2
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS       $0x11, splat33000000<>+0(SB), Y1, Y1
+	VADDPS       Y3, Y3, Y2
+	VBLENDVPS    Y1, Y0, Y2, Y0
+	VMOVUPS      Y0, 96(AX)(BX*1)
+	ADDQ         $0x00000080, BX
+	SUBQ         $0x00000020, DX
+	JMP          by32
+
+after32:
+by8:
+	CMPQ         DX, $0x00000008
+	JL           after8
+	VMOVUPS      (CX)(BX*1), Y0
+	VMOVUPS      splat42b20000<>+0(SB), Y1
+	VMINPS       Y0, Y1, Y1
+	VMOVUPS      splatc1a00000<>+0(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VMOVUPS      Y1, Y2
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y3
+	VFMADD213PS  splat4b40007e<>+0(SB), Y3, Y2
+	VSUBPS       splat4b40007e<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VMOVUPS      splat3f318000<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMOVUPS      Y3, Y1
+	VMOVUPS      splatb95e8083<>+0(SB), Y3
+	VFNMADD213PS Y4, Y3, Y1
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y3
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y1, Y3
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  splat3effffff<>+0(SB), Y1, Y3
+	VMULPS       Y1, Y1, Y4
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y1, Y4, Y3
+	VPSLLD       $0x17, Y2, Y1
+	VSUBPS       splat3f000000<>+0(SB), Y1, Y2
+	VMOVUPS      Y3, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS       $0x11, splat33000000<>+0(SB), Y1, Y1
+	VADDPS       Y3, Y3, Y2
+	VBLENDVPS    Y1, Y0, Y2, Y0
+	VMOVUPS      Y0, (AX)(BX*1)
+	ADDQ         $0x00000020, BX
+	SUBQ         $0x00000008, DX
+	JMP          by8
+
+after8:
+	TESTQ        DX, DX
+	JZ           done
+	LEAQ         tailMasks<>+32(SB), SI
+	NEGQ         DX
+	VMOVUPS      (SI)(DX*4), Y0
+	VMASKMOVPS   (CX)(BX*1), Y0, Y1
+	VMOVUPS      splat42b20000<>+0(SB), Y2
+	VMINPS       Y1, Y2, Y2
+	VMOVUPS      splatc1a00000<>+0(SB), Y3
+	VMAXPS       Y2, Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      splat3fb8aa3b<>+0(SB), Y4
+	VFMADD213PS  splat4b40007e<>+0(SB), Y4, Y3
+	VSUBPS       splat4b40007e<>+0(SB), Y3, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      splat3f318000<>+0(SB), Y6
+	VFNMADD213PS Y2, Y6, Y5
+	VMOVUPS      Y4, Y2
+	VMOVUPS      splatb95e8083<>+0(SB), Y4
+	VFNMADD213PS Y5, Y4, Y2
+	VMOVUPS      splat3ab5bfb7<>+0(SB), Y4
+	VFMADD213PS  splat3c0919fd<>+0(SB), Y2, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3d2aaba6<>+0(SB), Y2, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3e2aaa4d<>+0(SB), Y2, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3effffff<>+0(SB), Y2, Y4
+	VMULPS       Y2, Y2, Y5
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  Y2, Y5, Y4
+	VPSLLD       $0x17, Y3, Y2
+	VSUBPS       splat3f000000<>+0(SB), Y2, Y3
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VANDPS       splat7fffffff<>+0(SB), Y1, Y2
+	VCMPPS       $0x11, splat33000000<>+0(SB), Y2, Y2
+	VADDPS       Y4, Y4, Y3
+	VBLENDVPS    Y2, Y1, Y3, Y1
+	VMASKMOVPS   Y1, Y0, (AX)(BX*1)
+
+done:
+	VZEROUPPER
+	RET
+
+DATA splatc1a00000<>+0(SB)/4, $0xc1a00000
+DATA splatc1a00000<>+4(SB)/4, $0xc1a00000
+DATA splatc1a00000<>+8(SB)/4, $0xc1a00000
+DATA splatc1a00000<>+12(SB)/4, $0xc1a00000
+DATA splatc1a00000<>+16(SB)/4, $0xc1a00000
+DATA splatc1a00000<>+20(SB)/4, $0xc1a00000
+DATA splatc1a00000<>+24(SB)/4, $0xc1a00000
+DATA splatc1a00000<>+28(SB)/4, $0xc1a00000
+GLOBL splatc1a00000<>(SB), RODATA|NOPTR, $32
+
+DATA splat4b40007e<>+0(SB)/4, $0x4b40007e
+DATA splat4b40007e<>+4(SB)/4, $0x4b40007e
+DATA splat4b40007e<>+8(SB)/4, $0x4b40007e
+DATA splat4b40007e<>+12(SB)/4, $0x4b40007e
+DATA splat4b40007e<>+16(SB)/4, $0x4b40007e
+DATA splat4b40007e<>+20(SB)/4, $0x4b40007e
+DATA splat4b40007e<>+24(SB)/4, $0x4b40007e
+DATA splat4b40007e<>+28(SB)/4, $0x4b40007e
+GLOBL splat4b40007e<>(SB), RODATA|NOPTR, $32
+
+DATA splat3f000000<>+0(SB)/4, $0x3f000000
+DATA splat3f000000<>+4(SB)/4, $0x3f000000
+DATA splat3f000000<>+8(SB)/4, $0x3f000000
+DATA splat3f000000<>+12(SB)/4, $0x3f000000
+DATA splat3f000000<>+16(SB)/4, $0x3f000000
+DATA splat3f000000<>+20(SB)/4, $0x3f000000
+DATA splat3f000000<>+24(SB)/4, $0x3f000000
+DATA splat3f000000<>+28(SB)/4, $0x3f000000
+GLOBL splat3f000000<>(SB), RODATA|NOPTR, $32
+
+DATA splat33000000<>+0(SB)/4, $0x33000000
+DATA splat33000000<>+4(SB)/4, $0x33000000
+DATA splat33000000<>+8(SB)/4, $0x33000000
+DATA splat33000000<>+12(SB)/4, $0x33000000
+DATA splat33000000<>+16(SB)/4, $0x33000000
+DATA splat33000000<>+20(SB)/4, $0x33000000
+DATA splat33000000<>+24(SB)/4, $0x33000000
+DATA splat33000000<>+28(SB)/4, $0x33000000
+GLOBL splat33000000<>(SB), RODATA|NOPTR, $32
+
 // func logAVX2(dst []float32, a []float32)
 // Requires: AVX, AVX2, FMA3
 TEXT ·logAVX2(SB), NOSPLIT, $0-48
@@ -828,16 +1326,6 @@ DATA splat00800000<>+24(SB)/4, $0x00800000
 DATA splat00800000<>+28(SB)/4, $0x00800000
 GLOBL splat00800000<>(SB), RODATA|NOPTR, $32
 
-DATA splat4b000000<>+0(SB)/4, $0x4b000000
-DATA splat4b000000<>+4(SB)/4, $0x4b000000
-DATA splat4b000000<>+8(SB)/4, $0x4b000000
-DATA splat4b000000<>+12(SB)/4, $0x4b000000
-DATA splat4b000000<>+16(SB)/4, $0x4b000000
-DATA splat4b000000<>+20(SB)/4, $0x4b000000
-DATA splat4b000000<>+24(SB)/4, $0x4b000000
-DATA splat4b000000<>+28(SB)/4, $0x4b000000
-GLOBL splat4b000000<>(SB), RODATA|NOPTR, $32
-
 DATA splat41b80000<>+0(SB)/4, $0x41b80000
 DATA splat41b80000<>+4(SB)/4, $0x41b80000
 DATA splat41b80000<>+8(SB)/4, $0x41b80000
@@ -857,16 +1345,6 @@ DATA splat007fffff<>+20(SB)/4, $0x007fffff
 DATA splat007fffff<>+24(SB)/4, $0x007fffff
 DATA splat007fffff<>+28(SB)/4, $0x007fffff
 GLOBL splat007fffff<>(SB), RODATA|NOPTR, $32
-
-DATA splat3f800000<>+0(SB)/4, $0x3f800000
-DATA splat3f800000<>+4(SB)/4, $0x3f800000
-DATA splat3f800000<>+8(SB)/4, $0x3f800000
-DATA splat3f800000<>+12(SB)/4, $0x3f800000
-DATA splat3f800000<>+16(SB)/4, $0x3f800000
-DATA splat3f800000<>+20(SB)/4, $0x3f800000
-DATA splat3f800000<>+24(SB)/4, $0x3f800000
-DATA splat3f800000<>+28(SB)/4, $0x3f800000
-GLOBL splat3f800000<>(SB), RODATA|NOPTR, $32
 
 DATA splat40000000<>+0(SB)/4, $0x40000000
 DATA splat40000000<>+4(SB)/4, $0x40000000
@@ -957,6 +1435,322 @@ DATA splat7fc00000<>+20(SB)/4, $0x7fc00000
 DATA splat7fc00000<>+24(SB)/4, $0x7fc00000
 DATA splat7fc00000<>+28(SB)/4, $0x7fc00000
 GLOBL splat7fc00000<>(SB), RODATA|NOPTR, $32
+
+// func log1pAVX2(dst []float32, a []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·log1pAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	XORQ BX, BX
+
+by32:
+	CMPQ        DX, $0x00000020
+	JL          after32
+	VMOVUPS     (CX)(BX*1), Y0
+	VADDPS      splat3f800000<>+0(SB), Y0, Y1
+	VSUBPS      splat3f800000<>+0(SB), Y1, Y2
+	VSUBPS      Y2, Y0, Y2
+	VDIVPS      Y1, Y2, Y2
+	VCMPPS      $0x11, splat00800000<>+0(SB), Y1, Y3
+	VMULPS      splat4b000000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y3, Y4, Y1, Y4
+	VPSUBD      splat3f3504f3<>+0(SB), Y4, Y4
+	VPSRAD      $0x17, Y4, Y5
+	VCVTDQ2PS   Y5, Y5
+	VANDPS      splat41b80000<>+0(SB), Y3, Y3
+	VSUBPS      Y3, Y5, Y3
+	VANDPS      splat007fffff<>+0(SB), Y4, Y4
+	VPADDD      splat3f3504f3<>+0(SB), Y4, Y4
+	VSUBPS      splat3f800000<>+0(SB), Y4, Y4
+	VADDPS      splat40000000<>+0(SB), Y4, Y5
+	VDIVPS      Y5, Y4, Y5
+	VMULPS      Y5, Y5, Y6
+	VMOVUPS     splat3e638e39<>+0(SB), Y7
+	VFMADD213PS splat3e924925<>+0(SB), Y6, Y7
+	VMOVUPS     Y7, Y7
+	VFMADD213PS splat3ecccccd<>+0(SB), Y6, Y7
+	VMOVUPS     Y7, Y7
+	VFMADD213PS splat3f2aaaab<>+0(SB), Y6, Y7
+	VMOVUPS     Y7, Y7
+	VFMSUB213PS Y4, Y6, Y7
+	VMOVUPS     Y7, Y6
+	VFMADD213PS Y4, Y5, Y6
+	VMOVUPS     Y3, Y4
+	VMOVUPS     splatb95e8083<>+0(SB), Y5
+	VFMADD213PS Y6, Y5, Y4
+	VMOVUPS     Y3, Y3
+	VMOVUPS     splat3f318000<>+0(SB), Y5
+	VFMADD213PS Y4, Y5, Y3
+	VCMPPS      $0x11, splat7f800000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y4, Y3, Y1, Y3
+	VCMPPS      $0x00, splat00000000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y4, splatff800000<>+0(SB), Y3, Y3
+	VCMPPS      $0x11, splat00000000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y4, splat7fc00000<>+0(SB), Y3, Y3
+	VCMPPS      $0x00, Y2, Y2, Y4
+	VANDPS      Y4, Y2, Y2
+	VADDPS      Y2, Y3, Y2
+	VCMPPS      $0x00, splat3f800000<>+0(SB), Y1, Y1
+	VBLENDVPS   Y1, Y0, Y2, Y0
+	VMOVUPS     Y0, (AX)(BX*1)
+	VMOVUPS     32(CX)(BX*1), Y0
+	VADDPS      splat3f800000<>+0(SB), Y0, Y1
+	VSUBPS      splat3f800000<>+0(SB), Y1, Y2
+	VSUBPS      Y2, Y0, Y2
+	VDIVPS      Y1, Y2, Y2
+	VCMPPS      $0x11, splat00800000<>+0(SB), Y1, Y3
+	VMULPS      splat4b000000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y3, Y4, Y1, Y4
+	VPSUBD      splat3f3504f3<>+0(SB), Y4, Y4
+	VPSRAD      $0x17, Y4, Y5
+	VCVTDQ2PS   Y5, Y5
+	VANDPS      splat41b80000<>+0(SB), Y3, Y3
+	VSUBPS      Y3, Y5, Y3
+	VANDPS      splat007fffff<>+0(SB), Y4, Y4
+	VPADDD      splat3f3504f3<>+0(SB), Y4, Y4
+	VSUBPS      splat3f800000<>+0(SB), Y4, Y4
+	VADDPS      splat40000000<>+0(SB), Y4, Y5
+	VDIVPS      Y5, Y4, Y5
+	VMULPS      Y5, Y5, Y6
+	VMOVUPS     splat3e638e39<>+0(SB), Y7
+	VFMADD213PS splat3e924925<>+0(SB), Y6, Y7
+	VMOVUPS     Y7, Y7
+	VFMADD213PS splat3ecccccd<>+0(SB), Y6, Y7
+	VMOVUPS     Y7, Y7
+	VFMADD213PS splat3f2aaaab<>+0(SB), Y6, Y7
+	VMOVUPS     Y7, Y7
+	VFMSUB213PS Y4, Y6, Y7
+	VMOVUPS     Y7, Y6
+	VFMADD213PS Y4, Y5, Y6
+	VMOVUPS     Y3, Y4
+	VMOVUPS     splatb95e8083<>+0(SB), Y5
+	VFMADD213PS Y6, Y5, Y4
+	VMOVUPS     Y3, Y3
+	VMOVUPS     splat3f318000<>+0(SB), Y5
+	VFMADD213PS Y4, Y5, Y3
+	VCMPPS      $0x11, splat7f800000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y4, Y3, Y1, Y3
+	VCMPPS      $0x00, splat00000000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y4, splatff800000<>+0(SB), Y3, Y3
+	VCMPPS      $0x11, splat00000000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y4, splat7fc00000<>+0(SB), Y3, Y3
+	VCMPPS      $0x00, Y2, Y2, Y4
+	VANDPS      Y4, Y2, Y2
+	VADDPS      Y2, Y3, Y2
+	VCMPPS      $0x00, splat3f800000<>+0(SB), Y1, Y1
+	VBLENDVPS   Y1, Y0, Y2, Y0
+	VMOVUPS     Y0, 32(AX)(BX*1)
+	VMOVUPS     64(CX)(BX*1), Y0
+	VADDPS      splat3f800000<>+0(SB), Y0, Y1
+	VSUBPS      splat3f800000<>+0(SB), Y1, Y2
+	VSUBPS      Y2, Y0, Y2
+	VDIVPS      Y1, Y2, Y2
+	VCMPPS      $0x11, splat00800000<>+0(SB), Y1, Y3
+	VMULPS      splat4b000000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y3, Y4, Y1, Y4
+	VPSUBD      splat3f3504f3<>+0(SB), Y4, Y4
+	VPSRAD      $0x17, Y4, Y5
+	VCVTDQ2PS   Y5, Y5
+	VANDPS      splat41b80000<>+0(SB), Y3, Y3
+	VSUBPS      Y3, Y5, Y3
+	VANDPS      splat007fffff<>+0(SB), Y4, Y4
+	VPADDD      splat3f3504f3<>+0(SB), Y4, Y4
+	VSUBPS      splat3f800000<>+0(SB), Y4, Y4
+	VADDPS      splat40000000<>+0(SB), Y4, Y5
+	VDIVPS      Y5, Y4, Y5
+	VMULPS      Y5, Y5, Y6
+	VMOVUPS     splat3e638e39<>+0(SB), Y7
+	VFMADD213PS splat3e924925<>+0(SB), Y6, Y7
+	VMOVUPS     Y7, Y7
+	VFMADD213PS splat3ecccccd<>+0(SB), Y6, Y7
+	VMOVUPS     Y7, Y7
+	VFMADD213PS splat3f2aaaab<>+0(SB), Y6, Y7
+	VMOVUPS     Y7, Y7
+	VFMSUB213PS Y4, Y6, Y7
+	VMOVUPS     Y7, Y6
+	VFMADD213PS Y4, Y5, Y6
+	VMOVUPS     Y3, Y4
+	VMOVUPS     splatb95e8083<>+0(SB), Y5
+	VFMADD213PS Y6, Y5, Y4
+	VMOVUPS     Y3, Y3
+	VMOVUPS     splat3f318000<>+0(SB), Y5
+	VFMADD213PS Y4, Y5, Y3
+	VCMPPS      $0x11, splat7f800000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y4, Y3, Y1, Y3
+	VCMPPS      $0x00, splat00000000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y4, splatff800000<>+0(SB), Y3, Y3
+	VCMPPS      $0x11, splat00000000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y4, splat7fc00000<>+0(SB), Y3, Y3
+	VCMPPS      $0x00, Y2, Y2, Y4
+	VANDPS      Y4, Y2, Y2
+	VADDPS      Y2, Y3, Y2
+	VCMPPS      $0x00, splat3f800000<>+0(SB), Y1, Y1
+	VBLENDVPS   Y1, Y0, Y2, Y0
+	VMOVUPS     Y0, 64(AX)(BX*1)
+	VMOVUPS     96(CX)(BX*1), Y0
+	VADDPS      splat3f800000<>+0(SB), Y0, Y1
+	VSUBPS      splat3f800000<>+0(SB), Y1, Y2
+	VSUBPS      Y2, Y0, Y2
+	VDIVPS      Y1, Y2, Y2
+	VCMPPS      $0x11, splat00800000<>+0(SB), Y1, Y3
+	VMULPS      splat4b000000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y3, Y4, Y1, Y4
+	VPSUBD      splat3f3504f3<>+0(SB), Y4, Y4
+	VPSRAD      $0x17, Y4, Y5
+	VCVTDQ2PS   Y5, Y5
+	VANDPS      splat41b80000<>+0(SB), Y3, Y3
+	VSUBPS      Y3, Y5, Y3
+	VANDPS      splat007fffff<>+0(SB), Y4, Y4
+	VPADDD      splat3f3504f3<>+0(SB), Y4, Y4
+	VSUBPS      splat3f800000<>+0(SB), Y4, Y4
+	VADDPS      splat40000000<>+0(SB), Y4, Y5
+	VDIVPS      Y5, Y4, Y5
+	VMULPS      Y5, Y5, Y6
+	VMOVUPS     splat3e638e39<>+0(SB), Y7
+	VFMADD213PS splat3e924925<>+0(SB), Y6, Y7
+	VMOVUPS     Y7, Y7
+	VFMADD213PS splat3ecccccd<>+0(SB), Y6, Y7
+	VMOVUPS     Y7, Y7
+	VFMADD213PS splat3f2aaaab<>+0(SB), Y6, Y7
+	VMOVUPS     Y7, Y7
+	VFMSUB213PS Y4, Y6, Y7
+	VMOVUPS     Y7, Y6
+	VFMADD213PS Y4, Y5, Y6
+	VMOVUPS     Y3, Y4
+	VMOVUPS     splatb95e8083<>+0(SB), Y5
+	VFMADD213PS Y6, Y5, Y4
+	VMOVUPS     Y3, Y3
+	VMOVUPS     splat3f318000<>+0(SB), Y5
+	VFMADD213PS Y4, Y5, Y3
+	VCMPPS      $0x11, splat7f800000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y4, Y3, Y1, Y3
+	VCMPPS      $0x00, splat00000000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y4, splatff800000<>+0(SB), Y3, Y3
+	VCMPPS      $0x11, splat00000000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y4, splat7fc00000<>+0(SB), Y3, Y3
+	VCMPPS      $0x00, Y2, Y2, Y4
+	VANDPS      Y4, Y2, Y2
+	VADDPS      Y2, Y3, Y2
+	VCMPPS      $0x00, splat3f800000<>+0(SB), Y1, Y1
+	VBLENDVPS   Y1, Y0, Y2, Y0
+	VMOVUPS     Y0, 96(AX)(BX*1)
+	ADDQ        $0x00000080, BX
+	SUBQ        $0x00000020, DX
+	JMP         by32
+
+after32:
+by8:
+	CMPQ        DX, $0x00000008
+	JL          after8
+	VMOVUPS     (CX)(BX*1), Y0
+	VADDPS      splat3f800000<>+0(SB), Y0, Y1
+	VSUBPS      splat3f800000<>+0(SB), Y1, Y2
+	VSUBPS      Y2, Y0, Y2
+	VDIVPS      Y1, Y2, Y2
+	VCMPPS      $0x11, splat00800000<>+0(SB), Y1, Y3
+	VMULPS      splat4b000000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y3, Y4, Y1, Y4
+	VPSUBD      splat3f3504f3<>+0(SB), Y4, Y4
+	VPSRAD      $0x17, Y4, Y5
+	VCVTDQ2PS   Y5, Y5
+	VANDPS      splat41b80000<>+0(SB), Y3, Y3
+	VSUBPS      Y3, Y5, Y3
+	VANDPS      splat007fffff<>+0(SB), Y4, Y4
+	VPADDD      splat3f3504f3<>+0(SB), Y4, Y4
+	VSUBPS      splat3f800000<>+0(SB), Y4, Y4
+	VADDPS      splat40000000<>+0(SB), Y4, Y5
+	VDIVPS      Y5, Y4, Y5
+	VMULPS      Y5, Y5, Y6
+	VMOVUPS     splat3e638e39<>+0(SB), Y7
+	VFMADD213PS splat3e924925<>+0(SB), Y6, Y7
+	VMOVUPS     Y7, Y7
+	VFMADD213PS splat3ecccccd<>+0(SB), Y6, Y7
+	VMOVUPS     Y7, Y7
+	VFMADD213PS splat3f2aaaab<>+0(SB), Y6, Y7
+	VMOVUPS     Y7, Y7
+	VFMSUB213PS Y4, Y6, Y7
+	VMOVUPS     Y7, Y6
+	VFMADD213PS Y4, Y5, Y6
+	VMOVUPS     Y3, Y4
+	VMOVUPS     splatb95e8083<>+0(SB), Y5
+	VFMADD213PS Y6, Y5, Y4
+	VMOVUPS     Y3, Y3
+	VMOVUPS     splat3f318000<>+0(SB), Y5
+	VFMADD213PS Y4, Y5, Y3
+	VCMPPS      $0x11, splat7f800000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y4, Y3, Y1, Y3
+	VCMPPS      $0x00, splat00000000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y4, splatff800000<>+0(SB), Y3, Y3
+	VCMPPS      $0x11, splat00000000<>+0(SB), Y1, Y4
+	VBLENDVPS   Y4, splat7fc00000<>+0(SB), Y3, Y3
+	VCMPPS      $0x00, Y2, Y2, Y4
+	VANDPS      Y4, Y2, Y2
+	VADDPS      Y2, Y3, Y2
+	VCMPPS      $0x00, splat3f800000<>+0(SB), Y1, Y1
+	VBLENDVPS   Y1, Y0, Y2, Y0
+	VMOVUPS     Y0, (AX)(BX*1)
+	ADDQ        $0x00000020, BX
+	SUBQ        $0x00000008, DX
+	JMP         by8
+
+after8:
+	TESTQ       DX, DX
+	JZ          done
+	LEAQ        tailMasks<>+32(SB), SI
+	NEGQ        DX
+	VMOVUPS     (SI)(DX*4), Y0
+	VMASKMOVPS  (CX)(BX*1), Y0, Y1
+	VADDPS      splat3f800000<>+0(SB), Y1, Y2
+	VSUBPS      splat3f800000<>+0(SB), Y2, Y3
+	VSUBPS      Y3, Y1, Y3
+	VDIVPS      Y2, Y3, Y3
+	VCMPPS      $0x11, splat00800000<>+0(SB), Y2, Y4
+	VMULPS      splat4b000000<>+0(SB), Y2, Y5
+	VBLENDVPS   Y4, Y5, Y2, Y5
+	VPSUBD      splat3f3504f3<>+0(SB), Y5, Y5
+	VPSRAD      $0x17, Y5, Y6
+	VCVTDQ2PS   Y6, Y6
+	VANDPS      splat41b80000<>+0(SB), Y4, Y4
+	VSUBPS      Y4, Y6, Y4
+	VANDPS      splat007fffff<>+0(SB), Y5, Y5
+	VPADDD      splat3f3504f3<>+0(SB), Y5, Y5
+	VSUBPS      splat3f800000<>+0(SB), Y5, Y5
+	VADDPS      splat40000000<>+0(SB), Y5, Y6
+	VDIVPS      Y6, Y5, Y6
+	VMULPS      Y6, Y6, Y7
+	VMOVUPS     splat3e638e39<>+0(SB), Y8
+	VFMADD213PS splat3e924925<>+0(SB), Y7, Y8
+	VMOVUPS     Y8, Y8
+	VFMADD213PS splat3ecccccd<>+0(SB), Y7, Y8
+	VMOVUPS     Y8, Y8
+	VFMADD213PS splat3f2aaaab<>+0(SB), Y7, Y8
+	VMOVUPS     Y8, Y8
+	VFMSUB213PS Y5, Y7, Y8
+	VMOVUPS     Y8, Y7
+	VFMADD213PS Y5, Y6, Y7
+	VMOVUPS     Y4, Y5
+	VMOVUPS     splatb95e8083<>+0(SB), Y6
+	VFMADD213PS Y7, Y6, Y5
+	VMOVUPS     Y4, Y4
+	VMOVUPS     splat3f318000<>+0(SB), Y6
+	VFMADD213PS Y5, Y6, Y4
+	VCMPPS      $0x11, splat7f800000<>+0(SB), Y2, Y5
+	VBLENDVPS   Y5, Y4, Y2, Y4
+	VCMPPS      $0x00, splat00000000<>+0(SB), Y2, Y5
+	VBLENDVPS   Y5, splatff800000<>+0(SB), Y4, Y4
+	VCMPPS      $0x11, splat00000000<>+0(SB), Y2, Y5
+	VBLENDVPS   Y5, splat7fc00000<>+0(SB), Y4, Y4
+	VCMPPS      $0x00, Y3, Y3, Y5
+	VANDPS      Y5, Y3, Y3
+	VADDPS      Y3, Y4, Y3
+	VCMPPS      $0x00, splat3f800000<>+0(SB), Y2, Y2
+	VBLENDVPS   Y2, Y1, Y3, Y1
+	VMASKMOVPS  Y1, Y0, (AX)(BX*1)
+
+done:
+	VZEROUPPER
+	RET
 
 // func tanhAVX2(dst []float32, a []float32)
 // Requires: AVX, AVX2, FMA3
@@ -1279,16 +2073,6 @@ DATA splat3f7fffff<>+20(SB)/4, $0x3f7fffff
 DATA splat3f7fffff<>+24(SB)/4, $0x3f7fffff
 DATA splat3f7fffff<>+28(SB)/4, $0x3f7fffff
 GLOBL splat3f7fffff<>(SB), RODATA|NOPTR, $32
-
-DATA splat3f000000<>+0(SB)/4, $0x3f000000
-DATA splat3f000000<>+4(SB)/4, $0x3f000000
-DATA splat3f000000<>+8(SB)/4, $0x3f000000
-DATA splat3f000000<>+12(SB)/4, $0x3f000000
-DATA splat3f000000<>+16(SB)/4, $0x3f000000
-DATA splat3f000000<>+20(SB)/4, $0x3f000000
-DATA splat3f000000<>+24(SB)/4, $0x3f000000
-DATA splat3f000000<>+28(SB)/4, $0x3f000000
-GLOBL splat3f000000<>(SB), RODATA|NOPTR, $32
 
 DATA splatbf000000<>+0(SB)/4, $0xbf000000
 DATA splatbf000000<>+4(SB)/4, $0xbf000000
@@ -2563,6 +3347,678 @@ after8:
 done:
 	VZEROUPPER
 	RET
+
+// func sineAVX2(dst []float32, a []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·sineAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	XORQ BX, BX
+
+by32:
+	CMPQ         DX, $0x00000020
+	JL           after32
+	VMOVUPS      (CX)(BX*1), Y0
+	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS       $0x11, splat47800000<>+0(SB), Y1, Y2
+	VMOVUPS      Y1, Y3
+	VMOVUPS      splat3f22f983<>+0(SB), Y4
+	VFMADD213PS  splat4b400000<>+0(SB), Y4, Y3
+	VSUBPS       splat4b400000<>+0(SB), Y3, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      splat3fc90fdb<>+0(SB), Y6
+	VFNMADD213PS Y1, Y6, Y5
+	VMOVUPS      Y4, Y1
+	VMOVUPS      splatb33bbd2e<>+0(SB), Y6
+	VFNMADD213PS Y5, Y6, Y1
+	VMOVUPS      Y4, Y4
+	VMOVUPS      splata6f72ced<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMULPS       Y4, Y4, Y1
+	VMOVUPS      splatb94c9e55<>+0(SB), Y5
+	VFMADD213PS  splat3c088393<>+0(SB), Y1, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  splatbe2aaaa2<>+0(SB), Y1, Y5
+	VMULPS       Y1, Y5, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  Y4, Y4, Y5
+	VMOVUPS      splat37ccf284<>+0(SB), Y4
+	VFMADD213PS  splatbab6060f<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3d2aaaa5<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splatbf000000<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3f800000<>+0(SB), Y1, Y4
+	VPSLLD       $0x1e, Y3, Y1
+	VXORPS       Y0, Y1, Y1
+	VPSLLD       $0x1f, Y3, Y3
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VANDPS       splat80000000<>+0(SB), Y1, Y1
+	VXORPS       Y1, Y3, Y1
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(BX*1)
+	VMOVUPS      32(CX)(BX*1), Y0
+	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS       $0x11, splat47800000<>+0(SB), Y1, Y2
+	VMOVUPS      Y1, Y3
+	VMOVUPS      splat3f22f983<>+0(SB), Y4
+	VFMADD213PS  splat4b400000<>+0(SB), Y4, Y3
+	VSUBPS       splat4b400000<>+0(SB), Y3, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      splat3fc90fdb<>+0(SB), Y6
+	VFNMADD213PS Y1, Y6, Y5
+	VMOVUPS      Y4, Y1
+	VMOVUPS      splatb33bbd2e<>+0(SB), Y6
+	VFNMADD213PS Y5, Y6, Y1
+	VMOVUPS      Y4, Y4
+	VMOVUPS      splata6f72ced<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMULPS       Y4, Y4, Y1
+	VMOVUPS      splatb94c9e55<>+0(SB), Y5
+	VFMADD213PS  splat3c088393<>+0(SB), Y1, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  splatbe2aaaa2<>+0(SB), Y1, Y5
+	VMULPS       Y1, Y5, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  Y4, Y4, Y5
+	VMOVUPS      splat37ccf284<>+0(SB), Y4
+	VFMADD213PS  splatbab6060f<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3d2aaaa5<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splatbf000000<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3f800000<>+0(SB), Y1, Y4
+	VPSLLD       $0x1e, Y3, Y1
+	VXORPS       Y0, Y1, Y1
+	VPSLLD       $0x1f, Y3, Y3
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VANDPS       splat80000000<>+0(SB), Y1, Y1
+	VXORPS       Y1, Y3, Y1
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VMOVUPS      Y0, 32(AX)(BX*1)
+	VMOVUPS      64(CX)(BX*1), Y0
+	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS       $0x11, splat47800000<>+0(SB), Y1, Y2
+	VMOVUPS      Y1, Y3
+	VMOVUPS      splat3f22f983<>+0(SB), Y4
+	VFMADD213PS  splat4b400000<>+0(SB), Y4, Y3
+	VSUBPS       splat4b400000<>+0(SB), Y3, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      splat3fc90fdb<>+0(SB), Y6
+	VFNMADD213PS Y1, Y6, Y5
+	VMOVUPS      Y4, Y1
+	VMOVUPS      splatb33bbd2e<>+0(SB), Y6
+	VFNMADD213PS Y5, Y6, Y1
+	VMOVUPS      Y4, Y4
+	VMOVUPS      splata6f72ced<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMULPS       Y4, Y4, Y1
+	VMOVUPS      splatb94c9e55<>+0(SB), Y5
+	VFMADD213PS  splat3c088393<>+0(SB), Y1, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  splatbe2aaaa2<>+0(SB), Y1, Y5
+	VMULPS       Y1, Y5, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  Y4, Y4, Y5
+	VMOVUPS      splat37ccf284<>+0(SB), Y4
+	VFMADD213PS  splatbab6060f<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3d2aaaa5<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splatbf000000<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3f800000<>+0(SB), Y1, Y4
+	VPSLLD       $0x1e, Y3, Y1
+	VXORPS       Y0, Y1, Y1
+	VPSLLD       $0x1f, Y3, Y3
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VANDPS       splat80000000<>+0(SB), Y1, Y1
+	VXORPS       Y1, Y3, Y1
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VMOVUPS      Y0, 64(AX)(BX*1)
+	VMOVUPS      96(CX)(BX*1), Y0
+	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS       $0x11, splat47800000<>+0(SB), Y1, Y2
+	VMOVUPS      Y1, Y3
+	VMOVUPS      splat3f22f983<>+0(SB), Y4
+	VFMADD213PS  splat4b400000<>+0(SB), Y4, Y3
+	VSUBPS       splat4b400000<>+0(SB), Y3, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      splat3fc90fdb<>+0(SB), Y6
+	VFNMADD213PS Y1, Y6, Y5
+	VMOVUPS      Y4, Y1
+	VMOVUPS      splatb33bbd2e<>+0(SB), Y6
+	VFNMADD213PS Y5, Y6, Y1
+	VMOVUPS      Y4, Y4
+	VMOVUPS      splata6f72ced<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMULPS       Y4, Y4, Y1
+	VMOVUPS      splatb94c9e55<>+0(SB), Y5
+	VFMADD213PS  splat3c088393<>+0(SB), Y1, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  splatbe2aaaa2<>+0(SB), Y1, Y5
+	VMULPS       Y1, Y5, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  Y4, Y4, Y5
+	VMOVUPS      splat37ccf284<>+0(SB), Y4
+	VFMADD213PS  splatbab6060f<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3d2aaaa5<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splatbf000000<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3f800000<>+0(SB), Y1, Y4
+	VPSLLD       $0x1e, Y3, Y1
+	VXORPS       Y0, Y1, Y1
+	VPSLLD       $0x1f, Y3, Y3
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VANDPS       splat80000000<>+0(SB), Y1, Y1
+	VXORPS       Y1, Y3, Y1
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VMOVUPS      Y0, 96(AX)(BX*1)
+	ADDQ         $0x00000080, BX
+	SUBQ         $0x00000020, DX
+	JMP          by32
+
+after32:
+by8:
+	CMPQ         DX, $0x00000008
+	JL           after8
+	VMOVUPS      (CX)(BX*1), Y0
+	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS       $0x11, splat47800000<>+0(SB), Y1, Y2
+	VMOVUPS      Y1, Y3
+	VMOVUPS      splat3f22f983<>+0(SB), Y4
+	VFMADD213PS  splat4b400000<>+0(SB), Y4, Y3
+	VSUBPS       splat4b400000<>+0(SB), Y3, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      splat3fc90fdb<>+0(SB), Y6
+	VFNMADD213PS Y1, Y6, Y5
+	VMOVUPS      Y4, Y1
+	VMOVUPS      splatb33bbd2e<>+0(SB), Y6
+	VFNMADD213PS Y5, Y6, Y1
+	VMOVUPS      Y4, Y4
+	VMOVUPS      splata6f72ced<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMULPS       Y4, Y4, Y1
+	VMOVUPS      splatb94c9e55<>+0(SB), Y5
+	VFMADD213PS  splat3c088393<>+0(SB), Y1, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  splatbe2aaaa2<>+0(SB), Y1, Y5
+	VMULPS       Y1, Y5, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  Y4, Y4, Y5
+	VMOVUPS      splat37ccf284<>+0(SB), Y4
+	VFMADD213PS  splatbab6060f<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3d2aaaa5<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splatbf000000<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3f800000<>+0(SB), Y1, Y4
+	VPSLLD       $0x1e, Y3, Y1
+	VXORPS       Y0, Y1, Y1
+	VPSLLD       $0x1f, Y3, Y3
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VANDPS       splat80000000<>+0(SB), Y1, Y1
+	VXORPS       Y1, Y3, Y1
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(BX*1)
+	ADDQ         $0x00000020, BX
+	SUBQ         $0x00000008, DX
+	JMP          by8
+
+after8:
+	TESTQ        DX, DX
+	JZ           done
+	LEAQ         tailMasks<>+32(SB), SI
+	NEGQ         DX
+	VMOVUPS      (SI)(DX*4), Y0
+	VMASKMOVPS   (CX)(BX*1), Y0, Y1
+	VANDPS       splat7fffffff<>+0(SB), Y1, Y2
+	VCMPPS       $0x11, splat47800000<>+0(SB), Y2, Y3
+	VMOVUPS      Y2, Y4
+	VMOVUPS      splat3f22f983<>+0(SB), Y5
+	VFMADD213PS  splat4b400000<>+0(SB), Y5, Y4
+	VSUBPS       splat4b400000<>+0(SB), Y4, Y5
+	VMOVUPS      Y5, Y6
+	VMOVUPS      splat3fc90fdb<>+0(SB), Y7
+	VFNMADD213PS Y2, Y7, Y6
+	VMOVUPS      Y5, Y2
+	VMOVUPS      splatb33bbd2e<>+0(SB), Y7
+	VFNMADD213PS Y6, Y7, Y2
+	VMOVUPS      Y5, Y5
+	VMOVUPS      splata6f72ced<>+0(SB), Y6
+	VFNMADD213PS Y2, Y6, Y5
+	VMULPS       Y5, Y5, Y2
+	VMOVUPS      splatb94c9e55<>+0(SB), Y6
+	VFMADD213PS  splat3c088393<>+0(SB), Y2, Y6
+	VMOVUPS      Y6, Y6
+	VFMADD213PS  splatbe2aaaa2<>+0(SB), Y2, Y6
+	VMULPS       Y2, Y6, Y6
+	VMOVUPS      Y6, Y6
+	VFMADD213PS  Y5, Y5, Y6
+	VMOVUPS      splat37ccf284<>+0(SB), Y5
+	VFMADD213PS  splatbab6060f<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  splat3d2aaaa5<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  splatbf000000<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  splat3f800000<>+0(SB), Y2, Y5
+	VPSLLD       $0x1e, Y4, Y2
+	VXORPS       Y1, Y2, Y2
+	VPSLLD       $0x1f, Y4, Y4
+	VBLENDVPS    Y4, Y5, Y6, Y4
+	VANDPS       splat80000000<>+0(SB), Y2, Y2
+	VXORPS       Y2, Y4, Y2
+	VBLENDVPS    Y3, Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (AX)(BX*1)
+
+done:
+	VZEROUPPER
+	RET
+
+DATA splat4b400000<>+0(SB)/4, $0x4b400000
+DATA splat4b400000<>+4(SB)/4, $0x4b400000
+DATA splat4b400000<>+8(SB)/4, $0x4b400000
+DATA splat4b400000<>+12(SB)/4, $0x4b400000
+DATA splat4b400000<>+16(SB)/4, $0x4b400000
+DATA splat4b400000<>+20(SB)/4, $0x4b400000
+DATA splat4b400000<>+24(SB)/4, $0x4b400000
+DATA splat4b400000<>+28(SB)/4, $0x4b400000
+GLOBL splat4b400000<>(SB), RODATA|NOPTR, $32
+
+DATA splat47800000<>+0(SB)/4, $0x47800000
+DATA splat47800000<>+4(SB)/4, $0x47800000
+DATA splat47800000<>+8(SB)/4, $0x47800000
+DATA splat47800000<>+12(SB)/4, $0x47800000
+DATA splat47800000<>+16(SB)/4, $0x47800000
+DATA splat47800000<>+20(SB)/4, $0x47800000
+DATA splat47800000<>+24(SB)/4, $0x47800000
+DATA splat47800000<>+28(SB)/4, $0x47800000
+GLOBL splat47800000<>(SB), RODATA|NOPTR, $32
+
+DATA splat3f22f983<>+0(SB)/4, $0x3f22f983
+DATA splat3f22f983<>+4(SB)/4, $0x3f22f983
+DATA splat3f22f983<>+8(SB)/4, $0x3f22f983
+DATA splat3f22f983<>+12(SB)/4, $0x3f22f983
+DATA splat3f22f983<>+16(SB)/4, $0x3f22f983
+DATA splat3f22f983<>+20(SB)/4, $0x3f22f983
+DATA splat3f22f983<>+24(SB)/4, $0x3f22f983
+DATA splat3f22f983<>+28(SB)/4, $0x3f22f983
+GLOBL splat3f22f983<>(SB), RODATA|NOPTR, $32
+
+DATA splat3fc90fdb<>+0(SB)/4, $0x3fc90fdb
+DATA splat3fc90fdb<>+4(SB)/4, $0x3fc90fdb
+DATA splat3fc90fdb<>+8(SB)/4, $0x3fc90fdb
+DATA splat3fc90fdb<>+12(SB)/4, $0x3fc90fdb
+DATA splat3fc90fdb<>+16(SB)/4, $0x3fc90fdb
+DATA splat3fc90fdb<>+20(SB)/4, $0x3fc90fdb
+DATA splat3fc90fdb<>+24(SB)/4, $0x3fc90fdb
+DATA splat3fc90fdb<>+28(SB)/4, $0x3fc90fdb
+GLOBL splat3fc90fdb<>(SB), RODATA|NOPTR, $32
+
+DATA splatb33bbd2e<>+0(SB)/4, $0xb33bbd2e
+DATA splatb33bbd2e<>+4(SB)/4, $0xb33bbd2e
+DATA splatb33bbd2e<>+8(SB)/4, $0xb33bbd2e
+DATA splatb33bbd2e<>+12(SB)/4, $0xb33bbd2e
+DATA splatb33bbd2e<>+16(SB)/4, $0xb33bbd2e
+DATA splatb33bbd2e<>+20(SB)/4, $0xb33bbd2e
+DATA splatb33bbd2e<>+24(SB)/4, $0xb33bbd2e
+DATA splatb33bbd2e<>+28(SB)/4, $0xb33bbd2e
+GLOBL splatb33bbd2e<>(SB), RODATA|NOPTR, $32
+
+DATA splata6f72ced<>+0(SB)/4, $0xa6f72ced
+DATA splata6f72ced<>+4(SB)/4, $0xa6f72ced
+DATA splata6f72ced<>+8(SB)/4, $0xa6f72ced
+DATA splata6f72ced<>+12(SB)/4, $0xa6f72ced
+DATA splata6f72ced<>+16(SB)/4, $0xa6f72ced
+DATA splata6f72ced<>+20(SB)/4, $0xa6f72ced
+DATA splata6f72ced<>+24(SB)/4, $0xa6f72ced
+DATA splata6f72ced<>+28(SB)/4, $0xa6f72ced
+GLOBL splata6f72ced<>(SB), RODATA|NOPTR, $32
+
+DATA splatb94c9e55<>+0(SB)/4, $0xb94c9e55
+DATA splatb94c9e55<>+4(SB)/4, $0xb94c9e55
+DATA splatb94c9e55<>+8(SB)/4, $0xb94c9e55
+DATA splatb94c9e55<>+12(SB)/4, $0xb94c9e55
+DATA splatb94c9e55<>+16(SB)/4, $0xb94c9e55
+DATA splatb94c9e55<>+20(SB)/4, $0xb94c9e55
+DATA splatb94c9e55<>+24(SB)/4, $0xb94c9e55
+DATA splatb94c9e55<>+28(SB)/4, $0xb94c9e55
+GLOBL splatb94c9e55<>(SB), RODATA|NOPTR, $32
+
+DATA splat3c088393<>+0(SB)/4, $0x3c088393
+DATA splat3c088393<>+4(SB)/4, $0x3c088393
+DATA splat3c088393<>+8(SB)/4, $0x3c088393
+DATA splat3c088393<>+12(SB)/4, $0x3c088393
+DATA splat3c088393<>+16(SB)/4, $0x3c088393
+DATA splat3c088393<>+20(SB)/4, $0x3c088393
+DATA splat3c088393<>+24(SB)/4, $0x3c088393
+DATA splat3c088393<>+28(SB)/4, $0x3c088393
+GLOBL splat3c088393<>(SB), RODATA|NOPTR, $32
+
+DATA splatbe2aaaa2<>+0(SB)/4, $0xbe2aaaa2
+DATA splatbe2aaaa2<>+4(SB)/4, $0xbe2aaaa2
+DATA splatbe2aaaa2<>+8(SB)/4, $0xbe2aaaa2
+DATA splatbe2aaaa2<>+12(SB)/4, $0xbe2aaaa2
+DATA splatbe2aaaa2<>+16(SB)/4, $0xbe2aaaa2
+DATA splatbe2aaaa2<>+20(SB)/4, $0xbe2aaaa2
+DATA splatbe2aaaa2<>+24(SB)/4, $0xbe2aaaa2
+DATA splatbe2aaaa2<>+28(SB)/4, $0xbe2aaaa2
+GLOBL splatbe2aaaa2<>(SB), RODATA|NOPTR, $32
+
+DATA splat37ccf284<>+0(SB)/4, $0x37ccf284
+DATA splat37ccf284<>+4(SB)/4, $0x37ccf284
+DATA splat37ccf284<>+8(SB)/4, $0x37ccf284
+DATA splat37ccf284<>+12(SB)/4, $0x37ccf284
+DATA splat37ccf284<>+16(SB)/4, $0x37ccf284
+DATA splat37ccf284<>+20(SB)/4, $0x37ccf284
+DATA splat37ccf284<>+24(SB)/4, $0x37ccf284
+DATA splat37ccf284<>+28(SB)/4, $0x37ccf284
+GLOBL splat37ccf284<>(SB), RODATA|NOPTR, $32
+
+DATA splatbab6060f<>+0(SB)/4, $0xbab6060f
+DATA splatbab6060f<>+4(SB)/4, $0xbab6060f
+DATA splatbab6060f<>+8(SB)/4, $0xbab6060f
+DATA splatbab6060f<>+12(SB)/4, $0xbab6060f
+DATA splatbab6060f<>+16(SB)/4, $0xbab6060f
+DATA splatbab6060f<>+20(SB)/4, $0xbab6060f
+DATA splatbab6060f<>+24(SB)/4, $0xbab6060f
+DATA splatbab6060f<>+28(SB)/4, $0xbab6060f
+GLOBL splatbab6060f<>(SB), RODATA|NOPTR, $32
+
+DATA splat3d2aaaa5<>+0(SB)/4, $0x3d2aaaa5
+DATA splat3d2aaaa5<>+4(SB)/4, $0x3d2aaaa5
+DATA splat3d2aaaa5<>+8(SB)/4, $0x3d2aaaa5
+DATA splat3d2aaaa5<>+12(SB)/4, $0x3d2aaaa5
+DATA splat3d2aaaa5<>+16(SB)/4, $0x3d2aaaa5
+DATA splat3d2aaaa5<>+20(SB)/4, $0x3d2aaaa5
+DATA splat3d2aaaa5<>+24(SB)/4, $0x3d2aaaa5
+DATA splat3d2aaaa5<>+28(SB)/4, $0x3d2aaaa5
+GLOBL splat3d2aaaa5<>(SB), RODATA|NOPTR, $32
+
+// func cosineAVX2(dst []float32, a []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·cosineAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	XORQ BX, BX
+
+by32:
+	CMPQ         DX, $0x00000020
+	JL           after32
+	VMOVUPS      (CX)(BX*1), Y0
+	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS       $0x11, splat47800000<>+0(SB), Y1, Y2
+	VMOVUPS      Y1, Y3
+	VMOVUPS      splat3f22f983<>+0(SB), Y4
+	VFMADD213PS  splat4b400001<>+0(SB), Y4, Y3
+	VSUBPS       splat4b400001<>+0(SB), Y3, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      splat3fc90fdb<>+0(SB), Y6
+	VFNMADD213PS Y1, Y6, Y5
+	VMOVUPS      Y4, Y1
+	VMOVUPS      splatb33bbd2e<>+0(SB), Y6
+	VFNMADD213PS Y5, Y6, Y1
+	VMOVUPS      Y4, Y4
+	VMOVUPS      splata6f72ced<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMULPS       Y4, Y4, Y1
+	VMOVUPS      splatb94c9e55<>+0(SB), Y5
+	VFMADD213PS  splat3c088393<>+0(SB), Y1, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  splatbe2aaaa2<>+0(SB), Y1, Y5
+	VMULPS       Y1, Y5, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  Y4, Y4, Y5
+	VMOVUPS      splat37ccf284<>+0(SB), Y4
+	VFMADD213PS  splatbab6060f<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3d2aaaa5<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splatbf000000<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3f800000<>+0(SB), Y1, Y4
+	VPSLLD       $0x1e, Y3, Y1
+	VPSLLD       $0x1f, Y3, Y3
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VANDPS       splat80000000<>+0(SB), Y1, Y1
+	VXORPS       Y1, Y3, Y1
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(BX*1)
+	VMOVUPS      32(CX)(BX*1), Y0
+	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS       $0x11, splat47800000<>+0(SB), Y1, Y2
+	VMOVUPS      Y1, Y3
+	VMOVUPS      splat3f22f983<>+0(SB), Y4
+	VFMADD213PS  splat4b400001<>+0(SB), Y4, Y3
+	VSUBPS       splat4b400001<>+0(SB), Y3, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      splat3fc90fdb<>+0(SB), Y6
+	VFNMADD213PS Y1, Y6, Y5
+	VMOVUPS      Y4, Y1
+	VMOVUPS      splatb33bbd2e<>+0(SB), Y6
+	VFNMADD213PS Y5, Y6, Y1
+	VMOVUPS      Y4, Y4
+	VMOVUPS      splata6f72ced<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMULPS       Y4, Y4, Y1
+	VMOVUPS      splatb94c9e55<>+0(SB), Y5
+	VFMADD213PS  splat3c088393<>+0(SB), Y1, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  splatbe2aaaa2<>+0(SB), Y1, Y5
+	VMULPS       Y1, Y5, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  Y4, Y4, Y5
+	VMOVUPS      splat37ccf284<>+0(SB), Y4
+	VFMADD213PS  splatbab6060f<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3d2aaaa5<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splatbf000000<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3f800000<>+0(SB), Y1, Y4
+	VPSLLD       $0x1e, Y3, Y1
+	VPSLLD       $0x1f, Y3, Y3
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VANDPS       splat80000000<>+0(SB), Y1, Y1
+	VXORPS       Y1, Y3, Y1
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VMOVUPS      Y0, 32(AX)(BX*1)
+	VMOVUPS      64(CX)(BX*1), Y0
+	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS       $0x11, splat47800000<>+0(SB), Y1, Y2
+	VMOVUPS      Y1, Y3
+	VMOVUPS      splat3f22f983<>+0(SB), Y4
+	VFMADD213PS  splat4b400001<>+0(SB), Y4, Y3
+	VSUBPS       splat4b400001<>+0(SB), Y3, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      splat3fc90fdb<>+0(SB), Y6
+	VFNMADD213PS Y1, Y6, Y5
+	VMOVUPS      Y4, Y1
+	VMOVUPS      splatb33bbd2e<>+0(SB), Y6
+	VFNMADD213PS Y5, Y6, Y1
+	VMOVUPS      Y4, Y4
+	VMOVUPS      splata6f72ced<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMULPS       Y4, Y4, Y1
+	VMOVUPS      splatb94c9e55<>+0(SB), Y5
+	VFMADD213PS  splat3c088393<>+0(SB), Y1, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  splatbe2aaaa2<>+0(SB), Y1, Y5
+	VMULPS       Y1, Y5, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  Y4, Y4, Y5
+	VMOVUPS      splat37ccf284<>+0(SB), Y4
+	VFMADD213PS  splatbab6060f<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3d2aaaa5<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splatbf000000<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3f800000<>+0(SB), Y1, Y4
+	VPSLLD       $0x1e, Y3, Y1
+	VPSLLD       $0x1f, Y3, Y3
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VANDPS       splat80000000<>+0(SB), Y1, Y1
+	VXORPS       Y1, Y3, Y1
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VMOVUPS      Y0, 64(AX)(BX*1)
+	VMOVUPS      96(CX)(BX*1), Y0
+	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS       $0x11, splat47800000<>+0(SB), Y1, Y2
+	VMOVUPS      Y1, Y3
+	VMOVUPS      splat3f22f983<>+0(SB), Y4
+	VFMADD213PS  splat4b400001<>+0(SB), Y4, Y3
+	VSUBPS       splat4b400001<>+0(SB), Y3, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      splat3fc90fdb<>+0(SB), Y6
+	VFNMADD213PS Y1, Y6, Y5
+	VMOVUPS      Y4, Y1
+	VMOVUPS      splatb33bbd2e<>+0(SB), Y6
+	VFNMADD213PS Y5, Y6, Y1
+	VMOVUPS      Y4, Y4
+	VMOVUPS      splata6f72ced<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMULPS       Y4, Y4, Y1
+	VMOVUPS      splatb94c9e55<>+0(SB), Y5
+	VFMADD213PS  splat3c088393<>+0(SB), Y1, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  splatbe2aaaa2<>+0(SB), Y1, Y5
+	VMULPS       Y1, Y5, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  Y4, Y4, Y5
+	VMOVUPS      splat37ccf284<>+0(SB), Y4
+	VFMADD213PS  splatbab6060f<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3d2aaaa5<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splatbf000000<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3f800000<>+0(SB), Y1, Y4
+	VPSLLD       $0x1e, Y3, Y1
+	VPSLLD       $0x1f, Y3, Y3
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VANDPS       splat80000000<>+0(SB), Y1, Y1
+	VXORPS       Y1, Y3, Y1
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VMOVUPS      Y0, 96(AX)(BX*1)
+	ADDQ         $0x00000080, BX
+	SUBQ         $0x00000020, DX
+	JMP          by32
+
+after32:
+by8:
+	CMPQ         DX, $0x00000008
+	JL           after8
+	VMOVUPS      (CX)(BX*1), Y0
+	VANDPS       splat7fffffff<>+0(SB), Y0, Y1
+	VCMPPS       $0x11, splat47800000<>+0(SB), Y1, Y2
+	VMOVUPS      Y1, Y3
+	VMOVUPS      splat3f22f983<>+0(SB), Y4
+	VFMADD213PS  splat4b400001<>+0(SB), Y4, Y3
+	VSUBPS       splat4b400001<>+0(SB), Y3, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      splat3fc90fdb<>+0(SB), Y6
+	VFNMADD213PS Y1, Y6, Y5
+	VMOVUPS      Y4, Y1
+	VMOVUPS      splatb33bbd2e<>+0(SB), Y6
+	VFNMADD213PS Y5, Y6, Y1
+	VMOVUPS      Y4, Y4
+	VMOVUPS      splata6f72ced<>+0(SB), Y5
+	VFNMADD213PS Y1, Y5, Y4
+	VMULPS       Y4, Y4, Y1
+	VMOVUPS      splatb94c9e55<>+0(SB), Y5
+	VFMADD213PS  splat3c088393<>+0(SB), Y1, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  splatbe2aaaa2<>+0(SB), Y1, Y5
+	VMULPS       Y1, Y5, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  Y4, Y4, Y5
+	VMOVUPS      splat37ccf284<>+0(SB), Y4
+	VFMADD213PS  splatbab6060f<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3d2aaaa5<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splatbf000000<>+0(SB), Y1, Y4
+	VMOVUPS      Y4, Y4
+	VFMADD213PS  splat3f800000<>+0(SB), Y1, Y4
+	VPSLLD       $0x1e, Y3, Y1
+	VPSLLD       $0x1f, Y3, Y3
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VANDPS       splat80000000<>+0(SB), Y1, Y1
+	VXORPS       Y1, Y3, Y1
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(BX*1)
+	ADDQ         $0x00000020, BX
+	SUBQ         $0x00000008, DX
+	JMP          by8
+
+after8:
+	TESTQ        DX, DX
+	JZ           done
+	LEAQ         tailMasks<>+32(SB), SI
+	NEGQ         DX
+	VMOVUPS      (SI)(DX*4), Y0
+	VMASKMOVPS   (CX)(BX*1), Y0, Y1
+	VANDPS       splat7fffffff<>+0(SB), Y1, Y2
+	VCMPPS       $0x11, splat47800000<>+0(SB), Y2, Y3
+	VMOVUPS      Y2, Y4
+	VMOVUPS      splat3f22f983<>+0(SB), Y5
+	VFMADD213PS  splat4b400001<>+0(SB), Y5, Y4
+	VSUBPS       splat4b400001<>+0(SB), Y4, Y5
+	VMOVUPS      Y5, Y6
+	VMOVUPS      splat3fc90fdb<>+0(SB), Y7
+	VFNMADD213PS Y2, Y7, Y6
+	VMOVUPS      Y5, Y2
+	VMOVUPS      splatb33bbd2e<>+0(SB), Y7
+	VFNMADD213PS Y6, Y7, Y2
+	VMOVUPS      Y5, Y5
+	VMOVUPS      splata6f72ced<>+0(SB), Y6
+	VFNMADD213PS Y2, Y6, Y5
+	VMULPS       Y5, Y5, Y2
+	VMOVUPS      splatb94c9e55<>+0(SB), Y6
+	VFMADD213PS  splat3c088393<>+0(SB), Y2, Y6
+	VMOVUPS      Y6, Y6
+	VFMADD213PS  splatbe2aaaa2<>+0(SB), Y2, Y6
+	VMULPS       Y2, Y6, Y6
+	VMOVUPS      Y6, Y6
+	VFMADD213PS  Y5, Y5, Y6
+	VMOVUPS      splat37ccf284<>+0(SB), Y5
+	VFMADD213PS  splatbab6060f<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  splat3d2aaaa5<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  splatbf000000<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y5
+	VFMADD213PS  splat3f800000<>+0(SB), Y2, Y5
+	VPSLLD       $0x1e, Y4, Y2
+	VPSLLD       $0x1f, Y4, Y4
+	VBLENDVPS    Y4, Y5, Y6, Y4
+	VANDPS       splat80000000<>+0(SB), Y2, Y2
+	VXORPS       Y2, Y4, Y2
+	VBLENDVPS    Y3, Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (AX)(BX*1)
+
+done:
+	VZEROUPPER
+	RET
+
+DATA splat4b400001<>+0(SB)/4, $0x4b400001
+DATA splat4b400001<>+4(SB)/4, $0x4b400001
+DATA splat4b400001<>+8(SB)/4, $0x4b400001
+DATA splat4b400001<>+12(SB)/4, $0x4b400001
+DATA splat4b400001<>+16(SB)/4, $0x4b400001
+DATA splat4b400001<>+20(SB)/4, $0x4b400001
+DATA splat4b400001<>+24(SB)/4, $0x4b400001
+DATA splat4b400001<>+28(SB)/4, $0x4b400001
+GLOBL splat4b400001<>(SB), RODATA|NOPTR, $32
 
 // func roundBF16AVX2(dst []float32, a []float32)
 // Requires: AVX, AVX2
@@ -5774,5 +7230,44 @@ step:
 	VMOVUPS      Y6, 160(AX)
 	VMOVUPS      Y7, 192(AX)
 	VMOVUPS      Y8, 224(AX)
+	VZEROUPPER
+	RET
+
+// func filterAVX2(dst []float32, a []float32, offsets []int32, weights []float32, step int)
+// Requires: AVX, FMA3
+TEXT ·filterAVX2(SB), NOSPLIT, $0-104
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), CX
+	MOVQ step+96(FP), DX
+	MOVQ dst_len+8(FP), BX
+
+places:
+	MOVQ    offsets_base+48(FP), SI
+	MOVQ    weights_base+72(FP), DI
+	MOVQ    offsets_len+56(FP), R8
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+
+tap:
+	VBROADCASTSS (DI), Y4
+	MOVLQSX      (SI), R9
+	VFMADD231PS  (CX)(R9*4), Y4, Y0
+	VFMADD231PS  32(CX)(R9*4), Y4, Y1
+	VFMADD231PS  64(CX)(R9*4), Y4, Y2
+	VFMADD231PS  96(CX)(R9*4), Y4, Y3
+	ADDQ         $0x04, SI
+	LEAQ         (DI)(DX*4), DI
+	DECQ         R8
+	JG           tap
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, 64(AX)
+	VMOVUPS      Y3, 96(AX)
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x00000080, CX
+	SUBQ         $0x20, BX
+	JG           places
 	VZEROUPPER
 	RET

@@ -64,6 +64,116 @@ floats:
 done:
 	RET
 
+// func floorNEON(dst, a []float32)
+TEXT ·floorNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R15
+	FMOVQ 16(R15), F31 // 0x7fffffff
+	FMOVQ 32(R15), F30 // 0x4b000000
+	FMOVQ 0(R15), F29 // 0x80000000
+	FMOVQ 48(R15), F28 // 0x3f800000
+	MOVD dst_base+0(FP), R0
+	MOVD dst_len+8(FP), R1
+	MOVD a_base+24(FP), R2
+	SUBS $7, R1
+	BLE rest
+vectors:
+	FMOVQ.P 16(R2), F0
+	WORD $0x4e3f1c01 // and v1.16b, v0.16b, v31.16b
+	WORD $0x6ea1e7c2 // fcmgt v2.4s, v30.4s, v1.4s
+	WORD $0x4e3ed423 // fadd v3.4s, v1.4s, v30.4s
+	WORD $0x4ebed461 // fsub v1.4s, v3.4s, v30.4s
+	WORD $0x4e3d1c03 // and v3.16b, v0.16b, v29.16b
+	WORD $0x4ea31c24 // orr v4.16b, v1.16b, v3.16b
+	WORD $0x6e601c82 // bsl v2.16b, v4.16b, v0.16b
+	WORD $0x6ea0e441 // fcmgt v1.4s, v2.4s, v0.4s
+	WORD $0x4e3c1c20 // and v0.16b, v1.16b, v28.16b
+	WORD $0x4ea0d441 // fsub v1.4s, v2.4s, v0.4s
+	FMOVQ.P F1, 16(R0)
+	FMOVQ.P 16(R2), F0
+	WORD $0x4e3f1c01 // and v1.16b, v0.16b, v31.16b
+	WORD $0x6ea1e7c2 // fcmgt v2.4s, v30.4s, v1.4s
+	WORD $0x4e3ed423 // fadd v3.4s, v1.4s, v30.4s
+	WORD $0x4ebed461 // fsub v1.4s, v3.4s, v30.4s
+	WORD $0x4e3d1c03 // and v3.16b, v0.16b, v29.16b
+	WORD $0x4ea31c24 // orr v4.16b, v1.16b, v3.16b
+	WORD $0x6e601c82 // bsl v2.16b, v4.16b, v0.16b
+	WORD $0x6ea0e441 // fcmgt v1.4s, v2.4s, v0.4s
+	WORD $0x4e3c1c20 // and v0.16b, v1.16b, v28.16b
+	WORD $0x4ea0d441 // fsub v1.4s, v2.4s, v0.4s
+	FMOVQ.P F1, 16(R0)
+	SUBS $8, R1
+	BGT vectors
+rest:
+	ADD $7, R1
+	CBZ R1, done
+floats:
+	FMOVS.P 4(R2), F0
+	WORD $0x4e3f1c01 // and v1.16b, v0.16b, v31.16b
+	WORD $0x6ea1e7c2 // fcmgt v2.4s, v30.4s, v1.4s
+	WORD $0x4e3ed423 // fadd v3.4s, v1.4s, v30.4s
+	WORD $0x4ebed461 // fsub v1.4s, v3.4s, v30.4s
+	WORD $0x4e3d1c03 // and v3.16b, v0.16b, v29.16b
+	WORD $0x4ea31c24 // orr v4.16b, v1.16b, v3.16b
+	WORD $0x6e601c82 // bsl v2.16b, v4.16b, v0.16b
+	WORD $0x6ea0e441 // fcmgt v1.4s, v2.4s, v0.4s
+	WORD $0x4e3c1c20 // and v0.16b, v1.16b, v28.16b
+	WORD $0x4ea0d441 // fsub v1.4s, v2.4s, v0.4s
+	FMOVS.P F1, 4(R0)
+	SUBS $1, R1
+	BGT floats
+done:
+	RET
+
+// func roundNEON(dst, a []float32)
+TEXT ·roundNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R15
+	FMOVQ 16(R15), F31 // 0x7fffffff
+	FMOVQ 32(R15), F30 // 0x4b000000
+	FMOVQ 0(R15), F29 // 0x80000000
+	MOVD dst_base+0(FP), R0
+	MOVD dst_len+8(FP), R1
+	MOVD a_base+24(FP), R2
+	SUBS $7, R1
+	BLE rest
+vectors:
+	FMOVQ.P 16(R2), F0
+	WORD $0x4e3f1c01 // and v1.16b, v0.16b, v31.16b
+	WORD $0x6ea1e7c2 // fcmgt v2.4s, v30.4s, v1.4s
+	WORD $0x4e3ed423 // fadd v3.4s, v1.4s, v30.4s
+	WORD $0x4ebed461 // fsub v1.4s, v3.4s, v30.4s
+	WORD $0x4e3d1c03 // and v3.16b, v0.16b, v29.16b
+	WORD $0x4ea31c24 // orr v4.16b, v1.16b, v3.16b
+	WORD $0x6e601c82 // bsl v2.16b, v4.16b, v0.16b
+	FMOVQ.P F2, 16(R0)
+	FMOVQ.P 16(R2), F0
+	WORD $0x4e3f1c01 // and v1.16b, v0.16b, v31.16b
+	WORD $0x6ea1e7c2 // fcmgt v2.4s, v30.4s, v1.4s
+	WORD $0x4e3ed423 // fadd v3.4s, v1.4s, v30.4s
+	WORD $0x4ebed461 // fsub v1.4s, v3.4s, v30.4s
+	WORD $0x4e3d1c03 // and v3.16b, v0.16b, v29.16b
+	WORD $0x4ea31c24 // orr v4.16b, v1.16b, v3.16b
+	WORD $0x6e601c82 // bsl v2.16b, v4.16b, v0.16b
+	FMOVQ.P F2, 16(R0)
+	SUBS $8, R1
+	BGT vectors
+rest:
+	ADD $7, R1
+	CBZ R1, done
+floats:
+	FMOVS.P 4(R2), F0
+	WORD $0x4e3f1c01 // and v1.16b, v0.16b, v31.16b
+	WORD $0x6ea1e7c2 // fcmgt v2.4s, v30.4s, v1.4s
+	WORD $0x4e3ed423 // fadd v3.4s, v1.4s, v30.4s
+	WORD $0x4ebed461 // fsub v1.4s, v3.4s, v30.4s
+	WORD $0x4e3d1c03 // and v3.16b, v0.16b, v29.16b
+	WORD $0x4ea31c24 // orr v4.16b, v1.16b, v3.16b
+	WORD $0x6e601c82 // bsl v2.16b, v4.16b, v0.16b
+	FMOVS.P F2, 4(R0)
+	SUBS $1, R1
+	BGT floats
+done:
+	RET
+
 // func sqrtNEON(dst, a []float32)
 TEXT ·sqrtNEON(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
@@ -95,13 +205,13 @@ done:
 // func expNEON(dst, a []float32)
 TEXT ·expNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R15
-	FMOVQ 32(R15), F31 // 0x42b20000
-	FMOVQ 48(R15), F30 // 0x3fb8aa3b
-	FMOVQ 64(R15), F29 // 0x4b4000fe
-	FMOVQ 80(R15), F28 // 0x3f318000
-	FMOVQ 96(R15), F27 // 0xb95e8083
-	FMOVQ 112(R15), F26 // 0x3ab5bfb7
-	FMOVQ 192(R15), F25 // 0xc2d20000
+	FMOVQ 64(R15), F31 // 0x42b20000
+	FMOVQ 80(R15), F30 // 0x3fb8aa3b
+	FMOVQ 96(R15), F29 // 0x4b4000fe
+	FMOVQ 112(R15), F28 // 0x3f318000
+	FMOVQ 128(R15), F27 // 0xb95e8083
+	FMOVQ 144(R15), F26 // 0x3ab5bfb7
+	FMOVQ 224(R15), F25 // 0xc2d20000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -111,18 +221,18 @@ vectors:
 	FMOVQ.P 16(R2), F0
 	WORD $0x6ebfe401 // fcmgt v1.4s, v0.4s, v31.4s
 	WORD $0x6e601fe1 // bsl v1.16b, v31.16b, v0.16b
-	FMOVQ 64(R15), F2 // 0x4b4000fe
+	FMOVQ 96(R15), F2 // 0x4b4000fe
 	WORD $0x4e3ecc22 // fmla v2.4s, v1.4s, v30.4s
 	WORD $0x4ebdd443 // fsub v3.4s, v2.4s, v29.4s
 	WORD $0x4ebccc61 // fmls v1.4s, v3.4s, v28.4s
 	WORD $0x4ebbcc61 // fmls v1.4s, v3.4s, v27.4s
-	FMOVQ 128(R15), F3 // 0x3c0919fd
+	FMOVQ 160(R15), F3 // 0x3c0919fd
 	WORD $0x4e21cf43 // fmla v3.4s, v26.4s, v1.4s
-	FMOVQ 144(R15), F4 // 0x3d2aaba6
+	FMOVQ 176(R15), F4 // 0x3d2aaba6
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 160(R15), F3 // 0x3e2aaa4d
+	FMOVQ 192(R15), F3 // 0x3e2aaa4d
 	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 176(R15), F4 // 0x3effffff
+	FMOVQ 208(R15), F4 // 0x3effffff
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
 	WORD $0x6e21dc23 // fmul v3.4s, v1.4s, v1.4s
 	WORD $0x4e23cc81 // fmla v1.4s, v4.4s, v3.4s
@@ -145,18 +255,18 @@ floats:
 	FMOVS.P 4(R2), F0
 	WORD $0x6ebfe401 // fcmgt v1.4s, v0.4s, v31.4s
 	WORD $0x6e601fe1 // bsl v1.16b, v31.16b, v0.16b
-	FMOVQ 64(R15), F2 // 0x4b4000fe
+	FMOVQ 96(R15), F2 // 0x4b4000fe
 	WORD $0x4e3ecc22 // fmla v2.4s, v1.4s, v30.4s
 	WORD $0x4ebdd443 // fsub v3.4s, v2.4s, v29.4s
 	WORD $0x4ebccc61 // fmls v1.4s, v3.4s, v28.4s
 	WORD $0x4ebbcc61 // fmls v1.4s, v3.4s, v27.4s
-	FMOVQ 128(R15), F3 // 0x3c0919fd
+	FMOVQ 160(R15), F3 // 0x3c0919fd
 	WORD $0x4e21cf43 // fmla v3.4s, v26.4s, v1.4s
-	FMOVQ 144(R15), F4 // 0x3d2aaba6
+	FMOVQ 176(R15), F4 // 0x3d2aaba6
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 160(R15), F3 // 0x3e2aaa4d
+	FMOVQ 192(R15), F3 // 0x3e2aaa4d
 	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 176(R15), F4 // 0x3effffff
+	FMOVQ 208(R15), F4 // 0x3effffff
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
 	WORD $0x6e21dc23 // fmul v3.4s, v1.4s, v1.4s
 	WORD $0x4e23cc81 // fmla v1.4s, v4.4s, v3.4s
@@ -175,23 +285,109 @@ floats:
 done:
 	RET
 
+// func expm1NEON(dst, a []float32)
+TEXT ·expm1NEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R15
+	FMOVQ 64(R15), F31 // 0x42b20000
+	FMOVQ 240(R15), F30 // 0xc1a00000
+	FMOVQ 80(R15), F29 // 0x3fb8aa3b
+	FMOVQ 256(R15), F28 // 0x4b40007e
+	FMOVQ 112(R15), F27 // 0x3f318000
+	FMOVQ 128(R15), F26 // 0xb95e8083
+	FMOVQ 144(R15), F25 // 0x3ab5bfb7
+	FMOVQ 272(R15), F24 // 0x3f000000
+	FMOVQ 16(R15), F23 // 0x7fffffff
+	FMOVQ 288(R15), F22 // 0x33000000
+	MOVD dst_base+0(FP), R0
+	MOVD dst_len+8(FP), R1
+	MOVD a_base+24(FP), R2
+	SUBS $3, R1
+	BLE rest
+vectors:
+	FMOVQ.P 16(R2), F0
+	WORD $0x6ebfe401 // fcmgt v1.4s, v0.4s, v31.4s
+	WORD $0x6e601fe1 // bsl v1.16b, v31.16b, v0.16b
+	WORD $0x6ea1e7c2 // fcmgt v2.4s, v30.4s, v1.4s
+	WORD $0x6e611fc2 // bsl v2.16b, v30.16b, v1.16b
+	FMOVQ 256(R15), F1 // 0x4b40007e
+	WORD $0x4e3dcc41 // fmla v1.4s, v2.4s, v29.4s
+	WORD $0x4ebcd423 // fsub v3.4s, v1.4s, v28.4s
+	WORD $0x4ebbcc62 // fmls v2.4s, v3.4s, v27.4s
+	WORD $0x4ebacc62 // fmls v2.4s, v3.4s, v26.4s
+	FMOVQ 160(R15), F3 // 0x3c0919fd
+	WORD $0x4e22cf23 // fmla v3.4s, v25.4s, v2.4s
+	FMOVQ 176(R15), F4 // 0x3d2aaba6
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	FMOVQ 192(R15), F3 // 0x3e2aaa4d
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	FMOVQ 208(R15), F4 // 0x3effffff
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	WORD $0x6e22dc43 // fmul v3.4s, v2.4s, v2.4s
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	WORD $0x4f375423 // shl v3.4s, v1.4s, #23
+	WORD $0x4eb8d461 // fsub v1.4s, v3.4s, v24.4s
+	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
+	WORD $0x4e371c02 // and v2.16b, v0.16b, v23.16b
+	WORD $0x6ea2e6c3 // fcmgt v3.4s, v22.4s, v2.4s
+	WORD $0x4e21d422 // fadd v2.4s, v1.4s, v1.4s
+	WORD $0x6e621c03 // bsl v3.16b, v0.16b, v2.16b
+	FMOVQ.P F3, 16(R0)
+	SUBS $4, R1
+	BGT vectors
+rest:
+	ADD $3, R1
+	CBZ R1, done
+floats:
+	FMOVS.P 4(R2), F0
+	WORD $0x6ebfe401 // fcmgt v1.4s, v0.4s, v31.4s
+	WORD $0x6e601fe1 // bsl v1.16b, v31.16b, v0.16b
+	WORD $0x6ea1e7c2 // fcmgt v2.4s, v30.4s, v1.4s
+	WORD $0x6e611fc2 // bsl v2.16b, v30.16b, v1.16b
+	FMOVQ 256(R15), F1 // 0x4b40007e
+	WORD $0x4e3dcc41 // fmla v1.4s, v2.4s, v29.4s
+	WORD $0x4ebcd423 // fsub v3.4s, v1.4s, v28.4s
+	WORD $0x4ebbcc62 // fmls v2.4s, v3.4s, v27.4s
+	WORD $0x4ebacc62 // fmls v2.4s, v3.4s, v26.4s
+	FMOVQ 160(R15), F3 // 0x3c0919fd
+	WORD $0x4e22cf23 // fmla v3.4s, v25.4s, v2.4s
+	FMOVQ 176(R15), F4 // 0x3d2aaba6
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	FMOVQ 192(R15), F3 // 0x3e2aaa4d
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	FMOVQ 208(R15), F4 // 0x3effffff
+	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
+	WORD $0x6e22dc43 // fmul v3.4s, v2.4s, v2.4s
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	WORD $0x4f375423 // shl v3.4s, v1.4s, #23
+	WORD $0x4eb8d461 // fsub v1.4s, v3.4s, v24.4s
+	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
+	WORD $0x4e371c02 // and v2.16b, v0.16b, v23.16b
+	WORD $0x6ea2e6c3 // fcmgt v3.4s, v22.4s, v2.4s
+	WORD $0x4e21d422 // fadd v2.4s, v1.4s, v1.4s
+	WORD $0x6e621c03 // bsl v3.16b, v0.16b, v2.16b
+	FMOVS.P F3, 4(R0)
+	SUBS $1, R1
+	BGT floats
+done:
+	RET
+
 // func logNEON(dst, a []float32)
 TEXT ·logNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R15
-	FMOVQ 208(R15), F31 // 0x00800000
-	FMOVQ 224(R15), F30 // 0x4b000000
-	FMOVQ 240(R15), F29 // 0x3f3504f3
-	FMOVQ 256(R15), F28 // 0x41b80000
-	FMOVQ 272(R15), F27 // 0x007fffff
-	FMOVQ 288(R15), F26 // 0x3f800000
-	FMOVQ 304(R15), F25 // 0x40000000
-	FMOVQ 320(R15), F24 // 0x3e638e39
-	FMOVQ 96(R15), F23 // 0xb95e8083
-	FMOVQ 80(R15), F22 // 0x3f318000
-	FMOVQ 384(R15), F21 // 0x7f800000
-	FMOVQ 400(R15), F20 // 0x00000000
-	FMOVQ 416(R15), F19 // 0xff800000
-	FMOVQ 432(R15), F18 // 0x7fc00000
+	FMOVQ 304(R15), F31 // 0x00800000
+	FMOVQ 32(R15), F30 // 0x4b000000
+	FMOVQ 320(R15), F29 // 0x3f3504f3
+	FMOVQ 336(R15), F28 // 0x41b80000
+	FMOVQ 352(R15), F27 // 0x007fffff
+	FMOVQ 48(R15), F26 // 0x3f800000
+	FMOVQ 368(R15), F25 // 0x40000000
+	FMOVQ 384(R15), F24 // 0x3e638e39
+	FMOVQ 128(R15), F23 // 0xb95e8083
+	FMOVQ 112(R15), F22 // 0x3f318000
+	FMOVQ 448(R15), F21 // 0x7f800000
+	FMOVQ 464(R15), F20 // 0x00000000
+	FMOVQ 480(R15), F19 // 0xff800000
+	FMOVQ 496(R15), F18 // 0x7fc00000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -214,11 +410,11 @@ vectors:
 	WORD $0x4e39d462 // fadd v2.4s, v3.4s, v25.4s
 	WORD $0x6e22fc64 // fdiv v4.4s, v3.4s, v2.4s
 	WORD $0x6e24dc82 // fmul v2.4s, v4.4s, v4.4s
-	FMOVQ 336(R15), F5 // 0x3e924925
+	FMOVQ 400(R15), F5 // 0x3e924925
 	WORD $0x4e22cf05 // fmla v5.4s, v24.4s, v2.4s
-	FMOVQ 352(R15), F6 // 0x3ecccccd
+	FMOVQ 416(R15), F6 // 0x3ecccccd
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	FMOVQ 368(R15), F5 // 0x3f2aaaab
+	FMOVQ 432(R15), F5 // 0x3f2aaaab
 	WORD $0x4e22ccc5 // fmla v5.4s, v6.4s, v2.4s
 	WORD $0x6ea0f866 // fneg v6.4s, v3.4s
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
@@ -254,11 +450,11 @@ floats:
 	WORD $0x4e39d462 // fadd v2.4s, v3.4s, v25.4s
 	WORD $0x6e22fc64 // fdiv v4.4s, v3.4s, v2.4s
 	WORD $0x6e24dc82 // fmul v2.4s, v4.4s, v4.4s
-	FMOVQ 336(R15), F5 // 0x3e924925
+	FMOVQ 400(R15), F5 // 0x3e924925
 	WORD $0x4e22cf05 // fmla v5.4s, v24.4s, v2.4s
-	FMOVQ 352(R15), F6 // 0x3ecccccd
+	FMOVQ 416(R15), F6 // 0x3ecccccd
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	FMOVQ 368(R15), F5 // 0x3f2aaaab
+	FMOVQ 432(R15), F5 // 0x3f2aaaab
 	WORD $0x4e22ccc5 // fmla v5.4s, v6.4s, v2.4s
 	WORD $0x6ea0f866 // fneg v6.4s, v3.4s
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
@@ -277,17 +473,137 @@ floats:
 done:
 	RET
 
+// func log1pNEON(dst, a []float32)
+TEXT ·log1pNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R15
+	FMOVQ 48(R15), F31 // 0x3f800000
+	FMOVQ 304(R15), F30 // 0x00800000
+	FMOVQ 32(R15), F29 // 0x4b000000
+	FMOVQ 320(R15), F28 // 0x3f3504f3
+	FMOVQ 336(R15), F27 // 0x41b80000
+	FMOVQ 352(R15), F26 // 0x007fffff
+	FMOVQ 368(R15), F25 // 0x40000000
+	FMOVQ 384(R15), F24 // 0x3e638e39
+	FMOVQ 128(R15), F23 // 0xb95e8083
+	FMOVQ 112(R15), F22 // 0x3f318000
+	FMOVQ 448(R15), F21 // 0x7f800000
+	FMOVQ 464(R15), F20 // 0x00000000
+	FMOVQ 480(R15), F19 // 0xff800000
+	FMOVQ 496(R15), F18 // 0x7fc00000
+	MOVD dst_base+0(FP), R0
+	MOVD dst_len+8(FP), R1
+	MOVD a_base+24(FP), R2
+	SUBS $3, R1
+	BLE rest
+vectors:
+	FMOVQ.P 16(R2), F0
+	WORD $0x4e3fd401 // fadd v1.4s, v0.4s, v31.4s
+	WORD $0x4ebfd422 // fsub v2.4s, v1.4s, v31.4s
+	WORD $0x4ea2d403 // fsub v3.4s, v0.4s, v2.4s
+	WORD $0x6e21fc62 // fdiv v2.4s, v3.4s, v1.4s
+	WORD $0x6ea1e7c3 // fcmgt v3.4s, v30.4s, v1.4s
+	WORD $0x6e3ddc24 // fmul v4.4s, v1.4s, v29.4s
+	WORD $0x4ea31c65 // orr v5.16b, v3.16b, v3.16b
+	WORD $0x6e611c85 // bsl v5.16b, v4.16b, v1.16b
+	WORD $0x6ebc84a4 // sub v4.4s, v5.4s, v28.4s
+	WORD $0x4f290485 // sshr v5.4s, v4.4s, #23
+	WORD $0x4e21d8a6 // scvtf v6.4s, v5.4s
+	WORD $0x4e3b1c65 // and v5.16b, v3.16b, v27.16b
+	WORD $0x4ea5d4c3 // fsub v3.4s, v6.4s, v5.4s
+	WORD $0x4e3a1c85 // and v5.16b, v4.16b, v26.16b
+	WORD $0x4ebc84a4 // add v4.4s, v5.4s, v28.4s
+	WORD $0x4ebfd485 // fsub v5.4s, v4.4s, v31.4s
+	WORD $0x4e39d4a4 // fadd v4.4s, v5.4s, v25.4s
+	WORD $0x6e24fca6 // fdiv v6.4s, v5.4s, v4.4s
+	WORD $0x6e26dcc4 // fmul v4.4s, v6.4s, v6.4s
+	FMOVQ 400(R15), F7 // 0x3e924925
+	WORD $0x4e24cf07 // fmla v7.4s, v24.4s, v4.4s
+	FMOVQ 416(R15), F8 // 0x3ecccccd
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
+	FMOVQ 432(R15), F7 // 0x3f2aaaab
+	WORD $0x4e24cd07 // fmla v7.4s, v8.4s, v4.4s
+	WORD $0x6ea0f8a8 // fneg v8.4s, v5.4s
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
+	WORD $0x4e26cd05 // fmla v5.4s, v8.4s, v6.4s
+	WORD $0x4e37cc65 // fmla v5.4s, v3.4s, v23.4s
+	WORD $0x4e36cc65 // fmla v5.4s, v3.4s, v22.4s
+	WORD $0x6ea1e6a3 // fcmgt v3.4s, v21.4s, v1.4s
+	WORD $0x6e611ca3 // bsl v3.16b, v5.16b, v1.16b
+	WORD $0x4e34e424 // fcmeq v4.4s, v1.4s, v20.4s
+	WORD $0x6e631e64 // bsl v4.16b, v19.16b, v3.16b
+	WORD $0x6ea1e683 // fcmgt v3.4s, v20.4s, v1.4s
+	WORD $0x6e641e43 // bsl v3.16b, v18.16b, v4.16b
+	WORD $0x4e22e444 // fcmeq v4.4s, v2.4s, v2.4s
+	WORD $0x4e241c45 // and v5.16b, v2.16b, v4.16b
+	WORD $0x4e25d462 // fadd v2.4s, v3.4s, v5.4s
+	WORD $0x4e3fe423 // fcmeq v3.4s, v1.4s, v31.4s
+	WORD $0x6e621c03 // bsl v3.16b, v0.16b, v2.16b
+	FMOVQ.P F3, 16(R0)
+	SUBS $4, R1
+	BGT vectors
+rest:
+	ADD $3, R1
+	CBZ R1, done
+floats:
+	FMOVS.P 4(R2), F0
+	WORD $0x4e3fd401 // fadd v1.4s, v0.4s, v31.4s
+	WORD $0x4ebfd422 // fsub v2.4s, v1.4s, v31.4s
+	WORD $0x4ea2d403 // fsub v3.4s, v0.4s, v2.4s
+	WORD $0x6e21fc62 // fdiv v2.4s, v3.4s, v1.4s
+	WORD $0x6ea1e7c3 // fcmgt v3.4s, v30.4s, v1.4s
+	WORD $0x6e3ddc24 // fmul v4.4s, v1.4s, v29.4s
+	WORD $0x4ea31c65 // orr v5.16b, v3.16b, v3.16b
+	WORD $0x6e611c85 // bsl v5.16b, v4.16b, v1.16b
+	WORD $0x6ebc84a4 // sub v4.4s, v5.4s, v28.4s
+	WORD $0x4f290485 // sshr v5.4s, v4.4s, #23
+	WORD $0x4e21d8a6 // scvtf v6.4s, v5.4s
+	WORD $0x4e3b1c65 // and v5.16b, v3.16b, v27.16b
+	WORD $0x4ea5d4c3 // fsub v3.4s, v6.4s, v5.4s
+	WORD $0x4e3a1c85 // and v5.16b, v4.16b, v26.16b
+	WORD $0x4ebc84a4 // add v4.4s, v5.4s, v28.4s
+	WORD $0x4ebfd485 // fsub v5.4s, v4.4s, v31.4s
+	WORD $0x4e39d4a4 // fadd v4.4s, v5.4s, v25.4s
+	WORD $0x6e24fca6 // fdiv v6.4s, v5.4s, v4.4s
+	WORD $0x6e26dcc4 // fmul v4.4s, v6.4s, v6.4s
+	FMOVQ 400(R15), F7 // 0x3e924925
+	WORD $0x4e24cf07 // fmla v7.4s, v24.4s, v4.4s
+	FMOVQ 416(R15), F8 // 0x3ecccccd
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
+	FMOVQ 432(R15), F7 // 0x3f2aaaab
+	WORD $0x4e24cd07 // fmla v7.4s, v8.4s, v4.4s
+	WORD $0x6ea0f8a8 // fneg v8.4s, v5.4s
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
+	WORD $0x4e26cd05 // fmla v5.4s, v8.4s, v6.4s
+	WORD $0x4e37cc65 // fmla v5.4s, v3.4s, v23.4s
+	WORD $0x4e36cc65 // fmla v5.4s, v3.4s, v22.4s
+	WORD $0x6ea1e6a3 // fcmgt v3.4s, v21.4s, v1.4s
+	WORD $0x6e611ca3 // bsl v3.16b, v5.16b, v1.16b
+	WORD $0x4e34e424 // fcmeq v4.4s, v1.4s, v20.4s
+	WORD $0x6e631e64 // bsl v4.16b, v19.16b, v3.16b
+	WORD $0x6ea1e683 // fcmgt v3.4s, v20.4s, v1.4s
+	WORD $0x6e641e43 // bsl v3.16b, v18.16b, v4.16b
+	WORD $0x4e22e444 // fcmeq v4.4s, v2.4s, v2.4s
+	WORD $0x4e241c45 // and v5.16b, v2.16b, v4.16b
+	WORD $0x4e25d462 // fadd v2.4s, v3.4s, v5.4s
+	WORD $0x4e3fe423 // fcmeq v3.4s, v1.4s, v31.4s
+	WORD $0x6e621c03 // bsl v3.16b, v0.16b, v2.16b
+	FMOVS.P F3, 4(R0)
+	SUBS $1, R1
+	BGT floats
+done:
+	RET
+
 // func tanhNEON(dst, a []float32)
 TEXT ·tanhNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R15
 	FMOVQ 16(R15), F31 // 0x7fffffff
-	FMOVQ 448(R15), F30 // 0x41200000
-	FMOVQ 464(R15), F29 // 0x4038aa3b
-	FMOVQ 480(R15), F28 // 0x4b40007f
-	FMOVQ 496(R15), F27 // 0x3eb17218
-	FMOVQ 512(R15), F26 // 0x3d35bfb7
-	FMOVQ 592(R15), F25 // 0x3f000000
-	FMOVQ 288(R15), F24 // 0x3f800000
+	FMOVQ 512(R15), F30 // 0x41200000
+	FMOVQ 528(R15), F29 // 0x4038aa3b
+	FMOVQ 544(R15), F28 // 0x4b40007f
+	FMOVQ 560(R15), F27 // 0x3eb17218
+	FMOVQ 576(R15), F26 // 0x3d35bfb7
+	FMOVQ 272(R15), F25 // 0x3f000000
+	FMOVQ 48(R15), F24 // 0x3f800000
 	FMOVQ 0(R15), F23 // 0x80000000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
@@ -299,22 +615,22 @@ vectors:
 	WORD $0x4e3f1c01 // and v1.16b, v0.16b, v31.16b
 	WORD $0x6ebee422 // fcmgt v2.4s, v1.4s, v30.4s
 	WORD $0x6e611fc2 // bsl v2.16b, v30.16b, v1.16b
-	FMOVQ 480(R15), F1 // 0x4b40007f
+	FMOVQ 544(R15), F1 // 0x4b40007f
 	WORD $0x4e3dcc41 // fmla v1.4s, v2.4s, v29.4s
 	WORD $0x4ebcd423 // fsub v3.4s, v1.4s, v28.4s
 	WORD $0x4ebbcc62 // fmls v2.4s, v3.4s, v27.4s
-	FMOVQ 528(R15), F3 // 0x3e0919fd
+	FMOVQ 592(R15), F3 // 0x3e0919fd
 	WORD $0x4e22cf43 // fmla v3.4s, v26.4s, v2.4s
-	FMOVQ 544(R15), F4 // 0x3eaaaba6
+	FMOVQ 608(R15), F4 // 0x3eaaaba6
 	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
-	FMOVQ 560(R15), F3 // 0x3f2aaa4d
+	FMOVQ 624(R15), F3 // 0x3f2aaa4d
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	FMOVQ 576(R15), F4 // 0x3f7fffff
+	FMOVQ 640(R15), F4 // 0x3f7fffff
 	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
 	WORD $0x6e22dc43 // fmul v3.4s, v2.4s, v2.4s
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
 	WORD $0x4f375423 // shl v3.4s, v1.4s, #23
-	FMOVQ 608(R15), F1 // 0xbf000000
+	FMOVQ 656(R15), F1 // 0xbf000000
 	WORD $0x4e39cc61 // fmla v1.4s, v3.4s, v25.4s
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	WORD $0x4e38d422 // fadd v2.4s, v1.4s, v24.4s
@@ -332,22 +648,22 @@ floats:
 	WORD $0x4e3f1c01 // and v1.16b, v0.16b, v31.16b
 	WORD $0x6ebee422 // fcmgt v2.4s, v1.4s, v30.4s
 	WORD $0x6e611fc2 // bsl v2.16b, v30.16b, v1.16b
-	FMOVQ 480(R15), F1 // 0x4b40007f
+	FMOVQ 544(R15), F1 // 0x4b40007f
 	WORD $0x4e3dcc41 // fmla v1.4s, v2.4s, v29.4s
 	WORD $0x4ebcd423 // fsub v3.4s, v1.4s, v28.4s
 	WORD $0x4ebbcc62 // fmls v2.4s, v3.4s, v27.4s
-	FMOVQ 528(R15), F3 // 0x3e0919fd
+	FMOVQ 592(R15), F3 // 0x3e0919fd
 	WORD $0x4e22cf43 // fmla v3.4s, v26.4s, v2.4s
-	FMOVQ 544(R15), F4 // 0x3eaaaba6
+	FMOVQ 608(R15), F4 // 0x3eaaaba6
 	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
-	FMOVQ 560(R15), F3 // 0x3f2aaa4d
+	FMOVQ 624(R15), F3 // 0x3f2aaa4d
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	FMOVQ 576(R15), F4 // 0x3f7fffff
+	FMOVQ 640(R15), F4 // 0x3f7fffff
 	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
 	WORD $0x6e22dc43 // fmul v3.4s, v2.4s, v2.4s
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
 	WORD $0x4f375423 // shl v3.4s, v1.4s, #23
-	FMOVQ 608(R15), F1 // 0xbf000000
+	FMOVQ 656(R15), F1 // 0xbf000000
 	WORD $0x4e39cc61 // fmla v1.4s, v3.4s, v25.4s
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	WORD $0x4e38d422 // fadd v2.4s, v1.4s, v24.4s
@@ -364,14 +680,14 @@ done:
 TEXT ·erfNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R15
 	FMOVQ 16(R15), F31 // 0x7fffffff
-	FMOVQ 624(R15), F30 // 0x40800000
-	FMOVQ 288(R15), F29 // 0x3f800000
-	FMOVQ 640(R15), F28 // 0x390a5e91
-	FMOVQ 48(R15), F27 // 0x3fb8aa3b
-	FMOVQ 480(R15), F26 // 0x4b40007f
-	FMOVQ 752(R15), F25 // 0x3f317218
-	FMOVQ 112(R15), F24 // 0x3ab5bfb7
-	FMOVQ 768(R15), F23 // 0x38a54ed6
+	FMOVQ 672(R15), F30 // 0x40800000
+	FMOVQ 48(R15), F29 // 0x3f800000
+	FMOVQ 688(R15), F28 // 0x390a5e91
+	FMOVQ 80(R15), F27 // 0x3fb8aa3b
+	FMOVQ 544(R15), F26 // 0x4b40007f
+	FMOVQ 800(R15), F25 // 0x3f317218
+	FMOVQ 144(R15), F24 // 0x3ab5bfb7
+	FMOVQ 816(R15), F23 // 0x38a54ed6
 	FMOVQ 0(R15), F22 // 0x80000000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
@@ -384,29 +700,29 @@ vectors:
 	WORD $0x6ebee422 // fcmgt v2.4s, v1.4s, v30.4s
 	WORD $0x6e611fc2 // bsl v2.16b, v30.16b, v1.16b
 	WORD $0x4ebdd441 // fsub v1.4s, v2.4s, v29.4s
-	FMOVQ 656(R15), F3 // 0xbad137c2
+	FMOVQ 704(R15), F3 // 0xbad137c2
 	WORD $0x4e21cf83 // fmla v3.4s, v28.4s, v1.4s
-	FMOVQ 672(R15), F4 // 0x3c1c8de1
+	FMOVQ 720(R15), F4 // 0x3c1c8de1
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 688(R15), F3 // 0xbd2925ca
+	FMOVQ 736(R15), F3 // 0xbd2925ca
 	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 704(R15), F4 // 0xbf57d9f4
+	FMOVQ 752(R15), F4 // 0xbf57d9f4
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 720(R15), F3 // 0xc028e4c4
+	FMOVQ 768(R15), F3 // 0xc028e4c4
 	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 736(R15), F4 // 0xbfecbfe0
+	FMOVQ 784(R15), F4 // 0xbfecbfe0
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 480(R15), F1 // 0x4b40007f
+	FMOVQ 544(R15), F1 // 0x4b40007f
 	WORD $0x4e3bcc81 // fmla v1.4s, v4.4s, v27.4s
 	WORD $0x4ebad423 // fsub v3.4s, v1.4s, v26.4s
 	WORD $0x4eb9cc64 // fmls v4.4s, v3.4s, v25.4s
-	FMOVQ 128(R15), F3 // 0x3c0919fd
+	FMOVQ 160(R15), F3 // 0x3c0919fd
 	WORD $0x4e24cf03 // fmla v3.4s, v24.4s, v4.4s
-	FMOVQ 144(R15), F5 // 0x3d2aaba6
+	FMOVQ 176(R15), F5 // 0x3d2aaba6
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	FMOVQ 160(R15), F3 // 0x3e2aaa4d
+	FMOVQ 192(R15), F3 // 0x3e2aaa4d
 	WORD $0x4e24cca3 // fmla v3.4s, v5.4s, v4.4s
-	FMOVQ 176(R15), F5 // 0x3effffff
+	FMOVQ 208(R15), F5 // 0x3effffff
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
 	WORD $0x6e24dc83 // fmul v3.4s, v4.4s, v4.4s
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
@@ -414,17 +730,17 @@ vectors:
 	WORD $0x4e23cc83 // fmla v3.4s, v4.4s, v3.4s
 	WORD $0x4ea3d7a1 // fsub v1.4s, v29.4s, v3.4s
 	WORD $0x6e22dc43 // fmul v3.4s, v2.4s, v2.4s
-	FMOVQ 784(R15), F4 // 0xba5235a0
+	FMOVQ 832(R15), F4 // 0xba5235a0
 	WORD $0x4e23cee4 // fmla v4.4s, v23.4s, v3.4s
-	FMOVQ 800(R15), F5 // 0x3baa0b1b
+	FMOVQ 848(R15), F5 // 0x3baa0b1b
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 816(R15), F4 // 0xbcdbfd9c
+	FMOVQ 864(R15), F4 // 0xbcdbfd9c
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 832(R15), F5 // 0x3de7168c
+	FMOVQ 880(R15), F5 // 0x3de7168c
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 848(R15), F4 // 0xbec0939f
+	FMOVQ 896(R15), F4 // 0xbec0939f
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 864(R15), F5 // 0x3e0375d4
+	FMOVQ 912(R15), F5 // 0x3e0375d4
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
 	WORD $0x4ea21c43 // orr v3.16b, v2.16b, v2.16b
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
@@ -444,29 +760,29 @@ floats:
 	WORD $0x6ebee422 // fcmgt v2.4s, v1.4s, v30.4s
 	WORD $0x6e611fc2 // bsl v2.16b, v30.16b, v1.16b
 	WORD $0x4ebdd441 // fsub v1.4s, v2.4s, v29.4s
-	FMOVQ 656(R15), F3 // 0xbad137c2
+	FMOVQ 704(R15), F3 // 0xbad137c2
 	WORD $0x4e21cf83 // fmla v3.4s, v28.4s, v1.4s
-	FMOVQ 672(R15), F4 // 0x3c1c8de1
+	FMOVQ 720(R15), F4 // 0x3c1c8de1
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 688(R15), F3 // 0xbd2925ca
+	FMOVQ 736(R15), F3 // 0xbd2925ca
 	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 704(R15), F4 // 0xbf57d9f4
+	FMOVQ 752(R15), F4 // 0xbf57d9f4
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 720(R15), F3 // 0xc028e4c4
+	FMOVQ 768(R15), F3 // 0xc028e4c4
 	WORD $0x4e21cc83 // fmla v3.4s, v4.4s, v1.4s
-	FMOVQ 736(R15), F4 // 0xbfecbfe0
+	FMOVQ 784(R15), F4 // 0xbfecbfe0
 	WORD $0x4e21cc64 // fmla v4.4s, v3.4s, v1.4s
-	FMOVQ 480(R15), F1 // 0x4b40007f
+	FMOVQ 544(R15), F1 // 0x4b40007f
 	WORD $0x4e3bcc81 // fmla v1.4s, v4.4s, v27.4s
 	WORD $0x4ebad423 // fsub v3.4s, v1.4s, v26.4s
 	WORD $0x4eb9cc64 // fmls v4.4s, v3.4s, v25.4s
-	FMOVQ 128(R15), F3 // 0x3c0919fd
+	FMOVQ 160(R15), F3 // 0x3c0919fd
 	WORD $0x4e24cf03 // fmla v3.4s, v24.4s, v4.4s
-	FMOVQ 144(R15), F5 // 0x3d2aaba6
+	FMOVQ 176(R15), F5 // 0x3d2aaba6
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	FMOVQ 160(R15), F3 // 0x3e2aaa4d
+	FMOVQ 192(R15), F3 // 0x3e2aaa4d
 	WORD $0x4e24cca3 // fmla v3.4s, v5.4s, v4.4s
-	FMOVQ 176(R15), F5 // 0x3effffff
+	FMOVQ 208(R15), F5 // 0x3effffff
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
 	WORD $0x6e24dc83 // fmul v3.4s, v4.4s, v4.4s
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
@@ -474,17 +790,17 @@ floats:
 	WORD $0x4e23cc83 // fmla v3.4s, v4.4s, v3.4s
 	WORD $0x4ea3d7a1 // fsub v1.4s, v29.4s, v3.4s
 	WORD $0x6e22dc43 // fmul v3.4s, v2.4s, v2.4s
-	FMOVQ 784(R15), F4 // 0xba5235a0
+	FMOVQ 832(R15), F4 // 0xba5235a0
 	WORD $0x4e23cee4 // fmla v4.4s, v23.4s, v3.4s
-	FMOVQ 800(R15), F5 // 0x3baa0b1b
+	FMOVQ 848(R15), F5 // 0x3baa0b1b
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 816(R15), F4 // 0xbcdbfd9c
+	FMOVQ 864(R15), F4 // 0xbcdbfd9c
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 832(R15), F5 // 0x3de7168c
+	FMOVQ 880(R15), F5 // 0x3de7168c
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
-	FMOVQ 848(R15), F4 // 0xbec0939f
+	FMOVQ 896(R15), F4 // 0xbec0939f
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FMOVQ 864(R15), F5 // 0x3e0375d4
+	FMOVQ 912(R15), F5 // 0x3e0375d4
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
 	WORD $0x4ea21c43 // orr v3.16b, v2.16b, v2.16b
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
@@ -717,7 +1033,7 @@ done:
 // func eqNEON(dst, a, b []float32)
 TEXT ·eqNEON(SB), NOSPLIT, $0-72
 	MOVD $constants<>(SB), R15
-	FMOVQ 288(R15), F31 // 0x3f800000
+	FMOVQ 48(R15), F31 // 0x3f800000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -754,7 +1070,7 @@ done:
 // func neNEON(dst, a, b []float32)
 TEXT ·neNEON(SB), NOSPLIT, $0-72
 	MOVD $constants<>(SB), R15
-	FMOVQ 288(R15), F31 // 0x3f800000
+	FMOVQ 48(R15), F31 // 0x3f800000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -794,7 +1110,7 @@ done:
 // func ltNEON(dst, a, b []float32)
 TEXT ·ltNEON(SB), NOSPLIT, $0-72
 	MOVD $constants<>(SB), R15
-	FMOVQ 288(R15), F31 // 0x3f800000
+	FMOVQ 48(R15), F31 // 0x3f800000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -831,7 +1147,7 @@ done:
 // func leNEON(dst, a, b []float32)
 TEXT ·leNEON(SB), NOSPLIT, $0-72
 	MOVD $constants<>(SB), R15
-	FMOVQ 288(R15), F31 // 0x3f800000
+	FMOVQ 48(R15), F31 // 0x3f800000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -868,7 +1184,7 @@ done:
 // func selectNEON(dst, a, b, c []float32)
 TEXT ·selectNEON(SB), NOSPLIT, $0-96
 	MOVD $constants<>(SB), R15
-	FMOVQ 400(R15), F31 // 0x00000000
+	FMOVQ 464(R15), F31 // 0x00000000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -906,13 +1222,203 @@ floats:
 done:
 	RET
 
+// func sineNEON(dst, a []float32)
+TEXT ·sineNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R15
+	FMOVQ 16(R15), F31 // 0x7fffffff
+	FMOVQ 928(R15), F30 // 0x47800000
+	FMOVQ 944(R15), F29 // 0x3f22f983
+	FMOVQ 960(R15), F28 // 0x4b400000
+	FMOVQ 976(R15), F27 // 0x3fc90fdb
+	FMOVQ 992(R15), F26 // 0xb33bbd2e
+	FMOVQ 1008(R15), F25 // 0xa6f72ced
+	FMOVQ 1024(R15), F24 // 0xb94c9e55
+	FMOVQ 1072(R15), F23 // 0x37ccf284
+	FMOVQ 0(R15), F22 // 0x80000000
+	MOVD dst_base+0(FP), R0
+	MOVD dst_len+8(FP), R1
+	MOVD a_base+24(FP), R2
+	SUBS $3, R1
+	BLE rest
+vectors:
+	FMOVQ.P 16(R2), F0
+	WORD $0x4e3f1c01 // and v1.16b, v0.16b, v31.16b
+	WORD $0x6ea1e7c2 // fcmgt v2.4s, v30.4s, v1.4s
+	FMOVQ 960(R15), F3 // 0x4b400000
+	WORD $0x4e3dcc23 // fmla v3.4s, v1.4s, v29.4s
+	WORD $0x4ebcd464 // fsub v4.4s, v3.4s, v28.4s
+	WORD $0x4ebbcc81 // fmls v1.4s, v4.4s, v27.4s
+	WORD $0x4ebacc81 // fmls v1.4s, v4.4s, v26.4s
+	WORD $0x4eb9cc81 // fmls v1.4s, v4.4s, v25.4s
+	WORD $0x6e21dc24 // fmul v4.4s, v1.4s, v1.4s
+	FMOVQ 1040(R15), F5 // 0x3c088393
+	WORD $0x4e24cf05 // fmla v5.4s, v24.4s, v4.4s
+	FMOVQ 1056(R15), F6 // 0xbe2aaaa2
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x6e24dcc5 // fmul v5.4s, v6.4s, v4.4s
+	WORD $0x4e21cca1 // fmla v1.4s, v5.4s, v1.4s
+	FMOVQ 1088(R15), F5 // 0xbab6060f
+	WORD $0x4e24cee5 // fmla v5.4s, v23.4s, v4.4s
+	FMOVQ 1104(R15), F6 // 0x3d2aaaa5
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	FMOVQ 656(R15), F5 // 0xbf000000
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
+	FMOVQ 48(R15), F6 // 0x3f800000
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x4f3e5464 // shl v4.4s, v3.4s, #30
+	WORD $0x6e201c85 // eor v5.16b, v4.16b, v0.16b
+	WORD $0x4f3f5464 // shl v4.4s, v3.4s, #31
+	WORD $0x4f210483 // sshr v3.4s, v4.4s, #31
+	WORD $0x6e611cc3 // bsl v3.16b, v6.16b, v1.16b
+	WORD $0x4e361ca1 // and v1.16b, v5.16b, v22.16b
+	WORD $0x6e211c64 // eor v4.16b, v3.16b, v1.16b
+	WORD $0x6e601c82 // bsl v2.16b, v4.16b, v0.16b
+	FMOVQ.P F2, 16(R0)
+	SUBS $4, R1
+	BGT vectors
+rest:
+	ADD $3, R1
+	CBZ R1, done
+floats:
+	FMOVS.P 4(R2), F0
+	WORD $0x4e3f1c01 // and v1.16b, v0.16b, v31.16b
+	WORD $0x6ea1e7c2 // fcmgt v2.4s, v30.4s, v1.4s
+	FMOVQ 960(R15), F3 // 0x4b400000
+	WORD $0x4e3dcc23 // fmla v3.4s, v1.4s, v29.4s
+	WORD $0x4ebcd464 // fsub v4.4s, v3.4s, v28.4s
+	WORD $0x4ebbcc81 // fmls v1.4s, v4.4s, v27.4s
+	WORD $0x4ebacc81 // fmls v1.4s, v4.4s, v26.4s
+	WORD $0x4eb9cc81 // fmls v1.4s, v4.4s, v25.4s
+	WORD $0x6e21dc24 // fmul v4.4s, v1.4s, v1.4s
+	FMOVQ 1040(R15), F5 // 0x3c088393
+	WORD $0x4e24cf05 // fmla v5.4s, v24.4s, v4.4s
+	FMOVQ 1056(R15), F6 // 0xbe2aaaa2
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x6e24dcc5 // fmul v5.4s, v6.4s, v4.4s
+	WORD $0x4e21cca1 // fmla v1.4s, v5.4s, v1.4s
+	FMOVQ 1088(R15), F5 // 0xbab6060f
+	WORD $0x4e24cee5 // fmla v5.4s, v23.4s, v4.4s
+	FMOVQ 1104(R15), F6 // 0x3d2aaaa5
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	FMOVQ 656(R15), F5 // 0xbf000000
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
+	FMOVQ 48(R15), F6 // 0x3f800000
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x4f3e5464 // shl v4.4s, v3.4s, #30
+	WORD $0x6e201c85 // eor v5.16b, v4.16b, v0.16b
+	WORD $0x4f3f5464 // shl v4.4s, v3.4s, #31
+	WORD $0x4f210483 // sshr v3.4s, v4.4s, #31
+	WORD $0x6e611cc3 // bsl v3.16b, v6.16b, v1.16b
+	WORD $0x4e361ca1 // and v1.16b, v5.16b, v22.16b
+	WORD $0x6e211c64 // eor v4.16b, v3.16b, v1.16b
+	WORD $0x6e601c82 // bsl v2.16b, v4.16b, v0.16b
+	FMOVS.P F2, 4(R0)
+	SUBS $1, R1
+	BGT floats
+done:
+	RET
+
+// func cosineNEON(dst, a []float32)
+TEXT ·cosineNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R15
+	FMOVQ 16(R15), F31 // 0x7fffffff
+	FMOVQ 928(R15), F30 // 0x47800000
+	FMOVQ 944(R15), F29 // 0x3f22f983
+	FMOVQ 1120(R15), F28 // 0x4b400001
+	FMOVQ 976(R15), F27 // 0x3fc90fdb
+	FMOVQ 992(R15), F26 // 0xb33bbd2e
+	FMOVQ 1008(R15), F25 // 0xa6f72ced
+	FMOVQ 1024(R15), F24 // 0xb94c9e55
+	FMOVQ 1072(R15), F23 // 0x37ccf284
+	FMOVQ 0(R15), F22 // 0x80000000
+	MOVD dst_base+0(FP), R0
+	MOVD dst_len+8(FP), R1
+	MOVD a_base+24(FP), R2
+	SUBS $3, R1
+	BLE rest
+vectors:
+	FMOVQ.P 16(R2), F0
+	WORD $0x4e3f1c01 // and v1.16b, v0.16b, v31.16b
+	WORD $0x6ea1e7c2 // fcmgt v2.4s, v30.4s, v1.4s
+	FMOVQ 1120(R15), F3 // 0x4b400001
+	WORD $0x4e3dcc23 // fmla v3.4s, v1.4s, v29.4s
+	WORD $0x4ebcd464 // fsub v4.4s, v3.4s, v28.4s
+	WORD $0x4ebbcc81 // fmls v1.4s, v4.4s, v27.4s
+	WORD $0x4ebacc81 // fmls v1.4s, v4.4s, v26.4s
+	WORD $0x4eb9cc81 // fmls v1.4s, v4.4s, v25.4s
+	WORD $0x6e21dc24 // fmul v4.4s, v1.4s, v1.4s
+	FMOVQ 1040(R15), F5 // 0x3c088393
+	WORD $0x4e24cf05 // fmla v5.4s, v24.4s, v4.4s
+	FMOVQ 1056(R15), F6 // 0xbe2aaaa2
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x6e24dcc5 // fmul v5.4s, v6.4s, v4.4s
+	WORD $0x4e21cca1 // fmla v1.4s, v5.4s, v1.4s
+	FMOVQ 1088(R15), F5 // 0xbab6060f
+	WORD $0x4e24cee5 // fmla v5.4s, v23.4s, v4.4s
+	FMOVQ 1104(R15), F6 // 0x3d2aaaa5
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	FMOVQ 656(R15), F5 // 0xbf000000
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
+	FMOVQ 48(R15), F6 // 0x3f800000
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x4f3e5464 // shl v4.4s, v3.4s, #30
+	WORD $0x4f3f5465 // shl v5.4s, v3.4s, #31
+	WORD $0x4f2104a3 // sshr v3.4s, v5.4s, #31
+	WORD $0x6e611cc3 // bsl v3.16b, v6.16b, v1.16b
+	WORD $0x4e361c81 // and v1.16b, v4.16b, v22.16b
+	WORD $0x6e211c64 // eor v4.16b, v3.16b, v1.16b
+	WORD $0x6e601c82 // bsl v2.16b, v4.16b, v0.16b
+	FMOVQ.P F2, 16(R0)
+	SUBS $4, R1
+	BGT vectors
+rest:
+	ADD $3, R1
+	CBZ R1, done
+floats:
+	FMOVS.P 4(R2), F0
+	WORD $0x4e3f1c01 // and v1.16b, v0.16b, v31.16b
+	WORD $0x6ea1e7c2 // fcmgt v2.4s, v30.4s, v1.4s
+	FMOVQ 1120(R15), F3 // 0x4b400001
+	WORD $0x4e3dcc23 // fmla v3.4s, v1.4s, v29.4s
+	WORD $0x4ebcd464 // fsub v4.4s, v3.4s, v28.4s
+	WORD $0x4ebbcc81 // fmls v1.4s, v4.4s, v27.4s
+	WORD $0x4ebacc81 // fmls v1.4s, v4.4s, v26.4s
+	WORD $0x4eb9cc81 // fmls v1.4s, v4.4s, v25.4s
+	WORD $0x6e21dc24 // fmul v4.4s, v1.4s, v1.4s
+	FMOVQ 1040(R15), F5 // 0x3c088393
+	WORD $0x4e24cf05 // fmla v5.4s, v24.4s, v4.4s
+	FMOVQ 1056(R15), F6 // 0xbe2aaaa2
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x6e24dcc5 // fmul v5.4s, v6.4s, v4.4s
+	WORD $0x4e21cca1 // fmla v1.4s, v5.4s, v1.4s
+	FMOVQ 1088(R15), F5 // 0xbab6060f
+	WORD $0x4e24cee5 // fmla v5.4s, v23.4s, v4.4s
+	FMOVQ 1104(R15), F6 // 0x3d2aaaa5
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	FMOVQ 656(R15), F5 // 0xbf000000
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
+	FMOVQ 48(R15), F6 // 0x3f800000
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x4f3e5464 // shl v4.4s, v3.4s, #30
+	WORD $0x4f3f5465 // shl v5.4s, v3.4s, #31
+	WORD $0x4f2104a3 // sshr v3.4s, v5.4s, #31
+	WORD $0x6e611cc3 // bsl v3.16b, v6.16b, v1.16b
+	WORD $0x4e361c81 // and v1.16b, v4.16b, v22.16b
+	WORD $0x6e211c64 // eor v4.16b, v3.16b, v1.16b
+	WORD $0x6e601c82 // bsl v2.16b, v4.16b, v0.16b
+	FMOVS.P F2, 4(R0)
+	SUBS $1, R1
+	BGT floats
+done:
+	RET
+
 // func roundBF16NEON(dst, a []float32)
 TEXT ·roundBF16NEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R15
-	FMOVQ 880(R15), F31 // 0x00000001
-	FMOVQ 896(R15), F30 // 0x00007fff
-	FMOVQ 912(R15), F29 // 0xffff0000
-	FMOVQ 432(R15), F28 // 0x7fc00000
+	FMOVQ 1136(R15), F31 // 0x00000001
+	FMOVQ 1152(R15), F30 // 0x00007fff
+	FMOVQ 1168(R15), F29 // 0xffff0000
+	FMOVQ 496(R15), F28 // 0x7fc00000
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R1
 	MOVD a_base+24(FP), R2
@@ -1026,10 +1532,10 @@ eight:
 // func narrowNEON(dst []uint16, src []float32)
 TEXT ·narrowNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R15
-	FMOVQ 880(R15), F31 // 0x00000001
-	FMOVQ 896(R15), F30 // 0x00007fff
-	FMOVQ 912(R15), F29 // 0xffff0000
-	FMOVQ 432(R15), F28 // 0x7fc00000
+	FMOVQ 1136(R15), F31 // 0x00000001
+	FMOVQ 1152(R15), F30 // 0x00007fff
+	FMOVQ 1168(R15), F29 // 0xffff0000
+	FMOVQ 496(R15), F28 // 0x7fc00000
 	MOVD dst_base+0(FP), R0
 	MOVD src_base+24(FP), R1
 	MOVD dst_len+8(FP), R2
@@ -1534,116 +2040,148 @@ DATA constants<>+0(SB)/8, $0x8000000080000000
 DATA constants<>+8(SB)/8, $0x8000000080000000
 DATA constants<>+16(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+24(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+32(SB)/8, $0x42b2000042b20000
-DATA constants<>+40(SB)/8, $0x42b2000042b20000
-DATA constants<>+48(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+56(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+64(SB)/8, $0x4b4000fe4b4000fe
-DATA constants<>+72(SB)/8, $0x4b4000fe4b4000fe
-DATA constants<>+80(SB)/8, $0x3f3180003f318000
-DATA constants<>+88(SB)/8, $0x3f3180003f318000
-DATA constants<>+96(SB)/8, $0xb95e8083b95e8083
-DATA constants<>+104(SB)/8, $0xb95e8083b95e8083
-DATA constants<>+112(SB)/8, $0x3ab5bfb73ab5bfb7
-DATA constants<>+120(SB)/8, $0x3ab5bfb73ab5bfb7
-DATA constants<>+128(SB)/8, $0x3c0919fd3c0919fd
-DATA constants<>+136(SB)/8, $0x3c0919fd3c0919fd
-DATA constants<>+144(SB)/8, $0x3d2aaba63d2aaba6
-DATA constants<>+152(SB)/8, $0x3d2aaba63d2aaba6
-DATA constants<>+160(SB)/8, $0x3e2aaa4d3e2aaa4d
-DATA constants<>+168(SB)/8, $0x3e2aaa4d3e2aaa4d
-DATA constants<>+176(SB)/8, $0x3effffff3effffff
-DATA constants<>+184(SB)/8, $0x3effffff3effffff
-DATA constants<>+192(SB)/8, $0xc2d20000c2d20000
-DATA constants<>+200(SB)/8, $0xc2d20000c2d20000
-DATA constants<>+208(SB)/8, $0x0080000000800000
-DATA constants<>+216(SB)/8, $0x0080000000800000
-DATA constants<>+224(SB)/8, $0x4b0000004b000000
-DATA constants<>+232(SB)/8, $0x4b0000004b000000
-DATA constants<>+240(SB)/8, $0x3f3504f33f3504f3
-DATA constants<>+248(SB)/8, $0x3f3504f33f3504f3
-DATA constants<>+256(SB)/8, $0x41b8000041b80000
-DATA constants<>+264(SB)/8, $0x41b8000041b80000
-DATA constants<>+272(SB)/8, $0x007fffff007fffff
-DATA constants<>+280(SB)/8, $0x007fffff007fffff
-DATA constants<>+288(SB)/8, $0x3f8000003f800000
-DATA constants<>+296(SB)/8, $0x3f8000003f800000
-DATA constants<>+304(SB)/8, $0x4000000040000000
-DATA constants<>+312(SB)/8, $0x4000000040000000
-DATA constants<>+320(SB)/8, $0x3e638e393e638e39
-DATA constants<>+328(SB)/8, $0x3e638e393e638e39
-DATA constants<>+336(SB)/8, $0x3e9249253e924925
-DATA constants<>+344(SB)/8, $0x3e9249253e924925
-DATA constants<>+352(SB)/8, $0x3ecccccd3ecccccd
-DATA constants<>+360(SB)/8, $0x3ecccccd3ecccccd
-DATA constants<>+368(SB)/8, $0x3f2aaaab3f2aaaab
-DATA constants<>+376(SB)/8, $0x3f2aaaab3f2aaaab
-DATA constants<>+384(SB)/8, $0x7f8000007f800000
-DATA constants<>+392(SB)/8, $0x7f8000007f800000
-DATA constants<>+400(SB)/8, $0x0000000000000000
-DATA constants<>+408(SB)/8, $0x0000000000000000
-DATA constants<>+416(SB)/8, $0xff800000ff800000
-DATA constants<>+424(SB)/8, $0xff800000ff800000
-DATA constants<>+432(SB)/8, $0x7fc000007fc00000
-DATA constants<>+440(SB)/8, $0x7fc000007fc00000
-DATA constants<>+448(SB)/8, $0x4120000041200000
-DATA constants<>+456(SB)/8, $0x4120000041200000
-DATA constants<>+464(SB)/8, $0x4038aa3b4038aa3b
-DATA constants<>+472(SB)/8, $0x4038aa3b4038aa3b
-DATA constants<>+480(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+488(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+496(SB)/8, $0x3eb172183eb17218
-DATA constants<>+504(SB)/8, $0x3eb172183eb17218
-DATA constants<>+512(SB)/8, $0x3d35bfb73d35bfb7
-DATA constants<>+520(SB)/8, $0x3d35bfb73d35bfb7
-DATA constants<>+528(SB)/8, $0x3e0919fd3e0919fd
-DATA constants<>+536(SB)/8, $0x3e0919fd3e0919fd
-DATA constants<>+544(SB)/8, $0x3eaaaba63eaaaba6
-DATA constants<>+552(SB)/8, $0x3eaaaba63eaaaba6
-DATA constants<>+560(SB)/8, $0x3f2aaa4d3f2aaa4d
-DATA constants<>+568(SB)/8, $0x3f2aaa4d3f2aaa4d
-DATA constants<>+576(SB)/8, $0x3f7fffff3f7fffff
-DATA constants<>+584(SB)/8, $0x3f7fffff3f7fffff
-DATA constants<>+592(SB)/8, $0x3f0000003f000000
-DATA constants<>+600(SB)/8, $0x3f0000003f000000
-DATA constants<>+608(SB)/8, $0xbf000000bf000000
-DATA constants<>+616(SB)/8, $0xbf000000bf000000
-DATA constants<>+624(SB)/8, $0x4080000040800000
-DATA constants<>+632(SB)/8, $0x4080000040800000
-DATA constants<>+640(SB)/8, $0x390a5e91390a5e91
-DATA constants<>+648(SB)/8, $0x390a5e91390a5e91
-DATA constants<>+656(SB)/8, $0xbad137c2bad137c2
-DATA constants<>+664(SB)/8, $0xbad137c2bad137c2
-DATA constants<>+672(SB)/8, $0x3c1c8de13c1c8de1
-DATA constants<>+680(SB)/8, $0x3c1c8de13c1c8de1
-DATA constants<>+688(SB)/8, $0xbd2925cabd2925ca
-DATA constants<>+696(SB)/8, $0xbd2925cabd2925ca
-DATA constants<>+704(SB)/8, $0xbf57d9f4bf57d9f4
-DATA constants<>+712(SB)/8, $0xbf57d9f4bf57d9f4
-DATA constants<>+720(SB)/8, $0xc028e4c4c028e4c4
-DATA constants<>+728(SB)/8, $0xc028e4c4c028e4c4
-DATA constants<>+736(SB)/8, $0xbfecbfe0bfecbfe0
-DATA constants<>+744(SB)/8, $0xbfecbfe0bfecbfe0
-DATA constants<>+752(SB)/8, $0x3f3172183f317218
-DATA constants<>+760(SB)/8, $0x3f3172183f317218
-DATA constants<>+768(SB)/8, $0x38a54ed638a54ed6
-DATA constants<>+776(SB)/8, $0x38a54ed638a54ed6
-DATA constants<>+784(SB)/8, $0xba5235a0ba5235a0
-DATA constants<>+792(SB)/8, $0xba5235a0ba5235a0
-DATA constants<>+800(SB)/8, $0x3baa0b1b3baa0b1b
-DATA constants<>+808(SB)/8, $0x3baa0b1b3baa0b1b
-DATA constants<>+816(SB)/8, $0xbcdbfd9cbcdbfd9c
-DATA constants<>+824(SB)/8, $0xbcdbfd9cbcdbfd9c
-DATA constants<>+832(SB)/8, $0x3de7168c3de7168c
-DATA constants<>+840(SB)/8, $0x3de7168c3de7168c
-DATA constants<>+848(SB)/8, $0xbec0939fbec0939f
-DATA constants<>+856(SB)/8, $0xbec0939fbec0939f
-DATA constants<>+864(SB)/8, $0x3e0375d43e0375d4
-DATA constants<>+872(SB)/8, $0x3e0375d43e0375d4
-DATA constants<>+880(SB)/8, $0x0000000100000001
-DATA constants<>+888(SB)/8, $0x0000000100000001
-DATA constants<>+896(SB)/8, $0x00007fff00007fff
-DATA constants<>+904(SB)/8, $0x00007fff00007fff
-DATA constants<>+912(SB)/8, $0xffff0000ffff0000
-DATA constants<>+920(SB)/8, $0xffff0000ffff0000
-GLOBL constants<>(SB), RODATA|NOPTR, $928
+DATA constants<>+32(SB)/8, $0x4b0000004b000000
+DATA constants<>+40(SB)/8, $0x4b0000004b000000
+DATA constants<>+48(SB)/8, $0x3f8000003f800000
+DATA constants<>+56(SB)/8, $0x3f8000003f800000
+DATA constants<>+64(SB)/8, $0x42b2000042b20000
+DATA constants<>+72(SB)/8, $0x42b2000042b20000
+DATA constants<>+80(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+88(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+96(SB)/8, $0x4b4000fe4b4000fe
+DATA constants<>+104(SB)/8, $0x4b4000fe4b4000fe
+DATA constants<>+112(SB)/8, $0x3f3180003f318000
+DATA constants<>+120(SB)/8, $0x3f3180003f318000
+DATA constants<>+128(SB)/8, $0xb95e8083b95e8083
+DATA constants<>+136(SB)/8, $0xb95e8083b95e8083
+DATA constants<>+144(SB)/8, $0x3ab5bfb73ab5bfb7
+DATA constants<>+152(SB)/8, $0x3ab5bfb73ab5bfb7
+DATA constants<>+160(SB)/8, $0x3c0919fd3c0919fd
+DATA constants<>+168(SB)/8, $0x3c0919fd3c0919fd
+DATA constants<>+176(SB)/8, $0x3d2aaba63d2aaba6
+DATA constants<>+184(SB)/8, $0x3d2aaba63d2aaba6
+DATA constants<>+192(SB)/8, $0x3e2aaa4d3e2aaa4d
+DATA constants<>+200(SB)/8, $0x3e2aaa4d3e2aaa4d
+DATA constants<>+208(SB)/8, $0x3effffff3effffff
+DATA constants<>+216(SB)/8, $0x3effffff3effffff
+DATA constants<>+224(SB)/8, $0xc2d20000c2d20000
+DATA constants<>+232(SB)/8, $0xc2d20000c2d20000
+DATA constants<>+240(SB)/8, $0xc1a00000c1a00000
+DATA constants<>+248(SB)/8, $0xc1a00000c1a00000
+DATA constants<>+256(SB)/8, $0x4b40007e4b40007e
+DATA constants<>+264(SB)/8, $0x4b40007e4b40007e
+DATA constants<>+272(SB)/8, $0x3f0000003f000000
+DATA constants<>+280(SB)/8, $0x3f0000003f000000
+DATA constants<>+288(SB)/8, $0x3300000033000000
+DATA constants<>+296(SB)/8, $0x3300000033000000
+DATA constants<>+304(SB)/8, $0x0080000000800000
+DATA constants<>+312(SB)/8, $0x0080000000800000
+DATA constants<>+320(SB)/8, $0x3f3504f33f3504f3
+DATA constants<>+328(SB)/8, $0x3f3504f33f3504f3
+DATA constants<>+336(SB)/8, $0x41b8000041b80000
+DATA constants<>+344(SB)/8, $0x41b8000041b80000
+DATA constants<>+352(SB)/8, $0x007fffff007fffff
+DATA constants<>+360(SB)/8, $0x007fffff007fffff
+DATA constants<>+368(SB)/8, $0x4000000040000000
+DATA constants<>+376(SB)/8, $0x4000000040000000
+DATA constants<>+384(SB)/8, $0x3e638e393e638e39
+DATA constants<>+392(SB)/8, $0x3e638e393e638e39
+DATA constants<>+400(SB)/8, $0x3e9249253e924925
+DATA constants<>+408(SB)/8, $0x3e9249253e924925
+DATA constants<>+416(SB)/8, $0x3ecccccd3ecccccd
+DATA constants<>+424(SB)/8, $0x3ecccccd3ecccccd
+DATA constants<>+432(SB)/8, $0x3f2aaaab3f2aaaab
+DATA constants<>+440(SB)/8, $0x3f2aaaab3f2aaaab
+DATA constants<>+448(SB)/8, $0x7f8000007f800000
+DATA constants<>+456(SB)/8, $0x7f8000007f800000
+DATA constants<>+464(SB)/8, $0x0000000000000000
+DATA constants<>+472(SB)/8, $0x0000000000000000
+DATA constants<>+480(SB)/8, $0xff800000ff800000
+DATA constants<>+488(SB)/8, $0xff800000ff800000
+DATA constants<>+496(SB)/8, $0x7fc000007fc00000
+DATA constants<>+504(SB)/8, $0x7fc000007fc00000
+DATA constants<>+512(SB)/8, $0x4120000041200000
+DATA constants<>+520(SB)/8, $0x4120000041200000
+DATA constants<>+528(SB)/8, $0x4038aa3b4038aa3b
+DATA constants<>+536(SB)/8, $0x4038aa3b4038aa3b
+DATA constants<>+544(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+552(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+560(SB)/8, $0x3eb172183eb17218
+DATA constants<>+568(SB)/8, $0x3eb172183eb17218
+DATA constants<>+576(SB)/8, $0x3d35bfb73d35bfb7
+DATA constants<>+584(SB)/8, $0x3d35bfb73d35bfb7
+DATA constants<>+592(SB)/8, $0x3e0919fd3e0919fd
+DATA constants<>+600(SB)/8, $0x3e0919fd3e0919fd
+DATA constants<>+608(SB)/8, $0x3eaaaba63eaaaba6
+DATA constants<>+616(SB)/8, $0x3eaaaba63eaaaba6
+DATA constants<>+624(SB)/8, $0x3f2aaa4d3f2aaa4d
+DATA constants<>+632(SB)/8, $0x3f2aaa4d3f2aaa4d
+DATA constants<>+640(SB)/8, $0x3f7fffff3f7fffff
+DATA constants<>+648(SB)/8, $0x3f7fffff3f7fffff
+DATA constants<>+656(SB)/8, $0xbf000000bf000000
+DATA constants<>+664(SB)/8, $0xbf000000bf000000
+DATA constants<>+672(SB)/8, $0x4080000040800000
+DATA constants<>+680(SB)/8, $0x4080000040800000
+DATA constants<>+688(SB)/8, $0x390a5e91390a5e91
+DATA constants<>+696(SB)/8, $0x390a5e91390a5e91
+DATA constants<>+704(SB)/8, $0xbad137c2bad137c2
+DATA constants<>+712(SB)/8, $0xbad137c2bad137c2
+DATA constants<>+720(SB)/8, $0x3c1c8de13c1c8de1
+DATA constants<>+728(SB)/8, $0x3c1c8de13c1c8de1
+DATA constants<>+736(SB)/8, $0xbd2925cabd2925ca
+DATA constants<>+744(SB)/8, $0xbd2925cabd2925ca
+DATA constants<>+752(SB)/8, $0xbf57d9f4bf57d9f4
+DATA constants<>+760(SB)/8, $0xbf57d9f4bf57d9f4
+DATA constants<>+768(SB)/8, $0xc028e4c4c028e4c4
+DATA constants<>+776(SB)/8, $0xc028e4c4c028e4c4
+DATA constants<>+784(SB)/8, $0xbfecbfe0bfecbfe0
+DATA constants<>+792(SB)/8, $0xbfecbfe0bfecbfe0
+DATA constants<>+800(SB)/8, $0x3f3172183f317218
+DATA constants<>+808(SB)/8, $0x3f3172183f317218
+DATA constants<>+816(SB)/8, $0x38a54ed638a54ed6
+DATA constants<>+824(SB)/8, $0x38a54ed638a54ed6
+DATA constants<>+832(SB)/8, $0xba5235a0ba5235a0
+DATA constants<>+840(SB)/8, $0xba5235a0ba5235a0
+DATA constants<>+848(SB)/8, $0x3baa0b1b3baa0b1b
+DATA constants<>+856(SB)/8, $0x3baa0b1b3baa0b1b
+DATA constants<>+864(SB)/8, $0xbcdbfd9cbcdbfd9c
+DATA constants<>+872(SB)/8, $0xbcdbfd9cbcdbfd9c
+DATA constants<>+880(SB)/8, $0x3de7168c3de7168c
+DATA constants<>+888(SB)/8, $0x3de7168c3de7168c
+DATA constants<>+896(SB)/8, $0xbec0939fbec0939f
+DATA constants<>+904(SB)/8, $0xbec0939fbec0939f
+DATA constants<>+912(SB)/8, $0x3e0375d43e0375d4
+DATA constants<>+920(SB)/8, $0x3e0375d43e0375d4
+DATA constants<>+928(SB)/8, $0x4780000047800000
+DATA constants<>+936(SB)/8, $0x4780000047800000
+DATA constants<>+944(SB)/8, $0x3f22f9833f22f983
+DATA constants<>+952(SB)/8, $0x3f22f9833f22f983
+DATA constants<>+960(SB)/8, $0x4b4000004b400000
+DATA constants<>+968(SB)/8, $0x4b4000004b400000
+DATA constants<>+976(SB)/8, $0x3fc90fdb3fc90fdb
+DATA constants<>+984(SB)/8, $0x3fc90fdb3fc90fdb
+DATA constants<>+992(SB)/8, $0xb33bbd2eb33bbd2e
+DATA constants<>+1000(SB)/8, $0xb33bbd2eb33bbd2e
+DATA constants<>+1008(SB)/8, $0xa6f72ceda6f72ced
+DATA constants<>+1016(SB)/8, $0xa6f72ceda6f72ced
+DATA constants<>+1024(SB)/8, $0xb94c9e55b94c9e55
+DATA constants<>+1032(SB)/8, $0xb94c9e55b94c9e55
+DATA constants<>+1040(SB)/8, $0x3c0883933c088393
+DATA constants<>+1048(SB)/8, $0x3c0883933c088393
+DATA constants<>+1056(SB)/8, $0xbe2aaaa2be2aaaa2
+DATA constants<>+1064(SB)/8, $0xbe2aaaa2be2aaaa2
+DATA constants<>+1072(SB)/8, $0x37ccf28437ccf284
+DATA constants<>+1080(SB)/8, $0x37ccf28437ccf284
+DATA constants<>+1088(SB)/8, $0xbab6060fbab6060f
+DATA constants<>+1096(SB)/8, $0xbab6060fbab6060f
+DATA constants<>+1104(SB)/8, $0x3d2aaaa53d2aaaa5
+DATA constants<>+1112(SB)/8, $0x3d2aaaa53d2aaaa5
+DATA constants<>+1120(SB)/8, $0x4b4000014b400001
+DATA constants<>+1128(SB)/8, $0x4b4000014b400001
+DATA constants<>+1136(SB)/8, $0x0000000100000001
+DATA constants<>+1144(SB)/8, $0x0000000100000001
+DATA constants<>+1152(SB)/8, $0x00007fff00007fff
+DATA constants<>+1160(SB)/8, $0x00007fff00007fff
+DATA constants<>+1168(SB)/8, $0xffff0000ffff0000
+DATA constants<>+1176(SB)/8, $0xffff0000ffff0000
+GLOBL constants<>(SB), RODATA|NOPTR, $1184

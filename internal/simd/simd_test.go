@@ -39,7 +39,7 @@ func ulps(a, b float32) int64 {
 
 func TestAssemblyAgreesWithPortable(t *testing.T) {
 	want := portable()
-	allowed := map[ir.Prim]int64{ir.Exp: 1, ir.Log: 2, ir.Tanh: 3, ir.Erf: 1}
+	allowed := map[ir.Prim]int64{ir.Exp: 1, ir.Log: 2, ir.Tanh: 3, ir.Erf: 1, ir.Expm1: 2, ir.Log1p: 2, ir.Sin: 2, ir.Cos: 2}
 	r := rand.New(rand.NewPCG(1, 2))
 	for _, impl := range supported() {
 		for _, n := range []int{0, 1, 7, 8, 9, 31, 32, 45, 100_003} {
@@ -128,7 +128,7 @@ func (l lying) Columns(from, most int) (data []float32, offsets []int32, fresh b
 	for k := from; k < min(from+most, l.k); k++ {
 		offsets = append(offsets, int32(k*l.ColStride))
 	}
-	return slices.Clone(ir.As[float32](l.Data)), offsets, true
+	return append(slices.Clone(ir.As[float32](l.Data)), make([]float32, FilterUnit)...), offsets, true
 }
 
 func TestEveryWayToMultiplyGivesTheSameBits(t *testing.T) {
@@ -152,6 +152,12 @@ func TestEveryWayToMultiplyGivesTheSameBits(t *testing.T) {
 		for _, impl := range supported() {
 			got, stride := w.convolve(impl, lying{a, k}, starts, &b, n, k, level)
 			check(impl.name+" sliding", got, stride)
+			turned, stride := w.filter(impl, lying{a, k}, int(starts[m-1])+1, &b, min(n, 5), k, level)
+			for i := range m * min(n, 5) {
+				if row, col := i%m, i/m; !sameBits(turned[col*stride+int(starts[row])], want[row*n+col]) {
+					t.Fatalf("%s filtering, %dx%dx%d at level %d: row %d differs", impl.name, m, n, k, level, row)
+				}
+			}
 		}
 		if HasWeights() && level == ir.Medium {
 			got, kept := make([]float32, m*n), make(Weights, WeightsType(n, k).Bytes()/4)

@@ -11,13 +11,25 @@ func negAVX2(dst []float32, a []float32)
 func absAVX2(dst []float32, a []float32)
 
 //go:noescape
+func floorAVX2(dst []float32, a []float32)
+
+//go:noescape
+func roundAVX2(dst []float32, a []float32)
+
+//go:noescape
 func sqrtAVX2(dst []float32, a []float32)
 
 //go:noescape
 func expAVX2(dst []float32, a []float32)
 
 //go:noescape
+func expm1AVX2(dst []float32, a []float32)
+
+//go:noescape
 func logAVX2(dst []float32, a []float32)
+
+//go:noescape
+func log1pAVX2(dst []float32, a []float32)
 
 //go:noescape
 func tanhAVX2(dst []float32, a []float32)
@@ -57,6 +69,12 @@ func leAVX2(dst []float32, a []float32, b []float32)
 
 //go:noescape
 func selectAVX2(dst []float32, a []float32, b []float32, c []float32)
+
+//go:noescape
+func sineAVX2(dst []float32, a []float32)
+
+//go:noescape
+func cosineAVX2(dst []float32, a []float32)
 
 //go:noescape
 func roundBF16AVX2(dst []float32, a []float32)
@@ -156,3 +174,6 @@ func byWeights1AVX2(c []float32, a []float32, b []uint32, k int)
 
 //go:noescape
 func byWeights4AVX2(c []float32, a []float32, b []uint32, k int)
+
+//go:noescape
+func filterAVX2(dst []float32, a []float32, offsets []int32, weights []float32, step int)

@@ -11,13 +11,25 @@ func negNEON(dst, a []float32)
 func absNEON(dst, a []float32)
 
 //go:noescape
+func floorNEON(dst, a []float32)
+
+//go:noescape
+func roundNEON(dst, a []float32)
+
+//go:noescape
 func sqrtNEON(dst, a []float32)
 
 //go:noescape
 func expNEON(dst, a []float32)
 
 //go:noescape
+func expm1NEON(dst, a []float32)
+
+//go:noescape
 func logNEON(dst, a []float32)
+
+//go:noescape
+func log1pNEON(dst, a []float32)
 
 //go:noescape
 func tanhNEON(dst, a []float32)
@@ -57,6 +69,12 @@ func leNEON(dst, a, b []float32)
 
 //go:noescape
 func selectNEON(dst, a, b, c []float32)
+
+//go:noescape
+func sineNEON(dst, a []float32)
+
+//go:noescape
+func cosineNEON(dst, a []float32)
 
 //go:noescape
 func roundBF16NEON(dst, a []float32)

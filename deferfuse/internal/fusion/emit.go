@@ -133,9 +133,12 @@ func (e *emitter) custom(n ir.Node) ir.Stage {
 
 func (e *emitter) reduce(n ir.Node) ir.Stage {
 	in := e.dims(n.Args[0])
-	// The reduced loops must be neighbours. They stay where the first one is.
+	// The reduced loops must be neighbours. They stay where the first one is, unless that would
+	// take the last loop, along which memory lies, from its place.
 	order, at := ir.Others(len(in), n.Attr), 0
-	if len(n.Attr) > 0 {
+	if slices.Contains(n.Attr, len(in)-1) {
+		at = len(order)
+	} else if len(n.Attr) > 0 {
 		at = n.Attr[0]
 	}
 	order = slices.Insert(order, at, n.Attr...)

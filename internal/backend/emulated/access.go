@@ -16,6 +16,8 @@ type access struct {
 	table []byte
 	// level is where in the table two indices are equal.
 	level int
+	// steady is set if its Index is the same all along each run, as an embedding's is.
+	steady bool
 }
 
 func newAccess(a ir.Access, loops []int) *access {
@@ -40,6 +42,17 @@ func (a *access) stride() int { return a.strides[len(a.strides)-1] }
 // kernel starts.
 func (a *access) uniform() bool {
 	return len(a.sizes) == 1 && a.stride() == 0 && a.Index == nil && (a.Buffer >= 0 || a.Buffer == ir.Positions)
+}
+
+// noteSteady sets steady, if the Index is only a load that moves between runs.
+func (a *access) noteSteady(s *stage) {
+	if a == nil || a.Index == nil {
+		return
+	}
+	if in, run := s.Code[a.Index.From], a.sizes[len(a.sizes)-1]; in.Prim == ir.Param && run >= 8 {
+		index := s.loads[in.Args[0]]
+		a.steady = index.Index == nil && index.stride() == 0 && index.sizes[len(index.sizes)-1]%run == 0
+	}
 }
 
 // offset is how far from the first element the one at a loop position is.
@@ -125,17 +138,17 @@ func (c class[T]) load(a *access, d ir.DType, dst, index int) step {
 	case a.Buffer == ir.Positions:
 		return func(w *worker) {
 			out := c.bank(w).output(dst, w.n)
-			a.runs(w, func(lo, hi, at int) {
-				for i := lo; i < hi; i++ {
-					out[i] = T(at + (i-lo)*stride)
-				}
-			})
+			a.runs(w, func(lo, hi, at int) { countUp(out[lo:hi], at, stride) })
 		}
 	case a.Index != nil:
 		return func(w *worker) {
 			indices, src := w.i64.values[index], w.source(a).data
 			out, direct := c.bank(w).output(dst, w.n), ir.As[T](src)
 			a.runs(w, func(lo, hi, at int) {
+				if a.steady {
+					decodeRun(out[lo:hi], d, src, at+clamp(*a.Index, indices[lo]), stride)
+					return
+				}
 				if native {
 					gather(out[lo:hi], direct[at:], indices[lo:hi], stride, a.Index.Stride, int64(a.Index.Max))
 					return
@@ -159,8 +172,6 @@ func (c class[T]) load(a *access, d ir.DType, dst, index int) step {
 			switch at -= from.first; {
 			case native && stride == 1 && hi-lo == w.n:
 				bank.values[dst] = direct[at : at+w.n]
-			case native && stride == 1:
-				copy(out[lo:hi], direct[at:at+hi-lo])
 			case stride == 0:
 				if native {
 					out[lo] = direct[at]
@@ -175,7 +186,18 @@ func (c class[T]) load(a *access, d ir.DType, dst, index int) step {
 	}
 }
 
-// gather is apart from its caller, so that its loop has registers enough.
+//go:noinline
+func countUp[T simd.Real](dst []T, from, step int) {
+	if step == 0 {
+		fill(dst, T(from))
+		return
+	}
+	for i := range dst {
+		dst[i], from = T(from), from+step
+	}
+}
+
+// gather, like countUp, is apart from its caller, so that its loop has registers enough.
 //
 //go:noinline
 func gather[T simd.Real](dst, src []T, indices []int64, stride, indexStride int, most int64) {
@@ -201,7 +223,9 @@ func gather[T simd.Real](dst, src []T, indices []int64, stride, indexStride int,
 }
 
 func decodeRun[T simd.Real](dst []T, d ir.DType, src []byte, first, stride int) {
-	if floats, ok := any(&dst).(*[]float32); ok {
+	if d == ir.Wide(d) && stride == 1 {
+		copy(dst, ir.As[T](src)[first:][:len(dst)])
+	} else if floats, ok := any(&dst).(*[]float32); ok {
 		simd.Decode(*floats, d, src, first, stride)
 	} else {
 		ir.Decode(dst, d, src, first, stride)
@@ -221,8 +245,12 @@ func fill[T simd.Real](dst []T, x T) {
 		simd.Fill(*floats, float32(x))
 		return
 	}
-	for i := range dst {
+	done := min(len(dst), 16)
+	for i := range done {
 		dst[i] = x
+	}
+	for ; done < len(dst); done *= 2 {
+		copy(dst[done:], dst[:done])
 	}
 }
 
@@ -254,10 +282,16 @@ func (c class[T]) store(w *worker, s *stage, lo, hi int) {
 // scatter applies its updates in order, so the last one to name an element sets it.
 func (c class[T]) scatter(w *worker, s *stage, count int) {
 	dst, combiner, native := ir.As[T](w.launch.result), s.Prim.Combiner(), s.DType == ir.Wide(s.DType)
+	add := routine[T](ir.Add)
 	for first := 0; first < count; first += tile {
 		values := c.evaluate(w, s, first, min(tile, count-first))
 		indices := w.i64.values[s.destIndex]
 		s.dest.runs(w, func(lo, hi, at int) {
+			if s.dest.steady && native && combiner == ir.Add && s.dest.stride() == 1 {
+				row := dst[at+clamp(*s.Dest.Index, indices[lo]):][:hi-lo]
+				add(row, row, values[lo:hi], nil)
+				return
+			}
 			for i := lo; i < hi; i++ {
 				if to := at + (i-lo)*s.dest.stride() + clamp(*s.Dest.Index, indices[i]); native {
 					dst[to] = combine(combiner, dst[to], values[i])

@@ -103,3 +103,14 @@ func TestMasksFromTables(t *testing.T) {
 		}
 	}
 }
+
+func TestWholeRowsAreGatheredAndScattered(t *testing.T) {
+	inEachMode(t, func(t *testing.T, _ string) {
+		table, index := smallIntegers(9, 700).Cast(tensor.Float32).RequireGrad(), tensor.RandInt(0, 9, 30)
+		g, chosen := smallIntegers(30, 700).Cast(tensor.Float32), index.Unsqueeze(1).Eq(tensor.Arange(9)).Cast(tensor.Float32)
+		rows := tensor.Call("embedding", table, index)[0]
+		rows.BackwardWith(g)
+		wantSameBits(t, "the rows", rows, chosen.MatMul(table))
+		wantSameBits(t, "the gradient", table.Grad(), chosen.T().MatMul(g))
+	})
+}

@@ -19,14 +19,14 @@ import (
 // smallIntegers have sums of products that are exact in any order, and at any precision.
 func smallIntegers(dims ...int) *tensor.Tensor { return tensor.RandInt(-3, 4, dims...) }
 
-// Float64 takes the plain way, which the comparison with PyTorch covers. That has too few features to slide.
+// Float64 takes the plain way, which the comparison with PyTorch covers. Its samples are too small to try much of sliding.
 func TestSlidingConvolutionsAgreeWithPlainOnes(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
 	start(t, "fuse")
 	r := rand.New(rand.NewPCG(1, 2))
-	for trial := range 60 {
+	for trial := range 90 {
 		rank, groups, transposed := 1+trial%3, 1+r.IntN(2), r.IntN(3) == 0
-		in, out := []int{1, 13, 40}[r.IntN(3)], []int{12, 19, 33}[r.IntN(3)]
+		in, out := []int{1, 13, 40}[r.IntN(3)], []int{1, 5, 12, 19, 33}[r.IntN(5)]
 		if trial == 1 {
 			out = 290
 		}
@@ -37,7 +37,7 @@ func TestSlidingConvolutionsAgreeWithPlainOnes(t *testing.T) {
 		var stride, padding, dilation []int
 		for range rank {
 			input, kernel = append(input, 5+r.IntN([]int{1: 1100, 28, 4}[rank])), append(kernel, 1+r.IntN(3))
-			stride, padding, dilation = append(stride, 1+r.IntN(2)), append(padding, r.IntN(3)), append(dilation, 1+r.IntN(2))
+			stride, padding, dilation = append(stride, 1+r.IntN(2)+trial%10/9*3), append(padding, r.IntN(3)), append(dilation, 1+r.IntN(2))
 		}
 		d, level := []tensor.DType{tensor.Float32, tensor.Float32, tensor.BFloat16}[r.IntN(3)], []string{"medium", "medium", "high"}[r.IntN(3)]
 		if err := tpu.Set("precision", level); err != nil {

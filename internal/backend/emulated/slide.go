@@ -13,8 +13,10 @@ import (
 )
 
 const (
-	// With fewer output features in a group, most of the kernel's lanes would be idle.
+	// With fewer output features in a group, as a depthwise convolution has, vectors lie along the input's lines.
 	minSlideFeatures = 12
+	// That computes every place that a window could have, so at most maxIdle times too many.
+	maxIdle = 16
 	// A task aims at no more results, output features, and elements of the input at once, than these.
 	slideResults, slideFeatures, slideCopy = 800, 256, 96 << 10
 	// maxSlideLine bounds the input that one line of results sees, of one feature.
@@ -36,7 +38,11 @@ func (s *stage) slides() bool {
 	for _, n := range seen(w, append([]int{1}, s.Loops[4:]...)) {
 		line = min(line*min(n, maxSlideLine), maxSlideLine)
 	}
-	return ir.Wide(s.DType) == ir.Float32 && w.Kernel[1] >= minSlideFeatures && line < maxSlideLine &&
+	idle := 1
+	for _, stride := range w.Stride {
+		idle = min(idle*stride, maxIdle+1)
+	}
+	return ir.Wide(s.DType) == ir.Float32 && (w.Kernel[1] >= minSlideFeatures || idle <= maxIdle) && line < maxSlideLine &&
 		ir.Count(s.Loops[4:]) <= 8*slideResults && ir.Count(w.Input) > 0 && ir.Count(w.Kernel) > 0
 }
 
@@ -58,13 +64,19 @@ func (c crew) slide(l *launch, s *stage, epilogue []*stage) {
 		return true
 	}
 	results := func() int { return images * band * lineLength }
-	for (results() > slideResults || copied() > maxSlideLine || results() > slideResults/8 && copied()*together > slideCopy) && fewer() {
+	few, most := features < minSlideFeatures, slideResults
+	if few {
+		if most *= 8; ir.Count(w.Input[3:]) > maxIdle*lines*lineLength {
+			images = 1
+		}
+	}
+	for (results() > most || copied() > maxSlideLine || results() > slideResults/8 && copied()*together > slideCopy) && fewer() {
 	}
 	together = min(together, max(slideCopy/copied(), 1))
 	across, threads := ceilDiv(features, slideFeatures), min(len(c), max(s.work/grain, 1))
 	boxes := func() int { return ceilDiv(batch, images) * ceilDiv(lines, band) }
 	for tasks := groups * boxes() * across; tasks%threads != 0 && tasks < 4*threads; tasks = groups * boxes() * across {
-		if features/across > results() || !fewer() {
+		if !few && features/across > results() || !fewer() {
 			across++
 		}
 	}
@@ -84,7 +96,14 @@ func (c crew) slide(l *launch, s *stage, epilogue []*stage) {
 		size := append([]int{min(images, batch-image), min(band, lines-line)}, s.Loops[4:]...)
 		worker.region.cover(input, w, size, line, together)
 		worker.matmul.Pause = pause
-		sums, stride := worker.matmul.Convolve(&worker.region, worker.region.starts, filterColumns(kernel, w), cols, w.Kernel[2]*taps, s.Precision)
+		starts, filters, depth := worker.region.starts, filterColumns(kernel, w), w.Kernel[2]*taps
+		var sums []float32
+		var stride int
+		if few {
+			sums, stride = worker.matmul.Filter(&worker.region, int(starts[len(starts)-1])+1, filters, cols, depth, s.Precision)
+		} else {
+			sums, stride = worker.matmul.Convolve(&worker.region, starts, filters, cols, depth, s.Precision)
+		}
 		worker.region.input.data = nil
 
 		count := ir.Count(size[1:])
@@ -92,7 +111,12 @@ func (c crew) slide(l *launch, s *stage, epilogue []*stage) {
 		for i := range size[0] {
 			for from := 0; from < cols; from += 16 { // so that the epilogue finds them in the first-level cache
 				first, rows := (((image+i)*groups+group)*features+feature+from)*positions+line*lineLength, min(16, cols-from)
-				turned.Pack(result[first:], positions, from, i*count, rows, count)
+				for j := 0; few && j < rows; j++ {
+					pickLines(result[first+j*positions:][:count], sums[j*stride:], starts[i*count:], size[len(size)-1], w.Stride[len(w.Stride)-1])
+				}
+				if !few {
+					turned.Pack(result[first:], positions, from, i*count, rows, count)
+				}
 				for _, e := range epilogue {
 					e.begin(worker, l)
 					e.storeBlock(worker, first, rows, count, positions)
@@ -102,93 +126,18 @@ func (c crew) slide(l *launch, s *stage, epilogue []*stage) {
 	})
 }
 
-// A region is the input that a box of results sees, for some features at a time.
-type region struct {
-	input elements[float32]
-	data  []float32
-	// plane is the elements of each feature, and runs what goes there from the input. The rest is zeros.
-	plane int
-	runs  []run
-	// starts is by result, and offsets by feature and tap.
-	starts, offsets        []int32
-	taps, features, spread int
-}
-
-type run struct{ to, from, count int }
-
-// cover is given the images and the results of each, which begin at a line.
-func (r *region) cover(input elements[float32], w *ir.Window, size []int, line, together int) {
-	dims := append([]int{size[0]}, seen(w, size[1:])...)
-	strides, last := ir.Strides(dims), len(dims)-1
-	r.input, r.plane, r.taps, r.features, r.spread = input, ir.Count(dims), ir.Count(w.Kernel[3:]), w.Kernel[2], w.Spread[last-1]
-	r.data = slices.Grow(r.data[:0], together*r.plane)[:together*r.plane]
-	clear(r.data)
-	r.starts, r.offsets, r.runs = lattice(r.starts[:0], size[0], strides[0]), lattice(r.offsets[:0], together, r.plane), r.runs[:0]
-	for image := range size[0] {
-		r.runs = append(r.runs, run{image * strides[0], image * input.strides[1], 1})
-	}
-	for d := 1; d <= last; d++ {
-		r.starts = lattice(r.starts, size[d], w.Stride[d-1]*strides[d])
-		r.offsets = lattice(r.offsets, w.Kernel[2+d], w.Dilation[d-1]*strides[d])
-		corner, spread := -w.Padding[d-1], w.Spread[d-1]
-		if d == 1 {
-			corner += line * w.Stride[0]
+// pickLines fills dst with the sums at some starts, which come in lines whose places are a step apart.
+func pickLines(dst, sums []float32, starts []int32, length, step int) {
+	for at := 0; at < len(dst); at += length {
+		line, from := dst[at:at+length], sums[starts[at]:]
+		if step == 1 {
+			copy(line, from)
+			continue
 		}
-		// The input's elements from lo up to hi fall inside.
-		lo, hi := ceilDiv(max(corner, 0), spread), min(ceilDiv(max(corner+dims[d], 0), spread), w.Input[2+d])
-		outer := len(r.runs)
-		for _, o := range r.runs {
-			for at := lo; at < hi && (d < last || at == lo); at++ {
-				r.runs = append(r.runs, run{o.to + (at*spread-corner)*strides[d], o.from + at*input.strides[2+d], hi - lo})
-			}
-		}
-		r.runs = slices.Delete(r.runs, 0, outer)
-	}
-	for i := 0; w.Reversed && i < len(r.offsets); i += r.taps {
-		slices.Reverse(r.offsets[i : i+r.taps])
-	}
-}
-
-// lattice replaces each of some places, or 0 if there are none, with count that are a step apart.
-func lattice(places []int32, count, step int) []int32 {
-	if len(places) == 0 {
-		places = append(places, 0)
-	}
-	n := len(places)
-	places = slices.Grow(places, n*count-n)[:n*count]
-	for i := n - 1; i >= 0; i-- {
-		for j, first := 0, places[i]; j < count; j++ {
-			places[i*count+j] = first + int32(j*step)
+		for i := range line {
+			line[i] = from[i*step]
 		}
 	}
-	return places
-}
-
-// Columns implements simd.Patches.
-func (r *region) Columns(from, most int) (data []float32, offsets []int32, fresh bool) {
-	feature, at := from/len(r.offsets)*len(r.offsets)/r.taps, from%len(r.offsets)
-	count, in := min(len(r.offsets)/r.taps, r.features-feature), &r.input
-	floats, stride := ir.As[float32](in.data), in.strides[len(in.strides)-1]
-	for i := 0; at == 0 && i < count; i++ {
-		plane, first := r.data[i*r.plane:], in.first+(feature+i)*in.strides[2]
-		for _, run := range r.runs {
-			switch {
-			case r.spread == 1 && in.dtype == ir.Float32 && stride == 1:
-				copy(plane[run.to:][:run.count], floats[first+run.from:])
-			case r.spread == 1:
-				simd.Decode(plane[run.to:][:run.count], in.dtype, in.data, first+run.from, stride)
-			default:
-				for j := range run.count {
-					if to, from := run.to+j*r.spread, first+run.from+j*stride; in.dtype == ir.Float32 {
-						plane[to] = floats[from]
-					} else {
-						ir.Decode(plane[to:to+1], in.dtype, in.data, from, 0)
-					}
-				}
-			}
-		}
-	}
-	return r.data[:count*r.plane], r.offsets[at:min(at+most, count*r.taps)], at == 0
 }
 
 // filterColumns returns a kernel as depth × output features.

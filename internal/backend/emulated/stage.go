@@ -124,6 +124,9 @@ func newStage(in *ir.Stage, large bool) *stage {
 	if s.Prim == ir.Copy || s.Prim.IsScatter() {
 		s.dest = newAccess(s.Dest, s.Loops)
 	}
+	for _, a := range append(slices.Clip(s.loads), s.dest) {
+		a.noteSteady(s)
+	}
 	if s.tabulateMasks(); large && ir.Count(s.Loops) > 0 {
 		s.fused = s.fuse()
 	}

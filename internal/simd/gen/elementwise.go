@@ -1,13 +1,13 @@
 package main
 
 import (
+	"slices"
 	"strings"
 
 	asm "github.com/mmcloughlin/avo/build"
 	op "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 
-	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/simd/internal/vector"
 )
 
@@ -86,13 +86,8 @@ func elementwise(name string, arity int, f formula) {
 }
 
 func primitives() {
-	short := map[ir.Prim]string{ir.Neg: "neg", ir.Exp: "exp", ir.Sub: "sub", ir.Mul: "mul", ir.Div: "div", ir.Max: "max", ir.Min: "min"}
-	for _, prim := range vector.Primitives {
-		name := strings.ToLower(prim.String())
-		if short[prim] != "" {
-			name = short[prim]
-		}
-		elementwise(name, prim.Arity(), func(p *vector.Program, x ...vector.Value) vector.Value { return p.Primitive(prim, x...) })
+	for _, prim := range slices.Concat(vector.Primitives, vector.Waves) {
+		elementwise(vector.Name(prim), prim.Arity(), func(p *vector.Program, x ...vector.Value) vector.Value { return p.Primitive(prim, x...) })
 	}
 	elementwise("roundBF16", 1, roundBF16)
 }

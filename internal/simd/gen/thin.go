@@ -143,6 +143,35 @@ func weightKernels() {
 	}
 }
 
+// filterKernel emits the routine for a convolution with few features, which takes four vectors of places at a time.
+func filterKernel() {
+	asm.TEXT("filterAVX2", asm.NOSPLIT, "func(dst, a []float32, offsets []int32, weights []float32, step int)")
+	asm.Pragma("noescape")
+	dst, a, step := op.Mem{Base: pointer("dst")}, pointer("a"), integer("step")
+	n := asm.Load(asm.Param("dst").Len(), asm.GP64())
+	asm.Label("places")
+	offsets, weights, taps := pointer("offsets"), pointer("weights"), asm.Load(asm.Param("offsets").Len(), asm.GP64())
+	sums := []vec{load(dst), load(dst.Offset(32)), load(dst.Offset(64)), load(dst.Offset(96))}
+	asm.Label("tap")
+	offset, weight := asm.GP64(), do(asm.VBROADCASTSS, op.Mem{Base: weights})
+	asm.MOVLQSX(op.Mem{Base: offsets}, offset)
+	for i, sum := range sums {
+		asm.VFMADD231PS(op.Mem{Base: a, Index: offset, Scale: 4, Disp: 32 * i}, weight, sum)
+	}
+	asm.ADDQ(op.U8(4), offsets)
+	asm.LEAQ(op.Mem{Base: weights, Index: step, Scale: 4}, weights)
+	asm.DECQ(taps)
+	asm.JG(op.LabelRef("tap"))
+	for i, sum := range sums {
+		asm.VMOVUPS(sum, dst.Offset(32*i))
+	}
+	asm.ADDQ(op.U32(128), dst.Base)
+	asm.ADDQ(op.U32(128), a)
+	asm.SUBQ(op.U8(32), n)
+	asm.JG(op.LabelRef("places"))
+	finish()
+}
+
 // eachRow gives the addresses of so many rows, a stride of bytes apart.
 func eachRow(first, stride reg.Register, count int, f func(row int, at op.Mem)) {
 	at := asm.GP64()

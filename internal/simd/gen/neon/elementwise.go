@@ -2,20 +2,15 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
-	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/simd/internal/vector"
 )
 
 func primitives(f *file) {
-	short := map[ir.Prim]string{ir.Neg: "neg", ir.Exp: "exp", ir.Sub: "sub", ir.Mul: "mul", ir.Div: "div", ir.Max: "max", ir.Min: "min"}
-	for _, prim := range vector.Primitives {
-		name := strings.ToLower(prim.String())
-		if short[prim] != "" {
-			name = short[prim]
-		}
-		elementwise(f, name, prim.Arity(), func(p *vector.Program, x ...vector.Value) vector.Value { return p.Primitive(prim, x...) })
+	for _, prim := range slices.Concat(vector.Primitives, vector.Waves) {
+		elementwise(f, vector.Name(prim), prim.Arity(), func(p *vector.Program, x ...vector.Value) vector.Value { return p.Primitive(prim, x...) })
 	}
 	elementwise(f, "roundBF16", 1, roundBF16)
 
