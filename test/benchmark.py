@@ -23,7 +23,7 @@ import scaling
 from contenders import Session, in_python, jax_step, torch_step
 from workloads import Workload, workloads
 
-ROUNDS, SECONDS = 5, 0.1
+ROUNDS, SECONDS = 7, 0.15
 # Products at medium precision round their operands to bf16, and the peers' do not.
 TOLERANCE = 2e-2
 MODES, PEERS = ["strict", "fuse", "Compile"], ["PyTorch", "torch.compile", "jax.jit"]
@@ -76,6 +76,7 @@ def race(folder: Path, w: Workload) -> Race:
         for _ in range(ROUNDS):
             for name, (measure, _) in rivals.items():
                 time.sleep(0.03)
+                measure(0)  # which wakes its threads, and fills the caches
                 times[name].append(measure(SECONDS))
         anew = {"fuse": [ours["fuse"].recompile(chip) for chip in OTHER_CHIPS]}
         if f := w.jax:  # jax.jit knows a function by its identity

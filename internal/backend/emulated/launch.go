@@ -251,9 +251,10 @@ func (c crew) runKernel(l *launch, stages []*stage) {
 			s.begin(&c[0], l)
 			s.typed.scatter(&c[0], s, count)
 		default:
-			c.each((count+chunk-1)/chunk, s.work, func(w *worker, task int) {
+			share := c.share(count, chunk)
+			c.each(ceilDiv(count, share), s.work, func(w *worker, task int) {
 				s.begin(w, l)
-				s.typed.store(w, s, task*chunk, min((task+1)*chunk, count))
+				s.typed.store(w, s, task*share, min((task+1)*share, count))
 			})
 		}
 	}

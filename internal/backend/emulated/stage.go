@@ -9,7 +9,7 @@ import (
 
 const (
 	tile  = 512       // elements in a register
-	chunk = 64 * tile // elements in a task
+	chunk = 64 * tile // the fewest elements in a task
 	// maxHoisted bounds the registers that are filled once a task with a number,
 	// and not once a tile, so that a long chain's registers still fit the cache.
 	maxHoisted = 8
