@@ -29,7 +29,7 @@ func ownedLists(body []*code.Instr) map[*code.Var]bool {
 			owned[v] = keepsToItself(all[0].Out[0])
 		default:
 			owned[v] = !slices.ContainsFunc(all, func(in *code.Instr) bool {
-				return in.In[0] != code.Value(v) || in.Op != code.Len && (in.Op != code.Load || len(in.Path) != 1)
+				return in.Op != code.Len && (in.Op != code.Load || len(in.Path) != 1) || in.In[0] != code.Value(v)
 			})
 		}
 		return owned[v]
