@@ -23,7 +23,7 @@ func (w *Workspace) Convolve(a Patches, starts []int32, b Operand, n, k int, lev
 }
 
 func (w *Workspace) convolve(r *routines, a Patches, starts []int32, b Operand, n, k int, level ir.Precision) (c []float32, stride int) {
-	m, stride := len(starts), (n+r.cols-1)/r.cols*r.cols
+	m, stride := len(starts), RoundUp(n, r.cols)
 	c = reserve(&w.product, (m+slideRows)*stride)
 	w.eachBlock(r, a, b, c, stride, n, k, level, func(data []float32, offsets []int32, add bool) {
 		_, _ = data[starts[0]+slices.Min(offsets)], data[starts[m-1]+slices.Max(offsets)] // which checks the bounds that the assembly does not
@@ -48,7 +48,7 @@ func (w *Workspace) Filter(a Patches, m int, b Operand, n, k int, level ir.Preci
 }
 
 func (w *Workspace) filter(r *routines, a Patches, m int, b Operand, n, k int, level ir.Precision) (c []float32, stride int) {
-	stride = (m + FilterUnit - 1) / FilterUnit * FilterUnit
+	stride = RoundUp(m, FilterUnit)
 	c = reserve(&w.product, n*stride)
 	clear(c)
 	w.eachBlock(r, a, b, c, stride, n, k, level, func(data []float32, offsets []int32, _ bool) {

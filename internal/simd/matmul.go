@@ -25,6 +25,9 @@ const (
 // ColUnit is the same for its columns.
 func ColUnit() int { return best.cols }
 
+// RoundUp returns the least multiple of a unit that is n or more.
+func RoundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
+
 // Workspace holds the packed operands of one thread's products.
 type Workspace struct {
 	// Pause, if not nil, is called before each panel of A, so that a long product
@@ -110,7 +113,7 @@ func (w *Workspace) wanted(first, rows, n int) (most int) {
 	for row := range rows {
 		most = max(most, w.Wanted(first+row))
 	}
-	return min((most+maxCols-1)/maxCols*maxCols, n)
+	return min(RoundUp(most, maxCols), n)
 }
 
 // A block is some rows of B, packed.

@@ -34,7 +34,7 @@ func (m *Matrix) Pack(dst []float32, stride, row, col, rows, cols int) {
 
 // packPanels packs some rows of B.
 func (w *Workspace) packPanels(r *routines, b Operand, from, depth, n, part int) []float32 {
-	packed := reserve(&w.b, depth*((n+r.cols-1)/r.cols*r.cols))
+	packed := reserve(&w.b, depth*RoundUp(n, r.cols))
 	for j := 0; j < n; j += r.cols {
 		if n-j < r.cols {
 			clear(packed[j*depth:])

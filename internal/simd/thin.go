@@ -1,8 +1,6 @@
 package simd
 
 import (
-	"slices"
-
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -33,11 +31,10 @@ func (r *routines) isThin(b *Matrix, m, n, k int, level ir.Precision) bool {
 func (w *Workspace) thinProduct(r *routines, c []float32, stride int, a Operand, b *Matrix, m, n, k int) {
 	kind, size := thinKindOf(b, m), b.DType.Size()
 	kernel, rows := r.thin[kind], kind.rows
-	w.thin = slices.Grow(w.thin[:0], 2*rows*k+rows*n)[:2*rows*k+rows*n]
-	clear(w.thin)
-	packed, left, sums := w.thin[:rows*k], w.thin[rows*k:2*rows*k], w.thin[2*rows*k:]
-	a.Pack(packed, k, 0, 0, m, k)
-	r.roundBF16(packed, packed)
+	scratch := reserve(&w.thin, 2*rows*k+rows*n)
+	clear(scratch)
+	packed, left, sums := scratch[:rows*k], scratch[rows*k:2*rows*k], scratch[2*rows*k:]
+	w.packPart(r, packed, k, a, 0, 0, m, k, 0)
 	for i := range m {
 		for at, x := range packed[i*k:][:k] {
 			left[at*rows+i] = x

@@ -35,7 +35,7 @@ func (w *Workspace) ByWeights(c []float32, stride int, a *Matrix, b Weights, m, 
 	if m > 1 {
 		kernel, rows, cols = best.byWeights[1], 4, 16
 	}
-	height := (m + rows - 1) / rows * rows
+	height := RoundUp(m, rows)
 	left, sums := reserve(&w.thin, height*k), reserve(&w.edge, maxRows*maxCols)
 	clear(left[m*k:])
 	w.packPart(best, left, k, a, 0, 0, m, k, 0)
@@ -52,5 +52,5 @@ func (w *Workspace) ByWeights(c []float32, stride int, a *Matrix, b Weights, m, 
 
 // WeightsType is the memory that Weights take.
 func WeightsType(n, k int) ir.Type {
-	return ir.Type{DType: ir.BFloat16, Dims: []int{(n + WeightsUnit - 1) / WeightsUnit * WeightsUnit, k}}
+	return ir.Type{DType: ir.BFloat16, Dims: []int{RoundUp(n, WeightsUnit), k}}
 }

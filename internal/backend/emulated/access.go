@@ -256,9 +256,12 @@ func fill[T simd.Real](dst []T, x T) {
 
 // store runs a Copy stage over the loop positions from lo up to hi.
 func (c class[T]) store(w *worker, s *stage, lo, hi int) {
-	for ; s.fused.sink == toResult && lo < hi; lo += chunk {
-		w.launch.pause()
-		s.fused.run(w, w.out.data, origin(&s.Dest, w.launch)-w.out.first, lo, min(chunk, hi-lo))
+	if s.fused.sink == toResult {
+		for first := lo; first < hi; first += chunk {
+			w.launch.pause()
+			s.fused.run(w, w.out.data, origin(&s.Dest, w.launch)-w.out.first, first, min(chunk, hi-first))
+		}
+		return
 	}
 	bank, native := c.bank(w), s.DType == ir.Wide(s.DType)
 	for first := lo; first < hi; first += tile {

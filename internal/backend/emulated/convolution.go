@@ -25,10 +25,7 @@ func (c class[T]) convolve(crew crew, l *launch, s *stage) {
 	crew.each(groups*down*across, s.work*max(len(s.Precision.Passes()), 1), func(worker *worker, task int) {
 		group, row, col := task/across/down, task/across%down*height, task%across*width
 		rows, cols := min(height, features-row), min(width, columns-col)
-		operand := func(a *ir.Access) elements[T] {
-			return elements[T]{l.buffers[a.Buffer], s.DType, origin(a, l) + group*a.Strides[0], a.Strides}
-		}
-		a, b := &filters[T]{elements: operand(&s.Loads[1]), Window: w, from: -1}, newPatches(operand(&s.Loads[0]), s, col, cols)
+		a, b := &filters[T]{elements: groupOf[T](l, s, 1, group), Window: w, from: -1}, newPatches(groupOf[T](l, s, 0, group), s, col, cols)
 		a.first += row * a.strides[1]
 
 		bank := c.bank(worker)
@@ -66,6 +63,11 @@ type elements[T simd.Real] struct {
 	dtype   ir.DType
 	first   int
 	strides []int
+}
+
+func groupOf[T simd.Real](l *launch, s *stage, operand, group int) elements[T] {
+	a := &s.Loads[operand]
+	return elements[T]{l.buffers[a.Buffer], s.DType, origin(a, l) + group*a.Strides[0], a.Strides}
 }
 
 // gather fills rows of dst with the elements that are offsets past base, and past each further step

@@ -53,9 +53,12 @@ func (c crew) each(n, work int, f func(w *worker, task int)) {
 	}
 }
 
-// share returns how many of n pieces make a task: a multiple of least, and more while each
+// share returns how many of n pieces make a task: a multiple of least, up to most times that while each
 // core still gets several tasks, since a long run of memory is read faster.
-func (c crew) share(n, least int) int { return least * min(max(n/(8*len(c)*least), 1), 16) }
+func (c crew) share(n, least, most int) int { return least * min(max(n/(8*len(c)*least), 1), most) }
+
+// maxShare is that multiple of a chunk.
+const maxShare = 16
 
 // Waking a thread takes as long as a small kernel does, so a goroutine that
 // has run out of work lingers for more, though it gives way to any other.

@@ -31,7 +31,7 @@ func newProduct(s *ir.Stage) product {
 // one. Each task owns a block of the result for the whole of k, so tasks never
 // wait for each other.
 func (c crew) dot(l *launch, s *stage, epilogue []*stage) {
-	rank, kept := len(s.Loops)-3, l.kept
+	rank, kept := len(s.Loops)-3, l.kept()
 	batch, m, n, k := s.product.batch, s.product.m, s.product.n, s.product.k
 	work, right := s.work*max(len(s.Precision.Passes()), 1), s.Loads[1].Strides
 	height, width := blockShape(ir.Count(batch), m, n, min(len(c), max(s.work/grain, 1)))
@@ -39,10 +39,14 @@ func (c crew) dot(l *launch, s *stage, epilogue []*stage) {
 		// Its time goes on reading, and long rows read faster.
 		work = max(work, ir.Count(batch)*n*k)
 		shares := len(c) * ceilDiv(n, len(c)*maxThinWidth)
-		height, width = m, roundUp(max(ceilDiv(n, shares), min(n, 256)), simd.WeightsUnit)
+		height, width = m, simd.RoundUp(max(ceilDiv(n, shares), min(n, 256)), simd.WeightsUnit)
 	}
 	down, across := ceilDiv(m, height), ceilDiv(n, width)
 	pause := l.pause
+	var mask *access
+	if len(epilogue) > 0 {
+		mask = epilogue[0].masksAccumulator(n)
+	}
 
 	c.each(ir.Count(batch)*down*across, work, func(w *worker, task int) {
 		item, row, col := task/across/down, task/across%down*height, task%across*width
@@ -63,13 +67,13 @@ func (c crew) dot(l *launch, s *stage, epilogue []*stage) {
 		for _, e := range epilogue {
 			e.begin(w, l)
 			done = func(lo, hi int) { e.storeBlock(w, first+lo*n, hi-lo, cols, n) }
-			if mask := e.masksAccumulator(n); mask != nil {
-				w.matmul.Wanted = func(row int) int { return mask.leadingTrue(l, first+row*n) }
-			}
+		}
+		if mask != nil {
+			w.matmul.Wanted = func(row int) int { return mask.leadingTrue(l, first+row*n) }
 		}
 		switch d := ir.Wide(s.DType); {
 		case kept.weights != nil:
-			part := kept.words()[col/2*k:][:roundUp(cols, simd.WeightsUnit)/2*k]
+			part := kept.words()[col/2*k:][:simd.RoundUp(cols, simd.WeightsUnit)/2*k]
 			if !kept.filled {
 				w.matmul.PackWeights(part, b, cols, k)
 			}
@@ -101,7 +105,7 @@ func (s *stage) storeBlock(w *worker, first, rows, cols, stride int) {
 // masksAccumulator returns the mask of an epilogue that only reads the product where that
 // is true, if that is up to some place in each row of n. Otherwise it returns nil.
 func (s *stage) masksAccumulator(n int) *access {
-	if len(s.Code) < 3 || !slices.ContainsFunc(s.loads, func(a *access) bool { return a.table != nil }) {
+	if !slices.ContainsFunc(s.loads, func(a *access) bool { return a.table != nil }) {
 		return nil
 	}
 	var mask *access
@@ -129,8 +133,6 @@ func (s *stage) masksAccumulator(n int) *access {
 // maxThinWidth keeps a thin product's sums in the first-level cache.
 const maxThinWidth = 1536
 
-func roundUp(n, unit int) int { return ceilDiv(n, unit) * unit }
-
 // blockShape cuts the result into blocks that share out evenly. Every cut makes
 // an operand be packed once more, so it makes few.
 func blockShape(batch, m, n, threads int) (height, width int) {
@@ -142,7 +144,7 @@ func blockShape(batch, m, n, threads int) (height, width int) {
 			across++
 		}
 	}
-	return roundUp(ceilDiv(m, down), simd.RowUnit), roundUp(ceilDiv(n, across), simd.ColUnit())
+	return simd.RoundUp(ceilDiv(m, down), simd.RowUnit), simd.RoundUp(ceilDiv(n, across), simd.ColUnit())
 }
 
 // plainProduct serves the dtypes that a TPU has no matrix unit for either.

@@ -63,9 +63,8 @@ type launch struct {
 	// weights, unless it is nil, holds each kernel's copy of its right operand.
 	weights []weightsInUse
 	scalars []ir.Number
-	// These belong to the kernel that is running.
+	// result and accumulator belong to the kernel that is running.
 	result, accumulator []byte
-	kept                weightsInUse
 	timing
 	// outer is set for the body of a custom kernel.
 	outer *launch
@@ -149,9 +148,6 @@ func (l *launch) step(c crew, k int) {
 
 func (l *launch) runStep(c crew, k int) {
 	l.result, l.accumulator = l.buffers[l.program.x.Result(k)], l.accumulators[k]
-	if l.weights != nil {
-		l.kept = l.weights[k]
-	}
 	if kernel := &l.program.x.Kernels[k]; kernel.Rows > 0 {
 		c.runRows(l, kernel, l.program.kernels[k])
 	} else if len(l.result) > 0 {
@@ -251,7 +247,7 @@ func (c crew) runKernel(l *launch, stages []*stage) {
 			s.begin(&c[0], l)
 			s.typed.scatter(&c[0], s, count)
 		default:
-			share := c.share(count, chunk)
+			share := c.share(count, chunk, maxShare)
 			c.each(ceilDiv(count, share), s.work, func(w *worker, task int) {
 				s.begin(w, l)
 				s.typed.store(w, s, task*share, min((task+1)*share, count))

@@ -194,8 +194,8 @@ func (l *launch) pausedKernel() *parked {
 	if !inResult(l.accumulators[k]) {
 		p.inputs = append(p.inputs, &buffer{pool: &b.Memory, data: l.accumulators[k]})
 	}
-	if l.weights != nil && l.weights[k].weights != nil {
-		p.inputs = append(p.inputs, l.weights[k].held)
+	if held := l.kept().held; held != nil {
+		p.inputs = append(p.inputs, held)
 	}
 	p.start = func() error {
 		b.queue.submit(&l.job)

@@ -140,7 +140,7 @@ func (r reduction[T]) run(crew crew, dst []T) {
 	}
 	strips := ceilDiv(r.inner, width)
 	units := r.outer * blocks * strips
-	perTask := crew.share(units, max(chunk/(min(block, r.length)*min(r.inner, width)), 1))
+	perTask := crew.share(units, max(chunk/(min(block, r.length)*min(r.inner, width)), 1), maxShare)
 	crew.each(ceilDiv(units, perTask), r.work, func(w *worker, task int) {
 		r.begin(w)
 		lo, hi := task*perTask, min((task+1)*perTask, units)

@@ -19,7 +19,7 @@ func (c crew) runRows(l *launch, k *ir.Kernel, stages []*stage) {
 		longest, work = max(longest, lengths[i]), work+s.work
 	}
 	rows := min(max(band/longest, 1), k.Rows)
-	perTask := rows * min(ceilDiv(k.Rows, rows*8*len(c)), maxBands)
+	perTask := c.share(k.Rows, rows, maxBands)
 	streamed := l.streamed(stages, k.Rows*longest)
 	c.each(ceilDiv(k.Rows, perTask), work, func(w *worker, task int) {
 		for len(w.locals) < len(stages) {

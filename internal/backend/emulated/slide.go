@@ -80,17 +80,14 @@ func (c crew) slide(l *launch, s *stage, epilogue []*stage) {
 			across++
 		}
 	}
-	width, bands, positions := roundUp(ceilDiv(features, across), simd.ColUnit()), ceilDiv(lines, band), lines*lineLength
+	width, bands, positions := simd.RoundUp(ceilDiv(features, across), simd.ColUnit()), ceilDiv(lines, band), lines*lineLength
 	across = ceilDiv(features, width)
 	result, pause, perGroup := ir.As[float32](l.accumulator), l.pause, boxes()
 
 	c.each(groups*perGroup*across, s.work*max(len(s.Precision.Passes()), 1), func(worker *worker, task int) {
 		group, box, feature := task/across/perGroup, task/across%perGroup, task%across*width
 		image, line, cols := box/bands*images, box%bands*band, min(width, features-feature)
-		operand := func(a *ir.Access) elements[float32] {
-			return elements[float32]{l.buffers[a.Buffer], s.DType, origin(a, l) + group*a.Strides[0], a.Strides}
-		}
-		input, kernel := operand(&s.Loads[0]), operand(&s.Loads[1])
+		input, kernel := groupOf[float32](l, s, 0, group), groupOf[float32](l, s, 1, group)
 		input.first += image * input.strides[1]
 		kernel.first += feature * kernel.strides[1]
 		size := append([]int{min(images, batch-image), min(band, lines-line)}, s.Loops[4:]...)

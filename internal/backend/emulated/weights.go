@@ -63,6 +63,14 @@ type weightsInUse struct {
 	held *buffer
 }
 
+// kept returns the running kernel's copy, or the zero value.
+func (l *launch) kept() weightsInUse {
+	if l.weights == nil {
+		return weightsInUse{}
+	}
+	return l.weights[l.next]
+}
+
 func (w weightsInUse) words() simd.Weights {
 	return unsafe.Slice((*uint32)(unsafe.Pointer(&w.held.data[0])), len(w.held.data)/4)
 }
