@@ -18,9 +18,11 @@ import (
 	"github.com/gotpu/gotpu/interp/internal/check"
 )
 
-// Step is a piece of code that compiled, or a setting's magic.
+// Step is a piece of code that compiled, or a magic that the program repeats.
 type Step struct {
 	cell.Part
+	// Dir is the working folder that code began in, or "" if that is not known.
+	Dir string
 	// Defined names the variables that it got as far as.
 	Defined []string
 	// Failed is set if it ended after Completed statements, and Panicked if that was by a
