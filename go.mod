@@ -7,6 +7,7 @@ ignore ./test/js
 
 require (
 	charm.land/bubbletea/v2 v2.2.0
+	github.com/cenkalti/backoff/v5 v5.0.3
 	github.com/charmbracelet/x/ansi v0.12.0
 	github.com/ebitengine/purego v0.10.2
 	github.com/go-zeromq/zmq4 v0.17.0
