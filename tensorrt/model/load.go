@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 
@@ -57,7 +56,7 @@ func LoadLanguageModel(source string, options ...LoadOptions) (*LanguageModel, e
 	if path, err = fetchFile(files, "tokenizer.json"); err == nil {
 		tokenizer, err = readTokenizer(path)
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil && !hub.IsAbsent(err) {
 		return nil, err
 	}
 	m, err := loadWeights(files, c, dtype)
@@ -83,7 +82,7 @@ func (c *Config) readEndTokens(files *hub.Source) error {
 		End idList `json:"eos_token_id"`
 	}
 	_, err := fetchJSON(files, "generation_config.json", maxConfigBytes, &file)
-	if errors.Is(err, fs.ErrNotExist) {
+	if hub.IsAbsent(err) {
 		return nil
 	}
 	if file.End != nil {
@@ -126,14 +125,14 @@ func loadWeights(files *hub.Source, c Config, dtype tensor.DType) (*LanguageMode
 // fetchWeights returns the path of the one file, or of an index whose shards are all beside it.
 func fetchWeights(files *hub.Source) (string, error) {
 	path, noSingle := fetchFile(files, "model.safetensors")
-	if !errors.Is(noSingle, fs.ErrNotExist) {
+	if !hub.IsAbsent(noSingle) {
 		return path, noSingle
 	}
 	var index struct {
 		Shards map[string]string `json:"weight_map"`
 	}
 	path, err := fetchJSON(files, "model.safetensors.index.json", maxIndexBytes, &index)
-	if errors.Is(err, fs.ErrNotExist) {
+	if hub.IsAbsent(err) {
 		return "", fmt.Errorf("%w; weights are read only from safetensors, and never unpickled", noSingle)
 	}
 	shards := slices.Compact(slices.Sorted(maps.Values(index.Shards)))

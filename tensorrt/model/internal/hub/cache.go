@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/google/uuid"
 
+	"github.com/gotpu/gotpu/internal/scratch"
 	"github.com/gotpu/gotpu/internal/textfile"
 )
 
@@ -28,7 +28,7 @@ func (s *Source) path(parts ...string) string {
 	return filepath.Join(s.cache, s.repoFolder(), filepath.Join(parts...))
 }
 
-func (s *Source) snapshot(name string) string { return s.path("snapshots", s.commit, name) }
+func (s *Source) lockFolder() string { return filepath.Join(s.cache, ".locks", s.repoFolder()) }
 
 func exists(path string) bool {
 	_, err := os.Stat(path)
@@ -36,12 +36,12 @@ func exists(path string) bool {
 }
 
 // cached returns neither a path nor an error if the cache knows nothing of a file.
-func (s *Source) cached(name string) (string, error) {
-	switch {
-	case s.commit == "":
-	case exists(s.snapshot(name)):
-		return s.snapshot(name), nil
-	case exists(s.path(".no_exist", s.commit, name)):
+func (s *Source) cached(commit, name string) (string, error) {
+	switch path := s.path("snapshots", commit, name); {
+	case commit == "":
+	case exists(path):
+		return path, nil
+	case exists(s.path(".no_exist", commit, name)):
 		return "", s.lacks(name)
 	}
 	return "", nil
@@ -57,20 +57,27 @@ func (s *Source) noteCommit() error {
 	if s.lastCommit() == s.commit {
 		return nil
 	}
-	return replace(s.path("refs", s.revision), func(draft string) error { return os.WriteFile(draft, []byte(s.commit), 0o666) })
+	return s.replace(s.path("refs", s.revision), func(draft string) error { return os.WriteFile(draft, []byte(s.commit), 0o666) })
 }
 
 func (s *Source) noteAbsent(name string) error {
-	return replace(s.path(".no_exist", s.commit, name), func(draft string) error { return os.WriteFile(draft, nil, 0o666) })
+	return s.replace(s.path(".no_exist", s.commit, name), func(draft string) error { return os.WriteFile(draft, nil, 0o666) })
 }
 
-// replace has create make a draft, which then takes path's place at once.
-func replace(path string, create func(draft string) error) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+// replace has create make a draft, which then takes path's place at once. Drafts lie among
+// the locks, where huggingface_hub takes none of them for a ref or for one of the model's files.
+func (s *Source) replace(path string, create func(draft string) error) error {
+	const draftPrefix = "gotpu-"
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.MkdirAll(s.lockFolder(), 0o777)); err != nil {
 		return err
 	}
-	draft := path + "." + uuid.NewString()[:8] + ".tmp"
-	defer os.Remove(draft)
+	scratch.Sweep(s.lockFolder(), draftPrefix)
+	drafts, err := scratch.New(s.lockFolder(), draftPrefix)
+	if err != nil {
+		return err
+	}
+	defer drafts.Remove()
+	draft := filepath.Join(drafts.Path, "draft")
 	if err := create(draft); err != nil {
 		return err
 	}
@@ -79,7 +86,7 @@ func replace(path string, create func(draft string) error) error {
 
 // store downloads a file's blob, unless some commit has brought it already, and links it.
 func (s *Source) store(ctx context.Context, name string, file remoteFile) error {
-	blob, locks := s.path("blobs", file.etag), filepath.Join(s.cache, ".locks", s.repoFolder())
+	blob, locks := s.path("blobs", file.etag), s.lockFolder()
 	if err := errors.Join(os.MkdirAll(filepath.Dir(blob), 0o777), os.MkdirAll(locks, 0o777)); err != nil {
 		return err
 	}
@@ -88,7 +95,7 @@ func (s *Source) store(ctx context.Context, name string, file remoteFile) error 
 		return err
 	}
 	defer lock.Close()
-	link := s.snapshot(name)
+	link := s.path("snapshots", s.commit, name)
 	if exists(link) {
 		return nil
 	}
@@ -98,7 +105,7 @@ func (s *Source) store(ctx context.Context, name string, file remoteFile) error 
 			return err
 		}
 	}
-	return replace(link, func(draft string) error {
+	return s.replace(link, func(draft string) error {
 		target, err := filepath.Rel(filepath.Dir(link), blob)
 		if err == nil && !s.noSymlinks && os.Symlink(target, draft) == nil {
 			return nil

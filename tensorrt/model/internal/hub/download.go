@@ -14,21 +14,18 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/units"
 )
 
 const (
-	// tries is how often in a row a download may fail without getting further.
-	tries = 4
 	// A file whose size the Hub does not give may have this many bytes.
 	unsizedLimit = 1 << 30
 	// Smaller files come without a progress bar.
 	progressFrom = 4 << 20
 )
-
-// pause is the wait after the first failure, which then doubles.
-var pause = 500 * time.Millisecond
 
 // A transfer is one file on its way into the cache.
 type transfer struct {
@@ -38,9 +35,6 @@ type transfer struct {
 	have  atomic.Int64
 	shown *display.Live
 }
-
-// final marks an error that another try would not cure.
-type final struct{ error }
 
 // download leaves what it has got in BLOB.incomplete, and goes on from there the next time.
 func (s *Source) download(ctx context.Context, name string, file remoteFile, blob string) error {
@@ -77,23 +71,26 @@ func (s *Source) download(ctx context.Context, name string, file remoteFile, blo
 	return os.Rename(partial, blob)
 }
 
-// complete asks for the rest of a file until it has all come.
+// complete asks for the rest of a file until it has all come. A request that gets further
+// than any before it starts the count of tries again.
 func (s *Source) complete(ctx context.Context, t *transfer) error {
-	for failures, furthest := 0, t.have.Load(); t.size < 0 || t.have.Load() < t.size; {
-		err := s.receive(ctx, t)
-		if err == nil {
-			break
-		}
-		if failures++; t.have.Load() > furthest {
-			failures, furthest = 1, t.have.Load()
-		}
-		if failures == tries || errors.As(err, new(final)) {
-			return fmt.Errorf("%w; %s are kept for the next try", err, units.Bytes(t.have.Load()))
-		}
-		select {
-		case <-ctx.Done():
+	for t.size < 0 || t.have.Load() < t.size {
+		furthest, advanced := t.have.Load(), false
+		err := s.retry(ctx, patience, func() error {
+			err := s.receive(ctx, t)
+			advanced = t.have.Load() > furthest && !errors.As(err, new(*backoff.PermanentError))
+			if advanced {
+				return backoff.Permanent(err)
+			}
+			return err
+		})
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
 			return ctx.Err()
-		case <-time.After(pause << (failures - 1)):
+		case !advanced:
+			return fmt.Errorf("%w; %s are kept for the next try", err, units.Bytes(t.have.Load()))
 		}
 	}
 	return nil
@@ -115,15 +112,13 @@ func (s *Source) receive(ctx context.Context, t *transfer) error {
 	switch status := response.StatusCode; {
 	case status == http.StatusOK: // from a server that cannot resume, too
 		if err := t.restart(); err != nil {
-			return final{err}
+			return backoff.Permanent(err)
 		}
 	case status == http.StatusPartialContent && strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", t.have.Load())):
 	case status == http.StatusPartialContent || status == http.StatusRequestedRangeNotSatisfiable:
 		return cmp.Or(t.restart(), errors.New("the server does not give the part that it is asked for"))
-	case status == http.StatusTooManyRequests || status >= http.StatusInternalServerError:
-		return s.refusal(response, t.name)
 	default:
-		return final{s.refusal(response, t.name)}
+		return s.refusal(response, t.name)
 	}
 	limit, buffer := t.size, make([]byte, 256<<10)
 	if limit < 0 {
@@ -132,10 +127,10 @@ func (s *Source) receive(ctx context.Context, t *transfer) error {
 	for {
 		n, err := response.Body.Read(buffer)
 		if t.have.Load()+int64(n) > limit {
-			return final{cmp.Or(t.restart(), fmt.Errorf("the server sends more than the %s that are expected", units.Bytes(limit)))}
+			return backoff.Permanent(cmp.Or(t.restart(), fmt.Errorf("the server sends more than the %s that are expected", units.Bytes(limit))))
 		}
 		if _, err := t.out.Write(buffer[:n]); err != nil {
-			return final{err}
+			return backoff.Permanent(err)
 		}
 		watchdog.Reset(s.stallTimeout)
 		if t.have.Add(int64(n)); t.shown != nil {

@@ -4,6 +4,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/cenkalti/backoff/v5"
 )
 
 // A Source gives the files of one model. Those from the Hub are all of one commit.
@@ -25,9 +28,6 @@ type Source struct {
 	repo, revision string
 	// commit is what the revision stands for, once that is known.
 	commit string
-	// answered says that the Hub has, and unreachable why it is no longer asked.
-	answered    bool
-	unreachable error
 }
 
 var (
@@ -58,9 +58,7 @@ func Open(name string) (*Source, error) {
 		s.commit = revision
 	}
 	var err error
-	if s.settings, err = readSettings(); s.offline {
-		s.unreachable = errors.New("HF_HUB_OFFLINE is set")
-	}
+	s.settings, err = readSettings()
 	return s, err
 }
 
@@ -69,71 +67,105 @@ func inside(name string) bool {
 	return name != "." && fs.ValidPath(name) && filepath.IsLocal(name) && !strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r == '\\' || r == ':' })
 }
 
-// absent is the error for a file that the model does not have, as far as can be known.
+// absent is the error for a file that the model does not have.
 type absent string
 
 func (a absent) Error() string      { return string(a) }
 func (absent) Is(target error) bool { return target == fs.ErrNotExist }
 
+// IsAbsent reports whether an error from File says that the model has no such file.
+// No failure to reach the Hub or to write to the cache does.
+func IsAbsent(err error) bool { return errors.As(err, new(absent)) }
+
 // File returns the path of one of the model's files, which it downloads if it must.
-// The error is [fs.ErrNotExist] if there is none, or if none is cached and the Hub is out of reach.
+// With HF_HUB_OFFLINE set, the model is what the cache holds, as it is for transformers.
 func (s *Source) File(ctx context.Context, name string) (string, error) {
 	if !inside(name) {
 		return "", fmt.Errorf("%s names the file %q, which is outside its folder", s.Name, name)
 	}
 	if s.folder != "" {
-		path := filepath.Join(s.folder, name)
-		info, err := os.Stat(path)
-		switch {
-		case errors.Is(err, fs.ErrNotExist):
-			return "", s.lacks(name)
-		case err == nil && !info.Mode().IsRegular():
-			return "", fmt.Errorf("%s is not a regular file", path)
-		}
-		return path, err
+		return s.local(name)
 	}
-	if path, err := s.cached(name); path != "" || err != nil {
-		return path, err
-	}
-	if s.unreachable == nil {
-		path, err := s.fetch(ctx, name)
-		if err == nil || s.answered || ctx.Err() != nil || errors.Is(err, fs.ErrNotExist) {
-			return path, err
-		}
-		s.unreachable = err
-	}
-	if s.commit == "" {
+	if s.offline && s.commit == "" {
 		s.commit = s.lastCommit()
 	}
-	if path, err := s.cached(name); path != "" || err != nil {
+	if path, err := s.cached(s.commit, name); path != "" || err != nil {
 		return path, err
 	}
-	return "", absent(fmt.Sprintf("%s of %s is not in the cache at %s, and %v", name, s.Name, s.cache, s.unreachable))
+	if s.offline {
+		return "", absent(fmt.Sprintf("%s of %s is not in the cache at %s, and HF_HUB_OFFLINE is set", name, s.Name, s.cache))
+	}
+	return s.fetch(ctx, name)
+}
+
+func (s *Source) local(name string) (string, error) {
+	path := filepath.Join(s.folder, name)
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		if target, err := os.Readlink(path); err == nil {
+			return "", fmt.Errorf("%s is a link to %s, which does not exist", path, target)
+		}
+		return "", s.lacks(name)
+	case err == nil && !info.Mode().IsRegular():
+		return "", fmt.Errorf("%s is not a regular file", path)
+	}
+	return path, err
 }
 
 func (s *Source) lacks(name string) error { return absent(s.Name + " has no " + name) }
 
-// fetch asks the Hub about a file, and puts it in the cache.
+// fetch asks the Hub about a file, and puts it in the cache. If the Hub does not say what
+// the revision stands for, the commit that it last stood for serves, where the cache has that.
 func (s *Source) fetch(ctx context.Context, name string) (string, error) {
-	file, err := s.describe(ctx, name)
-	if file.commit != "" {
-		if s.answered = true; s.commit == "" {
-			s.commit = file.commit
-			// A cache that cannot be written to still serves what it has.
-			_ = s.noteCommit()
-		}
-		if errors.Is(err, fs.ErrNotExist) {
+	last := cmp.Or(s.commit, s.lastCommit())
+	fallback, knownAbsent := s.cached(last, name)
+	canFallBack := fallback != "" || knownAbsent != nil
+
+	file, err := s.ask(ctx, name, canFallBack)
+	if file.commit != "" && s.commit == "" {
+		s.commit = file.commit
+		// A cache that cannot be written to still serves what it has.
+		_ = s.noteCommit()
+	}
+	switch {
+	case IsAbsent(err):
+		if file.commit != "" {
 			_ = s.noteAbsent(name)
 		}
-	}
-	if err != nil {
 		return "", err
+	case ctx.Err() != nil:
+		return "", ctx.Err()
+	case err != nil && canFallBack:
+		s.commit = last
+		return fallback, knownAbsent
+	case err != nil && exists(s.path("snapshots")):
+		return "", fmt.Errorf("%s of %s is not in the cache at %s, and %w; to load only what is cached, set HF_HUB_OFFLINE=1", name, s.Name, s.cache, err)
+	case err != nil:
+		return "", fmt.Errorf("%s of %s is not in the cache at %s, and %w", name, s.Name, s.cache, err)
 	}
-	if path, _ := s.cached(name); path != "" {
+	if path, _ := s.cached(s.commit, name); path != "" {
 		return path, nil
 	}
 	if err := s.store(ctx, name, file); err != nil {
 		return "", fmt.Errorf("downloading %s of %s: %w", name, s.Name, err)
 	}
-	return s.snapshot(name), nil
+	return s.path("snapshots", s.commit, name), nil
+}
+
+// ask is describe with retries. When the cache can answer instead, it waits only briefly for
+// a busy Hub, and not at all for a network that is down.
+func (s *Source) ask(ctx context.Context, name string, canFallBack bool) (file remoteFile, err error) {
+	limit := patience
+	if canFallBack {
+		limit = briefPatience
+	}
+	err = s.retry(ctx, limit, func() (err error) {
+		file, err = s.describe(ctx, name)
+		if canFallBack && !isBusy(err) {
+			return backoff.Permanent(err)
+		}
+		return err
+	})
+	return file, err
 }

@@ -200,8 +200,8 @@ func TestOfflineOrOutOfReachTheCacheAnswers(t *testing.T) {
 		wantFile(t, "some/model", "config.json", []byte("old"))
 		wantError(t, "some/model", "other", "some/model has no other")
 		wantError(t, "some/model", "big", cause)
-		if _, err := read(t.Context(), "some/model", "big"); !errors.Is(err, fs.ErrNotExist) {
-			t.Errorf("%v is not fs.ErrNotExist", err)
+		if _, err := read(t.Context(), "some/model", "big"); errors.Is(err, fs.ErrNotExist) != (cause == "HF_HUB_OFFLINE is set") {
+			t.Errorf("only offline is a file that is not cached a missing one: %v", err)
 		}
 	}
 	wantLog(t, m.requests(""))
@@ -330,7 +330,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		wantError(t, "some/model", path, "outside its folder")
 		wantError(t, t.TempDir(), path, "outside its folder")
 	}
-	t.Setenv("HF_ENDPOINT", "mirror")
+	t.Setenv("HF_ENDPOINT", "me:secret@mirror")
 	wantError(t, "some/model", "big", "HF_ENDPOINT must be")
 	wantLog(t, m.requests(""))
 }

@@ -3,6 +3,7 @@ package hub
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -10,6 +11,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/cenkalti/backoff/v5"
 )
 
 // remoteFile is what the Hub says of a file.
@@ -46,7 +49,7 @@ func (s *Source) request(ctx context.Context, method, name string, offset int64)
 	}
 	client := http.Client{CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
 		if len(earlier) >= 10 {
-			return errors.New("it redirects too often")
+			return backoff.Permanent(errors.New("it redirects too often"))
 		}
 		if s.isEndpoint(next.URL) {
 			return nil
@@ -63,10 +66,13 @@ func (s *Source) request(ctx context.Context, method, name string, offset int64)
 	if detailed := (*url.Error)(nil); errors.As(err, &detailed) {
 		err = detailed.Err // without the address, which may be a signed one
 	}
+	if errors.As(err, new(*tls.CertificateVerificationError)) {
+		err = backoff.Permanent(err)
+	}
 	return response, err
 }
 
-// describe may give the commit with an error.
+// describe asks once about a file. It gives the commit for one that is absent too, if the Hub does.
 func (s *Source) describe(ctx context.Context, name string) (file remoteFile, err error) {
 	ctx, cancel := context.WithTimeout(ctx, s.askTimeout)
 	defer cancel()
@@ -78,16 +84,17 @@ func (s *Source) describe(ctx context.Context, name string) (file remoteFile, er
 	header := response.Header
 	commit := commitHash.FindString(header.Get("X-Repo-Commit"))
 	if response.StatusCode >= http.StatusBadRequest {
-		if err = s.refusal(response, name); errors.As(err, new(absent)) {
+		if err = s.refusal(response, name); IsAbsent(err) {
 			file.commit = commit
 		}
 		return file, err
 	}
 	etag := strings.Trim(strings.TrimPrefix(cmp.Or(header.Get("X-Linked-Etag"), header.Get("ETag")), "W/"), `"`)
 	if commit == "" || !safeETag.MatchString(etag) {
-		return file, fmt.Errorf("%s does not answer as the Hub does: it gives the commit %.50q and the ETag %.80q", s.endpoint.Host, header.Get("X-Repo-Commit"), etag)
+		err := fmt.Errorf("%s does not answer as the Hub does: it gives the commit %.50q and the ETag %.80q", s.endpoint.Host, header.Get("X-Repo-Commit"), etag)
+		return file, backoff.Permanent(err)
 	}
-	file = remoteFile{commit, etag, -1}
+	file = remoteFile{commit: commit, etag: etag, size: -1}
 	if size, err := strconv.ParseInt(header.Get("X-Linked-Size"), 10, 64); err == nil && size >= 0 {
 		file.size = size
 	} else if response.StatusCode == http.StatusOK {
@@ -96,19 +103,24 @@ func (s *Source) describe(ctx context.Context, name string) (file remoteFile, er
 	return file, nil
 }
 
-// refusal explains an error's status.
+// refusal explains an error's status, and marks it as permanent unless another try may cure it.
 func (s *Source) refusal(response *http.Response, name string) error {
 	status, code := response.StatusCode, response.Header.Get("X-Error-Code")
-	answer := fmt.Sprintf("%s answers %d %s", s.endpoint.Host, status, http.StatusText(status))
+	answer := fmt.Sprintf("%s answers %d %s", response.Request.URL.Host, status, http.StatusText(status))
+	err := errors.New(answer)
+	// Only the Hub knows which files a model has. A store may lose one that the Hub has just described.
+	fromHub := code == "EntryNotFound" || s.isEndpoint(response.Request.URL)
 	switch {
+	case isTransient(status):
+		return &busyError{answer: answer, wait: askedWait(response.Header)}
 	case code == "RevisionNotFound":
-		return fmt.Errorf("%s: %s has no revision %q", answer, s.repo, s.revision)
+		err = fmt.Errorf("%s: %s has no revision %q", answer, s.repo, s.revision)
 	case code == "GatedRepo":
-		return fmt.Errorf("%s: %s is gated; accept its terms on its page, and set HF_TOKEN", answer, s.repo)
+		err = fmt.Errorf("%s: %s is gated; accept its terms on its page, and set HF_TOKEN", answer, s.repo)
 	case code == "RepoNotFound" || status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return fmt.Errorf("%s: there is no folder or model %s, or it needs an HF_TOKEN that may read it", answer, s.repo)
-	case status == http.StatusNotFound:
-		return s.lacks(name)
+		err = fmt.Errorf("%s: there is no folder or model %s, or it needs an HF_TOKEN that may read it", answer, s.repo)
+	case status == http.StatusNotFound && fromHub && response.Request.Method == http.MethodHead:
+		err = s.lacks(name)
 	}
-	return errors.New(answer)
+	return backoff.Permanent(err)
 }

@@ -45,9 +45,17 @@ func readSettings() (settings, error) {
 	var err error
 	s.endpoint, err = url.Parse(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"))
 	if err != nil || s.endpoint.Host == "" || s.endpoint.Scheme != "http" && s.endpoint.Scheme != "https" {
-		return s, fmt.Errorf("HF_ENDPOINT must be an http or https address, not %q", os.Getenv("HF_ENDPOINT"))
+		return s, fmt.Errorf("HF_ENDPOINT must be an http or https address, not %q", withoutPassword(os.Getenv("HF_ENDPOINT")))
 	}
 	return s, nil
+}
+
+// withoutPassword hides what stands before the host, in an address that may be malformed.
+func withoutPassword(address string) string {
+	if at := strings.LastIndexByte(address, '@'); at >= 0 {
+		return "…" + address[at:]
+	}
+	return address
 }
 
 // pathIn reads a variable as Python's expanduser and expandvars do.
