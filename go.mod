@@ -16,6 +16,7 @@ require (
 	github.com/gorilla/websocket v1.5.3
 	github.com/mmcloughlin/avo v0.6.0
 	github.com/traefik/yaegi v0.16.1
+	github.com/wlynxg/chardet v1.0.5
 	golang.org/x/sys v0.50.0
 	golang.org/x/term v0.48.0
 	golang.org/x/text v0.41.0
