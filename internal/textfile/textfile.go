@@ -1,4 +1,4 @@
-// Package textfile reads text as editors and spreadsheets save it.
+// Package textfile reads text as editors and spreadsheets save it, from a file or from a pipe.
 package textfile
 
 import (
@@ -7,10 +7,7 @@ import (
 	"io"
 	"os"
 	"strings"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -25,34 +22,41 @@ func Read(path string, limit int64) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	tooLarge := fmt.Errorf("%s is larger than the limit of %s", path, units.Bytes(limit))
 	if info, err := f.Stat(); err == nil && info.Size() > limit {
-		return "", tooLarge
+		return "", tooLarge(path, limit)
 	}
 	raw, err := io.ReadAll(io.LimitReader(f, limit+1))
 	if err != nil {
 		return "", err
 	}
 	if int64(len(raw)) > limit {
-		return "", tooLarge
+		return "", tooLarge(path, limit)
 	}
-	raw, _, err = transform.Bytes(unicode.BOMOverride(guess(raw).NewDecoder()), raw)
-	if err != nil || bytes.IndexByte(raw, 0) >= 0 {
-		return "", fmt.Errorf("%s is not a text file; if it is a spreadsheet or an archive, export or unpack it first", path)
-	}
-	text := strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(string(raw))
-	return strings.TrimSuffix(text, "\x1a"), nil // DOS's end of file
+	return decode(path, raw)
 }
 
-// guess returns the encoding of text that has no byte-order mark.
-func guess(raw []byte) encoding.Encoding {
-	switch {
-	case len(raw) >= 4 && raw[0] != 0 && raw[1] == 0 && raw[3] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	case len(raw) >= 4 && raw[0] == 0 && raw[1] != 0 && raw[2] == 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	case utf8.Valid(raw):
-		return encoding.Nop
+func tooLarge(name string, limit int64) error {
+	return fmt.Errorf("%s is larger than the limit of %s", name, units.Bytes(limit))
+}
+
+var lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
+
+// decode turns a file's bytes into its text. An error calls it by name.
+func decode(name string, raw []byte) (string, error) {
+	detector := newDetector()
+	detector.Feed(raw)
+	found, ok := encodings[detector.CharSetName()]
+	if !ok {
+		return "", notText(name)
 	}
-	return charmap.Windows1252
+	raw, _, err := transform.Bytes(unicode.BOMOverride(found.NewDecoder()), raw)
+	if err != nil || bytes.IndexByte(raw, 0) >= 0 {
+		return "", notText(name)
+	}
+	const dosEndOfFile = "\x1a"
+	return strings.TrimSuffix(lineEnds.Replace(string(raw)), dosEndOfFile), nil
+}
+
+func notText(name string) error {
+	return fmt.Errorf("%s is not a text file in UTF-8, UTF-16 or Windows-1252; if it is a spreadsheet or an archive, export or unpack it first", name)
 }
