@@ -173,21 +173,6 @@ func (s Site) recover() reify.Callable {
 	return func(values) values { return one(reflect.ValueOf(new(s.find().recover(s.Instr.Variant))).Elem()) }
 }
 
-func (s Site) poll() reify.Callable {
-	at := s.Mark(s.Instr.Pos)
-	if s.Instr.Pos.Line == 0 {
-		at = 0
-	}
-	return func(values) values {
-		t := s.find()
-		if at != 0 {
-			t.At = at
-		}
-		t.halt()
-		return nil
-	}
-}
-
 // runtimeError is one that only the compiler's own code could make the runtime raise.
 type runtimeError string
 
