@@ -45,7 +45,9 @@ type walker struct {
 	target reflect.Type
 	visit  func(reflect.Value)
 	// part, if set, is shown every value on the way.
-	part         func(reflect.Value)
+	part func(reflect.Value)
+	// open, if set, gives the value to go on with in place of each one, or the zero Value to stop there.
+	open         func(reflect.Value) reflect.Value
 	steps, limit int
 	seen         map[place]bool
 	everyPath    bool
@@ -55,6 +57,9 @@ type walker struct {
 func (w *walker) spent() bool { return w.limit > 0 && w.steps > w.limit }
 
 func (w *walker) value(v reflect.Value) {
+	if w.open != nil && v.IsValid() {
+		v = w.open(v)
+	}
 	if w.steps++; w.part != nil && v.IsValid() && v.Type() != w.target {
 		w.part(v)
 	}
@@ -164,6 +169,9 @@ func reaches(t, target reflect.Type, seen map[reflect.Type]bool) bool {
 	if t == target || t == target.Elem() || t.Kind() == reflect.Interface {
 		return true
 	}
+	if t.Kind() == reflect.Func {
+		return target == anyFunction
+	}
 	if seen[t] {
 		return false
 	}
@@ -188,5 +196,8 @@ func reaches(t, target reflect.Type, seen map[reflect.Type]bool) bool {
 // guard its structs, which therefore must not be read.
 func guarded(pkg string) bool {
 	root, _, _ := strings.Cut(pkg, "/")
-	return pkg == "github.com/gotpu/gotpu/widgets" || slices.Contains([]string{"context", "crypto", "database", "internal", "io", "log", "net", "os", "reflect", "runtime", "sync", "time"}, root)
+	if pkg == "github.com/gotpu/gotpu/widgets" || pkg == "github.com/gotpu/gotpu/dispatch" {
+		return true
+	}
+	return slices.Contains([]string{"context", "crypto", "database", "internal", "io", "log", "net", "os", "reflect", "runtime", "sync", "time"}, root)
 }

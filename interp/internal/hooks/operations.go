@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/walk"
 	"github.com/gotpu/gotpu/interp/internal/code"
 	"github.com/gotpu/gotpu/interp/internal/forge"
 	"github.com/gotpu/gotpu/interp/internal/reify"
@@ -26,6 +27,8 @@ type Site struct {
 	Instr *code.Instr
 	// Function is that of a Closure.
 	Function *Function
+	// Mentions lists the variables of the session that a Closure's function uses.
+	Mentions func() []walk.Variable
 
 	in, out []*reify.Type
 	twins   []reflect.Type // of the outputs
@@ -103,21 +106,22 @@ func boxed(x any) values { return values{reflect.ValueOf(x)} }
 func asReal(v reflect.Value, t *reify.Type) reflect.Value { return forge.As(v, t.Real()) }
 
 func (s Site) closure() reify.Callable {
-	f, twin := s.Function, s.twins[0]
+	f, twin, holder := s.Function, s.twins[0], s.holder()
 	return func(captured values) values {
 		captured = slices.Clone(captured)
-		return one(reflect.MakeFunc(twin, func(args values) values { return f.call(captured, args) }))
+		return one(holder.makeFunc(twin, captured, func(args values) values { return f.call(captured, args) }))
 	}
 }
 
 func (s Site) bind() reify.Callable {
 	twin, needsValue := s.twins[0], types.IsInterface(s.in[1].Type)
+	holder := s.holder()
 	return func(in values) values {
 		method, receiver := in[0], in[1]
 		if needsValue && words(receiver).Table == 0 {
 			panic(nilDereference)
 		}
-		return one(reflect.MakeFunc(twin, func(args values) values { return method.Call(append(values{receiver}, args...)) }))
+		return one(holder.makeFunc(twin, values{method, receiver}, func(args values) values { return method.Call(append(values{receiver}, args...)) }))
 	}
 }
 

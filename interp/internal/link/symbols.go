@@ -29,7 +29,7 @@ func (b *batch) Slot(t types.Type) reflect.Type {
 func (b *batch) Thread() reflect.Type { return reflect.TypeFor[*hooks.Thread]() }
 
 func (b *batch) Hook(in *code.Instr) reflect.Value {
-	return hooks.Site{Runtime: b.Runtime, Instr: in, Function: b.closures[in.Func]}.Hook()
+	return hooks.Site{Runtime: b.Runtime, Instr: in, Function: b.closures[in.Func], Mentions: b.mentionsOfLiteral(in.Func)}.Hook()
 }
 
 func (b *batch) Value(v code.Value) reflect.Value {
@@ -65,7 +65,7 @@ func (l *Linker) function(c *code.Callee) *linked {
 	if e := c.Entity(); e != nil {
 		in := l.instance(e, c.TypeArgs)
 		if in.call == nil {
-			in.value, in.call = reflect.MakeFunc(l.Types.Twin(c.T), in.Call), in.Call
+			in.value, in.call = hooks.MakeFunc(l.Types.Twin(c.T), l.mentions(c.Obj), in.Call), in.Call
 		}
 		return &in.linked
 	}
