@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/gotpu/gotpu/internal/textfile"
@@ -18,22 +17,43 @@ const (
 	maxColumns  = 1 << 20
 )
 
+// CSVOptions settles what [ReadCSV] would otherwise work out from the file.
+type CSVOptions struct {
+	// NoHeader says that every row is data. The columns are then named "0", "1" and so on.
+	NoHeader bool
+	// Header says that the first row below any title names the columns, even if it looks like data.
+	Header bool
+	// ExactLabels has [Table.Labels] take each cell that is not empty as it is written. So NA
+	// is a class, and "Cat" and "cat" are two.
+	ExactLabels bool
+}
+
 // ReadCSV reads a table of up to 256 MiB. It works out the encoding, the
 // separator (comma, semicolon, tab, bar or spaces), the decimal mark and whether
 // there is a header, and passes over blank rows, # comments and a title above the header.
-func ReadCSV(path string) (*Table, error) {
+// It takes at most one [CSVOptions].
+func ReadCSV(path string, options ...CSVOptions) (*Table, error) {
+	var chosen CSVOptions
+	if len(options) > 1 {
+		return nil, fmt.Errorf("ReadCSV takes one CSVOptions, not %d", len(options))
+	} else if len(options) == 1 {
+		chosen = options[0]
+	}
+	if chosen.Header && chosen.NoHeader {
+		return nil, errors.New("CSVOptions has both Header and NoHeader set; choose one")
+	}
 	text, err := textfile.Read(path, maxCSVBytes)
 	if err != nil {
 		return nil, err
 	}
-	table, err := tableOf(path, text)
+	table, err := tableOf(path, text, chosen)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return table, nil
 }
 
-func tableOf(path, text string) (*Table, error) {
+func tableOf(path, text string, options CSVOptions) (*Table, error) {
 	if strings.Count(text, "\n") > maxLines {
 		return nil, errors.New("it has more than the limit of 2^24 lines")
 	}
@@ -48,12 +68,18 @@ func tableOf(path, text string) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	names, records, err := splitHeader(records)
+	names, records, err := splitHeader(records, options)
 	if err != nil {
 		return nil, err
 	}
-	columns := readColumns(path, names, records, decimalMarks(records, separator))
-	return &Table{path: path, rows: len(records), columns: columns, text: text, separator: separator}, nil
+	return &Table{
+		path:        path,
+		rows:        len(records),
+		columns:     readColumns(path, names, records, decimalMarks(records, separator)),
+		text:        text,
+		separator:   separator,
+		exactLabels: options.ExactLabels,
+	}, nil
 }
 
 type record struct {
@@ -79,65 +105,11 @@ func (r record) cell(i int) string {
 
 var errTooManyCells = errors.New("it has more than the limit of 2^26 cells")
 
-// separatorOf returns the one under which most rows agree on a width, and the text without a line that names it.
-func separatorOf(text string) (rune, string, error) {
-	const sampleRows, sampleBytes = 200, 4 << 20
-	if first, rest, _ := strings.Cut(text, "\n"); len(first) == len("sep=,") && strings.HasPrefix(first, "sep=") {
-		return rune(first[len("sep=")]), "\n" + rest, nil
-	}
-	start := text[:min(len(text), sampleBytes)]
-	best, bestScore := ',', 0
-	// The comma comes last, since it may also be a decimal mark.
-	for _, separator := range "\t;|," {
-		sample, _ := split(start, separator, sampleRows)
-		if width, count := usualWidth(sample); width > 1 && count > bestScore {
-			best, bestScore = separator, count
-		}
-	}
-	if best != ',' {
-		return best, text, nil
-	}
-	lines, _ := split(start, ';', sampleRows)
-	whole := func(r record) bool { return len(r.cells) == 1 && numeric(r.cells[0]) }
-	allWhole := func(rows []record) bool { return !slices.ContainsFunc(rows, func(r record) bool { return !whole(r) }) }
-	spaced, _ := split(start, ' ', sampleRows)
-	switch {
-	case isSpaced(spaced, bestScore > 0) && len(lines) > 0 && allWhole(lines):
-		return 0, "", oneOrSeveral(lines[0], " ")
-	case isSpaced(spaced, bestScore > 0):
-		return ' ', text, nil
-	case bestScore > 0 && len(lines) > 1 && len(lines[0].cells) == 1 && !strings.Contains(lines[0].cells[0], ",") && allWhole(lines[1:]):
-		// One column's name above decimal commas, or a title above two columns.
-		if i := slices.IndexFunc(lines, func(r record) bool { return strings.Contains(r.cells[0], ",") }); i > 0 {
-			return 0, "", oneOrSeveral(lines[i], ",")
-		}
-	}
-	return best, text, nil
-}
-
-func oneOrSeveral(r record, separator string) error {
-	return fmt.Errorf(`line %d, %.80q, could be one number or several; add a first line "sep=;" for one, or "sep=%s" for several`, r.line, r.cells[0], separator)
-}
-
-// isSpaced reports whether rows that are split at spaces make a table. Where commas
-// make one too, the last row must be all numbers.
-func isSpaced(rows []record, orCommas bool) bool {
-	if len(rows) == 0 {
-		return false
-	}
-	last := rows[len(rows)-1]
-	numbers := 0
-	for _, s := range last.cells {
-		if numeric(s) && strings.Trim(s, ",") == s {
-			numbers++
-		}
-	}
-	even := !slices.ContainsFunc(rows, func(r record) bool { return r.filled() != last.filled() })
-	return even && last.filled() > 1 && (numbers == last.filled() || numbers > 0 && !orCommas)
-}
-
 // split returns up to limit rows that are not blank or comments, or all for -1.
 func split(text string, separator rune, limit int) ([]record, error) {
+	if separator == ' ' {
+		text = tabsToSpaces(text)
+	}
 	r := csv.NewReader(strings.NewReader(text))
 	r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = separator, -1, separator != '\t'
 	var records []record

@@ -20,7 +20,7 @@ var totalLabel = regexp.MustCompile(`(?i)^(grand )?(totals?|sum):?$`)
 func isWord(s string) bool { return !missing(s) && !numeric(s) }
 
 // splitHeader drops any title, and returns the columns' names and the data.
-func splitHeader(records []record) (names []string, rows []record, err error) {
+func splitHeader(records []record, options CSVOptions) (names []string, rows []record, err error) {
 	if len(records) == 0 {
 		return nil, nil, errors.New("the file is empty")
 	}
@@ -29,36 +29,26 @@ func splitHeader(records []record) (names []string, rows []record, err error) {
 		width = max(width, r.filled())
 	}
 	usual, _ := usualWidth(records)
-	words := func(r record) bool { return slices.ContainsFunc(r.cells, isWord) }
-	isTitle := func(r record, rest []record) bool {
-		if !words(r) || r.filled() == 1 && min(width, usual) > 1 {
-			return words(r)
-		}
-		header := false
-		if r.filled() < rest[0].filled() && words(rest[0]) {
-			header, _ = isHeader(rest)
-		}
-		return header
-	}
-	for n := 0; n < maxTitleLines && len(records) > 1 && isTitle(records[0], records[1:]); n++ {
-		records = records[1:]
+	if !options.NoHeader {
+		records = withoutTitle(records, min(width, usual))
 	}
 	if last := records[len(records)-1]; len(records) > 2 && totalLabel.MatchString(last.cells[0]) {
 		return nil, nil, fmt.Errorf("line %d, %q, looks like a row of totals; remove it, or rename it if it is data", last.line, last.cells[0])
 	}
 
-	first := records[0]
-	header, err := isHeader(records)
-	if err != nil {
-		return nil, nil, err
-	}
-	if header {
-		if records = records[1:]; len(records) == 0 {
-			return nil, nil, errors.New("there is a header, and no data")
+	hasHeader := options.Header
+	if !options.Header && !options.NoHeader {
+		if hasHeader, err = isHeader(records); err != nil {
+			return nil, nil, err
 		}
-		usual = len(first.cells)
-	} else {
-		first = record{}
+	}
+	var header record
+	if hasHeader {
+		header, records = records[0], records[1:]
+		if len(records) == 0 {
+			return nil, nil, errors.New("there is a header, and no data; if that row is data, pass data.CSVOptions{NoHeader: true}")
+		}
+		usual = len(header.cells)
 	}
 	width = min(width, usual)
 	for _, r := range records {
@@ -66,7 +56,26 @@ func splitHeader(records []record) (names []string, rows []record, err error) {
 			return nil, nil, fmt.Errorf("line %d has %s, where %d are expected", r.line, units.Count(len(r.cells), "cell"), width)
 		}
 	}
-	return namesIn(first, width), records, nil
+	return namesIn(header, width), records, nil
+}
+
+// withoutTitle drops the rows of words that stand above a table of some width, and are narrower than it.
+func withoutTitle(records []record, width int) []record {
+	hasWords := func(r record) bool { return slices.ContainsFunc(r.cells, isWord) }
+	isTitle := func(r record, rest []record) bool {
+		if !hasWords(r) || r.filled() == 1 && width > 1 {
+			return hasWords(r)
+		}
+		header := false
+		if r.filled() < rest[0].filled() && hasWords(rest[0]) {
+			header, _ = isHeader(rest)
+		}
+		return header
+	}
+	for n := 0; n < maxTitleLines && len(records) > 1 && isTitle(records[0], records[1:]); n++ {
+		records = records[1:]
+	}
+	return records
 }
 
 // namesIn numbers a column that has no name, or the name of an earlier one.
@@ -89,16 +98,18 @@ func namesIn(header record, width int) []string {
 // as well be numbers with a mistake among them.
 func isHeader(records []record) (bool, error) {
 	first, below := records[0], records[1:]
-	// misplaced is the words that have a number below them.
+	below = below[:min(len(below), maxCells/len(first.cells))]
+	// misplaced is the words that have a number or a truth value below them.
 	var misplaced []string
 	for i, s := range first.cells {
-		if isWord(s) && slices.ContainsFunc(below[:min(len(below), maxCells/len(first.cells))], func(r record) bool { return numeric(r.cell(i)) }) {
+		isValue := func(r record) bool { return numeric(r.cell(i)) || isBoolean(r.cell(i)) && !isBoolean(s) }
+		if isWord(s) && slices.ContainsFunc(below, isValue) {
 			misplaced = append(misplaced, s)
 		}
 	}
 	switch numbers := numbersIn(first); {
 	case len(numbers) == 0:
-		return true, nil
+		return len(misplaced) > 0 || !isLikeTheRest(first, below), nil
 	case len(misplaced) == 0:
 		return len(below) > 0 && isLabelling(first, below[0]), nil
 	case spreadsheetError.MatchString(misplaced[0]):
@@ -106,7 +117,20 @@ func isHeader(records []record) (bool, error) {
 	case len(misplaced) >= len(numbers) || counts(numbers) || len(numbers) > 2 && slices.IsSorted(numbers) && numbers[0] < numbers[1]:
 		return true, nil
 	}
-	return false, fmt.Errorf("line %d could be a header, or numbers with the stray word %.80q; correct that, or give each column a name with a letter in it", first.line, misplaced[0])
+	return false, fmt.Errorf("line %d could be a header, or numbers with the stray word %.80q; correct that, or pass data.CSVOptions{Header: true} or {NoHeader: true}", first.line, misplaced[0])
+}
+
+// isLikeTheRest reports whether a row without numbers is data: more than half of its cells are
+// truth values, marks for a missing value, or words that come again in their columns.
+func isLikeTheRest(r record, below []record) bool {
+	alike := 0
+	for i, s := range r.cells {
+		recurs := func(other record) bool { return other.cell(i) == s || isBoolean(s) && isBoolean(other.cell(i)) }
+		if s != "" && (missing(s) || slices.ContainsFunc(below, recurs)) {
+			alike++
+		}
+	}
+	return 2*alike > r.filled()
 }
 
 var spreadsheetError = regexp.MustCompile(`^#[A-Z/0]+[!?]$`)

@@ -1,8 +1,6 @@
 package data
 
 import (
-	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,11 +9,25 @@ import (
 	"golang.org/x/text/width"
 )
 
+// missing reports whether a cell stands for a number that is not known.
 func missing(s string) bool {
 	if len(s) > 4 || s != "" && s[0] >= '0' && s[0] <= '9' {
 		return false
 	}
 	return slices.Contains([]string{"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?"}, strings.ToLower(s))
+}
+
+// boolean reads true and false, in any case, as 1 and 0.
+func boolean(s string) (x float64, ok bool) {
+	if strings.EqualFold(s, "true") {
+		return 1, true
+	}
+	return 0, strings.EqualFold(s, "false")
+}
+
+func isBoolean(s string) bool {
+	_, ok := boolean(s)
+	return ok
 }
 
 var (
@@ -99,52 +111,4 @@ func decimalMarks(records []record, separator rune) string {
 		return "."
 	}
 	return ".,"
-}
-
-// readColumns goes along the rows, which is the order that they lie in memory.
-func readColumns(path string, names []string, records []record, marks string) []column {
-	columns := make([]column, len(names))
-	numbers, words := make([]int, len(names)), make([]int, len(names))
-	for j, name := range names {
-		columns[j] = column{name: name, values: make([]float64, len(records))}
-	}
-	for i, r := range records {
-		for j := range columns {
-			c, s := &columns[j], r.cell(j)
-			if missing(s) {
-				c.values[i] = math.NaN()
-				continue
-			}
-			x, problem, word := readCell(s, marks)
-			if c.values[i] = x; word {
-				words[j]++
-			} else {
-				numbers[j]++
-			}
-			if problem != "" && c.problem == nil {
-				c.problem = fmt.Errorf("%s:%d: %.80q in column %.80q %s", path, r.line, s, c.name, problem)
-			}
-		}
-	}
-	for j := range columns {
-		columns[j].text = words[j] > numbers[j] || numbers[j] == 0
-	}
-	return columns
-}
-
-// readCell also says what is wrong with a cell, and whether it is a word or was meant as a number.
-func readCell(s, marks string) (x float64, problem string, word bool) {
-	x, ok := number(s, marks[0])
-	switch {
-	case !ok && numeric(s):
-		return x, "has another decimal mark than the rest of the file", false
-	case !ok:
-		// A number with a unit is a mistake to report, and no reason to drop its column.
-		return x, "is not a number", !numeric(strings.Trim(s, "%$€£¥() "))
-	case len(marks) > 1:
-		if other, _ := number(s, marks[1]); other != x {
-			return x, fmt.Sprintf("could be %v or %v; save the file without thousands separators", x, other), false
-		}
-	}
-	return x, "", false
 }

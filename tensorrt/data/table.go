@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gotpu/gotpu/dispatch"
@@ -19,15 +20,8 @@ type Table struct {
 	// text is the file, which is split again for words, since it is far smaller than its cells.
 	text      string
 	separator rune
-}
-
-type column struct {
-	name   string
-	values []float64
-	// problem is why the column is not numbers, if it is not.
-	problem error
-	// text marks a column of words, or an empty one, which Tensor leaves out unless asked for it.
-	text bool
+	// exactLabels is as in CSVOptions.
+	exactLabels bool
 }
 
 // Len returns the number of rows, without the header.
@@ -56,36 +50,32 @@ func (t *Table) someNames() string {
 }
 
 // Tensor returns the named columns, or all the numeric ones, as Float32 [rows,
-// columns]. A missing cell is NaN. It panics with a [*tensor.Error] if a name is
-// unknown, or a cell is not a number.
+// columns]. A missing cell is NaN, and true and false are 1 and 0. It panics with a
+// [*tensor.Error] if a name is unknown, if a cell is not a number, or if Float32 cannot
+// tell a column's numbers apart, as with timestamps.
 func (t *Table) Tensor(names ...string) *tensor.Tensor {
-	return t.tensor("Tensor", tensor.Float32, names)
+	columns := t.numericColumns("Tensor", names)
+	for _, c := range columns {
+		if err := t.checkFloat32(c); err != nil {
+			dispatch.Fail("Tensor", "%v", err)
+		}
+	}
+	return tensor.FromAs(tensor.Float32, transposed(t.rows, columns, func(c column) []float64 { return c.values }))
 }
 
-// TensorAs is [Table.Tensor] with a chosen dtype. For one that is not floating
-// point, every cell must be a whole number.
+// TensorAs is [Table.Tensor] with a chosen dtype. One that is floating point rounds
+// the numbers, however much. For any other, every cell must be a whole number.
 func (t *Table) TensorAs(dtype tensor.DType, names ...string) *tensor.Tensor {
-	return t.tensor("TensorAs", dtype, names)
+	columns := t.numericColumns("TensorAs", names)
+	if dtype < tensor.Float16 {
+		return tensor.FromAs(dtype, transposed(t.rows, columns, t.wholeNumbers))
+	}
+	return tensor.FromAs(dtype, transposed(t.rows, columns, func(c column) []float64 { return c.values }))
 }
 
 // Strings returns a column's cells as they are written, without the spaces around them.
 // It panics with a [*tensor.Error] if the name is unknown.
 func (t *Table) Strings(name string) []string { return t.strings("Strings", name) }
-
-// Labels numbers the classes in a column of words. It returns each row's as Int64 [rows],
-// and their names, which are sorted. An empty cell gives -100, which losses pass over.
-func (t *Table) Labels(name string) (labels *tensor.Tensor, classes []string) {
-	const ignored = -100
-	cells := t.strings("Labels", name)
-	classes = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(cells))), func(s string) bool { return s == "" })
-	numbers := make([]int, len(cells))
-	for i, s := range cells {
-		if numbers[i], _ = slices.BinarySearch(classes, s); s == "" {
-			numbers[i] = ignored
-		}
-	}
-	return tensor.From(numbers), classes
-}
 
 func (t *Table) strings(label, name string) []string {
 	column, cells := t.index(label, name), make([]string, t.rows)
@@ -104,8 +94,8 @@ func (t *Table) index(label, name string) int {
 	return i
 }
 
-func (t *Table) tensor(label string, dtype tensor.DType, names []string) *tensor.Tensor {
-	var chosen []column
+// numericColumns returns the named columns, or without names all that are not text.
+func (t *Table) numericColumns(label string, names []string) (chosen []column) {
 	for _, name := range names {
 		chosen = append(chosen, t.columns[t.index(label, name)])
 	}
@@ -114,24 +104,51 @@ func (t *Table) tensor(label string, dtype tensor.DType, names []string) *tensor
 			dispatch.Fail(label, "%s has no column of numbers", t.path)
 		}
 	}
-	values := make([]float64, t.rows*len(chosen))
 	for _, c := range chosen {
 		if c.problem != nil {
 			dispatch.Fail(label, "%v", c.problem)
 		}
 	}
-	for i := range t.rows {
-		for j := range chosen {
-			x := chosen[j].values[i]
-			if dtype < tensor.Float16 && (x != math.Trunc(x) || math.Abs(x) >= 1<<53) {
-				dispatch.Fail(label, "%s: row %d of column %q is %v, not a whole number below 2^53", t.path, i+1, chosen[j].name, x)
-			}
-			values[i*len(chosen)+j] = x
+	return chosen
+}
+
+// wholeNumbers returns a column exactly. What is too long for a float64 is read again from its text.
+func (t *Table) wholeNumbers(c column) []int64 {
+	var cells []string
+	numbers := make([]int64, t.rows)
+	for i, x := range c.values {
+		if x != math.Trunc(x) {
+			dispatch.Fail("TensorAs", "%s: row %d of column %q is %v, not a whole number", t.path, i+1, c.name, x)
+		}
+		if math.Abs(x) < maxExactFloat64 {
+			numbers[i] = int64(x)
+			continue
+		}
+		if cells == nil {
+			cells = t.strings("TensorAs", c.name)
+		}
+		n, err := strconv.ParseInt(cells[i], 10, 64)
+		if err != nil {
+			dispatch.Fail("TensorAs", "%s: row %d of column %q is %.80s; a number past 2^53 must be written in plain digits, and fit in an Int64", t.path, i+1, c.name, cells[i])
+		}
+		numbers[i] = n
+	}
+	return numbers
+}
+
+// transposed returns the values of some columns as rows.
+func transposed[T any](count int, columns []column, valuesOf func(column) []T) [][]T {
+	values := make([][]T, len(columns))
+	for j, c := range columns {
+		values[j] = valuesOf(c)
+	}
+	all := make([]T, count*len(columns))
+	rows := make([][]T, count)
+	for i := range rows {
+		rows[i] = all[i*len(columns):][:len(columns)]
+		for j := range columns {
+			rows[i][j] = values[j][i]
 		}
 	}
-	rows := make([][]float64, t.rows)
-	for i := range rows {
-		rows[i] = values[i*len(chosen):][:len(chosen)]
-	}
-	return tensor.FromAs(dtype, rows)
+	return rows
 }
