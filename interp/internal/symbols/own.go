@@ -30,6 +30,7 @@ var own = []listing{
 	}},
 	{"github.com/gotpu/gotpu/tensorrt/data", "data", []entry{
 		{"Batches", 'f', tensorrt_data.Batches},
+		{"CSVOptions", 't', (*tensorrt_data.CSVOptions)(nil)},
 		{"Channels", 't', (*tensorrt_data.Channels)(nil)},
 		{"Gray", 'c', tensorrt_data.Gray},
 		{"RGB", 'c', tensorrt_data.RGB},
