@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -96,6 +97,45 @@ func TestVersion1OfTheFormat(t *testing.T) {
 	want := []float64{0.7936030030250549, 0.6588320732116699, 2.039348602294922}
 	if step != 2 || tensor.From(r.losses).Sub(tensor.From(want)).Abs().Sum().Item() > 1e-5 {
 		t.Errorf("from step %d the losses are %v, want %v", step, r.losses, want)
+	}
+}
+
+// The sample has bf16 parameters and moments, and no f32 master copies. It was saved after three
+// steps, and its run went on to these losses. With master copies, later steps round otherwise.
+func TestVersion1WithBFloat16Parameters(t *testing.T) {
+	start(t)
+	const path = "testdata/run-v1-bf16.safetensors"
+	linear := func(in, out int) *nn.Linear {
+		zeros := func(shape ...int) *tensor.Tensor { return tensor.Zeros(shape...).Cast(tensor.BFloat16).RequireGrad() }
+		return &nn.Linear{Weight: zeros(out, in), Bias: zeros(out)}
+	}
+	net := nn.Sequential{linear(2, 3), linear(3, 1)}
+	adam, sgd := optim.NewAdamW(nn.Parameters(net[:1]), 1), optim.NewSGD(nn.Parameters(net[1:]), 1)
+	x := tensor.Linspace(-1, 1, 8).Reshape(4, 2).Cast(tensor.BFloat16)
+	for range 2 { // the second time, the optimisers have state of their own
+		step, err := checkpoint.LoadRun(path, net, adam, sgd)
+		if check(t, err); step != 3 || adam.LR != 0.05 || sgd.Momentum != 0.9 {
+			t.Fatalf("the step is %d, Adam's rate %v and the momentum %v", step, adam.LR, sgd.Momentum)
+		}
+		restored := map[string]tensors{"model.": nn.StateDict(net), "optimizer.0.": adam.StateDict(), "optimizer.1.": sgd.StateDict()}
+		for name, want := range load(t, path) {
+			for prefix, state := range restored {
+				rest, found := strings.CutPrefix(name, prefix)
+				if found && (state[rest] == nil || !slices.Equal(state[rest].Float64s(), want.Float64s())) {
+					t.Errorf("%s is %v, want %v", name, state[rest], want)
+				}
+			}
+		}
+		for i, want := range []float64{0.0037078857421875, 0.1123046875, 0.3515625} {
+			nn.ZeroGrad(net)
+			loss := net.Forward(x).Sub(1).Pow(2).Mean()
+			loss.Backward()
+			adam.Step()
+			sgd.Step()
+			if got := loss.Item(); math.Abs(got-want) > 0.05*want {
+				t.Errorf("loss %d is %v, want %v", i, got, want)
+			}
+		}
 	}
 }
 
