@@ -184,6 +184,7 @@ func save(path string, tensors map[string]*tensor.Tensor, metadata map[string]st
 	if err != nil {
 		return cannotSave(path, err)
 	}
+	cleanUpKilledSaves(filepath.Dir(path))
 	return cannotSave(path, replace(path, func(w io.Writer) error {
 		switch extension := strings.ToLower(filepath.Ext(path)); {
 		case extension != ".npy" && extension != ".npz":

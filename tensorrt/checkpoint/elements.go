@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"maps"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/widen"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -29,6 +29,10 @@ type encoding struct {
 
 func plain(d ir.DType) encoding { return encoding{loaded: d, size: d.Size()} }
 
+func widened(d *widen.DType) encoding {
+	return encoding{loaded: d.Into, size: d.Size, convert: d.Convert}
+}
+
 var (
 	// Kernels count on a bool being 0 or 1.
 	bools = encoding{ir.Bool, 1, func(dst, src []byte) error {
@@ -37,38 +41,10 @@ var (
 		}
 		return nil
 	}}
-	uint16s = encoding{ir.Int32, 2, func(dst, src []byte) error {
-		for i := range len(src) / 2 {
-			binary.LittleEndian.PutUint32(dst[4*i:], uint32(binary.LittleEndian.Uint16(src[2*i:])))
-		}
-		return nil
-	}}
-	uint32s = encoding{ir.Int64, 4, func(dst, src []byte) error {
-		for i := range len(src) / 4 {
-			binary.LittleEndian.PutUint64(dst[8*i:], uint64(binary.LittleEndian.Uint32(src[4*i:])))
-		}
-		return nil
-	}}
-	uint64s = encoding{ir.Int64, 8, func(dst, src []byte) error {
-		for i := 0; i < len(src); i += 8 {
-			if src[i+7] >= 0x80 {
-				return fmt.Errorf("%d does not fit an Int64, and there is no dtype of 64 unsigned bits", binary.LittleEndian.Uint64(src[i:]))
-			}
-		}
-		copy(dst, src)
-		return nil
-	}}
-	// An e8m0 number is a bf16's exponent, but for its least value and its NaN.
-	exponents = encoding{ir.BFloat16, 1, func(dst, src []byte) error {
-		for i, e := range src {
-			bits := uint16(e) << 7
-			if e == 0 || e == 0xFF {
-				bits |= 0x40
-			}
-			binary.LittleEndian.PutUint16(dst[2*i:], bits)
-		}
-		return nil
-	}}
+	uint16s   = widened(widen.Uint16)
+	uint32s   = widened(widen.Uint32)
+	uint64s   = widened(widen.Uint64)
+	exponents = widened(widen.E8M0)
 )
 
 // An entry is a tensor in a file, whose header has been checked against the file's size.

@@ -203,7 +203,7 @@ func noTensor(descr string) error {
 	case "V":
 		why = "it holds raw bytes, as NumPy saves bfloat16; convert it with astype, or save it as safetensors"
 	}
-	return errors.New(why + ". Open reads a file's other arrays")
+	return errors.New(why + ". " + othersOpen)
 }
 
 func writeNpy(w io.Writer, it item) error {

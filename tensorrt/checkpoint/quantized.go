@@ -43,8 +43,12 @@ func OpenQuantized(path string, dtype tensor.DType) (*File, error) {
 			continue
 		}
 		q.DType = ir.DType(dtype)
-		if err = q.measure(f); err == nil {
-			err = q.replaceParts(joined)
+		refused := q.unreadablePart(f)
+		if refused == nil {
+			err = q.measure(f)
+		}
+		if err == nil {
+			err = q.replaceParts(joined, refused)
 		}
 		if err != nil {
 			_ = f.Close()
@@ -95,6 +99,16 @@ func (f *File) findQuantized(elements string) *quantized {
 		q.global, q.Divides = q.name+"_global_scale", true
 	}
 	return q
+}
+
+// unreadablePart returns why one of the weight's parts cannot be a tensor, or nil.
+func (q *quantized) unreadablePart(f *File) error {
+	for _, name := range []string{q.elements, q.scale, q.global} {
+		if e := f.entries[name]; name != "" && e.refused != nil {
+			return fmt.Errorf("its part %.200q: %w", name, e.refused)
+		}
+	}
+	return nil
 }
 
 // measure works out the shapes of the weight and of its blocks from the headers.
@@ -167,7 +181,7 @@ func blockOf(weight, scales []int, fp8 bool) []int {
 }
 
 // replaceParts puts an entry for the weight in place of theirs.
-func (q *quantized) replaceParts(entries map[string]*entry) error {
+func (q *quantized) replaceParts(entries map[string]*entry, refused error) error {
 	names := []string{q.elements, q.scale}
 	if q.global != "" {
 		names = append(names, q.global)
@@ -182,7 +196,7 @@ func (q *quantized) replaceParts(entries map[string]*entry) error {
 	layer := strings.TrimSuffix(q.name, "weight")
 	delete(entries, layer+"input_scale")
 	delete(entries, layer+"input_global_scale")
-	entries[q.name] = &entry{encoding: encoding{loaded: q.DType}, dims: q.Dims, source: q.parts[0].source, joins: q}
+	entries[q.name] = &entry{encoding: encoding{loaded: q.DType}, dims: q.Dims, source: q.parts[0].source, joins: q, refused: refused}
 	return nil
 }
 

@@ -138,6 +138,29 @@ func TestOneBadArrayLeavesTheOthers(t *testing.T) {
 	wantError(t, err, "did you mean names?")
 }
 
+func TestAnUnknownDTypeLeavesTheOtherTensors(t *testing.T) {
+	start(t)
+	folder := t.TempDir()
+	shard := write(t, folder, "shard", safetensors(`{
+		"a": {"dtype": "F6_E2M3", "shape": [2, 2], "data_offsets": [0, 3]},
+		"a_scale": {"dtype": "U8", "shape": [1], "data_offsets": [3, 4]},
+		"x": {"dtype": "U8", "shape": [1], "data_offsets": [4, 5]}}`, "1234\x07"))
+	index := write(t, folder, "index", `{"metadata": {"best_loss": Infinity}, "weight_map": {"a": "shard", "x": "shard"}}`)
+	quantized := func(path string) (*checkpoint.File, error) { return checkpoint.OpenQuantized(path, tensor.Float32) }
+	for _, open := range []func(string) (*checkpoint.File, error){checkpoint.Open, quantized} {
+		for _, path := range []string{shard, index} {
+			f, err := open(path)
+			check(t, err)
+			x, err := f.Tensor("x")
+			check(t, err)
+			wantSame(t, tensors{"x": x}, tensors{"x": tensor.From([]uint8{7})})
+			_, err = f.Tensor("a")
+			wantError(t, err, `the dtype "F6_E2M3" is not supported`)
+			check(t, f.Close())
+		}
+	}
+}
+
 func FuzzLoad(f *testing.F) {
 	start(f, "capacity", "64MiB")
 	folder := f.TempDir()

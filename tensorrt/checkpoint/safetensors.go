@@ -114,12 +114,12 @@ func readSafetensors(source *mapping, metadata map[string]string) (map[string]*e
 			}
 			return nil
 		}
-		e, offset, err := readRecord(value)
+		e, offsets, err := readRecord(value)
 		if err != nil {
 			return fmt.Errorf("tensor %.200q: %w", name, err)
 		}
-		e.source, e.open = source, e.at(8+length+offset)
-		entries[name], spans = e, append(spans, span{name, offset, offset + e.storedBytes()})
+		e.source, e.open = source, e.at(8+length+offsets[0])
+		entries[name], spans = e, append(spans, span{name: name, from: offsets[0], to: offsets[1]})
 		return nil
 	})
 	if err != nil {
@@ -158,33 +158,43 @@ func members(object []byte, each func(name string, value json.RawMessage) error)
 	return nil
 }
 
-func readRecord(text []byte) (e *entry, offset int64, err error) {
+// readRecord returns a tensor's entry, and where its bytes start and end. A dtype that no
+// tensor can have refuses only that entry.
+func readRecord(text []byte) (e *entry, offsets []int64, err error) {
 	var r record
 	if len(text) > maxRecordBytes {
-		return nil, 0, fmt.Errorf("its description is longer than the limit of %s", units.Bytes(maxRecordBytes))
+		return nil, nil, fmt.Errorf("its description is longer than the limit of %s", units.Bytes(maxRecordBytes))
 	}
-	if json.Unmarshal(text, &r) != nil || r.Shape == nil || len(r.Offsets) != 2 {
-		return nil, 0, fmt.Errorf("it needs a dtype, a shape of whole numbers and two data_offsets, and has %.200q", text)
+	if json.Unmarshal(text, &r) != nil || r.DType == "" || r.Shape == nil || len(r.Offsets) != 2 {
+		return nil, nil, fmt.Errorf("it needs a dtype, a shape of whole numbers and two data_offsets, and has %.200q", text)
+	}
+	from, to := r.Offsets[0], r.Offsets[1]
+	if from < 0 || to < from {
+		return nil, nil, fmt.Errorf("its data_offsets are %v", r.Offsets)
 	}
 	stored, known := namedEncodings[r.DType]
 	if !known {
-		return nil, 0, fmt.Errorf("the dtype %.40q is not supported", r.DType)
+		refused := fmt.Errorf("the dtype %.40q is not supported. %s", r.DType, othersOpen)
+		return &entry{dims: r.Shape, refused: refused}, r.Offsets, nil
 	}
 	if last := len(r.Shape) - 1; r.DType == "F4" { // two to a byte, as PyTorch loads it
 		if last < 0 || r.Shape[last]%2 != 0 {
-			return nil, 0, fmt.Errorf("the rows of F4%v are not whole bytes", r.Shape)
+			refused := fmt.Errorf("the rows of F4%v are not whole bytes. %s", r.Shape, othersOpen)
+			return &entry{dims: r.Shape, refused: refused}, r.Offsets, nil
 		}
 		r.Shape[last] /= 2
 	}
 	if err := (ir.Type{DType: stored.loaded, Dims: r.Shape}).Check(); err != nil {
-		return nil, 0, err
+		return nil, nil, err
 	}
 	e = &entry{encoding: stored, dims: r.Shape}
-	if from, to := r.Offsets[0], r.Offsets[1]; from < 0 || to < from || to-from != e.storedBytes() {
-		return nil, 0, fmt.Errorf("%s%v takes %d bytes, and its data_offsets are %v", r.DType, r.Shape, e.storedBytes(), r.Offsets)
+	if to-from != e.storedBytes() {
+		return nil, nil, fmt.Errorf("%s%v takes %d bytes, and its data_offsets are %v", r.DType, r.Shape, e.storedBytes(), r.Offsets)
 	}
-	return e, r.Offsets[0], nil
+	return e, r.Offsets, nil
 }
+
+const othersOpen = "checkpoint.Open reads the file's other tensors"
 
 type span struct {
 	name     string

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gotpu/gotpu/internal/pyjson"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -26,7 +27,7 @@ const (
 
 // An index says which file beside it holds each tensor.
 type index struct {
-	Metadata  map[string]any    `json:"metadata"`
+	Metadata  json.RawMessage   `json:"metadata"`
 	WeightMap map[string]string `json:"weight_map"`
 }
 
@@ -76,7 +77,7 @@ func parseIndex(source *mapping) (x index, shards []string, err error) {
 	if _, err := source.ReadAt(text, 0); err != nil {
 		return x, nil, err
 	}
-	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &x); err != nil {
+	if err := pyjson.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &x); err != nil {
 		return x, nil, fmt.Errorf("this is not the index of a sharded checkpoint: %w", err)
 	}
 	if x.WeightMap == nil {
@@ -154,24 +155,45 @@ func SaveSharded(folder string, tensors map[string]*tensor.Tensor, shardBytes in
 	return cannotSave(folder, err)
 }
 
-// writeShards takes effect when the index is renamed, or when a single file that hides it is removed.
-func writeShards(folder string, shards [][]item) (err error) {
-	path := filepath.Join(folder, singleName+indexSuffix)
-	var outdated []string
-	if old, err := openMapping(path); err == nil {
-		_, outdated, _ = parseIndex(old)
-		_ = old.close()
+// indexedShards returns the shards that a folder's index names, and none if it has no index.
+func indexedShards(folder string) ([]string, error) {
+	source, err := openMapping(filepath.Join(folder, singleName+indexSuffix))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
 	}
+	if err != nil {
+		return nil, err
+	}
+	_, shards, err := parseIndex(source)
+	return shards, errors.Join(err, source.close())
+}
+
+// writeShards takes effect when the index is renamed, or when a single file that hides it is removed.
+func writeShards(folder string, shards [][]item) error {
+	cleanUpKilledSaves(folder)
+	outdated, _ := indexedShards(folder) // a damaged index is replaced like any other
 	names, err := claimNames(folder, len(shards))
 	if err != nil {
 		return err
 	}
-	unwanted := names
-	defer func() {
-		for _, name := range unwanted {
-			_ = os.Remove(filepath.Join(folder, name))
-		}
-	}()
+	journal, err := startJournal(folder, slices.Concat(names, outdated))
+	if err != nil {
+		removeShards(folder, names, nil)
+		return err
+	}
+	defer journal.Remove()
+	if err := writeShardsAndIndex(folder, names, shards); err != nil {
+		removeShards(folder, names, nil)
+		return err
+	}
+	removeShards(folder, outdated, names)
+	if err := os.Remove(filepath.Join(folder, singleName)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func writeShardsAndIndex(folder string, names []string, shards [][]item) error {
 	x, total := index{WeightMap: map[string]string{}}, int64(0)
 	for i, items := range shards {
 		if err := replace(filepath.Join(folder, names[i]), func(w io.Writer) error { return writeSafetensors(w, items, nil) }); err != nil {
@@ -181,23 +203,18 @@ func writeShards(folder string, shards [][]item) (err error) {
 			x.WeightMap[it.name], total = names[i], total+it.Bytes()
 		}
 	}
-	x.Metadata = map[string]any{"total_size": total}
+	x.Metadata = fmt.Appendf(nil, `{"total_size": %d}`, total)
 	text, err := json.MarshalIndent(x, "", "  ")
-	if err == nil && len(text) >= maxHeaderBytes {
-		err = headerTooLong(uint64(len(text)))
-	}
-	if err == nil {
-		err = replace(path, func(w io.Writer) error { _, err := w.Write(append(text, '\n')); return err })
-	}
 	if err != nil {
 		return err
 	}
-	// An index may name any file, and only those that are named as shards are ours to remove.
-	unwanted = slices.DeleteFunc(outdated, func(name string) bool { return !shardName.MatchString(name) || slices.Contains(names, name) })
-	if err := os.Remove(filepath.Join(folder, singleName)); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	if len(text) >= maxHeaderBytes {
+		return headerTooLong(uint64(len(text)))
 	}
-	return nil
+	return replace(filepath.Join(folder, singleName+indexSuffix), func(w io.Writer) error {
+		_, err := w.Write(append(text, '\n'))
+		return err
+	})
 }
 
 var shardName = regexp.MustCompile(`^model-\d+-of-\d+(\.\d+)?\.safetensors$`)
@@ -214,9 +231,7 @@ func claimNames(folder string, count int) (names []string, err error) {
 			names, _ = append(names, name), f.Close()
 			continue
 		}
-		for _, name := range names {
-			_ = os.Remove(filepath.Join(folder, name))
-		}
+		removeShards(folder, names, nil)
 		if !errors.Is(err, fs.ErrExist) {
 			return nil, err
 		}
