@@ -18,6 +18,8 @@ type backends struct {
 	xla atomic.Pointer[xla.Backend]
 	// opened has one for each number of devices that has been asked of it.
 	opened map[int]*xla.Backend
+	// stopsAll is set from a call of the function Interrupt until the next BeginCell.
+	stopsAll atomic.Bool
 }
 
 func (b *backends) Interrupt() {
@@ -26,8 +28,6 @@ func (b *backends) Interrupt() {
 		x.Interrupt()
 	}
 }
-
-func (b *backends) Interrupted() bool { return b.emulated.Interrupted() }
 
 func (b *backends) Resume() bool {
 	if x := b.xla.Load(); x != nil {

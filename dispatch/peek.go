@@ -77,7 +77,7 @@ func (p *Peek) Running() bool {
 	lock.Lock()
 	defer lock.Unlock()
 	switch {
-	case p.compiling && Interrupted():
+	case p.compiling && current.emulated.Interrupted():
 		p.Progress = backend.Pending
 	case p.compiling || p.Progress == backend.Pending || p.storage != nil:
 	case p.memory == nil: // as on the dry backend
@@ -90,10 +90,16 @@ func (p *Peek) Running() bool {
 	return p.Progress == backend.Running
 }
 
+// A wait for a peek's values polls, so that it puts nothing on the device's queue.
+const (
+	firstPause   = 100 * time.Microsecond
+	longestPause = 20 * time.Millisecond
+)
+
 // Values waits for work that is running, and returns the storage with the tensor's
 // place in it. The bytes must not be written, nor read after Close.
 func (p *Peek) Values(ctx context.Context) (l Layout, storage []byte, err error) {
-	for pause := 100 * time.Microsecond; ctx.Err() == nil && p.Running(); pause = min(2*pause, 20*time.Millisecond) {
+	for pause := firstPause; ctx.Err() == nil && p.Running(); pause = min(2*pause, longestPause) {
 		time.Sleep(pause)
 	}
 	switch {
@@ -111,6 +117,34 @@ func (p *Peek) Values(ctx context.Context) (l Layout, storage []byte, err error)
 	return p.layout, p.storage, nil
 }
 
+// Finish waits for the launch that makes the values. Unlike Values, it has the device go on
+// with that work if an interrupt has set it aside.
+func (p *Peek) Finish(op string) {
+	for {
+		await(op, p.revive)
+		for pause := firstPause; p.Running(); pause = min(2*pause, longestPause) {
+			stopIfInterrupted()
+			time.Sleep(pause)
+		}
+		if p.Progress != backend.Pending {
+			return
+		}
+	}
+}
+
+func (p *Peek) revive(rt *runtime) backend.Future {
+	stopIfInterrupted()
+	must(rt.engine.CatchUp())
+	if p.storage == nil {
+		p.Progress = backend.Running // until Running looks again
+	}
+	if p.memory == nil || p.peeker.Progress()(p.memory) != backend.Pending {
+		return backend.Finished(nil)
+	}
+	// Only the emulator sets work aside.
+	return backend.Read(rt.emulated, p.memory, 0, func([]byte) {})
+}
+
 // Close lets go of the values.
 func (p *Peek) Close() {
 	lock.Lock()
@@ -119,10 +153,4 @@ func (p *Peek) Close() {
 		p.memory.Free()
 	}
 	p.memory, p.storage, p.compiling = nil, nil, false
-}
-
-// Interrupted reports whether there has been an Interrupt since the last BeginCell.
-func Interrupted() bool {
-	d := device.Load()
-	return d != nil && d.Interrupted()
 }

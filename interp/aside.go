@@ -9,7 +9,6 @@ import (
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/interp/internal/cell"
-	"github.com/gotpu/gotpu/interp/internal/hooks"
 	"github.com/gotpu/gotpu/interp/internal/reify"
 )
 
@@ -21,7 +20,6 @@ const callbackName, expressionName = "[callback]", "[expression]"
 func (s *Session) Call(ctx context.Context, f func(), out Output) {
 	defer s.enter(callbackName, out)()
 	dispatch.BeginCell(callbackName)
-	defer interruptDevice(ctx)()
 	step := func([]reflect.Value) []reflect.Value {
 		f()
 		return []reflect.Value{reflect.ValueOf(1)} // the next step, of which there is none
@@ -30,10 +28,8 @@ func (s *Session) Call(ctx context.Context, f func(), out Output) {
 	ended := s.outcome(ctx, run)
 	run.Finish()
 	s.labelAll()
-	if err := dispatch.EndCell(); err != nil && ended == nil {
-		ended = &hooks.Panic{Kind: hooks.Panicked, Value: err, Message: err.Error()}
-	}
-	display.Settle()
+	ended = awaitDevice(ctx, ended)
+	settleDisplays(ctx)
 	if failure := s.fromPanic(ended, callbackName); failure != nil {
 		s.streams.send(func(out Output) {
 			if s.streams.unwound != nil {

@@ -20,7 +20,8 @@ import (
 
 // Error is why a cell failed.
 type Error struct {
-	// Kind is "CompileError", "TensorError", "Panic", "Interrupted", "Exit" or "MagicError".
+	// Kind is "CompileError", "TensorError", "Panic", "Interrupted", "Exit" or "MagicError". It is
+	// "Error" if the cell's last expression is some other error.
 	Kind string
 	// Message starts with the cell and the line.
 	Message string
@@ -125,6 +126,8 @@ func (s *Session) fromPanic(p *hooks.Panic, cell string) *Error {
 		} else if made := dispatch.PosOf(failed); made != at {
 			at, callers = made, trace
 		}
+	case p.Kind == hooks.Errored:
+		e.Kind = "Error"
 	case p.Kind == hooks.Exited:
 		e.Kind, e.Message = "Exit", fmt.Sprintf("%v: %s", at, p.Message)
 	}
@@ -142,6 +145,9 @@ func (s *Session) fromPanic(p *hooks.Panic, cell string) *Error {
 		} else if i == maxCallers-2 {
 			e.Detail = append(e.Detail, fmt.Sprintf("  and %d more callers", left))
 		}
+	}
+	if then := s.fromPanic(p.Then, cell); then != nil {
+		e.Detail = append(append(e.Detail, "then, in a deferred call: "+then.Message), then.Detail...)
 	}
 	return e
 }

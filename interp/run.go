@@ -4,11 +4,11 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
 	"github.com/gotpu/gotpu/dispatch"
-	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/interp/internal/cell"
 	"github.com/gotpu/gotpu/interp/internal/check"
@@ -153,30 +153,14 @@ func (s *Session) perform(ctx context.Context, c *compiled, label func(*check.Un
 	if c.unit.Program {
 		flag.CommandLine = newFlags()
 	}
-	defer interruptDevice(ctx)()
-	step := export.Step{Part: c.part}
+	dir, _ := os.Getwd()
+	step := export.Step{Part: c.part, Dir: dir}
 	ended := s.await(ctx, c.unit, c.program, &step)
 	label(c.unit)
-	if err := dispatch.EndCell(); err != nil && ended == nil {
-		ended = &hooks.Panic{Kind: hooks.Panicked, Value: err, Message: err.Error()}
-	}
+	ended = awaitDevice(ctx, ended)
 	defer s.untimed(time.Now())
-	display.Settle()
+	settleDisplays(ctx)
 	return step, s.fromPanic(ended, c.part.Unit)
-}
-
-// interruptDevice has the end of ctx stop the device, until the function that it returns is called.
-func interruptDevice(ctx context.Context) (stop func()) {
-	done := make(chan struct{})
-	cancel := context.AfterFunc(ctx, func() {
-		dispatch.Interrupt()
-		close(done)
-	})
-	return func() {
-		if !cancel() {
-			<-done
-		}
-	}
 }
 
 // commit gives the session what a cell declares. It reports whether values in interfaces now
@@ -200,9 +184,6 @@ func (s *Session) commit(u *check.Unit, program *link.Program) (stale bool) {
 	return stale
 }
 
-// grace is how long a cell that has been told to stop has, before it is left behind.
-const grace = 500 * time.Millisecond
-
 // await runs a cell's steps, and notes in step how far they got.
 func (s *Session) await(ctx context.Context, u *check.Unit, program *link.Program, step *export.Step) (ended *hooks.Panic) {
 	completed := 0
@@ -212,37 +193,10 @@ func (s *Session) await(ctx context.Context, u *check.Unit, program *link.Progra
 	defer run.Finish()
 	defer s.locked(func() {
 		step.Defined = s.variables.defined
-		if ended != nil {
+		// A cell that ends with an error has run every statement.
+		if ended != nil && ended.Kind != hooks.Errored {
 			step.Failed, step.Completed, step.Panicked = true, translate.Statements(u, completed), ended.Kind == hooks.Panicked
 		}
 	})
 	return s.outcome(ctx, run)
-}
-
-// outcome waits for a run to end, and stops it if ctx does first.
-func (s *Session) outcome(ctx context.Context, run *hooks.Run) (ended *hooks.Panic) {
-	select {
-	case ended = <-run.Ended:
-		return ended
-	case <-ctx.Done():
-		run.Stop(&hooks.Panic{Kind: hooks.Interrupted})
-	case <-run.Stopped:
-	}
-	// A read that was left behind would take what is typed at the prompt.
-	_ = s.streams.stdin.SetReadDeadline(time.Now().Add(grace / 2))
-	defer func() { _ = s.streams.stdin.SetReadDeadline(time.Time{}) }()
-	select {
-	case ended = <-run.Ended:
-		// A cell that finishes as it is interrupted has lost nothing, but a goroutine's failure stands.
-		if ended == nil && run.Reason().Kind != hooks.Interrupted {
-			return run.Reason()
-		}
-		return ended
-	case <-time.After(grace):
-		reason := *run.Reason()
-		if reason.Kind == hooks.Interrupted {
-			reason.Message, reason.Trace = "interrupted inside a compiled function; it runs no further statement", []source.Pos{run.Here()}
-		}
-		return &reason
-	}
 }

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/gotpu/gotpu/internal/secret"
 )
 
 // An execution is the content of an execute_request.
@@ -73,7 +75,7 @@ func (k *kernel) execute(ctx context.Context, r *request, a execution) object {
 	}
 	result, payload := k.finish(out)
 	if stored {
-		k.history.add(entry{k.count, a.Code, result})
+		k.history.add(entry{line: k.count, code: secret.Hide(a.Code), result: secret.HideKnown(result)})
 	}
 	if err != nil {
 		return reply

@@ -51,7 +51,7 @@ type kernel struct {
 	history history
 
 	mu        sync.Mutex
-	interrupt context.CancelFunc
+	interrupt func()
 }
 
 // Serve runs the kernel until it is shut down, or the process that started it ends.
@@ -146,12 +146,13 @@ func (k *kernel) watchSignals(ctx context.Context) (watch func()) {
 	}
 }
 
-// interruptible returns a context that the next interrupt ends.
+// interruptible returns a context that the next interrupt ends. The one after it stops deferred calls.
 func (k *kernel) interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	ctx, k.interrupt = context.WithCancel(ctx)
-	return ctx, k.interrupt
+	ctx, release := context.WithCancel(ctx)
+	ctx, k.interrupt = interp.Interruptible(ctx)
+	return ctx, release
 }
 
 func (k *kernel) interruptCell() {

@@ -19,7 +19,7 @@ import (
 // background, so it can be given every step's loss.
 //
 // A value is a Go number, or a tensor of one element. A tensor is neither flushed nor
-// waited for: its point appears once the device has got to it.
+// waited for: its point appears once the device has got to it. An interrupt loses no point.
 type LossCurve struct {
 	live *display.Live
 
@@ -28,6 +28,8 @@ type LossCurve struct {
 	steps int
 	// awaited holds the points that have yet to be plotted, oldest first.
 	awaited []reading
+	// interruptions is dispatch.Interruptions as of the latest point.
+	interruptions int
 }
 
 // A reading is a point. Its value is first in pending, if no flush has launched it, then
@@ -37,6 +39,8 @@ type reading struct {
 	pending      *dispatch.Handle
 	launched     *dispatch.Peek
 	value        float64
+	// lost is set if it could not be computed.
+	lost bool
 }
 
 // NewLossCurve shows an empty curve.
@@ -118,68 +122,103 @@ func read(op string, value any) (r reading) {
 
 func (c *LossCurve) await(r reading, series int) {
 	r.series, r.step = series, c.steps
-	c.release(false)
+	// Nothing else would finish the points whose work an interrupt has set aside.
+	if now := dispatch.Interruptions(); now != c.interruptions {
+		c.interruptions = now
+		c.finish()
+	}
+	c.release()
 	c.awaited = append(c.awaited, r)
-	c.collect(false)
+	c.collect()
 }
 
-// release frees the copies that have been launched, or with all set launches them. Only the
-// user's own calls do so, and not the timer, or HBM figures would depend on the clock.
-func (c *LossCurve) release(all bool) {
+// release frees the copies that have been launched. Only the user's own calls do so, and not
+// the timer, or HBM figures would depend on the clock.
+func (c *LossCurve) release() {
 	for i := range c.awaited {
 		r := &c.awaited[i]
-		if r.pending == nil {
-			continue
-		}
-		var p *dispatch.Peek
-		if all {
-			_ = dispatch.Try(func() { r.pending.Read("", 0, func(dispatch.Layout, []byte) {}) })
-		}
-		if dispatch.Try(func() { p = r.pending.Peek("") }) != nil || p.Progress == backend.Pending {
+		if dispatch.Try(r.release) != nil || r.pending != nil {
 			return
 		}
+	}
+}
+
+func (r *reading) release() {
+	if r.pending == nil {
+		return
+	}
+	if p := r.pending.Peek(""); p.Progress != backend.Pending {
 		r.pending.Free()
 		r.pending, r.launched = nil, p
 	}
 }
 
-// collect plots the points that are ready. Those that an interrupt or the dry backend leaves without a value are dropped.
-func (c *LossCurve) collect(wait bool) {
-	for ; len(c.awaited) > 0; c.awaited = c.awaited[1:] {
-		r := c.awaited[0]
-		if !wait && (r.pending != nil || r.launched != nil && r.launched.Running()) {
+// finish computes every point, and waits for them. An interrupt ends that early,
+// and leaves the rest for later. Any other error costs the point that it came from.
+func (c *LossCurve) finish() {
+	for i := range c.awaited {
+		r := &c.awaited[i]
+		err := dispatch.Try(r.finish)
+		dispatch.Swallowed(err)
+		if errors.Is(err, dispatch.ErrInterrupted) {
 			return
 		}
-		if value, err := r.result(); err == nil {
+		if err != nil && r.pending != nil {
+			r.pending.Free()
+			r.pending, r.lost = nil, true
+		}
+	}
+}
+
+func (r *reading) finish() {
+	if r.pending != nil {
+		r.pending.Read("", 0, func(dispatch.Layout, []byte) {})
+		r.release()
+	}
+	if r.launched != nil {
+		r.launched.Finish("")
+	}
+}
+
+// collect plots the oldest points, as far as they are ready. On the dry backend they have no values.
+func (c *LossCurve) collect() {
+	for ; len(c.awaited) > 0 && c.awaited[0].ready(); c.awaited = c.awaited[1:] {
+		r := c.awaited[0]
+		if value, ok := r.result(); ok {
 			s := &c.plot.series[r.series]
 			s.x, s.y = append(s.x, float64(r.step)), append(s.y, value)
 		}
 	}
 }
 
-func (r reading) result() (float64, error) {
-	if r.pending != nil {
-		r.pending.Free()
-		return 0, errors.New("it was never launched")
-	} else if r.launched == nil {
-		return r.value, nil
+func (r reading) ready() bool {
+	if r.launched == nil {
+		return r.pending == nil
+	}
+	return !r.launched.Running() && r.launched.Progress == backend.Ready
+}
+
+func (r reading) result() (value float64, ok bool) {
+	if r.launched == nil {
+		return r.value, !r.lost
 	}
 	defer r.launched.Close()
-	var value [1]float64
 	l, storage, err := r.launched.Values(context.Background())
-	if err == nil {
-		ir.Decode(value[:], l.DType, storage, l.First, 1)
+	if err != nil {
+		return 0, false
 	}
-	return value[0], err
+	var decoded [1]float64
+	ir.Decode(decoded[:], l.DType, storage, l.First, 1)
+	return decoded[0], true
 }
 
 func (c *LossCurve) current(wait bool) *Plot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if wait {
-		c.release(true)
+		c.finish()
 	}
-	c.collect(wait)
+	c.collect()
 	return c.plot.changed(func(p *Plot) {
 		var latest []string
 		for _, s := range p.series {

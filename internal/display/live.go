@@ -64,6 +64,13 @@ func (l *Live) Changed() {
 // Settle draws the output now, if it has changed since it was last settled.
 func (l *Live) Settle() { l.redraw(true) }
 
+// Unsettled reports whether Settle has anything to do.
+func Unsettled() bool {
+	unsettled.Lock()
+	defer unsettled.Unlock()
+	return len(unsettled.all) > 0
+}
+
 // Settle settles every output, as the end of a cell must.
 func Settle() {
 	unsettled.Lock()

@@ -10,7 +10,8 @@ import (
 )
 
 // String waits for t, and gives its type and values. Of a large tensor it gives
-// the corners, to five digits.
+// the corners, to five digits. If t cannot be computed, the text gives the error,
+// and in a cell the statement that printed t fails with it.
 func (t *Tensor) String() string {
 	if t == nil {
 		return "<nil>"
@@ -29,6 +30,7 @@ func (t *Tensor) String() string {
 		text += p.String()
 	})
 	if err != nil {
+		dispatch.Swallowed(err)
 		return text + "(" + err.Error() + ")"
 	}
 	return text

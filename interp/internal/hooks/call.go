@@ -1,7 +1,6 @@
 package hooks
 
 import (
-	"errors"
 	"reflect"
 	"runtime"
 	"slices"
@@ -64,7 +63,7 @@ func (f *Function) call(captured, args []reflect.Value) (results []reflect.Value
 		return f.callFromOutside(captured, args)
 	}
 	if t.aborted() {
-		t.halt()
+		t.check()
 	}
 	if t.watch != nil {
 		t.watch.functions[f] = true
@@ -79,6 +78,9 @@ func (f *Function) call(captured, args []reflect.Value) (results []reflect.Value
 	// Raising a panic anew, once the stack is unwound, keeps its cost linear in the depth.
 	if fr.panicking != nil {
 		t.flying, t.unraised = fr.panicking, nil
+		if err, ok := t.flying.value.(*dispatch.Error); ok && fr.caller == t.formatting {
+			t.swallow(err) // as package fmt is about to
+		}
 		panic(t.flying.value)
 	}
 	if results == nil || fr.results != nil {
@@ -118,12 +120,24 @@ func (t *Thread) protect(fr *frame, body reify.Callable, args []reflect.Value) [
 // finish must be deferred. It runs when the frame's body returns or panics, when one of its
 // deferred calls panics, and when the goroutine exits.
 func (t *Thread) finish(fr *frame) {
-	if r := recover(); r != nil {
+	r := recover()
+	if r == dispatch.ErrInterrupted && t.mustStop() { //nolint:errorlint // the user's Is method must not run here
+		// The panic becomes an exit, which the user's code cannot recover.
+		defer t.finish(fr)
+		t.halt()
+	}
+	if r != nil {
 		fr.panicking = t.caught(r)
 	} else if t.unraised != nil || fr.calling { // a deferred call's Goexit ends any panic
 		fr.panicking = t.unraised
+	} else if t.unwinding && fr.panicking == nil && t.ended == nil && t.cleanup.Load() == 0 {
+		t.setUnwinding(false) // compiled code has recovered whatever panic there was
 	}
 	t.unraised = nil
+	if fr.calling {
+		fr.calling = false
+		t.endCleanup()
+	}
 	// As in Go, os.Exit runs nothing.
 	if len(fr.deferred) == 0 || t.ended != nil && t.ended.Kind == Exited {
 		t.top, t.At, t.unraised = fr.caller, fr.at, fr.panicking
@@ -134,7 +148,13 @@ func (t *Thread) finish(fr *frame) {
 	for last := len(fr.deferred) - 1; last >= 0; last = len(fr.deferred) - 1 {
 		call := fr.deferred[last]
 		fr.deferred, fr.calling = fr.deferred[:last], true
+		if fr.panicking != nil {
+			t.setUnwinding(true)
+		}
+		t.beginCleanup()
 		call()
+		t.raiseSwallowed()
+		t.endCleanup()
 		fr.calling = false
 	}
 }
@@ -145,9 +165,6 @@ func (t *Thread) caught(r any) *flight {
 	flying := t.flying
 	if t.flying = nil; flying != nil && *(*forge.Interface)(unsafe.Pointer(&r)) == *(*forge.Interface)(unsafe.Pointer(&flying.value)) {
 		return flying
-	}
-	if err, ok := r.(*dispatch.Error); ok && errors.Is(err, dispatch.ErrInterrupted) && t.ended == nil {
-		t.check()
 	}
 	if raisedForYaegi(r) {
 		r = nilDereference
@@ -199,6 +216,7 @@ func (t *Thread) recover(deferred bool) any {
 	}
 	r := caller.panicking.value
 	caller.panicking = nil
+	t.setUnwinding(false)
 	return r
 }
 
@@ -206,7 +224,8 @@ func (t *Thread) recover(deferred bool) any {
 func (t *Thread) start(call func()) {
 	t.rt.wake()
 	t.run.alive.Add(1)
-	go t.rt.live(t.run, t.At, func(*Thread) { call() }, func(p *Panic) {
+	child := t.run.newThread(t.At, t.cleanup.Load() > 0)
+	go child.live(func(*Thread) { call() }, func(p *Panic) {
 		t.run.failed(p)
 		t.run.alive.Add(-1)
 	})

@@ -10,7 +10,6 @@ import (
 // addLogging overrides what writes to a logger, since that may end the process, or name the
 // line that called it.
 func (rt *Runtime) addLogging(overrides map[string]any) {
-	sprintf := func(format string, v []any) string { return fmt.Sprintf(format, rt.Printable(format, v...)...) }
 	for name, after := range map[string]func(text string){
 		"Print": func(string) {}, "Panic": func(text string) { panic(text) }, "Fatal": func(string) { rt.exit(1) },
 	} {
@@ -18,12 +17,12 @@ func (rt *Runtime) addLogging(overrides map[string]any) {
 			_ = rt.output(l, 1, text)
 			after(text)
 		}
-		for suffix, join := range map[string]func(...any) string{"": fmt.Sprint, "ln": fmt.Sprintln} {
-			overrides["log."+name+suffix] = func(v ...any) { write(log.Default(), join(rt.Printable("", v...)...)) }
-			overrides["(*log.Logger)."+name+suffix] = func(l *log.Logger, v ...any) { write(l, join(rt.Printable("", v...)...)) }
+		for suffix, join := range map[string]func(...any) string{"": rt.sprint, "ln": rt.sprintln} {
+			overrides["log."+name+suffix] = func(v ...any) { write(log.Default(), join(v...)) }
+			overrides["(*log.Logger)."+name+suffix] = func(l *log.Logger, v ...any) { write(l, join(v...)) }
 		}
-		overrides["log."+name+"f"] = func(format string, v ...any) { write(log.Default(), sprintf(format, v)) }
-		overrides["(*log.Logger)."+name+"f"] = func(l *log.Logger, format string, v ...any) { write(l, sprintf(format, v)) }
+		overrides["log."+name+"f"] = func(format string, v ...any) { write(log.Default(), rt.sprintf(format, v...)) }
+		overrides["(*log.Logger)."+name+"f"] = func(l *log.Logger, format string, v ...any) { write(l, rt.sprintf(format, v...)) }
 	}
 	overrides["log.Output"] = func(depth int, text string) error { return rt.output(log.Default(), depth, text) }
 	overrides["(*log.Logger).Output"] = rt.output

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/gotpu/gotpu/internal/goid"
 )
 
 // Overrides gives, by go/types's full names, what stands in for the compiled functions that
@@ -98,7 +100,14 @@ func (rt *Runtime) sleep(d time.Duration) {
 func (rt *Runtime) block(block, undo func()) { rt.within(func(t *Thread) { t.waitFor(block, undo) }) }
 
 // guarded returns f for a goroutine of compiled code's, where a panic is then only reported.
-func (rt *Runtime) guarded(f func()) func() { return func() { rt.within(func(*Thread) { f() }) } }
+// That goroutine counts as one that the caller has started.
+func (rt *Runtime) guarded(f func()) func() {
+	lineage := goid.CurrentLineage()
+	return func() {
+		lineage.Join()
+		rt.within(func(*Thread) { f() })
+	}
+}
 
 // A reader is the read side of a lock.
 type reader struct{ m *sync.RWMutex }

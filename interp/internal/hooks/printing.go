@@ -3,31 +3,44 @@ package hooks
 import (
 	"fmt"
 	"io"
+	"os"
 	"reflect"
 	"regexp"
 )
 
-// addPrinting overrides fmt's functions, which would recurse for ever on a slice or a map that
-// contains itself, and end the process.
+// addPrinting overrides fmt's functions. They would hide a tensor's failure in their text, and
+// would recurse for ever on a slice or a map that contains itself, which ends the process.
 func (rt *Runtime) addPrinting(overrides map[string]any) {
-	plain := func(args []any) []any { return rt.Printable("", args...) }
-	for name, f := range map[string]any{
-		"Print":    func(a ...any) (int, error) { return fmt.Print(plain(a)...) },
-		"Println":  func(a ...any) (int, error) { return fmt.Println(plain(a)...) },
-		"Sprint":   func(a ...any) string { return fmt.Sprint(plain(a)...) },
-		"Sprintln": func(a ...any) string { return fmt.Sprintln(plain(a)...) },
-		"Fprint":   func(w io.Writer, a ...any) (int, error) { return fmt.Fprint(w, plain(a)...) },
-		"Fprintln": func(w io.Writer, a ...any) (int, error) { return fmt.Fprintln(w, plain(a)...) },
-		"Append":   func(b []byte, a ...any) []byte { return fmt.Append(b, plain(a)...) },
-		"Appendln": func(b []byte, a ...any) []byte { return fmt.Appendln(b, plain(a)...) },
-		"Appendf":  func(b []byte, f string, a ...any) []byte { return fmt.Appendf(b, f, rt.Printable(f, a...)...) },
-		"Printf":   func(f string, a ...any) (int, error) { return fmt.Printf(f, rt.Printable(f, a...)...) },
-		"Sprintf":  func(f string, a ...any) string { return fmt.Sprintf(f, rt.Printable(f, a...)...) },
-		"Errorf":   func(f string, a ...any) error { return fmt.Errorf(f, rt.Printable(f, a...)...) },
-		"Fprintf":  func(w io.Writer, f string, a ...any) (int, error) { return fmt.Fprintf(w, f, rt.Printable(f, a...)...) },
-	} {
-		overrides["fmt."+name] = f
+	write := func(w io.Writer, text string) (int, error) { return w.Write([]byte(text)) }
+	for suffix, join := range map[string]func(...any) string{"": rt.sprint, "ln": rt.sprintln} {
+		overrides["fmt.Sprint"+suffix] = join
+		overrides["fmt.Print"+suffix] = func(a ...any) (int, error) { return write(os.Stdout, join(a...)) }
+		overrides["fmt.Fprint"+suffix] = func(w io.Writer, a ...any) (int, error) { return write(w, join(a...)) }
+		overrides["fmt.Append"+suffix] = func(b []byte, a ...any) []byte { return append(b, join(a...)...) }
 	}
+	overrides["fmt.Sprintf"] = rt.sprintf
+	overrides["fmt.Printf"] = func(f string, a ...any) (int, error) { return write(os.Stdout, rt.sprintf(f, a...)) }
+	overrides["fmt.Fprintf"] = func(w io.Writer, f string, a ...any) (int, error) { return write(w, rt.sprintf(f, a...)) }
+	overrides["fmt.Appendf"] = func(b []byte, f string, a ...any) []byte { return append(b, rt.sprintf(f, a...)...) }
+	overrides["fmt.Errorf"] = func(f string, a ...any) (err error) {
+		rt.Format(func() { err = fmt.Errorf(f, rt.Printable(f, a...)...) })
+		return err
+	}
+}
+
+func (rt *Runtime) sprint(args ...any) (text string) {
+	rt.Format(func() { text = fmt.Sprint(rt.Printable("", args...)...) })
+	return text
+}
+
+func (rt *Runtime) sprintln(args ...any) (text string) {
+	rt.Format(func() { text = fmt.Sprintln(rt.Printable("", args...)...) })
+	return text
+}
+
+func (rt *Runtime) sprintf(format string, args ...any) (text string) {
+	rt.Format(func() { text = fmt.Sprintf(format, rt.Printable(format, args...)...) })
+	return text
 }
 
 // shallowVerb matches the verbs that do not look inside a value.

@@ -41,6 +41,9 @@ type Runtime struct {
 	// active is the run of the cell that is executing, or nil.
 	active   *Run
 	watching bool
+	// failure and unwinding are for TakeFailure.
+	failure   *Panic
+	unwinding map[*Thread]bool
 
 	// gate is held to count a goroutine as running, and so can keep all that are not from it.
 	gate              sync.Mutex
@@ -59,12 +62,19 @@ type Run struct {
 
 	rt  *Runtime
 	own atomic.Pointer[Thread]
-	// alive counts the goroutines that its go statements have started, and that have yet to end.
+	// alive counts its own goroutine and those that its go statements have started, until they have ended.
 	alive atomic.Int64
 	// program is set if the run ends as a process would, with any of its goroutines.
 	program bool
 	// reason is why it was stopped, and failure is the last panic of one of its goroutines.
 	reason, failure *Panic
+	// overdue is set once the goroutines have had time to stop at the top of a loop.
+	overdue bool
+	// aborted is closed when their deferred calls have to stop too.
+	aborted chan struct{}
+	// The goroutines that compiled code starts for the run inherit lineage, or inside a deferred
+	// call cleanupLineage.
+	lineage, cleanupLineage goid.Lineage
 }
 
 const lineBits = 24
@@ -129,7 +139,10 @@ func (rt *Runtime) Alone(f func()) {
 }
 
 func (rt *Runtime) newRun() *Run {
-	return &Run{Ended: make(chan *Panic, 1), Stopped: make(chan struct{}), rt: rt}
+	return &Run{
+		Ended: make(chan *Panic, 1), Stopped: make(chan struct{}), aborted: make(chan struct{}),
+		rt: rt, lineage: goid.NewLineage(), cleanupLineage: goid.NewLineage(),
+	}
 }
 
 // Start runs a cell's steps on a new goroutine, from the line at. After each that ends well
@@ -141,7 +154,8 @@ func (rt *Runtime) Start(steps []reify.Callable, at source.Pos, program bool, do
 	rt.mu.Unlock()
 	rt.wake()
 	finished := false
-	go rt.live(r, rt.Mark(at), func(t *Thread) {
+	r.alive.Add(1)
+	go r.newThread(rt.Mark(at), false).live(func(t *Thread) {
 		r.own.Store(t)
 		for i := 0; i < len(steps); {
 			t.check()
@@ -152,10 +166,11 @@ func (rt *Runtime) Start(steps []reify.Callable, at source.Pos, program bool, do
 		finished = true
 	}, func(p *Panic) {
 		// A program whose main calls runtime.Goexit lasts as long as its other goroutines.
-		for p == nil && program && !finished && r.alive.Load() > 0 {
+		for p == nil && program && !finished && r.alive.Load() > 1 {
 			time.Sleep(tick)
 		}
 		r.Ended <- p
+		r.alive.Add(-1)
 	})
 	return r
 }
@@ -178,55 +193,4 @@ func (r *Run) Finish() {
 	r.rt.mu.Lock()
 	defer r.rt.mu.Unlock()
 	r.rt.active = nil
-}
-
-// patience is how long a goroutine that has been told to stop may choose its moment.
-const patience = 100 * time.Millisecond
-
-// Stop ends the run's goroutines, for a reason that the cell's own then ends with.
-func (r *Run) Stop(reason *Panic) {
-	r.rt.mu.Lock()
-	defer r.rt.mu.Unlock()
-	if r.reason != nil {
-		return
-	}
-	r.reason = reason
-	close(r.Stopped)
-	for _, t := range r.rt.threads {
-		if t.run == r {
-			t.ask()
-		}
-	}
-}
-
-// Reason is what the run was stopped for, once Stopped is closed.
-func (r *Run) Reason() *Panic { return r.reason }
-
-// StopAll ends every goroutine that is in interpreted code.
-func (rt *Runtime) StopAll(reason *Panic) {
-	runs := map[*Run]bool{}
-	rt.mu.Lock()
-	for _, t := range rt.threads {
-		runs[t.run] = true
-	}
-	rt.mu.Unlock()
-	for r := range runs {
-		r.Stop(reason)
-	}
-}
-
-// failed deals with what ended a goroutine other than the cell's own.
-func (r *Run) failed(p *Panic) {
-	if p == nil || p.stopped {
-		return
-	}
-	r.rt.mu.Lock()
-	ends := r.rt.active == r && (r.program || p.Kind == Exited)
-	r.failure = p
-	r.rt.mu.Unlock()
-	if ends {
-		r.Stop(p)
-	} else {
-		r.rt.Session.Report(p)
-	}
 }

@@ -1,11 +1,13 @@
 package hooks
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"runtime"
-	"time"
+	"sync/atomic"
 
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/goid"
 	"github.com/gotpu/gotpu/internal/source"
 )
@@ -14,8 +16,8 @@ import (
 type Thread struct {
 	// At is the Mark of the line that is running.
 	At int
-	// Stop and, a little later, Abort are set from another goroutine. Lowered code tests them
-	// often, which a call could not afford.
+	// Lowered code polls if it finds Stop set at the top of a loop, or Abort set on return from
+	// compiled code. Only publish writes them.
 	Stop, Abort bool
 
 	rt    *Runtime
@@ -28,8 +30,22 @@ type Thread struct {
 	// unraised is one that a frame has ended with. It stays here if the goroutine is exiting,
 	// since the frame's caller then never gets to raise it.
 	unraised *flight
-	ended    *Panic
-	watch    *watch
+	// unwinding is set from when a panic runs a deferred call, until it is recovered or reported.
+	unwinding bool
+	// ended is why the goroutine is exiting, and result is the error that its cell ended with.
+	ended, result *Panic
+	watch         *watch
+
+	// cleanup counts the deferred calls that are running, and is one more if one started the goroutine.
+	cleanup atomic.Int32
+	// ordinaryLineage is what the goroutine had before the outermost of them.
+	ordinaryLineage goid.Lineage
+	// task is the thread's tensor work.
+	task dispatch.Task
+
+	// formatting is the frame that is in Format, if any.
+	formatting *frame
+	swallowed  *swallowedError
 }
 
 // Panic is what ended a goroutine of the user's.
@@ -41,6 +57,8 @@ type Panic struct {
 	Status int
 	// Trace is the line that raised it, then its callers.
 	Trace []source.Pos
+	// Then is how a deferred call failed while the goroutine was exiting, or nil.
+	Then *Panic
 
 	// stopped is set if the goroutine's run was stopped, and it did nothing wrong itself.
 	stopped bool
@@ -52,39 +70,74 @@ const (
 	Fatal       = "fatal error"
 	Interrupted = "interrupted"
 	Exited      = "exit"
+	Errored     = "error"
 )
+
+// newThread returns the thread of a goroutine that starts at a line. If a deferred call starts
+// it, it is as exempt from Stop as that call.
+func (r *Run) newThread(at int, inCleanup bool) *Thread {
+	t := &Thread{At: at, rt: r.rt, run: r}
+	t.self = reflect.ValueOf(t)
+	if inCleanup {
+		t.cleanup.Store(1)
+	}
+	return t
+}
 
 // live runs f as the whole life of the calling goroutine, which is counted as running, and
 // tells done how it ended: nil, if well.
-func (rt *Runtime) live(r *Run, at int, f func(*Thread), done func(*Panic)) {
-	t, id := &Thread{At: at, rt: rt, run: r}, goid.Get()
-	t.self = reflect.ValueOf(t)
+func (t *Thread) live(f func(*Thread), done func(*Panic)) {
+	defer t.register(done)()
+	defer t.describePanic()
+	t.protect(new(frame), func([]reflect.Value) []reflect.Value {
+		f(t)
+		t.raiseSwallowed()
+		return nil
+	}, nil)
+}
+
+// register makes t the calling goroutine's thread, until the function that it returns is called.
+func (t *Thread) register(done func(*Panic)) (unregister func()) {
+	rt, id, lineage := t.rt, goid.Get(), t.run.lineage
+	if t.cleanup.Load() > 0 {
+		lineage = t.run.cleanupLineage
+	}
+	previous := lineage.Join()
+	leaveTask := t.task.Join()
 	rt.mu.Lock()
+	defer rt.mu.Unlock()
 	if rt.threads == nil {
 		rt.threads = map[goid.ID]*Thread{}
 	}
-	if rt.threads[id] = t; r.reason != nil {
-		t.ask()
-	}
-	rt.mu.Unlock()
-	defer func() {
+	rt.threads[id] = t
+	t.publish()
+	return func() {
+		leaveTask()
+		previous.Join()
 		rt.mu.Lock()
 		delete(rt.threads, id)
+		t.task.SetStopped(false)
 		rt.mu.Unlock()
 		rt.running.Add(-1)
-		done(t.ended)
-	}()
-	defer func() {
-		if p := t.unraised; p != nil && t.ended == nil {
-			t.ended, t.unraised = &Panic{Value: p.value, Kind: Panicked, Message: fmt.Sprintf("a %T", p.value), Trace: p.trace}, nil
-			// Its text may come from the user's Error or String method.
-			t.protect(new(frame), func([]reflect.Value) []reflect.Value {
-				t.ended.Message = fmt.Sprint(rt.Printable("", p.value)...)
-				return nil
-			}, nil)
-		}
-	}()
-	t.protect(new(frame), func([]reflect.Value) []reflect.Value { f(t); return nil }, nil)
+		done(cmp.Or(t.ended, t.result))
+		t.setUnwinding(false)
+	}
+}
+
+// describePanic notes the panic that the goroutine's outermost call has ended with, if any.
+func (t *Thread) describePanic() {
+	unraised := t.unraised
+	if unraised == nil {
+		return
+	}
+	t.unraised = nil
+	p := &Panic{Value: unraised.value, Kind: Panicked, Message: fmt.Sprintf("a %T", unraised.value), Trace: unraised.trace}
+	t.noteEnd(p)
+	// Its text may come from the user's Error or String method.
+	t.protect(new(frame), func([]reflect.Value) []reflect.Value {
+		p.Message = fmt.Sprint(t.rt.Printable("", p.Value)...)
+		return nil
+	}, nil)
 }
 
 // adopt runs interpreted code that compiled code has called on a goroutine of its own. A
@@ -93,12 +146,17 @@ func (rt *Runtime) adopt(f func(*Thread)) {
 	rt.mu.Lock()
 	r := rt.active
 	rt.mu.Unlock()
-	if r == nil {
+	// A goroutine that descends from an earlier cell is no part of the one that is running.
+	lineage := goid.CurrentLineage()
+	if r == nil || lineage != (goid.Lineage{}) && lineage != r.lineage && lineage != r.cleanupLineage {
 		r = rt.newRun()
 	}
 	rt.wake()
 	var ended *Panic
-	rt.live(r, 0, f, func(p *Panic) { ended = p; r.failed(p) })
+	r.newThread(0, lineage == r.cleanupLineage).live(f, func(p *Panic) {
+		ended = p
+		r.failed(p)
+	})
 	if ended != nil {
 		runtime.Goexit()
 	}
@@ -116,49 +174,23 @@ func (rt *Runtime) within(f func(*Thread)) {
 // Host gives the calling goroutine a thread for as long as f runs.
 func (rt *Runtime) Host(f func()) { rt.within(func(*Thread) { f() }) }
 
-// ask tells the thread to stop.
-func (t *Thread) ask() {
-	t.flag(true, false)
-	time.AfterFunc(patience, func() { t.flag(true, true) })
-}
-
-// Each flag is one byte, and the interpreter reads it anew each time.
-//
-//go:norace
-func (t *Thread) flag(stop, abort bool) { t.Stop, t.Abort = stop, abort }
-
-//go:norace
-func (t *Thread) aborted() bool { return t.Abort }
-
 // end stops the goroutine in a way that nothing can recover.
 func (t *Thread) end(p Panic) {
-	if t.ended == nil {
-		if p.Trace == nil {
-			p.Trace = t.stack()
-		}
-		t.ended = &p
+	if p.Trace == nil {
+		p.Trace = t.stack()
 	}
+	t.noteEnd(&p)
 	runtime.Goexit()
 }
 
-// halt ends a thread whose run has been stopped. Its deferred calls get a little time.
-func (t *Thread) halt() {
-	if t.ended == nil {
-		t.flag(false, false)
-		time.AfterFunc(patience, func() { t.flag(true, true) })
-	}
-	p := *t.run.reason
-	p.stopped = true
-	t.end(p)
-}
-
-// check halts a cell that has been stopped, before it can touch a session that may have gone
-// on without it.
-func (t *Thread) check() {
-	select {
-	case <-t.run.Stopped:
-		t.halt()
-	default:
+// noteEnd records why the goroutine is exiting. The first reason stands, unless a deferred call
+// exits the process. Of a goroutine that was stopped, the first failure after that is kept too.
+func (t *Thread) noteEnd(p *Panic) {
+	switch {
+	case t.ended == nil || p.Kind == Exited && !p.stopped:
+		t.ended = p
+	case t.ended.stopped && !p.stopped && t.ended.Then == nil:
+		t.ended.Then = p
 	}
 }
 
@@ -182,7 +214,7 @@ func (t *Thread) wait(cases ...reflect.SelectCase) (chosen int, value reflect.Va
 	func() {
 		t.rt.running.Add(-1)
 		defer t.rt.wake()
-		chosen, value, ok = reflect.Select(append(cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(t.run.Stopped)}))
+		chosen, value, ok = reflect.Select(append(cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(t.stopSignal())}))
 	}()
 	if chosen == len(cases) {
 		t.halt()
@@ -193,12 +225,12 @@ func (t *Thread) wait(cases ...reflect.SelectCase) (chosen int, value reflect.Va
 // waitFor is wait for a compiled function that blocks. If the thread has gone by the time that
 // it returns, undo is called.
 func (t *Thread) waitFor(block, undo func()) {
-	done := make(chan struct{})
+	done, stop := make(chan struct{}), t.stopSignal()
 	go func() {
 		block()
 		select {
 		case done <- struct{}{}:
-		case <-t.run.Stopped:
+		case <-stop:
 			undo()
 		}
 	}()

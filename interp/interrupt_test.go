@@ -1,0 +1,120 @@
+package interp
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// A keyboard presses Ctrl-C for each "^C" that a cell prints.
+type keyboard struct {
+	*notebook
+	interrupt func()
+}
+
+func (k keyboard) Stream(name, text string) {
+	k.notebook.Stream(name, strings.ReplaceAll(text, "^C", ""))
+	for range strings.Count(text, "^C") {
+		k.interrupt()
+	}
+}
+
+// runInterrupted returns the error of a cell that interrupts itself.
+func (n *notebook) runInterrupted(text string) *Error {
+	n.t.Helper()
+	n.run("")
+	ctx, interrupt := Interruptible(context.Background())
+	err := n.Execute(ctx, "[9]", text, keyboard{notebook: n, interrupt: interrupt})
+	if err == nil || err.Kind != "Interrupted" {
+		n.t.Fatalf("%s\ngives %v, want an interrupt", text, err)
+	}
+	return err
+}
+
+// busy keeps the device occupied for hours, and mostly waits inside an op.
+const busy = `func busy() {
+	big := tensor.Ones(1024, 1024)
+	for i := 0; ; i++ {
+		big = big.MatMul(big)
+		if i == 1 { fmt.Print("^C") }
+	}
+}`
+
+func TestDeferredCallsRunAfterAnInterrupt(t *testing.T) {
+	inEachMode(t, func(n *notebook) {
+		n.run(busy + fmt.Sprintf("\npath := %q", filepath.Join(n.t.TempDir(), "w.safetensors")))
+		n.runInterrupted(`w := tensor.Ones(4)
+			defer fmt.Print("top")
+			func train() {
+				defer func() {
+					fmt.Print(recover(), " ")
+					time.Sleep(150 * time.Millisecond)
+					sum := make(chan float64)
+					go func() { sum <- w.Sum().Item() }()
+					fmt.Print(<-sum, " ")
+					var wg sync.WaitGroup
+					wg.Go(func() { w.AddInPlace(1) })
+					wg.Wait()
+					fmt.Print(checkpoint.Save(path, map[string]*tensor.Tensor{"w": w.Mul(2)}), " ")
+				}()
+				w.AddInPlace(1)
+				tensor.NoGrad(func() { defer fmt.Print("inner "); busy() })
+			}
+			train()`)
+		if got, want := n.stdout.String(), "inner <nil> 8 <nil> top"; got != want {
+			n.t.Errorf("got %q, want %q", got, want)
+		}
+		n.want("saved, _ := checkpoint.Load(path)\nsaved[`w`]", "f32[4] [6 6 6 6]")
+	})
+}
+
+func TestDeferredCallsOfEveryKindOfStop(t *testing.T) {
+	n := open(t)
+	n.run(busy + "\nfunc report() { time.Sleep(time.Millisecond); fmt.Print(tensor.Ones(3).Sum().Item()) }")
+	for _, cell := range []string{
+		// The interrupt arrives as an error, and the function returns by itself.
+		"func() { defer report(); tensor.Try(busy) }()",
+		// It arrives while the deferred call is running.
+		"func() { defer func() { fmt.Print(`^C`); time.Sleep(150 * time.Millisecond); report() }() }()",
+		// The deferred call is a goroutine's, and outlasts the cell's own.
+		"go func() { defer report(); defer time.Sleep(50 * time.Millisecond); busy() }()\nselect {}",
+		"func() { defer report(); defer panic(`another`); busy() }()",
+	} {
+		if n.runInterrupted(cell); n.stdout.String() != "3" {
+			t.Errorf("%s\nprints %q", cell, n.stdout.String())
+		}
+	}
+	err := n.runInterrupted("defer func() { panic(`the disk is full`) }()\nbusy()")
+	if want := "then, in a deferred call: [9]:1: panic: the disk is full"; !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want %q", err, want)
+	}
+}
+
+func TestASecondInterruptStopsDeferredCalls(t *testing.T) {
+	n := open(t, "mode", "fuse")
+	n.run(busy + "\nvar mu sync.Mutex")
+	for _, endless := range []string{"busy()", "fmt.Print(`^C`); for {}", "fmt.Print(`^C`); select {}", "go busy(); time.Sleep(time.Hour)"} {
+		n.runInterrupted("mu.Lock()\ndefer mu.Unlock()\ndefer func() { " + endless + " }()\nbusy()")
+	}
+	n.want("fmt.Print(mu.TryLock(), tensor.Ones(2).Sum().Item())", "true 2")
+}
+
+func TestALossCurveKeepsItsPoints(t *testing.T) {
+	inEachMode(t, func(n *notebook) {
+		n.run("curve, added, ones := widgets.NewLossCurve(), 0, tensor.Ones(256, 256)")
+		for range 2 {
+			n.runInterrupted(`for i := 0; ; i++ {
+				curve.Add(ones.MatMul(ones).Mean().Add(added))
+				added++
+				if i == 20 { fmt.Print("^C") }
+			}`)
+		}
+		n.want(`var all []float64
+			for i := range added { all = append(all, float64(256+i)) }
+			expected := widgets.NewLossCurve()
+			for _, loss := range all { expected.Add(loss) }
+			reflect.DeepEqual(curve.Plot(), expected.Plot())`, "true")
+	})
+}
