@@ -22,6 +22,9 @@ type Host interface {
 	Free() int64
 	// Locked runs f, for another goroutine, while nothing else uses the engine.
 	Locked(f func())
+	// Flushed is told that the pending graphs of some devices have ended. With an error, they
+	// were not launched. It must end those devices' backups, and returns the error to report.
+	Flushed(devices []*Device, err error) error
 }
 
 const (
@@ -122,6 +125,7 @@ func (e *Engine) postpone(l *launch) bool {
 	if !e.leavesRoom(most) {
 		return false
 	}
+	l.reclaim()
 	l.program, l.trace, l.End = l.trace.describe(), nil, e.now()
 	q.turns, q.bytes, q.waiting = append(q.turns, turn{launch: l, bytes: most}), q.bytes+most, q.waiting+1
 	return true
@@ -200,7 +204,7 @@ func (e *Engine) Drain() backend.Future {
 	if err != nil {
 		return backend.Finished(err)
 	}
-	return e.logWait("the device", nil, start, e.drainAll())
+	return e.checked(e.logWait("the device", nil, start, e.drainAll()))
 }
 
 // Mark hands queued a Future for all that has been launched, as soon as the backend

@@ -20,6 +20,8 @@ type host struct{ sync.Mutex }
 
 func (*host) Free() int64 { return 1 << 32 }
 
+func (*host) Flushed(_ []*Device, err error) error { return err }
+
 func (h *host) Locked(f func()) {
 	h.Lock()
 	defer h.Unlock()

@@ -51,7 +51,7 @@ func sample(t *testing.T, d *Device) *Value {
 // gets past Load must at least run without a fault.
 func TestAlteredExecutablesAreRefusedOrHarmless(t *testing.T) {
 	e := New(new(host), emulated.New(), hbm.Chips[0], "", "")
-	trace := newTrace([]*Value{sample(t, e.TPU)})
+	trace := newTrace([]*Value{sample(t, e.TPU)}, true)
 	r := e.TPU.newRequest(trace, e.TPU.key(trace.graph))
 	good, _, err := r.Compile()
 	if _, loadErr := r.Load(good); err != nil || loadErr != nil {

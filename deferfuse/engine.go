@@ -28,6 +28,8 @@ type Engine struct {
 	Count   int
 	// Gathered, if set, is told when an op makes each device get more of an operand.
 	Gathered func(by *event.Site, operand ir.Type, cost *ir.Collective)
+	// BeforeLaunch, if set, can refuse each launch. Tests inject failures with it.
+	BeforeLaunch func() error
 	Records
 	// Collections counts the garbage collections that were forced.
 	Collections int
@@ -48,6 +50,11 @@ type Engine struct {
 	latest length
 	// targets holds the shardings that a Reshard has been asked for.
 	targets []*ir.Sharding
+	// checks holds those that have been launched, until they have passed or been reported.
+	checks []*check
+	// stranded holds the recipes that failed flushes have left. unstranded counts the inputs that they have given up.
+	stranded   []*stranded
+	unstranded int
 }
 
 // Device is a place where values live, with its own pending graph.
@@ -69,6 +76,10 @@ type Device struct {
 	// kept holds the places at which fusing a value away proved wrong.
 	kept    map[uint64]struct{}
 	repeats repeats
+	// aside holds the values that have died in this epoch with a backup and a buffer.
+	aside []*Value
+	// checks holds those of this epoch, and shelved those of earlier ones that were not launched.
+	checks, shelved []*check
 }
 
 // New returns an engine on the emulator, whose cache uses the given folders; "" turns one off.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/gotpu/gotpu/deferfuse/internal/padding"
+	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -44,18 +44,113 @@ func (d *Device) Idle() bool { return len(d.pending) == 0 && len(d.wanted) == 0 
 
 // Flush launches the pending work that is needed: for the values asked for,
 // which must be held, and for those whose owners are flagged. The rest is fused
-// away. If it fails, every value keeps its recipe.
+// away. If it fails, every value keeps its recipe, and the host may undo its writes.
 func (d *Device) Flush(reason string, asked ...*Value) error {
 	if d.Blocks {
 		return errBlocks
 	}
-	wanted, outputs := d.endEpoch(asked)
-	// Recipes run on their own, so that the graph which reads them looks the same
-	// as it will once they are kept.
-	if err := d.launch(reasonRecompute, wanted); err != nil {
-		return err
+	f := d.beginFlush(asked)
+	l, err := f.prepare(reason)
+	if err == nil {
+		err = l.launch()
 	}
-	return d.launch(reason, outputs)
+	f.end(err)
+	return d.engine.host.Flushed(d.alone(), err)
+}
+
+// alone returns a list of d only.
+func (d *Device) alone() []*Device {
+	i := slices.Index(d.engine.Devices, d)
+	if i < 0 {
+		return []*Device{d}
+	}
+	return d.engine.Devices[i : i+1]
+}
+
+// FlushAll flushes every device. If any of them lacks the HBM, none launches, so work that
+// spans devices happens whole or not at all.
+func (e *Engine) FlushAll(reason string) (err error) {
+	flushes, launches := make([]flush, len(e.Devices)), make([]*launch, 0, 1)
+	for i, d := range e.Devices {
+		flushes[i] = d.beginFlush(nil)
+		if err != nil {
+			continue
+		}
+		var l *launch
+		if l, err = flushes[i].prepare(reason); l != nil {
+			launches = append(launches, l)
+		}
+	}
+	for i := 0; err == nil && len(launches) > 1 && i < len(launches); i++ {
+		err = launches[i].checkRoom()
+	}
+	var launched []*Device
+	for i := 0; err == nil && i < len(launches); i++ {
+		if err = launches[i].launch(); err == nil {
+			launched = append(launched, launches[i].device)
+		}
+	}
+	for _, f := range flushes {
+		if slices.Contains(launched, f.device) {
+			f.end(nil)
+		} else {
+			f.end(err)
+		}
+	}
+	if len(launched) > 0 { // so the rest cannot be undone, and is computed when it is read
+		return cmp.Or(e.host.Flushed(e.Devices, nil), err)
+	}
+	return e.host.Flushed(e.Devices, err)
+}
+
+// A flush is a device's pending graph, from the end of its epoch until it is launched or refused.
+type flush struct {
+	device *Device
+	// recipes are the needed values of earlier epochs, and outputs those of this one.
+	recipes, outputs []*Value
+	// graph is all that was recorded. The device gets its array back when the flush ends.
+	graph []*Value
+}
+
+func (d *Device) beginFlush(asked []*Value) flush {
+	f := flush{device: d, graph: d.pending}
+	f.recipes, f.outputs = d.endEpoch(asked)
+	if len(d.shelved) > 0 {
+		f.recipes = d.unshelveChecks(f.recipes)
+	}
+	return f
+}
+
+// prepare launches the recipes, and returns the launch of the outputs, or nil if there are none.
+// Recipes run on their own, so that the graph which reads them looks the same as it will once
+// they are kept.
+func (f flush) prepare(reason string) (*launch, error) {
+	if err := f.device.newLaunch(reasonRecompute, f.recipes, false).launch(); err != nil {
+		return nil, err
+	}
+	e, l := f.device.engine, f.device.newLaunch(reason, f.outputs, true)
+	if len(e.stranded) == 0 {
+		return l, nil
+	}
+	// Looking for room may free inputs of their stranded readers, so that they can be donated after all.
+	earlier, before := e.Refusal, e.unstranded
+	if l.checkRoom() != nil && e.unstranded != before {
+		e.Refusal = earlier
+		l = f.device.newLaunch(reason, f.outputs, true)
+	}
+	return l, nil
+}
+
+func (f flush) end(err error) {
+	d := f.device
+	if err == nil {
+		d.sendChecks()
+	} else {
+		d.shelveChecks(f.graph)
+		d.engine.strand(f.graph)
+	}
+	clear(f.graph)
+	d.pending, d.aside = f.graph[:0], nil
 }
 
 // FlushNow is Flush, and waits for the compiler, so that its refusal is the caller's error.
@@ -75,7 +170,11 @@ func (d *Device) held() []*Value {
 
 // Shelve empties the pending graph and launches nothing. Every value keeps its
 // recipe, flagged or not, and is computed only if it is read.
-func (d *Device) Shelve() { d.endEpoch(nil) }
+func (d *Device) Shelve() {
+	d.engine.noteDroppedChecks()
+	d.beginFlush(nil).end(backend.ErrInterrupted)
+	_ = d.engine.host.Flushed(d.alone(), backend.ErrInterrupted) // which it only gives back
+}
 
 // endEpoch empties the pending graph. It returns the values that are needed, of
 // earlier epochs and of this one.
@@ -87,10 +186,7 @@ func (d *Device) endEpoch(asked []*Value) (wanted, outputs []*Value) {
 	pending, wanted := d.pending, d.wanted
 	d.epoch++
 	d.repeats.reset(0)
-	defer func() {
-		clear(pending)
-		d.pending, d.wanted = pending[:0], nil
-	}()
+	d.pending, d.wanted = nil, nil
 
 	var shape uint64
 	for _, v := range slices.Backward(pending) {
@@ -117,87 +213,4 @@ func (d *Device) endEpoch(asked []*Value) (wanted, outputs []*Value) {
 		}
 	}
 	return wanted, outputs
-}
-
-// A trace is a graph, and the values that its nodes stand for.
-type trace struct {
-	graph   *ir.Graph
-	values  []*Value
-	scalars []ir.Number
-	ops     int
-	// mesh is the graph's, if it has one.
-	mesh *ir.Mesh
-	// padded is set if graph has been padded. It has the same nodes, and donates what the executable does.
-	padded *padding.Graph
-}
-
-func (t *trace) device() *Device { return t.values[0].Device }
-
-// newTrace builds the graph that computes outputs from values that have buffers.
-// It changes no value, so the launch can still be refused.
-func newTrace(outputs []*Value) *trace {
-	const queued = -1
-	work := slices.Clone(outputs)
-	for _, v := range outputs {
-		v.slot, v.output = queued, true
-	}
-	edges := 0
-	for i := 0; i < len(work); i++ {
-		edges += len(work[i].args)
-		for _, arg := range work[i].args {
-			if arg.buffer == nil && arg.slot == 0 {
-				arg.slot = queued
-				work = append(work, arg)
-			}
-		}
-	}
-	slices.SortFunc(work, func(a, b *Value) int { return cmp.Compare(a.order, b.order) })
-
-	g := &ir.Graph{Nodes: make([]ir.Node, 0, len(work)+2)}
-	t := &trace{graph: g, values: make([]*Value, 0, len(work)+2)}
-	add := func(v *Value, n ir.Node) {
-		n.Sharding = v.Sharding
-		g.Nodes, t.values = append(g.Nodes, n), append(t.values, v)
-		v.slot = len(g.Nodes)
-	}
-	args := make([]int, 0, edges)
-	for i, v := range work {
-		n, first := ir.Node{Prim: v.prim, Type: v.Type, Attr: v.attr, Lit: v.lit}, len(args)
-		for _, arg := range v.args {
-			if arg.slot == 0 {
-				add(arg, ir.Node{Prim: ir.Param, Type: arg.Type})
-			}
-			args = append(args, arg.slot-1)
-		}
-		if n.Args = args[first:]; v.prim == ir.Scalar {
-			t.scalars, n.Lit = append(t.scalars, v.lit), 0
-		}
-		if v.output {
-			g.Outputs = append(g.Outputs, len(g.Nodes))
-		}
-		if i == 0 || v.site != work[i-1].site {
-			t.ops++
-		}
-		add(v, n)
-	}
-	t.mesh = g.Mesh()
-	t.findDonations()
-	return t
-}
-
-// findDonations works out which inputs will have no holder and no reader once
-// the outputs have dropped their recipes. It also clears the scratch fields.
-func (t *trace) findDonations() {
-	for i, v := range slices.Backward(t.values) {
-		dies := v.owner == nil && v.users == v.dropped
-		if dies && v.buffer != nil {
-			t.graph.Donated = append(t.graph.Donated, i)
-		}
-		if dies || v.output {
-			for _, arg := range v.args {
-				arg.dropped++
-			}
-		}
-		v.slot, v.dropped, v.output = 0, 0, false
-	}
 }

@@ -3,6 +3,7 @@ package deferfuse
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/gotpu/gotpu/cache"
 	"github.com/gotpu/gotpu/deferfuse/internal/padding"
@@ -27,18 +28,21 @@ type launch struct {
 
 	inputs, outputs []*buffer
 	scalars         []ir.Number
+	// reclaims holds the dead values whose buffers it frees before its first kernel.
+	reclaims []*Value
 	// trace is dropped if the launch has to wait, since it holds values. program is then made from it.
 	trace   *trace
 	program event.Program
 }
 
-// launch gives outputs their buffers. If it fails, nothing has changed.
-func (d *Device) launch(reason string, outputs []*Value) error {
+// newLaunch asks for the executable that computes outputs, and returns nil if there are none.
+// The last launch of a flush also ends its backups.
+func (d *Device) newLaunch(reason string, outputs []*Value, last bool) *launch {
 	if len(outputs) == 0 {
 		return nil
 	}
 	e := d.engine
-	start, t := e.now(), e.pad(newTrace(outputs))
+	start, t := e.now(), e.pad(newTrace(outputs, last))
 	key, site := d.key(t.compiled()), t.values[len(t.values)-1].site
 	l := &launch{
 		Launch: event.Launch{Reason: reason, Ops: t.ops, At: site.At, Start: start},
@@ -62,8 +66,26 @@ func (d *Device) launch(reason string, outputs []*Value) error {
 		}
 	}
 	l.outputs, l.inputs = buffers[:len(t.graph.Outputs)], buffers[len(t.graph.Outputs):]
-	if e.sweepIfGrown(); !e.postpone(l) {
-		if err := cmp.Or(e.CatchUp(), l.resolve()); err != nil {
+	if last && len(d.aside) > 0 {
+		l.reclaims = d.reclaimable()
+	}
+	return l
+}
+
+// launch gives the outputs their buffers. If it fails, nothing has changed.
+func (l *launch) launch() error {
+	if l == nil {
+		return nil
+	}
+	e, t := l.device.engine, l.trace
+	if e.BeforeLaunch != nil {
+		if err := e.BeforeLaunch(); err != nil {
+			return err
+		}
+	}
+	e.sweepIfGrown()
+	if !e.postpone(l) {
+		if err := l.checkRoom(); err != nil {
 			return err
 		}
 		if err := l.startNow(); err != nil {
@@ -78,8 +100,8 @@ func (d *Device) launch(reason string, outputs []*Value) error {
 	for _, b := range l.outputs {
 		e.attach(b)
 	}
-	for _, v := range outputs {
-		v.dropRecipe()
+	for _, b := range l.outputs {
+		b.value.dropRecipe()
 	}
 	return nil
 }
@@ -103,15 +125,27 @@ func (l *launch) resolve() error {
 	return err
 }
 
-// startNow makes room if it must, and names the op for which there is none.
+// checkRoom waits for the executable, and makes room in HBM if it must. Its error names the op
+// for which there is none.
+func (l *launch) checkRoom() error {
+	if l == nil {
+		return nil
+	}
+	if err := cmp.Or(l.device.engine.CatchUp(), l.resolve()); err != nil {
+		return err
+	}
+	if !l.device.hasRoom(l.mesh, l.x.Peak-freedOnEach(l.reclaims, l.mesh)) {
+		return l.refuse()
+	}
+	return nil
+}
+
+// startNow is start, with an error that names the op for which the host has no room.
 func (l *launch) startNow() error {
 	d, x := l.device, l.x
 	made := func(kernel int) *Value {
 		nodes := x.Kernels[kernel].Nodes
 		return l.trace.values[nodes[len(nodes)-1]]
-	}
-	if !d.hasRoom(l.mesh, x.Peak) {
-		return l.refuse()
 	}
 	err := d.engine.retrying(l.start)
 	if failed := (*backend.KernelError)(nil); err != nil && errors.As(err, &failed) {
@@ -133,6 +167,7 @@ func (l *launch) start() error {
 	if err != nil {
 		return err
 	}
+	l.reclaim()
 	for _, each := range d.reach(l.mesh) {
 		each.ledger.Step(x.Peak, cause)
 	}
@@ -164,15 +199,13 @@ func (d *Device) make(site *event.Site, t ir.Type, s *ir.Sharding, fill filler) 
 	// Pending work may be all that holds earlier transfers. Launch what is flagged,
 	// and if that is not enough, everything that is held.
 	for _, asked := range [][]*Value{nil, d.held()} {
-		flushed := d.Flush(reasonPressure, asked...)
-		if errors.Is(flushed, backend.ErrInterrupted) {
+		asked = slices.DeleteFunc(asked, (*Value).Dead)
+		if flushed := d.Flush(reasonPressure, asked...); flushed != nil {
 			return v, flushed
 		}
-		if flushed == nil {
-			if err = d.transfer(v, fill); err == nil || errors.Is(err, backend.ErrInterrupted) {
-				d.engine.Refusal = earlier
-				break
-			}
+		if err = d.transfer(v, fill); err == nil || errors.Is(err, backend.ErrInterrupted) {
+			d.engine.Refusal = earlier
+			break
 		}
 	}
 	return v, err
@@ -225,7 +258,8 @@ func (v *Value) Read(reason string, copied int64, use func([]byte)) backend.Futu
 		return whole.Read(reason, copied, use)
 	}
 	v.buffer.touch()
-	return d.engine.logWait(reason, v.site, start, backend.Read(d.backend(), v.buffer.memory, copied, use))
+	d.engine.resendChecks()
+	return d.engine.checked(d.engine.logWait(reason, v.site, start, backend.Read(d.backend(), v.buffer.memory, copied, use)))
 }
 
 // Reserve computes a held value now if there may be no room for it later, so

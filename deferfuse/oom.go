@@ -27,8 +27,12 @@ func (e *MemoryError) Error() string { return e.Message }
 // have been in use during it.
 func (l *launch) refuse() error {
 	d, x := l.device.fullest(l.mesh), l.x
-	k := slices.IndexFunc(x.Growth, func(growth int64) bool { return growth > d.free() })
+	free := d.free() + freedOnEach(l.reclaims, l.mesh)
+	k := slices.IndexFunc(x.Growth, func(growth int64) bool { return growth > free })
 	gone := map[int64]bool{}
+	for _, v := range l.reclaims {
+		gone[int64(v.buffer.order)] = true
+	}
 	for i, b := range l.inputs {
 		gone[int64(b.order)] = x.Until[i] < x.Result(k)
 	}
@@ -44,7 +48,7 @@ func (l *launch) refuse() error {
 			buffers = append(buffers, b)
 		}
 	}
-	return d.outOfHBM(results[k], d.free()-(x.Growth[k]-results[k].Padded), buffers)
+	return d.outOfHBM(results[k], free-(x.Growth[k]-results[k].Padded), buffers)
 }
 
 func (d *Device) outOfHBM(wanted event.Buffer, free int64, buffers []event.Buffer) error {

@@ -14,7 +14,7 @@ import (
 
 func TestAStoredOutlineMayHoldAnything(t *testing.T) {
 	e := New(new(host), emulated.New(), hbm.Chips[0], "", "")
-	trace := newTrace([]*Value{sample(t, e.TPU)})
+	trace := newTrace([]*Value{sample(t, e.TPU)}, true)
 	o := e.outline(trace, e.TPU.key(trace.graph))
 	good, err := json.Marshal(o)
 	if err != nil {

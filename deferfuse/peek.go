@@ -13,6 +13,9 @@ func (v *Value) Memory() backend.Buffer {
 	return v.buffer.memory
 }
 
+// Launched reports whether v has a buffer, so that reading it flushes nothing.
+func (v *Value) Launched() bool { return v.buffer != nil }
+
 // Kind says why v is held, as an event.Buffer does.
 func (v *Value) Kind() string { return v.owner.role().Kind.String() }
 

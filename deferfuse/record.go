@@ -262,7 +262,7 @@ func (v *Value) Preview() func() *event.Program {
 	if v.buffer != nil || v.dead {
 		return nil
 	}
-	e, t := v.Device.engine, newTrace([]*Value{v})
+	e, t := v.Device.engine, newTrace([]*Value{v}, true)
 	p, chip := t.describe(), e.chip
 	p.First, p.OnHost = event.Launch{Key: v.Device.key(t.graph).ID(), Reason: "pending", Ops: t.ops, At: v.site.At}, v.Device.ledger == nil
 	return func() *event.Program {

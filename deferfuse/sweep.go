@@ -147,6 +147,7 @@ func (e *Engine) sweep() {
 	if len(dead) > 0 { // their last uses no longer hold points apart
 		e.freed.Sift(e.TPU.ledger)
 	}
+	e.releaseStranded()
 	e.raiseWatermark()
 }
 
@@ -155,5 +156,8 @@ func (e *Engine) Close() {
 	for _, b := range e.buffers {
 		b.free()
 	}
-	e.buffers = nil
+	for _, c := range e.checks {
+		c.free()
+	}
+	e.buffers, e.checks = nil, nil
 }

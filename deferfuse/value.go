@@ -34,8 +34,11 @@ type Value struct {
 	buffer *buffer
 	owner  *Owner
 	users  int
-	dead   bool
-	wanted bool
+	// backups counts weak references: see backup.go.
+	backups  int
+	stranded *stranded
+	dead     bool
+	wanted   bool
 
 	order, epoch int
 	place        uint64 // where it stood in the graph that fused it away
@@ -57,11 +60,12 @@ type Owner struct {
 	Saved      int // by how many gradient formulas
 
 	storage int32 // see event.Role
+	verdict bool  // see check.go
 }
 
 // Flagged reports whether the owner's value is known to be needed later.
 func (o *Owner) Flagged() bool {
-	return len(o.Names) > 0 || o.Path != "" || o.Parameter || o.Gradient || o.Mutated || o.Saved > 0
+	return len(o.Names) > 0 || o.Path != "" || o.Parameter || o.Gradient || o.Mutated || o.Saved > 0 || o.verdict
 }
 
 // name is what the user calls the value, or "".
@@ -160,19 +164,27 @@ func (v *Value) settle() {
 		return
 	}
 	v.dead = true
+	if v.backups > 0 {
+		v.setAside()
+		return
+	}
+	v.freeBuffer()
+	v.dropRecipe()
+}
+
+func (v *Value) freeBuffer() {
 	if v.buffer != nil {
 		v.buffer.inTurn(0, (*buffer).free)
 		v.Device.engine.forget(v.buffer)
 		v.buffer = nil
 	}
-	v.dropRecipe()
 }
 
 func (v *Value) dropRecipe() {
+	v.unstrand()
 	args := v.args
 	v.args = nil
 	for _, arg := range args {
-		arg.users--
-		arg.settle()
+		arg.Unkeep()
 	}
 }

@@ -10,6 +10,11 @@ import (
 // wrapped checks indices that may count from the end, and returns ones that do not.
 func (c *call) wrapped(name string, index *tensor, size int) *tensor {
 	c.checkIndexes(name, index, -size, size)
+	return c.fromStart(index, size)
+}
+
+// fromStart is wrapped, for indices that have been checked.
+func (c *call) fromStart(index *tensor, size int) *tensor {
 	x := c.read(index).to(ir.Int64)
 	return x.negative().choose(x.add(x.integer(size)), x).within(size).tensor()
 }
@@ -142,14 +147,14 @@ func advancedOps() []op {
 			needBool("mask", mask.Type)
 			needSameDType(x.Type, source.Type)
 			mask = mask.expand(broadcastAll(x, mask))
-			if c.rt.debugging() {
-				if s := measure(mask); s.finite-s.zeros > source.Dims[0] {
-					fail("the mask asks for %d elements, and the source has %d", s.finite-s.zeros, source.Dims[0])
-				}
-			}
+			asked, has := c.read(mask.do("sum")), source.Dims[0]
+			c.expect(asked.integer(has).lt(asked), asked, func(asked int64) string {
+				return fmt.Sprintf("the mask asks for %d elements, and the source has %d", asked, has)
+			})
 			if source.Dims[0] == 0 {
 				source = source.do("constant_pad_nd", []int{0, 1})
 			}
+			mask = c.read(mask).unlessFailed(c.constant(0, ir.Bool, mask.Dims)).tensor()
 			return mask.where(source.pick(0, mask.flat().do("cumsum", 0).sub(1)).reshape(mask.Dims), x)
 		},
 	}, {

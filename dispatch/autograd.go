@@ -22,6 +22,8 @@ type node struct {
 	inputs arguments
 	saves  []save
 	spent  bool // a Backward has freed the saves
+	// awaitsBackward is set if provisional writes go with the op, until a gradient reaches it.
+	awaitsBackward bool
 	// leaf is the tensor that collects what reaches this node, while it lives.
 	leaf *tensor
 }
@@ -108,6 +110,9 @@ func (n *node) release() {
 	for work := []*node{n}; len(work) > 0; {
 		n, work = work[len(work)-1], work[:len(work)-1]
 		if n.refs--; n.refs == 0 {
+			if n.awaitsBackward && !current.Interrupted() {
+				current.confirmProvisional()
+			}
 			n.freeSaves()
 			for _, e := range n.edges {
 				work = append(work, e.to)
@@ -253,6 +258,14 @@ func (t *tensor) setGrad(g *tensor) {
 	if t.refs > 0 {
 		t.rt.tracer.gradient(t, true)
 	}
+	if t.refs > 0 && t.rt.transaction != nil && g != t.grad {
+		t.rt.noteGradient(t)
+	}
+	t.replaceGrad(g)
+}
+
+// replaceGrad is setGrad, unseen by a trace or by the journal.
+func (t *tensor) replaceGrad(g *tensor) {
 	old := t.grad
 	if t.grad = g; old != nil {
 		old.store.owner.Gradient, old.store.owner.GradientOf = false, nil

@@ -17,6 +17,8 @@ func (h *Handle) Backward(op string, seed *Handle) {
 		defer p.close()
 		p.run(h.tensor().seed(seed), false)
 		// Leaves come last, so that a Backward which fails changes no gradient.
+		s := rt.beginSection()
+		defer s.abandon()
 		for _, n := range p.nodes {
 			if g := p.pending[n]; n.leaf != nil && g != nil {
 				n.leaf.accumulate(g)
@@ -24,6 +26,7 @@ func (h *Handle) Backward(op string, seed *Handle) {
 				rt.releaseScratch(0)
 			}
 		}
+		s.finish("")
 	})
 }
 
@@ -213,7 +216,7 @@ func (p *pass) runUnit(nodes []*node, keepGraph bool) {
 	defer rt.abandonUnit()
 	defer rt.releaseScratch(len(rt.scratch))
 	var w *watch
-	if rt.debugging() {
+	if rt.debugging() && !rt.inAtomicSection() {
 		w = p.watchGradient(nodes)
 	}
 	p.propagate(nodes, keepGraph)
@@ -233,6 +236,7 @@ func (p *pass) propagate(nodes []*node, keepGraph bool) {
 	defer func(level *ir.Precision) { rt.level = level }(rt.level)
 	outer := rt.level
 	for _, n := range nodes {
+		n.awaitsBackward = false
 		rt.level = cmp.Or(n.level, outer)
 		for _, e := range n.edges {
 			if g := p.pending[n]; g != nil && p.follows(e) && !p.ends[n] {

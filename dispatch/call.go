@@ -135,7 +135,7 @@ func (c *call) compose() (results []*tensor) {
 
 func (c *call) lower() value {
 	stopIfInterrupted()
-	if !c.rt.tracer.whole() {
+	if !c.rt.tracer.whole() && !c.rt.inAtomicSection() {
 		must(c.device.CutIfFull())
 	}
 	return c.likeSelf(c.op.Lower(c))

@@ -18,8 +18,7 @@ func ctcOp() op {
 				logs = logs.unsqueeze(1)
 			}
 			frames, lengths := c.lengths("input_lengths", logs.Dims[1], logs.Dims[0]), c.lengths("target_lengths", logs.Dims[1], ir.Count(targets.Dims))
-			c.checkIndexes("targets", targets, 0, logs.Dims[2])
-			losses := alignments(logs, c.labels(targets, lengths), c.integers(frames, len(frames)), c.integers(lengths, len(lengths)))
+			losses := alignments(logs, c.labels(targets, lengths, logs.Dims[2]), c.integers(frames, len(frames)), c.integers(lengths, len(lengths)))
 			losses = losses.gt(-impossible/2).where(map[bool]float64{false: math.Inf(1)}[c.flag("zero_infinity")], losses)
 			if c.reduction() == "mean" {
 				losses = losses.div(c.integers(lengths, len(lengths)).do("clamp_min", 1))
@@ -47,7 +46,7 @@ func (c *call) lengths(name string, n, most int) (lengths []int64) {
 }
 
 // labels returns [sequence, state]: the targets, with a blank before, between and after them.
-func (c *call) labels(targets *tensor, lengths []int64) *tensor {
+func (c *call) labels(targets *tensor, lengths []int64, classes int) *tensor {
 	needRank("targets", targets.Type, 1, 2)
 	longest := int(slices.Max(lengths))
 	places, start := make([]int64, 0, len(lengths)*longest), int64(0)
@@ -61,6 +60,9 @@ func (c *call) labels(targets *tensor, lengths []int64) *tensor {
 		start += length
 	}
 	rows := targets.cast(ir.Int64).do("take", c.integers(places, len(lengths), longest))
+	isPadding := c.upTo(longest).tensor().ge(c.integers(lengths, len(lengths), 1))
+	rows = isPadding.where(0, rows)
+	c.checkRange("targets", rows, 0, classes)
 	blanks := rows.full([]int{len(lengths), 2*longest + 1}, c.get("blank"))
 	return blanks.do("slice_scatter", rows, 1, 1, nil, 2)
 }

@@ -43,6 +43,37 @@ func (w *watch) addNumbers(args []any) {
 	}
 }
 
+// watchUnit returns the watch for an op. One in an atomic section is not launched alone, so it
+// has none of its own, and the section's counts the inputs that come from outside.
+func (c *call) watchUnit() *watch {
+	if !c.rt.inAtomicSection() {
+		return c.watchArguments()
+	}
+	if w := c.rt.transaction.watch; w != nil {
+		c.eachTensor(func(_, _ int, t *tensor) {
+			if t.store.value.Launched() {
+				nans, infinities := nonFinite(t)
+				w.nans, w.infinities = w.nans+nans, w.infinities+infinities
+			}
+		})
+		w.addNumbers(c.args)
+	}
+	return nil
+}
+
+// checkWritten is check for an atomic section.
+func (w *watch) checkWritten(stores []*storage) {
+	must(w.rt.engine.Drain()())
+	for _, s := range stores {
+		if s.value == nil || w.nans+w.infinities > 0 {
+			continue
+		}
+		if nans, infinities := nonFinite(w.rt.newTensor(s.Type, s, nil)); nans+infinities > 0 {
+			fail("its update made %d NaN and %d Inf in %v from finite inputs", nans, infinities, s.Type)
+		}
+	}
+}
+
 // watchArguments returns nil for an op that only makes views, whatever they hold.
 func (c *call) watchArguments() *watch {
 	base, _, _ := strings.Cut(c.op.name, ".")
@@ -119,15 +150,9 @@ func (w *watch) table() string {
 	return text.String()
 }
 
-// checks reports whether Debug mode looks at the values of an integer tensor. One
-// that the unit has made comes from others that were checked.
-func (c *call) checks(t *tensor) bool {
-	return c.rt.debugging() && t.DType.IsInt() && t.store.site != c.rt.unit.site
-}
-
-// checkIndexes fails, in Debug mode, at the first index that is not in [lo, size), nor allowed.
-func (c *call) checkIndexes(name string, index *tensor, lo, size int, allowed ...int) {
-	if !c.checks(index) {
+// findBadIndex fails, in Debug mode, at the first index that is not in [lo, size), nor allowed.
+func (c *call) findBadIndex(name string, index *tensor, lo, size int, allowed []int) {
+	if !c.rt.debugging() || !index.store.value.Launched() {
 		return
 	}
 	bad, at, seen := int64(0), -1, 0
@@ -145,17 +170,10 @@ func (c *call) checkIndexes(name string, index *tensor, lo, size int, allowed ..
 	}
 }
 
-// checkDivisor fails at an integer division by a Go zero, and in Debug mode by any.
-func (c *call) checkDivisor(name string) {
-	switch divisor := c.get(name).(type) {
-	case number:
-		if divisor.real == 0 {
-			fail("integer division by zero")
-		}
-	case *tensor:
-		if c.checks(divisor) && measure(divisor).zeros > 0 {
-			w := watch{inputs: []watched{{name: name, Type: divisor.Type, t: divisor}}}
-			fail("integer division by zero%s", w.table())
-		}
+// findZeroDivisor fails, in Debug mode, if an integer tensor holds a zero.
+func (c *call) findZeroDivisor(name string, divisor *tensor) {
+	if c.rt.debugging() && divisor.store.value.Launched() && measure(divisor).zeros > 0 {
+		w := watch{inputs: []watched{{name: name, Type: divisor.Type, t: divisor}}}
+		fail("integer division by zero%s", w.table())
 	}
 }

@@ -53,10 +53,11 @@ func divisionOps() []op {
 // rounded lowers a division that leaves integers integers.
 func rounded(f func(x, y value) value) func(*call) value {
 	return pointwise("self other", numeric, func(x []value) value {
-		if x[0].DType.IsInt() {
-			x[0].c.checkDivisor("other")
+		if !x[0].DType.IsInt() {
+			return f(x[0], x[1])
 		}
-		return f(x[0], x[1])
+		x[0].c.checkDivisor("other", x[1].Type)
+		return f(x[0], x[1]).unlessFailed(x[0])
 	})
 }
 

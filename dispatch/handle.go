@@ -183,6 +183,17 @@ func (h *Handle) Leaf() (key any) {
 	return key
 }
 
+// Identity returns a key that handles share if they are the whole of one storage, or one view of it.
+func (h *Handle) Identity() (key any) {
+	key = h
+	h.ifLive(func() {
+		if key = h.t; len(h.t.views) == 0 {
+			key = h.t.store
+		}
+	})
+	return key
+}
+
 // Write returns a tensor on the usual device, whose bytes fill provides in row-major order.
 func Write(op string, t ir.Type, fill func([]byte)) (h *Handle) {
 	with(op, func(rt *runtime) { h = rt.handle(rt.tracer.constant(rt.write(rt.usualDevice(), t, nil, fill))) })
@@ -202,7 +213,11 @@ func (rt *runtime) write(d *deferfuse.Device, t ir.Type, s *ir.Sharding, fill fu
 // Read waits for the tensor, and calls use with its storage. The caller declares
 // how many bytes it will allocate for each element. A view costs no launch.
 func (h *Handle) Read(op string, perElement int, use func(l Layout, storage []byte)) {
-	await(op, func(*runtime) backend.Future { return h.tensor().read(reasonRead, perElement, use) })
+	await(op, func(rt *runtime) backend.Future {
+		t := h.tensor()
+		rt.launchChecks(t)
+		return t.read(reasonRead, perElement, use)
+	})
 }
 
 // read lets use give up, with stopIfInterrupted.

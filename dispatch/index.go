@@ -60,10 +60,26 @@ func (x value) scatter(p ir.Prim, dim int, index, updates value) value {
 			return x.updateSlice(d, new(0), 1, x.slice(d, new(0), n, 1).scatter(p, dim, index, updates))
 		}
 	}
+	updates = x.harmlessUpdates(p, dim, index, updates)
 	if p == ir.ScatterSet {
 		return x.c.record(p, x.DType, x.Dims, []int{dim}, x, index, updates)
 	}
 	return x.c.record(p, ir.Wide(x.DType), x.Dims, []int{dim}, x.wide(), index, updates.wide()).to(x.DType)
+}
+
+// harmlessUpdates returns a scatter's updates, or if the unit writes in place and one of its
+// checks fails, updates that change nothing.
+func (x value) harmlessUpdates(p ir.Prim, dim int, index, updates value) value {
+	if x.c.rt.unit.failed == nil {
+		return updates
+	}
+	switch p {
+	case ir.ScatterAdd:
+		return updates.unlessFailed(updates.like(0))
+	case ir.ScatterMul:
+		return updates.unlessFailed(updates.like(1))
+	}
+	return updates.unlessFailed(x.gather(dim, index))
 }
 
 // scattering returns a scatter's operands, with the updates cut to the index's shape.
@@ -154,7 +170,8 @@ func indexOps() []op {
 			if !ok {
 				fail("shapes do not broadcast: %v and %v", x.Type, index.Type)
 			}
-			return x.expand(resized(dims, dim, x.Dims[dim])).do("gather", dim, c.wrapped("indices", index, x.Dims[dim]).expand(dims))
+			c.checkIndexes("indices", c.tensor("indices"), -x.Dims[dim], x.Dims[dim])
+			return x.expand(resized(dims, dim, x.Dims[dim])).do("gather", dim, c.fromStart(index, x.Dims[dim]).expand(dims))
 		}},
 	})
 }

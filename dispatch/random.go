@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -100,6 +101,10 @@ func randomOps() []op {
 		if c.isNumber("std") && !(c.real("std") >= 0) {
 			fail("std must not be negative, and is %v", c.real("std"))
 		}
+		if std, isTensor := c.get("std").(*tensor); isTensor {
+			x := c.read(std)
+			c.require(x.like(0).le(x), "std holds a negative number or a NaN")
+		}
 		z := c.normal(t)
 		return z.always("std").add(z.arg("mean")).to(t.DType)
 	}
@@ -112,6 +117,9 @@ func randomOps() []op {
 			c.probability(name)
 		case *tensor:
 			needExpands("p", p.Type, t.Dims)
+		}
+		if p, isTensor := c.get(name).(*tensor); isTensor {
+			c.checkProbabilities(name, p)
 		}
 		return u.lt(u.arg(name))
 	})
@@ -159,12 +167,33 @@ func multinomial(c *call) *tensor {
 	if weights.Dims[last] == 0 || !c.flag("replacement") && count > weights.Dims[last] {
 		fail("%v does not have %d classes to draw", c.self().Type, count)
 	}
+	c.checkWeights(weights)
 	if !c.flag("replacement") { // the first to arrive, of Poisson processes at those rates
 		return weights.div(c.exponential(weights.Type).tensor()).all("topk", count)[1]
 	}
 	ends := weights.cast(ir.Float64).do("cumsum", last)
 	at := c.fine(ir.Type{DType: ir.Float64, Dims: resized(ends.Dims, last, count)}).tensor().mul(ends.narrow(last, -1, 1))
 	return ends.do("searchsorted.Tensor", at, Keywords{"right": true}).do("clamp_max", weights.Dims[last]-1)
+}
+
+// checkWeights checks that each row of weights is a distribution, but for its scale.
+func (c *call) checkWeights(weights *tensor) {
+	problems := []string{"are all zero", "include an infinity", "include a negative number", "include a NaN"}
+	rows := c.read(weights).reshape([]int{ir.Count(weights.Dims[:weights.rank()-1]), weights.Dims[weights.rank()-1]})
+	least, greatest := rows.reduce(ir.ReduceMin, []int{1}, false), rows.reduce(ir.ReduceMax, []int{1}, false)
+	row := c.upTo(least.Dims[0])
+	problem := row.like(-1)
+	for i, found := range []value{greatest.not(), greatest.eq(greatest.like(math.Inf(1))), least.negative(), greatest.isNaN()} {
+		problem = found.choose(row.like(float64(i)), problem)
+	}
+	isVector := weights.rank() == 1
+	c.expect(problem.negative().not(), row.times(float64(len(problems))).add(problem), func(verdict int64) string {
+		row, problem := int(verdict)/len(problems), problems[int(verdict)%len(problems)]
+		if isVector {
+			return "it cannot sample from weights that " + problem
+		}
+		return fmt.Sprintf("it cannot sample from row %d, whose weights %s", row, problem)
+	})
 }
 
 func dropoutOps() []op {

@@ -1,5 +1,7 @@
 package dispatch
 
+import "github.com/gotpu/gotpu/internal/ir"
+
 // repeated puts count copies of dimension dim side by side: of the whole, or with
 // after set, of each element.
 func (t *tensor) repeated(dim, count int, after bool) *tensor {
@@ -51,6 +53,11 @@ func repeatOps() []op {
 				for _, count := range fetch[int64](counts) {
 					total = sizeProduct(total+sizeProduct(int(count), 1), 1)
 				}
+			} else {
+				x := c.indexes("repeats")
+				sum := x.reduce(ir.ReduceSum, []int{0}, false)
+				c.require(x.negative().not(), "repeats holds a negative number")
+				c.require(sum.eq(sum.integer(total)), "output_size is not the sum of repeats")
 			}
 			return counts.do("cumsum", 0).do("searchsorted.Tensor", c.upTo(total).tensor(), Keywords{"right": true}).cast(counts.DType)
 		}},

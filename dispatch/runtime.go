@@ -30,6 +30,7 @@ const (
 	reasonRead     = "host read"
 	reasonShape    = "data-dependent shape"
 	reasonStep     = "optimiser step"
+	reasonLoad     = "loading a state"
 	reasonCompiled = "compiled call"
 	reasonBreak    = "graph break"
 	reasonSync     = "synchronize"
@@ -57,14 +58,19 @@ type runtime struct {
 	listings   []listing
 	warned     map[string]bool
 	meshes     []*ir.Mesh
+	// journal holds the changes that can still be undone, oldest first.
+	journal     []*change
+	provisional *transaction
 	caller
 }
 
 // caller belongs to the call that holds the lock.
 type caller struct {
 	scopes
-	at   source.Pos
-	unit unit
+	// label is what the user called.
+	label string
+	at    source.Pos
+	unit  unit
 	// scratch holds one reference to each tensor that the call has made.
 	scratch []*tensor
 }
@@ -85,6 +91,7 @@ func Start(choices map[string]string) error {
 func start(choices map[string]string) error {
 	go ops() // which takes milliseconds, and so is done while the first cell is read
 	rt := &runtime{backends: backends{emulated: emulated.New(), opened: map[int]*xla.Backend{}}, chosen: map[string]string{}, threads: map[goid.ID]scopes{}, warned: map[string]bool{}}
+	rt.provisional = new(transaction)
 	shared, remote := cache.Folders()
 	rt.engine = deferfuse.New(rt, rt.emulated, hbm.Chips[0], shared, remote)
 	rt.engine.Gathered = rt.warnOfGather
@@ -157,6 +164,9 @@ func describe(err error, op string, at source.Pos) *Error {
 	if full := (*deferfuse.MemoryError)(nil); errors.As(err, &full) {
 		return &Error{at: full.At, message: full.Message}
 	}
+	if earlier := (*Error)(nil); errors.As(err, &earlier) { // a check, which names its own line
+		return earlier
+	}
 	return &Error{at, op, err.Error()}
 }
 
@@ -171,7 +181,7 @@ func with(op string, f func(rt *runtime)) {
 		}
 	}
 	rt := current
-	rt.caller = caller{scopes: rt.thread(), at: at, scratch: rt.scratch}
+	rt.caller = caller{scopes: rt.thread(), label: op, at: at, scratch: rt.scratch}
 	defer func() {
 		rt.releaseScratch(0)
 		path := rt.module.path
@@ -179,15 +189,23 @@ func with(op string, f func(rt *runtime)) {
 		switch r := recover().(type) {
 		case nil:
 		case failure:
-			if path != "" {
-				op += " in " + path
+			if errors.As(r.error, new(*deferfuse.MemoryError)) {
+				rt.undoProvisional()
 			}
-			panic(describe(r.error, op, rt.at))
+			panic(describe(r.error, inModule(op, path), rt.at))
 		default:
 			panic(r)
 		}
 	}()
 	f(rt)
+}
+
+// inModule adds to an op's name the path of the module that it ran in, if any.
+func inModule(op, path string) string {
+	if path == "" {
+		return op
+	}
+	return op + " in " + path
 }
 
 // unlocked runs the user's code in the middle of a call.
@@ -240,7 +258,7 @@ func (rt *runtime) flush(reason string) error {
 	if rt.emulated.Interrupted() {
 		return backend.ErrInterrupted
 	}
-	return rt.eachDevice(func(d *deferfuse.Device) error { return d.Flush(reason) })
+	return rt.engine.FlushAll(reason)
 }
 
 // Synchronize launches the pending work that is needed, and waits for all work
@@ -258,6 +276,7 @@ func BeginCell(name string) {
 	with("", func(rt *runtime) {
 		rt.endInterrupt()
 		_ = rt.engine.CatchUp() // another interrupt is the new cell's to meet
+		rt.engine.ForgetFailures()
 		rt.engine.BeginCell(name, rt.chosen["mode"])
 	})
 }
@@ -267,6 +286,10 @@ func BeginCell(name string) {
 func EndCell() error {
 	return Try(func() {
 		await("", func(rt *runtime) backend.Future {
+			if rt.Interrupted() {
+				rt.undoProvisional()
+			}
+			rt.confirmProvisional()
 			must(rt.flush(reasonCellEnd))
 			return rt.engine.Drain()
 		})

@@ -18,6 +18,8 @@ type scopes struct {
 	module module
 	tracer *tracer
 	stream *Stream
+	// transaction, if set, groups the changes that the goroutine makes.
+	transaction *transaction
 	// home, if set, is where new tensors go.
 	home *deferfuse.Device
 	// blocks is the device of the kernel whose body is being traced.

@@ -95,6 +95,7 @@ func (c *call) search(name string) value {
 	last := len(sorted.Dims) - 1
 	if c.has("sorter") {
 		needShape("the sorter", c.tensor("sorter").Type, sorted.Dims)
+		c.checkIndexes("sorter", c.wholeNumbers("sorter"), 0, sorted.Dims[last])
 		sorted = sorted.gather(last, c.indexes("sorter"))
 	}
 	x, length := c.operand("self", d, dims), sorted.Dims[last]

@@ -20,13 +20,17 @@ type unit struct {
 	// hash is of its primitives and their types.
 	hash   uint64
 	writes []write
+	// checked lists the index tensors that it has checked. failed, if set, is a Bool that is
+	// true if any check has failed, and makes the unit's writes change nothing.
+	checked []checkedIndex
+	failed  *tensor
 }
 
-// A write is a change to a storage that is older than the unit, with what undoes it.
+// A write is a change to a storage that is older than the unit, with the history that it had.
 type write struct {
+	change  *change
 	root    *tensor
 	node    *node
-	old     *deferfuse.Value
 	version int
 }
 
@@ -36,7 +40,7 @@ func (c *call) runAsUnit() []*tensor {
 	defer rt.abandonUnit()
 	var w *watch
 	if rt.debugging() && c.op.View == nil {
-		w = c.watchArguments()
+		w = c.watchUnit()
 	}
 	mark, results := len(rt.scratch), c.run()
 	if c.op.Lower == nil && c.op.View == nil && !c.op.Shares {
@@ -59,29 +63,52 @@ func (t *tensor) sharesWith(other *tensor) bool { return other != nil && other.s
 // overwrite gives t's storage a new value.
 func (rt *runtime) overwrite(t *tensor, x value) {
 	s, v := t.store, x.fresh()
-	old := s.value
-	v.Hold(&s.owner)
-	if s.value = v; s.site == rt.unit.site {
+	if s.site == rt.unit.site {
+		old := s.value
+		v.Hold(&s.owner)
+		s.value = v
 		old.Drop()
 	} else {
-		rt.unit.writes = append(rt.unit.writes, write{t.root().retain(), t.root().node.retain(), old, s.version})
+		root := t.root()
+		rt.unit.writes = append(rt.unit.writes, write{change: rt.noteWrite(t), root: root.retain(), node: root.node.retain(), version: s.version})
+		v.Hold(&s.owner)
+		s.value = v
 		s.owner.Mutated = true
 	}
 	s.version++
 }
 
+// eagerReason says why Strict or Debug launches.
+func (rt *runtime) eagerReason() string {
+	if rt.mode == debug {
+		return reasonDebug
+	}
+	return reasonStrict
+}
+
 // finishUnit is all that sets the eager modes apart from DeferAndFuse.
 func (rt *runtime) finishUnit(w *watch, results []*tensor) {
 	u := &rt.unit
-	for _, change := range u.writes {
-		change.old.Drop() // so that the launch may take over its buffer
+	movesParameters := false
+	for _, write := range u.writes {
+		movesParameters = movesParameters || write.change.store.owner.Parameter
+		if rt.holdsChanges() {
+			write.change.hold(strongly)
+		} else {
+			write.change.loosen() // so that the launch may take over the old buffer
+		}
 	}
-	switch reason := []string{strict: reasonStrict, debug: reasonDebug, fuse: ""}[rt.mode]; {
+	u.failed.release()
+	u.failed = nil
+	switch {
 	case !u.recorded || rt.tracer != nil || rt.blocks != nil:
 	case rt.mode == fuse:
 		u.device.NoteOp(ir.SplitMix(u.hash, 1))
-	default:
-		must(rt.eachDevice(func(d *deferfuse.Device) error { return rt.launch(d, reason, results) }))
+	case !rt.inAtomicSection():
+		must(rt.eachDevice(func(d *deferfuse.Device) error { return rt.launch(d, rt.eagerReason(), results) }))
+	}
+	if movesParameters && !rt.inAtomicSection() {
+		rt.confirmProvisional()
 	}
 	if w != nil && u.recorded {
 		defer w.check(*u, results)
@@ -103,25 +130,30 @@ func (rt *runtime) launch(d *deferfuse.Device, reason string, results []*tensor)
 	return d.Flush(reason, values...)
 }
 
-// abandonUnit undoes the writes of a unit that has failed. One that did not read
-// the old value may have freed it, and then takes effect all the same.
+// abandonUnit undoes the writes of a unit that has failed.
 func (rt *runtime) abandonUnit() {
-	for _, change := range slices.Backward(rt.unit.writes) {
-		if s := change.root.store; !change.old.Dead() {
-			made := s.value
-			change.old.Hold(&s.owner)
-			s.value, s.version = change.old, change.version
-			made.Drop()
-			change.root.setNode(change.node)
+	if rt.unit.site == nil {
+		return
+	}
+	for _, w := range slices.Backward(rt.unit.writes) {
+		w.change.revert()
+		if w.change.undone {
+			w.change.store.version = w.version // since nothing outside the unit has seen another
+			w.root.setNode(w.node)
 		}
+	}
+	rt.trimJournal()
+	for _, d := range rt.engine.Devices {
+		d.ForgetChecks(rt.unit.site)
 	}
 	rt.closeUnit()
 }
 
 func (rt *runtime) closeUnit() {
-	for _, change := range rt.unit.writes {
-		change.node.release()
-		change.root.release()
+	for _, w := range rt.unit.writes {
+		w.node.release()
+		w.root.release()
 	}
+	rt.unit.failed.release()
 	rt.unit = unit{}
 }

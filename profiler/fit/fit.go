@@ -14,6 +14,7 @@ import (
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/tensorrt/dist"
+	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
 // A study is the trials that answer one Question.
@@ -114,7 +115,10 @@ func (t *trial) assumptions(status profiler.Status) profiler.FitAssumptions {
 	}
 	if t.Train {
 		a.Task, a.Checkpointing, a.Frozen = "training", t.Checkpoint, t.frozen
-		a.Optimizer, a.OptimizerDType, a.MasterWeights = cmp.Or(t.Optimizer, Optimizers[0]), a.DType, len(t.masters) > 0
+		a.Optimizer, a.OptimizerDType, a.MasterWeights = cmp.Or(t.Optimizer, Optimizers[0]), a.DType, len(t.masters) > 0 || t.hasFloat32Masters
+	}
+	if t.hasFloat32Masters {
+		a.OptimizerDType = tensor.Float32.String()
 	}
 	if t.OptimizerDType != 0 {
 		a.OptimizerDType = t.OptimizerDType.String()

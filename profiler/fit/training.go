@@ -120,12 +120,15 @@ func (c *census) dtypeList() string {
 	return strings.Join(names, ", ")
 }
 
-// An updater has one optimiser for the parameters that are in its dtype, and one for each master
-// copy of the others. Those take turns, so that only one gradient at a time is in that dtype.
+// An updater has one optimiser for the parameters whose state package optim keeps in the dtype
+// that was asked for. Each of the others gets a copy in that dtype, with an optimiser of its own.
+// Those take turns, so that only one gradient at a time is in that dtype.
 type updater struct {
 	own     []parameter
 	direct  optim.Optimizer
 	masters []master
+	// hasFloat32Masters is set if direct keeps copies of 16-bit parameters.
+	hasFloat32Masters bool
 }
 
 type master struct {
@@ -134,35 +137,45 @@ type master struct {
 	optimizer optim.Optimizer
 }
 
-func newUpdater(q *Question, trained []parameter) (u updater) {
-	optimizer := func(parameters ...*tensor.Tensor) optim.Optimizer {
-		const rate = 1e-4
-		switch q.Optimizer {
-		case "adam":
-			return optim.NewAdam(parameters, rate)
-		case "sgd":
-			return optim.NewSGD(parameters, rate)
-		case "momentum":
-			o := optim.NewSGD(parameters, rate)
+func newOptimizer(q *Question, parameters ...*tensor.Tensor) optim.Optimizer {
+	const rate = 1e-4
+	noMaster := is16Bit(q.OptimizerDType)
+	if q.Optimizer == "sgd" || q.Optimizer == "momentum" {
+		o := optim.NewSGD(parameters, rate)
+		o.NoMaster = noMaster
+		if q.Optimizer == "momentum" {
 			o.Momentum = 0.9
-			return o
 		}
-		return optim.NewAdamW(parameters, rate)
+		return o
 	}
+	newAdam := optim.NewAdamW
+	if q.Optimizer == "adam" {
+		newAdam = optim.NewAdam
+	}
+	o := newAdam(parameters, rate)
+	o.NoMaster = noMaster
+	return o
+}
+
+func is16Bit(d tensor.DType) bool { return d == tensor.BFloat16 || d == tensor.Float16 }
+
+func newUpdater(q *Question, trained []parameter) (u updater) {
 	var own []*tensor.Tensor
 	for _, p := range trained {
-		if q.OptimizerDType == 0 || q.OptimizerDType == p.DType() {
+		hasMaster := is16Bit(p.DType()) && (q.OptimizerDType == 0 || q.OptimizerDType == tensor.Float32)
+		if hasMaster || q.OptimizerDType == 0 || q.OptimizerDType == p.DType() {
 			u.own, own = append(u.own, p), append(own, p.Tensor)
+			u.hasFloat32Masters = u.hasFloat32Masters || hasMaster
 			continue
 		}
 		values := p.Detach()
 		wide := values.Cast(q.OptimizerDType).RequireGrad()
 		values.Free()
 		(*dispatch.Handle)(wide).Label(optimizerRoot + "." + p.name + ".master")
-		u.masters = append(u.masters, master{p, wide, optimizer(wide)})
+		u.masters = append(u.masters, master{p, wide, newOptimizer(q, wide)})
 	}
 	if len(own) > 0 {
-		u.direct = optimizer(own...)
+		u.direct = newOptimizer(q, own...)
 	}
 	return u
 }

@@ -106,9 +106,11 @@ func (n *BatchNorm) Forward(x *tensor.Tensor) *tensor.Tensor {
 	if t := (*dispatch.Handle)(x).Info(label).Type; n.training() && len(t.Dims) > 1 && ir.Count(t.Dims) == t.Dims[1] {
 		dispatch.Fail(label, "training needs more than one number for each channel, not %v; use a larger batch, or nn.Eval", t)
 	}
-	y := call(label, "batch_norm", x, n.Weight, n.Bias, n.RunningMean, n.RunningVar, n.training(), n.Momentum, n.Eps, false)
-	if n.training() && n.Batches != nil {
-		n.Batches.AddInPlace(1).Free()
-	}
-	return y
+	return (*tensor.Tensor)(dispatch.Provisionally(label, (*dispatch.Handle)(n.RunningMean), func() *dispatch.Handle {
+		y := call(label, "batch_norm", x, n.Weight, n.Bias, n.RunningMean, n.RunningVar, n.training(), n.Momentum, n.Eps, false)
+		if n.training() && n.Batches != nil {
+			n.Batches.AddInPlace(1).Free()
+		}
+		return (*dispatch.Handle)(y)
+	}))
 }

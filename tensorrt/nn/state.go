@@ -53,11 +53,12 @@ func named(model any) map[string]*tensor.Tensor {
 	return all
 }
 
-// LoadStateDict copies each tensor of a state into the model's of the same name,
-// whose dtype and device stay. If a name or a shape differs, it changes nothing.
+// LoadStateDict copies each tensor of a state into the model's of the same name, whose dtype and
+// device stay. A tied weight needs only one of its names. It happens whole or not at all: if a
+// name or a shape differs, or memory runs out, it changes nothing.
 func LoadStateDict(model any, state map[string]*tensor.Tensor) error {
 	own := named(model)
-	wanted, given := map[string][]int{}, map[string][]int{}
+	given := map[string][]int{}
 	for name, t := range state {
 		if err := tensor.Try(func() { given[name] = t.Shape() }); err != nil {
 			return fmt.Errorf("%q in the state: %w", name, err)
@@ -65,17 +66,34 @@ func LoadStateDict(model any, state map[string]*tensor.Tensor) error {
 	}
 	var mismatch error
 	err := tensor.Try(func() {
-		for name, t := range own {
-			wanted[name] = t.Shape()
-		}
-		if mismatch = statedict.Mismatch(wanted, given); mismatch != nil {
+		if mismatch = statedict.Mismatch(wantedShapes(own, given), given); mismatch != nil {
 			return
 		}
-		tensor.NoGrad(func() {
-			for _, name := range slices.Sorted(maps.Keys(own)) {
-				own[name].CopyInPlace(state[name]).Free()
-			}
+		dispatch.Load("LoadStateDict", func() {
+			tensor.NoGrad(func() {
+				for _, name := range slices.Sorted(maps.Keys(state)) {
+					own[name].CopyInPlace(state[name]).Free()
+				}
+			})
 		})
 	})
 	return cmp.Or(err, mismatch)
+}
+
+// wantedShapes gives the shape of each of a model's tensors, but leaves out a name that is not
+// given if another name of the same tensor is.
+func wantedShapes(own map[string]*tensor.Tensor, given map[string][]int) map[string][]int {
+	covered := map[any]bool{}
+	for name := range given {
+		if t := own[name]; t != nil {
+			covered[(*dispatch.Handle)(t).Identity()] = true
+		}
+	}
+	wanted := map[string][]int{}
+	for name, t := range own {
+		if _, isGiven := given[name]; isGiven || !covered[(*dispatch.Handle)(t).Identity()] {
+			wanted[name] = t.Shape()
+		}
+	}
+	return wanted
 }

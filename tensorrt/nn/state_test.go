@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -66,6 +67,9 @@ func TestAStateThatDoesNotFitChangesNothing(t *testing.T) {
 }
 
 func TestModulesLeaveNothingBehind(t *testing.T) {
+	if err := dispatch.Start(nil); err != nil {
+		t.Fatal(err)
+	}
 	block := nn.NewTransformerBlock(8, 2, 16)
 	block.Dropout.P, block.Attention.Dropout = 0.1, 0.1
 	model, x := nn.Sequential{nn.NewConv1d(4, 4, 1), nn.NewBatchNorm(4), block, nn.NewRMSNorm(8), nn.Flatten{}}, tensor.Randn(2, 4, 8)

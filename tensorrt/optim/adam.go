@@ -20,6 +20,9 @@ type Adam struct {
 	// it shrinks the parameter instead, by that times the learning rate.
 	WeightDecay float64
 	Decoupled   bool
+	// NoMaster updates 16-bit parameters in their own dtype, with no Float32 copy. That takes
+	// less memory, and loses each update that is below half of a parameter's last place.
+	NoMaster bool
 	core
 }
 
@@ -36,41 +39,50 @@ func NewAdamW(parameters []*tensor.Tensor, rate float64) *Adam {
 // Rate returns the learning rate of the next step.
 func (o *Adam) Rate() float64 { return o.rate(o.LR, o.Schedule) }
 
-// Step updates each parameter that has a gradient.
+// Step updates each parameter that has a gradient. It happens whole or not at all.
 func (o *Adam) Step() {
+	dispatch.Guard(func() [3]bool { return [3]bool{o.WeightDecay != 0, o.Decoupled, o.NoMaster} })
 	var rate float64
-	dispatch.Guard(func() [2]bool { return [2]bool{o.WeightDecay != 0, o.Decoupled} })
-	o.step(func() {
-		rate = o.Rate()
-		mustBeWithin(math.Inf(1), map[string]float64{"the learning rate": rate, "Eps": o.Eps, "WeightDecay": o.WeightDecay})
-		mustBeWithin(1, map[string]float64{"Beta1": o.Beta1, "Beta2": o.Beta2})
-	}, func(steps int) []float64 {
-		decay, n := o.WeightDecay, float64(steps)
-		if o.Decoupled {
-			decay = 1 - rate*decay
-		}
-		return []float64{decay, 1 - o.Beta1, o.Beta2, 1 - o.Beta2, math.Sqrt(1 - math.Pow(o.Beta2, n)), o.Eps, -rate / (1 - math.Pow(o.Beta1, n))}
-	}, func(p, grad *tensor.Tensor, s *slot, n []any) {
-		decay, toMean, ofSquares, toSquares, correction, eps, descent := n[0], n[1], n[2], n[3], n[4], n[5], n[6]
-		mean, squares := s.tensor("exp_avg", p), s.tensor("exp_avg_sq", p)
-		if d := p.DType(); d == tensor.Complex64 || d == tensor.Complex128 {
-			p, grad, mean, squares = call("view_as_real", p), call("view_as_real", grad), call("view_as_real", mean), call("view_as_real", squares)
-		}
-		if o.WeightDecay != 0 && o.Decoupled {
-			p.MulInPlace(decay)
-		} else if o.WeightDecay != 0 {
-			grad = call("add.Tensor", grad, p, tensor.Kw{"alpha": decay})
-		}
-		call("lerp_.Scalar", mean, grad, toMean)
-		call("addcmul_", squares.MulInPlace(ofSquares), grad, grad, tensor.Kw{"value": toSquares})
-		root := squares.Sqrt()
-		divisor := root.Div(correction)
-		root.Free()
-		call("addcdiv_", p, mean, divisor.AddInPlace(eps), tensor.Kw{"value": descent})
+	o.step(rule{
+		begin: func() {
+			rate = o.Rate()
+			mustBeWithin(math.Inf(1), map[string]float64{"the learning rate": rate, "Eps": o.Eps, "WeightDecay": o.WeightDecay})
+			mustBeWithin(1, map[string]float64{"Beta1": o.Beta1, "Beta2": o.Beta2})
+		},
+		numbers: func(steps int) []float64 {
+			decay, n := o.WeightDecay, float64(steps)
+			if o.Decoupled {
+				decay = 1 - rate*decay
+			}
+			return []float64{decay, 1 - o.Beta1, o.Beta2, 1 - o.Beta2, math.Sqrt(1 - math.Pow(o.Beta2, n)), o.Eps, -rate / (1 - math.Pow(o.Beta1, n))}
+		},
+		update:   o.update,
+		noMaster: o.NoMaster,
 	})
+}
+
+func (o *Adam) update(p, grad *tensor.Tensor, s *slot, n []any) {
+	decay, toMean, ofSquares, toSquares, correction, eps, descent := n[0], n[1], n[2], n[3], n[4], n[5], n[6]
+	dtype := p.DType()
+	mean, squares := s.tensor("exp_avg", p, dtype), s.tensor("exp_avg_sq", p, dtype)
+	if dtype == tensor.Complex64 || dtype == tensor.Complex128 {
+		p, grad, mean, squares = call("view_as_real", p), call("view_as_real", grad), call("view_as_real", mean), call("view_as_real", squares)
+	}
+	if o.WeightDecay != 0 && o.Decoupled {
+		p.MulInPlace(decay)
+	} else if o.WeightDecay != 0 {
+		grad = call("add.Tensor", grad, p, tensor.Kw{"alpha": decay})
+	}
+	if kept := mean.DType(); kept != grad.DType() { // as it is if NoMaster has changed since the first step
+		grad = grad.Cast(kept)
+	}
+	call("lerp_.Scalar", mean, grad, toMean)
+	call("addcmul_", squares.MulInPlace(ofSquares), grad, grad, tensor.Kw{"value": toSquares})
+	divisor := squares.Sqrt().Div(correction).Add(eps)
+	call("addcdiv_", p, mean, divisor, tensor.Kw{"value": descent})
 }
 
 // LoadStateDict undoes StateDict. If a name or a shape differs, it changes nothing.
 func (o *Adam) LoadStateDict(state map[string]*tensor.Tensor) error {
-	return o.load(state, "exp_avg", "exp_avg_sq")
+	return o.load(state, o.NoMaster, "exp_avg", "exp_avg_sq")
 }

@@ -2,23 +2,22 @@
 //
 // An optimiser's fields may be changed between steps, and no change of a rate
 // compiles anything. Parameters that need other settings get another optimiser.
+//
+// Most updates are too small to change a 16-bit number. So an optimiser updates a Float32
+// master copy of each BFloat16 or Float16 parameter, and rounds that into the parameter.
 package optim
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/gotpu/gotpu/dispatch"
-	"github.com/gotpu/gotpu/internal/statedict"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
 // Optimizer is what [SGD] and [Adam] have in common.
 type Optimizer interface {
-	// Step updates each parameter that has a gradient.
+	// Step updates each parameter that has a gradient. It happens whole or not at all.
 	Step()
 	// ZeroGrad drops the parameters' gradients.
 	ZeroGrad()
@@ -85,32 +84,90 @@ func (c *core) rate(base float64, schedule Schedule) float64 {
 	return base * schedule(c.steps)
 }
 
-// step calls begin, and then update for each parameter that has a gradient, with the
-// numbers that go with the count of its steps. What update makes is freed. A compiled
-// function calls begin and numbers at each step, and update only while it is traced.
-func (c *core) step(begin func(), numbers func(steps int) []float64, update func(p, grad *tensor.Tensor, s *slot, numbers []any)) {
-	dispatch.Guard(func() int { return c.loads })
-	dispatch.Vary(func() []float64 { begin(); c.steps++; return nil })
-	for i, p := range c.all("Step") {
-		tensor.Scope(func() {
-			tensor.NoGrad(func() {
-				if grad := p.Grad(); grad != nil {
-					s := &c.state[i]
-					update(p, grad, s, dispatch.Vary(func() []float64 { s.steps++; return numbers(s.steps) }))
-				}
-			})
-		})
-	}
-	dispatch.EndStep()
+// A rule is what sets one optimiser's step apart from another's. A compiled function calls begin
+// and numbers at each step, and update only while it is traced.
+type rule struct {
+	// begin checks the optimiser's fields, before the step is counted.
+	begin func()
+	// numbers gives the operands of update for a parameter that has had so many steps.
+	numbers func(steps int) []float64
+	// update changes a parameter in place. What it makes is freed.
+	update func(p, grad *tensor.Tensor, s *slot, numbers []any)
+	// noMaster has update work on a 16-bit parameter itself.
+	noMaster bool
 }
 
-// tensor returns one of the slot's, which starts as zeros.
-func (s *slot) tensor(name string, like *tensor.Tensor) *tensor.Tensor {
+// step applies a rule to each parameter that has a gradient, whole or not at all.
+func (c *core) step(r rule) {
+	parameters := c.all("Step")
+	dispatch.Guard(func() int { return c.loads })
+	dispatch.Step(func() {
+		dispatch.Vary(func() []float64 {
+			r.begin()
+			c.keepCounts()
+			c.steps++
+			return nil
+		})
+		for i, p := range parameters {
+			tensor.Scope(func() {
+				tensor.NoGrad(func() { r.apply(p, &c.state[i]) })
+			})
+		}
+	})
+}
+
+// keepCounts has the counts of steps put back if the step is undone.
+func (c *core) keepCounts() {
+	steps, state := c.steps, slices.Clone(c.state)
+	dispatch.OnUndo(func() {
+		c.steps = steps
+		for i, s := range state {
+			c.state[i].steps = s.steps
+		}
+	})
+}
+
+func (r rule) apply(p *tensor.Tensor, s *slot) {
+	grad := p.Grad()
+	if grad == nil {
+		return
+	}
+	numbers := dispatch.Vary(func() []float64 {
+		s.steps++
+		return r.numbers(s.steps)
+	})
+	dtype := stateDType(p, r.noMaster)
+	if dtype == p.DType() {
+		r.update(p, grad, s, numbers)
+		return
+	}
+	// The parameter is its master copy, rounded. Wherever it is not, the copy is new, or
+	// something else has changed the parameter, so the copy starts again from there.
+	master := s.tensor(masterName, p, dtype)
+	master.CopyInPlace(tensor.Where(master.Cast(p.DType()).Eq(p), master, p.Cast(dtype)))
+	r.update(master, grad.Cast(dtype), s, numbers)
+	p.CopyInPlace(master)
+}
+
+// masterName is the name of a 16-bit parameter's Float32 copy in a state dict.
+const masterName = "master"
+
+// stateDType is the dtype in which a parameter is updated, and its running means are kept.
+func stateDType(p *tensor.Tensor, noMaster bool) tensor.DType {
+	dtype := p.DType()
+	if !noMaster && (dtype == tensor.BFloat16 || dtype == tensor.Float16) {
+		return tensor.Float32
+	}
+	return dtype
+}
+
+// tensor returns one of the slot's, which starts as zeros in a parameter's shape.
+func (s *slot) tensor(name string, like *tensor.Tensor, dtype tensor.DType) *tensor.Tensor {
 	if s.tensors[name] == nil {
 		if s.tensors == nil {
 			s.tensors = map[string]*tensor.Tensor{}
 		}
-		dispatch.Untraced(func() { s.tensors[name] = tensor.ZerosLike(like).Keep() })
+		dispatch.Untraced(func() { s.tensors[name] = call("zeros_like", like, tensor.Kw{"dtype": dtype}).Keep() })
 	}
 	return s.tensors[name]
 }
@@ -124,56 +181,4 @@ func mustBeWithin(limit float64, settings map[string]float64) {
 			dispatch.Fail("Step", "%s must be at least 0 and below %v, not %v", name, limit, x)
 		}
 	}
-}
-
-const stepsKey = "steps"
-
-func key(parameter int, name string) string { return "state." + strconv.Itoa(parameter) + "." + name }
-
-// StateDict returns the count of steps as "steps", and what is remembered of parameter
-// i under PyTorch's names, as "state.i.exp_avg". It shares the optimiser's storage.
-func (c *core) StateDict() map[string]*tensor.Tensor {
-	state := map[string]*tensor.Tensor{stepsKey: tensor.Full(c.steps)}
-	for i, s := range c.state {
-		if len(s.tensors) > 0 {
-			state[key(i, "step")] = tensor.Full(s.steps)
-		}
-		for name, t := range s.tensors {
-			state[key(i, name)] = t.Detach()
-		}
-	}
-	return state
-}
-
-func (c *core) load(state map[string]*tensor.Tensor, names ...string) error {
-	var mismatch error
-	err := tensor.Try(func() {
-		wanted, given := map[string][]int{stepsKey: {}}, map[string][]int{}
-		for name, t := range state {
-			given[name] = (*dispatch.Handle)(t).Info(fmt.Sprintf("%q in the state", name)).Dims
-		}
-		for i, p := range c.all("LoadStateDict") {
-			for _, name := range names {
-				if state[key(i, "step")] != nil {
-					wanted[key(i, "step")], wanted[key(i, name)] = nil, p.Shape()
-				}
-			}
-		}
-		if mismatch = statedict.Mismatch(wanted, given); mismatch != nil {
-			return
-		}
-		slots := make([]slot, len(c.state))
-		for i, p := range c.parameters() {
-			if steps := state[key(i, "step")]; steps != nil {
-				slots[i].steps = int(steps.Item())
-				tensor.Scope(func() {
-					for _, name := range names {
-						slots[i].tensor(name, p).CopyInPlace(state[key(i, name)].Detach())
-					}
-				})
-			}
-		}
-		c.steps, c.state, c.loads = int(state[stepsKey].Item()), slots, c.loads+1
-	})
-	return cmp.Or(err, mismatch)
 }

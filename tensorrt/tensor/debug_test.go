@@ -3,6 +3,7 @@ package tensor_test
 import (
 	"fmt"
 	"math"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -13,8 +14,8 @@ import (
 
 // nextLine is how an error names the line after its caller's.
 func nextLine() string {
-	_, _, line, _ := runtime.Caller(1)
-	return fmt.Sprintf("debug_test.go:%d:", line+1)
+	_, file, line, _ := runtime.Caller(1)
+	return fmt.Sprintf("%s:%d:", filepath.Base(file), line+1)
 }
 
 func TestDebugModeStopsAtTheFirstNaNOrInf(t *testing.T) {
@@ -68,57 +69,6 @@ func TestDebugModeLetsDeliberateInfinitiesThrough(t *testing.T) {
 	if strings.Count(warnings, "warning: ") != 1 || !strings.Contains(warnings, "aten.softmax.int made 16 NaN in f32[2,4,4] from infinite inputs") {
 		t.Errorf("rows that are all masked gave %q", warnings)
 	}
-}
-
-func TestBadIndices(t *testing.T) {
-	uses := map[string]func(x, index *tensor.Tensor) *tensor.Tensor{
-		"IndexSelect": func(x, i *tensor.Tensor) *tensor.Tensor { return x.IndexSelect(0, i) },
-		"Gather":      func(x, i *tensor.Tensor) *tensor.Tensor { return x.Gather(1, i.Unsqueeze(1)) },
-		"Scatter":     func(x, i *tensor.Tensor) *tensor.Tensor { return x.Scatter(1, i.Unsqueeze(1), 2) },
-		"IndexAdd":    func(x, i *tensor.Tensor) *tensor.Tensor { return x.IndexAdd(0, i, x) },
-		"Index":       func(x, i *tensor.Tensor) *tensor.Tensor { return x.Index(i.Expand(2, 3).T(), []int{0, 1}) },
-		"IndexPut":    func(x, i *tensor.Tensor) *tensor.Tensor { return x.IndexPut(2, tensor.All, i) },
-		"OneHot":      func(_, i *tensor.Tensor) *tensor.Tensor { return i.OneHot(3) },
-		"Embedding":   func(x, i *tensor.Tensor) *tensor.Tensor { return (&nn.Embedding{Weight: x}).Forward(i) },
-		"CrossEntropy": func(x, i *tensor.Tensor) *tensor.Tensor {
-			return nn.CrossEntropy(x.T().Expand(2, 3, 3), i.Expand(2, 3))
-		},
-		"Call embedding_bag": func(x, i *tensor.Tensor) *tensor.Tensor {
-			return tensor.Call("embedding_bag", x, i, tensor.Arange(2))[0]
-		},
-		"Call take_along_dim": func(x, i *tensor.Tensor) *tensor.Tensor {
-			return tensor.Call("take_along_dim", x, i.Unsqueeze(0), 0)[0]
-		},
-		"Call index_copy": func(x, i *tensor.Tensor) *tensor.Tensor { return tensor.Call("index_copy", x, 0, i, x)[0] },
-	}
-	inEachMode(t, func(t *testing.T) {
-		for name, use := range uses {
-			for _, bad := range []int{3, -4, 1 << 40, math.MinInt} {
-				// The rows around x share its storage.
-				all, index := tensor.Full(7.0, 5, 3), tensor.From([]int{0, bad, 1})
-				x := all.Slice(0, 1, 4).CopyInPlace(1)
-				if strings.HasSuffix(t.Name(), "debug") {
-					wantError(t, func() { use(x, index) }, "debug_test.go:", name+": ", fmt.Sprintf("is %d, which is out of bounds for size 3", bad))
-				} else if use(x, index).Eq(7).Any().Item() != 0 || all.Eq(7).Sum().Item() != 6 {
-					t.Errorf("%s with the index %d touched other memory", name, bad)
-				}
-			}
-		}
-	})
-	start(t)
-	want(t, tensor.Arange(3).IndexSelect(0, tensor.From([]int{-5, 1 << 40})), "s64[2] [0 2]")
-}
-
-func TestIntegerDivisionByZero(t *testing.T) {
-	inEachMode(t, func(t *testing.T) {
-		x := tensor.Arange(3)
-		wantError(t, func() { x.FloorDiv(0) }, "integer division by zero")
-		if strings.HasSuffix(t.Name(), "debug") {
-			wantError(t, func() { x.Remainder(x) }, "integer division by zero", "other  s64[3]  min 0, max 2")
-		} else {
-			want(t, x.FloorDiv(x).Slice(0, 1, 3), "s64[2] [1 1]")
-		}
-	})
 }
 
 func TestALateErrorNamesItsLine(t *testing.T) {

@@ -162,7 +162,8 @@ func TestKernelCounts(t *testing.T) {
 		"convolution epilogue": {func(x *tensor.Tensor) *tensor.Tensor {
 			return tensor.Call("conv1d", x, x.Unsqueeze(2), x.Select(0, 0))[0].GELU()
 		}, 1},
-		"indices, and a write by them": {func(x *tensor.Tensor) *tensor.Tensor { return x.IndexPut(1, tensor.Arange(2)) }, 2},
+		// One kernel checks the indices, and one picks updates that change nothing if the check fails.
+		"indices, and a write by them": {func(x *tensor.Tensor) *tensor.Tensor { return x.IndexPut(1, tensor.Arange(2)) }, 4},
 		"softmax":                      {func(x *tensor.Tensor) *tensor.Tensor { return x.Mul(2).Softmax(-1).Cast(tensor.BFloat16) }, 1},
 		"layer norm": {func(x *tensor.Tensor) *tensor.Tensor {
 			return tensor.Call("layer_norm", x, 8, x.Select(0, 0), x.Select(0, 1))[0]
