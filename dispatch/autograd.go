@@ -110,7 +110,7 @@ func (n *node) release() {
 	for work := []*node{n}; len(work) > 0; {
 		n, work = work[len(work)-1], work[:len(work)-1]
 		if n.refs--; n.refs == 0 {
-			if n.awaitsBackward && !current.Interrupted() {
+			if n.awaitsBackward && !Interrupted() {
 				current.confirmProvisional()
 			}
 			n.freeSaves()

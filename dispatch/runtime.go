@@ -286,7 +286,7 @@ func BeginCell(name string) {
 func EndCell() error {
 	return Try(func() {
 		await("", func(rt *runtime) backend.Future {
-			if rt.Interrupted() {
+			if Interrupted() {
 				rt.undoProvisional()
 			}
 			rt.confirmProvisional()

@@ -189,7 +189,7 @@ func (rt *runtime) dissolve(t *transaction) {
 func asCompiledCall(op string, replay bool, f func()) {
 	t, returned := new(transaction), false
 	defer with(op, func(rt *runtime) {
-		if !returned && (replay || rt.Interrupted()) {
+		if !returned && (replay || Interrupted()) {
 			rt.revertWhere(func(c *change) bool { return c.transaction == t })
 		}
 		rt.dissolve(t)
