@@ -69,3 +69,41 @@ func TestExportOverwritesOnlyItsOwnFiles(t *testing.T) {
 	n.wantError("%export "+filepath.Join(dir, "other"), "already has go.mod")
 	n.wantError("%export", "the form is %export DIR")
 }
+
+func TestAnExportFindsTheFilesThatItsCellsDid(t *testing.T) {
+	project := filepath.Join(inFolder(t, map[string]string{"project/a.txt": "top", "project/sub/a.txt": "sub", "project/sub/deep/a.txt": "deep"}), "project")
+	t.Chdir(project)
+	n := open(t)
+	n.run(`func enter() { text, err := os.ReadFile("a.txt"); fmt.Println(string(text), err) }`)
+	for _, text := range []string{"enter()", "%cd sub\nenter()", `_ = os.Chdir("deep")`, "enter()", "%cd ../..\nenter()"} {
+		n.run(text)
+	}
+	const want = "top <nil>\nsub <nil>\ndeep <nil>\ntop <nil>\n"
+	if got := n.exported(); got != want {
+		t.Errorf("outside the project, it prints %q", got)
+	}
+
+	n.run("%export build/program")
+	t.Chdir(filepath.Dir(project))
+	if err := os.Rename("project", "moved"); err != nil {
+		t.Fatal(err)
+	}
+	if out, err := exec.Command("go", "run", "moved/build/program/main.go").CombinedOutput(); string(out) != want {
+		t.Errorf("inside a project that has moved, it prints %q, %v", out, err)
+	}
+}
+
+func TestNoSecretIsExportedOrInspected(t *testing.T) {
+	t.Setenv("GOTPU_TEST_TOKEN", "")
+	n, dir := open(t), t.TempDir()
+	n.run("%env GOTPU_TEST_TOKEN=exported-secret\n// %env OLD_TOKEN=older-secret\nfmt.Println(\"exported-secret\")\n%export " + dir)
+	program, err := os.ReadFile(filepath.Join(dir, "main.go"))
+	if err != nil || !strings.Contains(n.stderr.String(), "have it read by os.Getenv") {
+		t.Errorf("%v, with the notes %q", err, &n.stderr)
+	}
+	for _, text := range []string{string(program), n.Sources()[0].Text} {
+		if strings.Contains(text, "exported-secret") || strings.Contains(text, "older-secret") || !strings.Contains(text, `fmt.Println("<hidden>")`) {
+			t.Errorf("the text is\n%s", text)
+		}
+	}
+}

@@ -103,10 +103,8 @@ func (s *Session) Sources() (all []inspector.Source) {
 	s.watched.mu.Lock()
 	names := slices.Clone(s.watched.names)
 	s.watched.mu.Unlock()
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	for _, name := range names {
-		all = append(all, inspector.Source{Name: name, Text: s.sources[name]})
+		all = append(all, inspector.Source{Name: name, Text: listener{s}.SourceText(name)})
 	}
 	return all
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/inspector"
+	"github.com/gotpu/gotpu/internal/secret"
 	"github.com/gotpu/gotpu/internal/typo"
 	"github.com/gotpu/gotpu/interp/internal/cell"
 	"github.com/gotpu/gotpu/interp/internal/export"
@@ -101,7 +102,7 @@ func magicError(part cell.Part, err error) *Error {
 	if part.Magic == cell.Command || part.Magic == cell.Query {
 		lead = strings.TrimPrefix(part.Magic, cell.Query)
 	}
-	lines := strings.Split(fmt.Sprintf("%v: %s%v", part.Pos, lead, err), "\n")
+	lines := strings.Split(fmt.Sprintf("%v: %s%v", part.Pos, lead, secret.HideKnown(err.Error())), "\n")
 	return &Error{Kind: "MagicError", Message: lines[0], Detail: lines[1:]}
 }
 

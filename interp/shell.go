@@ -8,17 +8,17 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/term"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/secret"
 	"github.com/gotpu/gotpu/internal/textfile"
 	"github.com/gotpu/gotpu/internal/typo"
 	"github.com/gotpu/gotpu/interp/internal/cell"
+	"github.com/gotpu/gotpu/interp/internal/export"
 )
 
 // command runs a line in the system's shell.
@@ -38,7 +38,7 @@ func (s *Session) command(ctx context.Context, line string) error {
 		}
 	}
 	if err := c.Run(); err != nil {
-		return fmt.Errorf("%.60s: %w", line, err)
+		return fmt.Errorf("%.60s: %w", secret.HideKnown(line), err)
 	}
 	return nil
 }
@@ -71,6 +71,7 @@ func (s *Session) changeDir(_ context.Context, dir string) (err error) {
 		return err
 	}
 	s.previousDir = before
+	s.history = append(s.history, export.Step{Part: cell.Part{Magic: export.ChangeDir}})
 	s.locked(func() { s.scope.Workspace.Dir = "" })
 	s.streams.write("stdout", now+"\n")
 	return os.Setenv("PWD", now)
@@ -91,42 +92,43 @@ func fileError(name string, err error) error {
 	return fmt.Errorf("%s: %w%s", name, failed.Err, typo.Hint(filepath.Base(name), names))
 }
 
-// secret matches the names of variables that a listing hides, since notebooks are shared.
-var secret = regexp.MustCompile(`(?i)key|token|secret|passw|credential|auth|cookie`)
-
-// login matches the user and the password in an address.
-var login = regexp.MustCompile(`://[^/@\s]+@`)
-
 func (s *Session) env(_ context.Context, text string) error {
 	if text == "" {
-		var list strings.Builder
-		for _, pair := range slices.Sorted(slices.Values(os.Environ())) {
-			if name, _, _ := strings.Cut(pair, "="); secret.MatchString(name) {
-				pair = name + "=<hidden>"
-			}
-			list.WriteString(login.ReplaceAllString(pair, "://<hidden>@") + "\n")
-		}
-		s.streams.write("stdout", list.String())
+		s.listEnvironment()
 		return nil
 	}
-	end := strings.IndexAny(text, "= \t")
-	if end < 0 {
-		value, set := os.LookupEnv(text)
-		if !set {
-			return fmt.Errorf("%s is not set", text)
-		}
-		s.streams.write("stdout", value+"\n")
-		return nil
+	name, value, assigns := secret.Assignment(text)
+	if assigns && value != secret.Hidden {
+		return s.setVariable(name, value)
 	}
-	name, value := text[:end], strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(text[end:]), "="))
-	if unquoted, err := strconv.Unquote(value); err == nil {
-		value = unquoted
-	} else if len(value) >= 2 && value[0] == value[len(value)-1] && (value[0] == '\'' || value[0] == '"') {
-		value = value[1 : len(value)-1]
+	current, isSet := os.LookupEnv(name)
+	secret.Remember(name, current)
+	switch {
+	case assigns && !isSet: // The line is from the history or a saved notebook.
+		s.streams.write("stderr", fmt.Sprintf("%s is not set, since its value was not saved; set it before gotpu starts, or in this line.\n", name))
+	case !isSet:
+		return fmt.Errorf("%s is not set", name)
+	case !assigns:
+		s.streams.write("stdout", current+"\n")
 	}
+	return nil
+}
+
+// listEnvironment hides what looks like a secret, since notebooks are shared.
+func (s *Session) listEnvironment() {
+	var list strings.Builder
+	for _, pair := range slices.Sorted(slices.Values(os.Environ())) {
+		name, value, _ := strings.Cut(pair, "=")
+		list.WriteString(name + "=" + secret.Listed(name, value) + "\n")
+	}
+	s.streams.write("stdout", secret.HideKnown(list.String()))
+}
+
+func (s *Session) setVariable(name, value string) error {
 	if os.Setenv(name, value) != nil {
 		return errors.New("the form is %env [NAME[=VALUE]]")
 	}
+	secret.Remember(name, value)
 	for _, setting := range dispatch.Settings {
 		if setting.Variable() == name {
 			s.streams.write("stderr", fmt.Sprintf("%s is read when a session starts; %%%s changes this one.\n", name, setting.Name))
@@ -152,7 +154,7 @@ func (s *Session) load(ctx context.Context, argument string) error {
 	running, _, _ := s.Activity()
 	alone := s.loads == 0 && !strings.Contains(strings.TrimSpace(listener{s}.SourceText(running)), "\n")
 	if d := s.streams.dialog(); d != nil && alone {
-		d.Replace("// %load " + argument + "\n" + strings.TrimRight(text, "\n"))
+		d.Replace("// %load " + argument + "\n" + strings.TrimRight(secret.HideLikely(text), "\n"))
 	}
 	s.loads++
 	defer func() { s.loads-- }()

@@ -14,13 +14,14 @@ type PageWriter func(w io.Writer, c *Capture) error
 
 // Export writes a capture to a file, which is either whole or as it was before. The name's
 // ending chooses what is written: ".html" the page, ".json" a Chrome trace, ".pprof" or
-// ".pb.gz" a pprof profile, and ".gotpu" the capture itself.
+// ".pb.gz" a pprof profile, and ".gotpu" the capture itself. Only its owner can read the file,
+// since it quotes the session's cells.
 func Export(name string, c *Capture, page PageWriter) error {
 	write, err := writerFor(name, page)
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(name, func(w io.Writer) error { return write(w, c) })
+	return atomicfile.WritePrivate(name, func(w io.Writer) error { return write(w, c) })
 }
 
 // CheckExport returns the error that Export would give for a name, as far as that can be

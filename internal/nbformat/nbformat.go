@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/gotpu/gotpu/internal/secret"
 )
 
 // The tags by which Jupyter's own runner treats a cell specially.
@@ -74,6 +76,9 @@ func (o object) takeMetadata(minor int, known ...string) (metadata object, err e
 type Notebook struct {
 	// MaxOutput is how many bytes of output a cell keeps, besides the very end of it.
 	MaxOutput int
+	// KeepSources has code cells written exactly as they are. Otherwise the secrets that %env
+	// sets are left out of them, as they always are out of outputs.
+	KeepSources bool
 
 	mu               sync.Mutex
 	fields, metadata object
@@ -250,6 +255,9 @@ func (n *Notebook) Encode(w io.Writer) error {
 			cells[i]["outputs"], cells[i]["execution_count"] = c.encodeOutputs(), c.count
 		}
 		overlay(cells[i], c.fields)
+		if hidden := secret.HideLikely(c.Source); c.kind == "code" && !n.KeepSources && hidden != c.Source {
+			cells[i]["source"] = linesOf(hidden)
+		}
 	}
 	all := map[string]any{"cells": cells, "metadata": n.metadata}
 	overlay(all, n.fields)

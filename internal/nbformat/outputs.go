@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/internal/display"
+	"github.com/gotpu/gotpu/internal/secret"
 	"github.com/gotpu/gotpu/internal/units"
 )
 
@@ -127,9 +128,13 @@ func (c *Cell) encodeOutputs() []map[string]any {
 		fields := map[string]any{"output_type": o.kind}
 		switch o.kind {
 		case "stream":
-			fields["name"], fields["text"] = o.name, linesOf(string(o.text))
+			fields["name"], fields["text"] = o.name, linesOf(secret.HideKnown(string(o.text)))
 		case "error":
-			fields["ename"], fields["evalue"], fields["traceback"] = o.name, o.trace[0], o.trace
+			trace := make([]string, len(o.trace))
+			for i, line := range o.trace {
+				trace[i] = secret.HideLikely(line)
+			}
+			fields["ename"], fields["evalue"], fields["traceback"] = o.name, trace[0], trace
 		case "execute_result":
 			fields["execution_count"] = c.count
 			fallthrough
@@ -145,7 +150,7 @@ func encodeBundle(b display.Bundle) (data, metadata map[string]any) {
 	data, metadata = b.Jupyter()
 	for mime, form := range b {
 		if strings.HasPrefix(mime, "text/") {
-			data[mime] = linesOf(form)
+			data[mime] = linesOf(secret.HideKnown(form))
 		}
 	}
 	return data, metadata

@@ -11,6 +11,8 @@ package secret
 
 import (
 	"cmp"
+	"html"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -22,7 +24,7 @@ import (
 const Hidden = "<hidden>"
 
 var (
-	secretName = regexp.MustCompile(`(?i)key|token|secret|pass|credential|auth|cookie|private|webhook|_pwd|(^|_)(pat|pw|pin|dsn)(_|$)`)
+	secretName = regexp.MustCompile(`(?i)key|token|secret|pass|credential|auth($|[^o]|ori)|cookie|private|webhook|_pwd|(^|_)(pat|pw|pin|dsn)(_|$)`)
 	// switchValue matches what TOKENIZERS_PARALLELISM or MAX_TOKENS is set to, which is no secret despite the name.
 	switchValue = regexp.MustCompile(`(?i)^(|true|false|yes|no|on|off|\d{1,3})$`)
 	// login matches the user and the password in an address.
@@ -51,6 +53,15 @@ func Likely(name, value string) bool {
 	})
 }
 
+// Listed returns a variable's value as a list of the environment shows it.
+func Listed(name, value string) string {
+	value = login.ReplaceAllString(value, "://"+Hidden+"@")
+	if Likely(name, strings.ReplaceAll(value, Hidden+"@", "")) {
+		return Hidden
+	}
+	return value
+}
+
 // possible reports whether a variable is anything but plainly harmless.
 func possible(name, value string) bool {
 	return Likely(name, value) || !plainValue.MatchString(value) && !localPath.MatchString(value)
@@ -75,7 +86,6 @@ func Assignment(text string) (name, value string, ok bool) {
 // known holds the secrets that have been set. Like the environment, it belongs to the process.
 var known struct {
 	sync.Mutex
-	// values has the longest first, so that one which contains another is hidden whole.
 	values []string
 }
 
@@ -84,49 +94,69 @@ const minKnownBytes = 6
 
 // Remember has a variable's value hidden wherever it turns up, if it looks like a secret.
 func Remember(name, value string) {
-	if !Likely(name, value) || localPath.MatchString(value) && strings.Count(value, "/") > 1 {
-		return // A key's file is not the key, and code may name it.
+	known.Lock()
+	defer known.Unlock()
+	for _, form := range formsOf(name, value) {
+		if !slices.Contains(known.values, form) {
+			known.values = append(known.values, form)
+		}
+	}
+}
+
+// formsOf returns the ways in which a secret may be written in other text.
+func formsOf(name, value string) (forms []string) {
+	if !Likely(name, value) {
+		return nil
+	}
+	if _, err := os.Stat(value); err == nil && localPath.MatchString(value) {
+		return nil // A key's file is not the key, and code may name it.
 	}
 	parts := strings.Split(value, "\n")
 	if match := login.FindStringSubmatch(value); match != nil {
-		parts = append(parts, match[1])
+		_, password, _ := strings.Cut(match[1], ":")
+		parts = append(parts, match[1], password)
 	}
-	known.Lock()
-	defer known.Unlock()
 	for _, part := range parts {
-		if len(part) >= minKnownBytes && !slices.Contains(known.values, part) {
-			known.values = append(known.values, part)
+		if len(part) >= minKnownBytes {
+			quoted := strconv.Quote(part)
+			forms = append(forms, part, quoted[1:len(quoted)-1], html.EscapeString(part))
 		}
 	}
-	slices.SortFunc(known.values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	return forms
 }
 
 // HideKnown returns text without the values that have been remembered.
-func HideKnown(text string) string {
+func HideKnown(text string) string { return hideValues(text, nil) }
+
+// Hide returns a cell's text without the values that have been remembered, and without any value
+// on a %env line but a short number, a short word or a path.
+func Hide(text string) string { return hideValues(hideAssignments(text, possible)) }
+
+// HideLikely is Hide for text that will be run again. It keeps the values that do not look like secrets.
+func HideLikely(text string) string { return hideValues(hideAssignments(text, Likely)) }
+
+// hideValues hides some values and the remembered ones. The longest go first, since one may contain another.
+func hideValues(text string, values []string) string {
 	known.Lock()
-	defer known.Unlock()
-	for _, value := range known.values {
+	values = append(values, known.values...)
+	known.Unlock()
+	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	for _, value := range values {
 		text = strings.ReplaceAll(text, value, Hidden)
 	}
 	return text
 }
 
-// Hide returns a cell's text without the values that have been remembered, and without any value
-// on a %env line but a short number, a short word or a path.
-func Hide(text string) string { return HideKnown(hideAssignments(text, possible)) }
-
-// HideLikely is Hide for text that will be run again. It keeps the values that do not look like secrets.
-func HideLikely(text string) string { return HideKnown(hideAssignments(text, Likely)) }
-
 // envLine matches %env with its argument. It also takes a line that never ran as one, since the secret
 // is no less real: a line in a comment or an unfinished block, or one with a slip such as %set_env.
 var envLine = regexp.MustCompile(`(?im)^((?:[\t\pZ\x{feff}\x{200b}\x{2060}]|//|/\*|#)*%+[ \t]*(?:set_?)?(?:env|evn)[\t\pZ]+(?:export[ \t]+)?)([^\r\n]+)`)
 
-func hideAssignments(text string, hides func(name, value string) bool) string {
+// hideAssignments also returns the secrets that it found, which are not remembered until the lines have run.
+func hideAssignments(text string, hides func(name, value string) bool) (hidden string, found []string) {
 	if !strings.Contains(text, "%") {
-		return text
+		return text, nil
 	}
-	return envLine.ReplaceAllStringFunc(text, func(line string) string {
+	hidden = envLine.ReplaceAllStringFunc(text, func(line string) string {
 		match := envLine.FindStringSubmatch(line)
 		lead, argument := match[1], match[2]
 		argument, _, _ = strings.Cut(argument, " //")
@@ -134,6 +164,8 @@ func hideAssignments(text string, hides func(name, value string) bool) string {
 		if !assigns || !hides(name, value) {
 			return line
 		}
+		found = append(found, formsOf(name, value)...)
 		return lead + name + "=" + Hidden
 	})
+	return hidden, found
 }

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gotpu/gotpu/internal/secret"
 	"github.com/gotpu/gotpu/interp/internal/check"
 	"github.com/gotpu/gotpu/interp/internal/modules"
 	"github.com/gotpu/gotpu/interp/internal/symbols"
@@ -31,9 +32,13 @@ func Write(ctx context.Context, library *check.Library, history []Step, dir stri
 	if err != nil {
 		return nil, err
 	}
-	text, err := p.source(library)
+	text, err := p.source(library, dir)
 	if err != nil {
 		return nil, err
+	}
+	if hidden := secret.HideLikely(string(text)); hidden != string(text) {
+		p.note("a secret that %%env set is %s in the program; have it read by os.Getenv", secret.Hidden)
+		text = []byte(hidden)
 	}
 	requirements, sums, err := p.requirements(ctx, &library.Workspace)
 	if err != nil {

@@ -47,8 +47,8 @@ type writer struct {
 	renders bool
 }
 
-// source returns the file, which it has checked.
-func (p *program) source(library *check.Library) ([]byte, error) {
+// source returns the file, which it has checked. It will be in the folder dir.
+func (p *program) source(library *check.Library, dir string) ([]byte, error) {
 	w := &writer{program: p, written: map[*check.Entity]bool{}, versions: map[*check.Entity][]version{}}
 	usesTensors := false
 	for i, s := range p.steps {
@@ -57,12 +57,19 @@ func (p *program) source(library *check.Library) ([]byte, error) {
 			usesTensors = usesTensors || slices.ContainsFunc(s.Needs, func(u *check.Unit) bool { return symbols.Own(u.Package.Path()) })
 		}
 	}
+	folders := folders{writer: w, module: realPath(dir), due: true}
+	usesFiles := slices.ContainsFunc(p.steps, step.mayUseFiles)
 	for i, s := range p.steps {
-		if s.Unit == nil && usesTensors {
+		if s.Magic == ChangeDir {
+			folders.due = true
+		} else if s.Unit == nil && usesTensors {
 			fmt.Fprintf(&w.main, "\nif err := %s.Set(%q, %q); err != nil {\npanic(err)\n}\n", p.importName(gotpu+"/tensorrt/tpu", "tpu"), s.Magic[1:], s.Text)
 		} else if s.Unit != nil {
 			if err := w.declarations(s); err != nil {
 				return nil, err
+			}
+			if usesFiles {
+				folders.enter(s.Dir)
 			}
 			w.statements(i, s)
 		}

@@ -23,6 +23,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/gotpu/gotpu/internal/atomicfile"
+	"github.com/gotpu/gotpu/internal/secret"
 	"github.com/gotpu/gotpu/internal/units"
 )
 
@@ -146,13 +147,13 @@ func encode(value any) []byte {
 }
 
 // Add keeps a cell, unless it repeats the last. One line that begins with a space is not
-// saved, as in a shell. After an error, nothing more is.
+// saved, as in a shell. After an error, nothing more is. The file gets no secret that %env sets.
 func (h *History) Add(text string) error {
 	if n := len(h.Cells); n > 0 && h.Cells[n-1] == text {
 		return nil
 	}
 	h.Cells = append(h.Cells, text)
-	line := encode(entry{time.Now().UTC().Truncate(time.Second), text})
+	line := encode(entry{Time: time.Now().UTC().Truncate(time.Second), Text: secret.Hide(text)})
 	if h.path == "" || len(line) > maxEntry || strings.HasPrefix(text, " ") && !strings.Contains(text, "\n") {
 		return nil
 	}
@@ -186,7 +187,7 @@ func (h *History) save(line []byte) error {
 		return err
 	}
 	_, newer, _ := bytes.Cut(data[max(len(data)-maxBytes/2, 0):], []byte("\n"))
-	return atomicfile.Write(h.path, func(w io.Writer) error {
+	return atomicfile.WritePrivate(h.path, func(w io.Writer) error {
 		_, err := w.Write(append(encode(current), newer...))
 		return err
 	})
@@ -204,6 +205,8 @@ func (h *History) append(line []byte) (size int64, err error) {
 	if _, err := checkHeading(start[:n]); err != nil {
 		return 0, err
 	}
+	// A file that was already there may be open to others. Some file systems have no modes to change.
+	_ = f.Chmod(0o600)
 	if size, err = f.Seek(0, io.SeekEnd); err != nil {
 		return 0, err
 	}

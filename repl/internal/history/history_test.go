@@ -114,3 +114,29 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+// The sample was saved by the REPL.
+func TestEveryCellOfVersion1IsRead(t *testing.T) {
+	want := []string{"x := tensor.Ones(2)", "for range 2 {\n\tfmt.Println(\"<世界> \\\"é\\\" 🙂\")\n}", "%env GREETING=hello", "!echo a && echo b"}
+	if got := open(t, "testdata/version1-typed.jsonl").Cells; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestTheFileIsPrivateAndGetsNoSecret(t *testing.T) {
+	const cell = "%env HF_TOKEN=hf_example\n%env THREADS=4\nlogin(\"hf_example\")"
+	path := fileWith(t, "")
+	if err := os.Chmod(path, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	h := open(t, path)
+	if err := h.Add(cell); err != nil || h.Cells[0] != cell {
+		t.Errorf("this session recalls %q, %v", h.Cells, err)
+	}
+	if got := open(t, path).Cells; !slices.Equal(got, []string{"%env HF_TOKEN=<hidden>\n%env THREADS=4\nlogin(\"<hidden>\")"}) {
+		t.Errorf("the next session recalls %q", got)
+	}
+	if info, _ := os.Stat(path); runtime.GOOS != "windows" && info.Mode() != 0o600 {
+		t.Errorf("the mode is %v", info.Mode())
+	}
+}
