@@ -1,15 +1,10 @@
 package repl
 
 import (
-	"bufio"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
-
-	"golang.org/x/term"
 
 	"github.com/gotpu/gotpu/internal/atomicfile"
 	"github.com/gotpu/gotpu/internal/nbformat"
@@ -58,6 +53,8 @@ func (p *printer) runFile(s *interp.Session, path, output string) (status int, e
 	target := output
 	if err == nil && output != "" {
 		target, err = checkOutput(output)
+		// A notebook that is run in place may have the only copy of a secret.
+		notebook.KeepSources = sameFile(path, output)
 	}
 	if err == nil && isNotebook(path) {
 		err = os.Chdir(filepath.Dir(path))
@@ -97,6 +94,15 @@ func (p *printer) runFile(s *interp.Session, path, output string) (status int, e
 	return status, err
 }
 
+func sameFile(a, b string) bool {
+	first, err := os.Stat(a)
+	if err != nil {
+		return false
+	}
+	second, err := os.Stat(b)
+	return err == nil && os.SameFile(first, second)
+}
+
 // readNotebook makes one cell of any other file.
 func readNotebook(path string) (*nbformat.Notebook, error) {
 	text, err := textfile.Read(path, maxFileBytes)
@@ -123,40 +129,3 @@ func checkOutput(name string) (string, error) {
 }
 
 func cellName(n int) string { return fmt.Sprintf("[%d]", n) }
-
-// RunPiped runs each complete piece of its input as a cell, and a program whole.
-// It goes on after an error, and returns 1 if there was any.
-func RunPiped(s *interp.Session, input io.Reader) (int, error) {
-	t, lines, worst := newTranscript(s), bufio.NewReader(input), 0
-	// A terminal that cannot move its cursor, such as an editor's, still gets a prompt.
-	prompts := input == stdin && term.IsTerminal(int(stdin.Fd()))
-	var text strings.Builder
-	for program, more := false, true; more; {
-		if prompts && text.Len() == 0 {
-			fmt.Fprint(stderr, cellName(t.count+1)+" ")
-		}
-		line, err := lines.ReadString('\n')
-		if more = err == nil; !more && !errors.Is(err, io.EOF) {
-			return 1, err
-		}
-		program = program || text.Len() == 0 && strings.HasPrefix(strings.TrimPrefix(line, "\ufeff"), "package ")
-		text.WriteString(line)
-		if more && text.Len() <= interp.MaxCellBytes {
-			if program {
-				continue
-			}
-			if complete, _ := interp.IsComplete(text.String()); !complete {
-				continue
-			}
-		}
-		if strings.TrimSpace(text.String()) != "" {
-			status, exit := t.status(t.run(text.String()))
-			if exit || text.Len() > interp.MaxCellBytes {
-				return status, nil
-			}
-			worst = max(worst, status)
-		}
-		text.Reset()
-	}
-	return worst, nil
-}
