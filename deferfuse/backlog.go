@@ -140,7 +140,7 @@ func (e *Engine) advance() {
 // CatchUp starts every launch that has been asked for. Only an interrupt makes it fail.
 func (e *Engine) CatchUp() error {
 	for e.Behind() {
-		if err := e.StartNext(); err != nil {
+		if err := e.StartNext(); err != nil && !e.Retry(err) {
 			return err
 		}
 	}

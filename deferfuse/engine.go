@@ -30,6 +30,9 @@ type Engine struct {
 	Gathered func(by *event.Site, operand ir.Type, cost *ir.Collective)
 	// BeforeLaunch, if set, can refuse each launch. Tests inject failures with it.
 	BeforeLaunch func() error
+	// Retry reports whether an error of the backend comes from an interrupt that was not meant for
+	// the caller, who should then try again.
+	Retry func(error) bool
 	Records
 	// Collections counts the garbage collections that were forced.
 	Collections int
@@ -87,6 +90,7 @@ func New(host Host, b backend.Backend, chip hbm.Chip, sharedCache, remoteCache s
 	e := &Engine{Backend: b, emulator: b, Records: newRecords(), host: host, chip: chip, cache: cache.New[*executable](sharedCache, remoteCache, fusion.Version)}
 	e.TPU, e.CPU = e.newTPU(0), &Device{Name: "cpu", engine: e, kept: map[uint64]struct{}{}}
 	e.Devices, e.Count = []*Device{e.TPU, e.CPU}, 1
+	e.Retry = func(error) bool { return false }
 	e.history = newHistory()
 	e.raiseWatermark()
 	return e

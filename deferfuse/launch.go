@@ -289,12 +289,19 @@ func (d *Device) hasRoom(m *ir.Mesh, n int64) bool {
 	return d.ledger == nil || n <= d.fullest(m).free()
 }
 
-// retrying calls allocate again, after a sweep, if the host had no room.
+// retrying calls allocate again after another goroutine's interrupt, and once after a sweep if
+// the host had no room.
 func (e *Engine) retrying(allocate func() error) error {
-	err := allocate()
-	if err != nil && errors.As(err, new(*hostmem.Error)) {
-		e.sweep()
-		return allocate()
+	for swept := false; ; {
+		err := allocate()
+		switch {
+		case err == nil:
+			return nil
+		case !swept && errors.As(err, new(*hostmem.Error)):
+			e.sweep()
+			swept = true
+		case !e.Retry(err):
+			return err
+		}
 	}
-	return err
 }

@@ -216,12 +216,24 @@ func (h *Handle) Read(op string, perElement int, use func(l Layout, storage []by
 	await(op, func(rt *runtime) backend.Future {
 		t := h.tensor()
 		rt.launchChecks(t)
-		return t.read(reasonRead, perElement, use)
+		return t.queueRead(reasonRead, perElement, use)
 	})
 }
 
-// read lets use give up, with stopIfInterrupted.
+// read is queueRead for a caller who keeps the lock while it waits.
 func (t *tensor) read(reason string, perElement int, use func(l Layout, storage []byte)) backend.Future {
+	wait := t.queueRead(reason, perElement, use)
+	return func() error {
+		err := wait()
+		for t.rt.retry(err) {
+			err = t.queueRead(reason, perElement, use)()
+		}
+		return err
+	}
+}
+
+// queueRead lets use give up, with stopIfInterrupted.
+func (t *tensor) queueRead(reason string, perElement int, use func(l Layout, storage []byte)) backend.Future {
 	stopIfInterrupted()
 	if tr := t.rt.tracer; tr != nil {
 		tr.giveUp(t.rt.at, "it reads a tensor on the host")
@@ -230,7 +242,9 @@ func (t *tensor) read(reason string, perElement int, use func(l Layout, storage 
 	t = t.unpacked()
 	l := t.layout()
 	var stopped error
+	task := CurrentTask()
 	wait := t.store.value.Read(reason, int64(perElement)*int64(ir.Count(l.Dims)), func(b []byte) {
+		defer task.Join()() // this may be the device's goroutine
 		stopped = Try(func() { use(l, b) })
 	})
 	return func() error {

@@ -95,6 +95,7 @@ func start(choices map[string]string) error {
 	shared, remote := cache.Folders()
 	rt.engine = deferfuse.New(rt, rt.emulated, hbm.Chips[0], shared, remote)
 	rt.engine.Gathered = rt.warnOfGather
+	rt.engine.Retry = rt.retry
 	if err := rt.configure(choices); err != nil {
 		return err
 	}
@@ -230,12 +231,21 @@ func (rt *runtime) warnOnce(topic, format string, args ...any) {
 	}
 }
 
-// await runs f under the lock, and waits for its future outside it.
+// await runs f under the lock, and waits for its future outside it. It does both again if
+// another goroutine's interrupt ends the wait.
 func await(op string, f func(rt *runtime) backend.Future) {
-	var wait backend.Future
-	with(op, func(rt *runtime) { wait = f(rt) })
-	if err := wait(); err != nil {
-		panic(describe(err, op, source.Here()))
+	for {
+		var wait backend.Future
+		with(op, func(rt *runtime) { wait = f(rt) })
+		err := wait()
+		if err == nil {
+			return
+		}
+		again := false
+		with(op, func(rt *runtime) { again = rt.retry(err) })
+		if !again {
+			panic(describe(err, op, source.Here()))
+		}
 	}
 }
 
@@ -255,7 +265,7 @@ func Try(f func()) (err error) {
 }
 
 func (rt *runtime) flush(reason string) error {
-	if rt.emulated.Interrupted() {
+	if Interrupted() {
 		return backend.ErrInterrupted
 	}
 	return rt.engine.FlushAll(reason)
