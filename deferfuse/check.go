@@ -203,7 +203,6 @@ func (e *Engine) checked(wait backend.Future) backend.Future {
 			switch err := arrivals[i](); {
 			case errors.Is(err, backend.ErrInterrupted):
 				c.dropped.Store(true)
-				return err
 			case err != nil: // the launch has failed, so there is no verdict
 				c.verdict.Store(Passed)
 				c.arrived.Store(true)
@@ -234,6 +233,14 @@ func firstFailure(checks []*check, asker goid.ID) (err error) {
 		}
 	}
 	return err
+}
+
+// FailLater gives a goroutine an error at its next read, as a check of its own would.
+func (e *Engine) FailLater(goroutine goid.ID, err error) {
+	c := &check{explain: func(int64) error { return err }, by: goroutine}
+	c.arrived.Store(true)
+	c.reported.Store(true)
+	e.checks = append(e.checks, c)
 }
 
 // ForgetFailures drops the failed checks that some goroutine has been told of.

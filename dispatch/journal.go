@@ -18,6 +18,7 @@ import (
 
 	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/internal/backend"
+	"github.com/gotpu/gotpu/internal/goid"
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/internal/units"
 )
@@ -29,6 +30,7 @@ type change struct {
 	// device is the one whose launch makes the change final. It is nil for a change to Go state.
 	device *deferfuse.Device
 	at     source.Pos
+	by     goid.ID
 	// store is the storage that was written, if one was.
 	store *storage
 	// old is the value that undo needs, if any, and grip says how it is held.
@@ -54,7 +56,7 @@ const (
 
 // note adds a change to the journal, in the caller's transaction.
 func (rt *runtime) note(c *change) *change {
-	c.transaction, c.at = rt.transaction, rt.at
+	c.transaction, c.at, c.by = rt.transaction, rt.at, goid.Get()
 	rt.journal = append(rt.journal, c)
 	return c
 }
@@ -182,7 +184,8 @@ func (rt *runtime) noteGradient(t *tensor) {
 }
 
 // Flushed implements deferfuse.Host. A launch makes its changes final, and a refusal undoes them.
-// After an interrupt, a change outside any transaction stands, and is computed when it is read.
+// After an interrupt, only the transactions of stopped goroutines are undone. Any other change
+// stands, and is computed when it is read.
 func (rt *runtime) Flushed(devices []*deferfuse.Device, err error) error {
 	if len(rt.journal) == 0 {
 		return err
@@ -213,9 +216,10 @@ func (rt *runtime) Flushed(devices []*deferfuse.Device, err error) error {
 // that has a part in it. It returns the error to report.
 func (rt *runtime) undoLaunch(inLaunch func(*change) bool, err error) error {
 	interrupted := errors.Is(err, backend.ErrInterrupted)
-	failed := map[*transaction]bool{rt.provisional: true}
+	ends := func(t *transaction) bool { return t != nil && (!interrupted || t.task.Interrupted()) }
+	failed := map[*transaction]bool{rt.provisional: ends(rt.provisional)}
 	for _, c := range rt.journal {
-		if inLaunch(c) && c.transaction != nil {
+		if inLaunch(c) && ends(c.transaction) {
 			failed[c.transaction] = true
 			c.transaction.fail(err)
 		}
@@ -226,9 +230,20 @@ func (rt *runtime) undoLaunch(inLaunch func(*change) bool, err error) error {
 	undone := rt.revertWhere(func(c *change) bool {
 		return failed[c.transaction] || inLaunch(c) && (!interrupted || ofOpenUnit(c))
 	})
-	var full *deferfuse.MemoryError
-	if undone = slices.DeleteFunc(undone, ofOpenUnit); errors.As(err, &full) {
-		return &deferfuse.MemoryError{At: full.At, Message: full.Message + describeUndone(undone)}
+	if interrupted {
+		return err
+	}
+	undone = slices.DeleteFunc(undone, ofOpenUnit)
+	if full := (*deferfuse.MemoryError)(nil); errors.As(err, &full) {
+		err = &deferfuse.MemoryError{At: full.At, Message: full.Message + describeUndone(undone)}
+	}
+	// Goroutines share a pending graph, so others may have lost writes too.
+	told := map[goid.ID]bool{goid.Get(): true}
+	for _, c := range undone {
+		if !told[c.by] {
+			told[c.by] = true
+			rt.engine.FailLater(c.by, err)
+		}
 	}
 	return err
 }

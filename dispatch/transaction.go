@@ -12,6 +12,8 @@ package dispatch
 import "slices"
 
 type transaction struct {
+	// task is that of the goroutine whose changes it holds.
+	task *Task
 	// atomic counts the atomic sections that are open in it.
 	atomic int
 	// failure is set if a flush has undone it while one was open.
@@ -90,7 +92,7 @@ func (rt *runtime) beginSection() *section {
 	rt.cutIfRepeated()
 	s := &section{rt: rt, transaction: rt.transaction, earlier: map[*change]bool{}}
 	if s.transaction == nil {
-		s.transaction, s.outermost = new(transaction), true
+		s.transaction, s.outermost = &transaction{task: CurrentTask()}, true
 	}
 	for _, c := range rt.journal {
 		if c.transaction == s.transaction {
@@ -187,7 +189,7 @@ func (rt *runtime) dissolve(t *transaction) {
 // that fails has changed nothing. A function that panics while it is traced keeps its earlier
 // writes, as it would if it were not compiled, unless it was interrupted.
 func asCompiledCall(op string, replay bool, f func()) {
-	t, returned := new(transaction), false
+	t, returned := &transaction{task: CurrentTask()}, false
 	defer with(op, func(rt *runtime) {
 		if !returned && (replay || Interrupted()) {
 			rt.revertWhere(func(c *change) bool { return c.transaction == t })
@@ -217,7 +219,7 @@ func Provisionally(op string, statistics *Handle, forward func() *Handle) (resul
 		if again && !s.region.isRepeat() {
 			rt.confirmProvisional()
 		}
-		s.transaction = rt.provisional
+		s.transaction, rt.provisional.task = rt.provisional, CurrentTask()
 	}, func() { result = forward() })
 	if applies {
 		with(op, func(rt *runtime) {

@@ -282,6 +282,39 @@ func TestAStepThatPanicsHalfWayChangesNothing(t *testing.T) {
 	}
 }
 
+func TestAGoroutineHearsThatItsWriteWasUndone(t *testing.T) {
+	start(t, "fuse")
+	set(t, "capacity", "1MiB")
+	w := tensor.From([]float32{1})
+	w.AddInPlace(1)
+	refused := make(chan error)
+	go func() { refused <- tensor.Try(func() { tensor.Randn(1024, 1024).Float32s() }) }()
+	for _, err := range []error{<-refused, tensor.Try(func() { w.Item() })} {
+		if !strings.Contains(fmt.Sprint(err), "undid its writes to 1 tensor") {
+			t.Errorf("got %v", err)
+		}
+	}
+	if w.Item() != 1 {
+		t.Errorf("the tensor is %v", w)
+	}
+}
+
+func TestAnInterruptSparesAnotherTasksStep(t *testing.T) {
+	for _, mode := range []string{"strict", "fuse"} {
+		start(t, mode)
+		leave := new(dispatch.Task).Join()
+		w := tensor.From([]float32{1})
+		dispatch.Step(func() {
+			w.AddInPlace(1)
+			dispatch.Preempt()
+			w.MulInPlace(3)
+		})
+		if leave(); w.Item() != 6 {
+			t.Errorf("%s: the step gave %v", mode, w)
+		}
+	}
+}
+
 func TestDebugModeStopsAtAStepThatMakesANaN(t *testing.T) {
 	start(t, "debug")
 	w := tensor.Ones(3).RequireGrad()
