@@ -2,9 +2,10 @@
 // methods and unexported fields, and interfaces. Compiled code cannot tell them from
 // the compiler's, so fmt, encoding/json and errors.As need no help.
 //
-// It writes the runtime's own records, whose layout is Go 1.26's. [Check] compares
-// that with the running program's. Nothing that it makes is ever freed, since the
-// runtime refers to types from memory that the collector does not scan.
+// It writes the runtime's own records, and is the only package that knows their layouts.
+// It measures those that differ between releases of Go, and [Check] compares the rest with
+// the running program's. Nothing that it makes is ever freed, since the runtime refers to
+// types from memory that the collector does not scan.
 package forge
 
 import (
@@ -20,11 +21,17 @@ import (
 // A header starts the record of every type. After it come a part that depends on the
 // kind, an extra, a function's parameters, and the methods.
 type header struct {
-	size, pointerBytes             uintptr
-	hash                           uint32
-	flags, align, fieldAlign, kind uint8
-	equal, mask                    unsafe.Pointer
-	text, pointer                  int32
+	size         uintptr        `std:"Size_"`
+	pointerBytes uintptr        `std:"PtrBytes"`
+	hash         uint32         `std:"Hash"`
+	flags        uint8          `std:"TFlag"`
+	align        uint8          `std:"Align_"`
+	fieldAlign   uint8          `std:"FieldAlign_"`
+	kind         uint8          `std:"Kind_"`
+	equal        unsafe.Pointer `std:"Equal"`
+	mask         unsafe.Pointer `std:"GCData"`
+	text         int32          `std:"Str"`
+	pointer      int32          `std:"PtrToThis"`
 }
 
 // The bits of header.flags.
@@ -57,12 +64,6 @@ type members[T any] struct {
 
 const word = unsafe.Sizeof(uintptr(0))
 
-// partWords is the size of each kind's part.
-var partWords = [reflect.UnsafePointer + 1]uintptr{
-	reflect.Array: 3, reflect.Chan: 2, reflect.Func: 1, reflect.Interface: 4, reflect.Map: 8,
-	reflect.Pointer: 1, reflect.Slice: 1, reflect.Struct: 4,
-}
-
 func headerOf(t reflect.Type) *header { return (*header)((*Interface)(unsafe.Pointer(&t)).Data) }
 
 func (h *header) reflected() reflect.Type {
@@ -74,6 +75,11 @@ func (h *header) reflected() reflect.Type {
 func (h *header) part() unsafe.Pointer { return unsafe.Add(unsafe.Pointer(h), unsafe.Sizeof(*h)) }
 
 func (h *header) extra() *extra { return (*extra)(unsafe.Add(h.part(), partWords[h.kind]*word)) }
+
+// parameter returns where a named function type has the type of a parameter. The results follow those.
+func (h *header) parameter(i int) **header {
+	return (**header)(unsafe.Add(unsafe.Pointer(h.extra()), unsafe.Sizeof(extra{})+uintptr(i)*word))
+}
 
 func (h *header) methods() []methodRecord {
 	if h.flags&hasExtra == 0 || h.extra().methods == 0 {
@@ -164,7 +170,7 @@ func (h *header) copyPart(from reflect.Type) {
 	copy(unsafe.Slice((*uintptr)(h.part()), n), unsafe.Slice((*uintptr)(keep(headerOf(from)).part()), n))
 	if from.Kind() == reflect.Func {
 		for i, t := range slices.AppendSeq(slices.Collect(from.Ins()), from.Outs()) {
-			*(**header)(unsafe.Add(unsafe.Pointer(h.extra()), unsafe.Sizeof(extra{})+uintptr(i)*word)) = headerOf(t)
+			*h.parameter(i) = headerOf(t)
 		}
 	}
 }

@@ -28,6 +28,39 @@ func TestLayoutsAreTheRuntimes(t *testing.T) {
 	}
 }
 
+// The runtime finds a type's package through its extra, which follows the part that was measured.
+func TestAForgedTypeOfEachKindHasItsNameAndPackage(t *testing.T) {
+	for _, like := range samples {
+		d := Declare(Spec{Text: "example.Made", Pkg: "example.com/example", Like: like})
+		if d.Kind() != like.Kind() || d.Name() != "Made" || d.PkgPath() != "example.com/example" {
+			t.Errorf("a %v is a %v called %q in %q", like.Kind(), d.Kind(), d.Name(), d.PkgPath())
+		}
+	}
+	table := reflect.MakeMap(Declare(Spec{Text: "example.Table", Pkg: "example", Like: reflect.TypeFor[map[string][3]int]()}).Type)
+	for i := range 100 {
+		table.SetMapIndex(reflect.ValueOf(fmt.Sprint(i)), reflect.ValueOf([3]int{2: i}))
+	}
+	if got := table.MapIndex(reflect.ValueOf("57")).Interface(); got != [3]int{2: 57} {
+		t.Errorf("the map gives %v", got)
+	}
+}
+
+func TestARecordWithOtherFieldsIsRefused(t *testing.T) {
+	type (
+		longer struct {
+			typ_, ptr, flag, added uintptr
+		}
+		reordered struct {
+			ptr, typ_, flag uintptr
+		}
+	)
+	for _, theirs := range []any{longer{typ_: 1, ptr: 2, flag: 3, added: 4}, reordered{ptr: 1, typ_: 2, flag: 3}, 0} {
+		if sameFields(reflect.TypeFor[value](), reflect.TypeOf(theirs)) == nil {
+			t.Errorf("%T passes for reflect.Value", theirs)
+		}
+	}
+}
+
 func TestAForgedTypeActsAsTheCompilers(t *testing.T) {
 	want := reflect.TypeFor[node]()
 	d := Declare(Spec{Text: want.String(), Pkg: want.PkgPath(), Like: want, Methods: 2})

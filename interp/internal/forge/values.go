@@ -9,9 +9,9 @@ import (
 
 // value is a reflect.Value.
 type value struct {
-	typ     *header
-	pointer unsafe.Pointer
-	flags   uintptr
+	typ     *header        `std:"typ_"`
+	pointer unsafe.Pointer `std:"ptr"`
+	flags   uintptr        `std:"flag"`
 }
 
 // The bits of value.flags.
@@ -51,10 +51,8 @@ func Address(v reflect.Value) unsafe.Pointer {
 // Body returns the function that reflect.MakeFunc made v from. Calling it directly
 // takes half the time and stack.
 func Body(v reflect.Value) func([]reflect.Value) []reflect.Value {
-	return (*struct {
-		_    [5]uintptr
-		body func([]reflect.Value) []reflect.Value
-	})(*(*unsafe.Pointer)(Address(v))).body
+	closure := *(*unsafe.Pointer)(Address(v))
+	return *(*func([]reflect.Value) []reflect.Value)(unsafe.Add(closure, bodyOffset))
 }
 
 // Interface is the two words of an interface's value. Table is 0 if it is nil.
@@ -63,11 +61,14 @@ type Interface struct {
 	Data  unsafe.Pointer
 }
 
+// Words returns the two words of x.
+func Words(x any) Interface { return *(*Interface)(unsafe.Pointer(&x)) }
+
 // methodTable is what Interface.Table points to, if the interface has methods.
 type methodTable struct {
-	_, dynamic *header
-	_          uint32
-	code       [1]uintptr
+	iface, dynamic *header
+	_              uint32
+	code           [1]uintptr
 }
 
 func (i *Interface) table() *methodTable { return *(**methodTable)(unsafe.Pointer(i)) }
@@ -91,7 +92,7 @@ var tables sync.Map // [2]*header → Interface.Table
 
 // Pack puts x in an interface of type t, if it is not nil and has the methods.
 func Pack(x any, t reflect.Type) (packed Interface, ok bool) {
-	if packed = *(*Interface)(unsafe.Pointer(&x)); x == nil || t.NumMethod() == 0 {
+	if packed = Words(x); x == nil || t.NumMethod() == 0 {
 		return packed, x != nil
 	}
 	key := [2]*header{headerOf(reflect.TypeOf(x)), headerOf(t)}
@@ -109,13 +110,18 @@ func Pack(x any, t reflect.Type) (packed Interface, ok bool) {
 	return packed, true
 }
 
+// assertionError is a runtime.TypeAssertionError.
+type assertionError struct {
+	from    *header `std:"_interface"`
+	dynamic *header `std:"concrete"`
+	to      *header `std:"asserted"`
+	missing string  `std:"missingMethod"`
+}
+
 // NotOfType returns the error that Go panics with when x, from an interface of type
 // from, is asserted to be of type to.
 func NotOfType(x any, from, to reflect.Type) error {
-	e := &struct {
-		from, dynamic, to *header
-		missing           string
-	}{from: headerOf(from), to: headerOf(to)}
+	e := &assertionError{from: headerOf(from), to: headerOf(to)}
 	if x != nil {
 		e.dynamic = headerOf(reflect.TypeOf(x))
 	}

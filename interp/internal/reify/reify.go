@@ -225,7 +225,8 @@ func (tb *Table) twinOfParts(t types.Type) reflect.Type {
 // Constant returns a constant or a zero value, as its type's twin.
 func (tb *Table) Constant(c *code.Const) reflect.Value {
 	if c.Boxed != nil {
-		return forge.At(tb.Twin(c.T), unsafe.Pointer(new(tb.Constant(&code.Const{T: c.Boxed, Value: c.Value}).Interface())))
+		boxed := tb.Constant(&code.Const{T: c.Boxed, Value: c.Value}).Interface()
+		return reflect.ValueOf(forge.Words(boxed))
 	}
 	v := reflect.New(tb.Twin(c.T)).Elem()
 	float := func(x constant.Value) float64 {
