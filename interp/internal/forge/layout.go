@@ -37,6 +37,11 @@ type sampleNumber int
 
 func (n sampleNumber) measure(k int) int { return int(n) * k }
 
+// A sampleCounter has a method with a pointer receiver.
+type sampleCounter struct{ count int }
+
+func (c *sampleCounter) increment() { c.count++ }
+
 var samples = []reflect.Type{
 	reflect.TypeFor[sampleArray](), reflect.TypeFor[sampleChan](), reflect.TypeFor[sampleFunc](), reflect.TypeFor[sampleInterface](),
 	reflect.TypeFor[sampleMap](), reflect.TypeFor[samplePointer](), reflect.TypeFor[sampleSlice](), reflect.TypeFor[sampleStruct](),
@@ -162,6 +167,9 @@ func checkRecords() error {
 	number := reflect.TypeFor[sampleNumber]()
 	if e := headerOf(number).extra(); e.methods != 1 || e.public != 0 || uintptr(e.offset) != unsafe.Sizeof(*e) {
 		return errors.New("a type's methods are recorded in another way than it expects")
+	}
+	if counter := new(sampleCounter); Receiver(counter.increment) != unsafe.Pointer(counter) {
+		return errors.New("a method value holds its receiver in another way than it expects")
 	}
 	var held sampleInterface = sampleNumber(1)
 	table := (*Interface)(unsafe.Pointer(&held)).table()

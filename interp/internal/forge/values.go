@@ -55,6 +55,17 @@ func Body(v reflect.Value) func([]reflect.Value) []reflect.Value {
 	return *(*func([]reflect.Value) []reflect.Value)(unsafe.Add(closure, bodyOffset))
 }
 
+// Receiver returns the pointer that a method value was taken from. The method must have a pointer receiver.
+func Receiver(methodValue any) unsafe.Pointer {
+	return (*boundMethod)(Words(methodValue).Data).receiver
+}
+
+// boundMethod is what a method value points to.
+type boundMethod struct {
+	_        uintptr // the code
+	receiver unsafe.Pointer
+}
+
 // Interface is the two words of an interface's value. Table is 0 if it is nil.
 type Interface struct {
 	Table uintptr
