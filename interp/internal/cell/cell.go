@@ -110,7 +110,8 @@ type Part struct {
 
 // Split cuts a cell at its magics. A line that starts with % inside a string, a
 // comment or an unfinished expression is code. A line that starts with ? is %help. One that starts
-// with ! is a Command, unless it negates what is declared, here or before the cell.
+// with ! is a Command, unless it negates what is declared, here or before the cell. GoNB's line of
+// two percent signs is blanked out, since statements need nothing to set them apart here.
 func Split(name, text string, declared func(name string) bool) (parts []Part) {
 	start, startLine, offset, line := 0, 1, 0, 1
 	addCode := func() {
@@ -125,7 +126,9 @@ func Split(name, text string, declared func(name string) bool) (parts []Part) {
 		return code.complete() && (magic != Command || !negates(rest, func(name string) bool { return names[name] || declared(name) }))
 	}
 	for l := range strings.Lines(text) {
-		if magic, rest := readMagic(l); magic != "" && isMagic(magic, rest) {
+		if mainLine.MatchString(l) && scan(text[start:offset]).complete() {
+			text = text[:offset] + string(blank(l)) + text[offset+len(l):]
+		} else if magic, rest := readMagic(l); magic != "" && isMagic(magic, rest) {
 			addCode()
 			parts = append(parts, Part{magic, strings.TrimSpace(rest), source.Pos{Unit: name, Line: line}})
 			start, startLine = offset+len(l), line+1

@@ -17,6 +17,8 @@ const (
 
 var (
 	magicLine = regexp.MustCompile(`^[\s\pZ]*(%%?[A-Za-z]\w*|\?|!)(.*)`)
+	// mainLine is what GoNB puts between a cell's declarations and its statements.
+	mainLine  = regexp.MustCompile(`^[\s\pZ]*%%[\s\pZ]*(//.*\n?)?$`)
 	queryLine = regexp.MustCompile(`^[\s\pZ]*(%{0,2}[\pL_][\pL\pN_.]*)\?\??[\s\pZ]*$`)
 )
 
