@@ -2,6 +2,7 @@ package interp
 
 import (
 	"go/ast"
+	"go/build"
 	"go/parser"
 	"go/token"
 	"os"
@@ -11,14 +12,18 @@ import (
 	"testing"
 )
 
-// The Go compiler says what each program prints.
+// The Go compiler says what each program prints. Those in a folder named for a release need that release.
 func TestProgramsPrintWhatCompiledGoDoes(t *testing.T) {
 	paths, _ := filepath.Glob("testdata/programs/*.go")
 	if len(paths) == 0 {
 		t.Fatal("no programs")
 	}
+	for _, release := range build.Default.ReleaseTags {
+		newer, _ := filepath.Glob("testdata/programs/" + release + "/*.go")
+		paths = append(paths, newer...)
+	}
 	for _, path := range paths {
-		t.Run(filepath.Base(path), func(t *testing.T) { compareWithGo(t, path) })
+		t.Run(strings.TrimPrefix(filepath.ToSlash(path), "testdata/programs/"), func(t *testing.T) { compareWithGo(t, path) })
 	}
 }
 

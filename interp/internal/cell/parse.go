@@ -96,6 +96,9 @@ var (
 
 // syntaxError gives go/parser's message the compiler's wording.
 func syntaxError(message string, atEnd bool) string {
+	if message == "method must have no type parameters" { // which only the parser of Go 1.26 says
+		return "syntax error: " + message + "; a generic method needs a gotpu built with Go 1.27"
+	}
 	m := expectedFound.FindStringSubmatch(message)
 	if m == nil {
 		return "syntax error: " + message
@@ -229,14 +232,29 @@ func (c *Code) declares(tokens []lexeme) bool {
 	case token.PACKAGE, token.VAR:
 		return c.Program
 	case token.FUNC:
-		// A function literal has no name, and no name and bracket after its parameters.
-		name := 1
-		if len(tokens) > 1 && tokens[1].kind == token.LPAREN {
-			name += slices.IndexFunc(tokens, func(t lexeme) bool { return t.kind == token.RPAREN && t.depth == 0 })
-		}
-		return name+1 < len(tokens) && tokens[name].kind == token.IDENT && (name == 1 || tokens[name+1].kind == token.LPAREN)
+		return len(tokens) > 2 && tokens[1].kind == token.IDENT || declaresMethod(tokens[1:])
 	}
 	return false
+}
+
+// declaresMethod reports whether what follows "func" is a receiver, a name, perhaps type parameters,
+// and parameters. A function literal starts alike, but has no parameters after its result.
+func declaresMethod(tokens []lexeme) bool {
+	tokens, hasReceiver := skipBrackets(tokens, token.LPAREN, token.RPAREN)
+	if !hasReceiver || len(tokens) == 0 || tokens[0].kind != token.IDENT {
+		return false
+	}
+	tokens, _ = skipBrackets(tokens[1:], token.LBRACK, token.RBRACK)
+	return len(tokens) > 0 && tokens[0].kind == token.LPAREN
+}
+
+// skipBrackets returns the tokens after the pair of brackets that they start with, if they do.
+func skipBrackets(tokens []lexeme, opening, closing token.Token) (rest []lexeme, skipped bool) {
+	end := slices.IndexFunc(tokens, func(t lexeme) bool { return t.kind == closing && t.depth == 0 })
+	if end < 0 || tokens[0].kind != opening {
+		return tokens, false
+	}
+	return tokens[end+1:], true
 }
 
 // blank returns spaces, with the text's line ends.

@@ -13,10 +13,10 @@ import (
 )
 
 func isGeneric(d *ast.FuncDecl) bool {
-	if d.Recv == nil || len(d.Recv.List) == 0 {
-		return d.Type.TypeParams != nil
+	if d.Type.TypeParams != nil {
+		return true
 	}
-	return strings.Contains(types.ExprString(d.Recv.List[0].Type), "[")
+	return d.Recv != nil && len(d.Recv.List) > 0 && strings.Contains(types.ExprString(d.Recv.List[0].Type), "[")
 }
 
 // assemble makes a file of the cell. Its statements are the body of one function. The

@@ -61,8 +61,11 @@ type Unit struct {
 	wrapper *ast.FuncType
 	// stale holds what Refreshed was parsed from.
 	stale []*declaration
-	// fingerprint is a package's.
+	// failures holds the earlier functions that no longer compile.
+	failures map[*Func]*failure
+	// fingerprint is a package's, and imported stands for it among what code depends on.
 	fingerprint string
+	imported    *Entity
 }
 
 // Sizes are those of the running program.
@@ -208,7 +211,7 @@ func (u *Unit) checkOnce() []problem {
 	u.Package, u.provided = types.NewPackage("main", "main"), types.NewScope(types.Universe, 0, 0, "provided")
 	*u.Package.Scope() = *types.NewScope(u.provided, 0, 0, "cell")
 	u.assemble()
-	problems := u.run(types.Config{}, u.prelude(), u.file)
+	problems := u.run(types.Config{GoVersion: Language}, u.prelude(), u.file)
 	for _, d := range u.Decls {
 		if f, ok := d.(*ast.FuncDecl); ok && f.Body == nil {
 			problems = append(problems, problem{u.At(f.Name.Pos(), "missing function body"), f.Name.Pos()})
@@ -249,6 +252,9 @@ func (u *Unit) run(config types.Config, files ...*ast.File) (problems []problem)
 		}
 	}
 	_ = types.NewChecker(&config, u.Files, u.Package, u.Info).Files(files)
+	if len(problems) == 0 {
+		u.recordInstances()
+	}
 	u.Package.Scope().Insert(types.NewVar(0, u.Package, backlinkName, backlink{types.Typ[types.Invalid], u}))
 	slices.SortStableFunc(problems, func(a, b problem) int { return cmp.Or(strings.Compare(a.Unit, b.Unit), a.Line-b.Line) })
 	return problems

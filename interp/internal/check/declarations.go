@@ -15,7 +15,7 @@ import (
 // does that, which is how a redefinition reaches earlier callers.
 type declaration struct {
 	// Part has no text for a statement whose function literals are in its variables. That
-	// cannot be run again, so the user is only told.
+	// cannot be run again, so the user is told, and calling them is an error.
 	cell.Part
 	entities []*Entity
 	// exposes holds the keys that it uses outside a body, which its own users depend on.

@@ -6,6 +6,7 @@ import (
 	"go/types"
 	"maps"
 	"slices"
+	"sync/atomic"
 )
 
 // Func is a declaration of a function or a method.
@@ -19,6 +20,9 @@ type Func struct {
 	// After is set for a refreshed function that uses a variable which the cell has yet to
 	// define. It takes the earlier function's place only then.
 	After *Entity
+
+	// failure is set if it did not compile when it was checked again.
+	failure atomic.Pointer[failure]
 }
 
 // Generic reports whether the function or its receiver has type parameters.
@@ -214,6 +218,7 @@ func (u *Unit) Commit() (displaced, altered []*Entity) {
 	for _, change := range u.changes {
 		change()
 	}
+	u.markOutdated(before)
 	for _, e := range u.declared {
 		if old := u.scope.Define(e); old != nil {
 			displaced = append(displaced, old)

@@ -2,7 +2,6 @@ package check
 
 import (
 	"context"
-	"embed"
 	"errors"
 	"fmt"
 	"go/ast"
@@ -23,39 +22,10 @@ import (
 	"github.com/gotpu/gotpu/interp/internal/symbols"
 )
 
-// Reflection cannot reach a generic, so the standard library's are written here, and are
-// checked into the packages that they belong to.
-//
-//go:embed generic
-var generic embed.FS
-
 // importer adapts a function to types.Importer.
 type importer func(importPath string) (*types.Package, error)
 
 func (f importer) Import(importPath string) (*types.Package, error) { return f(importPath) }
-
-// standard returns a package that is compiled in, or that has been loaded. It returns nil
-// for any other.
-func (l *Library) standard(importPath string) *Unit {
-	if l.packages[importPath] != nil {
-		return l.packages[importPath]
-	}
-	u := NewScope(l).newUnit(importPath, &cell.Code{Files: token.NewFileSet()})
-	if u.Info, u.Package, u.Hidden = new(types.Info), l.Compiled.Import(importPath), true; importPath == "unsafe" {
-		u.Package = types.Unsafe
-	} else if u.Package == nil {
-		return nil
-	} else if l.packages[importPath] != nil { // importing it needed iter, which needed it
-		return l.packages[importPath]
-	}
-	l.packages[importPath] = u
-	if text, err := generic.ReadFile("generic/" + strings.ReplaceAll(importPath, "/", "_") + ".go.txt"); err == nil {
-		if err := u.checkFiles(map[string][]byte{importPath: text}, []string{importPath}, ""); err != nil {
-			panic(err)
-		}
-	}
-	return u
-}
 
 // An importError says why a package cannot be used. Its cause, if it has one, is errors in
 // the package's files.
@@ -71,7 +41,7 @@ func (e *importError) Unwrap() error { return e.cause }
 // files have changed.
 func (l *Library) load(ctx context.Context, importPath string) (*Unit, error) {
 	known := l.standard(importPath)
-	if importPath == symbols.Instances {
+	if symbols.Private(importPath) {
 		return nil, &importError{text: fmt.Sprintf("cannot import %q, which is the interpreter's own", importPath)}
 	} else if known != nil && (known.Hidden || ctx.Err() != nil) {
 		return known, nil
@@ -120,6 +90,8 @@ func (l *Library) read(importPath string, listed map[string]*modules.Package, do
 		u = known
 	} else if failure := u.readFiles(p); failure != nil {
 		return nil, failure
+	} else if known != nil {
+		l.reread = append(l.reread, known.imported)
 	}
 	done[importPath], l.packages[importPath] = u, u
 	return u, nil
@@ -160,7 +132,10 @@ func (u *Unit) readFiles(p *modules.Package) *importError {
 	if version = "go1.16"; p.Module != nil && p.Module.GoVersion != "" { // the Go tool assumes the same
 		version = "go" + p.Module.GoVersion
 	}
-	u.Package = types.NewPackage(p.ImportPath, "")
+	if why := tooNew(version); why != "" {
+		return &importError{text: why}
+	}
+	u.Package, u.imported = types.NewPackage(p.ImportPath, ""), &Entity{Name: "package " + p.ImportPath, Kind: token.IMPORT}
 	err := u.checkFiles(texts, names, version)
 	bodiless := slices.IndexFunc(u.Decls, func(d ast.Decl) bool {
 		f, ok := d.(*ast.FuncDecl)
@@ -189,6 +164,9 @@ func (u *Unit) checkFiles(texts map[string][]byte, names []string, version strin
 		file, err := parser.ParseFile(u.Files, name, texts[name], parser.SkipObjectResolution|parser.ParseComments)
 		if list := (scanner.ErrorList{}); errors.As(err, &list) {
 			return &cell.Error{Pos: source.Pos{Unit: name, Line: list[0].Pos.Line}, Column: list[0].Pos.Column, Message: "syntax error: " + list[0].Msg}
+		}
+		if why := tooNew(file.GoVersion); why != "" {
+			return u.At(file.Package, "the file %s", why)
 		}
 		files, u.Decls = append(files, file), append(u.Decls, file.Decls...)
 	}

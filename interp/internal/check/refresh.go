@@ -4,15 +4,16 @@ import (
 	"fmt"
 	"go/ast"
 	"go/token"
+	"go/types"
 	"maps"
 	"slices"
 	"strings"
 )
 
 // checkWithUsers checks the cell together with the earlier declarations that it affects.
-// One that no longer compiles is left as it was.
+// One that no longer compiles is left as it was, and if it is a function, calling it becomes an error.
 func (u *Unit) checkWithUsers() []problem {
-	own, failed := map[string]bool{}, map[*declaration]bool{}
+	own, failed := map[string]bool{}, map[*declaration]string{}
 	for _, d := range u.Decls {
 		for _, key := range declaredKeys(d) {
 			own[key] = true
@@ -40,16 +41,31 @@ func (u *Unit) checkWithUsers() []problem {
 		count := len(failed)
 		for _, p := range problems {
 			i := slices.IndexFunc(u.Refreshed, func(d ast.Decl) bool { return d.Pos() <= p.pos && p.pos <= d.End() })
-			if i >= 0 && !failed[u.stale[i]] {
-				failed[u.stale[i]] = true
-				u.Notes = append(u.Notes, u.note(u.scope.left(u.stale[i], own)[0], own, p))
+			if i >= 0 && failed[u.stale[i]] == "" {
+				message, _, _ := strings.Cut(p.Message, "\n")
+				failed[u.stale[i]] = fmt.Sprintf("%v: %s", p.Pos, message)
+				u.Notes = append(u.Notes, note(u.scope.left(u.stale[i], own)[0], own, failed[u.stale[i]]))
 			}
 		}
 		if len(failed) == count {
 			if len(problems) == 0 {
 				u.noteLiterals(own)
+				u.findFailures(failed)
 			}
 			return problems
+		}
+	}
+}
+
+// findFailures has Commit mark the functions among the declarations that no longer compile.
+func (u *Unit) findFailures(failed map[*declaration]string) {
+	u.failures = map[*Func]*failure{}
+	for d, problem := range failed {
+		if f := d.entities[0].Func; f != nil {
+			waits := slices.ContainsFunc(u.AllVariables(), func(v *types.Var) bool {
+				return !u.Known(u.entities[v]) && slices.Contains(u.scope.users[v.Name()], d)
+			})
+			u.failures[f] = &failure{problem: problem, waits: waits}
 		}
 	}
 }
@@ -65,7 +81,7 @@ func (u *Unit) noteLiterals(own map[string]bool) {
 		}
 		for _, d := range u.scope.users[e.Key()] {
 			if left := u.scope.left(d, own); d.Text == "" && len(left) > 0 {
-				u.Notes = append(u.Notes, fmt.Sprintf("note: the function literal in %s keeps the earlier %s, until %v is run again", left[0].Name, e.Key(), d.Pos))
+				u.Notes = append(u.Notes, fmt.Sprintf("note: the function literal in %s uses the earlier %s, and cannot be called until %s is run again", left[0].Name, e.Key(), d.Unit))
 			}
 		}
 	}
@@ -103,13 +119,14 @@ func (d *declaration) dropped(own map[string]bool) bool {
 	return of != nil && own[of.Name] && of.source != nil && of.source.unit == d.unit
 }
 
-func (u *Unit) note(e *Entity, own map[string]bool, p problem) string {
+func note(e *Entity, own map[string]bool, problem string) string {
 	outcome := "keeps using the earlier definitions"
 	if e.Of != nil && own[e.Of.Name] {
 		outcome = "is not carried over to the new " + e.Of.Name
+	} else if e.Kind == token.FUNC {
+		outcome = "cannot be called until it is declared again"
 	}
-	message, _, _ := strings.Cut(p.Message, "\n")
-	return fmt.Sprintf("note: %s %s, since it no longer compiles: %v: %s", e.Key(), outcome, p.Pos, message)
+	return fmt.Sprintf("note: %s %s, since it no longer compiles: %s", e.Key(), outcome, problem)
 }
 
 // reloaded returns the names of the imports whose source has changed since it was used.
@@ -129,10 +146,10 @@ func (u *Unit) reloaded() map[string]bool {
 
 // affected returns the declarations to check again, when a cell declares own and changed
 // are other entities than they were.
-func (u *Unit) affected(own, changed map[string]bool, failed map[*declaration]bool) (all []*declaration) {
+func (u *Unit) affected(own, changed map[string]bool, failed map[*declaration]string) (all []*declaration) {
 	s, seen, visited := u.scope, map[*declaration]bool{}, map[string]bool{}
 	take := func(d *declaration) bool {
-		usable := !failed[d] && d.Text != "" && len(s.left(d, own)) > 0
+		usable := failed[d] == "" && d.Text != "" && len(s.left(d, own)) > 0
 		if usable && !seen[d] {
 			all, seen[d] = append(all, d), true
 		}

@@ -13,6 +13,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"sync/atomic"
 
 	"github.com/gotpu/gotpu/interp/internal/cell"
 	"github.com/gotpu/gotpu/interp/internal/modules"
@@ -46,6 +47,18 @@ type Entity struct {
 	typ, stub string
 	order     int
 	source    *declaration
+
+	// The rest tells which code is outdated. replaced is set once the name means something else.
+	replaced atomic.Pointer[replacement]
+	// wrapped is set for a function that the cell which replaced it goes on using, and
+	// servesOldType for one that a method of a replaced type leads to.
+	wrapped, servesOldType atomic.Bool
+	// isUsed is set once some code depends on it.
+	isUsed bool
+	// takenIn names the latest cells that took a function as a value.
+	takenIn []string
+	// promoted stands for the members that code selects from a type's embedded fields, by name.
+	promoted map[string]*Entity
 }
 
 // Order is greater for an entity that was declared later.
@@ -85,6 +98,11 @@ type Library struct {
 	foreign      map[string]types.Type
 	foreignNames map[types.Type]string
 	count        int
+
+	// reread holds what stands for the packages whose files were read again, until a cell is committed.
+	reread     []*Entity
+	latestCell atomic.Pointer[string]
+	outdatings atomic.Int64
 }
 
 // NewScope returns a scope that holds only the implicit imports. With a nil library it
@@ -92,6 +110,7 @@ type Library struct {
 func NewScope(l *Library) *Scope {
 	if l == nil {
 		l = &Library{packages: map[string]*Unit{}, foreign: map[string]types.Type{}, foreignNames: map[types.Type]string{}}
+		l.latestCell.Store(new(""))
 		l.Compiled = symbols.NewImporter(func() *types.Package { return l.standard("iter").Package })
 	}
 	return &Scope{Library: l, imports: symbols.Implicit(), names: map[string]*Entity{}, byID: map[string]*Entity{}, users: map[string][]*declaration{}}
@@ -148,6 +167,9 @@ func (s *Scope) Define(e *Entity) (old *Entity) {
 	}
 	if put(s, s.names, e.Name, e); e.Kind == token.TYPE {
 		put(s, s.byID, e.ID, e)
+	}
+	if old != nil {
+		s.replace(old, replacement{cell: e.cell, serial: e.first})
 	}
 	return old
 }

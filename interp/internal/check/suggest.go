@@ -15,6 +15,9 @@ import (
 
 // suggest returns what to add to an error that may be a misspelling or a missing import.
 func (u *Unit) suggest(p problem) string {
+	if hint := u.newerForm(p); hint != "" {
+		return hint
+	}
 	if !strings.Contains(p.Message, "undefined") && !strings.HasPrefix(p.Message, "unknown field") || strings.Contains(p.Message, " have ") {
 		return ""
 	}

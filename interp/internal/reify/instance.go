@@ -11,7 +11,10 @@ import (
 // Instance is a generic function or method with its type arguments. The zero Instance
 // stands for code that is not generic.
 type Instance struct {
+	// Args has those of a method's receiver before the method's own.
 	Args []types.Type
+	// Declared is the generic function's signature. It may be nil unless that is a generic method.
+	Declared *types.Signature
 	// Body is where types are declared that are others in each instance, and Pkg is its package.
 	Body    *ast.BlockStmt
 	Pkg     *types.Package
@@ -27,7 +30,7 @@ func (in *Instance) Actual(t types.Type) types.Type {
 	}
 	switch t := types.Unalias(t).(type) {
 	case *types.TypeParam:
-		return in.Args[t.Index()]
+		return in.Args[in.position(t)]
 	case *types.Pointer:
 		return types.NewPointer(in.Actual(t.Elem()))
 	case *types.Slice:
@@ -60,6 +63,14 @@ func (in *Instance) Actual(t types.Type) types.Type {
 		return in.named(t)
 	}
 	return t
+}
+
+// position returns the index in Args of a type parameter's argument.
+func (in *Instance) position(p *types.TypeParam) int {
+	if in.Declared != nil && p.Index() < in.Declared.TypeParams().Len() && in.Declared.TypeParams().At(p.Index()) == p {
+		return in.Declared.RecvTypeParams().Len() + p.Index()
+	}
+	return p.Index()
 }
 
 func (in *Instance) tuple(old *types.Tuple) *types.Tuple {

@@ -79,20 +79,26 @@ func (tb *Table) methodSet(t types.Type) (all []method) {
 	return all
 }
 
+// declaredOn leaves out generic methods. As in compiled Go, a type has no trace of them at run time.
 func (tb *Table) declaredOn(h holder) (all []method) {
+	add := func(f *types.Func, typeArgs []types.Type) {
+		if f.Signature().TypeParams().Len() == 0 {
+			instance := Instance{Args: typeArgs}
+			all = append(all, method{holder: h, obj: f, signature: instance.Actual(f.Signature()).(*types.Signature)})
+		}
+	}
 	named, _ := types.Unalias(h.typ).(*types.Named)
 	if iface, ok := h.typ.Underlying().(*types.Interface); ok {
 		for f := range iface.Methods() {
-			all = append(all, method{h, f, f.Signature()})
+			add(f, nil)
 		}
 	} else if e := entityOf(h.typ); e != nil {
-		instance := Instance{Args: slices.Collect(named.TypeArgs().Types())}
 		for _, m := range e.Methods {
-			all = append(all, method{h, m.Func.Obj, instance.Actual(m.Func.Obj.Signature()).(*types.Signature)})
+			add(m.Func.Obj, slices.Collect(named.TypeArgs().Types()))
 		}
 	} else if named != nil {
 		for f := range named.Methods() {
-			all = append(all, method{h, f, f.Signature()})
+			add(f, nil)
 		}
 	}
 	return all

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"crypto/hkdf"
 	"crypto/pbkdf2"
-	_ "database/sql" // for convertAssign
+	"database/sql"
 	"hash"
 	"hash/maphash"
 	"reflect"
@@ -24,6 +24,7 @@ var instances = listing{Instances, "compiled", []entry{
 	{"SortFunc", 'f', sortFunc},
 	{"Goexit", 'f', runtime.Goexit},
 	{"Scan", 'f', scan},
+	{"ValidAfterFailedScan", 'f', validAfterFailedScan},
 	{"Hash", 'f', maphash.Comparable[any]},
 	{"WriteHash", 'f', maphash.WriteComparable[any]},
 	{"HKDFExtract", 'f', hkdf.Extract[hash.Hash]},
@@ -40,6 +41,13 @@ var instances = listing{Instances, "compiled", []entry{
 
 //go:linkname scan database/sql.convertAssign
 func scan(pointer, value any) error
+
+// validAfterFailedScan reports what a failed Scan leaves in a sql.Null, which differs between releases.
+func validAfterFailedScan() bool {
+	var n sql.Null[int]
+	_ = n.Scan("not a number")
+	return n.Valid
+}
 
 func sortAs[E cmp.Ordered](v reflect.Value) {
 	slices.Sort(unsafe.Slice((*E)(v.UnsafePointer()), v.Len()))

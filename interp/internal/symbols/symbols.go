@@ -28,10 +28,14 @@ type entry struct {
 	value any
 }
 
+// additions holds what the release that built this program has beyond the oldest supported one.
+// Files with build constraints fill it.
+var additions []listing
+
 var listings = sync.OnceValue(func() map[string]listing {
 	// Importing time/tzdata only makes a program bigger.
 	all := map[string]listing{"time/tzdata": {name: "tzdata"}, Instances: instances}
-	for _, l := range slices.Concat(standard, unix, own) {
+	for _, l := range slices.Concat(standard, unix, additions, own) {
 		if more := all[l.path].entries; more != nil {
 			l.entries = slices.Concat(l.entries, more)
 		}
@@ -48,8 +52,11 @@ func Value(importPath, name string) reflect.Value {
 
 // Paths lists the compiled packages.
 func Paths() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(listings())), func(p string) bool { return p == Instances })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(listings())), Private)
 }
+
+// Private reports whether a package is only for the interpreted generics of the standard library.
+func Private(importPath string) bool { return strings.HasPrefix(importPath+"/", Instances+"/") }
 
 // Name returns the name of a compiled package, or "" if there is no such package.
 func Name(importPath string) string { return listings()[importPath].name }

@@ -25,29 +25,61 @@ func (t *translator) composite(e *ast.CompositeLit, typ types.Type) code.Value {
 	if m, ok := core.(*types.Map); ok {
 		return t.mapLiteral(e, m, typ)
 	}
+	if fields, ok := core.(*types.Struct); ok {
+		return t.structLiteral(typ, t.fieldValues(e, fields))
+	}
 	var parts []part
 	key, length := 0, 0
 	for _, item := range e.Elts {
-		fields, isStruct := core.(*types.Struct)
-		if pair, ok := item.(*ast.KeyValueExpr); ok && isStruct {
-			id := pair.Key.(*ast.Ident)
-			_, path, _ := types.LookupFieldOrMethod(core, false, t.Package, id.Name)
-			key, item = path[0], pair.Value
-		} else if ok {
+		if pair, ok := item.(*ast.KeyValueExpr); ok {
 			index, _ := constant.Int64Val(constant.ToInt(t.Types[pair.Key].Value))
 			key, item = int(index), pair.Value
 		}
-		switch {
-		case !isStruct:
-			parts = append(parts, part{key, func() code.Value { return t.typed(item, core.(interface{ Elem() types.Type }).Elem()) }})
-		case fields.Field(key).Name() != "_":
-			to := fields.Field(key).Type()
-			parts = append(parts, part{key, func() code.Value { return t.typed(item, to) }})
-		}
+		parts = append(parts, part{key, func() code.Value { return t.typed(item, core.(interface{ Elem() types.Type }).Elem()) }})
 		key++
 		length = max(length, key)
 	}
 	return t.literal(typ, length, parts, false)
+}
+
+// A fieldValue is an element of a struct's literal. Its path has more than one index if its key is
+// a promoted field, as Go 1.27 allows. No embedded field on that path is a pointer.
+type fieldValue struct {
+	path  []int
+	value ast.Expr
+}
+
+func (t *translator) fieldValues(e *ast.CompositeLit, fields *types.Struct) (all []fieldValue) {
+	for i, item := range e.Elts {
+		if pair, ok := item.(*ast.KeyValueExpr); ok {
+			_, path, _ := types.LookupFieldOrMethod(fields, false, t.Package, pair.Key.(*ast.Ident).Name)
+			all = append(all, fieldValue{path: path, value: pair.Value})
+		} else if fields.Field(i).Name() != "_" {
+			all = append(all, fieldValue{path: []int{i}, value: item})
+		}
+	}
+	return all
+}
+
+// structLiteral makes a struct, or if typ is a pointer, its address. The fields that are promoted from one
+// embedded struct become a literal of that struct. Their calls have been made already, in the source's order.
+func (t *translator) structLiteral(typ types.Type, values []fieldValue) code.Value {
+	fields := check.Pointee(typ).Underlying().(*types.Struct)
+	var parts []part
+	promoted := map[int][]fieldValue{}
+	for _, v := range values {
+		index := v.path[0]
+		to := fields.Field(index).Type()
+		if len(v.path) == 1 {
+			parts = append(parts, part{key: index, value: func() code.Value { return t.typed(v.value, to) }})
+			continue
+		}
+		if promoted[index] == nil {
+			parts = append(parts, part{key: index, value: func() code.Value { return t.structLiteral(to, promoted[index]) }})
+		}
+		promoted[index] = append(promoted[index], fieldValue{path: v.path[1:], value: v.value})
+	}
+	return t.literal(typ, fields.NumFields(), parts, false)
 }
 
 func (t *translator) literal(typ types.Type, length int, parts []part, lent bool) code.Value {

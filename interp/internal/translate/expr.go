@@ -27,10 +27,9 @@ func (t *translator) operand(e ast.Expr) operand {
 	}
 	id := check.Named(e)
 	if f, ok := t.Uses[id].(*types.Func); ok && f.Signature().Recv() == nil {
-		if instance, ok := t.Instances[id]; ok {
-			typ = t.Actual(instance.Type)
-		}
 		return operand{base: &code.Callee{Obj: f, T: typ.(*types.Signature), TypeArgs: t.All(t.Instances[id].TypeArgs)}}
+	} else if ok { // A generic method gets its type arguments from the checker, as a function does.
+		e = withoutTypeArguments(e)
 	}
 	switch e := e.(type) {
 	case *ast.Ident:
