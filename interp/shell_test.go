@@ -134,7 +134,7 @@ func TestControlsWithoutJupyter(t *testing.T) {
 	if text := n.shown[0][display.Text]; !strings.Contains(text, "[v4]") || !strings.Contains(text, "0 B of 32.0 GiB in use (modelled)") {
 		t.Error(text)
 	}
-	n.want(`_, err := widgets.Input("? "); err`, "? EOF")
+	n.want(`_, err := widgets.Input("? "); fmt.Print(err)`, "? EOF")
 	if help := n.run("tensor.Zeros?"); help != n.run("?tensor.Zeros") || !strings.HasPrefix(help, "func Zeros") {
 		t.Error(help)
 	}

@@ -12,26 +12,7 @@ import (
 	"github.com/gotpu/gotpu/interp"
 )
 
-const (
-	maxFileBytes = 256 << 20
-	// interruptedStatus is a shell's for SIGINT.
-	interruptedStatus = 130
-)
-
-// status is what a process exits with after a cell's error, and whether it must
-// exit now.
-func (p *printer) status(err *interp.Error) (status int, exit bool) {
-	if err != nil && err.Kind == "Exit" {
-		return err.Status, true
-	}
-	switch p.report(err); {
-	case err == nil:
-		return 0, false
-	case err.Kind == "Interrupted":
-		return interruptedStatus, true
-	}
-	return 1, false
-}
+const maxFileBytes = 256 << 20
 
 // RunFile runs a Go program, a file of statements or a notebook, up to its first
 // error, and returns the status to exit with. A notebook runs in its own folder,
@@ -62,6 +43,7 @@ func (p *printer) runFile(s *interp.Session, path, output string) (status int, e
 	if err != nil {
 		return 1, err
 	}
+	end := ending{session: s, printer: p}
 	for i, cell := range notebook.Code() {
 		name := filepath.Base(path)
 		if isNotebook(path) {
@@ -75,13 +57,12 @@ func (p *printer) runFile(s *interp.Session, path, output string) (status int, e
 			failure = r.run(s, i+1, name, cell.Source, r)
 			r.printUpdates()
 		}
-		exit := false
-		if status, exit = p.status(failure); status == 1 && !exit && cell.Has(nbformat.MayFail) {
-			status = 0
-		} else if status != 0 || exit {
+		end.afterCell(failure, cell.Has(nbformat.MayFail))
+		if end.exited || end.cellFailed {
 			break
 		}
 	}
+	status = end.status()
 	if output == "" {
 		return status, nil
 	}

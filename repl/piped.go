@@ -30,25 +30,25 @@ func RunPiped(s *interp.Session, input io.Reader) (int, error) {
 	defer lines.Close()
 	// A terminal that cannot move its cursor, such as an editor's, still gets a prompt.
 	prompts := input == stdin && term.IsTerminal(int(stdin.Fd()))
-	t, worst := newTranscript(s), 0
+	t := newTranscript(s)
+	end := ending{session: s, printer: t.printer}
 	for {
 		if prompts {
 			fmt.Fprint(stderr, cellName(t.count+1)+" ")
 		}
 		text, err := nextCell(s, lines)
 		if errors.Is(err, io.EOF) {
-			return worst, nil
+			return end.status(), nil
 		} else if err != nil {
 			return 1, err
 		}
 		if strings.TrimSpace(text) == "" {
 			continue
 		}
-		status, exit := t.status(t.run(text))
-		if exit || len(text) > interp.MaxCellBytes {
-			return status, nil
+		end.afterCell(t.run(text), false)
+		if end.exited || len(text) > interp.MaxCellBytes {
+			return end.status(), nil
 		}
-		worst = max(worst, status)
 	}
 }
 

@@ -176,22 +176,26 @@ func (p *printer) Display(id string, b display.Bundle, update bool) {
 
 func (p *printer) Result(b display.Bundle) { p.Display("", b, false) }
 
-// patience is how long an interrupted cell has before another Ctrl-C ends the process, in case
+// patience is how long a cell has after a second Ctrl-C, before another ends the process, in case
 // the device does not come back. One that comes sooner is only a finger that was quick.
 const patience = 2 * time.Second
 
-// interruptible returns a context that Ctrl-C ends.
+// interruptible returns a context that Ctrl-C ends. A second Ctrl-C stops the cell's deferred calls.
 func interruptible() (_ context.Context, stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	signals := make(chan os.Signal, 1)
+	parent, cancel := context.WithCancel(context.Background())
+	ctx, interrupt := interp.Interruptible(parent)
+	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt)
 	go func() {
 		defer cancel()
-		var first time.Time
+		count := 0
+		var second time.Time
 		for range signals {
-			if cancel(); first.IsZero() {
-				first = time.Now()
-			} else if time.Since(first) > patience {
+			interrupt()
+			count++
+			if count == 2 {
+				second = time.Now()
+			} else if count > 2 && time.Since(second) > patience {
 				os.Exit(interruptedStatus)
 			}
 		}

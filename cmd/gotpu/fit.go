@@ -43,7 +43,7 @@ A configuration may be of GPT-2, Llama, Mistral, Qwen2 or Qwen3. Export any othe
 			{name: "kv-length", value: "N", help: "tokens in the KV cache, or 0 for none; 256 more than --seq by default"},
 			{name: "train", help: "plan for training, and not for inference"},
 			{name: "optimizer", value: "NAME", help: "adamw, adam, sgd or momentum", offer: words(fit.Optimizers...)},
-			{name: "optimizer-dtype", value: "DTYPE", help: "of its state; the parameters' by default. Any other adds a master copy of them", offer: dtypes},
+			{name: "optimizer-dtype", value: "DTYPE", help: "of its state; by default f32 for 16-bit parameters, with a master copy of them, and otherwise the parameters'", offer: dtypes},
 			{name: "checkpoint", help: "compute each block again for its gradient"},
 			{name: "freeze", value: "PATTERN", help: "do not train these parameters, as embed_tokens or 'layers.*.mlp'. It may be repeated"},
 			{name: "only", value: "PATTERN", help: "train only these. It may be repeated"},

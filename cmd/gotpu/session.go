@@ -67,8 +67,9 @@ func startREPL(c commandLine) (int, error) {
 func runCommand() command {
 	return command{
 		name: "run", form: "[FLAGS] [SETTINGS] FILE [-- ARGS]", summary: "run a .go program, a file of statements or a .ipynb notebook",
-		about: `It stops at the first error, and exits with 1, or with 130 if it was interrupted. A notebook runs
-in its own folder, and needs no Python. ARGS are the program's os.Args.
+		about: `It stops at the first error, and exits with 1, or with 130 if it was interrupted. A goroutine's
+panic makes it exit with 1 too. A notebook runs in its own folder, and needs no Python. ARGS are
+the program's os.Args.
 
 It skips a notebook's cells that are tagged skip-execution, and goes on after an error in one that is
 tagged raises-exception.`,
