@@ -26,6 +26,8 @@ type node struct {
 	awaitsBackward bool
 	// leaf is the tensor that collects what reaches this node, while it lives.
 	leaf *tensor
+	// step is set if the op made a view that can be folded.
+	step *view
 }
 
 type edge struct {
@@ -215,14 +217,10 @@ func (n *node) attachInPlace(self *tensor) {
 		return
 	}
 	n.saveResult(self)
-	path := self.views[len(root.views):]
+	path := self.pathFromBase()
 	edges := []edge{{to: n, Type: self.Type, fn: func(g *tensor, _ *saved) *tensor { return g.dense().replay(path) }}}
 	if root.node != nil {
-		edges = append(edges, edge{to: root.node, Type: root.Type, fn: func(g *tensor, _ *saved) *tensor {
-			rest := g.do("clone")
-			rest.replay(path).do("zero_")
-			return rest
-		}})
+		edges = append(edges, edge{to: root.node, Type: root.Type, fn: func(g *tensor, _ *saved) *tensor { return g.zeroedAt(path) }})
 	}
 	root.setNode(self.rt.newNode(edges...))
 }
@@ -248,7 +246,7 @@ func (t *tensor) gradNode() *node {
 	if rt := t.rt; t.base != nil && t.version != t.store.version {
 		defer func(noGrad bool) { rt.noGrad = noGrad }(rt.noGrad)
 		rt.noGrad = false
-		t.setNode(t.base.replay(t.views[len(t.base.views):]).node)
+		t.setNode(t.base.replay(t.pathFromBase()).node)
 		t.version = t.store.version
 	}
 	return t.node

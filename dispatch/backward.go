@@ -136,6 +136,7 @@ type pass struct {
 	// ends holds those that the gradient does not pass through.
 	ends      map[*node]bool
 	junctions map[*node]*junction
+	members   map[*node]member
 }
 
 func (rt *runtime) newPass(root *node, stop, isTarget func(*node) bool) *pass {
@@ -159,6 +160,7 @@ func (rt *runtime) newPass(root *node, stop, isTarget func(*node) bool) *pass {
 		}
 	}
 	slices.Reverse(p.nodes)
+	p.members = p.findFamilies()
 	return p
 }
 
@@ -172,6 +174,9 @@ func (p *pass) spent() bool {
 }
 
 func (p *pass) close() {
+	for _, m := range p.members {
+		m.setSum(nil)
+	}
 	for _, n := range p.nodes {
 		p.leave(n)
 		p.setPending(n, nil)
@@ -218,6 +223,7 @@ func (p *pass) runUnit(nodes []*node, keepGraph bool) {
 	var w *watch
 	if rt.debugging() && !rt.inAtomicSection() {
 		w = p.watchGradient(nodes)
+		p.watchFamilies(w, nodes)
 	}
 	p.propagate(nodes, keepGraph)
 	var results []*tensor
@@ -238,8 +244,9 @@ func (p *pass) propagate(nodes []*node, keepGraph bool) {
 	for _, n := range nodes {
 		n.awaitsBackward = false
 		rt.level = cmp.Or(n.level, outer)
+		gathered := p.gather(n, p.pending[n])
 		for _, e := range n.edges {
-			if g := p.pending[n]; g != nil && p.follows(e) && !p.ends[n] {
+			if g := p.pending[n]; g != nil && !gathered && p.follows(e) && !p.ends[n] {
 				rt.unit.device = g.device()
 				p.add(e.to, p.across(n, e, g))
 				rt.releaseScratch(mark)
@@ -280,14 +287,22 @@ func (p *pass) add(n *node, g *tensor) {
 }
 
 func (p *pass) setPending(n *node, g *tensor) {
-	old := p.pending[n]
-	if p.pending[n] = g; g != nil {
-		// The flag keeps it from being fused away if the graph is cut here.
+	holdGradient(g)
+	dropGradient(p.pending[n])
+	p.pending[n] = g
+}
+
+// holdGradient also flags g, which may be nil, so that it is not fused away if the graph is cut here.
+func holdGradient(g *tensor) {
+	if g != nil {
 		g.retain().store.owner.Saved++
 	}
-	if old != nil {
-		old.store.owner.Saved--
-		old.release()
+}
+
+func dropGradient(g *tensor) {
+	if g != nil {
+		g.store.owner.Saved--
+		g.release()
 	}
 }
 

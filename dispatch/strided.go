@@ -9,7 +9,7 @@ import (
 // restrided is a view that no layout primitive expresses, so it gathers and scatters.
 // Its geometry works on any layout of self's shape.
 func restrided(schema string, geometry func(a *arguments, from Layout) Layout) op {
-	dense := func(a *arguments, t ir.Type) Layout { return geometry(a, Layout{t, 0, ir.Strides(t.Dims)}) }
+	dense := func(a *arguments, t ir.Type) Layout { return geometry(a, denseLayout(t)) }
 	return op{
 		Schema: schema,
 		View: func(c *call) view {
@@ -22,10 +22,8 @@ func restrided(schema string, geometry func(a *arguments, from Layout) Layout) o
 					return x.flat().expand(resized(places.Dims, last, ir.Count(x.Dims))).gather(last, places).reshape(l.Dims)
 				},
 				write: func(x, update value) value {
-					for d, stride := range l.Strides {
-						if stride == 0 && l.Dims[d] > 1 {
-							fail("the view repeats its elements, so it cannot be written; Clone it first")
-						}
+					if l.repeats() {
+						fail("the view repeats its elements, so it cannot be written; Clone it first")
 					}
 					return x.flat().scatter(ir.ScatterSet, 0, x.c.places(l).flat(), update.flat()).reshape(x.Dims)
 				},

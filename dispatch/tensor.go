@@ -44,7 +44,9 @@ type tensor struct {
 	// after version outdates the view's node.
 	base    *tensor
 	version int
-	grad    *tensor
+	// fromBase leads from the base to this tensor, while it has one.
+	fromBase []view
+	grad     *tensor
 }
 
 // newTensor returns a tensor that lives as long as the call's scratch.

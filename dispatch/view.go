@@ -16,24 +16,55 @@ type view struct {
 	write func(x, update value) value
 	// made is the call that made the view, without self.
 	made arguments
-	// A slice has a start, a dimension and a step, and can be made again with a start of its own.
-	start     *int
-	along     [2]int
-	restarted func() view
+	// over takes the same step from another layout of the same shape. It is nil for a step that is never folded.
+	over func(from Layout) view
+	// A slice has a start, a dimension and a step, and can be made again.
+	start *int
+	along [2]int
+	again func() view
+	// varies is set if a trace finds the start anew for each call, and so must not fold it into others.
+	varies bool
+}
+
+// restarted returns a slice again, with a start of its own that a trace can vary.
+func (v view) restarted() view {
+	again := v.again()
+	again.Layout, again.varies = v.Layout, true
+	return again
 }
 
 func (c *call) applyView() *tensor {
 	self, v := c.tensor("self"), c.op.View(c)
 	must(v.Check())
 	v.made = arguments{c.op, c.args[1:]}
-	result := c.rt.newTensor(v.Type, self.store, append(slices.Clip(self.views), v))
+	root, sharded, keep := self.root(), self.store.value.Sharding != nil, 0
+	if len(root.views) > 0 && root.layout().repeats() { // so that writing to a part of it stays an error
+		keep = len(root.views)
+	}
+	result := c.rt.newTensor(v.Type, self.store, c.rt.extended(self.store.Type, self.views, v, keep, sharded))
 	// A view made under NoGrad of a tensor with a gradient stays out of its history.
 	if !c.rt.noGrad || self.gradNode() == nil {
-		result.base = self.root().retain()
+		result.base, result.fromBase = root.retain(), result.views
+		if len(root.views) > 0 {
+			result.fromBase = c.rt.extended(root.Type, self.pathFromBase(), v, 0, sharded)
+		}
 	}
-	result.setNode(c.newNode(v.DType))
+	if n := c.newNode(v.DType); n != nil {
+		result.setNode(n)
+		if v.over != nil {
+			n.step = new(v)
+		}
+	}
 	c.args[0] = nil // v.made shares the array, and must not keep self reachable
 	return result
+}
+
+// pathFromBase returns the steps from t's root to t.
+func (t *tensor) pathFromBase() []view {
+	if t.base == nil {
+		return nil
+	}
+	return t.fromBase
 }
 
 // replay takes the same steps from t.
@@ -51,6 +82,16 @@ func (t *tensor) replay(path []view) *tensor {
 	return t
 }
 
+// zeroedAt returns a copy of t with zeros in the elements that a path leads to. Writing through
+// a replay of the path would not do, since t's strides may make one of its reshapes a copy.
+func (t *tensor) zeroedAt(path []view) *tensor {
+	whole, window := t.dense(), path[len(path)-1]
+	c := &call{rt: t.rt, device: t.device()}
+	rest := c.writeThrough(c.read(whole), path, c.constant(0, window.DType, window.Dims)).keptIn(whole.store).tensor()
+	rest.descendsFrom(t, func(g *tensor) *tensor { return g.zeroedAt(path) })
+	return rest
+}
+
 func (c *call) writeThrough(x value, path []view, update value) value {
 	if len(path) == 0 {
 		return update
@@ -63,6 +104,7 @@ func reshaped(from Layout, dims []int) view {
 		Layout: Layout{ir.Type{DType: from.DType, Dims: dims}, from.First, viewStrides(from, dims)},
 		read:   func(x value) value { return x.reshape(dims) },
 		write:  func(x, update value) value { return update.reshape(x.Dims) },
+		over:   func(from Layout) view { return reshaped(from, dims) },
 	}
 }
 
@@ -115,6 +157,7 @@ func permuted(from Layout, order []int) view {
 		Layout: Layout{ir.Type{DType: from.DType, Dims: ir.Pick(from.Dims, order)}, from.First, ir.Pick(from.Strides, order)},
 		read:   func(x value) value { return x.transpose(order) },
 		write:  func(_, update value) value { return update.transpose(inverse(order)) },
+		over:   func(from Layout) view { return permuted(from, order) },
 	}
 }
 
@@ -157,6 +200,7 @@ func expanded(from Layout, size []int) view {
 			}
 			return update.reshape(x.Dims)
 		},
+		over: func(from Layout) view { return expanded(from, dims) },
 	}
 }
 
@@ -173,7 +217,10 @@ func sliced(from Layout, dim, start, count, step int, keep bool) view {
 		Layout: l,
 		read:   func(x value) value { return x.slice(dim, &start, count, step).reshape(l.Dims) },
 		write:  func(x, update value) value { return x.updateSlice(dim, &start, step, update.reshape(window)) },
-		start:  &start, along: [2]int{dim, step}, restarted: func() view { return sliced(from, dim, start, count, step, keep) },
+		over:   func(from Layout) view { return sliced(from, dim, start, count, step, keep) },
+		start:  &start,
+		along:  [2]int{dim, step},
+		again:  func() view { return sliced(from, dim, start, count, step, keep) },
 	}
 }
 
@@ -205,7 +252,7 @@ func intoZeros(g *tensor, s *saved) *tensor {
 func reshapedBack(g *tensor, s *saved) *tensor { return g.reshape(s.typ("self").Dims) }
 
 func viewOps() []op {
-	return []op{{
+	return []op{addToWindowOp(), {
 		Schema: "view(Tensor self, int[] size)",
 		View: func(c *call) view {
 			self := c.tensor("self")

@@ -155,6 +155,49 @@ def test_writes_through_views_and_their_gradients(driver, seed):
     check(driver, p, views + slopes + p.gradients(curvature, leaves), p.steps)
 
 
+def folding_view(p: Program, r: random.Random, x: torch.Tensor) -> torch.Tensor:
+    """Takes a step of the kinds that fold into one another. It copies nothing, and drops few elements."""
+    dim = r.randrange(x.dim())
+    size = x.shape[dim]
+    match r.randrange(7):
+        case 0:
+            return p("permute", x, r.sample(range(x.dim()), x.dim()))
+        case 1 if size > 2:
+            return p("slice.Tensor", x, dim, r.randrange(2), size - r.randrange(2), r.choice([1, 1, 1, 2, 3]))
+        case 2 if x.dim() > 1 and size < 4:
+            return p("select.int", x, dim, r.randrange(size))
+        case 3 if x.dim() < 5:
+            return p("unflatten.int", x, dim, [r.choice([n for n in range(1, size + 1) if size % n == 0]), -1])
+        case 4 | 5 if dim > 0 and x.stride(dim - 1) == size * x.stride(dim):
+            return p("view", x, [*x.shape[: dim - 1], -1, *x.shape[dim + 1 :]])
+        case 6 if x.dim() < 4 and r.random() < 0.3:
+            return p("expand", x, [2, *x.shape])
+    return p("alias", x)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_long_chains_of_views_and_their_gradients(driver: Driver, seed: int) -> None:
+    r = random.Random(seed)
+    torch.manual_seed(seed)
+    p = Program()
+    shape = r.choice([[720], [24, 30], [6, 10, 12]])
+    leaves = [torch.randn(dims, dtype=torch.float64).requires_grad_() for dims in (shape, [])]
+    views = [p("mul.Scalar", leaves[0], 1)]
+    if seed % 4 == 0:  # The base is itself a view, and gets a gradient only when it is written.
+        views = [p("detach", p("transpose.int", p("slice.Tensor", views[0], 0, 1), 0, -1))]
+    for _ in range(50):
+        views.append(folding_view(p, r, views[-1] if r.random() < 0.9 else r.choice(views)))
+        if seed % 2 == 0 and r.random() < 0.1 and 0 not in views[-1].stride() and 0 not in views[-2].stride():
+            p("add_.Tensor", views[-1], leaves[1])
+    loss = p("add.Tensor", p("sin", leaves[1]), p("sum", p("sin", leaves[0])))
+    for x in r.sample(views, 15):
+        loss = p("add.Tensor", loss, p("sum", p("sin", x)))
+    slopes = p.differentiate(loss, leaves + ([r.choice(views)] if seed % 2 else []))
+    curvature = p("add.Tensor", p("sum", p("square", slopes[0])), slopes[1])
+    offsets = [p("sym_storage_offset", x) for x in views]
+    check(driver, p, views + offsets + slopes + p.gradients(curvature, leaves), p.steps)
+
+
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize(("rows", "cols"), [(1, 5), (256, 512), (300, 530), (600, 270)])
 def test_flash_attention(driver, rows, cols, causal):
