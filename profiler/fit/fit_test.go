@@ -81,6 +81,11 @@ func TestEachAssumptionHasItsEffect(t *testing.T) {
 		t.Errorf("the KV cache has %d bytes", got)
 	}
 	small.Train = true
+	// By default each bf16 parameter has a master copy and two moments, all in f32.
+	if r := with(func(*Question) {}); bytesOf(r, "optimiser state") != 3*4*r.Parameters || !r.Assumptions.MasterWeights || r.Assumptions.OptimizerDType != "f32" {
+		t.Errorf("by default it assumes %+v, and holds %+v", r.Assumptions, r.Kinds)
+	}
+	small.OptimizerDType = tensor.BFloat16
 	plain := with(func(*Question) {})
 	for optimizer, copies := range map[string]int64{"adam": 2, "momentum": 1, "sgd": 0} {
 		if got := bytesOf(with(func(q *Question) { q.Optimizer = optimizer }), "optimiser state"); got != copies*2*plain.Parameters {

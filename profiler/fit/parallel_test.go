@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
 func onDevices(q Question, devices int, capacity string) Question {
@@ -27,7 +28,7 @@ func sent(r profiler.Fit) map[string]float64 {
 func TestStrategiesHoldAndSendWhatTheTextbookSays(t *testing.T) {
 	const n, layers, hidden, length = 4, 3, 96, 64
 	near := func(got, want float64) bool { return math.Abs(got/want-1) < 0.01 }
-	q := onDevices(Question{Model: smallLlama(t), Train: true, Length: length, Strategy: "ddp"}, n, "1MiB")
+	q := onDevices(Question{Model: smallLlama(t), Train: true, Length: length, Strategy: "ddp", OptimizerDType: tensor.BFloat16}, n, "1MiB")
 	ddp := answer(t, q)
 	weights := 2 * float64(ddp.Parameters)
 	if !near(float64(bytesOf(ddp, "optimiser state")), 2*weights) || !near(sent(ddp)["all-reduce"], 2*weights*(n-1)/n) || ddp.SmallestSlice != nil {
@@ -40,7 +41,7 @@ func TestStrategiesHoldAndSendWhatTheTextbookSays(t *testing.T) {
 		!near(got["all-gather"], (2*weights-2*1000*hidden)*(n-1)/n) || fsdp.Assumptions.Inputs[0] != "input_ids s64[4,64]" {
 		t.Errorf("fsdp holds %+v, and sends %v", fsdp.Kinds, got)
 	}
-	q.Train, q.KVLength = false, length
+	q.Train, q.OptimizerDType, q.KVLength = false, 0, length
 	tp := answer(t, q)
 	if len(tp.Collectives) != 1 || tp.Collectives[0].Count != 2*layers || bytesOf(tp, "KV cache") != 2*layers*hidden*length*2/n+16 {
 		t.Errorf("tp holds %+v, and sends %+v", tp.Kinds, tp.Collectives)
