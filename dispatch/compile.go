@@ -1,14 +1,19 @@
 package dispatch
 
+// A compiled function runs for real while a tracer records its primitives, and later calls replay
+// those. A replay is right only if the function would do the same again, and would do nothing else.
+// So each trace has guards on the Go state that the function used, and a function that has an effect
+// outside tensors is called each time. In cells the interpreter reports every access. In compiled Go
+// only gotpu's own types do, and traces are checked by running the function again.
+
 import (
 	"reflect"
 	"slices"
-	"sync/atomic"
 
 	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/internal/guard"
 	"github.com/gotpu/gotpu/internal/ir"
-	"github.com/gotpu/gotpu/internal/source"
 )
 
 // Compiled is a function and its traces.
@@ -16,17 +21,18 @@ type Compiled struct {
 	f func([]*Handle) []*Handle
 	// traces is never changed in place, and has the most recently made first.
 	traces []*trace
-	// outdated counts the calls in a row whose traces no longer held.
-	outdated int
+	// listed is set once the function is in compiledFunctions.
+	listed bool
+	// stale is set once a trace has been found to differ from the function. It is never traced again.
+	stale bool
+	backoff
 }
 
 const (
-	maxTraces   = 64
-	maxOutdated = 8
+	maxTraces = 64
+	// maxVariants bounds the traces of one signature, which differ in the Go values that they read.
+	maxVariants = 4
 )
-
-// tracing counts the traces that are being made.
-var tracing atomic.Int32
 
 // A trace is what a function did for one signature, and when that still holds.
 type trace struct {
@@ -35,9 +41,11 @@ type trace struct {
 	externals []external
 	arguments []argument
 	sharing   [][2]int
-	guards    []func() bool
-	broken    string
-	brokenAt  source.Pos
+	// state is the Go state that the function used, and knows of any graph break.
+	state guard.Set
+	// guards are the conditions that were given to Guard.
+	guards []func() bool
+	checks checkSchedule
 
 	steps     tape
 	draws     int
@@ -103,39 +111,87 @@ func (c *Compiled) call(args []*Handle, x *Export) (results []*Handle) {
 	var traces []*trace
 	plain := false
 	with(op, func(rt *runtime) {
-		plain, traces = rt.mode == debug || rt.tracer != nil || rt.region != nil || rt.blocks != nil, c.traces
+		if c.stale && x != nil {
+			fail("the function depends on Go state that has changed, so there is no one graph to export")
+		}
+		plain = c.stale || rt.mode == debug || rt.tracer != nil || rt.region != nil || rt.blocks != nil
+		traces = c.traces
 	})
-	for i := 0; i < len(traces) && !plain; i++ {
-		var r *run
-		t, holds := traces[i], true
-		with(op, func(rt *runtime) { r, holds = t.bind(rt, args) })
-		if r != nil {
-			holds = !slices.ContainsFunc(t.guards, func(guard func() bool) bool { return !guard() })
-		}
-		switch {
-		case !holds:
-			with(op, func(*runtime) { c.drop(t); c.outdated++ })
-		case r != nil && t.broken == "":
-			for _, f := range t.varying {
-				r.numbers = append(r.numbers, f()...)
-			}
-			with(op, func(rt *runtime) {
-				if again, _ := t.bind(rt, args); again == nil {
-					fail("another goroutine has changed what the function uses")
-				}
-				c.outdated, results = 0, t.play(rt, r, x)
-			})
-			return results
-		case r != nil && x != nil:
-			Fail(op, "the function has a graph break at %v, since %s", t.brokenAt, t.broken)
-		case r != nil:
-			plain = true
-		}
-	}
 	if plain {
 		return c.f(slices.Clone(args))
 	}
-	return c.record(op, args)
+	t, r := c.find(op, traces, args)
+	record := false
+	with(op, func(*runtime) {
+		switch {
+		case t == nil:
+			record = x != nil || c.mayTrace()
+			plain = !record
+		case t.state.Broken() != nil && x != nil:
+			fail("the function has a graph break at %v, since %s", t.state.Broken().At, t.state.Broken().Because)
+		case t.state.Broken() != nil:
+			plain = true
+		default:
+			record = x == nil && cells.Load() == nil && t.checks.due()
+		}
+	})
+	switch {
+	case plain:
+		return c.f(slices.Clone(args))
+	case record:
+		asCompiledCall(op, false, func() { results = c.record(op, args, t) })
+	default:
+		asCompiledCall(op, true, func() { results = c.replay(op, t, r, args, x) })
+	}
+	return results
+}
+
+// find returns the trace that holds for these arguments, or nil. It drops those that are of no more use.
+func (c *Compiled) find(op string, traces []*trace, args []*Handle) (*trace, *run) {
+	variants, outdated := 0, false
+	for _, t := range traces {
+		var r *run
+		var alive, hasConstants bool
+		with(op, func(rt *runtime) {
+			r, alive = t.bind(rt, args)
+			hasConstants = len(t.constants) > 0
+		})
+		switch {
+		case !alive:
+		case r == nil:
+			continue
+		case !t.state.ValuesHold():
+			// A flag may well change back, as between training and evaluation, so a cheap trace is kept.
+			variants++
+			outdated = true
+			if variants < maxVariants && !hasConstants && t.state.ReferencesHold() {
+				continue
+			}
+		case t.conditionsHold():
+			return t, r
+		}
+		outdated = true
+		with(op, func(*runtime) { c.drop(t) })
+	}
+	if outdated {
+		with(op, func(*runtime) { c.outdated++ })
+	}
+	return nil, nil
+}
+
+func (c *Compiled) replay(op string, t *trace, r *run, args []*Handle, x *Export) (results []*Handle) {
+	for _, f := range t.varying {
+		r.numbers = append(r.numbers, f()...)
+	}
+	with(op, func(rt *runtime) {
+		if again, _ := t.bind(rt, args); again == nil {
+			fail("another goroutine has changed what the function uses")
+		}
+		c.backoff = backoff{}
+		t.checks.replayed = true
+		results = t.play(rt, r, x)
+	})
+	return results
 }
 
 func (c *Compiled) drop(t *trace) {

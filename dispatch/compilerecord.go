@@ -4,20 +4,19 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/internal/guard"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/source"
 )
 
-// record calls the function, and keeps a trace of it.
-func (c *Compiled) record(op string, args []*Handle) (results []*Handle) {
-	tracing.Add(1)
-	defer tracing.Add(-1)
+// record calls the function, and keeps a trace of it. With checked set, that trace is compared with the new one.
+func (c *Compiled) record(op string, args []*Handle, checked *trace) (results []*Handle) {
+	if checked == nil {
+		c.dropOutdated()
+	}
 	var tr *tracer
 	given := make([]*Handle, len(args))
 	with(op, func(rt *runtime) {
-		if c.outdated >= maxOutdated {
-			rt.warnOnce("traced "+rt.at.String(), "%v: this compiled function is traced again at every call, since a variable that it reads "+
-				"keeps being reassigned; pass that as an argument, or change a tensor in place", rt.at)
-		}
 		tensors := make([]*tensor, len(args))
 		for i, h := range args {
 			tensors[i] = h.tensor()
@@ -28,31 +27,67 @@ func (c *Compiled) record(op string, args []*Handle) (results []*Handle) {
 			given[i] = rt.handle(t)
 			given[i].traced = tr.id
 		}
+		tr.begin()
 	})
-	kept := false
 	defer with(op, func(*runtime) {
-		if !kept {
+		tr.end()
+		tr.releaseGradients()
+		if !slices.Contains(c.traces, tr.trace) {
 			tr.discard()
 		}
 	})
-	traced := func() { within(op, func(s *scopes) { s.tracer = tr }, func() { results = c.f(given) }) }
-	if interpreter := cells.Load(); interpreter != nil {
-		unchanged := (*interpreter).Watch(traced)
-		tr.guards = append(tr.guards, unchanged)
-	} else {
-		traced()
-	}
-	with(op, func(rt *runtime) {
-		outputs := tr.finish(rt, results)
-		if kept, c.traces = true, append([]*trace{tr.trace}, c.traces...); len(c.traces) > maxTraces {
-			c.drop(c.traces[maxTraces])
-		}
-		if tr.broken != "" {
-			rt.warnOnce("break "+tr.brokenAt.String(), "%v: graph break: %s, so the compiled function is called each time, as if it were not compiled", tr.brokenAt, tr.broken)
-		}
-		results = rt.deliver(outputs)
+	// The watch lasts until the gradient is traced, since that may call the user's code too.
+	watchState(&tr.state, func() {
+		within(op, func(s *scopes) { s.tracer = tr }, func() { results = c.f(given) })
+		with(op, func(rt *runtime) {
+			outputs, r := tr.finish(rt, results)
+			c.keep(rt, tr, r, checked)
+			results = rt.deliver(outputs)
+		})
 	})
 	return results
+}
+
+// keep adds a finished trace to the function's, unless it has turned out to be of no use.
+func (c *Compiled) keep(rt *runtime, tr *tracer, r *run, checked *trace) {
+	tr.noteChanges()
+	tr.state.Seal()
+	if tr.unsettled != nil {
+		c.noteUnsettled(rt, tr.unsettled)
+		return
+	}
+	if checked != nil && !c.check(rt, checked, tr.trace, r) {
+		return
+	}
+	c.noteTraced(rt)
+	c.list()
+	c.traces = append([]*trace{tr.trace}, c.traces...)
+	if len(c.traces) > maxTraces {
+		c.drop(c.traces[maxTraces])
+	}
+	if cause := tr.state.Broken(); cause != nil {
+		rt.warnOfBreak(cause)
+	}
+}
+
+func (rt *runtime) warnOfBreak(cause *guard.Cause) {
+	rt.warnOnce("break "+cause.At.String(), "%v: graph break: %s, so the compiled function is called each time, as if it were not compiled", cause.At, cause.Because)
+}
+
+// noteChanges finds out whether the call has had an effect that a replay would leave out.
+func (tr *tracer) noteChanges() {
+	if at, changed := tr.state.Changed(); changed {
+		tr.unsettle(at, "it changes Go data that outlives the call")
+	}
+	tr.noteWritesElsewhere()
+}
+
+// unsettle is giveUp for what the next call may well not do, as when the first one fills a cache.
+func (tr *tracer) unsettle(at source.Pos, because string) {
+	if tr.unsettled == nil {
+		tr.unsettled = &guard.Cause{At: at, Because: because}
+	}
+	tr.giveUp(at, because)
 }
 
 func (rt *runtime) newTracer(args []*tensor) *tracer {
@@ -79,8 +114,8 @@ func (rt *runtime) newTracer(args []*tensor) *tracer {
 	return tr
 }
 
-// finish completes the trace, and returns the call's outputs.
-func (tr *tracer) finish(rt *runtime, results []*Handle) []*tensor {
+// finish completes the trace, and returns the call's outputs, and its share in the trace.
+func (tr *tracer) finish(rt *runtime, results []*Handle) ([]*tensor, *run) {
 	rt.tracer = tr
 	outputs, r := make([]*tensor, len(results)), &run{keys: make([]uint64, tr.draws)}
 	for i, h := range results {
@@ -89,6 +124,8 @@ func (tr *tracer) finish(rt *runtime, results []*Handle) []*tensor {
 		}
 	}
 	rt.tracer = nil
+	tr.end()
+	tr.noteChanges()
 	for _, e := range tr.externals {
 		if r.externals = append(r.externals, e.t); e.t.store == nil {
 			tr.giveUp(rt.at, "it frees or reassigns a tensor that it has captured")
@@ -103,6 +140,7 @@ func (tr *tracer) finish(rt *runtime, results []*Handle) []*tensor {
 		tr.sharing = sharing(r.externals)
 		tr.noteEffects(rt, outputs)
 	}
+	tr.releaseGradients()
 	if tr.whole() {
 		tr.traceGradient(rt, r, outputs)
 	}
@@ -116,7 +154,14 @@ func (tr *tracer) finish(rt *runtime, results []*Handle) []*tensor {
 		}
 	}
 	tr.trace.steps = tr.tape
-	return outputs
+	return outputs, r
+}
+
+func (tr *tracer) releaseGradients() {
+	for _, g := range tr.oldGradients {
+		g.release()
+	}
+	tr.oldGradients = nil
 }
 
 func (tr *tracer) noteEffects(rt *runtime, outputs []*tensor) {

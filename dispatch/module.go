@@ -4,6 +4,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/gotpu/gotpu/internal/guard"
 	"github.com/gotpu/gotpu/internal/walk"
 )
 
@@ -23,8 +24,8 @@ type tree struct {
 type Cells interface {
 	// Alone runs f, unless another goroutine of the user's could be writing their data.
 	Alone(f func())
-	// Watch calls f, and returns a function that reports whether the variables and the functions that it used are as it left them.
-	Watch(f func()) (unchanged func() bool)
+	// Watch calls f, and meanwhile tells state of all the Go state that the user's code uses on this goroutine.
+	Watch(state *guard.Set, f func())
 	// Host calls f as the whole life of a goroutine that compiled code has started, so that f can recover the panics of the user's code.
 	Host(f func())
 	// Parts gives the paths of the modules in a model.
@@ -57,9 +58,15 @@ func (h *Handle) Lent() {
 	}
 }
 
-// EnterModule labels this goroutine's ops, until it calls leave, with the path by
-// which the outermost module that it has entered reaches m.
+// EnterModule is how one of gotpu's layers begins its Forward. It is GuardFields and then LabelModule.
 func EnterModule(m any) (leave func()) {
+	GuardFields(m)
+	return LabelModule(m)
+}
+
+// LabelModule labels this goroutine's ops, until it calls leave, with the path by
+// which the outermost module that it has entered reaches m.
+func LabelModule(m any) (leave func()) {
 	return changeModule(func(now module) module {
 		if now.tree == nil {
 			now.tree = &tree{root: m}
@@ -77,7 +84,7 @@ func EnterModule(m any) (leave func()) {
 	})
 }
 
-// EnterPart is EnterModule for a part of the running module whose name is known.
+// EnterPart is LabelModule for a part of the running module whose name is known.
 func EnterPart(name string) (leave func()) {
 	return changeModule(func(now module) module {
 		now.path = strings.TrimPrefix(now.path+"."+name, ".")

@@ -119,9 +119,9 @@ func (r *region) repeat(site *event.Site) {
 	}
 	again := &region{ofOp: r.ofOp, repeats: r, promises: r.promises, draws: r.draws}
 	defer func(outer scopes) { rt.scopes, r.running = outer, false }(rt.scopes)
-	tr := rt.tracer
+	tr, transaction := rt.tracer, rt.transaction
 	rt.scopes, r.running = r.scopes, true
-	rt.region, rt.scope, rt.tracer = again, nil, tr
+	rt.region, rt.scope, rt.tracer, rt.transaction = again, nil, tr, transaction
 	if r.rerun(inputs); len(again.promises) > 0 {
 		failToRepeat()
 	}

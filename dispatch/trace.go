@@ -1,10 +1,12 @@
 package dispatch
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/internal/guard"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/source"
 )
@@ -24,6 +26,8 @@ type step struct {
 	// number, if set, gives lit anew.
 	number func(*run) ir.Number
 	needed bool
+	// check is set if the step is the verdict of a check, and gives its error.
+	check func(verdict int64) error
 }
 
 // A finder gives a tensor of the storage that has some part in a run.
@@ -63,24 +67,32 @@ type tracer struct {
 	starts   map[*int]func(*run) ir.Number
 	keys     map[uint64]int
 	numbers  int
+	// oldGradients keeps those that the function found until it ends, so that its writes to them
+	// are traced whether or not the user holds them this time.
+	oldGradients []*tensor
+	// unsettled is set if this call cannot be replayed, though a later one may be.
+	unsettled *guard.Cause
+	elsewhere
 	// forward is set while the gradient is traced.
 	forward *tracer
 	held    []*tensor
 }
 
+// ident marks a new handle or storage with the trace that makes it. Outside a trace the mark is
+// not positive, and tells which traces had begun by then.
 func (tr *tracer) ident() int {
 	if tr == nil {
-		return 0
+		return -current.traces
 	}
 	return tr.id
 }
 
-func (tr *tracer) whole() bool { return tr != nil && tr.broken == "" }
+func (tr *tracer) whole() bool { return tr != nil && tr.state.Broken() == nil }
 
 // giveUp makes this a graph break, so that the function will be called each time.
 func (tr *tracer) giveUp(at source.Pos, because string) {
-	if tr.whole() {
-		tr.broken, tr.brokenAt = because, at
+	if tr != nil {
+		tr.state.Break(at, because)
 	}
 }
 
@@ -102,6 +114,14 @@ func (tr *tracer) recorded(v *deferfuse.Value, s step, operands []*deferfuse.Val
 func (tr *tracer) vary(number func(*run) ir.Number) {
 	if tr.whole() && number != nil {
 		tr.tape[len(tr.tape)-1].number = number
+	}
+}
+
+// check notes that what was last recorded is a verdict, which every run must check again.
+func (tr *tracer) check(explain func(verdict int64) error) {
+	if tr.whole() {
+		last := &tr.tape[len(tr.tape)-1]
+		last.check, last.needed = explain, true
 	}
 }
 
@@ -146,7 +166,15 @@ func (tr *tracer) know(s *storage, isGrad bool, find finder) {
 
 // touch notes a handle that the function uses. One from before the trace is captured.
 func (tr *tracer) touch(h *Handle) {
+	for _, other := range tracers {
+		if other.id != tr.ident() {
+			other.usedElsewhere(h)
+		}
+	}
 	if tr.whole() && h.traced != tr.id && !tr.byHandle[h] {
+		if tr.madeElsewhere(h.traced) {
+			tr.giveUp(current.at, "it uses a tensor that another goroutine has made during the call")
+		}
 		tr.byHandle[h] = true
 		tr.addExternal(h.t, h)
 	}
@@ -180,6 +208,7 @@ func (tr *tracer) gradient(t *tensor, replaced bool) {
 		e.setsGrad = true
 	case !e.setsGrad && !e.readsGrad:
 		if e.readsGrad, e.hadGrad = true, t.grad != nil; e.hadGrad {
+			tr.oldGradients = append(tr.oldGradients, t.grad.detached().retain())
 			tr.know(t.grad.store, true, func(r *run) *tensor { return r.externals[i].grad })
 		}
 	}
@@ -191,7 +220,8 @@ func (tr *tracer) constant(t *tensor) *tensor {
 		return t
 	}
 	tr.constants = append(tr.constants, t.retain())
-	tr.finders[t.store] = func(*run) *tensor { return t }
+	// A gradient's data is a residual, since the trace may be dropped before that gradient is taken.
+	cmp.Or(tr.forward, tr).finders[t.store] = func(*run) *tensor { return t }
 	return t.do("clone")
 }
 
@@ -242,6 +272,9 @@ func (t tape) replay(rt *runtime, r *run) replay {
 				operands = append(operands, p.values[arg])
 			}
 			p.values[i] = s.device.Record(s.site, s.prim, s.Type, lit, s.attr, operands[first:len(operands):len(operands)]...)
+			if s.check != nil {
+				s.device.Check(p.values[i], s.check)
+			}
 		}
 	}
 	return p
@@ -257,39 +290,3 @@ func (p replay) tensor(r result) *tensor {
 	}
 	return p.rt.newTensor(t, p.stores[r.step], r.views)
 }
-
-// Vary returns operands for the numbers that f gives. A compiled function calls f
-// again each time that it runs, so they are not frozen, and nor are f's effects.
-func Vary(f func() []float64) (operands []any) {
-	numbers := f()
-	with("", func(rt *runtime) {
-		for _, x := range numbers {
-			n := float(x)
-			if tr := rt.tracer; tr.whole() {
-				tr.numbers++
-				n.varies = tr.numbers
-			}
-			operands = append(operands, n)
-		}
-		if tr := rt.tracer; tr.whole() {
-			tr.varying = append(tr.varying, f)
-		}
-	})
-	return operands
-}
-
-// Guard has a function that is being compiled traced again once f gives another answer.
-func Guard[T comparable](f func() T) {
-	if tracing.Load() == 0 {
-		return
-	}
-	now := f()
-	with("", func(rt *runtime) {
-		if tr := rt.tracer; tr.whole() {
-			tr.guards = append(tr.guards, func() bool { return f() == now })
-		}
-	})
-}
-
-// Untraced runs f, of which a compiled function keeps no record. To that, what f makes is captured.
-func Untraced(f func()) { within("", func(s *scopes) { s.tracer = nil }, f) }

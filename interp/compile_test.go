@@ -10,22 +10,26 @@ import (
 func TestCompileTracesAgainWhenACellChangesWhatItUsed(t *testing.T) {
 	for _, mode := range []string{"strict", "fuse"} {
 		n := open(t, "mode", mode)
-		n.run(`w, scale, traces, other := tensor.Ones(2), 2.0, 0, 0
+		n.run(`w, scale, other, x := tensor.Ones(2), 2.0, 0, tensor.Ones(2)
 			func act(x *tensor.Tensor) *tensor.Tensor { return x.Mul(scale) }
 			func unrelated() int { return other }
-			f := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor {
-				traces++
-				return []*tensor.Tensor{act(in[0].Add(w)).Sum()}
-			})
-			func show() string { y := f.Call(tensor.Ones(2))[0].Item(); return fmt.Sprint(y, traces) }`)
-		for _, c := range [][2]string{
-			{"", "8 1"}, {"", "8 1"}, {"w.AddInPlace(1)", "12 1"}, {"other++\nfunc unrelated() int { return -other }", "12 1"},
-			{"w = w.Neg()", "-4 2"}, {"w := tensor.Zeros(2)", "4 3"}, {"scale = 3", "6 4"},
-			{"func act(x *tensor.Tensor) *tensor.Tensor { return x.Neg() }", "-2 5"}, {"scale = 4", "-2 5"},
-			{"for range 3 { w = w.Add(1); show() }", "-8 8"},
+			f := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor { return []*tensor.Tensor{act(in[0].Add(w)).Sum()} })
+			var y float64
+			func show() { y = f.Call(x)[0].Item() }`)
+		for _, c := range []struct {
+			change, result string
+			traced         bool
+		}{
+			{"", "8", true}, {"", "8", false}, {"w.AddInPlace(1)", "12", false}, {"other++\nfunc unrelated() int { return -other }", "12", false},
+			{"w = w.Neg()", "-4", true}, {"w := tensor.Zeros(2)", "4", true}, {"scale = 3", "6", true},
+			{"func act(x *tensor.Tensor) *tensor.Tensor { return x.Neg() }", "-2", true}, {"scale = 4", "-2", false},
+			{"for range 3 { w = w.Add(1); show() }", "-8", false},
 		} {
-			n.run(c[0])
-			n.want("show()", `"`+c[1]+`"`)
+			n.run(c.change)
+			if traced := n.ran("show()"); traced != c.traced {
+				t.Errorf("after %q, that it was traced is %v", c.change, traced)
+			}
+			n.want("y", c.result)
 		}
 		n.want(`func() (all []float64) {
 			k := 1.0

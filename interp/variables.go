@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/guard"
 	"github.com/gotpu/gotpu/internal/walk"
 	"github.com/gotpu/gotpu/interp/internal/check"
 	"github.com/gotpu/gotpu/interp/internal/code"
@@ -131,6 +132,7 @@ func (s *Session) labelTensors(u *check.Unit) {
 		})
 	})
 	if needed {
+		s.linker.Alone(dispatch.DropOutdatedTraces)
 		s.labelAll()
 	}
 }
@@ -193,7 +195,7 @@ func (s listener) Alone(f func()) { s.linker.Alone(f) }
 
 func (s listener) Host(f func()) { s.linker.Host(f) }
 
-func (s listener) Watch(f func()) func() bool { return s.linker.Watch(f) }
+func (s listener) Watch(state *guard.Set, f func()) { s.linker.Watch(state, f) }
 
 func (listener) Parts(model any) map[walk.ID]string {
 	return walk.Parts[tensor.Tensor](model, maxSteps)

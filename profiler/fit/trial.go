@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/guard"
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/internal/walk"
 	"github.com/gotpu/gotpu/profiler"
@@ -57,10 +58,7 @@ func (counted) Alone(f func()) { f() }
 
 func (counted) Host(f func()) { f() }
 
-func (counted) Watch(f func()) func() bool {
-	f()
-	return func() bool { return true }
-}
+func (counted) Watch(_ *guard.Set, f func()) { f() }
 
 func (counted) Parts(model any) map[walk.ID]string { return walk.Parts[tensor.Tensor](model, 0) }
 

@@ -78,6 +78,7 @@ func (d *Dropout) Forward(x *tensor.Tensor) *tensor.Tensor {
 
 // Rate returns P in training, and 0 after [Eval], for an op that drops out by itself.
 func (d *Dropout) Rate() float64 {
+	dispatch.GuardFields(d)
 	if d.training() {
 		return d.P
 	}

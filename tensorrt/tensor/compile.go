@@ -23,7 +23,14 @@ func Compile(f func(in []*Tensor) []*Tensor) *Compiled {
 	if f == nil {
 		dispatch.Fail("Compile", "the function is nil")
 	}
-	c := dispatch.Compile(func(in []*dispatch.Handle) []*dispatch.Handle { return handles(f(wrapAll(in))) })
+	c := dispatch.Compile(func(in []*dispatch.Handle) []*dispatch.Handle {
+		args := wrapAll(in)
+		dispatch.Temporary(args)
+		results := f(args)
+		out := handles(results)
+		dispatch.GuardResults(results, out)
+		return out
+	})
 	return &Compiled{func() *dispatch.Compiled { return c }}
 }
 

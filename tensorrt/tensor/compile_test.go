@@ -19,14 +19,12 @@ type tensors = []*tensor.Tensor
 func ExampleCompile() {
 	w := tensor.Ones(2)
 	f := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor {
-		fmt.Println("tracing")
 		return []*tensor.Tensor{in[0].Mul(w).Sum()}
 	})
 	fmt.Println(f.Call(tensor.From([]float32{1, 2}))[0].Item())
 	w.MulInPlace(10)
 	fmt.Println(f.Call(tensor.From([]float32{3, 4}))[0].Item())
 	// Output:
-	// tracing
 	// 3
 	// 70
 }
@@ -39,7 +37,8 @@ func plain(f func(tensors) tensors) func(...*tensor.Tensor) tensors {
 }
 
 // agrees runs a program plainly in Strict mode, and compiled in the others. It returns the
-// most times that the function ran when compiled, and what that warned.
+// most times that the function ran when compiled, and what that warned. A trace that lasts runs
+// the function at its 1st, 2nd, 4th and 8th calls.
 func agrees(t *testing.T, program func(wrap wrapper, see func(...*tensor.Tensor))) (traces int, warnings string) {
 	t.Helper()
 	run := func(mode string, wrap wrapper) (seen []string) {
@@ -104,7 +103,7 @@ func TestRandomFunctionsAgreeWhenCompiled(t *testing.T) {
 				}
 				return tensors{y.T(), y.Gt(0), w.Sum()}
 			})
-			for i := range 4 {
+			for i := range 5 {
 				out := f(data.Index(2 * i))
 				if see(out...); seed%2 == 1 {
 					out[0].Square().Sum().Add(out[2]).Backward()
@@ -113,8 +112,8 @@ func TestRandomFunctionsAgreeWhenCompiled(t *testing.T) {
 				tensor.NoGrad(func() { w.SubInPlace(w.Grad().Mul(0.01)) })
 			}
 		})
-		if traces != 1 || warnings != "" {
-			t.Errorf("seed %d was traced %d times, and warned %q", seed, traces, warnings)
+		if traces != 3 || warnings != "" {
+			t.Errorf("seed %d ran %d times in 5 calls, and warned %q", seed, traces, warnings)
 		}
 	}
 }
@@ -143,11 +142,11 @@ func TestACompiledTrainingStep(t *testing.T) {
 				o.Step()
 				return tensors{loss}
 			})
-			for i := range 9 {
+			for i := range 11 {
 				switch *setting *= 0.9; i {
 				case 5:
 					nn.Eval(model)
-				case 7:
+				case 8:
 					if err := o.LoadStateDict(o.StateDict()); err != nil {
 						t.Fatal(err)
 					}
@@ -156,8 +155,8 @@ func TestACompiledTrainingStep(t *testing.T) {
 			}
 			see(append(nn.Parameters(model), model[0].(*nn.BatchNorm).RunningVar, model[0].(*nn.BatchNorm).Batches)...)
 		})
-		if traces != 3 {
-			t.Errorf("%s was traced %d times: not once, and then for Eval and for the new state", name, traces)
+		if traces != 3+2+2 {
+			t.Errorf("%s ran %d times, and not for one trace, another for Eval and a third for the new state", name, traces)
 		}
 	}
 }
@@ -177,13 +176,13 @@ func TestACompiledCallIsOneLaunchAndLeavesNothing(t *testing.T) {
 			return nil
 		})
 		var figures []string
-		for range 4 {
+		for range 5 {
 			dispatch.BeginCell("step")
 			tensor.Scope(func() { f.Call(x) })
 			g := profiler.ReadGraph()
 			figures = append(figures, fmt.Sprint(g.Launches, g.Executables[0].Reason, profiler.ReadCache().Compiles, profiler.ReadHBM().LiveBytes))
 		}
-		if figures[1] != figures[3] || !strings.HasPrefix(figures[3], "1compiled call") {
+		if figures[2] != figures[3] || figures[2] != figures[4] || !strings.HasPrefix(figures[3], "1compiled call") {
 			t.Errorf("in %s mode: %q", mode, figures)
 		}
 	}
@@ -197,14 +196,14 @@ func TestWhatIsInASignature(t *testing.T) {
 			in[0].AddInPlace(1)
 			return tensors{in[0].MatMul(in[1].T()).Add(top.Sum())}
 		})
-		for range 2 {
+		for range 3 {
 			see(f(a, b)[0], f(b, a)[0], f(b, b)[0], f(b.T(), a.Clone())[0], f(b, a.Clone().RequireGrad())[0])
 			see(f(top, top)[0], f(a.Slice(0, 1, 3), a.Slice(0, 2, 4))[0], f(b.Slice(0, 0, 2), a.Clone())[0], f(b.Slice(0, 2, 4), a.Clone())[0])
 			tensor.Autocast(tensor.BFloat16, func() { see(f(a, b)[0], a, b) })
 		}
 	})
-	if traces != 9 {
-		t.Errorf("it was traced %d times", traces)
+	if traces != 8*2+3 {
+		t.Errorf("it ran %d times, and not for 9 signatures, of which one has 6 calls", traces)
 	}
 }
 

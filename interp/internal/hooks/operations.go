@@ -29,6 +29,8 @@ type Site struct {
 	Function *Function
 	// Mentions lists the variables of the session that a Closure's function uses.
 	Mentions func() []walk.Variable
+	// Watched is set for an instruction of a watched body that Watches reports.
+	Watched bool
 
 	in, out []*reify.Type
 	twins   []reflect.Type // of the outputs
@@ -62,11 +64,18 @@ func (s Site) Hook() reflect.Value {
 			s.out, s.twins = append(s.out, s.Types.Of(t)), append(s.twins, s.Types.Twin(t))
 		}
 	}
-	signature := reflect.FuncOf(inputs, s.twins, false)
-	if f := s.quick(inputs); f != nil {
-		return forge.As(reflect.ValueOf(f), signature)
+	if s.Instr.Op == code.Load { // its hook only looks on
+		s.twins = nil
 	}
-	do, twins := operations[s.Instr.Op](s), s.twins
+	signature, twins := reflect.FuncOf(inputs, s.twins, false), s.twins
+	var do reify.Callable
+	if s.Watched {
+		do = s.watched()
+	} else if f := s.quick(inputs); f != nil {
+		return forge.As(reflect.ValueOf(f), signature)
+	} else {
+		do = operations[s.Instr.Op](s)
+	}
 	return reflect.MakeFunc(signature, func(args values) values {
 		results := do(args)[:len(twins)]
 		for i, twin := range twins {
@@ -115,27 +124,22 @@ func (s Site) closure() reify.Callable {
 
 func (s Site) bind() reify.Callable {
 	twin, needsValue := s.twins[0], types.IsInterface(s.in[1].Type)
-	holder := s.holder()
+	holder, rt := s.holder(), s.Runtime
 	return func(in values) values {
 		method, receiver := in[0], in[1]
 		if needsValue && words(receiver).Table == 0 {
 			panic(nilDereference)
 		}
-		return one(holder.makeFunc(twin, values{method, receiver}, func(args values) values { return method.Call(append(values{receiver}, args...)) }))
+		return one(holder.makeFunc(twin, values{method, receiver}, func(args values) values { return rt.callValue(method, append(values{receiver}, args...)) }))
 	}
 }
 
 var nilDereference = raised(func() { _ = *(*int)(nil) })
 
 // later returns a call of the first of some values with the rest.
-func later(in values) func() {
+func (rt *Runtime) later(in values) func() {
 	in = slices.Clone(in)
-	return func() {
-		if in[0].IsNil() {
-			panic(nilDereference)
-		}
-		in[0].Call(in[1:])
-	}
+	return func() { rt.callValue(in[0], in[1:]) }
 }
 
 func (s Site) frame() reify.Callable {
@@ -149,22 +153,22 @@ func (s Site) frame() reify.Callable {
 func (Site) enter() reify.Callable {
 	return func(in values) values {
 		fr := (*frame)(in[0].UnsafePointer())
-		fr.deferred = append(fr.deferred, dispatch.EnterModule(words(in[1]).Unpack(true)))
+		fr.deferred = append(fr.deferred, dispatch.LabelModule(words(in[1]).Unpack(true)))
 		return nil
 	}
 }
 
-func (Site) deferCall() reify.Callable {
+func (s Site) deferCall() reify.Callable {
 	return func(in values) values {
 		fr := (*frame)(in[0].UnsafePointer())
-		fr.deferred = append(fr.deferred, later(in[1:]))
+		fr.deferred = append(fr.deferred, s.later(in[1:]))
 		return nil
 	}
 }
 
 func (s Site) goCall() reify.Callable {
 	return func(in values) values {
-		s.find().start(later(in))
+		s.find().start(s.later(in))
 		return nil
 	}
 }

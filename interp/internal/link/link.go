@@ -34,6 +34,8 @@ type Linker struct {
 	overrides map[string]any
 	// compiled holds the compiled functions and methods, and the methods of interfaces.
 	compiled map[string]*linked
+	// compiledCode is what a watch needs to know of those.
+	compiledCode hooks.CompiledCode
 	// epoch counts the changes to method sets. An instance from an earlier one is out of date.
 	epoch int
 }
@@ -41,7 +43,11 @@ type Linker struct {
 // New returns a linker whose code runs on rt.
 func New(rt *hooks.Runtime, library *check.Library) *Linker {
 	l := &Linker{Runtime: rt, overrides: rt.Overrides(), compiled: map[string]*linked{}}
-	rt.Types = &reify.Table{Library: library, Forged: dispatch.CountReferences, Link: func(c *code.Callee) reify.Callable { return l.function(c).call }}
+	forged := func(t reflect.Type) {
+		dispatch.CountReferences(t)
+		l.compiledCode.AddInterpreted(t)
+	}
+	rt.Types = &reify.Table{Library: library, Forged: forged, Link: func(c *code.Callee) reify.Callable { return l.function(c).call }}
 	return l
 }
 
@@ -149,12 +155,15 @@ type batch struct {
 	*Linker
 	file *lower.File
 	// takers gives what is done with each function, by its name in the file.
-	takers   map[string]func(reify.Callable)
-	closures map[*code.Func]*hooks.Function
+	takers map[string]func(reify.Callable)
+	links
+	// watched is set if it compiles the bodies that are for tracing.
+	watched bool
 }
 
 func (l *Linker) newBatch() *batch {
-	b := &batch{Linker: l, takers: map[string]func(reify.Callable){}, closures: map[*code.Func]*hooks.Function{}}
+	b := &batch{Linker: l, takers: map[string]func(reify.Callable){}}
+	b.links = links{closures: map[*code.Func]*hooks.Function{}, values: map[code.Value]reflect.Value{}}
 	b.file = lower.NewFile(b)
 	return b
 }
@@ -162,7 +171,7 @@ func (l *Linker) newBatch() *batch {
 func (b *batch) add(root *code.Func, take func(reify.Callable)) {
 	lower.Lower(root, b.Types.Twin, b.Verify)
 	root.Walk(func(f *code.Func) {
-		variables, set := b.mentioned(f), take
+		set := take
 		if len(f.Free)+len(f.Params)+len(f.Results) > maxInputs {
 			panic(fmt.Sprintf("a function has more than %d parameters, results and captured variables; put some in a struct", maxInputs))
 		}
@@ -170,21 +179,8 @@ func (b *batch) add(root *code.Func, take func(reify.Callable)) {
 			b.closures[f] = b.newFunction(f.Results)
 			b.closures[f].Wrapper, set = f.Wrapper, b.closures[f].SetBody
 		}
-		b.takers[b.file.Add(f)] = func(body reify.Callable) { set(hooks.Reading(variables, body)) }
+		b.takers[b.file.Add(f)] = func(body reify.Callable) { set(b.watchable(f, body)) }
 	})
-}
-
-// mentioned returns pointers to the session's variables that a function names.
-func (b *batch) mentioned(f *code.Func) (pointers []reflect.Value) {
-	seen := map[*check.Entity]bool{}
-	for _, in := range f.Body {
-		for _, v := range in.In {
-			if g, ok := v.(*code.Global); ok && g.InSession() && !seen[g.Entity] {
-				pointers, seen[g.Entity] = append(pointers, b.Variable(g)), true
-			}
-		}
-	}
-	return pointers
 }
 
 // maxInputs is what package reflect allows a function, less the thread.

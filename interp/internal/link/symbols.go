@@ -29,17 +29,22 @@ func (b *batch) Slot(t types.Type) reflect.Type {
 func (b *batch) Thread() reflect.Type { return reflect.TypeFor[*hooks.Thread]() }
 
 func (b *batch) Hook(in *code.Instr) reflect.Value {
-	return hooks.Site{Runtime: b.Runtime, Instr: in, Function: b.closures[in.Func], Mentions: b.mentionsOfLiteral(in.Func)}.Hook()
+	return hooks.Site{Runtime: b.Runtime, Instr: in, Function: b.closures[in.Func], Mentions: b.mentionsOfLiteral(in.Func), Watched: b.Watches(in)}.Hook()
 }
 
 func (b *batch) Value(v code.Value) reflect.Value {
+	if linked, known := b.values[v]; known {
+		return linked
+	}
 	switch v := v.(type) {
 	case *code.Const:
 		return b.Types.Constant(v)
 	case *code.Global:
-		return b.Variable(v)
+		b.values[v] = b.Variable(v)
+	case *code.Callee:
+		b.values[v] = forge.As(b.function(v).value, b.Twin(v.Type()))
 	}
-	return forge.As(b.function(v.(*code.Callee)).value, b.Twin(v.Type()))
+	return b.values[v]
 }
 
 // Variable returns a pointer to a variable of the session or of a package.
@@ -98,6 +103,7 @@ func (l *Linker) compiledFunction(c *code.Callee) *linked {
 		if f, ok := l.overrides["(sync.Locker)."+c.Obj.Name()].(func(sync.Locker)); ok && twin.NumIn()+twin.NumOut() == 1 {
 			call = hooks.AsLocker(call, f)
 		}
+		call = l.WatchedMethod(c.Obj.Name(), call)
 		return &linked{reflect.MakeFunc(twin, call), call}
 	case override != nil:
 		v = reflect.ValueOf(override)
@@ -109,8 +115,9 @@ func (l *Linker) compiledFunction(c *code.Callee) *linked {
 		m, _ := l.Types.Real(recv).MethodByName(c.Obj.Name())
 		v = m.Func
 	}
+	l.compiledCode.AddFunction(c.Obj.Pkg().Path(), c.Obj.Name(), v)
 	v = forge.As(v, twin)
-	return &linked{v, v.Call}
+	return &linked{v, l.Caller(v)}
 }
 
 func (l *Linker) invoke(iface types.Type, c *code.Callee) reify.Callable {
@@ -124,7 +131,7 @@ func (l *Linker) throughInterface(recv types.Type, c *code.Callee) reify.Callabl
 	sig := c.Obj.Signature()
 	method := types.NewFunc(0, c.Obj.Pkg(), c.Obj.Name(), types.NewSignatureType(nil, nil, nil, sig.Params(), sig.Results(), sig.Variadic()))
 	iface := types.NewInterfaceType([]*types.Func{method}, nil).Complete()
-	from, to, call := l.Types.Of(recv), l.Types.Of(iface), l.invoke(iface, c)
+	from, to, call := l.Types.Of(recv), l.Types.Of(iface), l.WatchedMethod(c.Obj.Name(), l.invoke(iface, c))
 	return func(args []reflect.Value) []reflect.Value {
 		packed, _ := forge.Pack(forge.As(args[0], from.Real()).Interface(), to.Real())
 		args[0] = reflect.ValueOf(packed)

@@ -22,6 +22,9 @@ type Linker interface {
 	Value(code.Value) reflect.Value
 	// Hook returns the function that does an instruction.
 	Hook(*code.Instr) reflect.Value
+	// Watches reports whether an instruction's hook must run, even if yaegi could do without it.
+	// That of a Load or a Store has no result, and comes before the instruction itself.
+	Watches(*code.Instr) bool
 	Mark(source.Pos) int
 	// Thread is the type of each function's first parameter: a pointer to a struct with
 	// an int At, and bools Stop and Abort.
@@ -166,6 +169,9 @@ func (f *File) instruction(in *code.Instr) {
 	if text := f.body.String(); (in.Op == code.Place || in.Op == code.Return && len(in.In) == 0) && (text == "" || strings.HasSuffix(text, ":\n")) {
 		f.line("{}")
 	}
+	if (in.Op == code.Load || in.Op == code.Store) && f.linker.Watches(in) {
+		f.line(f.hook(in))
+	}
 	switch in.Op {
 	case code.Place:
 		f.line(f.label(in.Label), ":")
@@ -205,6 +211,9 @@ func (f *File) instruction(in *code.Instr) {
 }
 
 func (f *File) expression(in *code.Instr) string {
+	if in.Op != code.Load && f.linker.Watches(in) {
+		return f.hook(in)
+	}
 	switch in.Op {
 	case code.Move, code.Binary:
 		return f.operation(in)
@@ -223,6 +232,10 @@ func (f *File) expression(in *code.Instr) string {
 	case code.Call:
 		return f.value(in.In[0]) + "(" + list(f, in.In[1:]) + ")"
 	}
+	return f.hook(in)
+}
+
+func (f *File) hook(in *code.Instr) string {
 	return f.symbol(f.linker.Hook(in)) + "(" + list(f, in.In) + ")"
 }
 

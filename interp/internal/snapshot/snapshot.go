@@ -86,7 +86,7 @@ func (s *Snapshot) visit(v reflect.Value) {
 	case reflect.Pointer:
 		if t.Elem() == reflect.TypeFor[tensor.Tensor]() && s.first(v, 1, 0) {
 			s.Tensors = append(s.Tensors, (*dispatch.Handle)(v.UnsafePointer()))
-		} else if plain(t.Elem()) && s.first(v, 1, t.Elem().Size()) {
+		} else if Plain(t.Elem()) && s.first(v, 1, t.Elem().Size()) {
 			s.pointee(reflect.NewAt(t.Elem(), v.UnsafePointer()).Elem())
 		}
 	case reflect.Slice:
@@ -155,7 +155,7 @@ func refers(t reflect.Type) bool {
 	case reflect.Array:
 		return refers(t.Elem())
 	case reflect.Struct:
-		return plain(t)
+		return Plain(t)
 	case reflect.Interface, reflect.Pointer, reflect.Slice, reflect.Map:
 		return true
 	}
@@ -166,7 +166,7 @@ const own = "github.com/gotpu/gotpu/"
 
 // plainPackages begins the paths of the compiled packages whose structs mean nothing outside Go's memory.
 var plainPackages = []string{
-	"bytes", "container/", "image", "math/", "strings", "sync/atomic",
+	"bytes", "container/", "errors", "fmt", "image", "math/", "strings", "sync/atomic",
 	own + "tensorrt/data", own + "tensorrt/model", own + "tensorrt/nn", own + "tensorrt/optim",
 }
 
@@ -179,8 +179,8 @@ var standardRoots = sync.OnceValue(func() map[string]bool {
 	return roots
 })
 
-// plain is false for the structs of files, locks, timers and their kin.
-func plain(t reflect.Type) bool {
+// Plain reports whether a type is data that means nothing outside Go's memory. It is false for the structs of files, locks, timers and their kin.
+func Plain(t reflect.Type) bool {
 	path := t.PkgPath()
 	root, _, _ := strings.Cut(path, "/")
 	return t.Kind() != reflect.Struct || !standardRoots()[root] && !strings.HasPrefix(path, own) ||
