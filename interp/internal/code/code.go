@@ -59,7 +59,7 @@ type Global struct {
 type Callee struct {
 	Obj *types.Func
 	T   *types.Signature
-	// TypeArgs are the function's, or its receiver's.
+	// TypeArgs are its receiver's, and then its own.
 	TypeArgs []types.Type
 }
 
@@ -109,6 +109,8 @@ type Instr struct {
 	Token token.Token
 	Label *Label
 	Func  *Func
+	// Dependencies is what the function that a Closure or a Bind makes uses of the session, or nil.
+	Dependencies *check.Dependencies
 	// Keys numbers the inputs of a Literal, and gives the directions of a Select's cases.
 	Keys []int
 	// Constants holds the parts of a Literal that are not among its inputs.

@@ -6,7 +6,6 @@ package hooks
 
 import (
 	"reflect"
-	"unsafe"
 
 	"github.com/gotpu/gotpu/internal/walk"
 	"github.com/gotpu/gotpu/interp/internal/forge"
@@ -56,11 +55,7 @@ func variablesOf(v reflect.Value) (variables []walk.Variable, interpreted bool) 
 	if reflect.ValueOf(body).Pointer() != reflect.ValueOf(forge.Body(sample)).Pointer() {
 		return nil, true // the method of an interface, which holds nothing
 	}
-	// A method value points to the address of its code, and then its receiver.
-	f := (*(**struct {
-		code     uintptr
-		receiver *funcValue
-	})(unsafe.Pointer(&body))).receiver
+	f := (*funcValue)(forge.Receiver(body))
 	for i, held := range f.held {
 		variables = append(variables, walk.Variable{Value: asReal(held, f.holder.types[i]).Interface()})
 	}

@@ -118,7 +118,8 @@ func (s Site) closure() reify.Callable {
 	f, twin, holder := s.Function, s.twins[0], s.holder()
 	return func(captured values) values {
 		captured = slices.Clone(captured)
-		return one(holder.makeFunc(twin, captured, func(args values) values { return f.call(captured, args) }))
+		call := func(args values) values { return f.call(captured, args) }
+		return one(holder.makeFunc(twin, captured, s.UnlessOutdated(s.Instr.Dependencies, call)))
 	}
 }
 
@@ -130,7 +131,8 @@ func (s Site) bind() reify.Callable {
 		if needsValue && words(receiver).Table == 0 {
 			panic(nilDereference)
 		}
-		return one(holder.makeFunc(twin, values{method, receiver}, func(args values) values { return rt.callValue(method, append(values{receiver}, args...)) }))
+		call := func(args values) values { return rt.callValue(method, append(values{receiver}, args...)) }
+		return one(holder.makeFunc(twin, values{method, receiver}, s.UnlessOutdated(s.Instr.Dependencies, call)))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"io"
 	"reflect"
 	"slices"
+	"sync/atomic"
 
 	yaegi "github.com/traefik/yaegi/interp"
 
@@ -37,7 +38,7 @@ type Linker struct {
 	// compiledCode is what a watch needs to know of those.
 	compiledCode hooks.CompiledCode
 	// epoch counts the changes to method sets. An instance from an earlier one is out of date.
-	epoch int
+	epoch atomic.Int64
 }
 
 // New returns a linker whose code runs on rt.
@@ -104,7 +105,7 @@ func (l *Linker) compileFunction(f *check.Func, typeArgs []types.Type) (body rei
 	b := l.newBatch()
 	b.add(translate.Function(l.Types.Library, f, typeArgs), func(compiled reify.Callable) { body = compiled })
 	err = b.compile()
-	return body, err
+	return l.UnlessOutdated(f.Unit.OfFunction(f), body), err
 }
 
 // uninitialised adds what a unit needs to a list, each after what it needs itself.
@@ -146,7 +147,7 @@ func (p *Program) Install(f *check.Func) {
 // Alter notes that a type's method set has changed, and reports whether values may exist
 // that have the old one.
 func (l *Linker) Alter(e *check.Entity) bool {
-	l.epoch++
+	l.epoch.Add(1)
 	return l.Types.Alter(e)
 }
 

@@ -144,7 +144,7 @@ type instance struct {
 	*hooks.Function
 	linked
 	args  []types.Type
-	epoch int
+	epoch int64
 }
 
 func instances(e *check.Entity) map[string]*instance {
@@ -163,13 +163,14 @@ func (l *Linker) instance(e *check.Entity, args []types.Type) *instance {
 	}
 	in := instances(e)[key]
 	if in == nil {
-		results := (&reify.Instance{Args: args}).Actual(e.Func.Obj.Signature()).(*types.Signature).Results()
-		in = &instance{Function: l.newFunction(code.TupleTypes(results)), args: args, epoch: l.epoch}
+		declared := e.Func.Obj.Signature()
+		results := (&reify.Instance{Args: args, Declared: declared}).Actual(declared).(*types.Signature).Results()
+		in = &instance{Function: l.newFunction(code.TupleTypes(results)), args: args, epoch: l.epoch.Load()}
 		in.Compile = func() reify.Callable { return l.compileLate(e, in) }
 		instances(e)[key] = in
 	}
-	if args != nil && in.epoch != l.epoch { // the arguments know the methods of their own cell
-		in.args, in.epoch = args, l.epoch
+	if args != nil && in.epoch != l.epoch.Load() { // the arguments know the methods of their own cell
+		in.args, in.epoch = args, l.epoch.Load()
 		in.SetBody(nil)
 	}
 	return in

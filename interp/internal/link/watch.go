@@ -5,6 +5,7 @@ import (
 	"reflect"
 
 	"github.com/gotpu/gotpu/internal/guard"
+	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/interp/internal/code"
 	"github.com/gotpu/gotpu/interp/internal/hooks"
 	"github.com/gotpu/gotpu/interp/internal/reify"
@@ -12,7 +13,12 @@ import (
 
 // Watch calls f, and tells state of all the Go state that this goroutine uses meanwhile.
 // The caller does not hold the lock.
-func (l *Linker) Watch(state *guard.Set, f func()) { l.Runtime.Watch(state, &l.compiledCode, f) }
+func (l *Linker) Watch(state *guard.Set, f func()) {
+	// A later cell may make the code outdated, or give a type the method that an assertion asks for.
+	outdatings, epoch := l.Types.Library.Outdatings(), l.epoch.Load()
+	state.Require(source.Pos{}, 0, func() bool { return l.Types.Library.Outdatings() == outdatings && l.epoch.Load() == epoch })
+	l.Runtime.Watch(state, &l.compiledCode, f)
+}
 
 // links is what the functions of a batch refer to. Their watched bodies must refer to the same,
 // though those are compiled later, when a name may have come to mean something else.

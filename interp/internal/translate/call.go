@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/interp/internal/code"
-	"github.com/gotpu/gotpu/interp/internal/reify"
 	"github.com/gotpu/gotpu/interp/internal/symbols"
 )
 
@@ -20,8 +19,9 @@ func (t *translator) selector(e *ast.SelectorExpr) operand {
 	}
 	x := t.operand(e.X)
 	if t.at(e.Sel.Pos()); s.Kind() == types.MethodVal {
-		method, receiver := t.method(x, s.Obj())
-		return operand{base: t.compute(t.TypeOf(e), op(code.Bind, method, receiver))}
+		method, receiver := t.method(x, e.Sel)
+		bind := &code.Instr{Op: code.Bind, In: []code.Value{method, receiver}, Dependencies: t.OfMethodValue(e)}
+		return operand{base: t.compute(t.TypeOf(e), bind)}
 	}
 	for _, i := range s.Index() {
 		x = t.field(x, i)
@@ -30,7 +30,8 @@ func (t *translator) selector(e *ast.SelectorExpr) operand {
 }
 
 // method resolves x.M, for the type that x has in this instance.
-func (t *translator) method(x operand, member types.Object) (*code.Callee, code.Value) {
+func (t *translator) method(x operand, name *ast.Ident) (*code.Callee, code.Value) {
+	member := t.Uses[name]
 	found, path, _ := types.LookupFieldOrMethod(x.typ(), true, member.Pkg(), member.Name())
 	for _, i := range path[:len(path)-1] {
 		x = t.field(x, i)
@@ -47,7 +48,7 @@ func (t *translator) method(x operand, member types.Object) (*code.Callee, code.
 	default:
 		receiver = t.address(x)
 	}
-	return reify.Method(receiver.Type(), obj, obj.Signature()), receiver
+	return t.methodCallee(receiver.Type(), obj, name), receiver
 }
 
 // methodExpr returns the function T.M.
@@ -56,12 +57,12 @@ func (t *translator) methodExpr(e *ast.SelectorExpr) code.Value {
 	recv := sig.Params().At(0).Type()
 	found, path, _ := types.LookupFieldOrMethod(recv, false, member.Pkg(), member.Name())
 	if obj := found.(*types.Func); len(path) == 1 && (types.IsInterface(recv) || code.Is[*types.Pointer](recv) == code.Is[*types.Pointer](obj.Signature().Recv().Type())) {
-		method := reify.Method(recv, obj, obj.Signature())
+		method := t.methodCallee(recv, obj, e.Sel)
 		method.T = sig
 		return method
 	}
 	return t.wrapper(sig, func(params []code.Value) []code.Value {
-		method, receiver := t.method(operand{base: params[0]}, member)
+		method, receiver := t.method(operand{base: params[0]}, e.Sel)
 		return t.computeAll(code.TupleTypes(sig.Results()), op(code.Call, append([]code.Value{method, receiver}, params[1:]...)...))
 	})
 }
@@ -93,7 +94,7 @@ func (t *translator) fill(in *code.Instr, e *ast.CallExpr) {
 	if sel, ok := ast.Unparen(e.Fun).(*ast.SelectorExpr); ok && t.Selections[sel] != nil && t.Selections[sel].Kind() == types.MethodVal {
 		x := t.operand(sel.X)
 		t.at(sel.Sel.Pos())
-		method, receiver := t.method(x, t.Selections[sel].Obj())
+		method, receiver := t.method(x, sel.Sel)
 		if in.In = append(in.In, method, receiver); !now && types.IsInterface(receiver.Type()) { // a nil one panics at once
 			in.In = append(in.In[:len(in.In)-2], t.compute(t.TypeOf(sel), op(code.Bind, method, receiver)))
 		}

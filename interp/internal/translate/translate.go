@@ -53,7 +53,7 @@ func newTranslator(library *check.Library, u *check.Unit) *translator {
 // Function translates a declaration, for these type arguments if it is generic.
 func Function(library *check.Library, f *check.Func, typeArgs []types.Type) *code.Func {
 	t := newTranslator(library, f.Unit)
-	t.Args, t.Body = typeArgs, f.Decl.Body
+	t.Args, t.Declared, t.Body = typeArgs, f.Obj.Signature(), f.Decl.Body
 	t.at(f.Decl.Pos())
 	return t.function(f.Params, f.Results, f.Decl.Body, f.Decl.Recv != nil && t.isModule(f))
 }
