@@ -19,15 +19,18 @@ type checkedIndex struct {
 	by    *call
 }
 
-// repeatsChecks reports whether the call can only see values that have been checked. That is so
-// of a gradient, and of a function that is run again for one.
-func (c *call) repeatsChecks() bool { return c.rt.unit.site.Backward || c.rt.region.isRepeat() }
+// omitsChecks reports whether the call records no checks. A gradient, and a function that is run
+// again for one, see only values that have been checked. A kernel's body has no way to report one.
+func (c *call) omitsChecks() bool {
+	rt := c.rt
+	return rt.unit.site.Backward || rt.region.isRepeat() || rt.blocks != nil || rt.engine.OmitChecks
+}
 
 // expect records a check that no element of bad is true. Otherwise explain is given the greatest
 // element of witness, an Int64 of the same shape, that belongs to a bad one.
 func (c *call) expect(bad, witness value, explain func(witness int64) string) {
 	rt := c.rt
-	if c.repeatsChecks() || rt.blocks != nil || ir.Count(bad.Dims) == 0 {
+	if c.omitsChecks() || ir.Count(bad.Dims) == 0 {
 		return
 	}
 	passed := func(dims []int) value { return c.literal(ir.Const, whole(deferfuse.Passed), ir.Int64, dims) }
@@ -37,6 +40,7 @@ func (c *call) expect(bad, witness value, explain func(witness int64) string) {
 	at, op := rt.at, inModule(rt.label, rt.module.path)
 	toError := func(witness int64) error { return &Error{at: at, op: op, message: explain(witness)} }
 	c.device.Check(verdict.v, toError)
+	rt.tracer.check(toError)
 
 	if name, _, _ := strings.Cut(rt.unit.site.Op, "."); strings.HasSuffix(name, "_") {
 		failed := verdict.ne(passed(nil))
@@ -79,7 +83,7 @@ func (c *call) checkIndexes(name string, index *tensor, lo, size int, allowed ..
 
 // checkRange is checkIndexes for any tensor of integers.
 func (c *call) checkRange(name string, index *tensor, lo, size int, allowed ...int) {
-	if c.repeatsChecks() {
+	if c.omitsChecks() {
 		return
 	}
 	c.findBadIndex(name, index, lo, size, allowed)
@@ -102,7 +106,7 @@ func (c *call) checkDivisor(name string, as ir.Type) {
 			fail("integer division by zero")
 		}
 	case *tensor:
-		if c.isGiven(divisor) && ir.Count(as.Dims) > 0 && !c.repeatsChecks() {
+		if c.isGiven(divisor) && ir.Count(as.Dims) > 0 && !c.omitsChecks() {
 			c.findZeroDivisor(name, divisor)
 			c.require(c.read(divisor).to(as.DType).to(ir.Bool), "integer division by zero")
 		}
