@@ -33,6 +33,8 @@ type Engine struct {
 	// Retry reports whether an error of the backend comes from an interrupt that was not meant for
 	// the caller, who should then try again.
 	Retry func(error) bool
+	// OmitChecks has ops record no checks of values, so that a benchmark can tell what they cost.
+	OmitChecks bool
 	Records
 	// Collections counts the garbage collections that were forced.
 	Collections int

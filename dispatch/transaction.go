@@ -49,6 +49,13 @@ func Step(update func()) {
 // Load runs f, which copies saved state into tensors, as one launch. That happens whole or not at all.
 func Load(op string, f func()) { atomically(op, reasonLoad, f) }
 
+// Uninterrupted runs f, which cannot be undone, to its end even if the caller's task is stopped meanwhile.
+func Uninterrupted(f func()) {
+	stopIfInterrupted()
+	defer new(Task).Join()()
+	f()
+}
+
 // OnUndo has the caller's transaction, if it has one, call f if it is undone. It is for a
 // change to Go state that goes with a write. Since f runs under the lock, it must use no tensor.
 func OnUndo(f func()) {

@@ -69,15 +69,38 @@ func LoadStateDict(model any, state map[string]*tensor.Tensor) error {
 		if mismatch = statedict.Mismatch(wantedShapes(own, given), given); mismatch != nil {
 			return
 		}
+		copyState(own, state)
+	})
+	return cmp.Or(err, mismatch)
+}
+
+// copyState copies a state into a model's tensors, whole or not at all.
+func copyState(own, state map[string]*tensor.Tensor) {
+	names := slices.Sorted(maps.Keys(state))
+	load := func(names ...string) {
 		dispatch.Load("LoadStateDict", func() {
 			tensor.NoGrad(func() {
-				for _, name := range slices.Sorted(maps.Keys(state)) {
+				for _, name := range names {
 					own[name].CopyInPlace(state[name]).Free()
 				}
 			})
 		})
+	}
+	arrives := func(name string) bool { return state[name].Device() != own[name].Device() }
+	goesElsewhere := func(name string) bool { return own[name].Device() != own[names[0]].Device() }
+	if !slices.ContainsFunc(names, arrives) || slices.ContainsFunc(names, goesElsewhere) {
+		load(names...)
+		return
+	}
+	// The device may have no room for a second model, so one tensor is sent at a time. The largest
+	// goes first, so that memory runs out before anything has changed, if it runs out at all.
+	bytes := func(name string) int64 { return (*dispatch.Handle)(state[name]).Info("LoadStateDict").Bytes() }
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(bytes(b), bytes(a)) })
+	dispatch.Uninterrupted(func() {
+		for _, name := range names {
+			load(name)
+		}
 	})
-	return cmp.Or(err, mismatch)
 }
 
 // wantedShapes gives the shape of each of a model's tensors, but leaves out a name that is not

@@ -262,6 +262,30 @@ func TestALoadHappensWholeOrNotAtAll(t *testing.T) {
 	}
 }
 
+func TestAStateFromTheHostNeedsNoRoomForASecondModel(t *testing.T) {
+	for _, mode := range []string{"strict", "fuse"} {
+		start(t, mode)
+		model := map[string]*tensor.Tensor{"a": tensor.Zeros(8, 128), "b": tensor.Zeros(256, 1024), "c": tensor.Zeros(256, 1024)}
+		state := map[string]*tensor.Tensor{}
+		for name, p := range model {
+			p.Float32s()
+			state[name] = p.To("cpu").Add(1)
+		}
+		for _, c := range []struct {
+			capacity string
+			want     float64
+		}{{"2560KiB", 0}, {"3584KiB", 1}} {
+			set(t, "capacity", c.capacity)
+			err := nn.LoadStateDict(model, state)
+			for name, p := range model {
+				if got := p.Float64s()[0]; got != c.want || (err == nil) != (c.want == 1) {
+					t.Errorf("%s in %s: %s is %v after %v", mode, c.capacity, name, got, err)
+				}
+			}
+		}
+	}
+}
+
 func TestAStepThatPanicsHalfWayChangesNothing(t *testing.T) {
 	for _, mode := range []string{"strict", "debug", "fuse"} {
 		start(t, mode)
