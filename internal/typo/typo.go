@@ -4,6 +4,7 @@ package typo
 import (
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Hint returns "; did you mean X?" for the nearest of some names, or "" if none is near.
@@ -20,9 +21,25 @@ func Hint(word string, names []string) string {
 		}
 	}
 	if best == "" {
+		best = strings.Join(abbreviations(word, names), " or ")
+	}
+	if best == "" {
 		return ""
 	}
 	return "; did you mean " + best + "?"
+}
+
+// abbreviations returns the names that start with the capitals of a word that has three or more,
+// as MSE does for MeanSquaredError.
+func abbreviations(word string, names []string) (found []string) {
+	initials := strings.Join(strings.FieldsFunc(word, func(r rune) bool { return !unicode.IsUpper(r) }), "")
+	for _, name := range names {
+		if len(initials) >= 3 && name != word && strings.HasPrefix(name, initials) {
+			found = append(found, name)
+		}
+	}
+	slices.Sort(found)
+	return slices.Compact(found)
 }
 
 // distance counts the letters added, dropped, changed or swapped between a and b.
