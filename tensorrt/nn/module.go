@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/fixedmode"
 	"github.com/gotpu/gotpu/internal/walk"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -17,13 +18,22 @@ import (
 // A part of a model is named by its path, as "blocks.3.mlp": field names, indices
 // and keys, joined by dots. A field's `nn:"name"` tag replaces its name, and `nn:""`
 // leaves it out of the path.
+//
+// A layer that only a function holds has no path, so it is an error to ask for the parameters or
+// the state of such a model, or to switch its mode. Outside cells nothing can tell what a function
+// has captured, so there a function from tensors to tensors must capture nothing. The tag `nn:"-"`
+// on the function's field says that whatever it holds is not part of the model.
 type Module interface {
 	Forward(x *tensor.Tensor) *tensor.Tensor
 }
 
 // Parameters returns each tensor that collects a gradient and that model reaches
-// through fields, pointers, slices and maps: once, and in a fixed order.
-func Parameters(model any) []*tensor.Tensor {
+// through fields, pointers, slices and maps: once, and in a fixed order. It is an
+// error if a function in the model holds a parameter that the model does not.
+func Parameters(model any) []*tensor.Tensor { return parameters("Parameters", model) }
+
+func parameters(op string, model any) []*tensor.Tensor {
+	refuseHidden(op, model, findParameters)
 	var found []*tensor.Tensor
 	seen := map[any]bool{}
 	walk.Find(model, 0, func(_ string, t *tensor.Tensor) {
@@ -36,7 +46,7 @@ func Parameters(model any) []*tensor.Tensor {
 
 // ZeroGrad drops the gradients of a model's parameters.
 func ZeroGrad(model any) {
-	for _, p := range Parameters(model) {
+	for _, p := range parameters("ZeroGrad", model) {
 		p.ZeroGrad()
 	}
 }
@@ -105,11 +115,33 @@ func (m *mode) training() bool {
 }
 
 // Train puts each [Dropout] and [BatchNorm] that a model reaches in training mode, as they are when new.
-func Train(model any) { walk.Find(model, 0, func(_ string, m *mode) { m.evaluating = false }) }
+// If it cannot switch one of them, that is an error, and it switches none.
+func Train(model any) { switchMode("Train", model, true) }
 
 // Eval turns off each [Dropout] that a model reaches, and has each [BatchNorm] use
 // its running statistics. Gradients are still recorded, outside [tensor.NoGrad].
-func Eval(model any) { walk.Find(model, 0, func(_ string, m *mode) { m.evaluating = true }) }
+// If it cannot switch one of them, that is an error, and it switches none.
+func Eval(model any) { switchMode("Eval", model, false) }
+
+func switchMode(op string, model any, training bool) {
+	if copies := walk.Copies[mode](model); len(copies) > 0 {
+		dispatch.Fail(op, "cannot switch %s, which is held by value, so only a copy would change; "+
+			"hold the layer by a pointer, or pass a pointer to the struct that has it", partName(copies[0]))
+	}
+	walk.Find(model, 0, func(path string, part *fixedmode.Part) {
+		if part.Training != training {
+			dispatch.Fail(op, "cannot switch %s: %s", partName(path), part.Reason)
+		}
+	})
+	refuseHidden(op, model, findModes)
+	walk.Find(model, 0, func(_ string, m *mode) { m.evaluating = !training })
+}
+
+// findModes is the finder of whatever acts differently in training.
+func findModes(root any, visit func(path string, key any)) {
+	walk.Find(root, 0, func(path string, m *mode) { visit(path, m) })
+	walk.Find(root, 0, func(path string, part *fixedmode.Part) { visit(path, part) })
+}
 
 // call runs an op for the function that errors name as label.
 func call(label, name string, args ...any) *tensor.Tensor {
