@@ -58,7 +58,11 @@ func lossOps() []op {
 			}
 			return y.do("xlogy.Tensor", y).sub(y.mul(x))
 		}),
-		elementLoss("binary_cross_entropy", weighted+reduction, func(_ *call, x, y *tensor) *tensor { return x.do(binaryEntropy, y) }),
+		elementLoss("binary_cross_entropy", weighted+reduction, func(c *call, x, y *tensor) *tensor {
+			c.checkProbabilities("the input", x)
+			c.checkProbabilities("the target", y)
+			return x.do(binaryEntropy, y)
+		}),
 		elementLoss("binary_cross_entropy_with_logits", weighted+"Tensor? pos_weight=None, "+reduction, func(c *call, x, y *tensor) *tensor {
 			positive := y
 			if c.has("pos_weight") {

@@ -25,7 +25,8 @@ func SmoothedCrossEntropy(scores, labels *tensor.Tensor, smoothing float64) *ten
 }
 
 // BCE is the binary cross-entropy: the mean negative log-likelihood of targets from 0 to 1, under
-// probabilities of the same shape. As in PyTorch, no logarithm counts as less than −100.
+// probabilities of the same shape. As in PyTorch, no logarithm counts as less than −100,
+// and a number outside 0 to 1 is an error, by the next read.
 // [BCEWithLogits] is more accurate than a sigmoid followed by BCE.
 func BCE(probabilities, targets *tensor.Tensor) *tensor.Tensor {
 	return elementLoss("BCE", "binary_cross_entropy", probabilities, targets)

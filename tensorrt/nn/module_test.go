@@ -101,6 +101,11 @@ func TestFunctionsThatHideNoLayerAreAllowed(t *testing.T) {
 	}
 }
 
+func TestBCERefusesWhatIsNoProbability(t *testing.T) {
+	wantFailure(t, "BCE: the input holds", func() { nn.BCE(tensor.Full(2.0, 3), tensor.Ones(3)).Item() })
+	wantFailure(t, "BCE: the target holds", func() { nn.BCE(tensor.Ones(3), tensor.Full(-1.0, 3)).Item() })
+}
+
 func TestALossRefusesOperandsOfDifferentShapes(t *testing.T) {
 	huber := func(a, b *tensor.Tensor) *tensor.Tensor { return nn.Huber(a, b, 1) }
 	for _, loss := range []func(a, b *tensor.Tensor) *tensor.Tensor{nn.MSE, nn.L1, huber, nn.BCE, nn.BCEWithLogits} {

@@ -55,7 +55,8 @@ func RandInt(low, high int, shape ...int) *Tensor {
 func RandPerm(n int) *Tensor { return call("RandPerm", "randperm", n) }
 
 // Multinomial draws count indices for a vector of weights, or for each row of them.
-// Without replacement, no index comes twice.
+// Without replacement, no index comes twice. Weights that are NaN, negative or all zero
+// are an error by the next read.
 func (t *Tensor) Multinomial(count int, replacement bool) *Tensor {
 	return call("Multinomial", "multinomial", t, count, replacement)
 }

@@ -130,6 +130,12 @@ func (t *Tensor) selection(label string, indices []any) *selection {
 			}
 			dim++
 		case []int:
+			size := s.view.Size(dim)
+			for _, n := range index {
+				if n < -size || n >= size {
+					dispatch.Fail(label, "index %d is out of bounds for a dimension of size %d in %v", n, size, whole)
+				}
+			}
 			pick(s.own(call(label, "to.device", s.own(FromAs(Int64, index)), t.Device(), Int64)))
 		case *Tensor:
 			pick(index)
@@ -152,7 +158,7 @@ func (t *Tensor) Narrow(dim, start, length int) *Tensor {
 func (t *Tensor) Select(dim, index int) *Tensor { return call("Select", "select.int", t, dim, index) }
 
 // IndexSelect copies the slices along dim that a vector of indices names. An
-// index out of bounds is an error in Debug mode, and is clamped in the others.
+// index out of bounds is an error by the next read, and in Debug mode at once.
 func (t *Tensor) IndexSelect(dim int, index *Tensor) *Tensor {
 	return call("IndexSelect", "index_select", t, dim, index)
 }
