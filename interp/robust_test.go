@@ -26,6 +26,12 @@ func TestNothingIsLost(t *testing.T) {
 		"type l struct{ *log.Logger }\nvar f interface{ Fatal(...any) } = l{log.Default()}\nf.Fatal()": "exit with status 1",
 		"fatal := log.New(io.Discard, \"\", 0).Fatalf\nfatal(\"\")":                                    "exit with status 1",
 		"import \"flag\"\nflag.NewFlagSet(\"\", flag.ExitOnError).Parse([]string{\"-z\"})":             "exit with status 2",
+		"runtime.Breakpoint()":                                                                         ":1: fatal error: runtime.Breakpoint",
+		"runtime.SetFinalizer(5, func(int) {})":                                                        "first argument is int, not pointer",
+		"runtime.SetFinalizer((*int)(nil), func(*int) {})":                                             "first argument is a nil pointer",
+		"runtime.SetFinalizer(new(int), 5)":                                                            "second argument is int, not a function",
+		"runtime.SetFinalizer(new(int), func(string) {})":                                              "cannot pass *int to finalizer func(string)",
+		"import \"testing\"\ntesting.Main(nil, nil, nil, nil)":                                         "testing.Main would end the session",
 		"var mu sync.Mutex\nmu.Unlock()":                                                               ":2: fatal error: sync: unlock of unlocked mutex",
 		"var l interface{ Unlock() } = new(sync.RWMutex).RLocker()\nl.Unlock()":                        "RUnlock of unlocked RWMutex",
 		"sync.NewCond(new(sync.Mutex)).Wait()":                                                         "unlock of unlocked mutex",
@@ -50,6 +56,37 @@ func TestNothingIsLost(t *testing.T) {
 		n.wantError(text, want)
 	}
 	n.want("fmt.Sprint(next(), x.Sum().Item())", `"6 2"`)
+}
+
+func TestTheRuntimesOwnCrashesAreDisarmed(t *testing.T) {
+	n := open(t)
+	n.want(`import "runtime/debug"
+		debug.SetMaxThreads(1)
+		debug.SetMaxStack(1000)
+		func sum(n int) int { if n == 0 { return 0 }; return n + sum(n-1) }
+		fmt.Print(sum(1000), debug.SetMaxStack(2000))`, "500500 1000")
+	n.want(`type big [100]int
+		finalized := make(chan int, 1)
+		func collect() int {
+			for {
+				runtime.GC()
+				select {
+				case n := <-finalized: return n
+				case <-time.After(time.Millisecond):
+				}
+			}
+		}
+		func() {
+			new(runtime.Pinner).Pin(new(big)) // and never unpinned
+			runtime.SetFinalizer(&big{1}, func(b *big) { finalized <- b[0]; panic("in a finalizer") })
+		}()
+		first := collect()
+		func() {
+			twice := &big{2}
+			runtime.SetFinalizer(twice, func(*big) {})
+			runtime.SetFinalizer(twice, func(b any) { finalized <- b.(*big)[0] })
+		}()
+		fmt.Print(first, collect())`, "1 2")
 }
 
 func TestOnlyAProgramThatNothingCanWakeIsADeadlock(t *testing.T) {

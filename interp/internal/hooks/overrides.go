@@ -54,6 +54,7 @@ func (rt *Runtime) Overrides() map[string]any {
 		"(*strings.Builder).Grow": func(b *strings.Builder, n int) { rt.Reserve("Grow", n, 1); b.Grow(n) },
 		"(*bytes.Buffer).Grow":    func(b *bytes.Buffer, n int) { rt.Reserve("Grow", n, 1); b.Grow(n) },
 	}
+	rt.addFatal(overrides)
 	rt.addLogging(overrides)
 	rt.addPrinting(overrides)
 	rt.addReading(overrides)
@@ -138,7 +139,7 @@ func (rt *Runtime) held(l sync.Locker) sync.Locker {
 	probe := func(try func() bool, undo func(), misuse string) {
 		if try() {
 			undo()
-			rt.within(func(t *Thread) { t.end(Panic{Kind: Fatal, Message: "sync: " + misuse}) })
+			rt.fatal("sync: %s", misuse)
 		}
 	}
 	switch m := l.(type) {

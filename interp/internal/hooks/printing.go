@@ -54,9 +54,7 @@ func (rt *Runtime) Printable(format string, args ...any) []any {
 			v = v.Elem()
 		}
 		if bottomless(v, 0) && !shallowVerb.MatchString(format) {
-			rt.within(func(t *Thread) {
-				t.end(Panic{Kind: Fatal, Message: fmt.Sprintf("stack overflow: a %T that contains itself cannot be printed", arg)})
-			})
+			rt.fatal("stack overflow: a %T that contains itself cannot be printed", arg)
 		}
 	}
 	return args
