@@ -131,6 +131,21 @@ func TestDeepCallsThatEndAreNoError(t *testing.T) {
 	n.wantError("sum(20_000, true)", "[1]:1: panic: 0", "from [3]:1")
 }
 
+func TestEndlessRecursionGivesItsMemoryBack(t *testing.T) {
+	held := func() uint64 {
+		var m runtime.MemStats
+		runtime.ReadMemStats(&m)
+		return m.Sys - m.HeapReleased
+	}
+	n := open(t)
+	n.run("func down(n int) int { return down(n+1) + 1 }")
+	before := held()
+	n.wantError("down(0)", "stack overflow")
+	if after := held(); after > before+64<<20 {
+		t.Errorf("the process held %d MiB, and now holds %d MiB", before>>20, after>>20)
+	}
+}
+
 func TestClosingTheStandardFilesLastsOneCell(t *testing.T) {
 	n := open(t)
 	n.run("os.Stdout.Close()\nos.Stderr.Close()")

@@ -15,6 +15,8 @@ import (
 const (
 	maxDepth   = 120_000
 	depthCheck = 1000
+	// deepEnoughToRelease is a depth at which a goroutine has taken tens of megabytes.
+	deepEnoughToRelease = 10_000
 	// maxStack is the largest stack that Go can have. One of this size could not double again.
 	maxStack = 1 << 30
 	// worthChecking is the size from which an allocation is compared with the room left.
@@ -56,9 +58,29 @@ func (rt *Runtime) Reserve(what string, count int, size uintptr) {
 }
 
 func (t *Thread) checkDepth() {
+	t.deep = t.deep || t.depth >= deepEnoughToRelease
 	stacks := metric("stacks")
 	if t.depth >= maxDepth || t.depth > 10*depthCheck && (stacks >= maxStack || stacks > worthChecking && 2*stacks > t.rt.room()) {
 		t.end(Panic{Kind: Fatal, Message: fmt.Sprintf("stack overflow: calls nest %d deep; is there endless recursion?", t.depth)})
+	}
+}
+
+// releaseStacks gives the system back the memory of goroutines that recursed deeply and have ended.
+// Go would keep it until its next collections, which an idle session may not have for minutes.
+func (rt *Runtime) releaseStacks() {
+	rt.releasing.Lock()
+	defer rt.releasing.Unlock()
+	if !rt.deepThreadEnded.Swap(false) {
+		return
+	}
+	// A goroutine announces its end from its own stack, which is free only a moment later.
+	for range 5 {
+		before := metric("stacks")
+		debug.FreeOSMemory()
+		if after := metric("stacks"); after < worthChecking || after < before/8 {
+			return
+		}
+		time.Sleep(tick)
 	}
 }
 
@@ -76,8 +98,9 @@ func (rt *Runtime) patrol() {
 	checked, stuck, wakes := metric("objects"), time.Duration(0), int64(0)
 	for {
 		time.Sleep(tick)
+		rt.releaseStacks()
 		rt.mu.Lock()
-		idle, r := rt.running.Load() == 0, rt.active
+		idle, r := rt.running.Load() == 0 && !rt.deepThreadEnded.Load(), rt.active
 		var failure *Panic
 		if r != nil {
 			failure = r.failure

@@ -51,6 +51,10 @@ type Runtime struct {
 	// wakes counts the times that running has gone up.
 	wakes    atomic.Int64
 	mapLocks [64]sync.Mutex
+
+	// deepThreadEnded tells releaseStacks that it has work, and releasing is held while it does that.
+	deepThreadEnded atomic.Bool
+	releasing       sync.Mutex
 }
 
 // A Run is one execution of a cell, and the goroutines that it started.
@@ -190,6 +194,7 @@ func (r *Run) Finish() {
 	if r.program {
 		r.Stop(&Panic{Kind: Exited})
 	}
+	r.rt.releaseStacks()
 	r.rt.mu.Lock()
 	defer r.rt.mu.Unlock()
 	r.rt.active = nil

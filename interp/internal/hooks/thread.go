@@ -25,6 +25,8 @@ type Thread struct {
 	self  reflect.Value
 	top   *frame
 	depth int
+	// deep is set once it has recursed far enough for its stack to be worth releasing.
+	deep bool
 	// flying is the panic on its way from one frame to the next.
 	flying *flight
 	// unraised is one that a frame has ended with. It stays here if the goroutine is exiting,
@@ -118,6 +120,9 @@ func (t *Thread) register(done func(*Panic)) (unregister func()) {
 		delete(rt.threads, id)
 		t.task.SetStopped(false)
 		rt.mu.Unlock()
+		if t.deep {
+			rt.deepThreadEnded.Store(true)
+		}
 		rt.running.Add(-1)
 		done(cmp.Or(t.ended, t.result))
 		t.setUnwinding(false)
