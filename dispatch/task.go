@@ -63,6 +63,16 @@ func (t *Task) SetStopped(stopped bool) {
 	}
 }
 
+// Abandon undoes what the task has left of a training step that it will not finish. A stopped task
+// calls it before it cleans up, so that what it saves is the state after a whole step.
+func (t *Task) Abandon() {
+	with("", func(rt *runtime) {
+		if rt.provisional.task == t {
+			rt.undoProvisional()
+		}
+	})
+}
+
 // Interrupted reports whether the task's work should end. Any goroutine may ask.
 func (t *Task) Interrupted() bool {
 	if t != nil && t.stopped.Load() {

@@ -12,6 +12,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/secret"
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/interp/internal/cell"
 	"github.com/gotpu/gotpu/interp/internal/check"
@@ -45,7 +46,7 @@ func (s *Session) sourceLine(at source.Pos) string {
 		text = source.Quoted(at.Unit)
 	}
 	if lines := strings.Split(text, "\n"); at.Line >= 1 && at.Line <= len(lines) {
-		return strings.TrimSuffix(lines[at.Line-1], "\r")
+		return secret.Hide(strings.TrimSuffix(lines[at.Line-1], "\r"))
 	}
 	return ""
 }
@@ -115,7 +116,7 @@ func (s *Session) fromPanic(p *hooks.Panic, cell string) *Error {
 	if len(trace) > 0 {
 		at, callers = trace[0], trace[1:]
 	}
-	e := &Error{Kind: "Panic", Message: fmt.Sprintf("%v: %s: %s", at, p.Kind, check.Plain(p.Message)), Status: p.Status}
+	e := &Error{Kind: "Panic", Message: fmt.Sprintf("%v: %s: %s", at, p.Kind, secret.HideKnown(check.Plain(p.Message))), Status: p.Status}
 	switch failed, isOp := p.Value.(*dispatch.Error); {
 	case p.Kind == hooks.Interrupted || isOp && errors.Is(failed, dispatch.ErrInterrupted):
 		e.Kind, e.Message = "Interrupted", fmt.Sprintf("%v: %s", at, cmp.Or(p.Message, "interrupted"))

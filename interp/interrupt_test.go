@@ -101,6 +101,64 @@ func TestASecondInterruptStopsDeferredCalls(t *testing.T) {
 	n.want("fmt.Print(mu.TryLock(), tensor.Ones(2).Sum().Item())", "true 2")
 }
 
+func TestAnInterruptSparesOtherCellsGoroutines(t *testing.T) {
+	inEachMode(t, func(n *notebook) {
+		n.run(busy + fmt.Sprintf("\npath := %q", filepath.Join(n.t.TempDir(), "w.safetensors")))
+		n.run(`var finish atomic.Bool
+			var workers sync.WaitGroup
+			func work(step func(total *tensor.Tensor)) {
+				total, count := tensor.Zeros(128, 128), 0
+				for ; !finish.Load(); count++ { step(total) }
+				if got := total.Mean().Item(); got != float64(count) { panic(fmt.Sprint(got, " is not ", count)) }
+			}
+			for _, step := range []func(*tensor.Tensor){
+				func(total *tensor.Tensor) { total.AddInPlace(1); total.Sum().Item() },
+				func(total *tensor.Tensor) { total.AddInPlace(tensor.From(make([]float32, 1<<17)).Sum().Add(1)) },
+				func(total *tensor.Tensor) { total.AddInPlace(tensor.Call("nonzero", tensor.Ones(1))[0].Shape()[0]) },
+				func(total *tensor.Tensor) {
+					if err := checkpoint.Save(path, map[string]*tensor.Tensor{"total": total.AddInPlace(1)}); err != nil { panic(err) }
+				},
+				func(total *tensor.Tensor) { // on a goroutine that compiled code starts during a later cell
+					var inner sync.WaitGroup
+					inner.Go(func() { time.Sleep(20 * time.Millisecond); total.AddInPlace(1) })
+					inner.Wait()
+				},
+			} {
+				workers.Go(func() { work(step) })
+			}`)
+		for range 3 {
+			n.runInterrupted("busy()")
+		}
+		n.run("finish.Store(true)\nworkers.Wait()")
+		if failure := n.GoroutineFailure(); failure != nil {
+			n.t.Error(failure)
+		}
+	})
+}
+
+func TestADeferredCallSeesTheStateOfAWholeStep(t *testing.T) {
+	inEachMode(t, func(n *notebook) {
+		n.run(`net := nn.Sequential{nn.NewLinear(4, 4), nn.NewBatchNorm(4)}
+			opt := optim.NewSGD(nn.Parameters(net), 0.1)
+			func state() string { return fmt.Sprint(nn.StateDict(net)) }
+			func step(between func()) {
+				opt.ZeroGrad()
+				loss := net.Forward(tensor.Randn(8, 4)).Sin().Sum()
+				between()
+				loss.Backward()
+				opt.Step()
+			}
+			step(func() {})
+			before := state()`)
+		n.runInterrupted("defer func() { fmt.Print(state() == before) }()\nstep(func() { fmt.Print(`^C`); for {} })")
+		if n.stdout.String() != "true" {
+			n.t.Error("the deferred call saw the batch norm's statistics of half a step")
+		}
+		n.runInterrupted("step(func() { fmt.Print(`^C`); for {} })")
+		n.want("state() == before", "true")
+	})
+}
+
 func TestALossCurveKeepsItsPoints(t *testing.T) {
 	inEachMode(t, func(n *notebook) {
 		n.run("curve, added, ones := widgets.NewLossCurve(), 0, tensor.Ones(256, 256)")

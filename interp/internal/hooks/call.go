@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/source"
@@ -163,7 +162,7 @@ func (t *Thread) finish(fr *frame) {
 // or a new one. Compiled code in between may have recovered that, and panicked anew.
 func (t *Thread) caught(r any) *flight {
 	flying := t.flying
-	if t.flying = nil; flying != nil && *(*forge.Interface)(unsafe.Pointer(&r)) == *(*forge.Interface)(unsafe.Pointer(&flying.value)) {
+	if t.flying = nil; flying != nil && forge.Words(r) == forge.Words(flying.value) {
 		return flying
 	}
 	if raisedForYaegi(r) {

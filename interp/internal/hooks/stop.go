@@ -142,7 +142,16 @@ func (t *Thread) aborted() bool { return t.Abort }
 func (t *Thread) beginCleanup() {
 	if t.cleanup.Add(1) == 1 {
 		t.ordinaryLineage = t.run.cleanupLineage.Join()
+		t.abandonIfInterrupted()
 		t.publishIfStopped()
+	}
+}
+
+// abandonIfInterrupted undoes the half of a training step in which an interrupt found the thread.
+func (t *Thread) abandonIfInterrupted() {
+	if !t.abandoned && closed(t.run.Stopped) && t.run.reason.Kind == Interrupted {
+		t.abandoned = true
+		t.task.Abandon()
 	}
 }
 

@@ -42,8 +42,9 @@ type Thread struct {
 	cleanup atomic.Int32
 	// ordinaryLineage is what the goroutine had before the outermost of them.
 	ordinaryLineage goid.Lineage
-	// task is the thread's tensor work.
-	task dispatch.Task
+	// task is the thread's tensor work, and abandoned is set once its Abandon has been called.
+	task      dispatch.Task
+	abandoned bool
 
 	// formatting is the frame that is in Format, if any.
 	formatting *frame
@@ -114,6 +115,7 @@ func (t *Thread) register(done func(*Panic)) (unregister func()) {
 	rt.threads[id] = t
 	t.publish()
 	return func() {
+		t.abandonIfInterrupted()
 		leaveTask()
 		previous.Join()
 		rt.mu.Lock()
