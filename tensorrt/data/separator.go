@@ -24,9 +24,11 @@ func separatorOf(text string) (rune, string, error) {
 	}
 	spaced, _ := split(start, ' ', sampleRows)
 	if best == '\t' {
-		if tabbed, _ := split(start, '\t', sampleRows); isAligned(tabbed, spaced) {
+		tabbed, _ := split(start, '\t', sampleRows)
+		if isAligned(tabbed, spaced) {
 			return ' ', text, nil
 		}
+		return '\t', splitPackedColumns(text, tabbed), nil
 	}
 	if best != ',' {
 		return best, text, nil
@@ -76,10 +78,6 @@ func isAligned(tabbed, spaced []record) bool {
 	if !isSpaced(spaced, false) || len(tabbed) != len(spaced) {
 		return false
 	}
-	severalNumbers := func(cell string) bool {
-		parts := strings.Fields(cell)
-		return len(parts) > 1 && !numeric(cell) && !slices.ContainsFunc(parts, isWord)
-	}
 	if slices.ContainsFunc(tabbed, func(r record) bool { return slices.ContainsFunc(r.cells, severalNumbers) }) {
 		return true
 	}
@@ -87,6 +85,39 @@ func isAligned(tabbed, spaced []record) bool {
 	width := spaced[0].filled()
 	uneven := slices.ContainsFunc(tabbed, func(r record) bool { return len(r.cells) != len(tabbed[0].cells) })
 	return uneven && slices.ContainsFunc(tabbed, func(r record) bool { return r.filled() == width })
+}
+
+func severalNumbers(cell string) bool {
+	parts := strings.Fields(cell)
+	return len(parts) > 1 && !numeric(cell) && !slices.ContainsFunc(parts, isWord)
+}
+
+// splitPackedColumns is for a table whose tabs set off text without quotes, while only spaces part its
+// numbers. It puts tabs between those. A column is packed if each row of the sample has as many
+// numbers in it as the first row has numbers or names.
+func splitPackedColumns(text string, sample []record) string {
+	var packed []int
+	for j, first := range sample[0].cells {
+		count := len(strings.Fields(first))
+		differs := func(r record) bool { return !severalNumbers(r.cell(j)) || len(strings.Fields(r.cell(j))) != count }
+		if len(sample) > 1 && !slices.ContainsFunc(sample[1:], differs) {
+			packed = append(packed, j)
+		}
+	}
+	if len(packed) == 0 || strings.Contains(text, `"`) {
+		return text
+	}
+	var result strings.Builder
+	for line := range strings.SplitSeq(text, "\n") {
+		cells := strings.Split(line, "\t")
+		for _, j := range packed {
+			if j < len(cells) && !strings.HasPrefix(line, "#") {
+				cells[j] = strings.Join(strings.Fields(cells[j]), "\t")
+			}
+		}
+		result.WriteString(strings.Join(cells, "\t") + "\n")
+	}
+	return result.String()
 }
 
 // tabsToSpaces changes the tabs that are outside quotes.

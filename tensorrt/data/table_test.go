@@ -103,11 +103,13 @@ func TestCodesAreTextAndSlipsAreErrors(t *testing.T) {
 func TestSpacesAndTabsTogether(t *testing.T) {
 	wantEach(t, map[string]string{
 		"21.0   4   120.0\t\"small car\"\n14.5   8   ?\t\"big old car\"\n": "[0 1 2 3] [21 4 120 14.5 8 NaN]",
-		"a b\tc\n1 2\t3\n4\t5 6\n":      "[a b c] [1 2 3 4 5 6]",
-		"1\t2\t3\n4\t\t5\t6\n7\t8\t9\n": "[0 1 2] [1 2 3 4 5 6 7 8 9]",
-		"1\t2\t3\n4 5\t6\n":             "[0 1 2] [1 2 3 4 5 6]",
-		"\t1.5 2\n\t3 4\n":              "[0 1] [1.5 2 3 4]",
-		"1.5 2 3\n4 5 6\t\n":            "[0 1 2] [1.5 2 3 4 5 6]",
+		"a b\tc\n1 2\t3\n4\t5 6\n":                            "[a b c] [1 2 3 4 5 6]",
+		"1\t2\t3\n4\t\t5\t6\n7\t8\t9\n":                       "[0 1 2] [1 2 3 4 5 6 7 8 9]",
+		"1\t2\t3\n4 5\t6\n":                                   "[0 1 2] [1 2 3 4 5 6]",
+		"\t1.5 2\n\t3 4\n":                                    "[0 1] [1.5 2 3 4]",
+		"1.5 2 3\n4 5 6\t\n":                                  "[0 1 2] [1.5 2 3 4 5 6]",
+		"21.0   4\tsmall car\t1\n14.5   8\tbig old car\t2\n":  "[0 1 2 3] [21 4 1 14.5 8 2]",
+		"mpg cyl\tname\n21.0   4\tsmall car\n14.5   8\tvan\n": "[mpg cyl name] [21 4 14.5 8]",
 		// In these, only the tabs separate.
 		"New York\t1\nSan Diego\t2\n":    "[0 1] [1 2]",
 		"a\tb\tc\n1\t\t3\n\t5\t6\n":      "[a b c] [1 NaN 3 NaN 5 6]",

@@ -44,7 +44,9 @@ func Write(ctx context.Context, library *check.Library, history []Step, dir stri
 	if err != nil {
 		return nil, err
 	}
-	files := map[string][]byte{"main.go": append([]byte(header(text)), text...), "go.mod": []byte("module " + p.modulePath() + "\n\ngo 1.26.0\n" + requirements)}
+	// The module has the session's version of the language, whose new forms the cells may use.
+	goMod := fmt.Sprintf("module %s\n\ngo %s.0\n%s", p.modulePath(), strings.TrimPrefix(check.Language, "go"), requirements)
+	files := map[string][]byte{"main.go": append([]byte(header(text)), text...), "go.mod": []byte(goMod)}
 	if requirements != "" {
 		files["go.sum"] = sums
 	}
