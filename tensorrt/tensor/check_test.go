@@ -130,7 +130,7 @@ func TestDebugModeStopsAtABadValue(t *testing.T) {
 func TestACheckWaitsForNothingAndNamesItsLine(t *testing.T) {
 	for _, mode := range []string{"strict", "fuse"} {
 		start(t, "mode", mode)
-		x := tensor.Arange(3)
+		x := tensor.From([]int{0, 1, 2})
 		wantError(t, func() { x.FloorDiv(0) }, "integer division by zero")
 		tpu.Synchronize()
 		live, bad := profiler.ReadHBM().LiveBytes, tensor.From([]int{3})
