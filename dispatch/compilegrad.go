@@ -5,6 +5,7 @@ import (
 
 	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/source"
 )
 
@@ -17,6 +18,10 @@ type gradientTrace struct {
 	// tracked lists the outputs that have a gradient, and slopes gives that of each external, or nil.
 	tracked []int
 	slopes  []*result
+	// reaches lists, for each tracked output, the externals that its gradient goes to.
+	reaches [][]int
+	// seedAt gives the step of backward that is each tracked output's gradient.
+	seedAt map[int]int
 }
 
 // traceGradient also puts outputs that lead to the traced gradient in place of those
@@ -38,17 +43,25 @@ func (tr *tracer) traceGradient(rt *runtime, r *run, outputs []*tensor) {
 	back := *tr
 	back.forward, back.tape, back.steps, back.finders = tr, nil, map[*deferfuse.Value]int{}, map[*storage]finder{}
 	var edges []edge
+	var seeds []*deferfuse.Value
 	for i, t := range outputs {
 		if tr.outputs[i].result == nil || t.gradNode() == nil {
 			continue
 		}
 		alone := rt.newPass(t.node, stop, isTarget)
 		usable := len(alone.nodes) > 0 && !alone.spent()
+		var reached []int
+		for _, n := range alone.nodes {
+			if isTarget(n) {
+				reached = append(reached, targets[n])
+			}
+		}
 		if alone.close(); usable {
 			seed, at := t.zeros(t.Dims), len(edges)
 			back.finders[seed.store] = func(r *run) *tensor { return r.seeds[at] }
 			edges = append(edges, edge{to: t.node, Type: t.Type, fn: func(*tensor, *saved) *tensor { return seed }})
-			tr.tracked = append(tr.tracked, i)
+			tr.tracked, tr.reaches = append(tr.tracked, i), append(tr.reaches, reached)
+			seeds = append(seeds, seed.store.value)
 		}
 	}
 	defer func() {
@@ -61,6 +74,12 @@ func (tr *tracer) traceGradient(rt *runtime, r *run, outputs []*tensor) {
 	}
 	if !tr.whole() {
 		return
+	}
+	tr.seedAt = map[int]int{}
+	for at, seed := range seeds {
+		if i, read := back.steps[seed]; read {
+			tr.seedAt[at] = i
+		}
 	}
 	tr.tape.need(tr.residuals...)
 	for i, t := range outputs {
@@ -126,16 +145,55 @@ func (t *trace) attachGradient(rt *runtime, forward *run, outputs, residuals []*
 	for at, i := range t.tracked {
 		tracked[at] = outputs[i]
 	}
-	rt.attachJointly("a compiled function", inputs, tracked, residuals, func(seeds, residuals []*tensor) []*tensor {
+	rt.attachSparsely("a compiled function", inputs, tracked, residuals, func(seeds, residuals []*tensor) []*tensor {
 		rt.tracer.giveUp(rt.at, "it takes a gradient through an earlier call of a compiled function")
 		r := known
 		r.seeds, r.residuals, rt.unit.recorded = seeds, residuals, true
-		p, slopes := t.backward.replay(rt, &r), make([]*tensor, len(t.slopes))
-		for i, slope := range t.slopes {
+		backward, wanted := t.gradientFor(seeds)
+		p, slopes := backward.replay(rt, &r), make([]*tensor, len(wanted))
+		for i, slope := range wanted {
 			if slope != nil {
 				slopes[i] = p.tensor(*slope)
 			}
 		}
 		return slopes
 	})
+}
+
+// gradientFor returns the tape and the externals' gradients for when some outputs may have no gradient.
+//
+// Zeros cannot stand in for those, since zero times an infinite derivative is NaN. But the tape is
+// linear in the outputs' gradients, so a step that depends only on missing ones is itself zero.
+func (g *gradientTrace) gradientFor(seeds []*tensor) (tape, []*result) {
+	if !slices.Contains(seeds, nil) {
+		return g.backward, g.slopes
+	}
+	onMissing, onGiven := make([]bool, len(g.backward)), make([]bool, len(g.backward))
+	for at, i := range g.seedAt {
+		onMissing[i], onGiven[i] = seeds[at] == nil, seeds[at] != nil
+	}
+	pruned := slices.Clone(g.backward)
+	for i := range pruned {
+		s := &pruned[i]
+		for _, arg := range s.args {
+			onMissing[i] = onMissing[i] || onMissing[arg]
+			onGiven[i] = onGiven[i] || onGiven[arg]
+		}
+		if onMissing[i] && !onGiven[i] {
+			*s = step{site: s.site, device: s.device, prim: ir.Const, Type: s.Type}
+		}
+		s.needed = s.check != nil
+	}
+	slopes := make([]*result, len(g.slopes))
+	var needed []result
+	for at, reached := range g.reaches {
+		for _, i := range reached {
+			if seeds[at] != nil && g.slopes[i] != nil {
+				slopes[i] = g.slopes[i]
+				needed = append(needed, *g.slopes[i])
+			}
+		}
+	}
+	pruned.need(needed...)
+	return pruned, slopes
 }

@@ -153,7 +153,7 @@ func (tr *tracer) read(s *storage, at source.Pos) {
 	if find == nil {
 		tr.giveUp(at, "it reads a tensor that another goroutine has made, or that an earlier op has saved")
 	}
-	tr.add(s.value, step{input: find})
+	tr.add(s.value, step{input: find, site: cmp.Or(s.site, &event.Site{Op: compiledOp, At: at}), device: s.value.Device, Type: s.value.Type})
 }
 
 func (tr *tracer) know(s *storage, isGrad bool, find finder) {
