@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/gotpu/gotpu/internal/scratch"
 )
 
 // Workspace is the module around the working directory, if there is one, with what
@@ -26,7 +28,8 @@ type Workspace struct {
 	// added is set once Get has worked.
 	added bool
 	// scratch holds the go.mod that Get writes: a copy of the one in root, if that is set.
-	scratch, root string
+	scratch *scratch.Folder
+	root    string
 }
 
 // Package is what the Go tool says of one.
@@ -75,14 +78,14 @@ func (w *Workspace) dir() string {
 }
 
 func (w *Workspace) run(ctx context.Context, verb string, args ...string) ([]byte, error) {
-	if w.scratch == "" {
+	if w.scratch == nil {
 		return Go(ctx, w.dir(), nil, append([]string{verb}, args...)...)
 	}
-	flags := []string{verb, "-modfile", filepath.Join(w.scratch, "go.mod")}
+	flags := []string{verb, "-modfile", filepath.Join(w.scratch.Path, "go.mod")}
 	if verb == "list" {
 		flags = append(flags, "-mod=mod")
 	}
-	return Go(ctx, cmp.Or(w.root, w.scratch), []string{"GOWORK=off"}, append(flags, args...)...)
+	return Go(ctx, cmp.Or(w.root, w.scratch.Path), []string{"GOWORK=off"}, append(flags, args...)...)
 }
 
 // enclosing returns the folder of the module around the working directory, or "".
@@ -97,7 +100,7 @@ func (w *Workspace) enclosing(ctx context.Context) (string, error) {
 // Get downloads modules, such as "example.com/m" or "example.com/m@v1.2.0", for this
 // workspace alone.
 func (w *Workspace) Get(ctx context.Context, queries []string) (err error) {
-	if w.scratch == "" {
+	if w.scratch == nil {
 		if err := w.startScratch(ctx); err != nil {
 			return err
 		}
@@ -121,10 +124,12 @@ func (w *Workspace) startScratch(ctx context.Context) (err error) {
 		}
 		files["go.sum"], _ = os.ReadFile(filepath.Join(w.root, "go.sum"))
 	}
-	w.scratch, err = os.MkdirTemp("", "gotpu-modules-")
+	const prefix = "gotpu-modules-"
+	scratch.Sweep(os.TempDir(), prefix)
+	w.scratch, err = scratch.New(os.TempDir(), prefix)
 	for name, text := range files {
 		if err == nil {
-			err = os.WriteFile(filepath.Join(w.scratch, name), text, 0o600)
+			err = os.WriteFile(filepath.Join(w.scratch.Path, name), text, 0o600)
 		}
 	}
 	return err
@@ -132,8 +137,10 @@ func (w *Workspace) startScratch(ctx context.Context) (err error) {
 
 // Sums returns the go.sum that the workspace has, if any.
 func (w *Workspace) Sums(ctx context.Context) []byte {
-	dir := w.scratch
-	if dir == "" {
+	var dir string
+	if w.scratch != nil {
+		dir = w.scratch.Path
+	} else {
 		dir, _ = w.enclosing(ctx)
 	}
 	if dir == "" {
@@ -145,10 +152,10 @@ func (w *Workspace) Sums(ctx context.Context) []byte {
 
 // Close removes what Get wrote, but for the Go tool's own cache.
 func (w *Workspace) Close() {
-	if w.scratch != "" {
-		_ = os.RemoveAll(w.scratch)
+	if w.scratch != nil {
+		w.scratch.Remove()
 	}
-	w.scratch, w.root = "", ""
+	w.scratch, w.root = nil, ""
 }
 
 // List returns a package and all that it imports, by path. By convention, the tags choose
