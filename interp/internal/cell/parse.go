@@ -132,7 +132,7 @@ func Parse(part Part) (*Code, error) {
 	text, c := part.Text, &Code{Files: token.NewFileSet(), parts: map[*token.File]Part{}}
 	tokens := scan(text).tokens
 	for _, t := range tokens {
-		if problem := t.problem(); problem != "" {
+		if problem := t.problem(text); problem != "" {
 			before := text[:t.offset]
 			part.Line += strings.Count(before, "\n")
 			return nil, &Error{part.Pos, t.offset - strings.LastIndex(before, "\n"), problem}
@@ -205,8 +205,11 @@ func tooDeep(first ast.Decl, rest []ast.Decl) (pos token.Pos) {
 	return pos
 }
 
-func (t lexeme) problem() string {
+// problem says what is wrong with a token of some code, or returns "".
+func (t lexeme) problem(code string) string {
 	switch {
+	case t.kind == token.REM && t.depth == 0 && strings.HasPrefix(code[t.offset:], "%% "):
+		return "a line of %% takes no arguments here; set os.Args, and call flag.Parse"
 	case t.depth < 0:
 		return fmt.Sprintf("syntax error: unexpected %v", t.kind)
 	case t.depth > MaxNesting:

@@ -283,17 +283,25 @@ func (u *Unit) Last() ast.Expr {
 // Shown returns the cell's last expression if its value is worth seeing, and otherwise nil.
 func (u *Unit) Shown() ast.Expr {
 	last := u.Last()
-	if last == nil || u.Types[last].IsVoid() || u.Types[last].IsNil() || u.Quiet {
+	if last == nil || u.Types[last].IsVoid() || u.Types[last].IsNil() || u.Quiet || u.LastWrite() != nil {
 		return nil
 	}
-	if call, ok := ast.Unparen(last).(*ast.CallExpr); ok {
-		f := u.Callee(call)
-		if f != nil && (strings.Contains(strings.ToLower(f.Name()), "print") || strings.HasPrefix(f.Name(), "Write")) &&
-			f.Pkg() != nil && f.Pkg().Path() != "main" && countsBytes(f.Signature().Results()) {
-			return nil
-		}
-	}
 	return last
+}
+
+// LastWrite returns the cell's last expression if no semicolon follows it, and it is a call such as
+// fmt.Println or f.Write, which gives a count of bytes and an error. Otherwise it returns nil.
+func (u *Unit) LastWrite() ast.Expr {
+	call, ok := ast.Unparen(u.Last()).(*ast.CallExpr)
+	if !ok || u.Quiet {
+		return nil
+	}
+	f := u.Callee(call)
+	if f != nil && (strings.Contains(strings.ToLower(f.Name()), "print") || strings.HasPrefix(f.Name(), "Write")) &&
+		f.Pkg() != nil && f.Pkg().Path() != "main" && countsBytes(f.Signature().Results()) {
+		return u.Last()
+	}
+	return nil
 }
 
 // countsBytes reports whether results are a count and an error.

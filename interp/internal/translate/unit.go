@@ -145,17 +145,24 @@ func (t *translator) topLevel(s ast.Stmt) {
 		t.fn.frame = t.compute(code.Opaque, op(code.Frame))
 	}
 	if e, ok := s.(*ast.ExprStmt); ok && e.X == t.Shown() {
-		show := op(code.Show)
-		for _, v := range t.values(e.X) {
-			show.In = append(show.In, t.lend(show, t.value(v), code.Any))
-		}
-		t.emit(show)
+		t.show(t.values(e.X))
+		return
+	} else if ok && e.X == t.LastWrite() { // Its count is not worth seeing, but its error fails the cell.
+		t.show(t.values(e.X)[1:])
 		return
 	}
 	t.stmt(s)
 	for _, v := range t.Variables(s) {
 		t.defined(v)
 	}
+}
+
+func (t *translator) show(values []operand) {
+	show := op(code.Show)
+	for _, v := range values {
+		show.In = append(show.In, t.lend(show, t.value(v), code.Any))
+	}
+	t.emit(show)
 }
 
 // leaveByReturning makes a step's jumps to other steps, and to the cell's end, return.
