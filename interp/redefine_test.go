@@ -171,6 +171,9 @@ var scripts = map[string][2]string{
 	"a program without its first line": {`var table = map[int]int{}
 		func init() { table[1] = 2 }
 		func main() { fmt.Println(table) }`, "map[1:2]\n"},
+	"GoNB's line of two percent signs": {"func twice(n int) int { return 2 * n }\n\n%%\nfmt.Println(twice(2))\n" +
+		"---\n  %% // main\nx := 7 %\n2\ntext := `\n%%\n`\n%%\n---\nfmt.Printf(\"%d %q\", x, text)", `4
+1 "\n%%\n"`},
 	"values that are shown": {`data := []int{1}
 		var err error
 		---
@@ -209,26 +212,24 @@ func TestRedefinitionsReachEarlierCode(t *testing.T) {
 	}
 }
 
-func TestCodeThatNoLongerCompilesKeepsWhatItHad(t *testing.T) {
+func TestAFunctionThatNoLongerCompilesIsNotedAndMayComeBack(t *testing.T) {
 	n := open(t)
 	n.run("steps := 1\nfunc tick() int { steps++; return steps }\ntype p struct{ name string }\nold := p{\"a\"}")
 	n.run("func (v p) Name() string { return v.name }")
-	n.want("steps := \"many\"\ntype p struct{}\nfmt.Sprint(tick(), old.Name())", `"2a"`)
-	for _, want := range []string{"note: tick keeps using the earlier definitions, since it no longer compiles: [1]:2: ", "note: p.Name is not carried over to the new p"} {
+	n.want("before := tick()\nsteps := \"many\"\ntype p struct{}\nfmt.Sprint(before, old.Name())", `"2a"`)
+	for _, want := range []string{"note: tick cannot be called until it is declared again, since it no longer compiles: [1]:2: ", "note: p.Name is not carried over to the new p"} {
 		if !strings.Contains(n.stderr.String(), want) {
 			t.Errorf("stderr is %q, without %q", n.stderr.String(), want)
 		}
 	}
+	n.wantError("tick()", "tick no longer compiles")
 	n.wantError("old = p{}", "p (as declared in [1])")
 	n.want("steps := 10\ntick()", "11")
-	for cells, want := range map[[2]string]string{
-		{"const k = 1\nf := func() int { return k }", "const k = 2"}:                                                                    "the function literal in f keeps the earlier k, until [",
-		{"type t int\nfunc (t) Error() string { return \"\" }\nfunc fail() error { return t(1) }", "func (t) Error() int { return 0 }"}: "fail keeps using",
-	} {
-		n.run(cells[0])
-		if n.run(cells[1]); !strings.Contains(n.stderr.String(), want) {
-			t.Errorf("stderr is %q, without %q", n.stderr.String(), want)
-		}
+
+	n.run("const k = 1\nf := func() int { return k }")
+	n.run("const k = 2")
+	if want := "the function literal in f uses the earlier k, and cannot be called until [7] is run again"; !strings.Contains(n.stderr.String(), want) {
+		t.Errorf("stderr is %q, without %q", n.stderr.String(), want)
 	}
 }
 
@@ -243,6 +244,13 @@ func TestAMethodReachesValuesThatAreAlreadyInInterfaces(t *testing.T) {
 	n.run("type inner struct{}\nfunc (inner) N() int { return 1 }\ntype outer struct{ inner }\nfunc (outer) N() int { return 2 }")
 	n.run("func n() int { return outer{}.N() }")
 	n.want("type outer struct{ inner }\nn()", "1")
+}
+
+func TestAWriteThatEndsACellFailsWithItsError(t *testing.T) {
+	n := open(t)
+	n.want("f, _ := os.Open(os.DevNull)\nf.Close()\nfmt.Print(1)", "1")
+	n.wantError("f.Write([]byte{1})", "error: write")
+	n.want("f.Write([]byte{1});", "")
 }
 
 func TestACellThatDoesNotCompileChangesNothing(t *testing.T) {

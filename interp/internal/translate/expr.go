@@ -50,7 +50,7 @@ func (t *translator) operand(e ast.Expr) operand {
 	case *ast.FuncLit:
 		sig := t.Info.TypeOf(e).(*types.Signature)
 		f := t.function(slices.Collect(sig.Params().Variables()), slices.Collect(sig.Results().Variables()), e.Body, false)
-		return operand{base: t.compute(typ, &code.Instr{Op: code.Closure, Func: f})}
+		return operand{base: t.compute(typ, &code.Instr{Op: code.Closure, Func: f, Dependencies: t.OfLiteral(e)})}
 	case *ast.CompositeLit:
 		return operand{base: t.composite(e, typ)}
 	case *ast.CallExpr:
