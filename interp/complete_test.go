@@ -38,7 +38,7 @@ func TestCompletion(t *testing.T) {
 		"x := (\nweights.Fre":                  "Free Freeze",
 		"1 +* ]\nweights.Fre":                  "Free Freeze",
 		"import \"net/url\"\nurl.ParseQ":       "ParseQuery",
-		"import (\n\t\"fmt\"\n\t\"encoding/js": "encoding/json",
+		"import (\n\t\"fmt\"\n\t\"encoding/cs": "encoding/csv",
 		"fallth":                               "fallthrough",
 		"appe":                                 "append",
 		"%mo":                                  "%mode",

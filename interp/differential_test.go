@@ -12,14 +12,15 @@ import (
 	"testing"
 )
 
-// The Go compiler says what each program prints. Those in a folder named for a release need that release.
+// The Go compiler says what each program prints. Those in a folder named for a release need that release,
+// and end in .txt since an earlier one's gofmt cannot read them.
 func TestProgramsPrintWhatCompiledGoDoes(t *testing.T) {
 	paths, _ := filepath.Glob("testdata/programs/*.go")
 	if len(paths) == 0 {
 		t.Fatal("no programs")
 	}
 	for _, release := range build.Default.ReleaseTags {
-		newer, _ := filepath.Glob("testdata/programs/" + release + "/*.go")
+		newer, _ := filepath.Glob("testdata/programs/" + release + "/*.go.txt")
 		paths = append(paths, newer...)
 	}
 	for _, path := range paths {
@@ -30,11 +31,18 @@ func TestProgramsPrintWhatCompiledGoDoes(t *testing.T) {
 // compareWithGo runs a program as one cell, and again with main's statements in a cell of their
 // own, which know the rest only as the session keeps it.
 func compareWithGo(t *testing.T, path string) {
+	source, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if name, isText := strings.CutSuffix(filepath.Base(path), ".txt"); isText {
+		path = filepath.Join(t.TempDir(), name)
+		writeFiles(t, filepath.Dir(path), map[string]string{name: string(source)})
+	}
 	want, err := exec.Command("go", "run", path).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, want)
 	}
-	source, _ := os.ReadFile(path)
 	file, _ := parser.ParseFile(token.NewFileSet(), path, source, 0)
 	text, offset := string(source), func(pos token.Pos) int { return int(pos - file.FileStart) }
 	forms := [][]string{{text}}
