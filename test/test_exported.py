@@ -388,3 +388,42 @@ def test_the_committed_archives_name_no_folder():
     for path in [NOTEBOOKS / "digits.pt2", *(ROOT / "tensorrt/model/testdata").glob("*.pt2")]:
         files = set(re.findall(rb'File \\"([^"]*)\\"', path.read_bytes()))
         assert files and [name for name in files if b"/" in name and not name.startswith(b"torch/")] == []
+
+
+def attention_with_dropout(m, x):
+    return nn.functional.scaled_dot_product_attention(x, x, x, dropout_p=0.5 if m.training else 0.0)
+
+
+@pytest.mark.parametrize(
+    ("layer", "training", "decomposed", "refused"),
+    [
+        (nn.Dropout(0.3), True, False, "eval"),
+        (nn.Dropout(0.3), False, False, "train"),
+        (nn.Dropout(0.3), False, True, "train"),
+        (nn.Dropout1d(0.3), True, True, "eval"),
+        (nn.Dropout(0.0), True, False, None),
+        (nn.BatchNorm1d(4), True, True, "eval"),
+        (nn.BatchNorm1d(4), False, False, "train"),
+        (nn.BatchNorm1d(4), False, True, "train"),
+        (nn.BatchNorm1d(4, track_running_stats=False), False, False, None),
+        (nn.InstanceNorm1d(4), True, True, None),
+        (nn.InstanceNorm1d(4, track_running_stats=True), True, False, "eval"),
+        (nn.LSTM(4, 4, 2, dropout=0.3), False, False, "train"),
+        (Module(attention_with_dropout), True, False, "eval"),
+        (Module(lambda _, x: torch.bernoulli(x.sigmoid())), True, False, None),
+    ],
+)
+def test_a_mode_that_the_export_fixed_cannot_be_switched(driver, save, layer, training, decomposed, refused):
+    path = save(nn.Sequential(layer).train(training), torch.randn(2, 4, 4), decomposed=decomposed)
+    for switch in ["train", "eval"]:
+        if switch == refused:
+            with pytest.raises(Refused, match=rf"model.pt2 was exported with its .* in 0 .*call {switch}\(\)"):
+                run(driver, path, switch=switch)
+        else:
+            run(driver, path, switch=switch)
+
+
+def test_an_op_that_would_compute_wrongly_in_a_widened_dtype_is_refused(driver, save):
+    model = Module(lambda _, x: x.sum(dtype=torch.uint16))
+    with pytest.raises(Refused, match="aten.sum giving uint16"):
+        run(driver, save(model, torch.arange(3)))

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/fixedmode"
 	"github.com/gotpu/gotpu/internal/typo"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/pt2"
@@ -16,12 +17,15 @@ import (
 // Program is a model from PyTorch's torch.export, which [LoadExported] reads.
 //
 // It is an nn.Module, so nn.Parameters, nn.StateDict and nn.LoadStateDict work on it,
-// with PyTorch's names. Whether it is in training mode was fixed by the export.
+// with PyTorch's names. Whether it is in training mode was fixed by the export, so
+// nn.Train and nn.Eval fail if they would have to switch a dropout or a batch norm.
 type Program struct {
 	state map[string]*tensor.Tensor `nn:""`
 	// constants are the tensors that PyTorch's state dict leaves out.
 	constants map[string]*tensor.Tensor `nn:"-"`
 	name      string
+	// fixed is for nn.Train and nn.Eval to find.
+	fixed []*fixedmode.Part
 	// exported is a function so that searches for tensors do not go through the graph.
 	exported func() *pt2.Program
 }

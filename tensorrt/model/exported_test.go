@@ -137,3 +137,23 @@ func TestCallsLeaveNothingToTheCollector(t *testing.T) {
 		t.Errorf("%d bytes were live, and then %d", first, later)
 	}
 }
+
+// testdata/export_widened.py writes the two samples.
+func TestWhatPyTorch215AddsToTheFormat(t *testing.T) {
+	p := loadCounter(t, "emulated", "widened.pt2")
+	state := nn.StateDict(p)
+	results := p.CallNamed(map[string]*tensor.Tensor{"x": tensor.From(3.0)})
+	for name, got := range results {
+		if want := state["want_"+name]; fmt.Sprint(got.Float64s()) != fmt.Sprint(want.Float64s()) {
+			t.Errorf("%s is %v, want %v", name, got.Float64s(), want.Float64s())
+		}
+	}
+	if got := state["u64"].Int64s(); len(results) != 13 || !slices.Equal(got, []int64{1, 3, 1 << 40, 1 << 62}) {
+		t.Errorf("there are %d results, and the uint64 buffer is %v", len(results), got)
+	}
+	state["u64"].MulInPlace(1 << 62)
+	wantRefusal(t, tensor.Try(func() { p.Call(tensor.From(3.0)) }), "a uint64 of 2^63 or more")
+
+	_, err := model.LoadExported("testdata/lists.pt2")
+	wantRefusal(t, err, "1 unsupported op", "sample.weigh, 1 call")
+}

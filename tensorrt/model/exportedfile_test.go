@@ -109,7 +109,7 @@ func TestBadArchivesAreRefused(t *testing.T) {
 		{replaced(graphMember, "Symbol(", "Symbol(("), "the expression"},
 		{replaced(weightsMember, `"weight_0"`, `"../../archive_format"`), "is not in data/weights/"},
 		{replaced(weightsMember, `"use_pickle": false`, `"use_pickle": true`), "nothing is ever unpickled"},
-		{replaced(weightsMember, `"dtype": 7`, `"dtype": 28`), "no dtype for torch.uint16"},
+		{replaced(weightsMember, `"dtype": 7`, `"dtype": 31`), "no dtype for torch.float8_e4m3fnuz"},
 		{replaced(weightsMember, `{"as_int": 3}`, `{"as_int": 3000000000}`), "and the graph takes f32[3,2]"},
 		{replaced(weightsMember, `{"as_int": 1}`, `{"as_int": -1}`), "from 0 to 2^46"},
 		{replaced(weightsMember, `{"as_int": 1}`, `{"as_int": 70000000000000}`), "does not fit"},

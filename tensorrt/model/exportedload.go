@@ -59,7 +59,13 @@ func readExported(name string, from io.ReaderAt, size int64) (*Program, error) {
 	if err := cmp.Or(checkSupported(g), checkHasValues(g)); err != nil {
 		return nil, err
 	}
-	p := &Program{map[string]*tensor.Tensor{}, map[string]*tensor.Tensor{}, name, func() *pt2.Program { return g }}
+	p := &Program{
+		state:     map[string]*tensor.Tensor{},
+		constants: map[string]*tensor.Tensor{},
+		name:      name,
+		fixed:     fixedParts(name, g.Graph),
+		exported:  func() *pt2.Program { return g },
+	}
 	loader := exportedWeights{File: file, whole: map[*pt2.Storage]*dispatch.Handle{}}
 	// What is not kept goes at once, so that a load that fails leaves nothing in HBM.
 	err = tensor.Try(func() {

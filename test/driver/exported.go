@@ -16,6 +16,8 @@ type exportedRequest struct {
 	// State asks for the state dict after the last call.
 	State    bool `json:"state"`
 	Compiled bool `json:"compiled"`
+	// Switch is "train" or "eval", for nn.Train or nn.Eval before the calls.
+	Switch string `json:"switch"`
 }
 
 type exportedReply struct {
@@ -39,6 +41,12 @@ func (r *exportedRequest) run() *exportedReply {
 			t.Free()
 		}
 	}()
+	switch r.Switch {
+	case "train":
+		nn.Train(program)
+	case "eval":
+		nn.Eval(program)
+	}
 	answer := &exportedReply{program.String(), program.Inputs(), program.Outputs(), len(nn.Parameters(program)), nil, map[string]array{}}
 	call := program.Call
 	if r.Compiled {

@@ -154,6 +154,13 @@ func (f *File) ReadStorage(s *Storage, dst []byte) error {
 		return err
 	}
 	defer r.Close()
+	if s.Widened != nil {
+		stored := make([]byte, s.Count*s.Size())
+		if _, err := io.ReadFull(r, stored); err != nil {
+			return err
+		}
+		return s.Widened.Convert(dst, stored)
+	}
 	if _, err = io.ReadFull(r, dst); s.DType == ir.Bool {
 		for i, b := range dst {
 			dst[i] = min(b, 1)

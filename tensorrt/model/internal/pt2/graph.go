@@ -42,6 +42,30 @@ type Node struct {
 	Device string
 	// Written is set on a view if an op later writes through it.
 	Written bool
+	// FromDropout is set if it is a dropout, or a part of one that was decomposed.
+	FromDropout bool
+	// Widening is set if it reads or makes a dtype that gotpu lacks.
+	Widening *Widening
+}
+
+// Name is that of an ATen op without its overload, as "add".
+func (n *Node) Name() string {
+	name, _, _ := strings.Cut(strings.TrimPrefix(n.Target, "aten."), ".")
+	return name
+}
+
+// InPlace reports whether the op writes to its first argument.
+func (n *Node) InPlace() bool {
+	name := n.Name()
+	return strings.HasPrefix(name, "__i") || strings.HasSuffix(name, "_") && !strings.HasSuffix(name, "__")
+}
+
+// Argument returns the one at a position or else of a keyword, and nil if it is left out.
+func (n *Node) Argument(position int, keyword string) any {
+	if position < len(n.Args) {
+		return n.Args[position]
+	}
+	return n.Keywords[keyword]
 }
 
 // Ref is the number of a value.
@@ -108,10 +132,8 @@ func (g *Graph) markWrittenViews() {
 	written := make([]bool, g.Values)
 	for i := range slices.Backward(g.Nodes) {
 		n := &g.Nodes[i]
-		op, _, _ := strings.Cut(strings.TrimPrefix(n.Target, "aten."), ".")
-		n.Written = slices.ContainsFunc(n.Results, func(r Result) bool { return r.Ref != Nowhere && written[r.Ref] }) && slices.Contains(views, op)
-		inPlace := strings.HasPrefix(op, "__i") || strings.HasSuffix(op, "_") && !strings.HasSuffix(op, "__")
-		if len(n.Args) > 0 && (n.Written || inPlace) {
+		n.Written = slices.ContainsFunc(n.Results, func(r Result) bool { return r.Ref != Nowhere && written[r.Ref] }) && slices.Contains(views, n.Name())
+		if len(n.Args) > 0 && (n.Written || n.InPlace()) {
 			if self, ok := n.Args[0].(Ref); ok {
 				written[self] = true
 			}
@@ -183,6 +205,8 @@ func (r *graphReader) node(record nodeRecord) Node {
 			n.Results = append(n.Results, Result{Ref: r.define(item.Name)})
 		}
 	}
+	n.FromDropout = strings.Contains(record.Metadata.Function, "dropout")
+	n.Widening = r.widening(&n)
 	return n
 }
 
@@ -220,6 +244,7 @@ var memoryFormats = map[int]string{1: "contiguous_format", 2: "channels_last", 3
 var itemKinds = map[string]string{
 	"as_tensors": "as_tensor", "as_floats": "as_float", "as_bools": "as_bool", "as_strings": "as_string", "as_int_lists": "as_ints",
 	"as_sym_ints": "as_sym_int", "as_sym_bools": "as_sym_bool", "as_sym_floats": "as_sym_float", "as_optional_tensors": "as_optional_tensor",
+	"as_float_lists": "as_floats", "as_nested_tensors": "as_tensors",
 }
 
 func (r *graphReader) argument(u union) any {
@@ -241,6 +266,12 @@ func (r *graphReader) argument(u union) any {
 			refuse("%s cannot hold %.40q", u.kind, inner.kind)
 		}
 		return r.argument(inner)
+	case "as_string_to_argument": // no op of the table takes a dict, so this only lets the op be named as unsupported
+		entries := map[string]any{}
+		for key, value := range decode[map[string]union](u.body) {
+			entries[key] = r.argument(value)
+		}
+		return entries
 	case "as_graph":
 		record := decode[struct{ Graph graphRecord }](u.body).Graph
 		inner := readGraph(&record, r.origins)

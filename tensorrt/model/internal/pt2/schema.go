@@ -62,8 +62,9 @@ type nodeRecord struct {
 	} `json:"inputs"`
 	Outputs  []union `json:"outputs"`
 	Metadata struct {
-		Trace   string `json:"stack_trace"`
-		Modules string `json:"nn_module_stack"`
+		Trace    string `json:"stack_trace"`
+		Modules  string `json:"nn_module_stack"`
+		Function string `json:"torch_fn"`
 	} `json:"metadata"`
 }
 
@@ -180,21 +181,6 @@ func printable(text string) string {
 		}
 		return unicode.ReplacementChar
 	}, fmt.Sprintf("%.300s", text))
-}
-
-var dtypes = map[int]ir.DType{
-	1: ir.Uint8, 2: ir.Int8, 3: ir.Int16, 4: ir.Int32, 5: ir.Int64, 6: ir.Float16, 7: ir.Float32, 8: ir.Float64,
-	10: ir.Complex64, 11: ir.Complex128, 12: ir.Bool, 13: ir.BFloat16, 29: ir.Float8E4M3FN, 30: ir.Float8E5M2,
-}
-
-func dtypeOf(code int) ir.DType {
-	d, known := dtypes[code]
-	if name := map[int]string{9: "complex32", 28: "uint16", 31: "float8_e4m3fnuz", 32: "float8_e5m2fnuz"}[code]; name != "" {
-		refuse("there is no dtype for torch.%s", name)
-	} else if !known {
-		refuse("the dtype %d is unknown", code)
-	}
-	return d
 }
 
 // A Size is that of one dimension.

@@ -33,8 +33,8 @@ type Weight struct {
 // Storage is a file of elements.
 type Storage struct {
 	name string
-	// DType is that of all its weights.
-	DType ir.DType
+	// Element is that of all its weights.
+	Element
 	Count int
 	// order counts from 1, as weights first use it.
 	order int
@@ -105,19 +105,20 @@ func (f *File) locate(w *Weight, folder string, payload payloadRecord, storages 
 	}
 	name := folder + payload.Path
 	size := f.size(name)
-	if size%int64(w.DType.Size()) != 0 {
-		refuse("its file %.80q has %d bytes, which are no whole number of %v", payload.Path, size, w.DType)
+	element := elementOf(t.DType)
+	if size%int64(element.Size()) != 0 {
+		refuse("its file %.80q has %d bytes, which are no whole number of %v", payload.Path, size, element)
 	}
 	// A FakeTensor claims a real device, and is otherwise saved as one on the meta device is.
 	if w.Valueless = size == 0 && ir.Count(w.Dims) > 0; w.Valueless || ir.Count(w.Dims) == 0 {
 		return
 	}
 	if storages[name] == nil {
-		storages[name] = &Storage{name, w.DType, int(size / int64(w.DType.Size())), len(storages) + 1}
+		storages[name] = &Storage{name: name, Element: element, Count: int(size / int64(element.Size())), order: len(storages) + 1}
 	}
 	switch w.Storage = storages[name]; {
-	case w.Storage.DType != w.DType:
-		refuse("it is %v, and its file %.80q holds %v", w.DType, payload.Path, w.Storage.DType)
+	case w.Storage.Element != element:
+		refuse("it is %v, and its file %.80q holds %v", element, payload.Path, w.Storage.Element)
 	case w.end() > w.Storage.Count:
 		refuse("%v with the strides %v, from %d, does not fit the %d bytes of %.80q", w.Type, w.Strides, w.Offset, size, payload.Path)
 	}

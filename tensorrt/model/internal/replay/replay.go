@@ -6,6 +6,7 @@
 package replay
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -114,6 +115,13 @@ func (m *Machine) node(n *pt2.Node, frame []any) {
 func (s *step) fail(format string, args ...any) { s.Fail(s.Target, format, args...) }
 
 func (s *step) run() []any {
+	if s.Widening != nil {
+		return s.widened()
+	}
+	return s.plain()
+}
+
+func (s *step) plain() []any {
 	if f := special[s.Target]; f != nil {
 		return f(s)
 	}
@@ -195,7 +203,12 @@ func (m *Machine) Number(h *dispatch.Handle) (x any) {
 func Unsupported(g *pt2.Graph) map[string][]*pt2.Node {
 	missing := map[string][]*pt2.Node{}
 	g.Each(func(n *pt2.Node) {
-		if special[n.Target] == nil && !pt2.IsFunction(n.Target) && !dispatch.Knows(n.Target) {
+		known := special[n.Target] != nil || pt2.IsFunction(n.Target) || dispatch.Knows(n.Target)
+		switch w := n.Widening; {
+		case w != nil && !runsWidened(n):
+			target := fmt.Sprintf("%s giving %v", n.Target, w.To)
+			missing[target] = append(missing[target], n)
+		case !known && (w == nil || n.Target != reinterpret):
 			missing[n.Target] = append(missing[n.Target], n)
 		}
 	})
