@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -77,7 +78,7 @@ func SaveRun(path string, step int, model any, optimizers ...optim.Optimizer) (e
 
 // LoadRun undoes [SaveRun], for a model and optimisers that are made as those were, and
 // returns its step. A schedule is code, so the caller gives it again. If the file does not
-// fit them, nothing changes. If there is no file, the error matches fs.ErrNotExist.
+// fit them, or the load fails or is interrupted, nothing changes. If there is no file, the error matches fs.ErrNotExist.
 func LoadRun(path string, model any, optimizers ...optim.Optimizer) (step int, err error) {
 	if err := checkParts(model, optimizers); err != nil {
 		return 0, err
@@ -126,8 +127,9 @@ func (f *File) readRun() (r run, err error) {
 	return r, nil
 }
 
-// restore leaves the model for last, since that is the one step that is not undone.
-func (r run) restore(f *File, model any, optimizers []optim.Optimizer) error {
+// restore loads everything as one transaction, so that any failure undoes it all.
+func (r run) restore(f *File, model any, optimizers []optim.Optimizer) (err error) {
+	const op = "LoadRun"
 	if len(r.Optimizers) != len(optimizers) {
 		return fmt.Errorf("it was saved with %d optimisers, not %d", len(r.Optimizers), len(optimizers))
 	}
@@ -135,17 +137,27 @@ func (r run) restore(f *File, model any, optimizers []optim.Optimizer) error {
 		return err
 	}
 	done := false
+	for _, o := range optimizers {
+		finish := keepOptimizer(o)
+		defer func() { finish(done) }()
+	}
+	failed := tensor.Try(func() {
+		dispatch.Load(op, func() {
+			if err = r.load(f, model, optimizers); err != nil {
+				dispatch.Fail(op, "%v", err)
+			}
+		})
+	})
+	if err = cmp.Or(err, failed); err != nil {
+		return err
+	}
+	done = true
+	dispatch.SetRandom(dispatch.RandomState{Seed: r.Seed, Draws: r.Draws})
+	return nil
+}
+
+func (r run) load(f *File, model any, optimizers []optim.Optimizer) error {
 	for i, o := range optimizers {
-		state, putFieldsBack := stateOf(o, (*tensor.Tensor).Clone), keepFields(o)
-		defer func() {
-			if !done {
-				putFieldsBack()
-				_ = o.LoadStateDict(state) // it is the optimiser's own, so it fits
-			}
-			if done || isOwn(o) {
-				freeAll(state)
-			}
-		}()
 		err := setFields(o, r.Optimizers[i])
 		if err == nil {
 			err = f.loadUnder(optimizerPrefix(i), isOwn(o), o.LoadStateDict)
@@ -154,12 +166,28 @@ func (r run) restore(f *File, model any, optimizers []optim.Optimizer) error {
 			return fmt.Errorf("optimiser %d: %w", i, err)
 		}
 	}
-	if err := f.loadUnder(modelPrefix, true, func(state map[string]*tensor.Tensor) error { return nn.LoadStateDict(model, state) }); err != nil {
-		return err
+	return f.loadUnder(modelPrefix, true, func(state map[string]*tensor.Tensor) error { return nn.LoadStateDict(model, state) })
+}
+
+// keepOptimizer remembers what a transaction does not undo: an optimiser's fields, and the state
+// of one that the user wrote. The function that it returns puts them back, unless the load is done.
+func keepOptimizer(o optim.Optimizer) (finish func(done bool)) {
+	putFieldsBack := keepFields(o)
+	var state map[string]*tensor.Tensor
+	if !isOwn(o) {
+		state = stateOf(o, (*tensor.Tensor).Clone)
 	}
-	done = true
-	dispatch.SetRandom(dispatch.RandomState{Seed: r.Seed, Draws: r.Draws})
-	return nil
+	return func(done bool) {
+		if done {
+			freeAll(state)
+			return
+		}
+		putFieldsBack()
+		if !isOwn(o) {
+			// During an interrupt this fails if it copies tensors, but then the transaction has undone its copies.
+			_ = tensor.Try(func() { _ = o.LoadStateDict(state) })
+		}
+	}
 }
 
 func (f *File) fits(model any) error {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/tensorrt/checkpoint"
 	"github.com/gotpu/gotpu/tensorrt/data"
 	"github.com/gotpu/gotpu/tensorrt/nn"
@@ -197,4 +198,32 @@ func TestARunThatDoesNotFitChangesNothing(t *testing.T) {
 		t.Errorf("a missing file gives %v", err)
 	}
 	wantError(t, checkpoint.SaveRun(filepath.Join(t.TempDir(), "run.npz"), 0, r.net), "saved as safetensors")
+}
+
+func TestALoadThatIsCutShortChangesNothing(t *testing.T) {
+	const v1 = "testdata/run-v1.safetensors"
+	for _, mode := range []string{"strict", "fuse"} {
+		for _, interrupt := range []bool{false, true} {
+			start(t, "mode", mode)
+			r := newTraining(3, false)
+			r.epochs(1)
+			before, failures := describe(r.state()), 0
+			for ; ; failures++ {
+				stop := dispatch.FailLaunch(failures, interrupt)
+				_, err := checkpoint.LoadRun(v1, r.net, r.adam, r.sgd)
+				stop()
+				dispatch.BeginCell("next")
+				if changed := describe(r.state()) != before; changed != (err == nil) {
+					t.Fatalf("in %s mode, failing launch %d gives %v, and the run has changed: %v", mode, failures, err, changed)
+				}
+				if err == nil {
+					break
+				}
+			}
+			if failures == 0 {
+				t.Errorf("in %s mode no launch failed", mode)
+			}
+			r.epochs(1)
+		}
+	}
 }
