@@ -3,6 +3,7 @@
 It needs PyTorch 2.15 or later. widened.pt2 holds PyTorch's own results too, as buffers.
 """
 
+import re
 from pathlib import Path
 
 import torch
@@ -42,7 +43,11 @@ class Widened(nn.Module):  # type: ignore[misc]
         }
 
 
-@torch.library.custom_op("sample::weigh", mutates_args=(), schema="(Tensor[][] xs, float[][] weights) -> Tensor")
+@torch.library.custom_op(
+    "sample::weigh",
+    mutates_args=(),
+    schema="(Tensor[][] xs, float[][] weights) -> Tensor",
+)
 def weigh(xs: list[list[torch.Tensor]], weights: list[list[float]]) -> torch.Tensor:
     return xs[0][0] * weights[0][0]
 
@@ -58,8 +63,9 @@ class Lists(nn.Module):  # type: ignore[misc]
 def save(model: nn.Module, name: str) -> None:
     program = torch.export.export(model, (torch.tensor(3.0),))
     for node in program.graph.nodes:
-        for key in ("stack_trace", "from_node"):
-            node.meta.pop(key, None)
+        node.meta.pop("from_node", None)
+        if trace := node.meta.get("stack_trace"):
+            node.meta["stack_trace"] = re.sub(r'File "[^"]*/', 'File "', trace)
     torch.export.save(program, Path(__file__).with_name(name))
 
 
