@@ -107,6 +107,87 @@ def test_each_architecture_gives_transformers_logits_gradients_and_tokens(gotpu,
     assert ended > 0
 
 
+def edit_json(path, **changes):
+    """Sets some of a file's keys, and removes those whose new value is an ellipsis."""
+    settings = (json.loads(path.read_text()) if path.exists() else {}) | changes
+    path.write_text(json.dumps({key: value for key, value in settings.items() if value is not ...}))
+
+
+def rewrite_weights(folder, change):
+    path = folder / "model.safetensors"
+    save_file(change({name: t.clone() for name, t in load_file(path).items()}), path)
+
+
+def with_head(offset):
+    def add(weights):
+        embedding = weights.get("transformer.wte.weight", weights.get("model.embed_tokens.weight"))
+        return weights | {"lm_head.weight": embedding + offset * torch.randn_like(embedding)}
+
+    return lambda folder: rewrite_weights(folder, add)
+
+
+def in_float64(folder):
+    rewrite_weights(folder, lambda weights: {name: t.double() for name, t in weights.items()})
+
+
+def with_other_weights(folder):
+    (folder / "tuned").mkdir()
+    weights = load_file(folder / "model.safetensors")
+    save_file({name: t * 1.1 for name, t in weights.items()}, folder / "tuned/last.safetensors")
+    index = {"metadata": {}, "weight_map": dict.fromkeys(weights, "tuned/last.safetensors")}
+    (folder / "last.safetensors.index.json").write_text(json.dumps(index))
+
+
+def generating(**settings):
+    return lambda folder: edit_json(folder / "generation_config.json", **settings)
+
+
+def without_generation_config(folder):
+    (folder / "generation_config.json").unlink()
+
+
+EVERY_TOKEN = list(range(200))
+# Each has a model, changes to its config.json, and a change to its folder.
+EDITED = [
+    ("gpt2", {}, with_head(0.3)),
+    ("qwen3", {}, with_head(0.3)),
+    ("llama3", {}, with_head(0.0)),
+    ("llama", {"transformers_weights": "tuned/last.safetensors"}, with_other_weights),
+    ("llama", {"transformers_weights": "last.safetensors.index.json"}, with_other_weights),
+    ("llama", {"pad_token_id": 9, "is_causal": True, "limits": [float("nan"), -float("inf")]}, None),
+    ("qwen3", {"pad_token_id": -191}, None),
+    ("gpt2", {"dtype": ...}, in_float64),
+    ("gpt2", {"num_attention_heads": 2}, None),
+    ("mistral", {"layer_types": ["full_attention"] * 2}, None),
+    ("mistral", {"layer_types": ["sliding_attention"] * 2}, None),
+    ("qwen3", {"use_sliding_window": True, "sliding_window": 5, "max_window_layers": 0, "layer_types": ...}, None),
+    ("qwen3", {"rope_parameters": YARN | {"truncate": None}, "original_max_position_embeddings": 100}, None),
+    ("llama", {}, generating(repetition_penalty=0.3, min_length=0, num_beams=1, do_sample=True)),
+    ("llama", {"eos_token_id": EVERY_TOKEN}, generating(eos_token_id=...)),
+    ("llama", {"repetition_penalty": 0.3}, without_generation_config),
+]
+
+
+def test_a_folder_gives_what_automodel_gives(gotpu, tmp_path):
+    ids, jobs = [list(range(9, 29))], []
+    for i, (name, settings, change) in enumerate(EDITED):
+        folder = tmp_path / str(i)
+        tiny(name).save_pretrained(folder)
+        edit_json(folder / "config.json", **settings)
+        if change:
+            change(folder)
+        job = {"Model": folder, "IDs": ids, "Train": True, "Save": folder / "results"}
+        jobs.append(job | {"Prompts": [ids[0][1:]], "Options": {"MaxTokens": 4}})
+    for case, job, result in zip(EDITED, jobs, run_jobs(gotpu, tmp_path, jobs), strict=True):
+        model, got = AutoModelForCausalLM.from_pretrained(job["Model"]), load_file(job["Save"])
+        assert result["Tokens"] == [greedy(model, ids[0][1:], 4)], case
+        want = model(torch.tensor(ids), labels=torch.tensor(ids))
+        assert got["logits"].dtype == want.logits.dtype and apart(got["logits"], want.logits) < 1e-5, case
+        want.loss.backward()
+        for path, p in model.named_parameters():
+            assert apart(p - got[path], p.grad) < 1e-4, (case, path)
+
+
 def test_distilgpt2_gives_transformers_logits_and_text(gotpu, tmp_path):
     name, saved = "distilbert/distilgpt2", tmp_path / "logits.safetensors"
     texts = ["The meaning of life is", "In 1492, a naïve sailor named Colón"]

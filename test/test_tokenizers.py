@@ -1,9 +1,12 @@
-"""gotpu's reading of tokenizer.json, against the library that defines it."""
+"""gotpu's reading of tokenizer.json, against tokenizers, and of a model's folder, against transformers."""
 
+import itertools
+import json
 import random
 
 from huggingface_hub import hf_hub_download
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from transformers import AutoTokenizer
 
 from speaking import run_jobs
 
@@ -109,3 +112,76 @@ def test_tokens_and_texts_are_the_reference_library_s(gotpu, tmp_path):
             assert ours == theirs, (job["Tokenizer"], text)
         for ids, theirs, ours in zip(job["Decode"], decoded, got["Texts"], strict=True):
             assert ours == theirs, (job["Tokenizer"], ids)
+
+
+CLASSES = ["GPT2Tokenizer", "LlamaTokenizer", "LlamaTokenizerFast", "Qwen2Tokenizer", "GPTNeoXTokenizerFast"]
+CLASSES += ["CodeLlamaTokenizer", "PreTrainedTokenizerFast", "TokenizersBackend"]
+TYPES = ["gpt2", "llama", "llama", "mistral", "qwen2", "qwen3"]
+OTHER_TYPES = """bloom falcon smollm3 deepseek_v2 deepseek_v3 gpt_oss llama4 llama4_text gpt_neo gptj opt phi starcoder2
+    gpt_neox mamba mamba2 olmo qwen2_moe qwen3_moe ministral mixtral phi3 gpt_bigcode granite granitemoe olmo2 olmo3
+    stablelm glm4"""
+MARKERS = ["<s>", "</s>", "<|endoftext|>", "<mask>", "word", "<new>", "<|tool|>", "[PAD]", "ab", "é x"]
+
+
+def random_files(rng, model_type):
+    """The files that may lie beside a tokenizer.json, as any version of transformers may have written them."""
+
+    def flags(*names):
+        return {name: rng.random() < 0.4 for name in names if rng.random() < 0.6}
+
+    def token(content, *more):
+        return {"content": content, **flags("lstrip", "rstrip", "single_word", "normalized", *more)}
+
+    def roles(**tag):
+        names = rng.sample(["bos_token", "eos_token", "unk_token", "pad_token", "mask_token", "image_token"], 3)
+        chosen = zip(names[: rng.randrange(4)], rng.sample(MARKERS, 3), strict=False)
+        found = {name: rng.choice([text, text, token(text) | tag]) for name, text in chosen}
+        if rng.random() < 0.3:
+            found[rng.choice(["additional_special_tokens", "extra_special_tokens"])] = rng.sample(MARKERS, 2)
+        return found
+
+    settings = flags("add_bos_token", "add_eos_token", "add_prefix_space", "legacy", "clean_up_tokenization_spaces")
+    settings |= roles(__type="AddedToken") | {"model_max_length": float("inf")}
+    for chance, more in [
+        (0.8, {"tokenizer_class": rng.choice(CLASSES)}),
+        (0.5, {"added_tokens_decoder": {rng.randrange(2000): token(m, "special") for m in rng.sample(MARKERS, 4)}}),
+        (0.1, {"split_special_tokens": True}),
+        (0.1, {"extra_special_tokens": {"audio_token": rng.choice(MARKERS)}}),
+        (0.1, {"pad_token": None}),
+    ]:
+        settings |= more if rng.random() < chance else {}
+    files = {
+        "tokenizer_config.json": settings,
+        "special_tokens_map.json": roles(),
+        "added_tokens.json": {m: 1000 + i for i, m in enumerate(rng.sample(MARKERS, 2))},
+    }
+    present = {name: content for name, content in files.items() if rng.random() < 0.8}
+    return present | {"config.json": {"model_type": model_type}}
+
+
+def compare_with_autotokenizer(gotpu, tmp_path, sources):
+    texts = [*HARD[:3], HARD[6], HARD[10], "<s>Hi</s> there<s> again", " ".join(MARKERS), "x".join(MARKERS[::-1])]
+    jobs, wanted = [], []
+    for source in sources:
+        reference = AutoTokenizer.from_pretrained(source)
+        tokens = reference(texts).input_ids
+        jobs.append({"Tokenizer": source, "Texts": texts, "Decode": tokens})
+        wanted.append({"Error": "", "Tokens": tokens, "Texts": [reference.decode(ids) for ids in tokens]})
+    for source, want, got in zip(sources, wanted, run_jobs(gotpu, tmp_path, jobs), strict=True):
+        assert got == want, source
+
+
+def random_folders(tmp_path, types):
+    rng, bases = random.Random(2), [t for _, t in itertools.islice(pipelines(), 6)]
+    for i, model_type in enumerate(types):
+        folder = tmp_path / str(i)
+        folder.mkdir()
+        rng.choice(bases).save(str(folder / "tokenizer.json"))
+        for name, content in random_files(rng, model_type).items():
+            (folder / name).write_text(json.dumps(content))
+        yield folder
+
+
+def test_a_folder_gives_what_autotokenizer_gives(gotpu, tmp_path):
+    folders = list(random_folders(tmp_path, 20 * TYPES + OTHER_TYPES.split()))
+    compare_with_autotokenizer(gotpu, tmp_path, ["distilbert/distilgpt2", *folders])

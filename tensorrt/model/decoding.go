@@ -44,7 +44,7 @@ func (g *generation) run(emit func(row, id int)) {
 	cache.pad(padding)
 
 	var seen, ids *tensor.Tensor
-	if g.RepetitionPenalty != 0 {
+	if g.RepetitionPenalty != 0 && g.RepetitionPenalty != 1 {
 		seen = tensor.Full(false, batch, m.config.Vocabulary)
 	}
 	defer func() { freeEach(seen, ids) }()
@@ -68,7 +68,7 @@ func (g *generation) run(emit func(row, id int)) {
 	for made := 1; ; made++ {
 		for row, id := range ids.Int64s() {
 			if !g.done[row] {
-				g.done[row] = !g.IgnoreEnd && slices.Contains(m.config.endTokens, int(id))
+				g.done[row] = !g.IgnoreEnd && slices.Contains(m.config.generation.End, int(id))
 				emit(row, int(id))
 			}
 		}

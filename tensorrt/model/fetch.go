@@ -1,21 +1,25 @@
 package model
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"time"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/pyjson"
+	"github.com/gotpu/gotpu/internal/textfile"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/hub"
 )
 
+func isFile(source string) bool {
+	info, err := os.Stat(source)
+	return err == nil && !info.IsDir()
+}
+
 // fileOf returns source if that is a file, and otherwise the file that it has by a name.
 func fileOf(source, name string) (string, error) {
-	if info, err := os.Stat(source); err == nil && !info.IsDir() {
+	if isFile(source) {
 		return source, nil
 	}
 	files, err := hub.Open(source)
@@ -29,9 +33,10 @@ func fileOf(source, name string) (string, error) {
 func fetchFile(files *hub.Source, name string) (string, error) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
+	task := dispatch.CurrentTask()
 	go func() {
 		for ctx.Err() == nil {
-			if time.Sleep(50 * time.Millisecond); dispatch.Interrupted() {
+			if time.Sleep(50 * time.Millisecond); task.Interrupted() {
 				cancel(dispatch.ErrInterrupted)
 			}
 		}
@@ -43,18 +48,18 @@ func fetchFile(files *hub.Source, name string) (string, error) {
 	return path, err
 }
 
-func decodeJSON(text []byte, into any) error { return explainJSON(text, json.Unmarshal(text, into)) }
+// parseFile gives parse a file's text, and puts the file's name before an error.
+func parseFile(path string, limit int64, parse func(text []byte) error) error {
+	text, err := textfile.Read(path, limit)
+	if err != nil {
+		return err
+	}
+	if err := parse([]byte(text)); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
 
-// explainJSON puts an error from json.Unmarshal in the file's terms.
-func explainJSON(text []byte, err error) error {
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fmt.Errorf("line %d is not valid JSON: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
-	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		if wrong.Field == "" {
-			return fmt.Errorf("it holds a JSON %s, and not an object", wrong.Value)
-		}
-		return fmt.Errorf("%s cannot be a JSON %s", wrong.Field, wrong.Value)
-	}
-	return err
+func readJSON(path string, limit int64, into any) error {
+	return parseFile(path, limit, func(text []byte) error { return pyjson.Unmarshal(text, into) })
 }

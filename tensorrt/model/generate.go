@@ -22,11 +22,15 @@ type GenerateOptions struct {
 	TopK int
 	TopP float64
 	// RepetitionPenalty, if above 1, counts against the tokens that are already in the text.
+	// If it is 0, it is the one in the model's generation_config.json. With 1 there is none.
 	RepetitionPenalty float64
 	// Stop ends a text before the first of these that is generated.
 	Stop []string
 	// IgnoreEnd goes on past the tokens by which the model ends a text.
 	IgnoreEnd bool
+	// IgnoreConfig takes only the start and end tokens from the model's generation_config.json.
+	// Without it, a setting there that is not supported, such as num_beams, is an error.
+	IgnoreConfig bool
 }
 
 // Generate returns the text with which the model follows a prompt. It takes at most one set of options.
@@ -79,8 +83,8 @@ func (m *LanguageModel) generateText(op string, prompts []string, options []Gene
 	t := m.Tokenizer.need(op)
 	ids, streams, held := make([][]int, len(prompts)), make([]*tokenizer.Stream, len(prompts)), make([]string, len(prompts))
 	for row, prompt := range prompts {
-		if ids[row] = t.Encode(prompt, true); len(ids[row]) == 0 {
-			ids[row] = m.config.startTokens
+		if ids[row] = m.Tokenizer.encode(op, prompt, true); len(ids[row]) == 0 {
+			ids[row] = m.config.generation.Start
 		}
 		streams[row] = t.Stream(ids[row])
 	}
@@ -142,6 +146,12 @@ func (m *LanguageModel) newGeneration(op string, prompts [][]int, options []Gene
 		g.Temperature = cmp.Or(g.Temperature, 1)
 	}
 	c := &m.config
+	if !g.IgnoreConfig {
+		if names := c.generation.unfollowed; len(names) > 0 {
+			dispatch.Fail(op, "the model's settings for generating have %s, which is not supported; to generate without, set IgnoreConfig", strings.Join(names, " and "))
+		}
+		g.RepetitionPenalty = cmp.Or(g.RepetitionPenalty, c.generation.Penalty)
+	}
 	for row, prompt := range prompts {
 		if len(prompt) == 0 || len(prompt) >= c.Context {
 			dispatch.Fail(op, "prompt %d has %d tokens, and the model can follow from 1 to %d", row, len(prompt), c.Context-1)
@@ -152,5 +162,9 @@ func (m *LanguageModel) newGeneration(op string, prompts [][]int, options []Gene
 		g.longest = max(g.longest, len(prompt))
 	}
 	g.MaxTokens = min(cmp.Or(g.MaxTokens, 64), c.Context-g.longest)
+	if read := g.longest + g.MaxTokens - 1; c.cacheWindow > 0 && read > c.cacheWindow && !g.IgnoreConfig {
+		dispatch.Fail(op, "config.json has a sliding_window or an attention_chunk_size of %d, which transformers applies to the cache of a %s model "+
+			"and not to its prompt; that is not supported for %d tokens. To let each token see all before it, set IgnoreConfig", c.cacheWindow, c.Type, read)
+	}
 	return g
 }

@@ -50,15 +50,15 @@ func buildLanguageModel(c Config, w *weightSource) (*LanguageModel, error) {
 	}
 	m := &LanguageModel{config: c, dtype: w.dtype}
 	err := tensor.Try(func() {
-		var embedding *nn.Embedding
+		var embedding *tensor.Tensor
 		if c.Type == "gpt2" {
 			m.gpt2 = newGPT2(&c, w)
-			embedding = m.gpt2.Tokens
+			embedding = m.gpt2.Tokens.Weight
 		} else {
 			m.llama = newLlama(&c, w)
-			embedding = m.llama.Tokens
+			embedding = m.llama.Tokens.Weight
 		}
-		if m.head = (&nn.Linear{Weight: embedding.Weight}); !c.Tied {
+		if m.head = (&nn.Linear{Weight: embedding}); !c.Tied {
 			m.head = w.linear("lm_head", c.spread, c.Hidden, c.Vocabulary, false)
 		}
 	})

@@ -170,7 +170,9 @@ func TestQwen3With8BillionParametersTrainsOnTheDryBackend(t *testing.T) {
 	ids := tensor.RandInt(0, c.Vocabulary, 1, 2048)
 	m.Checkpointing = true
 	m.Loss(ids, ids).Backward()
-	optim.NewAdamW(nn.Parameters(m), 1e-5).Step()
+	opt := optim.NewAdamW(nn.Parameters(m), 1e-5)
+	opt.NoMaster = true // with f32 copies it does not fit one chip
+	opt.Step()
 	if logits := m.Next(ids, m.NewCache(1, 4096)); !slices.Equal(logits.Shape(), []int{1, 151936}) || logits.DType() != tensor.BFloat16 {
 		t.Errorf("the logits are %v%v", logits.DType(), logits.Shape())
 	}

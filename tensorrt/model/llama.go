@@ -11,10 +11,10 @@ import (
 // llama is transformers' LlamaModel. Mistral adds a window to it, Qwen2 biases, and
 // Qwen3 norms of the query and the key.
 type llama struct {
-	Tokens *nn.Embedding `nn:"embed_tokens"`
-	Blocks []*llamaBlock `nn:"layers"`
-	Norm   *nn.RMSNorm   `nn:"norm"`
-	Rotary *rotary       `nn:"-"`
+	Tokens *paddedEmbedding `nn:"embed_tokens"`
+	Blocks []*llamaBlock    `nn:"layers"`
+	Norm   *nn.RMSNorm      `nn:"norm"`
+	Rotary *rotary          `nn:"-"`
 }
 
 type llamaBlock struct {
@@ -32,12 +32,36 @@ type llamaBlock struct {
 	Norm2     *nn.RMSNorm `nn:"post_attention_layernorm"`
 }
 
+// paddedEmbedding is an embedding in which the padding token's row collects no gradient.
+type paddedEmbedding struct {
+	Weight *tensor.Tensor `nn:"weight"`
+	// padding is that row, or -1.
+	padding int
+}
+
+func newPaddedEmbedding(c *Config, w *weightSource) *paddedEmbedding {
+	e := &paddedEmbedding{Weight: w.drawn("model.embed_tokens.weight", c.spread, c.Vocabulary, c.Hidden), padding: -1}
+	if c.padToken == nil || *c.padToken < -c.Vocabulary || *c.padToken >= c.Vocabulary {
+		return e
+	}
+	e.padding = (*c.padToken + c.Vocabulary) % c.Vocabulary
+	if w.file == nil {
+		tensor.NoGrad(func() { chain(e.Weight.Narrow(0, e.padding, 1)).op("zero_").end().Free() })
+	}
+	return e
+}
+
+func (e *paddedEmbedding) Forward(ids *tensor.Tensor) *tensor.Tensor {
+	defer dispatch.EnterModule(e)()
+	return tensor.Call("embedding", e.Weight, ids, e.padding)[0]
+}
+
 func newLlama(c *Config, w *weightSource) *llama {
 	norm := func(name string, size int) *nn.RMSNorm {
 		return &nn.RMSNorm{Weight: w.filled(name+".weight", 1, size), Eps: c.eps}
 	}
 	l := &llama{
-		Tokens: &nn.Embedding{Weight: w.drawn("model.embed_tokens.weight", c.spread, c.Vocabulary, c.Hidden)},
+		Tokens: newPaddedEmbedding(c, w),
 		Norm:   norm("model.norm", c.Hidden), Rotary: newRotary(c),
 	}
 	w.made = append(w.made, l.Rotary.angles)

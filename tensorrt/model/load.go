@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
+	"strings"
 
-	"github.com/gotpu/gotpu/internal/textfile"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/hub"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -15,13 +16,16 @@ import (
 
 // LoadOptions are for [LoadLanguageModel].
 type LoadOptions struct {
-	// DType is what the weights are converted to. If it is 0, it is the configuration's.
+	// DType is what the weights are converted to. If it is 0, it is the configuration's, or else the weights' own.
 	DType tensor.DType
 }
 
 const (
 	maxIndexBytes = 64 << 20
 	maxHubShards  = 4096
+
+	weightsSuffix = ".safetensors"
+	indexSuffix   = ".safetensors.index.json"
 )
 
 // LoadLanguageModel reads a model that transformers has saved, in evaluation mode. The source is
@@ -45,17 +49,14 @@ func LoadLanguageModel(source string, options ...LoadOptions) (*LanguageModel, e
 	if err != nil {
 		return nil, err
 	}
-	dtype := cmp.Or(cmp.Or(options...).DType, c.DType)
-	if err := cmp.Or(checkModelDType(dtype), c.checkQuantization()); err != nil {
+	dtype := cmp.Or(options...).DType
+	if err := cmp.Or(checkModelDType(cmp.Or(dtype, c.DType)), c.checkQuantization(), c.checkWeightsFile()); err != nil {
 		return nil, fmt.Errorf("%s: %w", source, err)
 	}
-	if err := c.readEndTokens(files); err != nil {
+	if err := c.readGenerationConfig(files); err != nil {
 		return nil, err
 	}
-	var tokenizer *Tokenizer
-	if path, err = fetchFile(files, "tokenizer.json"); err == nil {
-		tokenizer, err = readTokenizer(path)
-	}
+	tokenizer, err := loadTokenizer(files)
 	if err != nil && !hub.IsAbsent(err) {
 		return nil, err
 	}
@@ -68,45 +69,30 @@ func LoadLanguageModel(source string, options ...LoadOptions) (*LanguageModel, e
 	return m, nil
 }
 
-// checkQuantization goes by the method's name. Some have several schemes, which only their weights tell apart.
-func (c *Config) checkQuantization() error {
-	if !slices.Contains([]string{"", "unnamed", "fp8", "fbgemm_fp8", "mxfp4", "modelopt", "compressed-tensors"}, c.Quantization) {
-		return fmt.Errorf("the quant_method %q is not supported; weights may be FP8, MXFP4 or NVFP4", c.Quantization)
+func (c *Config) checkWeightsFile() error {
+	if c.weightsFile != "" && !strings.HasSuffix(c.weightsFile, weightsSuffix) && !strings.HasSuffix(c.weightsFile, indexSuffix) {
+		return fmt.Errorf("transformers_weights is %q, and must end in %s or %s", c.weightsFile, weightsSuffix, indexSuffix)
 	}
 	return nil
 }
 
-// readEndTokens takes those of generation_config.json, which for a chat model are more than config.json's.
-func (c *Config) readEndTokens(files *hub.Source) error {
-	var file struct {
-		End idList `json:"eos_token_id"`
-	}
-	_, err := fetchJSON(files, "generation_config.json", maxConfigBytes, &file)
+// readGenerationConfig lets generation_config.json, if there is one, replace what config.json says of generating.
+func (c *Config) readGenerationConfig(files *hub.Source) error {
+	path, err := fetchFile(files, "generation_config.json")
 	if hub.IsAbsent(err) {
 		return nil
 	}
-	if file.End != nil {
-		c.endTokens = file.End
-	}
-	return err
-}
-
-func fetchJSON(files *hub.Source, name string, limit int64, into any) (path string, err error) {
-	if path, err = fetchFile(files, name); err != nil {
-		return "", err
-	}
-	text, err := textfile.Read(path, limit)
 	if err != nil {
-		return "", err
+		return err
 	}
-	if err := decodeJSON([]byte(text), into); err != nil {
-		return "", fmt.Errorf("%s: %w", path, err)
-	}
-	return path, nil
+	return parseFile(path, maxConfigBytes, func(text []byte) (err error) {
+		c.generation, err = parseGenerationConfig(text)
+		return err
+	})
 }
 
 func loadWeights(files *hub.Source, c Config, dtype tensor.DType) (*LanguageModel, error) {
-	path, err := fetchWeights(files)
+	path, err := fetchWeights(files, c.weightsFile)
 	if err != nil {
 		return nil, err
 	}
@@ -123,24 +109,50 @@ func loadWeights(files *hub.Source, c Config, dtype tensor.DType) (*LanguageMode
 }
 
 // fetchWeights returns the path of the one file, or of an index whose shards are all beside it.
-func fetchWeights(files *hub.Source) (string, error) {
-	path, noSingle := fetchFile(files, "model.safetensors")
+// The name is that of either, or empty for the usual ones.
+func fetchWeights(files *hub.Source, name string) (string, error) {
+	switch {
+	case strings.HasSuffix(name, indexSuffix):
+		return fetchShards(files, path.Clean(name))
+	case name != "":
+		return fetchFile(files, path.Clean(name))
+	}
+	single, noSingle := fetchFile(files, "model"+weightsSuffix)
 	if !hub.IsAbsent(noSingle) {
-		return path, noSingle
+		return single, noSingle
+	}
+	if _, err := fetchFile(files, "model"+indexSuffix); hub.IsAbsent(err) {
+		return "", fmt.Errorf("%w; weights are read only from safetensors, and never unpickled", noSingle)
+	} else if err != nil {
+		return "", err
+	}
+	return fetchShards(files, "model"+indexSuffix)
+}
+
+// fetchShards returns the path of their index.
+func fetchShards(files *hub.Source, indexName string) (string, error) {
+	// transformers looks for shards in the model's folder, and package checkpoint beside their index.
+	if strings.Contains(indexName, "/") {
+		return "", fmt.Errorf("%s: transformers_weights is %q, and an index in another folder is not supported", files.Name, indexName)
+	}
+	indexPath, err := fetchFile(files, indexName)
+	if err != nil {
+		return "", err
 	}
 	var index struct {
 		Shards map[string]string `json:"weight_map"`
 	}
-	path, err := fetchJSON(files, "model.safetensors.index.json", maxIndexBytes, &index)
-	if hub.IsAbsent(err) {
-		return "", fmt.Errorf("%w; weights are read only from safetensors, and never unpickled", noSingle)
+	if err := readJSON(indexPath, maxIndexBytes, &index); err != nil {
+		return "", err
 	}
 	shards := slices.Compact(slices.Sorted(maps.Values(index.Shards)))
 	if len(shards) > maxHubShards {
-		return "", fmt.Errorf("%s: %d shards are more than the limit of %d", path, len(shards), maxHubShards)
+		return "", fmt.Errorf("%s: %d shards are more than the limit of %d", indexPath, len(shards), maxHubShards)
 	}
-	for i := 0; i < len(shards) && err == nil; i++ {
-		_, err = fetchFile(files, shards[i])
+	for _, shard := range shards {
+		if _, err := fetchFile(files, shard); err != nil {
+			return "", err
+		}
 	}
-	return path, err
+	return indexPath, nil
 }

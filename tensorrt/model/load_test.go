@@ -101,7 +101,27 @@ func TestAFolderThatDoesNotFitIsRefusedAndTakesNoMemory(t *testing.T) {
 	index := func(text string) string {
 		return putFile(t, putFile(t, t.TempDir(), "config.json", config), "model.safetensors.index.json", text)
 	}
+	with := func(setting string) string { return savedModel(t, "{"+setting+","+config[1:], state) }
+	tokenizerWith := func(settings string) string {
+		folder := putFile(t, savedModel(t, config, state), "tokenizer.json", `{"model": {"vocab": {}, "merges": []}}`)
+		return putFile(t, folder, "tokenizer_config.json", settings)
+	}
+	unknownDType := savedModel(t, config, integers)
+	weights, err := os.ReadFile(filepath.Join(unknownDType, "model.safetensors"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	putFile(t, unknownDType, "model.safetensors", strings.Replace(string(weights), `"I8"`, `"Q8"`, 1))
 	for want, folder := range map[string]string{
+		`"model.norm.weight": the dtype "Q8"`:                unknownDType,
+		"has no tuned.safetensors":                           with(`"transformers_weights": "tuned.safetensors"`),
+		`transformers_weights is "a.bin"`:                    with(`"transformers_weights": "a.bin"`),
+		`"../a.safetensors", which is outside`:               with(`"transformers_weights": "../a.safetensors"`),
+		"transform_config":                                   with(`"quantization_config": {"transform_config": {"u": 1}}`),
+		"weight_block_size [32 32]":                          with(`"quantization_config": {"weight_block_size": [32, 32]}`),
+		`the tokenizer_class "GemmaTokenizer"`:               tokenizerWith(`{"tokenizer_class": "GemmaTokenizerFast"}`),
+		"fast_tokenizer_files":                               tokenizerWith(`{"fast_tokenizer_files": ["tokenizer.4.0.json"]}`),
+		"tokenizer_config.json: eos_token: 2 is not":         tokenizerWith(`{"eos_token": 2}`),
 		`missing "lm_head.weight"; unexpected "model.extra"`: savedModel(t, config, changed),
 		`down_proj.weight" is [32 48] and not [32 64]`:       savedModel(t, strings.Replace(config, "48", "64", 1), state),
 		`the quant_method "gptq" is not supported`:           savedModel(t, `{"quantization_config": {"quant_method": "gptq"},`+config[1:], state),
@@ -122,22 +142,68 @@ func TestAFolderThatDoesNotFitIsRefusedAndTakesNoMemory(t *testing.T) {
 	}
 }
 
+func TestUnsupportedSettingsForGeneratingAreRefusedByName(t *testing.T) {
+	newRuntime(t)
+	config, prompts := tinyConfigs["llama"], [][]int{{1, 2, 3}}
+	plain := randomModel(t, config)
+	state, want := nn.StateDict(plain), plain.GenerateTokens(prompts, model.GenerateOptions{MaxTokens: 3})
+	for refusal, folder := range map[string]string{
+		"forced_bos_token_id and num_beams": putFile(t, savedModel(t, config, state), "generation_config.json",
+			`{"num_beams": 4, "forced_bos_token_id": 0, "min_length": 0, "suppress_tokens": [], "repetition_penalty": 50}`),
+		"a sliding_window or": savedModel(t, `{"sliding_window": 4,`+config[1:], state),
+	} {
+		m, err := model.LoadLanguageModel(folder)
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantRefusal(t, tensor.Try(func() { m.GenerateTokens(prompts) }), refusal)
+		if got := m.GenerateTokens(prompts, model.GenerateOptions{MaxTokens: 3, IgnoreConfig: true}); !reflect.DeepEqual(got, want) {
+			t.Errorf("ignoring %s gives %v, want %v", refusal, got, want)
+		}
+	}
+}
+
+// serveHub has a handler on loopback stand for the Hub.
+func serveHub(t *testing.T, handle http.HandlerFunc) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Repo-Commit", strings.Repeat("a", 40))
+		w.Header().Set("ETag", filepath.Base(r.URL.Path))
+		handle(w, r)
+	}))
+	t.Cleanup(server.Close)
+	for name, value := range map[string]string{"HF_ENDPOINT": server.URL, "HF_HUB_CACHE": t.TempDir(), "HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"} {
+		t.Setenv(name, value)
+	}
+}
+
+func TestAnOptionalFileThatTheHubCannotGiveIsAnError(t *testing.T) {
+	newRuntime(t)
+	config := tinyConfigs["llama"]
+	folder := putFile(t, savedModel(t, config, nn.StateDict(randomModel(t, config))), "tokenizer.json", `{"model": {"vocab": {}, "merges": []}}`)
+	for _, name := range []string{"generation_config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"} {
+		serveHub(t, func(w http.ResponseWriter, r *http.Request) {
+			if filepath.Base(r.URL.Path) == name {
+				w.Header().Set("Retry-After", "86400")
+				w.WriteHeader(http.StatusServiceUnavailable)
+				return
+			}
+			http.ServeFile(w, r, filepath.Join(folder, filepath.Base(r.URL.Path)))
+		})
+		_, err := model.LoadLanguageModel("some/model")
+		wantRefusal(t, err, name, "503")
+	}
+}
+
 func TestAConfigurationByNameFetchesNothingElseAndCanBeInterrupted(t *testing.T) {
 	newRuntime(t)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	serveHub(t, func(w http.ResponseWriter, r *http.Request) {
 		if !strings.HasSuffix(r.URL.Path, "/config.json") {
 			dispatch.Interrupt()
 			<-r.Context().Done()
 			return
 		}
-		w.Header().Set("X-Repo-Commit", strings.Repeat("a", 40))
-		w.Header().Set("ETag", "abc")
 		http.ServeFile(w, r, "testdata/qwen3-8b/config.json")
-	}))
-	defer server.Close()
-	for name, value := range map[string]string{"HF_ENDPOINT": server.URL, "HF_HUB_CACHE": t.TempDir(), "HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"} {
-		t.Setenv(name, value)
-	}
+	})
 	if c, err := model.ReadConfig("some/model"); err != nil || c.Layers != 36 || c.DType != tensor.BFloat16 || dispatch.Interrupted() {
 		t.Errorf("got %+v, %v", c, err)
 	}
@@ -161,19 +227,26 @@ var badConfigs = map[string]string{
 	`{"hidden_size": 8}`:               "it has no model_type",
 	`[]`:                               "holds a JSON array",
 	"{\n\"model_type\": \"llama\",\n}": "line 3 is not valid JSON",
-	`{"model_type": "llama", "hidden_size": "8"}`:                       "hidden_size cannot be a JSON string",
-	`{"model_type": "llama", "num_attention_heads": 0}`:                 "the number of heads must be from 1",
-	`{"model_type": "llama", "num_hidden_layers": 1000000000}`:          "layers must be from 1 to 1024",
-	`{"model_type": "llama", "num_key_value_heads": 5}`:                 "32 heads cannot share 5",
-	`{"model_type": "llama", "hidden_act": "xielu"}`:                    `the activation "xielu" is not supported`,
-	`{"model_type": "llama", "rope_scaling": {"type": "longrope"}}`:     `the rope_type "longrope" is not supported`,
-	`{"model_type": "llama", "rope_scaling": {"type": "linear"}}`:       "needs a factor",
-	`{"model_type": "llama", "partial_rotary_factor": 0.5}`:             "partial_rotary_factor is not supported",
-	`{"model_type": "qwen2", "use_sliding_window": true}`:               "use_sliding_window is not supported",
-	`{"model_type": "qwen3", "layer_types": ["sliding_attention"]}`:     `layer_types has "sliding_attention"`,
-	`{"model_type": "gpt2", "add_cross_attention": true}`:               "add_cross_attention is not supported",
-	`{"model_type": "gpt2", "n_head": 7}`:                               "768 does not make 7 heads",
-	`{"model_type": "gpt2", "x": "` + strings.Repeat("x", 4<<20) + `"}`: "larger than the limit of 4.0 MiB",
+	`{"model_type": "llama", "hidden_size": "8"}`:                        "hidden_size cannot be a JSON string",
+	`{"model_type": "llama", "num_attention_heads": 0}`:                  "the number of heads must be from 1",
+	`{"model_type": "llama", "num_hidden_layers": 1000000000}`:           "layers must be from 1 to 1024",
+	`{"model_type": "llama", "num_key_value_heads": 5}`:                  "32 heads cannot share 5",
+	`{"model_type": "llama", "hidden_act": "xielu"}`:                     `the activation "xielu" is not supported`,
+	`{"model_type": "llama", "rope_scaling": {"type": "longrope"}}`:      `the rope_type "longrope" is not supported`,
+	`{"model_type": "llama", "rope_scaling": {"type": "linear"}}`:        "needs a factor",
+	`{"model_type": "llama", "partial_rotary_factor": 0.5}`:              "partial_rotary_factor is not supported",
+	`{"model_type": "qwen2", "use_sliding_window": true}`:                "use_sliding_window is not supported",
+	`{"model_type": "qwen3", "layer_types": ["sliding_attention"]}`:      `layer_types has "sliding_attention"`,
+	`{"model_type": "gpt2", "add_cross_attention": true}`:                "add_cross_attention is not supported",
+	`{"model_type": "llama", "is_causal": false}`:                        "is_causal is off",
+	`{"model_type": "gpt2", "is_causal": null}`:                          "is_causal is off",
+	`{"model_type": "llama", "per_layer_config": {"0": {}}}`:             "per_layer_config is not supported",
+	`{"model_type": "llama", "configuration_files": ["a"]}`:              "configuration_files",
+	`{"model_type": "llama", "dtype": "int8"}`:                           `the dtype "int8" is not supported`,
+	`{"model_type": "llama", "rope_theta": Infinity}`:                    "rope_theta cannot be a JSON number Infinity",
+	`{"model_type": "qwen3", "rope_parameters": {"full_attention": {}}}`: "for each type of layer",
+	`{"model_type": "gpt2", "n_head": 7}`:                                "768 does not make 7 heads",
+	`{"model_type": "gpt2", "x": "` + strings.Repeat("x", 4<<20) + `"}`:  "larger than the limit of 4.0 MiB",
 }
 
 func TestABadConfigurationIsRefusedByName(t *testing.T) {

@@ -2,10 +2,12 @@ package model
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
 
+	"github.com/gotpu/gotpu/internal/pyjson"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -22,25 +24,39 @@ type ropeSettings struct {
 	Low  float64 `json:"low_freq_factor"`
 	High float64 `json:"high_freq_factor"`
 	// For yarn.
-	Attention    float64 `json:"attention_factor"`
-	BetaFast     float64 `json:"beta_fast"`
-	BetaSlow     float64 `json:"beta_slow"`
-	MScale       float64 `json:"mscale"`
-	MScaleAllDim float64 `json:"mscale_all_dim"`
-	Truncate     *bool   `json:"truncate"`
+	Attention    float64      `json:"attention_factor"`
+	BetaFast     float64      `json:"beta_fast"`
+	BetaSlow     float64      `json:"beta_slow"`
+	MScale       float64      `json:"mscale"`
+	MScaleAllDim float64      `json:"mscale_all_dim"`
+	Truncate     pyjson.Truth `json:"truncate"`
 }
 
 // readRope takes them as transformers 5 writes them, and as earlier versions did.
 func (c *Config) readRope(text []byte) error {
 	var file struct {
-		ropeSettings
+		Theta    float64 `json:"rope_theta"`
+		Part     float64 `json:"partial_rotary_factor"`
+		Original float64 `json:"original_max_position_embeddings"`
+
 		Scaling    ropeSettings `json:"rope_scaling"`
 		Parameters ropeSettings `json:"rope_parameters"`
 	}
-	if err := decodeJSON(text, &file); err != nil {
+	var given struct {
+		Scaling    map[string]json.RawMessage `json:"rope_scaling"`
+		Parameters map[string]json.RawMessage `json:"rope_parameters"`
+	}
+	file.Scaling.Truncate, file.Parameters.Truncate = true, true
+	if err := cmp.Or(pyjson.Unmarshal(text, &file), pyjson.Unmarshal(text, &given)); err != nil {
 		return err
 	}
-	r := cmp.Or(file.Scaling, file.Parameters)
+	r, keys := file.Parameters, given.Parameters
+	if len(given.Scaling) > 0 {
+		r, keys = file.Scaling, given.Scaling
+	}
+	if keys["full_attention"] != nil || keys["sliding_attention"] != nil {
+		return errors.New("rope_parameters for each type of layer are not supported")
+	}
 	r.Type, r.Theta = cmp.Or(r.Type, r.OldType, "default"), cmp.Or(r.Theta, file.Theta, 10000)
 	r.Part, r.Original = cmp.Or(r.Part, file.Part, 1), cmp.Or(file.Original, r.Original, float64(c.Context))
 	if r.Type == "yarn" {
@@ -112,7 +128,7 @@ func (r ropeSettings) yarnShare(pair, size int) float64 {
 		return float64(size) * math.Log(r.Original/(turns*2*math.Pi)) / (2 * math.Log(r.Theta))
 	}
 	first, last := making(cmp.Or(r.BetaFast, 32)), making(cmp.Or(r.BetaSlow, 1))
-	if r.Truncate == nil || *r.Truncate {
+	if r.Truncate {
 		first, last = math.Floor(first), math.Ceil(last)
 	}
 	first, last = max(first, 0), min(last, float64(size-1))

@@ -1,11 +1,9 @@
 package model
 
 import (
-	"fmt"
-
 	"github.com/gotpu/gotpu/dispatch"
-	"github.com/gotpu/gotpu/internal/textfile"
 	"github.com/gotpu/gotpu/internal/units"
+	"github.com/gotpu/gotpu/tensorrt/model/internal/hub"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/tokenizer"
 )
 
@@ -14,25 +12,54 @@ type Tokenizer struct{ inner *tokenizer.Tokenizer }
 
 const maxTokenizerBytes = 64 << 20
 
-// LoadTokenizer reads a tokenizer.json, or that of a folder, or that of a model on the Hugging Face Hub.
+// LoadTokenizer reads the tokenizer of a folder, or of a model on the Hugging Face Hub, as
+// transformers' AutoTokenizer does: tokenizer.json, with the changes that tokenizer_config.json
+// and the files beside it ask for. Given the path of a tokenizer.json, it reads that file alone.
 func LoadTokenizer(source string) (*Tokenizer, error) {
-	path, err := fileOf(source, "tokenizer.json")
+	if isFile(source) {
+		t := new(Tokenizer)
+		err := parseFile(source, maxTokenizerBytes, func(text []byte) (err error) {
+			t.inner, err = tokenizer.Parse(text)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		return t, nil
+	}
+	files, err := hub.Open(source)
 	if err != nil {
 		return nil, err
 	}
-	return readTokenizer(path)
+	return loadTokenizer(files)
 }
 
-func readTokenizer(path string) (*Tokenizer, error) {
-	text, err := textfile.Read(path, maxTokenizerBytes)
+// loadTokenizer's error is one for an absent file only if there is no tokenizer.json.
+func loadTokenizer(files *hub.Source) (*Tokenizer, error) {
+	if _, err := fetchFile(files, "tokenizer.json"); err != nil {
+		return nil, err
+	}
+	inner, err := tokenizer.Load(files.Name, func(name string, into any) error {
+		path, err := fetchFile(files, name)
+		if hub.IsAbsent(err) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		return readJSON(path, maxTokenizerBytes, into)
+	})
 	if err != nil {
 		return nil, err
 	}
-	inner, err := tokenizer.Parse([]byte(text))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, explainJSON([]byte(text), err))
+	return &Tokenizer{inner: inner}, nil
+}
+
+func (t *Tokenizer) encode(op, text string, framed bool) []int {
+	if err := t.need(op).Check(text); err != nil {
+		dispatch.Fail(op, "%v", err)
 	}
-	return &Tokenizer{inner}, nil
+	return t.inner.Encode(text, framed)
 }
 
 func (t *Tokenizer) need(op string) *tokenizer.Tokenizer {
@@ -44,10 +71,10 @@ func (t *Tokenizer) need(op string) *tokenizer.Tokenizer {
 
 // Encode returns a text's tokens, with any that the model expects around them, as Llama's <s>.
 // A special token that is written out in the text, as <|im_start|>, becomes that token.
-func (t *Tokenizer) Encode(text string) []int { return t.need("Encode").Encode(text, true) }
+func (t *Tokenizer) Encode(text string) []int { return t.encode("Encode", text, true) }
 
 // EncodeBare is [Tokenizer.Encode] with nothing around the text.
-func (t *Tokenizer) EncodeBare(text string) []int { return t.need("EncodeBare").Encode(text, false) }
+func (t *Tokenizer) EncodeBare(text string) []int { return t.encode("EncodeBare", text, false) }
 
 // Decode returns the text of some tokens, special ones included. Bytes that are not UTF-8 become U+FFFD.
 func (t *Tokenizer) Decode(ids []int) string { return t.need("Decode").Decode(ids, true) }

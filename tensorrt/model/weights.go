@@ -3,11 +3,12 @@ package model
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/statedict"
 	"github.com/gotpu/gotpu/tensorrt/checkpoint"
 	"github.com/gotpu/gotpu/tensorrt/nn"
@@ -19,8 +20,8 @@ import (
 type weightSource struct {
 	dtype tensor.DType
 	file  *checkpoint.File
-	// loaded has the tensors of a quantised file, which come all at once.
-	loaded map[string]*tensor.Tensor
+	// plain has the file's names for the weights that are stored as ordinary floats.
+	plain map[string]bool
 	// stored maps the model's names to the file's.
 	stored map[string]string
 	// wanted and given have the shapes that the model asks for, and those in the file.
@@ -34,52 +35,92 @@ type weightSource struct {
 // unused matches what older versions of transformers saved and the model computes, and the scales of a quantised cache.
 var unused = regexp.MustCompile(`\.attn\.(masked_)?bias$|\.rotary_emb\.inv_freq$|\.(k|v|kv)_scale$`)
 
-// openWeights returns a source that must be closed.
+// openWeights returns a source that must be closed. It corrects the configuration's DType and
+// Tied by what the file holds. A dtype of 0 is the configuration's.
 func openWeights(path string, c *Config, dtype tensor.DType) (*weightSource, error) {
 	file, err := checkpoint.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	w := &weightSource{dtype: dtype, file: file, wanted: map[string][]int{}, given: map[string][]int{}}
-	shapes, quantized := map[string][]int{}, false
+	w := &weightSource{file: file, plain: map[string]bool{}, wanted: map[string][]int{}, given: map[string][]int{}}
+	quantized := false
 	for _, name := range file.Names() {
-		_, shapes[name] = file.Describe(name)
-		quantized = quantized || w.packed(name) && !unused.MatchString(name)
+		stored, _ := file.Describe(name)
+		w.plain[name] = checkModelDType(stored) == nil
+		quantized = quantized || !w.plain[name] && !unused.MatchString(name)
+		if w.plain[name] && !c.dtypeStated && !unused.MatchString(name) {
+			c.DType, c.dtypeStated = stored, true
+		}
 	}
+	w.dtype = cmp.Or(dtype, c.DType)
 	if quantized {
-		if w.loaded, err = checkpoint.LoadQuantized(path, dtype); err != nil {
-			w.close()
+		w.close()
+		if w.file, err = checkpoint.OpenQuantized(path, w.dtype); err != nil {
 			return nil, err
 		}
-		clear(shapes)
-		for name, t := range w.loaded {
-			shapes[name] = t.Shape()
-		}
 	}
-	w.stored = c.storedNames(slices.Sorted(maps.Keys(shapes)))
+	w.stored = c.storedNames(w.file.Names())
+	if err := w.tie(c); err != nil {
+		w.close()
+		return nil, err
+	}
 	for name, stored := range w.stored {
-		w.given[name] = shapes[stored]
+		_, w.given[name] = w.file.Describe(stored)
 	}
 	return w, nil
 }
 
-func (w *weightSource) close() {
-	w.file.Close()
-	freeEach(slices.Collect(maps.Values(w.loaded))...)
+func (w *weightSource) close() { _ = w.file.Close() }
+
+// tie has the embedding stand for the output layer too, if the configuration asks for that.
+// As in transformers, a file that has both with different values keeps both.
+func (w *weightSource) tie(c *Config) error {
+	const head = "lm_head.weight"
+	embedding := "model.embed_tokens.weight"
+	if c.Type == "gpt2" {
+		embedding = "transformer.wte.weight"
+	}
+	if c.Tied && w.stored[embedding] != "" && w.stored[head] != "" {
+		var err error
+		if c.Tied, err = w.equal(w.stored[embedding], w.stored[head]); err != nil {
+			return err
+		}
+	}
+	if either := cmp.Or(w.stored[embedding], w.stored[head]); c.Tied && either != "" {
+		w.stored[embedding] = either
+		delete(w.stored, head)
+	}
+	return nil
 }
 
-// packed reports whether the file has something other than plain floats for a weight.
-func (w *weightSource) packed(stored string) bool {
-	dtype, _ := w.file.Describe(stored)
-	return checkModelDType(dtype) != nil
+// equal compares two of the file's tensors in the model's dtype. The dry backend can compare only their shapes.
+func (w *weightSource) equal(first, second string) (same bool, err error) {
+	_, firstShape := w.file.Describe(first)
+	_, secondShape := w.file.Describe(second)
+	if same = slices.Equal(firstShape, secondShape); !same || dispatch.Get("backend") == "dry" {
+		return same, nil
+	}
+	a, err := w.file.Tensor(first)
+	if err != nil {
+		return false, err
+	}
+	defer a.Free()
+	b, err := w.file.Tensor(second)
+	if err != nil {
+		return false, err
+	}
+	defer b.Free()
+	err = tensor.Try(func() {
+		tensor.Scope(func() { same = tensor.Call("equal", a.Cast(w.dtype), b.Cast(w.dtype))[0].Item() != 0 })
+	})
+	return same, err
 }
 
 // storedNames maps the model's names to those of a file.
 func (c *Config) storedNames(inFile []string) map[string]string {
-	const head = "lm_head.weight"
-	body, embedding := "model.", "model.embed_tokens.weight"
+	body := "model."
 	if c.Type == "gpt2" {
-		body, embedding = "transformer.", "transformer.wte.weight"
+		body = "transformer."
 	}
 	names := map[string]string{}
 	for _, stored := range inFile {
@@ -92,10 +133,6 @@ func (c *Config) storedNames(inFile []string) map[string]string {
 			names[name] = stored
 		}
 	}
-	if either := cmp.Or(names[embedding], names[head]); c.Tied && either != "" {
-		names[embedding] = either
-		delete(names, head)
-	}
 	return names
 }
 
@@ -107,7 +144,7 @@ func (w *weightSource) take(name string, shape []int, fresh func() *tensor.Tenso
 	} else if t = w.read(name, shape); t == nil {
 		return nil
 	}
-	if t = chain(t).cast(w.dtype).end(); w.file == nil || !w.packed(w.stored[name]) {
+	if t = chain(t).cast(w.dtype).end(); w.file == nil || w.plain[w.stored[name]] {
 		t = chain(t).then((*tensor.Tensor).RequireGrad).end()
 	}
 	w.made = append(w.made, t)
@@ -117,14 +154,16 @@ func (w *weightSource) take(name string, shape []int, fresh func() *tensor.Tenso
 func (w *weightSource) read(name string, shape []int) (t *tensor.Tensor) {
 	w.wanted[name] = shape
 	stored := w.stored[name]
-	switch w.misfit = w.misfit || !slices.Equal(w.given[name], shape); {
+	dtype, _ := w.file.Describe(stored)
+	// Reading a tensor of an unknown dtype gives an error that names it.
+	unreadable := stored != "" && dtype == 0
+	w.misfit = w.misfit || !unreadable && !slices.Equal(w.given[name], shape)
+	switch {
 	case w.misfit || w.failed != nil:
-	case w.loaded == nil:
-		t, w.failed = w.file.Tensor(stored)
-	case w.packed(stored) && w.loaded[stored].DType() < tensor.Float16:
-		w.failed = fmt.Errorf("%q is %v, and has no scales", stored, w.loaded[stored].DType())
+	case !unreadable && !ir.DType(dtype).IsFloat():
+		w.failed = fmt.Errorf("%q is %v, and has no scales", stored, dtype)
 	default:
-		t = w.loaded[stored]
+		t, w.failed = w.file.Tensor(stored)
 	}
 	return t
 }

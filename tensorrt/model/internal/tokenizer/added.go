@@ -16,6 +16,8 @@ type addedToken struct {
 	Normalized, Special bool
 	// sought is Content as it stands in the text.
 	sought string
+	// wasNormalized is set if it replaces a token that was Normalized. It still decodes as that did.
+	wasNormalized bool
 }
 
 const maxAddedBytes = 1 << 10
@@ -31,15 +33,39 @@ type edge struct {
 	by   byte
 }
 
+// numbered gives tokens their ids as the tokenizers library does, whatever ids they came with.
+// A token of the model's keeps its id, and any other gets the next after the model's size. If
+// one comes twice, the later settings win, but that a special token stays special.
+func (b *bpe) numbered(tokens []addedToken) (distinct []addedToken) {
+	places, next := map[string]int{}, len(b.ids)
+	for _, a := range tokens {
+		if a.Content == "" {
+			continue
+		}
+		if place, seen := places[a.Content]; seen {
+			a.ID = distinct[place].ID
+			a.Special = a.Special || distinct[place].Special
+			a.wasNormalized = distinct[place].Normalized || distinct[place].wasNormalized
+			distinct[place] = a
+			continue
+		}
+		var known bool
+		if a.ID, known = b.ids[a.Content]; !known {
+			a.ID = next
+		}
+		next = max(next, a.ID+1)
+		places[a.Content] = len(distinct)
+		distinct = append(distinct, a)
+	}
+	return distinct
+}
+
 func (t *Tokenizer) addTokens(tokens []addedToken) error {
 	t.added = map[int]addedToken{}
 	total := 0
-	for _, a := range tokens {
-		if id, known := t.model.ids[a.Content]; known {
-			a.ID = id
-		}
-		if a.ID < 0 || len(a.Content) > maxAddedBytes {
-			return fmt.Errorf("the added token %.40q has a negative id, or more than %d bytes", a.Content, maxAddedBytes)
+	for _, a := range t.model.numbered(tokens) {
+		if len(a.Content) > maxAddedBytes {
+			return fmt.Errorf("the added token %.40q has more than %d bytes", a.Content, maxAddedBytes)
 		}
 		set := &t.raw
 		if a.sought = a.Content; a.Normalized {
@@ -85,7 +111,7 @@ func (s *addedSet) longest(text string) (found *addedToken) {
 }
 
 // cut parts a piece into tokens, and the text between them.
-func (s *addedSet) cut(p piece) (pieces []piece) {
+func (s *addedSet) cut(p piece, splitSpecial bool) (pieces []piece) {
 	text, done := p.text, 0
 	between := func(end int) {
 		if done < end {
@@ -102,7 +128,7 @@ func (s *addedSet) cut(p piece) (pieces []piece) {
 		at = end
 		previous, _ := utf8.DecodeLastRuneInString(text[:start])
 		following, _ := utf8.DecodeRuneInString(text[end:])
-		if a.SingleWord && (inWord(previous) || inWord(following)) {
+		if a.Special && splitSpecial || a.SingleWord && (inWord(previous) || inWord(following)) {
 			continue
 		}
 		if a.LStrip && done < start {

@@ -114,7 +114,11 @@ func (t *Tokenizer) Decode(ids []int, special bool) string {
 	var tokens []string
 	for _, id := range ids {
 		if a, added := t.added[id]; added && (special || !a.Special) {
-			tokens = append(tokens, a.sought)
+			text := a.sought
+			if a.wasNormalized {
+				text = t.normalize(a.Content)
+			}
+			tokens = append(tokens, text)
 		} else if token, known := t.model.tokens[id]; known && !added {
 			tokens = append(tokens, token)
 		}

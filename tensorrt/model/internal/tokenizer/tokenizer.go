@@ -5,13 +5,18 @@
 // Text is cut at added tokens, normalised, cut into words, and merged; a template then
 // adds the tokens that start and end it. A step that is not known is refused by name.
 // Truncation and padding are left to the caller, as transformers leaves them.
+//
+// Parse follows that file alone, as the tokenizers library does. Load changes it as
+// transformers does, by the other files of a model.
 package tokenizer
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+
+	"github.com/gotpu/gotpu/internal/pyjson"
 )
 
 // Tokenizer is safe for concurrent use.
@@ -24,6 +29,10 @@ type Tokenizer struct {
 	model           *bpe
 	before, after   []int
 	decoders        []decoder
+	// splitSpecial has special tokens in a text read as ordinary text.
+	splitSpecial bool
+	// fillMarker, unless it is empty, asks Code Llama's tokenizer to rearrange the text around it.
+	fillMarker string
 }
 
 // A step is any part of the pipeline, as the file has it.
@@ -32,7 +41,7 @@ type step struct {
 	// Those of a Sequence.
 	Normalizers, Pretokenizers, Processors, Decoders []*step
 
-	Pattern          struct{ String, Regex *string }
+	Pattern          stepPattern
 	Content, Prepend string
 	Behavior         string
 	Invert           bool
@@ -48,6 +57,8 @@ type step struct {
 	SpecialTokens map[string]struct{ IDs []int } `json:"special_tokens"`
 }
 
+type stepPattern struct{ String, Regex *string }
+
 // The limits keep a short text from becoming a huge one.
 const (
 	maxSteps    = 32
@@ -55,22 +66,34 @@ const (
 	maxTemplate = 64
 )
 
+// A pipeline is what a tokenizer.json holds.
+type pipeline struct {
+	Added         []addedToken `json:"added_tokens"`
+	Normalizer    *step
+	PreTokenizer  *step `json:"pre_tokenizer"`
+	PostProcessor *step `json:"post_processor"`
+	Decoder       *step
+	Model         *modelFile
+	Padding       *struct {
+		Token string `json:"pad_token"`
+	}
+}
+
+var errNoModel = errors.New("it has no model, so it is not a tokenizer.json")
+
 // Parse takes the text of a tokenizer.json.
 func Parse(text []byte) (*Tokenizer, error) {
-	var file struct {
-		Added         []addedToken `json:"added_tokens"`
-		Normalizer    *step
-		PreTokenizer  *step `json:"pre_tokenizer"`
-		PostProcessor *step `json:"post_processor"`
-		Decoder       *step
-		Model         *modelFile
-	}
-	if err := json.Unmarshal(text, &file); err != nil {
+	var file pipeline
+	if err := pyjson.Unmarshal(text, &file); err != nil {
 		return nil, err
 	}
 	if file.Model == nil {
-		return nil, errors.New("it has no model, so it is not a tokenizer.json")
+		return nil, errNoModel
 	}
+	return file.build()
+}
+
+func (file *pipeline) build() (*Tokenizer, error) {
 	t := new(Tokenizer)
 	var err error
 	if t.model, err = newBPE(file.Model); err != nil {
@@ -162,16 +185,24 @@ type piece struct {
 	token *addedToken
 }
 
+// Check returns an error for a text that Encode would not read as transformers does.
+func (t *Tokenizer) Check(text string) error {
+	if t.fillMarker != "" && strings.Contains(text, t.fillMarker) {
+		return fmt.Errorf("filling in at %s is not supported; write the tokens for the prefix, the suffix and the middle into the text", t.fillMarker)
+	}
+	return nil
+}
+
 // Encode returns a text's tokens, and if framed is set, with those that the template puts around them.
 func (t *Tokenizer) Encode(text string, framed bool) []int {
 	ids := []int{}
-	for _, p := range t.raw.cut(piece{text: text, first: true}) {
+	for _, p := range t.raw.cut(piece{text: text, first: true}, t.splitSpecial) {
 		if p.token != nil {
 			ids = append(ids, p.token.ID)
 			continue
 		}
 		p.text = t.normalize(p.text)
-		for _, p := range t.normalized.cut(p) {
+		for _, p := range t.normalized.cut(p, t.splitSpecial) {
 			if p.token != nil {
 				ids = append(ids, p.token.ID)
 			} else {
