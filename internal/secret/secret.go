@@ -24,8 +24,9 @@ import (
 const Hidden = "<hidden>"
 
 var (
-	secretName = regexp.MustCompile(`(?i)key|token|secret|pass|credential|auth($|[^o]|ori)|cookie|private|webhook|_pwd|(^|_)(pat|pw|pin|dsn)(_|$)`)
-	// switchValue matches what TOKENIZERS_PARALLELISM or MAX_TOKENS is set to, which is no secret despite the name.
+	// secretName passes over TOKENS, TOKENIZER, PASSES and AUTHOR.
+	secretName = regexp.MustCompile(`(?i)key|token($|[^si])|secret|pass($|[^e])|credential|auth($|[^o]|ori)|cookie|private|webhook|_pwd|(^|_)(pat|pw|pin|dsn)(_|$)`)
+	// switchValue matches what a variable such as USE_AUTH is set to, which is no secret despite the name.
 	switchValue = regexp.MustCompile(`(?i)^(|true|false|yes|no|on|off|\d{1,3})$`)
 	// login matches the user and the password in an address.
 	login = regexp.MustCompile(`://([^/\s]+)@`)

@@ -11,9 +11,9 @@ func TestWhichValuesAreHidden(t *testing.T) {
 	for when, lines := range map[string][]string{
 		never: {
 			"%env", "%env HF_TOKEN", "%env HF_TOKEN // show it", "%env THREADS=4", "%env DEVICES=0,1", "%env GREETING=hello", "%env DATA=/data/2026",
-			"%env TOKENIZERS_PARALLELISM=false", "%env MAX_TOKENS=64", "%env HF_TOKEN=", "x := n % env", `fmt.Println("%env A_KEY=1234")`,
+			"%env TOKENIZERS_PARALLELISM=false", "%env MAX_TOKENS=4096", "%env USE_AUTH=true", "%env HF_TOKEN=", "x := n % env", `fmt.Println("%env A_KEY=1234")`,
 		},
-		inReports: {"%env DB=hunter2", "%env MODEL=Qwen/Qwen2.5-0.5B", "%env NOTE=two words", "%env GIT_AUTHOR_NAME=Ada Byron", "%env HUB=https://example.com"},
+		inReports: {"%env DB=hunter2", "%env MODEL=Qwen/Qwen2.5-0.5B", "%env TOKENIZER=bert-base", "%env GIT_AUTHOR_NAME=Ada Byron", "%env HUB=https://example.com"},
 		always: {
 			"%env HF_TOKEN=abc", "  %env api_key abc", `%env PASSWORD = "a b c"`, "%env GITHUB_PAT='abc' // mine", "%env DB_PASS=1234", "%env AWS_SECRET=/abc",
 			"%env DB=postgres://me:pw@host/db", "%env DB=host=db password=abc", "%env W=0123456789abcdef0123", "%env HF=hf_AbCdEfGhIjKlMnOpQr",

@@ -30,12 +30,16 @@ func (t *Table) Labels(name string) (labels *tensor.Tensor, classes []string) {
 	byValue := c.problem == nil && !c.text
 
 	// Each class is known by its first row, and named as it is written there.
-	keys := make([]string, len(cells))
+	keyOf := map[string]string{}
 	firstRow := map[string]int{}
 	for i, cell := range cells {
-		keys[i] = t.classKey(cell, byValue)
-		if _, seen := firstRow[keys[i]]; !seen && keys[i] != "" {
-			firstRow[keys[i]] = i
+		if _, seen := keyOf[cell]; seen {
+			continue
+		}
+		key := t.classKey(cell, byValue)
+		keyOf[cell] = key
+		if _, seen := firstRow[key]; !seen && key != "" {
+			firstRow[key] = i
 		}
 	}
 	ordered := slices.Sorted(maps.Keys(firstRow))
@@ -53,8 +57,8 @@ func (t *Table) Labels(name string) (labels *tensor.Tensor, classes []string) {
 			t.path, name, a, b)
 	}
 	numbers := make([]int, len(cells))
-	for i, key := range keys {
-		numbers[i] = numberOf[key]
+	for i, cell := range cells {
+		numbers[i] = numberOf[keyOf[cell]]
 	}
 	return tensor.From(numbers), classes
 }
