@@ -1,7 +1,6 @@
 package interp
 
 import (
-	"go/version"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -52,7 +51,7 @@ func TestFormsOfGo127RunOrAreRefusedByName(t *testing.T) {
 	for _, c := range newerForms {
 		t.Run(c.name, func(t *testing.T) {
 			n := open(t)
-			if version.Compare(check.Language, "go1.27") < 0 {
+			if !check.Supports("go1.27") {
 				cells := strings.Split(c.cells, "---")
 				n.run(cells[0])
 				n.wantError(cells[1], c.refusal)
@@ -60,6 +59,13 @@ func TestFormsOfGo127RunOrAreRefusedByName(t *testing.T) {
 				t.Errorf("the session prints %q and its export %q, want %q", got, compiled, c.want)
 			}
 		})
+	}
+}
+
+func TestAPromotedFieldIsOfferedAsAKeyOnlyWhereItIsAllowed(t *testing.T) {
+	matches, _ := open(t).Complete("type base struct{ Width int }\ntype outer struct{ base }\nouter{Wid")
+	if offered := len(matches) == 1 && matches[0].Text == "Width"; offered != check.Supports("go1.27") {
+		t.Errorf("%s offers %v", check.Language, matches)
 	}
 }
 
@@ -76,7 +82,7 @@ func TestAPackageIsCheckedAsItsModulesVersionOfGo(t *testing.T) {
 	dir := inModule(t, map[string]string{"shapes/shapes.go": source})
 	n := open(t)
 	n.wantError(`import "example.com/own/shapes"`, "method")
-	if version.Compare(check.Language, "go1.27") >= 0 {
+	if check.Supports("go1.27") {
 		writeFiles(t, dir, map[string]string{"go.mod": "module example.com/own\n\ngo 1.27\n"})
 		n.want("import \"example.com/own/shapes\"\nshapes.Sample.Pair(true)", "2, true")
 	}

@@ -31,6 +31,16 @@ var outdatedCalls = []struct{ name, cells, want string }{
 		want: "still uses the rate that [3] replaced; run [2] again",
 	},
 	{
+		name: "a literal above the redeclaration, in one cell",
+		cells: `net := 1
+			---
+			show := func() { fmt.Println(net) }
+			net := "one"
+			---
+			show()`,
+		want: "still uses the net that [2] replaced; run [2] again",
+	},
+	{
 		name: "a literal and a type",
 		cells: `type model struct{ A int }
 			build := func() any { return model{} }

@@ -18,10 +18,13 @@ const newestLanguage = "go1.27"
 // release that built this program, whose parser and checker are the ones in use.
 var Language = slices.MinFunc([]string{newestLanguage, build.Default.ReleaseTags[len(build.Default.ReleaseTags)-1]}, version.Compare)
 
+// Supports reports whether cells have the forms and the library of a version of Go, such as "go1.27".
+func Supports(release string) bool { return version.Compare(release, Language) <= 0 }
+
 // tooNew says why source that asks for a version of Go cannot be read, or returns "".
 func tooNew(wanted string) string {
 	wanted = version.Lang(wanted)
-	if version.Compare(wanted, Language) <= 0 {
+	if Supports(wanted) {
 		return ""
 	}
 	remedy := "build gotpu with that release"
@@ -33,7 +36,7 @@ func tooNew(wanted string) string {
 
 // newerForm returns what to add to an error that Go 1.27 would not have given, or "".
 func (u *Unit) newerForm(p problem) string {
-	if version.Compare(Language, "go1.27") >= 0 {
+	if Supports("go1.27") {
 		return ""
 	}
 	if strings.HasPrefix(p.Message, "cannot use generic function") {
@@ -55,6 +58,22 @@ func (u *Unit) newerForm(p problem) string {
 		return ""
 	}
 	return "; a promoted field as a key needs a gotpu built with Go 1.27"
+}
+
+// literalKeys returns the fields that a struct's literal may name. From Go 1.27 on, those include
+// the fields of the structs that it embeds by value.
+func literalKeys(outer *types.Struct) (keys []types.Object) {
+	structs := []*types.Struct{outer}
+	for i := 0; i < len(structs); i++ {
+		for f := range structs[i].Fields() {
+			keys = append(keys, f)
+			// A cell with errors may have a struct that embeds itself.
+			if inner, ok := f.Type().Underlying().(*types.Struct); ok && f.Embedded() && Supports("go1.27") && !slices.Contains(structs, inner) {
+				structs = append(structs, inner)
+			}
+		}
+	}
+	return keys
 }
 
 // recordInstances gives each use of a generic function or method the type of its instance. The

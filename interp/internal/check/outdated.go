@@ -8,8 +8,8 @@ package check
 // An entity is marked when it is replaced, and code looks at the marks of what it uses each time it
 // is called. The marks are atomic, since goroutines make calls while cells are committed.
 //
-// Two kinds of code are meant to use what was replaced. A cell may build the new meaning of a name
-// from the old, as in "train := tensor.Compile(train)". And a value keeps its type when that is
+// Two kinds of code are meant to use what was replaced. A statement may build the new meaning of a
+// name from the old, as in "train := tensor.Compile(train)". And a value keeps its type when that is
 // declared again, so the old type's methods, with the functions that they call, keep their own
 // types, constants and functions. They are outdated only by a replaced variable.
 
@@ -24,12 +24,6 @@ import (
 	"github.com/gotpu/gotpu/internal/source"
 )
 
-// A replacement tells of the cell that gave a name another meaning.
-type replacement struct {
-	cell   string
-	serial int
-}
-
 // A failure says why a declared function did not compile when it was checked again.
 type failure struct {
 	problem string
@@ -43,11 +37,10 @@ type Dependencies struct {
 	// what names the code in messages, and at is where it was written.
 	what string
 	at   source.Pos
-	// serial is that of the unit that the code was checked in.
-	serial int
-	used   []*Entity
+	used []*Entity
 	// owner is the declared function that the code is, or is inside. It is nil in a cell's statements.
-	owner *Entity
+	// ownerType is the type of which that is a method.
+	owner, ownerType *Entity
 	// declared is set if the code is a declared function.
 	declared *Func
 }
@@ -107,19 +100,29 @@ func rootOf(e ast.Expr) *ast.Ident {
 }
 
 func (u *Unit) dependencies(what string, code ast.Node, used []*Entity) *Dependencies {
-	d := &Dependencies{library: u.scope.Library, what: what, at: u.Pos(code.Pos()), serial: u.serial}
+	d := &Dependencies{library: u.scope.Library, what: what, at: u.Pos(code.Pos())}
+	isAround := func(n ast.Node) bool { return n.Pos() <= code.Pos() && code.End() <= n.End() }
 	for _, f := range u.Funcs {
-		if f.Decl.Pos() <= code.Pos() && code.End() <= f.Decl.End() {
-			d.owner = f.Entity
+		if isAround(f.Decl) {
+			d.owner, d.ownerType = f.Entity, f.Entity.Of
 		}
 	}
+	var redeclared []*types.Var
+	if i := slices.IndexFunc(u.Stmts, func(s ast.Stmt) bool { return isAround(s) }); i >= 0 {
+		redeclared = u.Variables(u.Stmts[i])
+	}
 	for _, e := range used {
-		if e != d.owner {
+		if e != d.owner && !hasNameOf(redeclared, e) {
 			e.isUsed = true
 			d.used = append(d.used, e)
 		}
 	}
 	return d
+}
+
+// hasNameOf reports whether one of some variables has an entity's name.
+func hasNameOf(variables []*types.Var, e *Entity) bool {
+	return slices.ContainsFunc(variables, func(v *types.Var) bool { return v.Name() == e.Key() })
 }
 
 // usedIn returns the entities of the session, and those that stand for packages, that a cell's code mentions.
@@ -186,12 +189,12 @@ func (d *Dependencies) Outdated() bool {
 // servesOldValues reports whether the code is part of the methods of a type that has been replaced.
 func (d *Dependencies) servesOldValues() bool {
 	e := d.owner
-	return e != nil && e.servesOldType.Load() && (e.replaced.Load() != nil || e.Of != nil && e.Of.replaced.Load() != nil)
+	return e != nil && e.servesOldType.Load() && (e.replaced.Load() != nil || d.ownerType != nil && d.ownerType.replaced.Load() != nil)
 }
 
 func (d *Dependencies) firstReplaced() *Entity {
 	for _, e := range d.used {
-		if r := e.replaced.Load(); r != nil && r.serial != d.serial && (e.Kind == token.VAR || !d.servesOldValues()) {
+		if e.replaced.Load() != nil && (e.Kind == token.VAR || !d.servesOldValues()) {
 			return e
 		}
 	}
@@ -213,7 +216,7 @@ func (d *Dependencies) withdrawn() bool {
 func (d *Dependencies) Explain(madeIn string) string {
 	var uses string
 	if e := d.firstReplaced(); e != nil {
-		uses = fmt.Sprintf("still uses the %s that %s replaced", e.Key(), e.replaced.Load().cell)
+		uses = fmt.Sprintf("still uses the %s that %s replaced", e.Key(), *e.replaced.Load())
 	}
 	if d.declared == nil {
 		return fmt.Sprintf("%s at %v %s; run %s again", d.what, d.at, uses, madeIn)
@@ -223,7 +226,7 @@ func (d *Dependencies) Explain(madeIn string) string {
 	}
 	switch failure := d.declared.failure.Load(); {
 	case d.withdrawn():
-		return fmt.Sprintf("this is the %s that %s replaced, which an earlier value still holds; run %s again", d.what, d.owner.replaced.Load().cell, d.owner.holders())
+		return fmt.Sprintf("this is the %s that %s replaced, which an earlier value still holds; run %s again", d.what, *d.owner.replaced.Load(), d.owner.holders())
 	case d.servesOldValues():
 		return fmt.Sprintf("%s at %v belongs to a type that was declared again, and %s; run the cell that made the value again", d.what, d.at, uses)
 	case failure != nil:
@@ -249,8 +252,8 @@ func (d *Dependencies) LatestCell() string { return *d.library.latestCell.Load()
 // compiled trace does, must make the call again when this has grown.
 func (l *Library) Outdatings() int64 { return l.outdatings.Load() }
 
-// replace marks an entity, unless this is a rehearsal.
-func (s *Scope) replace(e *Entity, by replacement) {
+// replace marks an entity with the name of the cell that replaces it, unless this is a rehearsal.
+func (s *Scope) replace(e *Entity, by string) {
 	if s.undo != nil {
 		return
 	}
@@ -276,7 +279,7 @@ func keepForOldType(e *Entity) {
 // markOutdated is the part of Commit that marks what the cell replaces other than by declaring its
 // name. before has the methods that each earlier type had.
 func (u *Unit) markOutdated(before map[*Entity]map[string]*Entity) {
-	s, by := u.scope, replacement{cell: u.name, serial: u.serial}
+	s, by := u.scope, u.name
 	if s.undo != nil {
 		return
 	}
@@ -310,26 +313,24 @@ func (u *Unit) markOutdated(before map[*Entity]map[string]*Entity) {
 // markFunctionValues notes the declared functions that the cell's statements take as values, and
 // those that they use and then replace with a variable.
 func (u *Unit) markFunctionValues() {
-	variables := u.AllVariables()
+	variables, called := u.AllVariables(), map[*ast.Ident]bool{}
 	for _, stmt := range u.Stmts {
-		ast.PreorderStack(stmt, nil, func(n ast.Node, around []ast.Node) bool {
+		for n := range ast.Preorder(stmt) {
+			if call, ok := n.(*ast.CallExpr); ok {
+				called[Named(call.Fun)] = true
+			}
 			id, _ := n.(*ast.Ident)
 			f, ok := u.Uses[id].(*types.Func)
 			if !ok || !inCell(f) || EntityOf(f) == nil {
-				return true
+				continue
 			}
 			e := EntityOf(f)
-			if e.Of == nil && slices.ContainsFunc(variables, func(v *types.Var) bool { return v.Name() == e.Name }) {
+			if hasNameOf(variables, e) {
 				e.wrapped.Store(true)
 			}
-			called := slices.ContainsFunc(around, func(n ast.Node) bool {
-				call, ok := n.(*ast.CallExpr)
-				return ok && Named(call.Fun) == id
-			})
-			if !called && !slices.Contains(e.takenIn, u.name) {
+			if !called[id] && !slices.Contains(e.takenIn, u.name) {
 				e.takenIn = append(e.takenIn[max(len(e.takenIn)+1-maxHolders, 0):], u.name)
 			}
-			return true
-		})
+		}
 	}
 }

@@ -48,8 +48,8 @@ type Entity struct {
 	order     int
 	source    *declaration
 
-	// The rest tells which code is outdated. replaced is set once the name means something else.
-	replaced atomic.Pointer[replacement]
+	// The rest tells which code is outdated. replaced names the cell that gave the name another meaning.
+	replaced atomic.Pointer[string]
 	// wrapped is set for a function that the cell which replaced it goes on using, and
 	// servesOldType for one that a method of a replaced type leads to.
 	wrapped, servesOldType atomic.Bool
@@ -169,7 +169,7 @@ func (s *Scope) Define(e *Entity) (old *Entity) {
 		put(s, s.byID, e.ID, e)
 	}
 	if old != nil {
-		s.replace(old, replacement{cell: e.cell, serial: e.first})
+		s.replace(old, e.cell)
 	}
 	return old
 }

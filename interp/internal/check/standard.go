@@ -4,7 +4,6 @@ import (
 	"embed"
 	"go/token"
 	"go/types"
-	"go/version"
 	"path"
 	"strings"
 
@@ -43,7 +42,7 @@ func (u *Unit) addGenerics(importPath string) {
 	texts, names := map[string][]byte{}, []string{}
 	for _, folder := range genericFolders {
 		name := path.Join(folder.name, strings.ReplaceAll(importPath, "/", "_")+".go.txt")
-		if text, err := generic.ReadFile(name); err == nil && version.Compare(folder.since, Language) <= 0 {
+		if text, err := generic.ReadFile(name); err == nil && Supports(folder.since) {
 			texts[name] = text
 			names = append(names, name)
 		}

@@ -78,10 +78,7 @@ func (u *Unit) Candidates(id *ast.Ident, around []ast.Node) (objects []types.Obj
 	}
 	if literal, ok := parent.(*ast.CompositeLit); ok && literal.Type != id && u.TypeOf(literal) != nil {
 		if fields, ok := Pointee(u.TypeOf(literal)).Underlying().(*types.Struct); ok {
-			for f := range fields.Fields() {
-				objects = append(objects, f)
-			}
-			if objects = slices.DeleteFunc(objects, hidden); parent != around[len(around)-1] {
+			if objects = slices.DeleteFunc(literalKeys(fields), hidden); parent != around[len(around)-1] {
 				return objects, nil
 			}
 		}

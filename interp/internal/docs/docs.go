@@ -12,7 +12,9 @@ import (
 	"go/parser"
 	"go/printer"
 	"go/token"
+	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -31,8 +33,12 @@ var (
 	known = map[string]Package{}
 )
 
-// goroot is that of the Go on PATH, or else of the one that built this program.
+// goroot is that of the release that built this program, whose library cells have. If that is no
+// longer installed, it is that of the Go on PATH.
 var goroot = sync.OnceValue(func() string {
+	if text, _ := os.ReadFile(filepath.Join(build.Default.GOROOT, "VERSION")); strings.HasPrefix(string(text), runtime.Version()+"\n") {
+		return build.Default.GOROOT
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	if out, err := modules.Go(ctx, "", []string{"GOTOOLCHAIN=local"}, "env", "GOROOT"); err == nil {
