@@ -240,7 +240,8 @@ func (w *writer) function(versions []version) {
 	if d := first.Decl; d.Recv != nil {
 		callee = w.fresh("receiver")
 		receiver, callee = "("+callee+" "+w.text(first.Unit, d.Recv.List[0].Type, nil)+")", callee+"."
-	} else if d.Type.TypeParams != nil {
+	}
+	if d := first.Decl; d.Type.TypeParams != nil {
 		for p := range sig.TypeParams().TypeParams() {
 			typeArgs = append(typeArgs, p.Obj().Name())
 		}
