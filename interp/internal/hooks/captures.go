@@ -7,12 +7,17 @@ package hooks
 import (
 	"reflect"
 
+	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/walk"
+	"github.com/gotpu/gotpu/interp/internal/check"
 	"github.com/gotpu/gotpu/interp/internal/forge"
 	"github.com/gotpu/gotpu/interp/internal/reify"
 )
 
-func init() { walk.Interpreted = variablesOf }
+func init() {
+	walk.Interpreted = variablesOf
+	display.Outdated = isOutdated
+}
 
 // A holder describes the function values that one instruction makes.
 type holder struct {
@@ -20,9 +25,13 @@ type holder struct {
 	types []*reify.Type
 	// mentions, if set, lists the variables of the session that the function uses.
 	mentions func() []walk.Variable
+	// dependencies, if set, tells whether the function is outdated.
+	dependencies *check.Dependencies
 }
 
-func (s Site) holder() *holder { return &holder{types: s.in, mentions: s.Mentions} }
+func (s Site) holder() *holder {
+	return &holder{types: s.in, mentions: s.Mentions, dependencies: s.Instr.Dependencies}
+}
 
 // A funcValue is one interpreted function value.
 type funcValue struct {
@@ -46,16 +55,31 @@ func MakeFunc(twin reflect.Type, mentions func() []walk.Variable, body reify.Cal
 // sample shows what code the values from makeFunc, and their bodies, start with.
 var sample = MakeFunc(reflect.TypeFor[func()](), nil, nil)
 
-// variablesOf implements walk.Interpreted.
-func variablesOf(v reflect.Value) (variables []walk.Variable, interpreted bool) {
+// funcValueOf reports whether the interpreter made a function. It returns nil for the method of an
+// interface, which holds nothing.
+func funcValueOf(v reflect.Value) (f *funcValue, interpreted bool) {
 	if v.Pointer() != sample.Pointer() {
 		return nil, false
 	}
 	body := forge.Body(v)
 	if reflect.ValueOf(body).Pointer() != reflect.ValueOf(forge.Body(sample)).Pointer() {
-		return nil, true // the method of an interface, which holds nothing
+		return nil, true
 	}
-	f := (*funcValue)(forge.Receiver(body))
+	return (*funcValue)(forge.Receiver(body)), true
+}
+
+// isOutdated implements display.Outdated.
+func isOutdated(function any) bool {
+	f, _ := funcValueOf(reflect.ValueOf(function))
+	return f != nil && f.holder.dependencies != nil && f.holder.dependencies.Outdated()
+}
+
+// variablesOf implements walk.Interpreted.
+func variablesOf(v reflect.Value) (variables []walk.Variable, interpreted bool) {
+	f, interpreted := funcValueOf(v)
+	if f == nil {
+		return nil, interpreted
+	}
 	for i, held := range f.held {
 		variables = append(variables, walk.Variable{Value: asReal(held, f.holder.types[i]).Interface()})
 	}
