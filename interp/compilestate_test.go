@@ -74,6 +74,8 @@ var readsOfState = map[string]stateCase{
 	"a package's variable":   {"was := os.Args", "x = x.Mul(len(os.Args) - len(was))", `if i == 3 { os.Args = append(slices.Clone(was), "") } else { os.Args = was }`},
 	"an interface":           {"var k any = 1", "x = x.Mul(k)", "k = 0.5 * float64(i)"},
 	"a function variable":    {"act := (*tensor.Tensor).Sin", "x = act(x)", "act = []func(T) T{3: T.Cos, 6: T.Neg}[i]"},
+	"a value receiver":       {"type S struct{ k int }\nfunc (s S) Forward(x T) T { return x.Mul(s.k) }\ns := &S{1}\nnet := nn.Sequential{s}", "x = net.Forward(x)", "s.k++"},
+	"an embedded pointer":    {"type S struct{ *nn.Linear }\ns := &S{nn.NewLinear(4, 4)}\nvar m nn.Module = s", "x = m.Forward(x)", "s.Linear = nn.NewLinear(4, 4)"},
 	"a method value":         {"d := nn.NewLayerNorm(4)\nforward := d.Forward", "x = forward(x)", "d.Eps++"},
 	"a layer of a sequence":  {"net := nn.Sequential{nn.ReLU{}}", "x = net.Forward(x)", "net[0] = nn.NewLinear(4, 4)"},
 	"a pool by pointer":      {"p := &nn.MaxPool2d{Size: 1}\nnet := nn.Sequential{p}", "x = net.Forward(x.Reshape(1, 2, 2))", "p.Size = 3 - p.Size"},

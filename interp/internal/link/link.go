@@ -48,7 +48,7 @@ func New(rt *hooks.Runtime, library *check.Library) *Linker {
 		dispatch.CountReferences(t)
 		l.compiledCode.AddInterpreted(t)
 	}
-	rt.Types = &reify.Table{Library: library, Forged: forged, Link: func(c *code.Callee) reify.Callable { return l.function(c).call }}
+	rt.Types = &reify.Table{Library: library, Forged: forged, Reading: rt.Reading, Link: func(c *code.Callee) reify.Callable { return l.function(c).call }}
 	return l
 }
 

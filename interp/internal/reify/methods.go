@@ -120,13 +120,15 @@ func (tb *Table) define(t *Type, m method, signature reflect.Type) forge.Method 
 			}
 			for _, h := range m.path {
 				if p = unsafe.Add(notNil(p), h.offset); h.pointer {
+					tb.Reading(p, basics[types.UnsafePointer])
 					p = *(*unsafe.Pointer)(p)
 				}
 			}
 			if wantsPointer {
 				args[0] = forge.As(reflect.ValueOf(p), twin)
 			} else {
-				args[0] = forge.At(twin, notNil(p))
+				tb.Reading(notNil(p), twin)
+				args[0] = forge.At(twin, p)
 			}
 			return call(args)
 		})))

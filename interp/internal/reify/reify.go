@@ -35,6 +35,8 @@ type Table struct {
 	// Link returns what a method runs, and Forged is told of each type that has such methods.
 	Link   func(*code.Callee) Callable
 	Forged func(reflect.Type)
+	// Reading is told of the memory that a call of such a method reads on the way to its receiver.
+	Reading func(unsafe.Pointer, reflect.Type)
 
 	types map[string]*Type
 	// recent saves spelling a key, for the types that were lately asked for.
