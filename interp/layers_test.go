@@ -27,6 +27,8 @@ func TestALayerThatOnlyAFunctionHoldsIsAnError(t *testing.T) {
 	} {
 		n.wantError("nn.Parameters(nn.Sequential{nn.ReLU{}, "+function+"})", `part "1"`, hidden)
 	}
+	n.run("nn.Freeze(head, func(string) bool { return true })\nnn.Parameters(Fn(viaHead))")
+	n.wantError("nn.StateDict(Fn(viaHead))", "StateDict: the model is a function that uses head,")
 	n.run("net := nn.Sequential{residual(nn.NewDropout(0.5))}\nnn.Parameters(net)")
 	n.wantError("nn.Eval(net)", `Eval: the model's part "0" is a function`)
 }

@@ -78,6 +78,10 @@ func TestALayerThatOnlyAFunctionHoldsIsAnError(t *testing.T) {
 		wantFailure(t, path, func() { nn.Parameters(model) })
 		wantFailure(t, path, func() { nn.ZeroGrad(model) })
 		wantFailure(t, path, func() { nn.Eval(model) })
+		wantFailure(t, path, func() { nn.StateDict(model) })
+		if err := nn.LoadStateDict(model, nil); err == nil || !strings.Contains(err.Error(), path) {
+			t.Errorf("LoadStateDict gives %v, want an error with %s", err, path)
+		}
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 // no gradient. A tied weight is there under each of its names. A field with the tag
 // `nn:"-"` is left out.
 func StateDict(model any) map[string]*tensor.Tensor {
+	refuseHidden("StateDict", model, findParameters, findLayerState)
 	state := named(model)
 	for name, t := range state {
 		state[name] = t.Detach()
@@ -33,6 +34,7 @@ func Freeze(model any, match func(path string) bool) (count int) {
 	if match == nil {
 		dispatch.Fail("Freeze", "the function is nil")
 	}
+	refuseHidden("Freeze", model, findParameters)
 	all := named(model)
 	for _, path := range slices.Sorted(maps.Keys(all)) {
 		if all[path].RequiresGrad() && match(path) {
@@ -66,6 +68,7 @@ func LoadStateDict(model any, state map[string]*tensor.Tensor) error {
 	}
 	var mismatch error
 	err := tensor.Try(func() {
+		refuseHidden("LoadStateDict", model, findParameters, findLayerState)
 		if mismatch = statedict.Mismatch(wantedShapes(own, given), given); mismatch != nil {
 			return
 		}
