@@ -63,20 +63,32 @@ func (w *Workspace) filter(r *routines, a Patches, m int, b Operand, n, k int, l
 
 // eachBlock packs each block of B in each pass, and calls f with the columns of A that go with it.
 func (w *Workspace) eachBlock(r *routines, a Patches, b Operand, c []float32, stride, n, k int, level ir.Precision, f func(data []float32, offsets []int32, add bool)) {
-	passes := passesOf(level)
+	passes, rows := passesOf(level), len(c)/stride
+	if k > Stretch {
+		w.totals.reset(rows, stride)
+	}
 	for pass, parts := range passes {
 		if pass > 0 && pass == len(passes)-1 {
-			dropNonFinite(c, stride, len(c)/stride, stride)
+			dropNonFinite(c, stride, rows, stride)
+			if k > Stretch {
+				dropNonFinite(w.totals.sums, stride, rows, stride)
+			}
 		}
 		for from := 0; from < k; {
-			data, offsets, fresh := a.Columns(from, BlockDepth)
+			data, offsets, fresh := a.Columns(from, min(BlockDepth, Stretch-from%Stretch))
 			if fresh {
 				w.keepPart(r, data, parts[0])
 			}
 			w.packPanels(r, b, from, len(offsets), n, parts[1])
 			f(data, offsets, pass > 0 || from > 0)
 			from += len(offsets)
+			if from < k && from%Stretch == 0 {
+				w.totals.carry(c, stride, 0, rows)
+			}
 		}
+	}
+	if k > Stretch {
+		w.totals.settle(c, stride, 0, rows)
 	}
 }
 

@@ -37,12 +37,13 @@ type Workspace struct {
 	Wanted func(row int) int
 
 	a, b, edge, high, thin, product []float32
+	totals                          totals
 	starts                          [slideRows]int
 	rest                            Matrix
 }
 
 // MatMul sets c, of m rows that are stride apart and n columns, to a × b. Each
-// element is summed in the order of k. When rows of c are final and still in
+// element is summed in the order of k, a Stretch at a time. When rows of c are final and still in
 // cache, it passes their range to done, if that is not nil.
 //
 // The product of two bf16 values is exact in f32, so rounding while packing
@@ -80,6 +81,13 @@ func (w *Workspace) matMul(r *routines, c []float32, stride int, a, b Operand, m
 		}
 		return
 	}
+	if lying, ok := a.(*Matrix); ok && k > Stretch && m > maxCarriedRows {
+		w.inBands(r, c, stride, lying, b, m, n, k, level, done)
+		return
+	}
+	if k > Stretch {
+		w.totals.reset(m, n)
+	}
 	reserve(&w.a, maxRows*panelStride)
 	reserve(&w.edge, maxRows*maxCols)
 	passes := passesOf(level)
@@ -87,9 +95,13 @@ func (w *Workspace) matMul(r *routines, c []float32, stride int, a, b Operand, m
 		lastPass := pass == len(passes)-1
 		if lastPass && pass > 0 {
 			dropNonFinite(c, stride, m, n)
+			if k > Stretch {
+				dropNonFinite(w.totals.sums, n, m, n)
+			}
 		}
 		for from := 0; from == 0 || from < k; from += BlockDepth {
-			b := block{r: r, packed: w.packPanels(r, b, from, min(BlockDepth, k-from), n, parts[1]), depth: min(BlockDepth, k-from), add: pass > 0 || from > 0}
+			b := block{r: r, packed: w.packPanels(r, b, from, min(BlockDepth, k-from), n, parts[1]), depth: min(BlockDepth, k-from)}
+			b.add = from%Stretch != 0 || from == 0 && pass > 0
 			for i := 0; i < m; i += maxRows {
 				w.pause()
 				rows := min(maxRows, m-i)
@@ -98,11 +110,38 @@ func (w *Workspace) matMul(r *routines, c []float32, stride int, a, b Operand, m
 					b.next, b.nextRows = lying.From(i+rows, from), min(maxRows, m-i-rows)
 				}
 				w.rowsOfTiles(&b, c[i*stride:], stride, rows, w.wanted(i, rows, n))
-				if done != nil && lastPass && from+b.depth == k {
-					done(i, i+rows)
+				switch end := from + b.depth; {
+				case end < k && end%Stretch == 0:
+					w.totals.carry(c, stride, i, i+rows)
+				case end == k && lastPass:
+					if k > Stretch {
+						w.totals.settle(c, stride, i, i+rows)
+					}
+					if done != nil {
+						done(i, i+rows)
+					}
 				}
 			}
 		}
+	}
+}
+
+// maxCarriedRows bounds the memory of a long product's totals.
+const maxCarriedRows = 85 * maxRows
+
+// inBands is matMul for maxCarriedRows rows at a time.
+func (w *Workspace) inBands(r *routines, c []float32, stride int, a *Matrix, b Operand, m, n, k int, level ir.Precision, done func(lo, hi int)) {
+	wanted := w.Wanted
+	defer func() { w.Wanted = wanted }()
+	for first := 0; first < m; first += maxCarriedRows {
+		if wanted != nil {
+			w.Wanted = func(row int) int { return wanted(first + row) }
+		}
+		w.matMul(r, c[first*stride:], stride, new(a.From(first, 0)), b, min(maxCarriedRows, m-first), n, k, level, func(lo, hi int) {
+			if done != nil {
+				done(first+lo, first+hi)
+			}
+		})
 	}
 }
 
@@ -121,7 +160,7 @@ type block struct {
 	r      *routines
 	packed []float32
 	depth  int
-	// add is unset for the first.
+	// add is unset for the first of a Stretch.
 	add bool
 	// finite is known once it has been checked.
 	checked, finite bool
@@ -210,7 +249,7 @@ func (w *Workspace) tiles(b *block, c []float32, stride, rows, n, lo, hi int, ad
 
 // dropNonFinite clears what the low parts of an infinity, ∞ − ∞, have spoilt. The
 // last pass, over the high parts, puts back every NaN that belongs.
-func dropNonFinite(c []float32, stride, m, n int) {
+func dropNonFinite[T float32 | float64](c []T, stride, m, n int) {
 	for i := range m {
 		row := c[i*stride:][:n]
 		for j, x := range row {

@@ -42,14 +42,16 @@ func (w *Workspace) thinProduct(r *routines, c []float32, stride int, a Operand,
 	}
 	// Slicing checks the bounds that the assembly does not.
 	data := b.Data[b.First*size:][:((k-1)*b.RowStride+(n-1)*b.ColStride+1)*size]
-	for j := 0; kind.down && j < n; j += 8 {
-		w.pause()
-		kernel(sums[j:], n, left, data[j*b.ColStride*size:], b.ColStride*size, k/8)
-	}
-	for at := 0; !kind.down && at < k; at += 4 {
-		w.pause()
-		kernel(sums, n, left[at*rows:], data[at*b.RowStride*size:], b.RowStride*size, n/8)
-	}
+	w.inStretches(sums, n, m, n, k, func(from, depth int) {
+		for j := 0; kind.down && j < n; j += 8 {
+			w.pause()
+			kernel(sums[j:], n, left[from*rows:], data[(j*b.ColStride+from*b.RowStride)*size:], b.ColStride*size, depth/8)
+		}
+		for at := from; !kind.down && at < from+depth; at += 4 {
+			w.pause()
+			kernel(sums, n, left[at*rows:], data[at*b.RowStride*size:], b.RowStride*size, n/8)
+		}
+	})
 	for i := range m {
 		copy(c[i*stride:][:n], sums[i*n:])
 	}
