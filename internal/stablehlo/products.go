@@ -11,8 +11,9 @@ import (
 func (p *printer) dot(n ir.Node, a, b value) value {
 	rank := len(a.Dims)
 	batch := ints(ir.Others(rank-2, nil))
-	return p.inPasses(n, a, b, func(a, b value, precision string) value {
-		return p.emit("dot_general", n.Type, attrs("dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = %[1]s, rhs_batching_dimensions = %[1]s, "+
+	sums := p.sumDType(n.Type.DType, a.Dims[rank-2], a.Dims[rank-1], b.Dims[rank-1])
+	return p.inPasses(n, a, b, sums, func(a, b value, precision string) value {
+		return p.emit("dot_general", ir.Type{DType: sums, Dims: n.Type.Dims}, attrs("dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = %[1]s, rhs_batching_dimensions = %[1]s, "+
 			"lhs_contracting_dimensions = [%[2]d], rhs_contracting_dimensions = [%[3]d]>%[4]s", batch, rank-1, rank-2, precision), a, b)
 	})
 }
@@ -44,16 +45,27 @@ func (p *printer) convolution(n ir.Node, input, kernel value) value {
 		"dimension_numbers = %s, feature_group_count = %d : i64, batch_group_count = 1 : i64",
 		array(w.Stride), strings.Join(padding, ", "), len(padding), array(w.Spread), array(w.Dilation),
 		fmt.Sprintf("#stablehlo.conv<[b, f, %[1]s]x[o, i, %[1]s]->[b, f, %[1]s]>", spatial), out[1])
-	return p.reshape(p.inPasses(n, input, kernel, func(a, b value, precision string) value {
-		return p.emit("convolution", ir.Type{DType: n.Type.DType, Dims: merge(out, 1)}, attrs("%s%s", options, precision), a, b)
+	sums := p.sumDType(n.Type.DType, out[2], ir.Count(w.Kernel[2:]), out[0]*ir.Count(out[3:]))
+	return p.reshape(p.inPasses(n, input, kernel, sums, func(a, b value, precision string) value {
+		return p.emit("convolution", ir.Type{DType: sums, Dims: merge(out, 1)}, attrs("%s%s", options, precision), a, b)
 	}), out)
+}
+
+// sumDType returns the dtype in which to sum a product whose result is d. For a single row or column,
+// XLA on a CPU adds the terms one after another, and a long sum in f32 would lose its last ones.
+func (p *printer) sumDType(d ir.DType, rows, depth, cols int) ir.DType {
+	const longDepth = 1 << 16
+	if d == ir.Float32 && !p.MatrixUnit && depth > longDepth && min(rows, cols) == 1 {
+		return ir.Float64
+	}
+	return d
 }
 
 var precisions = [...]string{ir.Medium: "DEFAULT", ir.High: "HIGH", ir.Highest: "HIGHEST", ir.PlainFloat: "HIGHEST"}
 
 // inPasses asks a matrix unit for a precision. For anything else it writes the passes
 // out, since XLA on a CPU multiplies in f32 whatever it is asked for.
-func (p *printer) inPasses(n ir.Node, a, b value, multiply func(a, b value, precision string) value) value {
+func (p *printer) inPasses(n ir.Node, a, b value, sums ir.DType, multiply func(a, b value, precision string) value) value {
 	level := ir.Precision(n.Attr[0])
 	if a.DType == ir.BFloat16 || a.DType.Size() == 1 { // whose high part is all of it
 		level = ir.Medium
@@ -61,7 +73,9 @@ func (p *printer) inPasses(n ir.Node, a, b value, multiply func(a, b value, prec
 	if p.MatrixUnit && (a.DType == ir.Float32 || a.DType == ir.BFloat16) {
 		return multiply(a, b, fmt.Sprintf(", precision_config = [#stablehlo<precision %[1]s>, #stablehlo<precision %[1]s>]", precisions[level]))
 	}
-	product := func(a, b value) value { return multiply(a, b, "") }
+	product := func(a, b value) value {
+		return p.convert(multiply(p.convert(a, sums), p.convert(b, sums), ""), n.Type.DType)
+	}
 	widen := func(x value) value { return p.convert(x, n.Type.DType) }
 	passes := level.Passes()
 	if a, b = widen(a), widen(b); passes == nil || n.Type.DType != ir.Float32 {

@@ -17,8 +17,12 @@ import (
 	"github.com/gotpu/gotpu/internal/stablehlo"
 )
 
-// XLA may otherwise skip the rounding of a narrow float between two fused ops.
-var options = pjrt.Options{Flags: map[string]bool{"xla_allow_excess_precision": false}}
+var options = pjrt.Options{Flags: map[string]bool{
+	// XLA may otherwise skip the rounding of a narrow float between two fused ops.
+	"xla_allow_excess_precision": false,
+	// On a CPU, the maximum and the minimum would otherwise drop a NaN.
+	"xla_cpu_enable_fast_min_max": false,
+}}
 
 // fingerprint names all that an executable depends on besides its graph. The CPU plugin's
 // version is only "cpu", so its file counts too, and so do the instructions that it may use.
