@@ -137,19 +137,6 @@ func comparisonOps() []op {
 	)
 }
 
-// filling is operand for one number, or a tensor of one, that is to be stored as it is.
-func (c *call) filling(name string, d ir.DType, dims []int) value {
-	switch x := c.get(name).(type) {
-	case *tensor:
-		needRank(name, x.Type, 0, 0)
-	case number:
-		if d.IsInt() && !(math.Abs(x.real) <= math.MaxInt64) || x.imag != 0 && !d.IsComplex() && d != ir.Bool {
-			fail("%s cannot be stored as %v", name, d)
-		}
-	}
-	return c.operand(name, d, dims)
-}
-
 func isIn(overload string) op {
 	return op{Schema: "isin." + overload + ", *, bool assume_unique=False, bool invert=False)", Compose: func(c *call) *tensor {
 		candidates := c.args[1]

@@ -77,6 +77,9 @@ func (c *call) evenSteps() value {
 	n, d := c.count("steps", 0), promote(ir.Float64, c.spaced())
 	index := c.upTo(n)
 	bound := func(name string) value {
+		if c.op.name == "linspace" {
+			c.checkFits(name, c.number(name), c.spaced())
+		}
 		if c.spaced().IsInt() {
 			return c.operand(name, c.spaced(), index.Dims).to(d)
 		}
@@ -136,6 +139,11 @@ func lowerArange(c *call) value {
 	if c.dtype(0).IsInt() {
 		exact = ir.Int64
 	}
+	d := c.dtype(min(exact, ir.Float32))
+	if d.IsFloat() && count > 0 {
+		c.checkFits("the start", start, ir.Wide(d))
+		c.checkFits("the last number", float(start.real+(count-1)*step.real), ir.Wide(d))
+	}
 	steps := c.iota(dims, 0).to(exact).mul(c.literal(ir.Scalar, step, exact, dims))
-	return steps.add(c.literal(ir.Scalar, start, exact, dims)).to(c.dtype(min(exact, ir.Float32)))
+	return steps.add(c.literal(ir.Scalar, start, exact, dims)).to(d)
 }

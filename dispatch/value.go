@@ -95,6 +95,7 @@ func (c *call) read(t *tensor) value {
 // operand returns an argument that is a tensor or a number, as dtype d and shape dims.
 func (c *call) operand(name string, d ir.DType, dims []int) value {
 	if n, ok := c.get(name).(number); ok {
+		c.checkOperand(name, n, d)
 		return c.literal(ir.Scalar, n, d, dims)
 	}
 	return c.value(name).to(d).expand(dims)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 	"unsafe"
 
 	"github.com/gotpu/gotpu/dispatch"
@@ -12,9 +13,10 @@ import (
 
 // From copies a number, a bool, or nested slices or arrays of them to the TPU.
 // float64 becomes Float32, complex128 Complex64, and int Int64; narrower types keep their size.
+// A number that is out of the dtype's range is an error.
 func From(data any) *Tensor { return from("From", 0, data) }
 
-// FromAs is [From] with a chosen dtype.
+// FromAs is [From] with a chosen dtype. An integer dtype drops fractions.
 func FromAs(dtype DType, data any) *Tensor {
 	if !ir.DType(dtype).Valid() {
 		dispatch.Fail("FromAs", "%v is not a dtype", dtype)
@@ -51,12 +53,8 @@ func from(label string, dtype ir.DType, data any) *Tensor {
 	} else if n.DType == 0 {
 		n.DType = ir.Float32
 	}
-	return (*Tensor)(dispatch.Write(label, n.Type, func(dst []byte) {
-		at := 0
-		for _, leaf := range n.leaves {
-			at += encode(dst, n.DType, at, leaf)
-		}
-	}))
+	n.takeAll(nil)
+	return (*Tensor)(dispatch.Write(label, n.Type, n.takeAll))
 }
 
 func concrete(v reflect.Value) reflect.Value {
@@ -118,44 +116,92 @@ func (n *nest) add(leaf reflect.Value, k reflect.Kind) {
 	n.DType, n.leaves = max(n.DType, d), append(n.leaves, leaf)
 }
 
-// copiedWhole reports whether encode takes a slice of this kind as it is.
+// copiedWhole reports whether takeLeaf takes a slice of this kind as it is.
 func copiedWhole(k reflect.Kind) bool {
 	return k >= reflect.Bool && k <= reflect.Int64 || k == reflect.Uint8 || k == reflect.Float32 || k == reflect.Float64
 }
 
-// encode stores a leaf from position at, and returns how many elements it had.
-func encode(dst []byte, d ir.DType, at int, v reflect.Value) int {
+// An elementSink takes a leaf's elements, in whichever Go type they have.
+type elementSink struct {
+	*nest
+	// dst is nil while the elements are only being checked.
+	dst []byte
+	// at counts the elements so far.
+	at int
+}
+
+// takeAll checks every leaf if dst is nil, and otherwise stores them in it.
+func (n *nest) takeAll(dst []byte) {
+	s := &elementSink{nest: n, dst: dst}
+	for _, leaf := range n.leaves {
+		s.takeLeaf(leaf)
+	}
+}
+
+func (s *elementSink) takeLeaf(v reflect.Value) {
 	switch {
 	case v.CanFloat():
-		ir.Encode(dst, d, at, 1, []float64{v.Float()})
+		take(s, []float64{v.Float()})
 	case v.CanComplex():
-		ir.Encode(dst, d.Part(), 2*at, 1, []float64{real(v.Complex()), imag(v.Complex())})
+		s.takeComplex(v.Complex())
 	case v.CanInt():
-		ir.Encode(dst, d, at, 1, []int64{v.Int()})
+		take(s, []int64{v.Int()})
 	case v.CanUint():
-		ir.Encode(dst, d, at, 1, []int64{int64(v.Uint())})
+		take(s, []int64{int64(v.Uint())})
 	case v.Kind() == reflect.Bool:
-		return encode(dst, d, at, reflect.ValueOf([]bool{v.Bool()}))
+		s.takeLeaf(reflect.ValueOf([]bool{v.Bool()}))
 	default:
 		elem := v.Type().Elem()
 		raw := unsafe.Slice((*byte)(v.UnsafePointer()), v.Len()*int(elem.Size()))
 		switch k := elem.Kind(); {
+		case s.dst == nil && k != reflect.Float64 && dtypeOfKind[k] == s.DType:
+			s.at += v.Len()
 		case k == reflect.Float32:
-			ir.Encode(dst, d, at, 1, ir.As[float32](raw))
+			take(s, ir.As[float32](raw))
 		case k == reflect.Float64:
-			ir.Encode(dst, d, at, 1, ir.As[float64](raw))
+			take(s, ir.As[float64](raw))
 		case k == reflect.Int8:
-			ir.Encode(dst, d, at, 1, ir.As[int8](raw))
+			take(s, ir.As[int8](raw))
 		case elem.Size() == 1:
-			ir.Encode(dst, d, at, 1, raw)
+			take(s, raw)
 		case elem.Size() == 2:
-			ir.Encode(dst, d, at, 1, ir.As[int16](raw))
+			take(s, ir.As[int16](raw))
 		case elem.Size() == 4:
-			ir.Encode(dst, d, at, 1, ir.As[int32](raw))
+			take(s, ir.As[int32](raw))
 		default:
-			ir.Encode(dst, d, at, 1, ir.As[int64](raw))
+			take(s, ir.As[int64](raw))
 		}
-		return v.Len()
 	}
-	return 1
+}
+
+func take[T ir.Element](s *elementSink, values []T) {
+	if s.dst != nil {
+		ir.Encode(s.dst, s.DType, s.at, 1, values)
+	} else if i := dispatch.Misfit(s.DType, values); i >= 0 {
+		s.refuse(s.at+i, values[i])
+	}
+	s.at += len(values)
+}
+
+func (s *elementSink) takeComplex(z complex128) {
+	parts := []float64{real(z), imag(z)}
+	if s.dst != nil {
+		ir.Encode(s.dst, s.DType.Part(), 2*s.at, 1, parts)
+	} else if dispatch.Misfit(s.DType, parts) >= 0 {
+		s.refuse(s.at, z)
+	}
+	s.at++
+}
+
+// refuse fails for the element at a position in row-major order.
+func (n *nest) refuse(position int, value any) {
+	index := make([]int, len(n.Dims))
+	for d, size := range slices.Backward(n.Dims) {
+		index[d], position = position%size, position/size
+	}
+	what := "the number"
+	if len(index) > 0 {
+		what = fmt.Sprint("item ", index)
+	}
+	dispatch.Fail(n.label, "%s is %v, which %v cannot hold; choose another dtype with FromAs", what, value, n.DType)
 }
