@@ -11,7 +11,7 @@ import (
 func (p *printer) dot(n ir.Node, a, b value) value {
 	rank := len(a.Dims)
 	batch := ints(ir.Others(rank-2, nil))
-	sums := p.sumDType(n.Type.DType, a.Dims[rank-2], a.Dims[rank-1], b.Dims[rank-1])
+	sums := p.sumDType(n.Type.DType, a.Dims[rank-1])
 	return p.inPasses(n, a, b, sums, func(a, b value, precision string) value {
 		return p.emit("dot_general", ir.Type{DType: sums, Dims: n.Type.Dims}, attrs("dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = %[1]s, rhs_batching_dimensions = %[1]s, "+
 			"lhs_contracting_dimensions = [%[2]d], rhs_contracting_dimensions = [%[3]d]>%[4]s", batch, rank-1, rank-2, precision), a, b)
@@ -45,17 +45,20 @@ func (p *printer) convolution(n ir.Node, input, kernel value) value {
 		"dimension_numbers = %s, feature_group_count = %d : i64, batch_group_count = 1 : i64",
 		array(w.Stride), strings.Join(padding, ", "), len(padding), array(w.Spread), array(w.Dilation),
 		fmt.Sprintf("#stablehlo.conv<[b, f, %[1]s]x[o, i, %[1]s]->[b, f, %[1]s]>", spatial), out[1])
-	sums := p.sumDType(n.Type.DType, out[2], ir.Count(w.Kernel[2:]), out[0]*ir.Count(out[3:]))
+	sums := n.Type.DType
+	if out[2] == 1 || out[0]*ir.Count(out[3:]) == 1 { // XLA sums any other in blocks
+		sums = p.sumDType(sums, ir.Count(w.Kernel[2:]))
+	}
 	return p.reshape(p.inPasses(n, input, kernel, sums, func(a, b value, precision string) value {
 		return p.emit("convolution", ir.Type{DType: sums, Dims: merge(out, 1)}, attrs("%s%s", options, precision), a, b)
 	}), out)
 }
 
-// sumDType returns the dtype in which to sum a product whose result is d. For a single row or column,
-// XLA on a CPU adds the terms one after another, and a long sum in f32 would lose its last ones.
-func (p *printer) sumDType(d ir.DType, rows, depth, cols int) ir.DType {
+// sumDType returns the dtype in which to sum a product whose result is d. XLA on a CPU
+// adds the terms one after another, and a long sum in f32 would lose its last ones.
+func (p *printer) sumDType(d ir.DType, depth int) ir.DType {
 	const longDepth = 1 << 16
-	if d == ir.Float32 && !p.MatrixUnit && depth > longDepth && min(rows, cols) == 1 {
+	if d == ir.Float32 && !p.MatrixUnit && depth > longDepth {
 		return ir.Float64
 	}
 	return d

@@ -69,6 +69,7 @@ func TestXLAKeepsTheLastTermsOfALongProduct(t *testing.T) {
 	start(t, "backend", "xla")
 	x := tensor.Ones(20_000_000)
 	want(t, x.MatMul(x).Item(), "2e+07")
+	want(t, x.Expand(2, -1).MatMul(x.Expand(2, -1).T()).Min().Item(), "2e+07")
 	filter := tensor.Ones(1, 1, 1, 1).RequireGrad()
 	tensor.Call("conv2d", x.Reshape(20, 1, 1000, 1000), filter)[0].Sum().Backward()
 	want(t, filter.Grad().Item(), "2e+07")
