@@ -138,10 +138,10 @@ func TestEndlessRecursionGivesItsMemoryBack(t *testing.T) {
 		return m.Sys - m.HeapReleased
 	}
 	n := open(t)
-	n.run("func down(n int) int { return down(n+1) + 1 }")
+	n.run("func down(x *tensor.Tensor) *tensor.Tensor { return down(x.Add(1)).Add(x) }")
 	before := held()
-	n.wantError("down(0)", "stack overflow")
-	if after := held(); after > before+64<<20 {
+	n.wantError("down(tensor.Ones(500))", "stack overflow")
+	if after := held(); after > before+128<<20 {
 		t.Errorf("the process held %d MiB, and now holds %d MiB", before>>20, after>>20)
 	}
 }

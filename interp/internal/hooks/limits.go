@@ -7,6 +7,7 @@ import (
 	"runtime/metrics"
 	"time"
 
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/hostmem"
 	"github.com/gotpu/gotpu/internal/units"
 )
@@ -65,8 +66,9 @@ func (t *Thread) checkDepth() {
 	}
 }
 
-// releaseStacks gives the system back the memory of goroutines that recursed deeply and have ended.
-// Go would keep it until its next collections, which an idle session may not have for minutes.
+// releaseStacks gives the system back the memory of goroutines that recursed deeply and have ended,
+// with the tensors that their calls held. Go would keep it until its next collections, which an
+// idle session may not have for minutes.
 func (rt *Runtime) releaseStacks() {
 	rt.releasing.Lock()
 	defer rt.releasing.Unlock()
@@ -74,8 +76,10 @@ func (rt *Runtime) releaseStacks() {
 		return
 	}
 	// A goroutine announces its end from its own stack, which is free only a moment later.
-	for range 5 {
-		before := metric("stacks")
+	const tries = 5
+	before := metric("stacks")
+	for range tries {
+		dispatch.ReleaseMemory()
 		debug.FreeOSMemory()
 		if after := metric("stacks"); after < worthChecking || after < before/8 {
 			return
@@ -98,7 +102,9 @@ func (rt *Runtime) patrol() {
 	checked, stuck, wakes := metric("objects"), time.Duration(0), int64(0)
 	for {
 		time.Sleep(tick)
-		rt.releaseStacks()
+		if rt.deepThreadEnded.Load() {
+			go rt.releaseStacks() // which may wait for the device
+		}
 		rt.mu.Lock()
 		idle, r := rt.running.Load() == 0 && !rt.deepThreadEnded.Load(), rt.active
 		var failure *Panic
