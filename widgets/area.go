@@ -65,7 +65,7 @@ func Interact(f func(), controls ...Widget) {
 	var listen func(m *model)
 	listen = func(m *model) {
 		if m.accept != nil || m.kind == "Button" {
-			m.listen("Interact", false, func(any) { area.Capture(f) })
+			m.listen("Interact", f, func(any) { area.Capture(f) })
 		}
 		for _, child := range m.children {
 			listen(child)

@@ -56,7 +56,7 @@ func (d *Dropdown) Set(option string) {
 
 // OnChange adds a function to call with each new choice, as [Slider.OnChange] does.
 func (d *Dropdown) OnChange(f func(option string)) *Dropdown {
-	modelOf("OnChange", d).listen("OnChange", f == nil, func(value any) { f(d.options[value.(int)]) })
+	modelOf("OnChange", d).listen("OnChange", f, func(value any) { f(d.options[value.(int)]) })
 	return d
 }
 
@@ -88,7 +88,7 @@ func (c *Checkbox) Set(checked bool) { modelOf("Set", c).set(checked) }
 
 // OnChange adds a function to call at each change, as [Slider.OnChange] does.
 func (c *Checkbox) OnChange(f func(checked bool)) *Checkbox {
-	modelOf("OnChange", c).listen("OnChange", f == nil, func(value any) { f(value.(bool)) })
+	modelOf("OnChange", c).listen("OnChange", f, func(value any) { f(value.(bool)) })
 	return c
 }
 
@@ -113,7 +113,7 @@ func (t *Text) Set(text string) { modelOf("Set", t).set(text) }
 
 // OnChange adds a function to call with each new text, as [Slider.OnChange] does.
 func (t *Text) OnChange(f func(text string)) *Text {
-	modelOf("OnChange", t).listen("OnChange", f == nil, func(value any) { f(value.(string)) })
+	modelOf("OnChange", t).listen("OnChange", f, func(value any) { f(value.(string)) })
 	return t
 }
 
@@ -139,7 +139,7 @@ func (b *Button) Click() {
 
 // OnClick adds a function to call at each click, as [Slider.OnChange] does.
 func (b *Button) OnClick(f func()) *Button {
-	modelOf("OnClick", b).listen("OnClick", f == nil, func(any) { f() })
+	modelOf("OnClick", b).listen("OnClick", f, func(any) { f() })
 	return b
 }
 

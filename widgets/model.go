@@ -31,7 +31,7 @@ type model struct {
 
 	mu        sync.Mutex
 	value     any
-	callbacks []func(value any)
+	callbacks []callback
 	id        string // once it has been shown
 }
 
@@ -121,8 +121,8 @@ func (m *model) pending() func() {
 		return nil
 	}
 	return func() {
-		for _, f := range callbacks {
-			f(value)
+		for _, c := range callbacks {
+			c.call(value)
 		}
 	}
 }
@@ -169,14 +169,22 @@ func (m *model) receive(e display.Event) func() {
 	return m.pending()
 }
 
-// listen adds a callback, unless that stands for a nil function of the user's.
-func (m *model) listen(op string, isNil bool, f func(value any)) {
-	if isNil {
+// A callback is a function of the user's, and what calls it with a control's value.
+type callback struct {
+	function any
+	call     func(value any)
+}
+
+// listen adds a callback. It drops those that a redefinition has made outdated, which would fail
+// before the one that is added when their cell is run again.
+func (m *model) listen(op string, function any, call func(value any)) {
+	if reflect.ValueOf(function).IsNil() {
 		dispatch.Fail(op, "the function is nil")
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.callbacks = append(m.callbacks, f)
+	m.callbacks = slices.DeleteFunc(m.callbacks, func(c callback) bool { return display.Outdated(c.function) })
+	m.callbacks = append(m.callbacks, callback{function: function, call: call})
 }
 
 // described is the static form of a widget with a label.

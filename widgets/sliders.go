@@ -72,7 +72,7 @@ func (s *Slider) Set(value float64) {
 // OnChange adds a function to call with each new value. For the user's moves it runs as a cell
 // does: between other cells, and until it ends or is interrupted.
 func (s *Slider) OnChange(f func(value float64)) *Slider {
-	modelOf("OnChange", s).listen("OnChange", f == nil, func(value any) { f(value.(float64)) })
+	modelOf("OnChange", s).listen("OnChange", f, func(value any) { f(value.(float64)) })
 	return s
 }
 
@@ -114,7 +114,7 @@ func (s *IntSlider) Set(value int) {
 
 // OnChange adds a function to call with each new value, as [Slider.OnChange] does.
 func (s *IntSlider) OnChange(f func(value int)) *IntSlider {
-	modelOf("OnChange", s).listen("OnChange", f == nil, func(value any) { f(value.(int)) })
+	modelOf("OnChange", s).listen("OnChange", f, func(value any) { f(value.(int)) })
 	return s
 }
 
