@@ -64,13 +64,12 @@ func (f *Function) call(captured, args []reflect.Value) (results []reflect.Value
 	if t.aborted() {
 		t.check()
 	}
-	if t.watch != nil {
-		t.watch.functions[f] = true
-		t.watch.note(captured)
-	}
 	body := f.body.Load()
 	if body == nil || *body == nil {
 		body = new(f.Compile())
+	}
+	if t.watch != nil {
+		t.watch.called(f)
 	}
 	fr := &frame{wrapper: f.Wrapper}
 	results = t.protect(fr, *body, append(append(append(make([]reflect.Value, 0, 1+len(captured)+len(args)), t.self), captured...), args...))

@@ -21,11 +21,9 @@ type watch struct {
 	*guard.Set
 	thread   *Thread
 	compiled *CompiledCode
-	// guarded holds the functions whose bodies have a guard, and functions those that have just been called.
-	guarded, functions map[*Function]bool
+	// guarded holds the functions whose bodies have a guard.
+	guarded map[*Function]bool
 }
-
-func (w *watch) note([]reflect.Value) {}
 
 // watches counts those that exist, which spares other code the search for its thread.
 var watches atomic.Int32
@@ -50,7 +48,7 @@ func (rt *Runtime) Watch(state *guard.Set, compiled *CompiledCode, f func()) {
 	defer watches.Add(-1)
 	rt.within(func(t *Thread) {
 		defer func(outer *watch) { t.watch = outer }(t.watch)
-		t.watch = &watch{Set: state, thread: t, compiled: compiled, guarded: map[*Function]bool{}, functions: map[*Function]bool{}}
+		t.watch = &watch{Set: state, thread: t, compiled: compiled, guarded: map[*Function]bool{}}
 		f()
 	})
 }
@@ -72,10 +70,6 @@ func Watchable(plain reify.Callable, compile func() (reify.Callable, error)) rei
 		if w == nil || !w.Recording() {
 			return plain(args)
 		}
-		for f := range w.functions {
-			w.called(f)
-		}
-		clear(w.functions)
 		body, err := watched()
 		if err != nil {
 			w.Break(w.here(), "the interpreter cannot follow a function that it calls ("+err.Error()+")")
