@@ -204,7 +204,7 @@ func TestATrainingStepInACellIsTracedOnce(t *testing.T) {
 			t.Errorf("it warned %q", n.stderr.String())
 		}
 	}
-	if got := fmt.Sprint(runs); got != "[true false false false true false true true false]" {
+	if got := fmt.Sprint(runs); got != "[true false false false true false false true false]" {
 		t.Errorf("the calls that ran the function are %s", got)
 	}
 }

@@ -110,7 +110,7 @@ func isCounted(m Module) bool {
 type mode struct{ evaluating bool }
 
 func (m *mode) training() bool {
-	dispatch.Guard(func() bool { return m.evaluating })
+	dispatch.GuardFields(m)
 	return !m.evaluating
 }
 
@@ -134,7 +134,10 @@ func switchMode(op string, model any, training bool) {
 		}
 	})
 	refuseHidden(op, model, findModes)
-	walk.Find(model, 0, func(_ string, m *mode) { m.evaluating = !training })
+	walk.Find(model, 0, func(_ string, m *mode) {
+		dispatch.GuardFields(m) // so that a compiled function which switches it is seen to
+		m.evaluating = !training
+	})
 }
 
 // findModes is the finder of whatever acts differently in training.
