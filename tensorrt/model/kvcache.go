@@ -22,6 +22,7 @@ type cachedLayer struct{ keys, values *tensor.Tensor }
 // NewCache returns an empty cache for a batch of sequences of up to length tokens.
 func (m *LanguageModel) NewCache(batch, length int) *KVCache {
 	const op = "NewCache"
+	dispatch.BreakGraph("it makes a cache")
 	if m.need(op); batch < 1 || length < 1 {
 		dispatch.Fail(op, "the batch and the length must be at least 1, not %d and %d", batch, length)
 	}
@@ -35,7 +36,10 @@ func (m *LanguageModel) NewCache(batch, length int) *KVCache {
 }
 
 // Len returns how many tokens of each sequence the cache holds.
-func (k *KVCache) Len() int { return k.used }
+func (k *KVCache) Len() int {
+	dispatch.BreakGraph("it asks how full a cache is")
+	return k.used
+}
 
 // Free gives up the cache's memory at once, where the garbage collector would later.
 func (k *KVCache) Free() {
