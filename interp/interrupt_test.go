@@ -86,6 +86,14 @@ func TestDeferredCallsOfEveryKindOfStop(t *testing.T) {
 			t.Errorf("%s\nprints %q", cell, n.stdout.String())
 		}
 	}
+	n.runInterrupted(`cleaned := 0
+		func deep(n int) {
+			defer func() { cleaned++ }()
+			if n == 20_000 { fmt.Print("^C"); for {} }
+			deep(n + 1)
+		}
+		deep(1)`)
+	n.want("cleaned", "20000")
 	err := n.runInterrupted("defer func() { panic(`the disk is full`) }()\nbusy()")
 	if want := "then, in a deferred call: [9]:1: panic: the disk is full"; !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, want %q", err, want)

@@ -9,6 +9,7 @@ package hooks
 // thread, which publish derives from the state of the run and of the thread.
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/gotpu/gotpu/interp/internal/reify"
@@ -82,14 +83,14 @@ func (rt *Runtime) StopAll(reason *Panic) {
 }
 
 // Remaining reports whether any goroutine of a stopped run has yet to end, and whether any of
-// them is running deferred calls that have not been aborted.
+// them is in a deferred call, or on its way to the next, and has not been aborted.
 func (r *Run) Remaining() (alive, cleaningUp bool) {
 	r.rt.mu.Lock()
 	defer r.rt.mu.Unlock()
 	for _, t := range r.rt.threads {
 		if t.run == r {
 			alive = true
-			cleaningUp = cleaningUp || !t.mustStop()
+			cleaningUp = cleaningUp || !closed(r.aborted) && (t.halted.Load() || t.cleanup.Load() > 0)
 		}
 	}
 	return alive || r.alive.Load() > 0, cleaningUp
@@ -196,6 +197,9 @@ func (t *Thread) check() {
 
 // halt ends a thread whose run has been stopped.
 func (t *Thread) halt() {
+	if t.halted.Swap(true) {
+		runtime.Goexit() // from a deferred call; where the thread was stopped is known already
+	}
 	p := *t.run.reason
 	p.stopped = true
 	t.end(p)

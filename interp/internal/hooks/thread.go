@@ -38,6 +38,8 @@ type Thread struct {
 	ended, result *Panic
 	watch         *watch
 
+	// halted is set once the thread has begun to exit because its run was stopped.
+	halted atomic.Bool
 	// cleanup counts the deferred calls that are running, and is one more if one started the goroutine.
 	cleanup atomic.Int32
 	// ordinaryLineage is what the goroutine had before the outermost of them.
