@@ -76,6 +76,8 @@ func TestDeferredCallsOfEveryKindOfStop(t *testing.T) {
 	for _, cell := range []string{
 		// The interrupt arrives as an error, and the function returns by itself.
 		"func() { defer report(); tensor.Try(busy) }()",
+		"func() { defer report(); panic(fmt.Errorf(`training: %w`, tensor.Try(busy))) }()",
+		"defer report()\ndist.NewMesh(dist.Axis{Name: `data`, Size: 1}).Run(func(*dist.Rank) { busy() })",
 		// It arrives while the deferred call is running.
 		"func() { defer func() { fmt.Print(`^C`); time.Sleep(150 * time.Millisecond); report() }() }()",
 		// The deferred call is a goroutine's, and outlasts the cell's own.

@@ -119,8 +119,9 @@ func (t *Thread) protect(fr *frame, body reify.Callable, args []reflect.Value) [
 // deferred calls panics, and when the goroutine exits.
 func (t *Thread) finish(fr *frame) {
 	r := recover()
-	if r == dispatch.ErrInterrupted && t.mustStop() { //nolint:errorlint // the user's Is method must not run here
-		// The panic becomes an exit, which the user's code cannot recover.
+	if r != nil && !t.isFlying(r) && t.mustStop() {
+		// A new panic in a thread that has been stopped comes of that, as ErrInterrupted does.
+		// It becomes an exit, which the user's code cannot recover.
 		defer t.finish(fr)
 		t.halt()
 	}
@@ -160,14 +161,20 @@ func (t *Thread) finish(fr *frame) {
 // caught returns the flight of a recovered value: the one that came up from an inner frame,
 // or a new one. Compiled code in between may have recovered that, and panicked anew.
 func (t *Thread) caught(r any) *flight {
-	flying := t.flying
-	if t.flying = nil; flying != nil && forge.Words(r) == forge.Words(flying.value) {
+	flying, same := t.flying, t.isFlying(r)
+	t.flying = nil
+	if same {
 		return flying
 	}
 	if raisedForYaegi(r) {
 		r = nilDereference
 	}
 	return &flight{r, t.stack()}
+}
+
+// isFlying reports whether a recovered value is the panic that an inner frame has ended with.
+func (t *Thread) isFlying(r any) bool {
+	return t.flying != nil && forge.Words(r) == forge.Words(t.flying.value)
 }
 
 // raised returns what f panics with.
