@@ -33,17 +33,12 @@ func arrangeOps() []op {
 		Schema: "cat(Tensor[] tensors, int dim=0)", Also: "concat concatenate",
 		Lower: lowerCat,
 		Grads: []formula{wrt("tensors", "", func(g *tensor, s *saved) *tensor {
-			dim, start := wrapDim(s.integer("dim"), g.Type), 0
-			parts := s.get("tensors").([]ir.Type)
-			if isPlaceholder(parts[s.item]) {
+			dim := wrapDim(s.integer("dim"), g.Type)
+			part := s.joinedParts(dim)[s.item]
+			if isPlaceholder(part.Type) {
 				return g.zeros([]int{0})
 			}
-			for _, before := range parts[:s.item] {
-				if !isPlaceholder(before) {
-					start += before.Dims[dim]
-				}
-			}
-			return g.narrow(dim, start, parts[s.item].Dims[dim])
+			return g.narrow(dim, part.start, part.Dims[dim])
 		})},
 	}, {
 		Schema: "stack(Tensor[] tensors, int dim=0)",
@@ -100,6 +95,28 @@ func arrangeOps() []op {
 			return c.self().do([]string{1: "diag_embed", "diagonal_copy"}[c.self().rank()], c.integer("diagonal"))
 		}},
 	})
+}
+
+// A joinedPart is an operand of cat, and where it starts in the result.
+type joinedPart struct {
+	ir.Type
+	start int
+}
+
+// joinedParts returns the operands of a cat. The first call puts them in the place of
+// the saved types, so that the gradients of n parts do not take time in n².
+func (s *saved) joinedParts(dim int) []joinedPart {
+	if types, first := s.args[0].([]ir.Type); first {
+		parts, start := make([]joinedPart, len(types)), 0
+		for i, t := range types {
+			parts[i] = joinedPart{Type: t, start: start}
+			if !isPlaceholder(t) {
+				start += t.Dims[dim]
+			}
+		}
+		s.args[0] = parts
+	}
+	return s.args[0].([]joinedPart)
 }
 
 // isPlaceholder reports whether t is an empty vector, which PyTorch joins to anything.

@@ -2,6 +2,7 @@ package tensor_test
 
 import (
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 	"testing"
@@ -172,23 +173,65 @@ func TestACompiledFunctionIsTracedOnceForAShrinkingView(t *testing.T) {
 	}
 }
 
+// Row i of the argument is weighted by i, so that is its gradient.
+func TestTheGradientOfManySlicesIsTheSameWhenWrapped(t *testing.T) {
+	weighted := func(x *tensor.Tensor) *tensor.Tensor {
+		loss := tensor.Zeros()
+		for i, row := range x.Unbind(0) {
+			loss = loss.Add(row.Mul(i).Sum())
+		}
+		return loss
+	}
+	inEachMode(t, func(t *testing.T) {
+		compiled := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor { return []*tensor.Tensor{weighted(in[0])} })
+		for name, f := range map[string]func(x *tensor.Tensor) *tensor.Tensor{
+			"plain":        weighted,
+			"compiled":     func(x *tensor.Tensor) *tensor.Tensor { return compiled.Call(x)[0] },
+			"checkpointed": func(x *tensor.Tensor) *tensor.Tensor { return tensor.Checkpoint(weighted, x) },
+		} {
+			for first := range 3 {
+				x := tensor.Ones(12, 1).Cast(tensor.BFloat16).RequireGrad()
+				f(x.Narrow(0, first, 10)).Backward()
+				wanted := slices.Concat(make([]float32, first), tensor.Arange(10.0).Float32s(), make([]float32, 2-first))
+				if got := x.Grad().Float32s(); !slices.Equal(got, wanted) {
+					t.Errorf("%s, from row %d: got %v, want %v", name, first, got, wanted)
+				}
+			}
+		}
+	})
+}
+
+func TestDebugModeLetsAGivenInfinityThroughManySlices(t *testing.T) {
+	start(t, "mode", "debug")
+	x := tensor.Ones(10).RequireGrad()
+	var rows []*tensor.Tensor
+	for i := range 10 {
+		rows = append(rows, x.Index(i))
+	}
+	tensor.Stack(0, rows...).BackwardWith(tensor.Ones(10).IndexPut(math.Inf(1), 5))
+	want(t, x.Grad().Float32s(), "[1 1 1 1 1 +Inf 1 1 1 1]")
+}
+
 // BenchmarkGrowth gives how much longer each loop takes for ten times the steps. The target is 12.
+// The short loop is timed over ten runs, so that it pays its share of garbage collection as the long one does.
 func BenchmarkGrowth(b *testing.B) {
-	const steps = 1000
+	const steps = 500
 	for _, l := range loops {
 		for _, mode := range modes {
 			b.Run(l.name+"/"+mode, func(b *testing.B) {
 				start(b, "mode", mode)
-				seconds := func(steps int) float64 {
+				seconds := func(steps, runs int) float64 {
 					runtime.GC()
 					began := time.Now()
-					tensor.Scope(func() { l.run(steps) })
+					for range runs {
+						tensor.Scope(func() { l.run(steps) })
+					}
 					tpu.Synchronize()
-					return time.Since(began).Seconds()
+					return time.Since(began).Seconds() / float64(runs)
 				}
 				var few, many []float64
 				for b.Loop() {
-					few, many = append(few, seconds(steps)), append(many, seconds(10*steps))
+					few, many = append(few, seconds(steps, 10)), append(many, seconds(10*steps, 1))
 				}
 				b.ReportMetric(0, "ns/op")
 				b.ReportMetric(1e6*slices.Min(few)/steps, "µs/step")
