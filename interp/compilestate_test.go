@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/profiler"
 )
 
 // These two declare wrap, through which a test's program passes the function under test.
@@ -206,5 +207,31 @@ func TestATrainingStepInACellIsTracedOnce(t *testing.T) {
 	}
 	if got := fmt.Sprint(runs); got != "[true false false false true false false true false]" {
 		t.Errorf("the calls that ran the function are %s", got)
+	}
+}
+
+func TestTracesInCellsKeepNoReplacedModel(t *testing.T) {
+	const weight = 1 << 20
+	for name, replace := range map[string]string{
+		"variables": "net = build(); opt = optim.NewAdam(nn.Parameters(net), 0.1)",
+		"declared":  "net := build()\nopt := optim.NewAdam(nn.Parameters(net), 0.1)",
+		"an entry":  `net["only"] = nn.NewLinear(512, 512); *opt = *optim.NewAdam(nn.Parameters(net), 0.1)`,
+	} {
+		n := open(t, "mode", "fuse")
+		n.run(`func build() map[string]*nn.Linear { return map[string]*nn.Linear{"only": nn.NewLinear(512, 512)} }
+			net := build()
+			opt := optim.NewAdam(nn.Parameters(net), 0.1)
+			step := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor {
+				net["only"].Forward(in[0]).Sum().Backward()
+				opt.Step()
+				opt.ZeroGrad()
+				return nil
+			})
+			for batch := 1; batch < 4; batch++ { step.Call(tensor.Ones(batch, 512)) }`)
+		n.run(replace)
+		if live := profiler.ReadHBM().LiveBytes; live < weight || live >= 2*weight {
+			t.Errorf("%s: %d bytes are live, and the new weight has %d", name, live, weight)
+		}
+		n.Close()
 	}
 }
