@@ -8,17 +8,19 @@ type Compiled struct {
 	inner func() *dispatch.Compiled
 }
 
-// Compile returns f in a form that runs it once for each signature, which is the
+// Compile returns f in a form that traces it for each signature, which is the
 // arguments' shapes, dtypes and strides, and afterwards launches what it did as one
 // graph. That includes any Backward, in-place op and optimiser's step inside it.
+// Tensors that f captures, random numbers and optimisers' rates are read afresh.
 //
-// Tensors that f captures, random numbers and optimisers' settings are read afresh
-// at each call. Other Go state is frozen, and f's other effects happen only when it
-// is traced. In a cell, reassigning a variable that it reads, or redefining a function
-// that it calls, has it traced again.
+// In a cell, the result is always the plain function's. If Go data that f has read
+// changes, f is traced again. If f reads a tensor's value, changes Go data, prints or
+// starts a goroutine, that is a graph break: it warns once, and f is called each time.
+// So it is in Debug mode.
 //
-// Reading a value inside f is a graph break: it warns once, and f is then called each
-// time. So it is in Debug mode.
+// In compiled Go, only the fields of gotpu's layers and optimisers are followed. A change
+// to other data is found when f is next run as a check, at the 2nd, 4th and 8th calls and
+// so on, and f's effects on Go data happen only then. After such a change, call Compile again.
 func Compile(f func(in []*Tensor) []*Tensor) *Compiled {
 	if f == nil {
 		dispatch.Fail("Compile", "the function is nil")
