@@ -22,6 +22,10 @@ type gradientTrace struct {
 	reaches [][]int
 	// seedAt gives the step of backward that is each tracked output's gradient.
 	seedAt map[int]int
+	// residualAt gives the step of backward that is each residual.
+	residualAt []int
+	// branches groups the tracked outputs whose gradients pass through the same ops.
+	branches []branch
 }
 
 // traceGradient also puts outputs that lead to the traced gradient in place of those
@@ -44,6 +48,7 @@ func (tr *tracer) traceGradient(rt *runtime, r *run, outputs []*tensor) {
 	back.forward, back.tape, back.steps, back.finders = tr, nil, map[*deferfuse.Value]int{}, map[*storage]finder{}
 	var edges []edge
 	var seeds []*deferfuse.Value
+	var inner [][]*node
 	for i, t := range outputs {
 		if tr.outputs[i].result == nil || t.gradNode() == nil {
 			continue
@@ -51,9 +56,12 @@ func (tr *tracer) traceGradient(rt *runtime, r *run, outputs []*tensor) {
 		alone := rt.newPass(t.node, stop, isTarget)
 		usable := len(alone.nodes) > 0 && !alone.spent()
 		var reached []int
+		var passed []*node
 		for _, n := range alone.nodes {
 			if isTarget(n) {
 				reached = append(reached, targets[n])
+			} else {
+				passed = append(passed, n)
 			}
 		}
 		if alone.close(); usable {
@@ -61,7 +69,7 @@ func (tr *tracer) traceGradient(rt *runtime, r *run, outputs []*tensor) {
 			back.finders[seed.store] = func(r *run) *tensor { return r.seeds[at] }
 			edges = append(edges, edge{to: t.node, Type: t.Type, fn: func(*tensor, *saved) *tensor { return seed }})
 			tr.tracked, tr.reaches = append(tr.tracked, i), append(tr.reaches, reached)
-			seeds = append(seeds, seed.store.value)
+			seeds, inner = append(seeds, seed.store.value), append(inner, passed)
 		}
 	}
 	defer func() {
@@ -81,6 +89,7 @@ func (tr *tracer) traceGradient(rt *runtime, r *run, outputs []*tensor) {
 			tr.seedAt[at] = i
 		}
 	}
+	tr.findBranches(inner)
 	tr.tape.need(tr.residuals...)
 	for i, t := range outputs {
 		if tr.outputs[i].result != nil {
@@ -145,11 +154,15 @@ func (t *trace) attachGradient(rt *runtime, forward *run, outputs, residuals []*
 	for at, i := range t.tracked {
 		tracked[at] = outputs[i]
 	}
-	rt.attachSparsely("a compiled function", inputs, tracked, residuals, func(seeds, residuals []*tensor) []*tensor {
+	rt.attachSparsely("a compiled function", inputs, tracked, residuals, t.branches, func(seeds, residuals []*tensor) []*tensor {
 		rt.tracer.giveUp(rt.at, "it takes a gradient through an earlier call of a compiled function")
 		r := known
 		r.seeds, r.residuals, rt.unit.recorded = seeds, residuals, true
-		backward, wanted := t.gradientFor(seeds)
+		given := make([]bool, len(seeds))
+		for at, seed := range seeds {
+			given[at] = seed != nil
+		}
+		backward, wanted := t.gradientFor(given)
 		p, slopes := backward.replay(rt, &r), make([]*tensor, len(wanted))
 		for i, slope := range wanted {
 			if slope != nil {
@@ -160,17 +173,17 @@ func (t *trace) attachGradient(rt *runtime, forward *run, outputs, residuals []*
 	})
 }
 
-// gradientFor returns the tape and the externals' gradients for when some outputs may have no gradient.
+// gradientFor returns the tape and the externals' gradients for when only some outputs are given a gradient.
 //
-// Zeros cannot stand in for those, since zero times an infinite derivative is NaN. But the tape is
+// Zeros cannot stand in for the rest, since zero times an infinite derivative is NaN. But the tape is
 // linear in the outputs' gradients, so a step that depends only on missing ones is itself zero.
-func (g *gradientTrace) gradientFor(seeds []*tensor) (tape, []*result) {
-	if !slices.Contains(seeds, nil) {
+func (g *gradientTrace) gradientFor(given []bool) (tape, []*result) {
+	if !slices.Contains(given, false) {
 		return g.backward, g.slopes
 	}
 	onMissing, onGiven := make([]bool, len(g.backward)), make([]bool, len(g.backward))
 	for at, i := range g.seedAt {
-		onMissing[i], onGiven[i] = seeds[at] == nil, seeds[at] != nil
+		onMissing[i], onGiven[i] = !given[at], given[at]
 	}
 	pruned := slices.Clone(g.backward)
 	for i := range pruned {
@@ -188,7 +201,7 @@ func (g *gradientTrace) gradientFor(seeds []*tensor) (tape, []*result) {
 	var needed []result
 	for at, reached := range g.reaches {
 		for _, i := range reached {
-			if seeds[at] != nil && g.slopes[i] != nil {
+			if given[at] && g.slopes[i] != nil {
 				slopes[i] = g.slopes[i]
 				needed = append(needed, *g.slopes[i])
 			}
@@ -196,4 +209,41 @@ func (g *gradientTrace) gradientFor(seeds []*tensor) (tape, []*result) {
 	}
 	pruned.need(needed...)
 	return pruned, slopes
+}
+
+// findBranches is given, for each tracked output, the function's nodes that its gradient passes through.
+func (g *gradientTrace) findBranches(passed [][]*node) {
+	// Each output has the label of one that it shares a node with.
+	labels, firstUser := span(0, len(passed)), map[*node]int{}
+	for at, nodes := range passed {
+		for _, n := range nodes {
+			other, shared := firstUser[n]
+			if !shared {
+				firstUser[n] = at
+			} else if from, to := labels[at], labels[other]; from != to {
+				for i := range labels {
+					if labels[i] == from {
+						labels[i] = to
+					}
+				}
+			}
+		}
+	}
+	for _, label := range slices.Compact(slices.Sorted(slices.Values(labels))) {
+		var b branch
+		given := make([]bool, len(labels))
+		for at := range labels {
+			if labels[at] == label {
+				given[at] = true
+				b.outputs = append(b.outputs, at)
+			}
+		}
+		backward, _ := g.gradientFor(given)
+		for i, step := range g.residualAt {
+			if backward[step].needed {
+				b.residuals = append(b.residuals, i)
+			}
+		}
+		g.branches = append(g.branches, b)
+	}
 }

@@ -147,6 +147,7 @@ func (tr *tracer) read(s *storage, at source.Pos) {
 		tr.forward.read(s, at)
 		i := len(tr.residuals)
 		tr.residuals = append(tr.residuals, result{step: tr.forward.steps[s.value], Type: s.Type})
+		tr.residualAt = append(tr.residualAt, len(tr.tape))
 		tr.forward.held = append(tr.forward.held, current.newTensor(s.Type, s, nil).retain())
 		find = func(r *run) *tensor { return r.residuals[i] }
 	}

@@ -42,6 +42,25 @@ func TestAnUnusedResultReachesNoGradient(t *testing.T) {
 	}
 }
 
+func TestResultsThatShareNoOpsHaveABackwardEach(t *testing.T) {
+	agrees(t, func(wrap wrapper, see func(...*tensor.Tensor)) {
+		w, v := tensor.Randn(3).RequireGrad(), tensor.Randn(3).RequireGrad()
+		f := wrap(func(in tensors) tensors {
+			shared := in[0].Mul(v).Mul(v).Exp()
+			return tensors{shared.Sum(), w.Mul(w).Mul(in[0]).Sum(), shared.Mean()}
+		})
+		for range 3 {
+			x := tensor.Randn(3).RequireGrad()
+			out := f(x)
+			out[1].Backward()
+			tensor.NoGrad(func() { w.SubInPlace(w.Grad()) })
+			out[0].Backward()
+			see(x.Grad(), w.Grad(), v.Grad())
+			wantError(t, out[2].Backward, "an earlier Backward freed")
+		}
+	})
+}
+
 func TestCompileFollowsTheFieldsOfLayers(t *testing.T) {
 	_, warnings := agrees(t, func(wrap wrapper, see func(...*tensor.Tensor)) {
 		conv, pool, block := nn.NewConv2d(2, 2, 1), &nn.MaxPool2d{Size: 1, Stride: 1}, nn.NewTransformerBlock(4, 2, 4)
