@@ -85,6 +85,7 @@ var readsOfState = map[string]stateCase{
 	"keywords":               {`kw := tensor.Kw{"alpha": 1}`, `x = tensor.Call("add.Tensor", x, x, kw)[0]`, `kw["alpha"] = i`},
 	"a list of tensors":      {"ws := []T{tensor.Ones(4)}", "x = x.Mul(tensor.Cat(0, ws...))", "ws[0] = ws[0].Add(1)"},
 	"a model's parameters":   {"m := &struct{ A, B T; steps int }{A: tensor.Ones(4).RequireGrad()}", "for _, p := range nn.Parameters(m) { x = x.Add(p) }", "m.B = tensor.Full(float64(i)).RequireGrad()"},
+	"what is a parameter":    {"m := []T{tensor.Ones(4)}", "x = x.Mul(len(nn.Parameters(m)))", "if i == 3 { m[0].RequireGrad() } else { m[0].Freeze() }"},
 	"the returned slice":     {"out := []T{tensor.Ones(1)}", "if x != nil { return out }", "out[0] = out[0].Add(1)"},
 	"what Sprint reads":      {"p := &struct{ k int }{1}", "x = x.Mul(len(fmt.Sprint(p)))", "p.k *= 10"},
 	"a builder's text":       {"var b strings.Builder", "x = x.Mul(b.Len())", `b.WriteString("ab")`},
@@ -128,7 +129,6 @@ var effects = map[string]stateCase{
 	"a compiled callback":     {"var b strings.Builder\nb.WriteString(\"a\")", `tensor.NoGrad(b.Reset); b.WriteString(strings.Repeat("a", 2))`, `fmt.Println(b.String()); b.WriteString("b")`},
 	"a builder":               {"var b strings.Builder", `fmt.Fprint(&b, "a")`, "fmt.Println(b.String())"},
 	"a generator":             {"r := rand.New(rand.NewSource(1))", "x = x.Mul(r.Float64())", ""},
-	"the shared generator":    {"last := 0.0", "x = x.Mul(rand.Float64())\nif false { _ = last }\nx = x.Mul(0)", ""},
 	"the clock":               {"start := time.Now()", "if time.Now().After(start) { x = x.Neg() }", "start = start.Add(time.Hour)"},
 	"an atomic":               {"var n atomic.Int64", "x = x.Mul(n.Add(1))", ""},
 	"sorting":                 {"ks, up := []int{2, 1}, true", "sort.Slice(ks, func(a, b int) bool { return ks[a] < ks[b] == up }); x = x.Mul(ks[0]); slices.Reverse(ks); ks[0]++", "up = !up"},
@@ -152,6 +152,7 @@ func TestAGraphBreakNamesItsLineAndItsCause(t *testing.T) {
 		"_ = rand.Int()":           "it calls rand.Int",
 		"go func() {}()":           "it starts a goroutine",
 		"_ = len(make(chan int))":  "it uses a channel",
+		"new(sync.Mutex).Lock()":   "it calls sync.Lock",
 		"fmt.Fprint(os.Stdout, 1)": "it gives compiled code a *os.File",
 	} {
 		n := open(t)

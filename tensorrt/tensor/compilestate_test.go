@@ -2,6 +2,7 @@ package tensor_test
 
 import (
 	"math/rand/v2"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -187,5 +188,5 @@ func TestOldTracesKeepNoReplacedWeights(t *testing.T) {
 	if live := profiler.ReadHBM().LiveBytes; live < 1<<20 || live >= 2<<20 {
 		t.Errorf("%d bytes are live, and a weight has %d", live, 1<<20)
 	}
-	f.Call(tensor.Ones(1, 512))
+	runtime.KeepAlive(f)
 }

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"unsafe"
 
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/internal/walk"
 	"github.com/gotpu/gotpu/interp/internal/forge"
@@ -20,6 +21,8 @@ type reach struct {
 	follows, enters func(reflect.Type) bool
 	// wants, if set, picks the types of the only values that it looks at.
 	wants func(reflect.Type) bool
+	// parameters is set if it asks which of the tensors that it finds collect a gradient.
+	parameters bool
 	// calls is set if it may call the functions that it finds.
 	calls bool
 	// strict is set if what cannot be looked into, such as a channel or a file, is a graph break.
@@ -35,7 +38,7 @@ var (
 		enters:  func(reflect.Type) bool { return true },
 		calls:   true,
 	}
-	tensorsOfModel = &reach{follows: snapshot.Plain, enters: snapshot.Plain, wants: walk.MayHold[tensor.Tensor]}
+	tensorsOfModel = &reach{follows: snapshot.Plain, enters: snapshot.Plain, wants: walk.MayHold[tensor.Tensor], parameters: true}
 	wholeModel     = &reach{follows: snapshot.Plain, enters: snapshot.Plain}
 	everything     = &reach{follows: snapshot.Plain, enters: snapshot.Plain, calls: true, strict: true}
 	// newResults may meet memory of the arguments', but that has its guards by then.
@@ -78,8 +81,10 @@ func (s *search) later(v reflect.Value) {
 // leadsOn reports whether a value of a type may lead to more. A tensor's values are dispatch's to trace.
 func (s *search) leadsOn(t reflect.Type) bool {
 	switch kind := t.Kind(); {
-	case kind <= reflect.Complex128 || kind == reflect.String || t == reflect.TypeFor[*tensor.Tensor]():
+	case kind <= reflect.Complex128 || kind == reflect.String:
 		return false
+	case t == tensorType:
+		return s.parameters
 	case kind == reflect.Array:
 		return s.leadsOn(t.Elem())
 	}
@@ -103,6 +108,10 @@ func (s *search) visit(v reflect.Value) {
 			s.later(v.Field(i))
 		}
 	case reflect.Pointer:
+		if t == tensorType {
+			s.parameter(handle(v))
+			return
+		}
 		if !v.IsNil() && t.Elem().Kind() == reflect.Struct && !s.follows(t.Elem()) {
 			s.opaque(t)
 			return
@@ -121,6 +130,14 @@ func (s *search) visit(v reflect.Value) {
 	default:
 		s.opaque(t)
 	}
+}
+
+var tensorType = reflect.TypeFor[*tensor.Tensor]()
+
+// parameter guards on whether a tensor collects a gradient, which decides if nn.Parameters lists it.
+func (s *search) parameter(h *dispatch.Handle) {
+	collects := h.Leaf() != nil
+	s.Require(s.at, 0, func() bool { return (h.Leaf() != nil) == collects })
 }
 
 func (s *search) opaque(t reflect.Type) {
