@@ -41,6 +41,17 @@ var outdatedCalls = []struct{ name, cells, want string }{
 		want: "still uses the net that [2] replaced; run [2] again",
 	},
 	{
+		name: "a literal in a statement that redeclares its variable with the same type",
+		cells: `net := 1
+			---
+			net, show := 2, func() { fmt.Println(net) }
+			---
+			net := "one"
+			---
+			show()`,
+		want: "still uses the net that [3] replaced; run [2] again",
+	},
+	{
 		name: "a literal and a type",
 		cells: `type model struct{ A int }
 			build := func() any { return model{} }

@@ -112,7 +112,7 @@ func (u *Unit) dependencies(what string, code ast.Node, used []*Entity) *Depende
 		redeclared = u.Variables(u.Stmts[i])
 	}
 	for _, e := range used {
-		if e != d.owner && !hasNameOf(redeclared, e) {
+		if e != d.owner && !replacesEntity(redeclared, e) {
 			e.isUsed = true
 			d.used = append(d.used, e)
 		}
@@ -120,9 +120,9 @@ func (u *Unit) dependencies(what string, code ast.Node, used []*Entity) *Depende
 	return d
 }
 
-// hasNameOf reports whether one of some variables has an entity's name.
-func hasNameOf(variables []*types.Var, e *Entity) bool {
-	return slices.ContainsFunc(variables, func(v *types.Var) bool { return v.Name() == e.Key() })
+// replacesEntity reports whether one of a cell's variables takes an entity's name from it.
+func replacesEntity(variables []*types.Var, e *Entity) bool {
+	return slices.ContainsFunc(variables, func(v *types.Var) bool { return v.Name() == e.Key() && EntityOf(v) != e })
 }
 
 // usedIn returns the entities of the session, and those that stand for packages, that a cell's code mentions.
@@ -325,7 +325,7 @@ func (u *Unit) markFunctionValues() {
 				continue
 			}
 			e := EntityOf(f)
-			if hasNameOf(variables, e) {
+			if replacesEntity(variables, e) {
 				e.wrapped.Store(true)
 			}
 			if !called[id] && !slices.Contains(e.takenIn, u.name) {
