@@ -22,6 +22,8 @@ type Host interface {
 	Free() int64
 	// Locked runs f, for another goroutine, while nothing else uses the engine.
 	Locked(f func())
+	// Collecting is told that a collection is about to be forced, so that the host can let go of what it has no use for.
+	Collecting()
 	// Flushed is told that the pending graphs of some devices have ended. With an error, they
 	// were not launched. It must end those devices' backups, and returns the error to report.
 	Flushed(devices []*Device, err error) error

@@ -22,6 +22,8 @@ func (*host) Free() int64 { return 1 << 32 }
 
 func (*host) Flushed(_ []*Device, err error) error { return err }
 
+func (*host) Collecting() {}
+
 func (h *host) Locked(f func()) {
 	h.Lock()
 	defer h.Unlock()

@@ -124,6 +124,7 @@ func (e *Engine) sweep() {
 		roles[i] = b.lastRole()
 		pointers[i], b.value = weak.Make(b.value), nil
 	}
+	e.host.Collecting()
 	runtime.GC()
 	e.Collections++
 	refunds := map[*hbm.Ledger][]*hbm.Account{}

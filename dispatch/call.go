@@ -24,7 +24,7 @@ func Call(label, name string, args ...any) (results []*Handle) {
 
 func (rt *runtime) callByName(name string, args []any) (results []*Handle) {
 	o := lookup(name)
-	for _, t := range rt.apply(o, args) {
+	for _, t := range rt.apply(o, rt.repeatable(o, args)) {
 		results = append(results, rt.handle(t))
 	}
 	if o.Rebinds && len(args) > 0 {

@@ -51,8 +51,10 @@ type trace struct {
 	draws     int
 	varying   []func() []float64
 	constants []*tensor
-	writes    []effect
-	outputs   []output
+	// data is a digest of the constants' bytes, in compiled Go.
+	data    uint64
+	writes  []effect
+	outputs []output
 	gradientTrace
 }
 

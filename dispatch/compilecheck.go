@@ -69,7 +69,7 @@ func (t *trace) sameAs(other *trace, r *run) bool {
 	}
 	// The externals come first, since the finders look among them.
 	return slices.EqualFunc(t.externals, other.externals, sameExternal) &&
-		t.draws == other.draws && len(t.varying) == len(other.varying) &&
+		t.draws == other.draws && t.data == other.data && len(t.varying) == len(other.varying) &&
 		t.steps.sameAs(other.steps, sameInput) &&
 		slices.EqualFunc(t.writes, other.writes, sameWrite) &&
 		slices.EqualFunc(t.outputs, other.outputs, sameOutput) &&

@@ -20,7 +20,7 @@ import (
 type Handle struct {
 	t    *tensor
 	refs int
-	// traced is the trace that it was made in, or 0.
+	// traced tells in which trace it was made, or else when: see tracer.ident.
 	traced int
 }
 
@@ -50,6 +50,7 @@ func (rt *runtime) handle(t *tensor) *Handle {
 	}
 	h := &Handle{t.retain(), 1, rt.tracer.ident()}
 	made.Add(1)
+	rt.noteResult(t)
 	if rt.scope != nil {
 		*rt.scope = append(*rt.scope, h)
 	}
@@ -85,6 +86,7 @@ func (h *Handle) tensor() *tensor {
 		fail("the tensor is a kernel's block, which has no values outside that kernel's body")
 	}
 	current.tracer.touch(h)
+	current.noteOperand(h.t)
 	return h.t
 }
 
@@ -205,7 +207,7 @@ func (rt *runtime) write(d *deferfuse.Device, t ir.Type, s *ir.Sharding, fill fu
 	if rt.blocks != nil {
 		fail("a kernel's body cannot send data from the host; make it an input")
 	}
-	v, err := d.Write(&event.Site{Op: "transfer", At: rt.at, Module: rt.module.path}, packedType(t), s, fill)
+	v, err := d.Write(&event.Site{Op: "transfer", At: rt.at, Module: rt.module.path}, packedType(t), s, rt.notingData(t, fill))
 	must(err)
 	return rt.own(t, v)
 }

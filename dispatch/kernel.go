@@ -62,6 +62,9 @@ func (k *Kernel) Call(inputs []*Handle) (results []*Handle) {
 	c.traceBody(inputs)
 	with(k.Name, func(rt *runtime) {
 		c.checkVMEM(rt.engine)
+		if rt.region != nil {
+			rt.noteArguments(c.grid.Attr(c.body), c.scalars)
+		}
 		o := &op{name: k.Name, params: []param{{name: "inputs", kind: "Tensor[]"}}, Several: c.record}
 		for _, t := range rt.apply(o, []any{inputs}) {
 			results = append(results, rt.handle(t))

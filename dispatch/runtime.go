@@ -52,6 +52,7 @@ type runtime struct {
 	draws      uint64
 	nodes      int
 	traces     int
+	lineages   int
 	interrupts int
 	lastMark   *Mark
 	threads    map[goid.ID]scopes
@@ -71,6 +72,8 @@ type caller struct {
 	label string
 	at    source.Pos
 	unit  unit
+	// derivation is filled only inside a checkpointed function.
+	derivation derivation
 	// scratch holds one reference to each tensor that the call has made.
 	scratch []*tensor
 }

@@ -15,6 +15,10 @@ type save struct {
 	// region, if set, has to run again to make a tensor of type typ.
 	region *region
 	typ    ir.Type
+	// digest is that of the call that made a user's function's promise. unverified is set if
+	// a second run has kept the promise, and is not known to have computed the same.
+	digest     uint64
+	unverified bool
 }
 
 // A region is code that saves nothing but its inputs. When a gradient first needs
@@ -34,6 +38,12 @@ type region struct {
 	running  bool
 	// repeats is set during a second run, which uses up its copies of promises and draws.
 	repeats *region
+
+	// The rest is for a user's function. run numbers this run of it, and given is its input,
+	// while it lasts. A second run uses up its copy of log.
+	run   int
+	given *tensor
+	log   []loggedOp
 }
 
 func (s *save) keep(t *tensor) {
@@ -43,6 +53,7 @@ func (s *save) keep(t *tensor) {
 	case r.repeats == nil:
 		s.region, s.typ, s.version, r.promises = r, t.Type, t.store.version, append(r.promises, s)
 		r.unmet++
+		r.notePromise(s)
 	case len(r.promises) == 0 || !r.promises[0].typ.Equal(t.Type):
 		failToRepeat()
 	default:
@@ -51,9 +62,22 @@ func (s *save) keep(t *tensor) {
 			first := promise.version // which differs if the function reads a tensor that has been changed
 			promise.free()
 			promise.hold(t)
-			promise.version = first
+			promise.version, promise.unverified = first, !r.ofOp
+			r.notePromise(promise)
 		}
 	}
+}
+
+func (r *region) notePromise(s *save) {
+	if !r.ofOp {
+		current.derivation.promises = append(current.derivation.promises, s)
+	}
+}
+
+// beginRun is for a user's function that is about to be called with x.
+func (r *region) beginRun(x *tensor) {
+	x.rt.lineages++
+	r.run, r.given = x.rt.lineages, x
 }
 
 func (r *region) isRepeat() bool {
@@ -85,6 +109,7 @@ func (r *region) release() {
 		for i := range r.inputs {
 			r.inputs[i].free()
 		}
+		r.dropLog()
 	}
 }
 
@@ -98,6 +123,9 @@ func (s *save) restore(site *event.Site) *tensor {
 		fail("the values that were saved for this gradient are gone; take a gradient outside a checkpointed function, and on one goroutine")
 	case s.t.store.version != s.version:
 		fail("the gradient of this line's aten.%s needs a %v that has since been changed in place", site.Op, s.t.Type)
+	case s.unverified:
+		fail("the gradient of this line's aten.%s needs a %v that the checkpointed function would now compute differently: "+
+			"a variable that it reads has changed since it was called, or a tensor has been changed in place", site.Op, s.t.Type)
 	}
 	return s.t
 }
@@ -117,8 +145,14 @@ func (r *region) repeat(site *event.Site) {
 			inputs[i].setNode(rt.newNode())
 		}
 	}
-	again := &region{ofOp: r.ofOp, repeats: r, promises: r.promises, draws: r.draws}
-	defer func(outer scopes) { rt.scopes, r.running = outer, false }(rt.scopes)
+	again := &region{ofOp: r.ofOp, repeats: r, promises: r.promises, draws: r.draws, log: r.log}
+	if !r.ofOp {
+		again.beginRun(inputs[0])
+	}
+	defer func(outer scopes) {
+		rt.scopes, r.running = outer, false
+		r.dropLog()
+	}(rt.scopes)
 	tr, transaction := rt.tracer, rt.transaction
 	rt.scopes, r.running = r.scopes, true
 	rt.region, rt.scope, rt.tracer, rt.transaction = again, nil, tr, transaction
@@ -138,7 +172,7 @@ func (rt *runtime) newRegion(inputs []*tensor, rerun func(inputs []*tensor)) *re
 }
 
 func (r *region) close() {
-	r.running = false
+	r.running, r.given = false, nil
 	r.release()
 }
 
@@ -184,6 +218,7 @@ func Checkpoint(f func(*Handle) *Handle, x *Handle) (y *Handle) {
 	with(op, func(rt *runtime) {
 		if t := x.tensor(); !rt.noGrad {
 			r = rt.newRegion([]*tensor{t}, func(inputs []*tensor) {
+				rt.derivation.ended = true // the call that is open is the gradient's
 				in, around := rt.handle(inputs[0]), rt.scopes
 				rt.unlocked(func() {
 					within(op, func(s *scopes) { *s = around }, func() {
@@ -192,6 +227,8 @@ func Checkpoint(f func(*Handle) *Handle, x *Handle) (y *Handle) {
 					})
 				})
 			})
+			r.beginRun(t)
+			rt.derivation.end(nil) // since an outer function has just saved x
 		}
 	})
 	if r == nil {

@@ -12,12 +12,13 @@ type storage struct {
 	ir.Type
 	// site is that of the unit that made it.
 	site *event.Site
-	// traced is the trace that it was made in, or 0.
+	// traced tells in which trace it was made, or else when: see tracer.ident.
 	traced  int
 	value   *deferfuse.Value
 	owner   deferfuse.Owner
 	refs    int
 	version int
+	lineage lineage
 }
 
 // flag changes the storage's owner. A value that was fused away, and now turns

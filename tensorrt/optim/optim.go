@@ -48,6 +48,7 @@ func newCore(label string, parameters []*tensor.Tensor) core {
 	if len(parameters) == 0 {
 		dispatch.Fail(label, "there are no parameters; nn.Parameters finds a model's")
 	}
+	dispatch.BreakGraph("it makes an optimiser")
 	var own []*tensor.Tensor
 	seen := map[any]bool{}
 	for i, p := range parameters {
@@ -78,6 +79,7 @@ func (c *core) ZeroGrad() {
 }
 
 func (c *core) rate(base float64, schedule Schedule) float64 {
+	dispatch.BreakGraph("it asks for an optimiser's rate") // which does nothing during a step
 	if schedule == nil {
 		return base
 	}

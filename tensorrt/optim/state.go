@@ -19,6 +19,7 @@ func key(parameter int, name string) string { return "state." + strconv.Itoa(par
 // PyTorch's names, as "state.i.exp_avg". A master copy is "state.i.master". It shares the
 // optimiser's storage.
 func (c *core) StateDict() map[string]*tensor.Tensor {
+	dispatch.BreakGraph("it asks for an optimiser's state")
 	state := map[string]*tensor.Tensor{stepsKey: tensor.Full(c.steps)}
 	for i, s := range c.state {
 		if s.steps == 0 || len(s.tensors) == 0 {

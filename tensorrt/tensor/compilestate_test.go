@@ -97,6 +97,10 @@ func TestWhatChangesAtEveryCallIsNeverReplayed(t *testing.T) {
 			r := rand.New(rand.NewPCG(1, 1))
 			return func(x *tensor.Tensor) *tensor.Tensor { return x.Mul(r.Float64()) }
 		},
+		"data": func() func(x *tensor.Tensor) *tensor.Tensor {
+			data := []float32{0, 0}
+			return func(x *tensor.Tensor) *tensor.Tensor { data[1]++; return x.Add(tensor.From(data)) }
+		},
 		"a tensor": func() func(x *tensor.Tensor) *tensor.Tensor {
 			h := tensor.Zeros(2)
 			return func(x *tensor.Tensor) *tensor.Tensor { h = h.Add(x); return h }

@@ -34,8 +34,11 @@ func Gradients(output *Tensor, inputs ...*Tensor) []*Tensor {
 func (t *Tensor) Freeze() { t.handle().Freeze() }
 
 // Checkpoint returns f(x), and saves nothing but x for the gradient, which calls f
-// again with the same random numbers. That trades time for memory. Whatever else f
-// reads must stay as it is until then.
+// again with the same random numbers. That trades time for memory.
+//
+// The ops of the second call get the numbers and the captured tensors that they got in
+// the first, even if a variable has been reassigned. If f would still compute something
+// else, as when it takes another branch, the gradient is an error.
 func Checkpoint(f func(x *Tensor) *Tensor, x *Tensor) *Tensor {
 	if f == nil {
 		dispatch.Fail("Checkpoint", "the function is nil")

@@ -88,7 +88,12 @@ func TestCheckpointChangesNoNumberAndSavesOnlyItsInput(t *testing.T) {
 func TestCheckpointRefusesAFunctionThatChanges(t *testing.T) {
 	inEachMode(t, func(t *testing.T) {
 		x, w, calls := tensor.Ones(2).RequireGrad(), tensor.Ones(2), 0
-		y := tensor.Checkpoint(func(x *tensor.Tensor) *tensor.Tensor { calls++; return x.Repeat(calls).Exp() }, x)
+		y := tensor.Checkpoint(func(x *tensor.Tensor) *tensor.Tensor {
+			if calls++; calls > 1 {
+				x = x.Repeat(2)
+			}
+			return x.Exp()
+		}, x)
 		wantError(t, y.Sum().Backward, "did other ops when it ran again")
 		y = tensor.Checkpoint(func(x *tensor.Tensor) *tensor.Tensor { return x.Mul(w) }, x)
 		w.AddInPlace(1)
