@@ -9,12 +9,7 @@ import (
 )
 
 // Seed restarts the random numbers. A session starts as if seeded with 0.
-func Seed(seed uint64) {
-	with("Seed", func(rt *runtime) {
-		rt.tracer.giveUp(rt.at, "it sets the seed")
-		rt.seed, rt.draws = seed, 0
-	})
-}
+func Seed(seed uint64) { SetRandom(RandomState{Seed: seed}) }
 
 var significantBits = map[ir.DType]int{ir.BFloat16: 8, ir.Float16: 11, ir.Float32: 24, ir.Float64: 53}
 

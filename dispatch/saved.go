@@ -180,8 +180,7 @@ func (r *region) close() {
 func (rt *runtime) draw(r *region) (key uint64) {
 	switch {
 	case r == nil:
-		rt.draws++
-		return ir.SplitMix(ir.SplitMix(rt.seed, 1), rt.draws)
+		return rt.nextKey()
 	case r.repeats == nil:
 		key = rt.draw(r.scopes.region)
 		r.draws = append(r.draws, key)

@@ -20,6 +20,8 @@ type scopes struct {
 	stream *Stream
 	// transaction, if set, groups the changes that the goroutine makes.
 	transaction *transaction
+	// ownRandom, if set, is drawn from in place of the session's random numbers.
+	ownRandom *RandomState
 	// home, if set, is where new tensors go.
 	home *deferfuse.Device
 	// blocks is the device of the kernel whose body is being traced.

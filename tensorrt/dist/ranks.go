@@ -22,6 +22,9 @@ type Rank struct {
 // Run calls f for each of this process's ranks, on a goroutine whose new tensors go to that rank's
 // device, and waits for them. They may do different things, as the stages of a pipeline do.
 // If one panics, or they could never go on, the rest are stopped, and Run panics.
+//
+// Each rank has random numbers of its own, which depend only on the caller's and on its place in
+// the mesh. [tensor.Seed] in f restarts that rank's alone.
 func (m *Mesh) Run(f func(r *Rank)) {
 	const op = "Run"
 	mesh, own := m.checked(op), dispatch.ReadWorld(op).Own
@@ -31,9 +34,10 @@ func (m *Mesh) Run(f func(r *Rank)) {
 	x := &run{mesh: m, ranks: make([]*member, len(mesh.Devices)), mail: map[[2]int][]letter{}}
 	x.changed.L = &x.mu
 	_, hosts := Host()
+	streams := dispatch.SplitRandom(op, len(mesh.Devices))
 	for rank, device := range mesh.Devices {
 		if hosts == 1 || slices.Contains(own, device) {
-			x.ranks[rank] = &member{device: dispatch.DeviceOf(op, mesh, rank)}
+			x.ranks[rank] = &member{device: dispatch.DeviceOf(op, mesh, rank), random: streams[rank]}
 		}
 	}
 	var all sync.WaitGroup
@@ -63,6 +67,8 @@ type run struct {
 
 type member struct {
 	device string
+	// random is where its random numbers start.
+	random dispatch.RandomState
 	done   bool
 	// waits, if set, is the call that it is in, and ready says whether that can go on.
 	waits *call
@@ -109,8 +115,12 @@ func (x *run) live(rank int, f func(*Rank)) {
 		}
 		x.changed.Broadcast()
 	}()
+	own := x.ranks[rank]
+	onDevice := func() {
+		dispatch.OnDevice("Run", own.device, func() { f(&Rank{run: x, rank: rank, axis: -1}) })
+	}
 	dispatch.Hosted(func() {
-		failure = tensor.Try(func() { dispatch.OnDevice("Run", x.ranks[rank].device, func() { f(&Rank{x, rank, -1}) }) })
+		failure = tensor.Try(func() { dispatch.WithRandom("Run", own.random, onDevice) })
 	})
 }
 
