@@ -37,11 +37,6 @@ func (c *call) expect(bad, witness value, explain func(witness int64) string) {
 	verdicts := bad.choose(witness, passed(bad.Dims)).atLeast1D()
 	verdict := verdicts.reduce(ir.ReduceMax, span(0, len(verdicts.Dims)), false)
 
-	at, op := rt.at, inModule(rt.label, rt.module.path)
-	toError := func(witness int64) error { return &Error{at: at, op: op, message: explain(witness)} }
-	c.device.Check(verdict.v, toError)
-	rt.tracer.check(toError)
-
 	if name, _, _ := strings.Cut(rt.unit.site.Op, "."); strings.HasSuffix(name, "_") {
 		failed := verdict.ne(passed(nil))
 		if earlier := rt.unit.failed; earlier != nil {
@@ -49,7 +44,14 @@ func (c *call) expect(bad, witness value, explain func(witness int64) string) {
 			defer earlier.release()
 		}
 		rt.unit.failed = failed.tensor().retain()
+		// The check takes over its verdict's buffer, so it must not share one with the write.
+		verdict = verdict.unary(ir.Copy)
 	}
+
+	at, op := rt.at, inModule(rt.label, rt.module.path)
+	toError := func(witness int64) error { return &Error{at: at, op: op, message: explain(witness)} }
+	c.device.Check(verdict.v, toError)
+	rt.tracer.check(toError)
 }
 
 // require records a check that every element of ok is true.

@@ -196,3 +196,14 @@ func TestACheckOutlastsALaunchThatFails(t *testing.T) {
 		})
 	}
 }
+
+func TestACheckedWriteThatWasFusedAwayCanBeReadLater(t *testing.T) {
+	inEachMode(t, func(t *testing.T) {
+		x, index := tensor.Zeros(3), tensor.From([]int{2, 0})
+		tensor.Call("index_copy_", x, 0, index, tensor.From([]float32{5, 7}))[0].Free()
+		doubled := x.Mul(2)
+		x.Free()
+		want(t, index.Sum().Item(), "2")
+		want(t, doubled.Float32s(), "[14 0 10]")
+	})
+}
