@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/gotpu/gotpu/inspector/drawing"
 	"github.com/gotpu/gotpu/profiler"
 )
 
@@ -25,7 +26,7 @@ type answerer struct {
 var questions = []string{"state", "run", "sources", "moment", "nodes", "drawing"}
 
 // details has the view of a whole graph at each level of detail.
-var details = map[string]profiler.View{"modules": {Boxes: 16, Overview: true}, "full": {Boxes: 150}}
+var details = map[string]drawing.View{"modules": {Boxes: 16, Overview: true}, "full": {Boxes: 150}}
 
 func (a *answerer) answer(route string, query url.Values) (any, error) {
 	numbers := map[string]int{}
@@ -70,7 +71,7 @@ type graphName struct {
 type drawable struct {
 	graphName
 	nodes []node
-	draw  func(profiler.View) (profiler.Drawing, error)
+	draw  func(drawing.View) (drawing.Drawing, error)
 }
 
 // A node is what the page needs of an input, a kernel or an op.
@@ -110,7 +111,7 @@ func newDrawable(name graphName, p profiler.Program) *drawable {
 	if name.form == "ops" {
 		nodes, noun = p.Unfused(), "op"
 	}
-	d := &drawable{name, make([]node, len(nodes)), profiler.Drawer(nodes, noun)}
+	d := &drawable{name, make([]node, len(nodes)), drawing.Drawer(nodes, noun)}
 	for i, n := range nodes {
 		d.nodes[i] = node{Kind: n.Kind, Name: n.Name, Shape: n.Shape, Bytes: n.PaddedBytes, Cut: n.Cut, Inputs: n.Inputs, Ops: n.Ops}
 		if n.Kind == "op" && len(n.Ops) == 1 {

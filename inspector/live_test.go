@@ -13,6 +13,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
 
 type state struct {
@@ -22,7 +23,7 @@ type state struct {
 	HBM           profiler.HBM
 	Graph         profiler.Graph
 	Timeline      profiler.Timeline
-	Tensors       []profiler.Tensor
+	Tensors       []tensorinfo.Tensor
 }
 
 func (c client) dial() *websocket.Conn {

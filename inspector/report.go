@@ -12,6 +12,7 @@ import (
 	"strconv"
 
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/formats"
 )
 
 // WriteReport writes a capture as one page, which needs no server and no other file.
@@ -76,7 +77,7 @@ func (r *report) fill(c *profiler.Capture) error {
 	}
 	for _, name := range exports[:len(exports)-1] {
 		var file bytes.Buffer
-		if err := profiler.ExportTo(&file, name, c, nil); err != nil {
+		if err := formats.Write(&file, name, c, nil); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		r.answers["export/"+name+"?"] = zipped(file.Bytes())
@@ -123,12 +124,12 @@ func (r *report) keepGraph(d *drawable) {
 		}
 		query.Set("detail", detail)
 		for ; r.size < reportBytes; view.Group++ {
-			drawing, err := d.draw(view)
+			drawn, err := d.draw(view)
 			if err != nil {
 				break
 			}
 			query.Set("group", strconv.Itoa(view.Group))
-			r.keep("drawing", query, drawing)
+			r.keep("drawing", query, drawn)
 		}
 	}
 }

@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/formats"
+	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
 
 // exports are the files that the page offers. Their endings say what is in them.
@@ -87,7 +89,7 @@ func (s *Server) export(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var file bytes.Buffer
-	if err := profiler.ExportTo(&file, name, s.capture(), WriteReport); err != nil {
+	if err := formats.Write(&file, name, s.capture(), WriteReport); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
@@ -97,13 +99,13 @@ func (s *Server) export(w http.ResponseWriter, r *http.Request) {
 }
 
 func lookAtTensor(_ Session, r *http.Request) (any, error) {
-	var look profiler.Look
+	var look tensorinfo.Look
 	if text := r.URL.Query().Get("look"); text != "" {
 		if err := json.Unmarshal([]byte(text), &look); err != nil {
 			return nil, fmt.Errorf("the look is not understood: %w", err)
 		}
 	}
-	return profiler.ReadTensor(r.Context(), r.URL.Query().Get("name"), look)
+	return tensorinfo.Read(r.Context(), r.URL.Query().Get("name"), look)
 }
 
 func pending(_ Session, r *http.Request) (any, error) {
@@ -113,8 +115,8 @@ func pending(_ Session, r *http.Request) (any, error) {
 		return nil, fmt.Errorf("%.100s is not pending", name)
 	}
 	d := newDrawable(graphName{form: "kernels"}, p)
-	drawing, err := d.draw(details["full"])
-	return map[string]any{"program": summarise(p), "nodes": d.nodes, "drawing": drawing}, err
+	drawn, err := d.draw(details["full"])
+	return map[string]any{"program": summarise(p), "nodes": d.nodes, "drawing": drawn}, err
 }
 
 func runCacheCommand(args ...string) (*profiler.CacheListing, error) {

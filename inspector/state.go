@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
 
 // The bounds of one message, which keep a page quick however large the session is.
@@ -37,10 +38,10 @@ type state struct {
 	Serial  int    `json:"serial"`
 	Changes int64  `json:"changes"`
 
-	HBM      profiler.HBM      `json:"hbm"`
-	Timeline profiler.Timeline `json:"timeline"`
-	Cache    profiler.Cache    `json:"cache"`
-	Tensors  []profiler.Tensor `json:"tensors"`
+	HBM      profiler.HBM        `json:"hbm"`
+	Timeline profiler.Timeline   `json:"timeline"`
+	Cache    profiler.Cache      `json:"cache"`
+	Tensors  []tensorinfo.Tensor `json:"tensors"`
 	// Mesh is nil in a capture that has none.
 	Mesh *profiler.Mesh `json:"mesh,omitempty"`
 	// Buffers, Entries and Listed count the buffers, cache entries and tensors before they were cut to maxRows.

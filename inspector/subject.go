@@ -9,6 +9,7 @@ import (
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
 
 // A subject is what the page shows: a running session, or a capture.
@@ -60,7 +61,7 @@ func (c saved) state(bool) state {
 	for _, b := range c.HBM.Buffers {
 		if b.Owner != b.Kind {
 			variable, _, _ := strings.Cut(b.Owner, ".")
-			s.Tensors = append(s.Tensors, profiler.Tensor{
+			s.Tensors = append(s.Tensors, tensorinfo.Tensor{
 				Name: b.Owner, Variable: variable, Kind: b.Kind, Shape: b.Shape, Device: "tpu:0",
 				Bytes: b.UnpaddedBytes, PaddedBytes: b.PaddedBytes, State: "ready", MadeAt: b.MadeAt,
 			})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/tensorinfo"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -52,7 +53,7 @@ func (s *Session) compare(ctx context.Context, m cellMagic) *Error {
 		}
 		defer start.close()
 		r.Status = profiler.ReadStatus()
-		t := trial{Session: s, magic: m, code: c, start: start, Comparison: r, results: make([]profiler.Results, len(r.Runs))}
+		t := trial{Session: s, magic: m, code: c, start: start, Comparison: r, results: make([]tensorinfo.Results, len(r.Runs))}
 		return t.run(ctx)
 	})
 }
@@ -64,8 +65,8 @@ type trial struct {
 	magic   cellMagic
 	code    *compiled
 	start   *state
-	results []profiler.Results // for each of Runs
-	own     string             // the session's value of the setting
+	results []tensorinfo.Results // for each of Runs
+	own     string               // the session's value of the setting
 }
 
 // run makes the run under the session's own setting last, and shows only that one's output.
@@ -152,7 +153,7 @@ func (t *trial) try(ctx context.Context, i int, aloud bool) (failure *Error) {
 }
 
 // addShown adds the values that a cell ends with.
-func addShown(results *profiler.Results, values []any) {
+func addShown(results *tensorinfo.Results, values []any) {
 	for i, value := range values {
 		name := "the cell's value"
 		if len(values) > 1 {

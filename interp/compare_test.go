@@ -12,6 +12,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
 
 // reported runs code under a cell magic with --json, and returns the report and what came before it.
@@ -113,8 +114,8 @@ func TestDriftBetweenPrecisions(t *testing.T) {
 	// 1 + 2⁻¹⁰ rounds to 1 in bf16, and two of its terms hold it exactly.
 	n.run("a, one := tensor.Full(1+1.0/1024, 1, 1), tensor.Full(4.0, 1, 1)")
 	r, _, _ := reported[profiler.Comparison](n, "%%compare precision", "unchanged := a.Add(1); product := a.MatMul(one)")
-	want := profiler.Drift{Compared: 2, Different: 1, Worst: "product", MaxAbs: 4.0 / 1024, MaxRelative: 1.0 / 1025}
-	if r.Reference != "highest" || r.Runs[0].Drift != want || r.Runs[1].Drift != (profiler.Drift{Compared: 2}) || n.stderr.Len() > 0 {
+	want := tensorinfo.Drift{Compared: 2, Different: 1, Worst: "product", MaxAbs: 4.0 / 1024, MaxRelative: 1.0 / 1025}
+	if r.Reference != "highest" || r.Runs[0].Drift != want || r.Runs[1].Drift != (tensorinfo.Drift{Compared: 2}) || n.stderr.Len() > 0 {
 		t.Errorf("got %+v, and %q", r, n.stderr.String())
 	}
 	n.want("product.Item()", "4")

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
 
 func listed() (names []string) {
@@ -56,7 +57,7 @@ net.Forward(x).Sum().Item()`
 				looker.Go(func() {
 					for looking && ctx.Err() == nil {
 						for _, x := range profiler.ReadTensors().Tensors {
-							r, _ := profiler.ReadTensor(ctx, x.Name, profiler.Look{Bins: 8, Window: &profiler.Window{}})
+							r, _ := tensorinfo.Read(ctx, x.Name, tensorinfo.Look{Bins: 8, Window: &tensorinfo.Window{}})
 							if s := r.Statistics; s != nil && x.Name == "even" && s.Min != s.Max {
 								t.Errorf("half of an update shows: from %v to %v", s.Min, s.Max)
 							}

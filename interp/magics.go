@@ -18,6 +18,7 @@ import (
 	"github.com/gotpu/gotpu/interp/internal/cell"
 	"github.com/gotpu/gotpu/interp/internal/export"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/formats"
 )
 
 // A magic is a command on a line of its own.
@@ -212,7 +213,7 @@ func (s *Session) writeReport(_ context.Context, name string) error {
 	if name = fileName(name); name == "" {
 		return errors.New("the form is %report FILE, with a name that ends in .html, .json, .pprof or .gotpu")
 	}
-	err := profiler.Export(name, profiler.ReadCapture(), inspector.WriteReport)
+	err := formats.WriteFile(name, profiler.ReadCapture(), inspector.WriteReport)
 	if err == nil {
 		s.streams.write("stderr", "Wrote "+name+"\n")
 	}

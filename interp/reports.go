@@ -12,6 +12,7 @@ import (
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/typo"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/tensorinfo"
 	"github.com/gotpu/gotpu/widgets"
 )
 
@@ -66,14 +67,14 @@ func readWho(_ *Session, ctx context.Context, name string) (any, error) {
 	for _, t := range r.Tensors {
 		names = append(names, t.Name, t.Variable)
 	}
-	if slices.ContainsFunc(r.Tensors, func(t profiler.Tensor) bool { return t.Name == name }) {
-		detail, err := profiler.ReadTensor(ctx, name, profiler.Look{Bins: 32, Window: &profiler.Window{Rows: 6, Columns: 6}})
+	if slices.ContainsFunc(r.Tensors, func(t tensorinfo.Tensor) bool { return t.Name == name }) {
+		detail, err := tensorinfo.Read(ctx, name, tensorinfo.Look{Bins: 32, Window: &tensorinfo.Window{Rows: 6, Columns: 6}})
 		if err != nil {
 			return nil, err
 		}
 		return detail, nil
 	}
-	if r.Tensors = slices.DeleteFunc(r.Tensors, func(t profiler.Tensor) bool { return !strings.HasPrefix(t.Name, name+".") }); len(r.Tensors) == 0 {
+	if r.Tensors = slices.DeleteFunc(r.Tensors, func(t tensorinfo.Tensor) bool { return !strings.HasPrefix(t.Name, name+".") }); len(r.Tensors) == 0 {
 		return nil, fmt.Errorf("%q is not a tensor, and holds none%s", name, typo.Hint(name, names))
 	}
 	return r, nil

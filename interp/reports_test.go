@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/formats"
+	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
 
 func (n *notebook) wantShown(text string, parts ...string) {
@@ -26,7 +28,7 @@ func TestWho(t *testing.T) {
 	n.wantShown("%who many", "many.39 f32[2]")
 	n.wantShown("%who x", "min 0, max 23, mean 11.5", "x[0, 0:3, 0:4] = 0 1 2 3 4 5 6 7 8 9 10 11")
 	n.wantShown("%layout many.3", "f32[2] takes 512 B")
-	if r := read[profiler.TensorDetail](n, "%who host"); r.Device != "cpu" || r.Statistics.Mean != 1 || len(read[profiler.Tensors](n, "%who").Tensors) != 42 {
+	if r := read[tensorinfo.Detail](n, "%who host"); r.Device != "cpu" || r.Statistics.Mean != 1 || len(read[profiler.Tensors](n, "%who").Tensors) != 42 {
 		t.Errorf("got %+v", r)
 	}
 }
@@ -100,7 +102,7 @@ func TestProfileOfACell(t *testing.T) {
 
 	name := filepath.Join(t.TempDir(), "a session.gotpu")
 	n.run("%report " + name)
-	if c, err := profiler.OpenCapture(name); err != nil || c.Graphs[0].Launches != 4 {
+	if c, err := formats.OpenCapture(name); err != nil || c.Graphs[0].Launches != 4 {
 		t.Errorf("the capture is %+v: %v", c, err)
 	}
 	n.wantError("%report "+name+".txt", ".html")

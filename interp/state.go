@@ -15,7 +15,7 @@ import (
 	"github.com/gotpu/gotpu/interp/internal/check"
 	"github.com/gotpu/gotpu/interp/internal/hooks"
 	"github.com/gotpu/gotpu/interp/internal/snapshot"
-	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
 
 // A state is the session's variables and all that they lead to, at one moment.
@@ -120,7 +120,7 @@ func (s *Session) dropDisplaced(st *state) {
 
 // addChanges adds the tensors, and the variables of floats, that are not as they were. It
 // returns how many tensors have changed that the state does not have.
-func (s *Session) addChanges(results *profiler.Results, st *state) (missed int) {
+func (s *Session) addChanges(results *tensorinfo.Results, st *state) (missed int) {
 	changed, missed := st.tensors.Changed()
 	for _, p := range changed {
 		results.AddTensor(p.Name, p)

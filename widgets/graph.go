@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gotpu/gotpu/inspector/drawing"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/profiler"
 )
@@ -62,17 +63,17 @@ var kernelColours = map[string]string{"input": "#f1f3f5", "matmul": "#ffe3c2", "
 
 func diagram(p profiler.Program) string {
 	var b strings.Builder
-	drawing := p.Draw()
+	d, _ := drawing.Drawer(p.Nodes, "kernel")(drawing.View{Boxes: 60})
 	fmt.Fprintf(&b, `<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%.0f" font-family="monospace" font-size="11">`+
-		`<rect width="100%%" height="100%%" rx="6" fill="#fff"/>`, drawing.Width, drawing.Height)
-	for _, f := range drawing.Frames {
+		`<rect width="100%%" height="100%%" rx="6" fill="#fff"/>`, d.Width, d.Height)
+	for _, f := range d.Frames {
 		fmt.Fprintf(&b, `<rect x="%.0f" y="%.0f" width="%.0f" height="%.0f" rx="8" fill="none" stroke="#c3cad3"/><text x="%.0f" y="%.0f" fill="#5f6b7d">%s</text>`,
-			f.X, f.Y, f.Width, f.Height, f.X+profiler.Padding, f.Y+profiler.LineHeight+2, html.EscapeString(inert(f.Lines[0])))
+			f.X, f.Y, f.Width, f.Height, f.X+drawing.Padding, f.Y+drawing.LineHeight+2, html.EscapeString(inert(f.Lines[0])))
 	}
-	for _, e := range drawing.Edges {
+	for _, e := range d.Edges {
 		fmt.Fprintf(&b, `<path d="%s" fill="none" stroke="#9aa3ad"/>`, e.Path)
 	}
-	for _, box := range drawing.Boxes {
+	for _, box := range d.Boxes {
 		colour, known := kernelColours[box.Kind]
 		if box.Group != 0 {
 			colour = kernelColours["input"]
@@ -81,8 +82,8 @@ func diagram(p profiler.Program) string {
 		}
 		fmt.Fprintf(&b, `<rect x="%.0f" y="%.0f" width="%.0f" height="%.0f" rx="5" fill="%s" stroke="#7d8792"/>`, box.X, box.Y, box.Width, box.Height, colour)
 		for i, line := range box.Lines {
-			fmt.Fprintf(&b, `<text x="%.0f" y="%.0f" font-weight="%d">%s</text>`, box.X+profiler.Padding,
-				box.Y+profiler.Padding+float64((i+1)*profiler.LineHeight-4), 700-300*min(i, 1), html.EscapeString(inert(line)))
+			fmt.Fprintf(&b, `<text x="%.0f" y="%.0f" font-weight="%d">%s</text>`, box.X+drawing.Padding,
+				box.Y+drawing.Padding+float64((i+1)*drawing.LineHeight-4), 700-300*min(i, 1), html.EscapeString(inert(line)))
 		}
 	}
 	return b.String() + "</svg>"

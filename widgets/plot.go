@@ -8,7 +8,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/units"
-	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/tensorinfo"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -94,15 +94,15 @@ func (p *Plot) Scatter(x, y any) *Plot { return p.with(points("Scatter", scatter
 func (p *Plot) Histogram(values any, bins ...int) *Plot {
 	const op = "Histogram"
 	count := append(slices.Clone(bins), 50)[0]
-	if len(bins) > 1 || count < 1 || count > profiler.MaxBins {
-		dispatch.Fail(op, "it takes one number of bins, from 1 to %s, not %v", units.Count(profiler.MaxBins, ""), bins)
+	if len(bins) > 1 || count < 1 || count > tensorinfo.MaxBins {
+		dispatch.Fail(op, "it takes one number of bins, from 1 to %s, not %v", units.Count(tensorinfo.MaxBins, ""), bins)
 	}
-	var stats profiler.Statistics
+	var stats tensorinfo.Statistics
 	if t, ok := values.(*tensor.Tensor); ok {
-		stats = *computed(op, t, profiler.Look{Bins: count}).Statistics
+		stats = *computed(op, t, tensorinfo.Look{Bins: count}).Statistics
 	} else {
 		all, whole := numbers(op, values)
-		stats = profiler.Summarise(all, whole, count)
+		stats = tensorinfo.Summarise(all, whole, count)
 	}
 	h, s := stats.Histogram, series{kind: barSeries, omitted: int(stats.Count - stats.Finite)}
 	if h.Low == h.High {

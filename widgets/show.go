@@ -13,6 +13,7 @@ import (
 
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/tensorinfo"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -79,7 +80,7 @@ func reportView(value any) *document {
 	switch r := value.(type) {
 	case profiler.Tensors:
 		return tensorsView(r)
-	case profiler.TensorDetail:
+	case tensorinfo.Detail:
 		return detailView(r)
 	case profiler.HBM:
 		return hbmView(r)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
 
 func TestUsersTextStaysText(t *testing.T) {
@@ -25,12 +26,12 @@ func TestUsersTextStaysText(t *testing.T) {
 		profiler.CacheListing{Command: "show", Entries: stored},
 		profiler.CacheListing{Command: "verify", Entries: stored},
 		profiler.Layout{Shape: name},
-		profiler.Tensors{Tensors: []profiler.Tensor{{Name: name}}},
-		profiler.TensorDetail{Tensor: profiler.Tensor{Name: name}, Slice: &profiler.Slice{Columns: 1, Text: []string{"1"}}},
+		profiler.Tensors{Tensors: []tensorinfo.Tensor{{Name: name}}},
+		tensorinfo.Detail{Tensor: tensorinfo.Tensor{Name: name}, Slice: &tensorinfo.Slice{Columns: 1, Text: []string{"1"}}},
 		profiler.Moment{Cell: name, Buffers: []profiler.Buffer{{Owner: name}}},
 		profiler.Timeline{Cells: []profiler.Cell{{Name: name}}},
 		profiler.Profile{Launches: 1, Lines: []profiler.Row{{Source: name}}, Modules: []profiler.Row{{Name: name}}},
-		profiler.Comparison{Runs: []profiler.Variant{{Error: name}, {Drift: profiler.Drift{Different: 1, Worst: name}}}},
+		profiler.Comparison{Runs: []profiler.Variant{{Error: name}, {Drift: tensorinfo.Drift{Different: 1, Worst: name}}}},
 		NewProgress(name, 1),
 	} {
 		forms := Render(report)

@@ -10,14 +10,15 @@ import (
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/tensorinfo"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
 // computed waits for a tensor, and looks at it.
-func computed(op string, t *tensor.Tensor, look profiler.Look) profiler.TensorDetail {
+func computed(op string, t *tensor.Tensor, look tensorinfo.Look) tensorinfo.Detail {
 	h := (*dispatch.Handle)(t)
 	h.Read(op, 0, func(dispatch.Layout, []byte) {})
-	r, err := profiler.ReadHandle(h, look)
+	r, err := tensorinfo.ReadHandle(h, look)
 	if err != nil || r.Unavailable != "" { // which only an interrupt can do to a tensor that has been read
 		panic(dispatch.ErrInterrupted)
 	}
@@ -33,9 +34,9 @@ const (
 )
 
 func tensorView(t *tensor.Tensor) display.Bundle {
-	var r profiler.TensorDetail
+	var r tensorinfo.Detail
 	text := t.String()
-	if tensor.Try(func() { r = computed("", t, profiler.Look{Bins: summaryBins}) }) != nil || r.Statistics.Count < 2 {
+	if tensor.Try(func() { r = computed("", t, tensorinfo.Look{Bins: summaryBins}) }) != nil || r.Statistics.Count < 2 {
 		return display.Bundle{display.Text: text}
 	}
 	d := new(document)
@@ -49,7 +50,7 @@ func tensorView(t *tensor.Tensor) display.Bundle {
 }
 
 // summary writes a tensor's type, its statistics and its histogram.
-func (d *document) summary(r profiler.TensorDetail) {
+func (d *document) summary(r tensorinfo.Detail) {
 	facts := []string{" on " + r.Where(), units.Bytes(r.Bytes)}
 	if r.View {
 		facts = append(facts, "a view")
@@ -90,7 +91,7 @@ func (d *document) summary(r profiler.TensorDetail) {
 	}
 }
 
-func (d *document) histogram(s *profiler.Statistics) {
+func (d *document) histogram(s *tensorinfo.Statistics) {
 	const width, height = 256.0, 36.0
 	counts := make([]float64, len(s.Histogram.Counts))
 	for i, n := range s.Histogram.Counts {
@@ -109,7 +110,7 @@ func (d *document) histogram(s *profiler.Statistics) {
 	d.image(fmt.Sprintf("A histogram from %s to %s", low, high), svg.String())
 }
 
-func detailView(r profiler.TensorDetail) *document {
+func detailView(r tensorinfo.Detail) *document {
 	d := new(document)
 	if d.summary(r); r.Slice == nil || len(r.Slice.Text) == 0 {
 		return d
@@ -144,7 +145,7 @@ func tensorsView(r profiler.Tensors) *document {
 	crowded, variables := len(r.Tensors) > maxRows && r.Tensors[0].Variable != r.Tensors[len(r.Tensors)-1].Variable, 0
 	var rows [][]string
 	for rest := r.Tensors; len(rest) > 0; variables++ {
-		n := slices.IndexFunc(rest, func(t profiler.Tensor) bool { return t.Variable != rest[0].Variable })
+		n := slices.IndexFunc(rest, func(t tensorinfo.Tensor) bool { return t.Variable != rest[0].Variable })
 		if n < 0 {
 			n = len(rest)
 		}
@@ -164,14 +165,14 @@ func tensorsView(r profiler.Tensors) *document {
 	return d
 }
 
-func role(t profiler.Tensor) string {
+func role(t tensorinfo.Tensor) string {
 	if t.View {
 		return "view"
 	}
 	return t.Kind
 }
 
-func groupRow(group []profiler.Tensor) []string {
+func groupRow(group []tensorinfo.Tensor) []string {
 	var bytes int64
 	var devices, states, kinds []string
 	for _, t := range group {

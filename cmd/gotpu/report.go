@@ -13,6 +13,7 @@ import (
 
 	"github.com/gotpu/gotpu/inspector"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/formats"
 )
 
 // checkReports finds a bad name before the run, and not after it. It makes the names
@@ -23,7 +24,7 @@ func checkReports(names []string, input string) error {
 		if target, err := os.Stat(name); err == nil && source != nil && os.SameFile(source, target) {
 			return fmt.Errorf("--report %s would overwrite the file that it is made from", name)
 		}
-		err := profiler.CheckExport(name)
+		err := formats.CheckName(name)
 		if err == nil {
 			names[i], err = filepath.Abs(name)
 		}
@@ -36,7 +37,7 @@ func checkReports(names []string, input string) error {
 
 func writeReports(names []string, c *profiler.Capture, notes io.Writer) (failures error) {
 	for _, name := range names {
-		err := profiler.Export(name, c, inspector.WriteReport)
+		err := formats.WriteFile(name, c, inspector.WriteReport)
 		if failures = errors.Join(failures, err); err == nil {
 			fmt.Fprintln(notes, "Wrote", name)
 		}
@@ -67,7 +68,7 @@ func inspect(c commandLine) error {
 		return c.wrongForm()
 	}
 	file, reports := c.words[0], c.flags["report"]
-	capture, err := profiler.OpenCapture(file)
+	capture, err := formats.OpenCapture(file)
 	if err != nil {
 		return err
 	}

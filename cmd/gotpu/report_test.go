@@ -12,11 +12,12 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/formats"
 )
 
 func (u user) capture(path string) *profiler.Capture {
 	u.Helper()
-	c, err := profiler.OpenCapture(path)
+	c, err := formats.OpenCapture(path)
 	if err != nil {
 		u.Fatal(err)
 	}

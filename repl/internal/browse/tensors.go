@@ -10,6 +10,7 @@ import (
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/tensorinfo"
 	"github.com/gotpu/gotpu/repl/internal/style"
 	"github.com/gotpu/gotpu/widgets"
 )
@@ -30,7 +31,7 @@ func tensorTable() view {
 			cells: []string{x.Name, x.Shape, units.Bytes(x.Bytes), x.Device, x.State, x.Kind, x.MadeAt}, weight: float64(x.Bytes),
 			details: []string{"Reading " + x.Name + "…"},
 			look: func(ctx context.Context) []string {
-				detail, err := profiler.ReadTensor(ctx, x.Name, profiler.Look{Bins: 32, Window: &profiler.Window{Rows: 4, Columns: 5}})
+				detail, err := tensorinfo.Read(ctx, x.Name, tensorinfo.Look{Bins: 32, Window: &tensorinfo.Window{Rows: 4, Columns: 5}})
 				if err != nil {
 					return []string{err.Error()}
 				}
@@ -48,14 +49,14 @@ func tensorTable() view {
 
 // A grid is a window on a tensor's last two dimensions, which reads only what it shows.
 type grid struct {
-	tensor profiler.Tensor
+	tensor tensorinfo.Tensor
 	// index is that of the element at the top left.
 	index         []int
 	rows, columns int
 	// widest only grows, so that columns stay put as the window moves.
 	widest  int
 	asked   string
-	slice   *profiler.Slice
+	slice   *tensorinfo.Slice
 	problem string
 }
 
@@ -103,7 +104,7 @@ func (g *grid) margin() int { return len(strconv.Itoa(slices.Max(append([]int{0}
 
 func (g *grid) wanted(width, height int) func(context.Context) func() {
 	g.rows, g.columns = min(max(height-2, 1), 64), min(max((width-g.margin())/(g.widest+2), 1), 64)
-	w := profiler.Window{Index: slices.Clone(g.index), Rows: g.rows, Columns: g.columns}
+	w := tensorinfo.Window{Index: slices.Clone(g.index), Rows: g.rows, Columns: g.columns}
 	if len(g.index) == 1 {
 		w.Columns = g.rows
 	}
@@ -112,7 +113,7 @@ func (g *grid) wanted(width, height int) func(context.Context) func() {
 	}
 	g.asked = fmt.Sprint(w)
 	return func(ctx context.Context) func() {
-		detail, err := profiler.ReadTensor(ctx, g.tensor.Name, profiler.Look{Window: &w})
+		detail, err := tensorinfo.Read(ctx, g.tensor.Name, tensorinfo.Look{Window: &w})
 		return func() {
 			if g.slice, g.problem = detail.Slice, detail.Unavailable; err != nil {
 				g.problem = err.Error()

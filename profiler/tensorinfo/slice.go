@@ -1,6 +1,7 @@
-package profiler
+package tensorinfo
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -107,17 +108,17 @@ func (e elements) resolve(w *Window) (elements, error) {
 		side := i + 2 - len(w.Axes)
 		m.Dims[side], m.Strides[side] = e.Dims[d]-w.Index[d], e.Strides[d]
 	}
-	for side, sizes := range [][2]*int{{&w.Rows, &w.MaxRows}, {&w.Columns, &w.MaxColumns}} {
-		if ir.Count(e.Dims) == 0 {
-			m.Dims[side] = 0
-		}
-		if *sizes[0] > 0 {
-			m.Dims[side] = min(m.Dims[side], *sizes[0])
-		}
-		if *sizes[0] = m.Dims[side]; *sizes[1] == 0 {
-			*sizes[1] = defaultCells
+	if ir.Count(e.Dims) == 0 {
+		m.Dims = []int{0, 0}
+	}
+	for side, asked := range []int{w.Rows, w.Columns} {
+		if asked > 0 {
+			m.Dims[side] = min(m.Dims[side], asked)
 		}
 	}
+	w.Rows, w.Columns = m.Dims[0], m.Dims[1]
+	w.MaxRows = cmp.Or(w.MaxRows, defaultCells)
+	w.MaxColumns = cmp.Or(w.MaxColumns, defaultCells)
 	return m, nil
 }
 
@@ -148,7 +149,8 @@ func (e elements) slice(w Window) (*Slice, error) {
 func (e elements) average(s *Slice) error {
 	// Every skip[side]-th element is visited, which leaves at least one in each whole block.
 	size, block, skip := e.Dims, []int{s.RowStep, s.ColumnStep}, []int{1, 1}
-	for ; size[0]/skip[0]*(size[1]/skip[1]) > e.visitLimit(); s.Sampled = true {
+	for size[0]/skip[0]*(size[1]/skip[1]) > e.visitLimit() {
+		s.Sampled = true
 		if block[0]/skip[0] > block[1]/skip[1] {
 			skip[0] *= 2
 		} else {
@@ -168,7 +170,8 @@ func (e elements) average(s *Slice) error {
 				for _, x := range values {
 					mean += x * share
 				}
-				if visited += len(values); visited >= piece {
+				visited += len(values)
+				if visited >= piece {
 					if err := e.stop(); err != nil {
 						return err
 					}

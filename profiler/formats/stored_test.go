@@ -1,4 +1,4 @@
-package profiler_test
+package formats_test
 
 import (
 	"compress/gzip"
@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/formats"
 )
 
 // storedJSON returns what is in a capture's file, without the help of its type.
@@ -60,7 +61,7 @@ func wantKept(t *testing.T, place string, old, current any) {
 // an optimiser, a mesh and an allocation that was refused.
 func TestNothingInVersion1OfTheCaptureIsLost(t *testing.T) {
 	const sample = "testdata/version1-mesh.gotpu"
-	c, err := profiler.OpenCapture(sample)
+	c, err := formats.OpenCapture(sample)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -68,14 +69,14 @@ func TestNothingInVersion1OfTheCaptureIsLost(t *testing.T) {
 		t.Errorf("the version is %d, the mesh %v and the refusal %v", c.Version, c.Mesh, c.HBM.OutOfMemory)
 	}
 	again := filepath.Join(t.TempDir(), "again.gotpu")
-	if err := profiler.Export(again, c, nil); err != nil {
+	if err := formats.WriteFile(again, c, nil); err != nil {
 		t.Fatal(err)
 	}
 	wantKept(t, "capture", storedJSON(t, sample), storedJSON(t, again))
 }
 
 func TestOnlyItsOwnerCanReadAReport(t *testing.T) {
-	c, err := profiler.OpenCapture("testdata/version1-mesh.gotpu")
+	c, err := formats.OpenCapture("testdata/version1-mesh.gotpu")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,7 +84,7 @@ func TestOnlyItsOwnerCanReadAReport(t *testing.T) {
 	for _, name := range []string{"a.gotpu", "a.html", "a.json", "a.pprof"} {
 		path := filepath.Join(t.TempDir(), name)
 		for _, when := range []string{"new", "written over a public file"} {
-			if err := profiler.Export(path, c, page); err != nil {
+			if err := formats.WriteFile(path, c, page); err != nil {
 				t.Fatal(err)
 			}
 			if info, _ := os.Stat(path); runtime.GOOS != "windows" && info.Mode() != 0o600 {

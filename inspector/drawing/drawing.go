@@ -1,11 +1,16 @@
-package profiler
+// Package drawing lays out an executable's graph, for the inspector's page and for cells.
+//
+// A graph may have thousands of nodes, so it is first grouped into an outline: by module, by
+// repeats, and into plain runs. A scene then opens as many groups as fit a budget of boxes, and
+// has package graphlayout place the parts of each open group.
+package drawing
 
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/gotpu/gotpu/internal/graphlayout"
+	"github.com/gotpu/gotpu/profiler"
 )
 
 // Drawing is a graph, or one group of it, laid out for cells and for the page alike.
@@ -44,7 +49,7 @@ type Wire struct {
 	Carries []int `json:"carries"`
 }
 
-// Crumb names a group.
+// Crumb names a group in a trail of breadcrumbs.
 type Crumb struct {
 	Group int    `json:"group"`
 	Title string `json:"title"`
@@ -68,89 +73,21 @@ const (
 	lineWidth  = 34 // in characters
 )
 
-// Draw lays a program's kernels out, at a size that suits a cell.
-func (p Program) Draw() Drawing {
-	d, _ := Drawer(p.Nodes, "kernel")(View{Boxes: 60})
-	return d
-}
-
-// Unfused returns a program's inputs, and then its ops as nodes of the kind "op".
-func (p Program) Unfused() []Node {
-	inputs := slices.IndexFunc(p.Nodes, func(n Node) bool { return n.Kind != "input" })
-	if inputs < 0 {
-		inputs = len(p.Nodes)
-	}
-	nodes := slices.Clone(p.Nodes[:inputs])
-	for _, c := range p.Calls {
-		n := Node{Kind: "op", Shape: c.Shape, Ops: []Op{c.Op}, Inputs: []int{}}
-		for _, in := range c.Reads {
-			if in < inputs {
-				n.Inputs = append(n.Inputs, in)
-			}
-		}
-		for _, in := range c.Inputs {
-			n.Inputs = append(n.Inputs, inputs+in)
-		}
-		nodes = append(nodes, n)
-	}
-	return nodes
-}
-
 // Drawer groups a graph's nodes, and returns a function that draws any of its groups.
 // The noun is what a node is called.
-func Drawer(nodes []Node, noun string) func(View) (Drawing, error) {
+func Drawer(nodes []profiler.Node, noun string) func(View) (Drawing, error) {
 	o := newOutline(nodes, noun)
 	return func(v View) (Drawing, error) {
 		if v.Group < 0 || v.Group >= len(o.groups) {
 			return Drawing{}, fmt.Errorf("the graph has no group %d", v.Group)
 		}
 		root := o.groups[v.Group]
-		d, _, _ := scene{o, v, root, opened(root, v.Boxes)}.sketch(root.children, root.module).place()
+		s := scene{outline: o, View: v, root: root, open: opened(root, v.Boxes)}
+		d, _, _ := s.sketch(root.children, root.module).place()
 		d.Trail = []Crumb{}
 		for p := root; p.parent != nil; p = p.parent {
-			d.Trail = slices.Insert(d.Trail, 0, Crumb{p.id, p.label()})
+			d.Trail = slices.Insert(d.Trail, 0, Crumb{Group: p.id, Title: p.label()})
 		}
 		return d, nil
 	}
-}
-
-// Module returns the path of the innermost module that has a part in all of a kernel's ops.
-func (n Node) Module() string {
-	if len(n.Ops) == 0 {
-		return ""
-	}
-	shared := n.Ops[0].Module
-	for _, op := range n.Ops {
-		shared = sharedPath(shared, op.Module)
-	}
-	return shared
-}
-
-// OpNames returns up to most short names, with ∇ before a gradient's, and then a count of the rest.
-func OpNames(ops []Op, most int) []string {
-	var names []string
-	for _, op := range ops[:min(len(ops), most)] {
-		name, _, _ := strings.Cut(op.Name, ".")
-		if op.Backward {
-			name = "∇" + name
-		}
-		names = append(names, name)
-	}
-	if len(ops) > most {
-		names = append(names, fmt.Sprintf("+%d", len(ops)-most))
-	}
-	return names
-}
-
-// Main returns the index of the program that is most worth a look: the one with
-// the most kernel launches, among those with more than one op if there are any.
-func (g Graph) Main() int {
-	best := 0
-	weight := func(p Program) []int { return []int{min(p.Ops, 2), p.Launches * p.Kernels} }
-	for i, p := range g.Programs {
-		if slices.Compare(weight(p), weight(g.Programs[best])) > 0 {
-			best = i
-		}
-	}
-	return best
 }

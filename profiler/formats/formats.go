@@ -1,4 +1,6 @@
-package profiler
+// Package formats writes a session's reports to files: a capture, a Chrome trace or a pprof
+// profile. It also opens captures.
+package formats
 
 import (
 	"fmt"
@@ -7,16 +9,17 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/internal/atomicfile"
+	"github.com/gotpu/gotpu/profiler"
 )
 
 // A PageWriter writes a capture as one HTML page. Package inspector has one.
-type PageWriter func(w io.Writer, c *Capture) error
+type PageWriter func(w io.Writer, c *profiler.Capture) error
 
-// Export writes a capture to a file, which is either whole or as it was before. The name's
+// WriteFile writes a capture to a file, which is either whole or as it was before. The name's
 // ending chooses what is written: ".html" the page, ".json" a Chrome trace, ".pprof" or
 // ".pb.gz" a pprof profile, and ".gotpu" the capture itself. Only its owner can read the file,
 // since it quotes the session's cells.
-func Export(name string, c *Capture, page PageWriter) error {
+func WriteFile(name string, c *profiler.Capture, page PageWriter) error {
 	write, err := writerFor(name, page)
 	if err != nil {
 		return err
@@ -24,16 +27,25 @@ func Export(name string, c *Capture, page PageWriter) error {
 	return atomicfile.WritePrivate(name, func(w io.Writer) error { return write(w, c) })
 }
 
-// CheckExport returns the error that Export would give for a name, as far as that can be
+// Write writes to w what WriteFile would write to a file of that name.
+func Write(w io.Writer, name string, c *profiler.Capture, page PageWriter) error {
+	write, err := writerFor(name, page)
+	if err != nil {
+		return err
+	}
+	return write(w, c)
+}
+
+// CheckName returns the error that WriteFile would give for a name, as far as that can be
 // known, so that a long run does not end in it.
-func CheckExport(name string) error {
+func CheckName(name string) error {
 	if _, err := writerFor(name, nil); err != nil {
 		return err
 	}
 	return atomicfile.Check(name)
 }
 
-func writerFor(name string, page PageWriter) (func(io.Writer, *Capture) error, error) {
+func writerFor(name string, page PageWriter) (func(io.Writer, *profiler.Capture) error, error) {
 	switch lower := strings.ToLower(name); filepath.Ext(lower) {
 	case ".html", ".htm":
 		return page, nil

@@ -1,10 +1,16 @@
-package profiler
+package drawing
+
+// The outline groups a graph's steps three ways, from the inside out. Consecutive steps of one
+// module become a module group. A stretch of parts that repeats becomes a repeat, which is drawn
+// as its first round. A list that is still too long is cut into runs.
 
 import (
 	"fmt"
 	"hash/maphash"
 	"slices"
 	"strings"
+
+	"github.com/gotpu/gotpu/profiler"
 )
 
 // A part is one step of a graph, which is a kernel or an op, or a group of parts.
@@ -22,8 +28,8 @@ type part struct {
 	// sample is a repeat's first round, and rounds is how many it has.
 	sample *part
 	rounds int
-	// likeness is equal for parts that do the same work at the same lines.
-	likeness uint64
+	// signature is a hash that is equal for parts that do the same work at the same lines.
+	signature uint64
 	// id numbers the groups, from 0 for the whole graph.
 	id     int
 	parent *part
@@ -39,7 +45,7 @@ const (
 
 // An outline is a graph's steps, in groups.
 type outline struct {
-	nodes []Node
+	nodes []profiler.Node
 	// steps lists the nodes that are not inputs, and position is its inverse, or -1.
 	steps, position []int
 	// readers has the positions of the steps that read each node.
@@ -49,24 +55,27 @@ type outline struct {
 	seed    maphash.Seed
 }
 
-func newOutline(nodes []Node, noun string) *outline {
+func newOutline(nodes []profiler.Node, noun string) *outline {
 	o := &outline{nodes: nodes, noun: noun, position: make([]int, len(nodes)), readers: make([][]int, len(nodes)), seed: maphash.MakeSeed()}
 	var steps []*part
 	for i, n := range nodes {
-		if o.position[i] = -1; n.Kind == "input" {
+		if n.Kind == "input" {
+			o.position[i] = -1
 			continue
 		}
 		p := &part{first: len(o.steps), last: len(o.steps)}
 		for _, in := range n.Inputs {
 			o.readers[in] = append(o.readers[in], p.first)
 		}
-		p.likeness = maphash.Comparable(o.seed, [2]string{n.Kind, n.Shape})
+		p.signature = maphash.Comparable(o.seed, [2]string{n.Kind, n.Shape})
 		for _, op := range n.Ops {
-			p.likeness = o.mix(p.likeness, maphash.Comparable(o.seed, [2]string{op.Name, op.At}))
+			p.signature = o.mix(p.signature, maphash.Comparable(o.seed, [2]string{op.Name, op.At}))
 			// A kernel runs where its last op was recorded.
 			p.module, p.backward = op.Module, op.Backward
 		}
-		o.position[i], o.steps, steps = len(o.steps), append(o.steps, i), append(steps, p)
+		o.position[i] = len(o.steps)
+		o.steps = append(o.steps, i)
+		steps = append(steps, p)
 	}
 	o.number(&part{kind: "run", last: len(steps) - 1, children: o.byModule(steps, "")})
 	return o
@@ -74,11 +83,13 @@ func newOutline(nodes []Node, noun string) *outline {
 
 func (o *outline) mix(a, b uint64) uint64 { return maphash.Comparable(o.seed, [2]uint64{a, b}) }
 
+// number gives each group its id and each part its parent.
 func (o *outline) number(p *part) {
 	if p.kind == "" {
 		return
 	}
-	p.id, o.groups = len(o.groups), append(o.groups, p)
+	p.id = len(o.groups)
+	o.groups = append(o.groups, p)
 	for _, child := range p.children {
 		child.parent = p
 		o.number(child)
@@ -92,18 +103,11 @@ func (o *outline) group(kind, title string, children []*part) *part {
 		module: first.module, backward: true, children: children,
 	}
 	for _, child := range children {
-		p.likeness = o.mix(p.likeness, child.likeness)
-		p.module, p.backward = sharedPath(p.module, child.module), p.backward && child.backward
+		p.signature = o.mix(p.signature, child.signature)
+		p.module = profiler.CommonModule(p.module, child.module)
+		p.backward = p.backward && child.backward
 	}
 	return p
-}
-
-// sharedPath returns the innermost module that has both within it.
-func sharedPath(a, b string) string {
-	for a != "" && b != a && !strings.HasPrefix(b, a+".") {
-		a = a[:max(strings.LastIndexByte(a, '.'), 0)]
-	}
-	return a
 }
 
 // byModule groups steps that are within a module by the modules just below it.
@@ -127,7 +131,8 @@ func (o *outline) byModule(steps []*part, within string) (parts []*part) {
 		if len(inner) > 1 {
 			inner = []*part{o.group("module", path, inner)}
 		}
-		parts, steps = append(parts, inner[0]), steps[n:]
+		parts = append(parts, inner[0])
+		steps = steps[n:]
 	}
 	return o.bounded(o.folded(parts))
 }
@@ -137,7 +142,8 @@ func (o *outline) folded(parts []*part) (result []*part) {
 	for len(parts) > 0 {
 		period, rounds := longestRepeat(parts)
 		if rounds < 2 {
-			result, parts = append(result, parts[0]), parts[1:]
+			result = append(result, parts[0])
+			parts = parts[1:]
 			continue
 		}
 		var each []*part
@@ -156,7 +162,8 @@ func (o *outline) folded(parts []*part) (result []*part) {
 		}
 		repeat := o.group("repeat", title, o.bounded(each))
 		repeat.sample, repeat.rounds = each[0], rounds
-		result, parts = append(result, repeat), parts[period*rounds:]
+		result = append(result, repeat)
+		parts = parts[period*rounds:]
 	}
 	return result
 }
@@ -165,7 +172,7 @@ func (o *outline) folded(parts []*part) (result []*part) {
 func longestRepeat(parts []*part) (period, rounds int) {
 	for p := 1; p <= min(maxPeriod, len(parts)/2); p++ {
 		end := p
-		for end < len(parts) && parts[end].likeness == parts[end-p].likeness {
+		for end < len(parts) && parts[end].signature == parts[end-p].signature {
 			end++
 		}
 		if n := end / p; n > 1 && n*p > period*rounds && parts[n*p-1].last-parts[0].first+1 >= minFolded {

@@ -1,4 +1,8 @@
-package profiler
+package drawing
+
+// A scene is laid out from the inside out. Each open group is sketched as boxes and wires and
+// placed, and then becomes one box, a frame, in the sketch of the group around it. Wires that
+// cross a frame's border pass through one port at its top and one at its bottom.
 
 import (
 	"fmt"
@@ -6,10 +10,12 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/charmbracelet/x/ansi"
 
 	"github.com/gotpu/gotpu/internal/graphlayout"
 	"github.com/gotpu/gotpu/internal/units"
+	"github.com/gotpu/gotpu/profiler"
 )
 
 // opened chooses the groups to open. Those at one depth that are alike go together.
@@ -18,16 +24,19 @@ func opened(root *part, budget int) map[*part]bool {
 	for level := root.children; len(level) > 0; {
 		cost, fits := map[uint64]int{}, map[uint64]bool{}
 		for _, p := range level {
-			cost[p.likeness] += len(p.shown()) - 1
+			cost[p.signature] += len(p.shown()) - 1
 		}
 		var next []*part
 		for _, p := range level {
-			if _, decided := fits[p.likeness]; !decided && p.kind != "" {
-				if fits[p.likeness] = cost[p.likeness] == 0 || boxes+cost[p.likeness] <= budget; fits[p.likeness] {
-					boxes += cost[p.likeness]
+			if _, decided := fits[p.signature]; !decided && p.kind != "" {
+				added := cost[p.signature]
+				fits[p.signature] = added == 0 || boxes+added <= budget
+				if fits[p.signature] {
+					boxes += added
 				}
 			}
-			if open[p] = fits[p.likeness]; open[p] {
+			open[p] = fits[p.signature]
+			if open[p] {
 				next = append(next, p.shown()...)
 			}
 		}
@@ -53,7 +62,8 @@ type sketch struct {
 }
 
 func (k *sketch) add(b Box, inside *Drawing) int {
-	k.boxes, k.insides = append(k.boxes, b), append(k.insides, inside)
+	k.boxes = append(k.boxes, b)
+	k.insides = append(k.insides, inside)
 	return len(k.boxes) - 1
 }
 
@@ -110,7 +120,8 @@ func (s scene) sketch(parts []*part, within string) *sketch {
 			}
 		}
 		b, inside := s.box(p, within)
-		if own[i] = wire(b, inside, from); results != nil {
+		own[i] = wire(b, inside, from)
+		if results != nil {
 			leaving[own[i]] = results
 		}
 	}
@@ -130,10 +141,11 @@ func (k *sketch) place() (d Drawing, entry, exit *Box) {
 	edges, width, height := graphlayout.Place(placed)
 	d = Drawing{Width: width, Height: height, Frames: []Box{}, Boxes: []Box{}, Edges: []Wire{}}
 	for _, e := range edges {
-		d.Edges = append(d.Edges, Wire{e.Path, k.carried[[2]int{e.From, e.To}]})
+		d.Edges = append(d.Edges, Wire{Path: e.Path, Carries: k.carried[[2]int{e.From, e.To}]})
 	}
 	for i, b := range k.boxes {
-		switch b.Box = placed[i]; {
+		b.Box = placed[i]
+		switch {
 		case b.First:
 			entry = &b
 		case b.Last:
@@ -158,7 +170,7 @@ func (d *Drawing) include(inner *Drawing, x, y float64) {
 		d.Boxes = append(d.Boxes, b)
 	}
 	for _, w := range inner.Edges {
-		d.Edges = append(d.Edges, Wire{graphlayout.Moved(w.Path, x, y), w.Carries})
+		d.Edges = append(d.Edges, Wire{Path: graphlayout.Moved(w.Path, x, y), Carries: w.Carries})
 	}
 }
 
@@ -167,8 +179,9 @@ func (s scene) box(p *part, within string) (Box, *Drawing) {
 	b := Box{Kind: p.kind, Node: s.steps[p.first], End: s.steps[p.last], Group: p.id, Module: p.module}
 	switch n := s.nodes[b.Node]; {
 	case p.kind == "":
-		lines := n.lines(within)
-		if b.Kind = n.Kind; s.Overview && p.module != within {
+		b.Kind = n.Kind
+		lines := nodeLines(n, within)
+		if s.Overview && p.module != within {
 			lines = append(lines, "in "+tail(p.module, lineWidth-3))
 		}
 		return b.sized(lines...), nil
@@ -194,7 +207,7 @@ func (s scene) frame(b Box, p *part) (Box, *Drawing) {
 	inside.include(&inner, left, top)
 	if entry != nil {
 		b.Entry = left + entry.X
-		inside.Edges = append(inside.Edges, Wire{fmt.Sprintf("M%.0f 0v%.0f", b.Entry, top+entry.Y), []int{}})
+		inside.Edges = append(inside.Edges, Wire{Path: fmt.Sprintf("M%.0f 0v%.0f", b.Entry, top+entry.Y), Carries: []int{}})
 	}
 	if exit != nil {
 		b.Exit = left + exit.X
@@ -206,7 +219,7 @@ func (s scene) inputBox(node int, within string) Box {
 	n, b := s.nodes[node], Box{Kind: "input", Node: node, End: node}
 	name := relative(n.Name, within)
 	if name == "" && len(n.Ops) > 0 {
-		name = "from " + OpNames(n.Ops[len(n.Ops)-1:], 1)[0]
+		name = "from " + profiler.OpNames(n.Ops[len(n.Ops)-1:], 1)[0]
 	}
 	if name == "" {
 		return b.sized(n.Shape)
@@ -223,9 +236,10 @@ func relative(name, module string) string {
 }
 
 func (b Box) sized(lines ...string) Box {
-	b.Lines, b.Height = lines, float64(len(lines)*LineHeight+2*Padding)
+	b.Lines = lines
+	b.Height = float64(len(lines)*LineHeight + 2*Padding)
 	for _, line := range lines {
-		b.Width = max(b.Width, math.Ceil(float64(utf8.RuneCountInString(line))*charWidth)+2*Padding)
+		b.Width = max(b.Width, math.Ceil(float64(ansi.StringWidth(line))*charWidth)+2*Padding)
 	}
 	return b
 }
@@ -238,8 +252,9 @@ func tail(path string, width int) string {
 	return path
 }
 
-func (n Node) lines(within string) []string {
-	lines, ops := []string{n.Kind + " " + n.Shape}, OpNames(n.Ops, 9)
+// nodeLines returns the text of a node's box.
+func nodeLines(n profiler.Node, within string) []string {
+	lines, ops := []string{n.Kind + " " + n.Shape}, profiler.OpNames(n.Ops, 9)
 	if n.Kind == "op" && len(ops) == 1 {
 		lines, ops = []string{ops[0], n.Shape}, nil
 	}

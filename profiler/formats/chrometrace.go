@@ -1,4 +1,4 @@
-package profiler
+package formats
 
 import (
 	"encoding/json"
@@ -6,9 +6,11 @@ import (
 	"io"
 	"math"
 	"slices"
+
+	"github.com/gotpu/gotpu/profiler"
 )
 
-// A traceEvent is one of Chrome's Trace Event Format. Its times are in microseconds.
+// A traceEvent is an event in Chrome's Trace Event Format. Its times are in microseconds.
 type traceEvent struct {
 	Name     string         `json:"name"`
 	Category string         `json:"cat,omitempty"`
@@ -42,7 +44,7 @@ type lane struct {
 	free   int64 // in nanoseconds
 }
 
-func writeTrace(w io.Writer, c *Capture) error {
+func writeTrace(w io.Writer, c *profiler.Capture) error {
 	t := &traceWriter{w: w, lanes: map[string][]*lane{}}
 	dropped := 0
 	_, t.err = io.WriteString(w, `{"traceEvents":[`)
@@ -76,7 +78,7 @@ func writeTrace(w io.Writer, c *Capture) error {
 func nanos(seconds float64) int64 { return int64(math.Round(seconds * 1e9)) }
 func micros(nanos int64) float64  { return float64(nanos) / 1e3 }
 
-func (t *traceWriter) track(process int, name string, origin float64, spans []Span) {
+func (t *traceWriter) track(process int, name string, origin float64, spans []profiler.Span) {
 	for _, s := range spans {
 		args := map[string]any{}
 		for key, text := range map[string]string{"line": s.At, "module": s.Module, "key": s.Key} {
@@ -98,13 +100,17 @@ func (t *traceWriter) span(process int, track string, start, seconds float64, e 
 	i := slices.IndexFunc(lanes, func(l *lane) bool { return l.free <= from+1 })
 	if i < 0 {
 		t.threads++
-		i, lanes = len(lanes), append(lanes, &lane{thread: modelledProcess + t.threads})
+		i = len(lanes)
+		lanes = append(lanes, &lane{thread: modelledProcess + t.threads})
 		t.lanes[track] = lanes
 		t.name("thread_name", process, lanes[i].thread, track)
 	}
 	from = max(from, lanes[i].free)
 	lanes[i].free = max(to, from)
-	e.Phase, e.Process, e.Thread, e.Time, e.Duration = "X", process, lanes[i].thread, micros(from), new(micros(lanes[i].free-from))
+	e.Phase = "X" // a complete event, which has a duration
+	e.Process, e.Thread = process, lanes[i].thread
+	e.Time = micros(from)
+	e.Duration = new(micros(lanes[i].free - from))
 	t.emit(e)
 }
 
@@ -117,11 +123,13 @@ func (t *traceWriter) emit(e traceEvent) {
 		return
 	}
 	separator := ",\n"
-	if t.events++; t.events == 1 {
+	if t.events == 0 {
 		separator = "\n"
 	}
-	var text []byte
-	if text, t.err = json.Marshal(e); t.err == nil {
-		_, t.err = fmt.Fprintf(t.w, "%s%s", separator, text)
+	t.events++
+	text, err := json.Marshal(e)
+	if err == nil {
+		_, err = fmt.Fprintf(t.w, "%s%s", separator, text)
 	}
+	t.err = err
 }

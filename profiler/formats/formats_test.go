@@ -1,4 +1,4 @@
-package profiler_test
+package formats_test
 
 import (
 	"bytes"
@@ -12,26 +12,60 @@ import (
 	"os/exec"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/formats"
+	"github.com/gotpu/gotpu/tensorrt/nn"
+	"github.com/gotpu/gotpu/tensorrt/optim"
+	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
+const mib = 1 << 20
+
+// trainingCapture takes settings in pairs of name and value. Its second cell is two steps of Adam.
 func trainingCapture(t *testing.T, settings ...string) *profiler.Capture {
-	newSession(t, settings...)
-	var step func()
-	runCell(t, "[1]", func() { trainer(8, 8)() })
-	step = trainer(32, 128)
-	runCell(t, "[2]", func() { step(); step() })
+	t.Setenv("GOTPU_CACHE_SHARED", "off")
+	t.Setenv("GOTPU_CACHE_REMOTE", "off")
+	choices := map[string]string{}
+	for pair := range slices.Chunk(settings, 2) {
+		choices[pair[0]] = pair[1]
+	}
+	if err := dispatch.Start(choices); err != nil {
+		t.Fatal(err)
+	}
+	train(t, "[1]", 8, 1)
+	train(t, "[2]", 128, 2)
 	return profiler.ReadCapture()
+}
+
+// train runs a cell that takes steps of Adam on a perceptron.
+func train(t *testing.T, cell string, width, steps int) {
+	net := nn.Sequential{nn.NewLinear(width, width), nn.GELU{}, nn.NewLinear(width, width), nn.GELU{}, nn.NewLinear(width, 10)}
+	x := tensor.Randn(32, width)
+	opt := optim.NewAdam(nn.Parameters(net), 1e-3)
+	dispatch.BeginCell(cell)
+	for range steps {
+		tensor.Scope(func() {
+			opt.ZeroGrad()
+			y := net.Forward(x)
+			y.Mul(y).Mean().Backward()
+			opt.Step()
+		})
+	}
+	if err := dispatch.EndCell(); err != nil {
+		t.Fatal(err)
+	}
 }
 
 func exported(t *testing.T, c *profiler.Capture, name string) (path string, data []byte) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), name)
-	if err := profiler.Export(path, c, nil); err != nil {
+	if err := formats.WriteFile(path, c, nil); err != nil {
 		t.Fatal(err)
 	}
 	data, _ = os.ReadFile(path)
@@ -53,7 +87,7 @@ func TestGoToolPprofReadsTheProfile(t *testing.T) {
 			t.Errorf("%s: %s", backend, top)
 		}
 		// Each of two steps has a GELU after the first layer.
-		if traces := pprof("-traces", "-sample_index=calls"); !strings.Contains(traces, " 2 aten.gelu session_test.go:") || !strings.Contains(traces, " module 1 [2] ") {
+		if traces := pprof("-traces", "-sample_index=calls"); !regexp.MustCompile(` 2 aten\.gelu \w+\.go:`).MatchString(traces) || !strings.Contains(traces, " module 1 [2] ") {
 			t.Errorf("%s: %s", backend, traces)
 		}
 	}
@@ -112,14 +146,14 @@ func TestTheTraceHasEverySpanAndNoneOverlap(t *testing.T) {
 func TestACaptureOpensAsItWasWritten(t *testing.T) {
 	c := trainingCapture(t, "mode", "fuse")
 	path, _ := exported(t, c, "train.GOTPU")
-	if opened, err := profiler.OpenCapture(path); err != nil || !reflect.DeepEqual(opened, c) {
+	if opened, err := formats.OpenCapture(path); err != nil || !reflect.DeepEqual(opened, c) {
 		t.Errorf("it differs, or %v", err)
 	}
 }
 
 // The sample is of testdata/version1.txt, by gotpu run --mode fuse --report.
 func TestVersion1OfTheCaptureOpens(t *testing.T) {
-	c, err := profiler.OpenCapture("testdata/version1.gotpu")
+	c, err := formats.OpenCapture("testdata/version1.gotpu")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -169,11 +203,11 @@ func TestBadCapturesAreRefusedByCause(t *testing.T) {
 		if err := os.WriteFile(path, []byte(c[0]), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := profiler.OpenCapture(path); err == nil || !strings.HasPrefix(err.Error(), path) || !strings.Contains(err.Error(), c[1]) {
+		if _, err := formats.OpenCapture(path); err == nil || !strings.HasPrefix(err.Error(), path) || !strings.Contains(err.Error(), c[1]) {
 			t.Errorf("%.60q: got %v, want %s", c[0], err, c[1])
 		}
 	}
-	if _, err := profiler.OpenCapture(dir); err == nil || !strings.Contains(err.Error(), "is a folder") {
+	if _, err := formats.OpenCapture(dir); err == nil || !strings.Contains(err.Error(), "is a folder") {
 		t.Error(err)
 	}
 }
@@ -183,7 +217,7 @@ func TestAFailedExportLeavesTheOldFile(t *testing.T) {
 	if err := errors.Join(os.WriteFile("old.html", []byte("old"), 0o600), os.Symlink("old.html", "link.html"), os.Mkdir("folder.html", 0o700)); err != nil {
 		t.Fatal(err)
 	}
-	page := func(failure error) profiler.PageWriter {
+	page := func(failure error) formats.PageWriter {
 		return func(w io.Writer, _ *profiler.Capture) error {
 			_, err := w.Write(make([]byte, mib))
 			return errors.Join(err, failure)
@@ -193,10 +227,10 @@ func TestAFailedExportLeavesTheOldFile(t *testing.T) {
 		"old.html": "cannot write old.html: the disk is full", "folder.html": "not a plain file", "no/such.html": "cannot write no/such.html: no such file",
 		"train.go": "end it in .html", "train.tar.gz": "end it in .html",
 	} {
-		if err := profiler.Export(name, nil, page(errors.New("the disk is full"))); err == nil || !strings.Contains(err.Error(), want) {
+		if err := formats.WriteFile(name, nil, page(errors.New("the disk is full"))); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", name, err, want)
 		}
-		if err := profiler.CheckExport(name); (err == nil) != (name == "old.html") {
+		if err := formats.CheckName(name); (err == nil) != (name == "old.html") {
 			t.Errorf("checking %s gives %v", name, err)
 		}
 	}
@@ -204,7 +238,7 @@ func TestAFailedExportLeavesTheOldFile(t *testing.T) {
 	if files, _ := os.ReadDir("."); string(text) != "old" || len(files) != 3 {
 		t.Errorf("the file has %.20q, and the folder %v", text, files)
 	}
-	err := profiler.Export("link.html", nil, page(nil))
+	err := formats.WriteFile("link.html", nil, page(nil))
 	if info, _ := os.Stat("old.html"); err != nil || info.Size() != mib || info.Mode() != 0o600 {
 		t.Errorf("writing through a link gives %v, and leaves %v", err, info)
 	}

@@ -1,17 +1,19 @@
-package profiler
+package drawing
 
 import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/gotpu/gotpu/profiler"
 )
 
 // chain returns an input and then one kernel for each module, which reads the one before.
-func chain(modules ...string) []Node {
-	nodes := []Node{{Kind: "input", Name: "x", Shape: "f32[8]"}}
+func chain(modules ...string) []profiler.Node {
+	nodes := []profiler.Node{{Kind: "input", Name: "x", Shape: "f32[8]"}}
 	for i, module := range modules {
-		nodes = append(nodes, Node{Kind: "map", Shape: "f32[8]", Inputs: []int{i}, Ops: []Op{{Name: "tanh", At: "[1]:1", Module: module}}})
+		nodes = append(nodes, profiler.Node{Kind: "map", Shape: "f32[8]", Inputs: []int{i}, Ops: []profiler.Op{{Name: "tanh", At: "[1]:1", Module: module}}})
 	}
 	return nodes
 }

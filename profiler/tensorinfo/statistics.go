@@ -1,4 +1,9 @@
-package profiler
+package tensorinfo
+
+// Statistics take two passes over a tensor's storage, a piece at a time, so they need constant
+// memory. The first pass finds the range and the mean, and the second the deviation and the
+// histogram. A broadcast dimension is visited once and its counts multiplied. A view that
+// overlaps itself in other ways may have far more elements than its storage, and is sampled.
 
 import (
 	"cmp"
@@ -64,7 +69,7 @@ func (e elements) decode(dst []float64, first, stride int) {
 // pieces yields the elements in row-major order, a piece at a time, until stop says to give up.
 func (e elements) pieces(yield func([]float64) bool) {
 	buffer, filled, left := make([]float64, piece), 0, false
-	// Runs cannot be left early, but by a panic.
+	// Layout.Runs has no way to stop early, so a panic leaves it.
 	defer func() {
 		if left {
 			_ = recover()
@@ -74,10 +79,15 @@ func (e elements) pieces(yield func([]float64) bool) {
 		for at := lo; at < hi; {
 			n := min(hi-at, piece-filled)
 			e.decode(buffer[filled:filled+n], first+(at-lo)*stride, stride)
-			if at, filled = at+n, filled+n; filled == piece {
-				if filled, left = 0, e.stop() != nil || !yield(buffer); left {
-					panic("left")
-				}
+			at += n
+			filled += n
+			if filled < piece {
+				continue
+			}
+			filled = 0
+			left = e.stop() != nil || !yield(buffer)
+			if left {
+				panic("left")
 			}
 		}
 	})
@@ -102,10 +112,12 @@ func (e elements) distinct() (d elements, repeats int64, sampled bool) {
 	d.Dims, d.Strides = ir.Pick(e.Dims, order), ir.Pick(e.Strides, order)
 	for i, n := range d.Dims {
 		if d.Strides[i] == 0 && n > 0 {
-			repeats, d.Dims[i] = repeats*int64(n), 1
+			repeats *= int64(n)
+			d.Dims[i] = 1
 		}
 	}
-	for ; ir.Count(d.Dims) > e.visitLimit(); sampled = true {
+	for ir.Count(d.Dims) > e.visitLimit() {
+		sampled = true
 		i := slices.Index(d.Dims, slices.Max(d.Dims))
 		d.Dims[i], d.Strides[i] = (d.Dims[i]+1)/2, 2*d.Strides[i]
 	}
@@ -115,10 +127,14 @@ func (e elements) distinct() (d elements, repeats int64, sampled bool) {
 func hostElements(values []float64) elements {
 	storage := make([]byte, 8*len(values))
 	copy(ir.As[float64](storage), values)
-	return elements{dispatch.Layout{Type: ir.Type{DType: ir.Float64, Dims: []int{len(values)}}, Strides: []int{1}}, storage, func() error { return nil }}
+	return elements{
+		Layout:  dispatch.Layout{Type: ir.Type{DType: ir.Float64, Dims: []int{len(values)}}, Strides: []int{1}},
+		storage: storage,
+		stop:    func() error { return nil },
+	}
 }
 
-// Summarise is for numbers on the host. With whole set, they are integers.
+// Summarise returns the statistics of numbers on the host. With whole set, they are integers.
 func Summarise(values []float64, whole bool, bins int) Statistics {
 	s, _ := hostElements(values).statistics(bins, whole)
 	return *s
@@ -156,7 +172,8 @@ func (e elements) measure(s *Statistics) error {
 		for _, x := range values {
 			switch {
 			case math.Abs(x) <= math.MaxFloat64:
-				if sum += x * shrink; x == 0 {
+				sum += x * shrink
+				if x == 0 {
 					s.Zeros++
 				}
 				if x < lo {
@@ -175,8 +192,10 @@ func (e elements) measure(s *Statistics) error {
 		}
 		low, high, total = lo, hi, total+sum
 	})
-	if s.Finite = s.Count - s.NaN - s.PositiveInf - s.NegativeInf; s.Finite > 0 {
-		s.Min, s.Max, s.Mean = low, high, min(max(total/float64(s.Finite)/shrink, low), high)
+	s.Finite = s.Count - s.NaN - s.PositiveInf - s.NegativeInf
+	if s.Finite > 0 {
+		s.Min, s.Max = low, high
+		s.Mean = min(max(total/float64(s.Finite)/shrink, low), high)
 	}
 	return err
 }
@@ -191,7 +210,7 @@ func emptyHistogram(low, high float64, bins int, whole bool) Histogram {
 	case low == high:
 		bins = 1
 	}
-	return Histogram{low, high, make([]int64, bins)}
+	return Histogram{Low: low, High: high, Counts: make([]int64, bins)}
 }
 
 // spread is the second pass, for the deviation and the histogram. It works with halves,

@@ -1,0 +1,78 @@
+package profiler
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Unfused returns a program's inputs, and then its ops as nodes of the kind "op".
+func (p Program) Unfused() []Node {
+	inputs := slices.IndexFunc(p.Nodes, func(n Node) bool { return n.Kind != "input" })
+	if inputs < 0 {
+		inputs = len(p.Nodes)
+	}
+	nodes := slices.Clone(p.Nodes[:inputs])
+	for _, c := range p.Calls {
+		n := Node{Kind: "op", Shape: c.Shape, Ops: []Op{c.Op}, Inputs: []int{}}
+		for _, in := range c.Reads {
+			if in < inputs {
+				n.Inputs = append(n.Inputs, in)
+			}
+		}
+		for _, in := range c.Inputs {
+			n.Inputs = append(n.Inputs, inputs+in)
+		}
+		nodes = append(nodes, n)
+	}
+	return nodes
+}
+
+// Module returns the path of the innermost module that has a part in all of a kernel's ops.
+func (n Node) Module() string {
+	if len(n.Ops) == 0 {
+		return ""
+	}
+	shared := n.Ops[0].Module
+	for _, op := range n.Ops {
+		shared = CommonModule(shared, op.Module)
+	}
+	return shared
+}
+
+// OpNames returns up to most short names, with ∇ before a gradient's, and then a count of the rest.
+func OpNames(ops []Op, most int) []string {
+	var names []string
+	for _, op := range ops[:min(len(ops), most)] {
+		name, _, _ := strings.Cut(op.Name, ".")
+		if op.Backward {
+			name = "∇" + name
+		}
+		names = append(names, name)
+	}
+	if len(ops) > most {
+		names = append(names, fmt.Sprintf("+%d", len(ops)-most))
+	}
+	return names
+}
+
+// Main returns the index of the program that is most worth a look: the one with
+// the most kernel launches, among those with more than one op if there are any.
+func (g Graph) Main() int {
+	best := 0
+	weight := func(p Program) []int { return []int{min(p.Ops, 2), p.Launches * p.Kernels} }
+	for i, p := range g.Programs {
+		if slices.Compare(weight(p), weight(g.Programs[best])) > 0 {
+			best = i
+		}
+	}
+	return best
+}
+
+// CommonModule returns the innermost module that has the modules at both paths within it.
+func CommonModule(a, b string) string {
+	for a != "" && b != a && !strings.HasPrefix(b, a+".") {
+		a = a[:max(strings.LastIndexByte(a, '.'), 0)]
+	}
+	return a
+}

@@ -1,0 +1,117 @@
+// Package tensorinfo describes one tensor: its shape and place, its statistics, a slice of its
+// values, and its drift from another run's. It reads the values on the host, launches no
+// kernel, and changes no key or HBM figure.
+package tensorinfo
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/ir"
+)
+
+// Tensor is what is known of one without its values.
+type Tensor struct {
+	// Name is a variable ("w"), a path into one ("net.0.weight") or a gradient ("w.grad").
+	Name string `json:"name"`
+	// Variable is the one that Name starts with.
+	Variable string `json:"variable"`
+	// Kind is "variable", "parameter" or "gradient".
+	Kind   string `json:"kind"`
+	Shape  string `json:"shape"` // as "f32[32,64]"
+	DType  string `json:"dtype"`
+	Dims   []int  `json:"dims"`
+	Device string `json:"device"`
+	// Sharding is set if its storage is on a mesh, as "data: Shard(0), model: Replicate".
+	Sharding string `json:"sharding,omitempty"`
+	// Bytes is the size of the elements. PaddedBytes is what the storage takes on its
+	// device once it is computed, and a View shares that with other tensors.
+	Bytes        int64 `json:"bytes"`
+	PaddedBytes  int64 `json:"padded_bytes"`
+	View         bool  `json:"view"`
+	RequiresGrad bool  `json:"requires_grad"`
+	// State is "pending" until it is launched, "running" until that has finished, and then "ready".
+	State  string `json:"state"`
+	MadeAt string `json:"made_at"`
+}
+
+// Describe turns the runtime's description of a tensor into a report.
+func Describe(d dispatch.Description) Tensor {
+	return Tensor{
+		Name: d.Name, Variable: d.Variable, Kind: d.Kind, Shape: d.String(), DType: d.DType.String(), Dims: append([]int{}, d.Dims...),
+		Device: d.Device, Sharding: d.Sharding.String(), Bytes: d.Bytes(), PaddedBytes: d.Stored, View: d.View, RequiresGrad: d.RequiresGrad,
+		State: d.Progress.String(), MadeAt: d.At.String(),
+	}
+}
+
+// Where gives its device, or how it lies on its mesh.
+func (t Tensor) Where() string {
+	if t.Sharding != "" {
+		return "mesh(" + t.Sharding + ")"
+	}
+	return t.Device
+}
+
+// Detail is one tensor with its values summed up, all as of one moment.
+type Detail struct {
+	Tensor
+	// Unavailable says why Statistics and Slice are nil: the tensor is pending, or the backend is dry.
+	Unavailable string      `json:"unavailable"`
+	Statistics  *Statistics `json:"statistics"`
+	Slice       *Slice      `json:"slice"`
+}
+
+// Look says what Read should work out.
+type Look struct {
+	// Bins, from 1 to 1,024, asks for statistics with a histogram of at most that many.
+	Bins int `json:"bins"`
+	// Window asks for a slice.
+	Window *Window `json:"window"`
+}
+
+// Read looks at the tensor that the session lists under name. It waits for one that
+// is running, and leaves one that is pending so. It reads on the caller's goroutine, holds
+// up no cell, and takes memory only for its answer.
+func Read(ctx context.Context, name string, look Look) (Detail, error) {
+	p, err := dispatch.PeekListed(name)
+	if err != nil {
+		return Detail{}, err
+	}
+	defer p.Close()
+	return look.at(ctx, p, ctx.Err)
+}
+
+// ReadHandle is Read for a tensor that a cell shows, and which an interrupt ends.
+func ReadHandle(h *dispatch.Handle, look Look) (Detail, error) {
+	p := h.Peek("")
+	defer p.Close()
+	return look.at(context.Background(), p, func() error {
+		if dispatch.Interrupted() {
+			return dispatch.ErrInterrupted
+		}
+		return nil
+	})
+}
+
+func (look Look) at(ctx context.Context, p *dispatch.Peek, stop func() error) (r Detail, err error) {
+	if look.Bins < 0 || look.Bins > MaxBins {
+		return r, errors.New("a histogram has from 1 to 1,024 bins")
+	}
+	l, storage, err := p.Values(ctx)
+	r.Tensor = Describe(p.Description)
+	if err != nil {
+		r.Unavailable = err.Error()
+		return r, ctx.Err()
+	}
+	all := elements{Layout: l, storage: storage, stop: stop}
+	if look.Window != nil {
+		if r.Slice, err = all.slice(*look.Window); err != nil {
+			return r, err
+		}
+	}
+	if look.Bins > 0 {
+		r.Statistics, err = all.statistics(look.Bins, l.DType <= ir.Int64)
+	}
+	return r, err
+}
