@@ -16,19 +16,6 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// Host is what an engine needs of the runtime that it is part of.
-type Host interface {
-	// Free returns how much of the host's memory the backend may still take.
-	Free() int64
-	// Locked runs f, for another goroutine, while nothing else uses the engine.
-	Locked(f func())
-	// Collecting is told that a collection is about to be forced, so that the host can let go of what it has no use for.
-	Collecting()
-	// Flushed is told that the pending graphs of some devices have ended. With an error, they
-	// were not launched. It must end those devices' backups, and returns the error to report.
-	Flushed(devices []*Device, err error) error
-}
-
 const (
 	// maxWaiting bounds the launches in the backlog, and so how far the caller runs ahead.
 	maxWaiting = 64
@@ -86,7 +73,7 @@ func (b *buffer) inTurn(bytes int64, do func(*buffer)) {
 // leavesRoom reports whether n more bytes are sure to fit beside the backlog.
 func (e *Engine) leavesRoom(n int64) bool {
 	n += e.backlog.bytes
-	return n <= e.TPU.free() && n <= e.host.Free()/hostFactor && len(e.backlog.turns) < maxTurns
+	return n <= e.tpu.free() && n <= e.host.Free()/hostFactor && len(e.backlog.turns) < maxTurns
 }
 
 func (l *launch) ready() bool {
@@ -106,7 +93,7 @@ func (e *Engine) postpone(l *launch) bool {
 	if e.advance(); len(q.turns) == 0 && l.ready() || q.waiting == maxWaiting || q.closed {
 		return false
 	}
-	if l.mesh != nil || l.device.Index > 0 { // the backlog counts only the first device's room
+	if l.mesh != nil || l.device.index > 0 { // the backlog counts only the first device's room
 		return false
 	}
 	if slices.ContainsFunc(l.inputs, func(b *buffer) bool { return b.backend != l.device.backend() || b.lost != nil }) {
@@ -142,7 +129,7 @@ func (e *Engine) advance() {
 // CatchUp starts every launch that has been asked for. Only an interrupt makes it fail.
 func (e *Engine) CatchUp() error {
 	for e.Behind() {
-		if err := e.StartNext(); err != nil && !e.Retry(err) {
+		if err := e.StartNext(); err != nil && !e.host.Retry(err) {
 			return err
 		}
 	}
@@ -212,5 +199,5 @@ func (e *Engine) Drain() backend.Future {
 // Mark hands queued a Future for all that has been launched, as soon as the backend
 // has all of that. The backend calls reached as that work ends.
 func (e *Engine) Mark(reached func(), queued func(backend.Future)) {
-	(&buffer{device: e.TPU, backend: e.Backend}).inTurn(0, func(b *buffer) { queued(b.backend.Mark(reached)) })
+	(&buffer{device: e.tpu, backend: e.backend}).inTurn(0, func(b *buffer) { queued(b.backend.Mark(reached)) })
 }

@@ -24,6 +24,12 @@ func (*host) Flushed(_ []*Device, err error) error { return err }
 
 func (*host) Collecting() {}
 
+func (*host) Retry(error) bool { return false }
+
+func (*host) Gathered(*event.Site, ir.Type, *ir.Collective) {}
+
+func (*host) Warn(string) {}
+
 func (h *host) Locked(f func()) {
 	h.Lock()
 	defer h.Unlock()
@@ -47,14 +53,14 @@ func (g gated) Load(x *ir.Executable) (backend.Program, error) {
 func chain(t *testing.T, results chan error, prims ...ir.Prim) (*Engine, *host, *Value) {
 	h, typ := new(host), ir.Type{DType: ir.Float32, Dims: []int{2}}
 	h.Lock()
-	e := New(h, gated{emulated.New(), results}, hbm.Chips[0], "", "")
-	x, err := e.TPU.Write(&event.Site{}, typ, nil, func(b []byte) { copy(ir.As[float32](b), []float32{4, 4}) })
+	e := New(Options{Host: h, Emulator: gated{Backend: emulated.New(), results: results}, Chip: hbm.Chips[0]})
+	x, err := e.tpu.Write(&event.Site{}, typ, nil, func(b []byte) { copy(ir.As[float32](b), []float32{4, 4}) })
 	x.Hold(new(Owner))
 	for i, p := range prims {
-		y := e.TPU.Record(&event.Site{At: source.Pos{Unit: "[1]", Line: i + 1}}, p, typ, 0, nil, x)
+		y := e.tpu.Record(&event.Site{At: source.Pos{Unit: "[1]", Line: i + 1}}, p, typ, 0, nil, x)
 		y.Hold(new(Owner))
 		x.Drop()
-		x, err = y, errors.Join(err, e.TPU.Flush("test", y))
+		x, err = y, errors.Join(err, e.tpu.Flush("test", y))
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -72,8 +78,8 @@ func TestLaunchesGoOnWhileTheyCompile(t *testing.T) {
 	e, h, x := chain(t, results, ir.Sqrt, ir.Neg, ir.Neg, ir.Neg)
 	reached := make(chan struct{})
 	e.Mark(func() { close(reached) }, func(backend.Future) {})
-	if e.Log.Totals().Launches != 0 {
-		t.Fatalf("%d launches started before their compiles", e.Log.Totals().Launches)
+	if e.log.Totals().Launches != 0 {
+		t.Fatalf("%d launches started before their compiles", e.log.Totals().Launches)
 	}
 	h.Unlock()
 	close(results)
@@ -81,12 +87,13 @@ func TestLaunchesGoOnWhileTheyCompile(t *testing.T) {
 
 	h.Lock()
 	got, err := values(x)
-	stats, _ := e.CacheStats()
+	stats := e.cacheState()
 	if err != nil || !slices.Equal(got, []float32{-2, -2}) || stats.Answers[cache.Compiled] != 2 || stats.Answers[cache.Memory] != 2 {
 		t.Errorf("got %v, %v, and the cache answered %v", got, err, stats.Answers)
 	}
-	if _, live, peak := e.TPU.HBM(); live != 512 || peak != 512 {
-		t.Errorf("%d bytes are live, and the peak was %d; want one tile", live, peak)
+	e.Collect()
+	if u := e.tpu.usage(); u.LiveBytes != 512 || u.PeakBytes != 512 {
+		t.Errorf("%d bytes are live, and the peak was %d; want one tile", u.LiveBytes, u.PeakBytes)
 	}
 	x.Drop()
 }
@@ -105,7 +112,7 @@ func TestALateFailureNamesItsLine(t *testing.T) {
 		}
 	}
 	x.Drop()
-	memory := &e.Backend.(gated).Memory
+	memory := &e.backend.(gated).Memory
 	if err := e.Drain()(); err != nil || memory.Free() != memory.Budget {
 		t.Errorf("afterwards: %v, with %d bytes in use", err, memory.Budget-memory.Free())
 	}

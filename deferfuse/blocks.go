@@ -16,7 +16,7 @@ var errBlocks = errors.New("a kernel's body is traced once for all its blocks, s
 // NewBlocks returns a device that launches nothing, on which to record a custom kernel's
 // body. Its first values are Params of the given types, which the caller must hold.
 func (e *Engine) NewBlocks(site *event.Site, params []ir.Type) (*Device, []*Value) {
-	d := &Device{Name: "vmem", engine: e, Blocks: true}
+	d := &Device{name: "vmem", engine: e, blocks: true}
 	for _, t := range params {
 		d.Record(site, ir.Param, t, 0, nil)
 	}

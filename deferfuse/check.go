@@ -76,7 +76,7 @@ func (d *Device) sendChecks() {
 	e := d.engine
 	for _, c := range d.checks {
 		c.value.buffer.inTurn(0, func(b *buffer) {
-			if b.lost != nil || b.backend.Name() == dryName {
+			if b.lost != nil || b.backend.Capabilities().ShapesOnly {
 				return
 			}
 			c.memory, c.backend, b.memory = b.memory, b.backend, nil

@@ -67,9 +67,11 @@ func (d *Device) key(g *ir.Graph) cache.Key {
 	}
 	key.Dims = digest()
 	target := d.target()
-	if d.backend().Name() == dryName {
-		if key.Variant = 1; sharded { // which it does not compile for every device
-			target = dryName
+	if on := d.backend(); on != e.emulator && d.compiler() == nil {
+		// It shares the emulator's entries in folders, and loads programs of its own from them.
+		key.Variant = byte(1 + slices.Index(e.loaders, on.Name()))
+		if sharded && e.can.ShapesOnly { // for which it compiles only one device's share
+			target = on.Name()
 		}
 	}
 	b = append(append(append(b, target...), ' '), e.chip.Name...)
@@ -77,13 +79,13 @@ func (d *Device) key(g *ir.Graph) cache.Key {
 	return key
 }
 
-// target names the backend that executables are compiled for. The dry backend
-// takes the emulator's, so that a dry run fills the folders for a real one.
+// target names what executables are compiled for. A backend without a compiler takes the
+// emulator's, so a dry run fills the folders for a real one.
 func (d *Device) target() string {
 	if c := d.compiler(); c != nil {
 		return c.Target()
 	}
-	return "emulated"
+	return d.engine.emulator.Name()
 }
 
 // A request is the cache's source for one trace. It is used on the compiler's
@@ -145,7 +147,7 @@ func (r *request) Compile() (data []byte, meta cache.Meta, err error) {
 	}
 	meta = r.meta
 	meta.Signature = signature(r.graph)
-	if c, native := r.backend.(backend.Compiler); native {
+	if c := r.backend.Capabilities().Compiler; c != nil {
 		data, err = r.compileNatively(c)
 	} else {
 		r.fused = r.fuse()
@@ -163,7 +165,7 @@ func (r *request) fuse() *ir.Executable {
 	switch {
 	case r.graph.Mesh() == nil:
 		return fusion.Compile(r.graph)
-	case r.backend.Name() == dryName:
+	case r.backend.Capabilities().ShapesOnly:
 		return new(ir.Executable)
 	}
 	return fusion.Compile(r.unroll().Graph)
@@ -180,7 +182,7 @@ func (r *request) unroll() *spmd.Unrolled {
 func (r *request) loadOnMesh(all *ir.Executable) (*executable, error) {
 	one := fusion.Compile(r.graph.OnOneDevice())
 	x, err := &executable{Executable: one, Plan: event.NewPlan(one, r.chip.Size)}, error(nil)
-	if r.backend.Name() == dryName {
+	if r.backend.Capabilities().ShapesOnly {
 		x.program, err = r.backend.Load(one)
 		return x, err
 	}
@@ -227,7 +229,7 @@ func (r *request) decode(data []byte) (*ir.Executable, error) {
 
 func (r *request) Load(data []byte) (*executable, error) {
 	defer func() { r.end = event.Now() }()
-	if c, native := r.backend.(backend.Compiler); native {
+	if c := r.backend.Capabilities().Compiler; c != nil {
 		return r.loadNatively(c, data)
 	}
 	decoded, err := r.decode(data)

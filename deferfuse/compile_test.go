@@ -50,9 +50,9 @@ func sample(t *testing.T, d *Device) *Value {
 // An entry from a shared folder may hold anything under a valid checksum. What
 // gets past Load must at least run without a fault.
 func TestAlteredExecutablesAreRefusedOrHarmless(t *testing.T) {
-	e := New(new(host), emulated.New(), hbm.Chips[0], "", "")
-	trace := newTrace([]*Value{sample(t, e.TPU)}, true)
-	r := e.TPU.newRequest(trace, e.TPU.key(trace.graph))
+	e := New(Options{Host: new(host), Emulator: emulated.New(), Chip: hbm.Chips[0]})
+	trace := newTrace([]*Value{sample(t, e.tpu)}, true)
+	r := e.tpu.newRequest(trace, e.tpu.key(trace.graph))
 	good, _, err := r.Compile()
 	if _, loadErr := r.Load(good); err != nil || loadErr != nil {
 		t.Fatal(err, loadErr)
@@ -72,7 +72,7 @@ func TestAlteredExecutablesAreRefusedOrHarmless(t *testing.T) {
 		}
 		results, err := x.program.Run([]backend.Buffer{input}, trace.scalars)
 		if err == nil {
-			err = e.Backend.Drain()()
+			err = e.backend.Drain()()
 			results[0].Free()
 		}
 		if err != nil {

@@ -12,31 +12,43 @@ import (
 )
 
 func (e *Engine) newTPU(index int) *Device {
-	return &Device{Name: fmt.Sprint("tpu:", index), Index: index, engine: e, ledger: new(hbm.Ledger), kept: map[uint64]struct{}{}}
+	return &Device{name: fmt.Sprint("tpu:", index), index: index, engine: e, ledger: new(hbm.Ledger), kept: map[uint64]struct{}{}}
 }
 
+// TPU returns the first TPU.
+func (e *Engine) TPU() *Device { return e.tpu }
+
+// CPU returns the host's device.
+func (e *Engine) CPU() *Device { return e.cpu }
+
+// Devices lists the TPUs that can be named, and then the CPU. The caller must not change the list.
+func (e *Engine) Devices() []*Device { return e.devices }
+
+// DeviceCount counts the TPUs, with those that cannot be named.
+func (e *Engine) DeviceCount() int { return e.deviceCount }
+
 // TPUs lists the devices that have ledgers, in order. The first is TPU.
-func (e *Engine) TPUs() []*Device { return e.Devices[:len(e.Devices)-1] }
+func (e *Engine) TPUs() []*Device { return e.devices[:len(e.devices)-1] }
 
 // SetDevices changes how many TPUs there are, and how many of them can be named. It fails if
 // that would lose a value.
 func (e *Engine) SetDevices(count, named int) error {
-	if count < e.Count || named < len(e.TPUs()) {
+	if count < e.deviceCount || named < len(e.TPUs()) {
 		e.sweep()
 	}
 	for _, b := range e.buffers {
-		if b.device.Index >= named || b.sharding != nil && (len(b.sharding.Mesh.Devices) > count || len(b.others) >= named) {
+		if b.device.index >= named || b.sharding != nil && (len(b.sharding.Mesh.Devices) > count || len(b.others) >= named) {
 			return fmt.Errorf("%v, made at %v, is on a device that would go", b.whole, b.site.At)
 		}
 	}
 	tpus := slices.Clone(e.TPUs())
 	for _, d := range tpus[min(named, len(tpus)):] {
-		d.Gone = true
+		d.gone = true
 	}
 	for len(tpus) < named {
 		tpus = append(tpus, e.newTPU(len(tpus)))
 	}
-	e.Devices, e.Count = append(tpus[:named], e.CPU), count
+	e.devices, e.deviceCount = append(tpus[:named], e.cpu), count
 	return nil
 }
 
@@ -46,7 +58,7 @@ func (d *Device) reach(m *ir.Mesh) []*Device {
 	case d.ledger == nil:
 		return nil
 	case m == nil:
-		return tpus[d.Index:][:1]
+		return tpus[d.index:][:1]
 	default:
 		return tpus[:min(len(m.Devices), len(tpus))]
 	}
@@ -73,27 +85,10 @@ func (b *buffer) accounts(yield func(*hbm.Ledger, *hbm.Account) bool) {
 		return
 	}
 	for i := range b.others {
-		if !yield(b.device.engine.Devices[i+1].ledger, &b.others[i]) {
+		if !yield(b.device.engine.devices[i+1].ledger, &b.others[i]) {
 			return
 		}
 	}
-}
-
-// Usage returns the buffers that a TPU's ledger charges for, with the bytes in use now and at
-// the peak of the last cell.
-func (d *Device) Usage() (buffers []event.Buffer, live, peak int64) {
-	buffers = make([]event.Buffer, len(d.ledger.Accounts()))
-	for i, a := range d.ledger.Accounts() {
-		b := a.Of.(*buffer)
-		buffers[i] = b.describe(b.value.owner.role())
-	}
-	return buffers, d.ledger.Live(), d.ledger.Peak()
-}
-
-// HBM is Usage, after a forced garbage collection.
-func (d *Device) HBM() (buffers []event.Buffer, live, peak int64) {
-	d.engine.sweep()
-	return d.Usage()
 }
 
 // A Source is what one device has of a value that is held.
@@ -117,7 +112,7 @@ func (d *Device) Assemble(site *event.Site, t ir.Type, s *ir.Sharding, sources [
 		return nil, err
 	}
 	return d.make(site, t, s, func(b backend.Backend) (backend.Buffer, error) {
-		if b.Name() == dryName {
+		if b.Capabilities().ShapesOnly {
 			return b.Write(t, nil)
 		} else if s == nil {
 			return find(nil).copyTo(b, t)
@@ -150,8 +145,8 @@ func (s Source) copyTo(to backend.Backend, t ir.Type) (backend.Buffer, error) {
 			return to.Write(t, func(dst []byte) { clear(dst) })
 		}
 	}
-	if several, ok := to.(backend.Several); ok && b.backend.Name() == to.Name() {
-		return several.Copy(memory)
+	if multi := to.Capabilities().MultiDevice; multi != nil && b.backend.Name() == to.Name() {
+		return multi.Copy(memory)
 	}
 	var staged []byte
 	if err := b.backend.Read(memory, t.Bytes(), func(data []byte) { staged = slices.Clone(data) })(); err != nil {
@@ -160,9 +155,9 @@ func (s Source) copyTo(to backend.Backend, t ir.Type) (backend.Buffer, error) {
 	return to.Write(t, func(dst []byte) { copy(dst, staged) })
 }
 
-// write is backend.Write, which on the dry backend costs the same for any number of devices.
+// write is backend.Write, which on a backend without values costs the same for any number of devices.
 func write(b backend.Backend, t ir.Type, s *ir.Sharding, fill func([]byte)) (backend.Buffer, error) {
-	if b.Name() == dryName {
+	if b.Capabilities().ShapesOnly {
 		s = nil
 	}
 	return backend.Write(b, t, s, fill)

@@ -1,6 +1,6 @@
-// Package deferfuse holds the graph of pending work, decides what a flush must
-// compute, and takes it through the cache to a backend. It exports only what
-// dispatch and profiler need, and is not safe for concurrent use.
+// Package deferfuse holds the graph of pending work, decides what a flush must compute, and takes
+// it through the cache to a backend. Only dispatch drives it, and it is not safe for concurrent
+// use. Reports read the copies that it publishes, which package snapshot declares.
 //
 // What is fused, keyed and donated follows from explicit releases and flags
 // alone. The garbage collector only ever gives memory back: see sweep.go.
@@ -8,7 +8,6 @@ package deferfuse
 
 import (
 	"crypto/sha256"
-	"slices"
 
 	"github.com/gotpu/gotpu/cache"
 	"github.com/gotpu/gotpu/deferfuse/internal/fusion"
@@ -18,29 +17,58 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// Engine is what the devices share.
-type Engine struct {
-	// Backend is changed by SetBackend.
-	Backend  backend.Backend
-	TPU, CPU *Device
-	// Devices lists the TPUs that can be named, and then CPU. Count is how many TPUs there are in all.
-	Devices []*Device
-	Count   int
-	// Gathered, if set, is told when an op makes each device get more of an operand.
-	Gathered func(by *event.Site, operand ir.Type, cost *ir.Collective)
-	// BeforeLaunch, if set, can refuse each launch. Tests inject failures with it.
-	BeforeLaunch func() error
+// Host is what an engine needs of the runtime that it is part of.
+type Host interface {
+	// Free returns how much of the host's memory the backend may still take.
+	Free() int64
+	// Locked runs f, for another goroutine, while nothing else uses the engine.
+	Locked(f func())
+	// Collecting is told that a collection is about to be forced, so that the host can let go of what it has no use for.
+	Collecting()
+	// Flushed is told that the pending graphs of some devices have ended. With an error, they
+	// were not launched. It must end those devices' backups, and returns the error to report.
+	Flushed(devices []*Device, err error) error
 	// Retry reports whether an error of the backend comes from an interrupt that was not meant for
 	// the caller, who should then try again.
-	Retry func(error) bool
-	// OmitChecks has ops record no checks of values, so that a benchmark can tell what they cost.
-	OmitChecks bool
-	Records
-	// Collections counts the garbage collections that were forced.
-	Collections int
+	Retry(err error) bool
+	// Gathered is told when an op cannot work on the shards of an operand, so that they are gathered.
+	Gathered(by *event.Site, operand ir.Type, cost *ir.Collective)
+	// Warn gives the user a warning.
+	Warn(message string)
+}
 
+// Options configures an Engine.
+type Options struct {
+	Host Host
+	// Emulator is the first backend. It goes on running the work of device cpu after SetBackend.
+	Emulator backend.Backend
+	Chip     hbm.Chip
+	// SharedCache and RemoteCache are the cache's folders. An empty one is turned off.
+	SharedCache, RemoteCache string
+}
+
+// Engine is what the devices share.
+type Engine struct {
 	host     Host
 	emulator backend.Backend
+	// backend runs the work of the TPUs, and can is its capabilities.
+	backend backend.Backend
+	can     backend.Capabilities
+	// loaders names the backends other than the emulator that have loaded gotpu's own executables.
+	loaders []string
+
+	// devices lists the TPUs that can be named, of which tpu is the first, and then cpu.
+	devices  []*Device
+	tpu, cpu *Device
+	// deviceCount counts the TPUs, named or not.
+	deviceCount int
+
+	records
+	// collections counts the garbage collections that were forced.
+	collections int
+	// beforeLaunch, if set, can refuse each launch.
+	beforeLaunch func() error
+
 	backlog  backlog
 	chip     hbm.Chip
 	cache    *cache.Cache[*executable]
@@ -64,12 +92,12 @@ type Engine struct {
 
 // Device is a place where values live, with its own pending graph.
 type Device struct {
-	Name string
-	// Index is a TPU's number. Gone is set once there are fewer.
-	Index int
-	Gone  bool
-	// Blocks is set if it only records a custom kernel's body.
-	Blocks bool
+	name string
+	// index is a TPU's number. gone is set once there are fewer.
+	index int
+	gone  bool
+	// blocks is set if it only records a custom kernel's body.
+	blocks bool
 
 	engine *Engine
 	ledger *hbm.Ledger // nil for the host
@@ -87,19 +115,38 @@ type Device struct {
 	checks, shelved []*check
 }
 
-// New returns an engine on the emulator, whose cache uses the given folders; "" turns one off.
-func New(host Host, b backend.Backend, chip hbm.Chip, sharedCache, remoteCache string) *Engine {
-	e := &Engine{Backend: b, emulator: b, Records: newRecords(), host: host, chip: chip, cache: cache.New[*executable](sharedCache, remoteCache, fusion.Version)}
-	e.TPU, e.CPU = e.newTPU(0), &Device{Name: "cpu", engine: e, kept: map[uint64]struct{}{}}
-	e.Devices, e.Count = []*Device{e.TPU, e.CPU}, 1
-	e.Retry = func(error) bool { return false }
-	e.history = newHistory()
+// Name is "cpu", or as "tpu:0".
+func (d *Device) Name() string { return d.name }
+
+// Gone reports whether the device has been taken away by SetDevices.
+func (d *Device) Gone() bool { return d.gone }
+
+// Blocks reports whether the device only records a custom kernel's body.
+func (d *Device) Blocks() bool { return d.blocks }
+
+// New returns an engine that has one TPU, on the emulator.
+func New(o Options) *Engine {
+	e := &Engine{
+		host:        o.Host,
+		emulator:    o.Emulator,
+		backend:     o.Emulator,
+		can:         o.Emulator.Capabilities(),
+		deviceCount: 1,
+		records:     newRecords(),
+		chip:        o.Chip,
+		cache:       cache.New[*executable](o.SharedCache, o.RemoteCache, fusion.Version),
+		history:     newHistory(),
+	}
+	e.tpu = e.newTPU(0)
+	e.cpu = &Device{name: "cpu", engine: e, kept: map[uint64]struct{}{}}
+	e.devices = []*Device{e.tpu, e.cpu}
 	e.raiseWatermark()
 	return e
 }
 
-// Buffers counts those that have not been freed.
-func (e *Engine) Buffers() int { return len(e.buffers) }
+// BeforeLaunch has check called before each launch, which its error refuses. Tests inject
+// failures with it. A nil check ends that.
+func (e *Engine) BeforeLaunch(check func() error) { e.beforeLaunch = check }
 
 // Chip returns the chip that is modelled.
 func (e *Engine) Chip() hbm.Chip { return e.chip }
@@ -127,21 +174,6 @@ func (e *Engine) SetChip(chip hbm.Chip) (need int64, ok bool) {
 		})
 	}
 	return need, true
-}
-
-// CacheStats returns the cache's state, with each entry's count of kernels as its
-// value, and the latest misses, newest first.
-func (e *Engine) CacheStats() (cache.Stats[int], []Miss) {
-	s := e.cache.Stats()
-	stats := cache.Stats[int]{Answers: s.Answers, Saved: s.Saved, Tiers: s.Tiers}
-	for _, x := range s.Entries {
-		stats.Entries = append(stats.Entries, cache.Entry[int]{
-			ID: x.ID, Meta: x.Meta, Origin: x.Origin, Bytes: x.Bytes, Hits: x.Hits, Value: len(x.Value.Kernels),
-		})
-	}
-	misses := slices.Clone(e.history.misses)
-	slices.Reverse(misses)
-	return stats, misses
 }
 
 // Cache returns the engine's cache which, unlike the engine, is safe for concurrent use.

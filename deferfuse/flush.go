@@ -26,7 +26,7 @@ const maxKept = 1 << 16
 // CutIfFull flushes a graph that has reached its limit. The search for a period goes
 // on across the cut, since one may be longer.
 func (d *Device) CutIfFull() error {
-	if len(d.pending) < maxPending || d.Blocks {
+	if len(d.pending) < maxPending || d.blocks {
 		return nil
 	}
 	return d.cut(reasonLimit, nil)
@@ -46,7 +46,7 @@ func (d *Device) Idle() bool { return len(d.pending) == 0 && len(d.wanted) == 0 
 // which must be held, and for those whose owners are flagged. The rest is fused
 // away. If it fails, every value keeps its recipe, and the host may undo its writes.
 func (d *Device) Flush(reason string, asked ...*Value) error {
-	if d.Blocks {
+	if d.blocks {
 		return errBlocks
 	}
 	f := d.beginFlush(asked)
@@ -60,18 +60,18 @@ func (d *Device) Flush(reason string, asked ...*Value) error {
 
 // alone returns a list of d only.
 func (d *Device) alone() []*Device {
-	i := slices.Index(d.engine.Devices, d)
+	i := slices.Index(d.engine.devices, d)
 	if i < 0 {
 		return []*Device{d}
 	}
-	return d.engine.Devices[i : i+1]
+	return d.engine.devices[i : i+1]
 }
 
 // FlushAll flushes every device. If any of them lacks the HBM, none launches, so work that
 // spans devices happens whole or not at all.
 func (e *Engine) FlushAll(reason string) (err error) {
-	flushes, launches := make([]flush, len(e.Devices)), make([]*launch, 0, 1)
-	for i, d := range e.Devices {
+	flushes, launches := make([]flush, len(e.devices)), make([]*launch, 0, 1)
+	for i, d := range e.devices {
 		flushes[i] = d.beginFlush(nil)
 		if err != nil {
 			continue
@@ -98,9 +98,9 @@ func (e *Engine) FlushAll(reason string) (err error) {
 		}
 	}
 	if len(launched) > 0 { // so the rest cannot be undone, and is computed when it is read
-		return cmp.Or(e.host.Flushed(e.Devices, nil), err)
+		return cmp.Or(e.host.Flushed(e.devices, nil), err)
 	}
-	return e.host.Flushed(e.Devices, err)
+	return e.host.Flushed(e.devices, err)
 }
 
 // A flush is a device's pending graph, from the end of its epoch until it is launched or refused.
@@ -133,9 +133,9 @@ func (f flush) prepare(reason string) (*launch, error) {
 		return l, nil
 	}
 	// Looking for room may free inputs of their stranded readers, so that they can be donated after all.
-	earlier, before := e.Refusal, e.unstranded
+	earlier, before := e.refusal, e.unstranded
 	if l.checkRoom() != nil && e.unstranded != before {
-		e.Refusal = earlier
+		e.refusal = earlier
 		l = f.device.newLaunch(reason, f.outputs, true)
 	}
 	return l, nil

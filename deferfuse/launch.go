@@ -48,7 +48,7 @@ func (d *Device) newLaunch(reason string, outputs []*Value, last bool) *launch {
 		Launch: event.Launch{Reason: reason, Ops: t.ops, At: site.At, Start: start},
 		device: d, ticket: e.cache.Ask(key), scalars: t.scalars, trace: t, site: site, padded: t.padded, mesh: t.mesh,
 	}
-	if !e.Unrecorded {
+	if !e.unrecorded {
 		l.sites = t.sites()
 	}
 	if l.ticket.First {
@@ -78,8 +78,8 @@ func (l *launch) launch() error {
 		return nil
 	}
 	e, t := l.device.engine, l.trace
-	if e.BeforeLaunch != nil {
-		if err := e.BeforeLaunch(); err != nil {
+	if e.beforeLaunch != nil {
+		if err := e.beforeLaunch(); err != nil {
 			return err
 		}
 	}
@@ -191,7 +191,7 @@ type filler func(backend.Backend) (backend.Buffer, error)
 
 func (d *Device) make(site *event.Site, t ir.Type, s *ir.Sharding, fill filler) (*Value, error) {
 	v := &Value{Type: t, Device: d, Sharding: s, site: site}
-	earlier := d.engine.Refusal
+	earlier := d.engine.refusal
 	err := d.transfer(v, fill)
 	if err == nil || errors.Is(err, backend.ErrInterrupted) {
 		return v, err
@@ -204,7 +204,7 @@ func (d *Device) make(site *event.Site, t ir.Type, s *ir.Sharding, fill filler) 
 			return v, flushed
 		}
 		if err = d.transfer(v, fill); err == nil || errors.Is(err, backend.ErrInterrupted) {
-			d.engine.Refusal = earlier
+			d.engine.refusal = earlier
 			break
 		}
 	}
@@ -214,7 +214,7 @@ func (d *Device) make(site *event.Site, t ir.Type, s *ir.Sharding, fill filler) 
 func (d *Device) transfer(v *Value, fill filler) error {
 	e := d.engine
 	start, size, mesh := e.now(), e.chip.Size(v.Local()), meshOf(v.Sharding)
-	if e.sweepIfGrown(); !e.leavesRoom(size) || mesh != nil || d.Index > 0 {
+	if e.sweepIfGrown(); !e.leavesRoom(size) || mesh != nil || d.index > 0 {
 		if err := e.CatchUp(); err != nil {
 			return err
 		}
@@ -300,7 +300,7 @@ func (e *Engine) retrying(allocate func() error) error {
 		case !swept && errors.As(err, new(*hostmem.Error)):
 			e.sweep()
 			swept = true
-		case !e.Retry(err):
+		case !e.host.Retry(err):
 			return err
 		}
 	}

@@ -4,26 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"os"
 	"slices"
 
 	"github.com/gotpu/gotpu/cache"
+	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/source"
 )
-
-// Miss explains one compile.
-type Miss struct {
-	ID string
-	// Nearest is the ID that it was compared with, or "" if nothing was like it.
-	Nearest string
-	// Part is the part of the key that differs: "structure", "dims" or "options".
-	// It is "entry" if the key itself is not new, and "new" if there is no Nearest.
-	Part    string
-	Change  string
-	Summary string
-	At      source.Pos
-}
 
 const (
 	maxMisses = 256
@@ -37,7 +24,7 @@ const (
 // A history holds what is needed to explain misses. Only a request that the memory
 // tier cannot answer touches it.
 type history struct {
-	misses []Miss
+	misses []snapshot.Miss
 	warned map[source.Pos]bool
 
 	byKey map[cache.Key]*outline
@@ -121,7 +108,7 @@ func (e *Engine) answered(r *request) {
 	if r.missed == nil {
 		return
 	}
-	m := Miss{ID: o.key.ID(), Nearest: o.key.ID(), Part: "entry", Summary: r.meta.Summary, At: o.At}
+	m := snapshot.Miss{ID: o.key.ID(), Nearest: o.key.ID(), Part: "entry", Summary: r.meta.Summary, At: o.At}
 	if r.missed.Refused != "" {
 		m.Change = r.missed.Refused
 	} else if h.byKey[o.key] != nil {
@@ -161,7 +148,7 @@ const (
 	maxGraphs = 48
 )
 
-func (e *Engine) warnIfRecompiling(r *request, m Miss) {
+func (e *Engine) warnIfRecompiling(r *request, m snapshot.Miss) {
 	h, o, site := &e.history, r.outline, r.site
 	if o.At.Line == 0 || h.warned[o.At] {
 		return
@@ -193,7 +180,7 @@ func (e *Engine) warnIfRecompiling(r *request, m Miss) {
 		return
 	}
 	h.warned[o.At] = true
-	fmt.Fprintf(os.Stderr, "warning: %v keeps recompiling: %s so far (%s). %s.\n", o.At, count, m.Change, remedy)
+	e.host.Warn(fmt.Sprintf("%v keeps recompiling: %s so far (%s). %s.", o.At, count, m.Change, remedy))
 }
 
 // modelSizes returns the sizes that the live parameters have. There are only so

@@ -13,25 +13,34 @@ import (
 	"github.com/gotpu/gotpu/internal/event"
 )
 
-// backend is the engine's, but device cpu stays on the host when that is a plugin's.
+// Backend returns what runs the work of the TPUs.
+func (e *Engine) Backend() backend.Backend { return e.backend }
+
+// backend is the engine's, but device cpu stays on the emulator unless there are no values at all.
 func (d *Device) backend() backend.Backend {
-	if _, native := d.engine.Backend.(backend.Compiler); native && d.ledger == nil {
-		return d.engine.emulator
+	switch e := d.engine; {
+	case d.ledger == nil && !e.can.ShapesOnly:
+		return e.emulator
+	case e.can.MultiDevice != nil:
+		return e.can.MultiDevice.On(d.index)
+	default:
+		return e.backend
 	}
-	return on(d.engine.Backend, d.Index)
 }
 
 func on(b backend.Backend, device int) backend.Backend {
-	if several, ok := b.(backend.Several); ok {
-		return several.On(device)
+	if multi := b.Capabilities().MultiDevice; multi != nil {
+		return multi.On(device)
 	}
 	return b
 }
 
 // compiler returns nil unless the device's backend has one.
 func (d *Device) compiler() backend.Compiler {
-	c, _ := d.backend().(backend.Compiler)
-	return c
+	if d.engine.can.Compiler == nil {
+		return nil
+	}
+	return d.backend().Capabilities().Compiler
 }
 
 func (r *request) compileNatively(c backend.Compiler) (data []byte, err error) {
@@ -62,7 +71,7 @@ func (e *Engine) SetBackend(to backend.Backend) error {
 		return err
 	}
 	moves := func(b *buffer) bool {
-		return b.device != e.CPU && b.lost == nil && b.backend != on(to, b.device.Index) && b.backend.Name() != dryName && to.Name() != dryName
+		return b.device != e.cpu && b.lost == nil && b.backend != on(to, b.device.index) && !b.backend.Capabilities().ShapesOnly && !to.Capabilities().ShapesOnly
 	}
 	if slices.ContainsFunc(e.buffers, moves) {
 		e.sweep()
@@ -76,7 +85,7 @@ func (e *Engine) SetBackend(to backend.Backend) error {
 		err := backend.Read(b.backend, b.memory, b.whole.Bytes(), func(data []byte) { staged = slices.Clone(data) })()
 		if err == nil {
 			var memory backend.Buffer
-			if memory, err = backend.Write(on(to, b.device.Index), b.whole, b.sharding, func(data []byte) { copy(data, staged) }); err == nil {
+			if memory, err = backend.Write(on(to, b.device.index), b.whole, b.sharding, func(data []byte) { copy(data, staged) }); err == nil {
 				moved[b] = memory
 				continue
 			}
@@ -88,21 +97,22 @@ func (e *Engine) SetBackend(to backend.Backend) error {
 	}
 	for b, memory := range moved {
 		b.memory.Free()
-		b.memory, b.backend = memory, on(to, b.device.Index)
+		b.memory, b.backend = memory, on(to, b.device.index)
 	}
-	e.Backend = to
+	e.backend, e.can = to, to.Capabilities()
+	if to != e.emulator && e.can.Compiler == nil && !slices.Contains(e.loaders, to.Name()) {
+		e.loaders = append(e.loaders, to.Name())
+	}
 	return nil
 }
 
-const dryName = "dry"
-
 // drainAll returns a Future for both devices' backends.
 func (e *Engine) drainAll() backend.Future {
-	tpu := e.Backend.Drain()
-	if e.CPU.backend() == e.Backend {
+	tpu := e.backend.Drain()
+	if e.cpu.backend() == e.backend {
 		return tpu
 	}
-	cpu := e.CPU.backend().Drain()
+	cpu := e.cpu.backend().Drain()
 	return func() error {
 		first, second := tpu(), cpu()
 		if first == nil || errors.Is(second, backend.ErrInterrupted) {

@@ -53,9 +53,9 @@ func (l *launch) refuse() error {
 
 func (d *Device) outOfHBM(wanted event.Buffer, free int64, buffers []event.Buffer) error {
 	e := d.engine
-	e.Refusal = &event.Refusal{Wanted: wanted, Buffers: buffers, Cell: cmp.Or(e.next, e.Log).Cell, Chip: e.chip}
+	e.refusal = &event.Refusal{Wanted: wanted, Buffers: buffers, Cell: cmp.Or(e.next, e.log).Cell, Chip: e.chip}
 	return &MemoryError{wanted.Site.At, fmt.Sprintf("out of HBM on %s (%s %s): %v needs %s%s, and %s of %s are free%s",
-		d.Name, e.Backend.Name(), e.chip.Name, wanted.Type, units.Bytes(wanted.Padded), beforePadding(wanted, 1),
+		d.name, e.backend.Name(), e.chip.Name, wanted.Type, units.Bytes(wanted.Padded), beforePadding(wanted, 1),
 		units.Bytes(free), units.Bytes(e.chip.Capacity), table(buffers))}
 }
 
@@ -79,7 +79,7 @@ func (d *Device) explain(v *Value, err error) error {
 
 func (d *Device) live() (buffers []event.Buffer) {
 	for _, b := range d.engine.buffers {
-		if b.device == d || d.Index > 0 && d.Index <= len(b.others) {
+		if b.device == d || d.index > 0 && d.index <= len(b.others) {
 			buffers = append(buffers, b.describe(b.value.owner.role()))
 		}
 	}

@@ -13,9 +13,9 @@ import (
 )
 
 func TestAStoredOutlineMayHoldAnything(t *testing.T) {
-	e := New(new(host), emulated.New(), hbm.Chips[0], "", "")
-	trace := newTrace([]*Value{sample(t, e.TPU)}, true)
-	o := e.outline(trace, e.TPU.key(trace.graph))
+	e := New(Options{Host: new(host), Emulator: emulated.New(), Chip: hbm.Chips[0]})
+	trace := newTrace([]*Value{sample(t, e.tpu)}, true)
+	o := e.outline(trace, e.tpu.key(trace.graph))
 	good, err := json.Marshal(o)
 	if err != nil {
 		t.Fatal(err)

@@ -6,22 +6,21 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/gotpu/gotpu/deferfuse/internal/fusion"
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// Records is the part of an Engine that reports read.
-type Records struct {
-	// Log is of the last cell that launched anything, which is also the last of History.
-	Log     *event.Log
-	History event.History
-	// Refusal is the latest allocation that did not fit in HBM, until the next cell.
-	Refusal *event.Refusal
-	// Unrecorded turns off all but the ledger, so that a benchmark can tell what the rest costs.
-	Unrecorded bool
+// records is the part of an Engine that snapshots copy.
+type records struct {
+	// log is of the last cell that launched anything, which is also the last of runs.
+	log  *event.Log
+	runs event.History
+	// refusal is the latest allocation that did not fit in HBM, until the next cell.
+	refusal *event.Refusal
+	// unrecorded turns off all but the ledger.
+	unrecorded bool
 
 	epoch time.Duration
 	// next is of a cell that has begun, and has yet to launch anything.
@@ -31,14 +30,21 @@ type Records struct {
 	storages int32
 }
 
-func newRecords() Records {
+func newRecords() records {
 	now := event.Now()
-	return Records{Log: new(event.Log), epoch: now, next: &event.Log{Heading: event.Heading{Start: now}}}
+	return records{log: new(event.Log), epoch: now, next: &event.Log{Heading: event.Heading{Start: now}}}
 }
+
+// SetRecording turns the logs off or on, so that a benchmark can tell what they cost. The ledger stays on.
+func (e *Engine) SetRecording(on bool) { e.unrecorded = !on }
+
+// DropRecords lets go of the logs, so that a benchmark can tell what memory they take. No snapshot
+// may be taken afterwards.
+func (e *Engine) DropRecords() { e.records = records{} }
 
 // BeginCell makes the next launch or transfer start a new log and a new peak.
 func (e *Engine) BeginCell(cell, mode string) {
-	e.next, e.Refusal = &event.Log{Heading: event.Heading{Cell: cell, Mode: mode, Start: event.Now()}}, nil
+	e.next, e.refusal = &event.Log{Heading: event.Heading{Cell: cell, Mode: mode, Start: event.Now()}}, nil
 }
 
 func (e *Engine) noteActivity() {
@@ -49,13 +55,13 @@ func (e *Engine) noteActivity() {
 	for _, d := range e.TPUs() {
 		d.ledger.Restart(hbm.Cause{Time: h.Start})
 	}
-	h.Backend, h.Chip, h.Run, h.Epoch, h.FirstStep = e.Backend.Name(), e.chip, e.Log.Run+1, e.epoch, e.TPU.ledger.Now()
-	e.Log, e.next = h, nil
-	e.History.Begin(e.Log)
+	h.Backend, h.Chip, h.Run, h.Epoch, h.FirstStep = e.backend.Name(), e.chip, e.log.Run+1, e.epoch, e.tpu.ledger.Now()
+	e.log, e.next = h, nil
+	e.runs.Begin(e.log)
 }
 
 func (e *Engine) now() time.Duration {
-	if e.Unrecorded {
+	if e.unrecorded {
 		return 0
 	}
 	return event.Now()
@@ -86,12 +92,12 @@ func (t *trace) describe() event.Program {
 // run hands a launch to the backend and logs it. It returns what the ledger keeps of it.
 func (l *launch) run(inputs []backend.Buffer) (results []backend.Buffer, cause hbm.Cause, err error) {
 	e, x, onHost := l.device.engine, l.x, l.device.ledger == nil
-	if e.Unrecorded {
+	if e.unrecorded {
 		e.noteActivity()
 		results, err = x.program.Run(inputs, l.scalars)
 		return results, cause, err
 	}
-	timer, number := cmp.Or(e.next, e.Log).Timer(l.Key, l.sites, onHost, func() event.Program {
+	timer, number := cmp.Or(e.next, e.log).Timer(l.Key, l.sites, onHost, func() event.Program {
 		p := l.program
 		if l.trace != nil {
 			p = l.trace.describe()
@@ -110,8 +116,8 @@ func (l *launch) run(inputs []backend.Buffer) (results []backend.Buffer, cause h
 	if e.noteActivity(); l.trace != nil { // or else the caller has long gone on
 		l.End = event.Now()
 	}
-	if e.Log.Add(&l.Launch, timer, onHost); l.request != nil {
-		e.Log.AddSpan(l.request.span(l.Key))
+	if e.log.Add(&l.Launch, timer, onHost); l.request != nil {
+		e.log.AddSpan(l.request.span(l.Key))
 	}
 	cause = hbm.Cause{Time: l.End, At: &l.site.At, Node: int32(x.PeakNode)}
 	if timer.Program != nil {
@@ -135,15 +141,15 @@ func (b *buffer) logTransfer(start, end time.Duration) {
 	for ledger := range b.accounts {
 		ledger.Step(b.account.Size, hbm.Cause{Time: end, At: &b.site.At})
 	}
-	if !e.Unrecorded {
-		e.Log.AddSpan(event.Span{Kind: event.Transfer, Name: "to " + b.device.Name, Site: b.site, Start: start, End: end})
+	if !e.unrecorded {
+		e.log.AddSpan(event.Span{Kind: event.Transfer, Name: "to " + b.device.name, Site: b.site, Start: start, End: end})
 	}
 }
 
 // logWait logs the time from start, when the caller began to catch up, until a future is done.
 func (e *Engine) logWait(name string, site *event.Site, start time.Duration, wait backend.Future) backend.Future {
-	log := e.Log
-	if e.Unrecorded || e.next != nil || !log.BeginWait() {
+	log := e.log
+	if e.unrecorded || e.next != nil || !log.BeginWait() {
 		return wait
 	}
 	return func() error {
@@ -156,7 +162,7 @@ func (e *Engine) logWait(name string, site *event.Site, start time.Duration, wai
 // noteRole remembers what a buffer was to its owner, as that lets go.
 func (b *buffer) noteRole() {
 	e, o := b.device.engine, b.value.owner
-	if e.Unrecorded {
+	if e.unrecorded {
 		return
 	}
 	if o != nil && o.Mutated && o.storage == 0 {
@@ -191,47 +197,9 @@ func (b *buffer) describe(role event.Role) event.Buffer {
 // logFreed is called once b's account is closed.
 func (b *buffer) logFreed() {
 	e := b.device.engine
-	if from, to := b.account.Steps(); !e.Unrecorded && b.device == e.TPU && b.device.ledger.MayShow(from) {
+	if from, to := b.account.Steps(); !e.unrecorded && b.device == e.tpu && b.device.ledger.MayShow(from) {
 		e.freed.Add(event.Lifetime{Buffer: b.describe(b.role), From: from, To: to, ToNode: b.until}, b.device.ledger)
 	}
-}
-
-// Points returns the TPU's use of HBM over the cells of History, and now.
-func (e *Engine) Points() (points []hbm.Point, live int64) {
-	return e.TPU.ledger.Points(), e.TPU.ledger.Live()
-}
-
-// forever is a step that JSON's readers still hold exactly.
-const forever = 1<<53 - 1
-
-// Lifetimes returns the buffers on record that were in HBM at any of the ascending steps.
-func (e *Engine) Lifetimes(steps []int64) (lifetimes []event.Lifetime) {
-	if len(steps) == 0 {
-		return nil
-	}
-	for i := range e.freed.List {
-		if l := &e.freed.List[i]; l.Covers(steps) {
-			lifetimes = append(lifetimes, *l)
-		}
-	}
-	named := map[int32]event.Role{}
-	for _, a := range e.TPU.ledger.Accounts() {
-		b := a.Of.(*buffer)
-		l := event.Lifetime{Buffer: b.describe(b.lastRole()), To: forever, ToNode: event.Forever}
-		if l.From, _ = a.Steps(); l.Covers(steps) {
-			lifetimes = append(lifetimes, l)
-		}
-		if l.Storage != 0 && l.Name != "" {
-			named[l.Storage] = l.Role
-		}
-	}
-	// An optimiser's state is first named when its cell ends, after most of its buffers have gone.
-	for i := range lifetimes {
-		if role, known := named[lifetimes[i].Storage]; known && lifetimes[i].Name == "" {
-			lifetimes[i].Role = role
-		}
-	}
-	return lifetimes
 }
 
 // Touch counts v as in use now, as when a variable is found to lead to it. Should only the
@@ -254,20 +222,4 @@ func (v *Value) Reach(seen map[*Value]bool, ids []int64) []int64 {
 		}
 	}
 	return ids
-}
-
-// Preview returns a function that compiles what reading v alone would launch, or nil if v
-// is not pending. That function needs no lock, and tells neither the cache nor the ledger.
-func (v *Value) Preview() func() *event.Program {
-	if v.buffer != nil || v.dead {
-		return nil
-	}
-	e, t := v.Device.engine, newTrace([]*Value{v}, true)
-	p, chip := t.describe(), e.chip
-	p.First, p.OnHost = event.Launch{Key: v.Device.key(t.graph).ID(), Reason: "pending", Ops: t.ops, At: v.site.At}, v.Device.ledger == nil
-	return func() *event.Program {
-		p.Executable = fusion.Compile(p.Graph.OnOneDevice())
-		p.Plan, p.First.Kernels = event.NewPlan(p.Executable, chip.Size), len(p.Executable.Kernels)
-		return &p
-	}
 }

@@ -30,7 +30,7 @@ func (d *Device) recordOnMesh(site *event.Site, n ir.Node, args []*Value) *Value
 	m := mover{d, site, maxRemade}
 	if n.Prim == ir.Reshard {
 		to := d.engine.targets[n.Attr[0]]
-		if d.Blocks {
+		if d.blocks {
 			to = nil
 		}
 		moved := m.move(args[0], to)
@@ -45,10 +45,10 @@ func (d *Device) recordOnMesh(site *event.Site, n ir.Node, args []*Value) *Value
 	moved := make([]*Value, len(args))
 	for i, arg := range args {
 		for a := range mesh.Axes {
-			if was := arg.Sharding.Along(a); was >= 0 && needs[i].Of[a] == ir.Replicated && !arg.Sharding.Yielding(a) && d.engine.Gathered != nil {
+			if was := arg.Sharding.Along(a); was >= 0 && needs[i].Of[a] == ir.Replicated && !arg.Sharding.Yielding(a) {
 				from := arg.origin()
 				if c := ir.CollectiveOf(from.Type, from.Sharding, from.Sharding.With(a, ir.Replicated, false)); c != nil {
-					d.engine.Gathered(site, from.Type, c)
+					d.engine.host.Gathered(site, from.Type, c)
 				}
 			}
 		}
@@ -146,5 +146,5 @@ func (v *Value) Where() string {
 	if v.Sharding != nil {
 		return "mesh " + v.Sharding.Mesh.String()
 	}
-	return v.Device.Name
+	return v.Device.name
 }

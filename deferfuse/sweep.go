@@ -111,6 +111,9 @@ func (e *Engine) sweepIfGrown() {
 	}
 }
 
+// Collect waits for the compiler, forces a garbage collection, and frees the buffers that nothing can reach.
+func (e *Engine) Collect() { e.sweep() }
+
 // sweep frees the buffers of values that nothing can reach. The engine lets go of
 // values only for the length of one forced collection, so when the collector runs
 // by itself makes no difference, and an op pays nothing for a weak pointer.
@@ -126,7 +129,7 @@ func (e *Engine) sweep() {
 	}
 	e.host.Collecting()
 	runtime.GC()
-	e.Collections++
+	e.collections++
 	refunds := map[*hbm.Ledger][]*hbm.Account{}
 	for i, b := range buffers {
 		if b.value = pointers[i].Value(); b.value != nil {
@@ -141,12 +144,12 @@ func (e *Engine) sweep() {
 	for _, d := range e.TPUs() {
 		d.ledger.Refund(refunds[d.ledger])
 	}
-	dead := refunds[e.TPU.ledger]
+	dead := refunds[e.tpu.ledger]
 	for _, a := range dead {
 		a.Of.(*buffer).logFreed()
 	}
 	if len(dead) > 0 { // their last uses no longer hold points apart
-		e.freed.Sift(e.TPU.ledger)
+		e.freed.Sift(e.tpu.ledger)
 	}
 	e.releaseStranded()
 	e.raiseWatermark()

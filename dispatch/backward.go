@@ -217,7 +217,7 @@ func (p *pass) run(seed *tensor, keepGraph bool) {
 func (p *pass) runUnit(nodes []*node, keepGraph bool) {
 	rt, from := p.rt, nodes[0].site
 	rt.at, rt.module.path = from.At, from.Module
-	rt.beginUnit(unit{site: &event.Site{Op: from.Op, At: from.At, Module: from.Module, Backward: true}, device: rt.engine.TPU})
+	rt.beginUnit(unit{site: &event.Site{Op: from.Op, At: from.At, Module: from.Module, Backward: true}, device: rt.engine.TPU()})
 	defer rt.abandonUnit()
 	defer rt.releaseScratch(len(rt.scratch))
 	var w *watch

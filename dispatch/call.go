@@ -68,7 +68,7 @@ func (c *call) findDevice() {
 	})
 	if mixed {
 		c.eachTensor(func(_, _ int, t *tensor) {
-			if t.device() != c.rt.engine.CPU {
+			if t.device() != c.rt.engine.CPU() {
 				c.device = t.device()
 			}
 		})
@@ -76,8 +76,8 @@ func (c *call) findDevice() {
 			c.device = c.self().device()
 		}
 		c.eachTensor(func(_, _ int, t *tensor) {
-			if t.device() != c.device && c.op.name != "copy_" && (t.rank() > 0 || t.device() != c.rt.engine.CPU) {
-				fail("the operands are on %s and on %s; move one with To", c.device.Name, t.store.value.Where())
+			if t.device() != c.device && c.op.name != "copy_" && (t.rank() > 0 || t.device() != c.rt.engine.CPU()) {
+				fail("the operands are on %s and on %s; move one with To", c.device.Name(), t.store.value.Where())
 			}
 		})
 	}

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"weak"
 
-	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/source"
@@ -88,11 +87,11 @@ type Description struct {
 
 // describer returns a function that describes tensors as they are now.
 func (rt *runtime) describer() func(variable, name string, t *tensor) Description {
-	progress := rt.peeker().Progress()
+	progress := rt.backends.Progress()
 	return func(variable, name string, t *tensor) Description {
 		v := t.store.value
 		d := Description{
-			Type: t.Type, Variable: variable, Name: name, Device: v.Device.Name, Kind: v.Kind(), Stored: v.Size(), Sharding: v.Sharding, Whole: t.store.Type,
+			Type: t.Type, Variable: variable, Name: name, Device: v.Device.Name(), Kind: v.Kind(), Stored: v.Size(), Sharding: v.Sharding, Whole: t.store.Type,
 			View: len(t.views) > 0, Progress: backend.Pending,
 			RequiresGrad: t.node != nil || t.base != nil && t.base.node != nil, // gradNode could record ops
 		}
@@ -101,7 +100,7 @@ func (rt *runtime) describer() func(variable, name string, t *tensor) Descriptio
 		}
 		if memory := v.Memory(); memory != nil {
 			d.Progress = progress(memory)
-		} else if v.Compiling() && !rt.emulated.Interrupted() {
+		} else if v.Compiling() && !rt.backends.Interrupted() {
 			d.Progress = backend.Running
 		}
 		return d
@@ -131,10 +130,4 @@ func withListed(name string, f func(rt *runtime, variable string, t *tensor)) (f
 		})
 	})
 	return found
-}
-
-// InspectListed is Inspect for the value of a listed tensor's storage, which f must
-// not keep. It returns false if no tensor has that name.
-func InspectListed(name string, f func(e *deferfuse.Engine, v *deferfuse.Value)) bool {
-	return withListed(name, func(rt *runtime, _ string, t *tensor) { f(rt.engine, t.store.value) })
 }

@@ -23,7 +23,7 @@ type checkedIndex struct {
 // again for one, see only values that have been checked. A kernel's body has no way to report one.
 func (c *call) omitsChecks() bool {
 	rt := c.rt
-	return rt.unit.site.Backward || rt.region.isRepeat() || rt.blocks != nil || rt.engine.OmitChecks
+	return rt.unit.site.Backward || rt.region.isRepeat() || rt.blocks != nil || rt.omitChecks
 }
 
 // expect records a check that no element of bad is true. Otherwise explain is given the greatest
@@ -123,7 +123,7 @@ func (c *call) checkProbabilities(name string, t *tensor) {
 
 // launchChecks comes before the user reads t. It launches the checks that the read itself would not.
 func (rt *runtime) launchChecks(t *tensor) {
-	for _, d := range rt.engine.Devices {
+	for _, d := range rt.engine.Devices() {
 		if d.Unchecked() && (d != t.device() || t.store.value.Launched()) {
 			stopIfInterrupted()
 			must(d.Flush(reasonRead))

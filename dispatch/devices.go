@@ -8,13 +8,14 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/internal/backend/registry"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
 const (
 	// maxNamed is the most devices that have values, or ledgers of their own. Of more, the first stands for all.
-	maxNamed = 64
+	maxNamed = registry.MaxEmulated
 	// maxDevices is past the largest slice that there is.
 	maxDevices = 1 << 16
 )
@@ -29,7 +30,7 @@ func parseDevices(value string) (int, error) {
 
 // eachDevice calls f for every TPU and the host, whatever it returns for one.
 func (rt *runtime) eachDevice(f func(d *deferfuse.Device) error) (err error) {
-	for _, d := range rt.engine.Devices {
+	for _, d := range rt.engine.Devices() {
 		if failed := f(d); failed != nil {
 			err = errors.Join(err, failed)
 		}
@@ -42,24 +43,24 @@ func (rt *runtime) usualDevice() *deferfuse.Device {
 	if rt.home != nil {
 		return rt.home
 	}
-	return rt.engine.TPU
+	return rt.engine.TPU()
 }
 
 // deviceNamed takes "tpu" as the TPU that this goroutine uses.
 func (rt *runtime) deviceNamed(name string) *deferfuse.Device {
 	lower, e := strings.ToLower(name), rt.engine
-	if i := slices.IndexFunc(e.Devices, func(d *deferfuse.Device) bool { return d.Name == lower }); i >= 0 {
-		return e.Devices[i]
+	if i := slices.IndexFunc(e.Devices(), func(d *deferfuse.Device) bool { return d.Name() == lower }); i >= 0 {
+		return e.Devices()[i]
 	}
 	switch named := len(e.TPUs()); {
-	case lower == "tpu" && rt.home == e.CPU:
-		return e.TPU
+	case lower == "tpu" && rt.home == e.CPU():
+		return e.TPU()
 	case lower == "tpu":
 		return rt.usualDevice()
 	case named > 1:
 		fail(`there is no device %q; choose "tpu:0" to "tpu:%d", or "cpu"`, name, named-1)
-	case e.Count > 1:
-		fail(`there is no device %q; of these %d, only "tpu:0" can be named, and it stands for each`, name, e.Count)
+	case e.DeviceCount() > 1:
+		fail(`there is no device %q; of these %d, only "tpu:0" can be named, and it stands for each`, name, e.DeviceCount())
 	case strings.HasPrefix(lower, "tpu:"):
 		fail(`there is no device %q; choose "tpu" or "cpu", or ask for more with the setting devices`, name)
 	}
@@ -83,11 +84,11 @@ func (t *tensor) movedTo(d *deferfuse.Device) *tensor {
 // sentTo copies t to another device, or from one to a mesh. Between TPUs it does not wait.
 func (t *tensor) sentTo(d *deferfuse.Device, s *ir.Sharding) (moved *tensor) {
 	rt, from, dense := t.rt, t.device(), t.alone()
-	if source := dense.store.value; from != rt.engine.CPU && d != rt.engine.CPU && s == nil && source.Sharding == nil {
+	if source := dense.store.value; from != rt.engine.CPU() && d != rt.engine.CPU() && s == nil && source.Sharding == nil {
 		moved = rt.assemble(d, t.Type, nil, []*tensor{dense}, func([]int) deferfuse.Source { return deferfuse.Source{Value: source} })
 	} else {
 		var staged []byte
-		mustUnlessDry(dense.read(reasonRead, t.DType.Size(), func(_ Layout, storage []byte) { staged = append(staged, storage...) })())
+		mustIfValues(dense.read(reasonRead, t.DType.Size(), func(_ Layout, storage []byte) { staged = append(staged, storage...) })())
 		moved = rt.write(d, t.Type, s, func(dst []byte) { copy(dst, staged) })
 	}
 	moved.descendsFrom(t, func(g *tensor) *tensor { return g.movedTo(from) })

@@ -92,7 +92,7 @@ func (t *trace) export(rt *runtime, r *run, x *Export) {
 	}
 	for i, s := range t.steps {
 		if n := s.number; s.needed && n != nil {
-			params[i] = argument(rt.write(rt.engine.TPU, ir.Type{DType: s.DType}, nil, func(dst []byte) {
+			params[i] = argument(rt.write(rt.engine.TPU(), ir.Type{DType: s.DType}, nil, func(dst []byte) {
 				if s.DType.IsFloat() {
 					ir.Encode(dst, s.DType, 0, 1, []float64{n(r).Float(s.DType)})
 				} else {

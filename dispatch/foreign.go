@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/deferfuse"
-	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/stablehlo"
 )
@@ -29,8 +28,8 @@ func NewForeign(text string) (*Foreign, error) {
 // Call launches the module alone, whatever the mode, since XLA compiles its text as it is.
 func (f *Foreign) Call(inputs []*Handle) (results []*Handle) {
 	with("Call", func(rt *runtime) {
-		if _, ok := rt.engine.Backend.(backend.Compiler); !ok || rt.blocks != nil {
-			fail("a StableHLO module runs only on the xla backend, and outside any kernel; this is the %s one", rt.engine.Backend.Name())
+		if rt.engine.Backend().Capabilities().Compiler == nil || rt.blocks != nil {
+			fail("a StableHLO module runs only on the xla backend, and outside any kernel; this is the %s one", rt.engine.Backend().Name())
 		}
 		rt.tracer.giveUp(rt.at, "it calls a StableHLO module")
 		o := &op{name: "stablehlo", params: []param{{name: "inputs", kind: "Tensor[]"}}, Several: f.launch}
@@ -48,7 +47,7 @@ func (f *Foreign) launch(c *call) []*tensor {
 	}
 	dense, operands := make([]*tensor, len(given)), make([]*deferfuse.Value, len(given))
 	for i, t := range given {
-		if !t.Equal(f.in[i]) || t.device() != c.rt.engine.TPU || t.store.value.Sharding != nil {
+		if !t.Equal(f.in[i]) || t.device() != c.rt.engine.TPU() || t.store.value.Sharding != nil {
 			fail("argument %d of the module must be %v on tpu:0, not %v on %s", i, f.in[i], t.Type, t.store.value.Where())
 		}
 		dense[i] = t.detached().dense()

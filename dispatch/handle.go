@@ -80,9 +80,9 @@ func (h *Handle) tensor() *tensor {
 		fail("the tensor was freed")
 	case h.t.rt != current:
 		fail("the tensor belongs to a session that has ended")
-	case h.t.device().Gone:
-		fail("the tensor was on %s, and there are fewer devices now", h.t.device().Name)
-	case h.t.device().Blocks && h.t.device() != current.blocks:
+	case h.t.device().Gone():
+		fail("the tensor was on %s, and there are fewer devices now", h.t.device().Name())
+	case h.t.device().Blocks() && h.t.device() != current.blocks:
 		fail("the tensor is a kernel's block, which has no values outside that kernel's body")
 	}
 	current.tracer.touch(h)
@@ -169,7 +169,7 @@ type Info struct {
 func (h *Handle) Info(op string) (info Info) {
 	with(op, func(*runtime) {
 		t := h.tensor()
-		info = Info{t.Type, t.device().Name, t.gradNode() != nil}
+		info = Info{t.Type, t.device().Name(), t.gradNode() != nil}
 	})
 	return info
 }

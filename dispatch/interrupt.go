@@ -96,7 +96,7 @@ func (rt *runtime) retry(err error) bool {
 
 // endInterrupt undoes Interrupt.
 func (rt *runtime) endInterrupt() {
-	rt.stopsAll.Store(false)
+	rt.backends.stopsAll.Store(false)
 	rt.setWorkAside()
 }
 
@@ -104,7 +104,7 @@ func (rt *runtime) endInterrupt() {
 // so that the next flush neither runs that work nor waits for it.
 func (rt *runtime) setWorkAside() {
 	if rt.park() {
-		for _, d := range rt.engine.Devices {
+		for _, d := range rt.engine.Devices() {
 			d.Shelve()
 		}
 	}
@@ -113,14 +113,13 @@ func (rt *runtime) setWorkAside() {
 // park resumes the device, and reports whether it was interrupted. A launch that was
 // waiting for its compile is parked like the rest, by interrupting it as it starts.
 func (rt *runtime) park() bool {
-	if !rt.Resume() {
+	if !rt.backends.Resume() {
 		return false
 	}
 	rt.interrupts++
 	for rt.engine.Behind() {
 		_ = rt.engine.StartNext() // if another interrupt refuses it, it is tried again
-		rt.emulated.Interrupt()
-		rt.Resume()
+		rt.backends.Park()
 	}
 	return true
 }

@@ -79,7 +79,7 @@ func (k *kernelCall) traceBody(inputs []*Handle) {
 	var at, in, state []*Handle
 	inside := func(s *scopes) {
 		*s = scopes{noGrad: true, level: s.level, module: s.module, blocks: blocks, scope: new([]*Handle)}
-		if len(inputs) > 0 && inputs[0].tensor().device() == current.engine.CPU {
+		if len(inputs) > 0 && inputs[0].tensor().device() == current.engine.CPU() {
 			s.level = new(ir.PlainFloat)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gotpu/gotpu/internal/backend/dry"
+	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/simd"
 )
@@ -30,12 +30,12 @@ func scan[T ir.Element](t *tensor, f func([]T)) {
 			}
 		})
 	})
-	mustUnlessDry(wait())
+	mustIfValues(wait())
 }
 
-// mustUnlessDry is for reads whose values are not missed on the dry backend.
-func mustUnlessDry(err error) {
-	if !errors.Is(err, dry.ErrNoValues) {
+// mustIfValues is for reads that can be done without on a backend that has no values.
+func mustIfValues(err error) {
+	if !errors.Is(err, backend.ErrNoValues) {
 		must(err)
 	}
 }

@@ -4,8 +4,7 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/deferfuse"
-	"github.com/gotpu/gotpu/internal/backend/xla"
-	"github.com/gotpu/gotpu/internal/hbm"
+	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -29,7 +28,7 @@ func NewMesh(op string, axes []ir.Axis) (m *ir.Mesh) {
 			size *= a.Size
 		}
 		rt.needDevices(size)
-		m = Torus(rt.engine, size).Lay(axes)
+		m = rt.hardware().Torus(rt.engine.Chip(), size).Lay(axes)
 		rt.meshes = append(slices.DeleteFunc(rt.meshes, func(old *ir.Mesh) bool { return old.String() == m.String() }), m)
 		rt.meshes = rt.meshes[max(len(rt.meshes)-maxMeshes, 0):]
 	})
@@ -37,31 +36,18 @@ func NewMesh(op string, axes []ir.Axis) (m *ir.Mesh) {
 }
 
 func (rt *runtime) needDevices(size int) {
-	if x, ok := rt.engine.Backend.(*xla.Backend); ok && x.Hosts() > 1 && size != rt.engine.Count {
-		fail("on several hosts a mesh must have all %d devices, not %d", rt.engine.Count, size)
-	} else if size > rt.engine.Count {
-		fail("the mesh needs %d devices, and there are %d; ask for more with %%devices %[1]d or --devices %[1]d", size, rt.engine.Count)
+	if h := rt.hardware(); h != nil && h.Hosts > 1 && size != rt.engine.DeviceCount() {
+		fail("on several hosts a mesh must have all %d devices, not %d", rt.engine.DeviceCount(), size)
+	} else if size > rt.engine.DeviceCount() {
+		fail("the mesh needs %d devices, and there are %d; ask for more with %%devices %[1]d or --devices %[1]d", size, rt.engine.DeviceCount())
 	}
 }
 
-// Torus returns the slice of the first so many devices: the machine's own if it is all of that, and otherwise a modelled one.
-func Torus(e *deferfuse.Engine, size int) hbm.Torus {
-	if x, ok := e.Backend.(*xla.Backend); ok {
-		if cores, dims := x.Shape(); cores*ir.Count(dims) == size {
-			return e.Chip().SliceOf(cores, dims)
-		}
-	}
-	return e.Chip().Slice(size)
-}
+// hardware is nil if the devices are modelled.
+func (rt *runtime) hardware() *backend.Hardware { return rt.engine.Backend().Capabilities().Hardware }
 
 // maxMeshes bounds those that reports list.
 const maxMeshes = 8
-
-// Meshes returns the latest that have been made, oldest first.
-func Meshes() (all []*ir.Mesh) {
-	Glance(func(*deferfuse.Engine, map[string]string) { all = slices.Clone(current.meshes) })
-	return all
-}
 
 // World describes the devices of all hosts.
 type World struct {
@@ -77,10 +63,10 @@ func ReadWorld(op string) (w World) {
 }
 
 func (rt *runtime) world() World {
-	if x, ok := rt.engine.Backend.(*xla.Backend); ok && x.Hosts() > 1 {
-		return World{rt.engine.Count, x.Hosts(), x.Host(), x.Own()}
+	if h := rt.hardware(); h != nil && h.Hosts > 1 {
+		return World{Devices: rt.engine.DeviceCount(), Hosts: h.Hosts, Host: h.Host, Own: h.Own}
 	}
-	return World{rt.engine.Count, 1, 0, ir.Others(len(rt.engine.TPUs()), nil)}
+	return World{Devices: rt.engine.DeviceCount(), Hosts: 1, Own: ir.Others(len(rt.engine.TPUs()), nil)}
 }
 
 // checked returns a sharding, if a type can have it.
@@ -102,7 +88,7 @@ func (rt *runtime) checked(t ir.Type, s *ir.Sharding) *ir.Sharding {
 }
 
 func (t *tensor) distributed(to *ir.Sharding) *tensor {
-	if first := t.rt.engine.TPU; t.device() != first {
+	if first := t.rt.engine.TPU(); t.device() != first {
 		return t.sentTo(first, to)
 	}
 	return t.redistributed(to)
@@ -149,7 +135,7 @@ func (rt *runtime) deviceAt(m *ir.Mesh, position int) *deferfuse.Device {
 	if i < 0 {
 		fail("rank %d is on a device that this process cannot address", position)
 	}
-	return rt.engine.Devices[i]
+	return rt.engine.Devices()[i]
 }
 
 // Local returns a copy of what one position of the tensor's mesh has, on its device.
@@ -196,7 +182,7 @@ func FromLocal(op string, s *ir.Sharding, handles []*Handle) (whole *Handle) {
 		}
 		all, present := ir.Type{DType: t.DType, Dims: append(terms, t.Dims...)}, slices.DeleteFunc(slices.Clone(locals), func(t *tensor) bool { return t == nil })
 		must(all.Check())
-		made := rt.assemble(rt.engine.TPU, all, stacked, present, func(at []int) deferfuse.Source {
+		made := rt.assemble(rt.engine.TPU(), all, stacked, present, func(at []int) deferfuse.Source {
 			return deferfuse.Source{Value: locals[s.Mesh.Position(at)].store.value}
 		})
 		if len(terms) > 0 {
@@ -252,7 +238,7 @@ func (rt *runtime) measureLocals(s *ir.Sharding, handles []*Handle) (locals []*t
 
 // DeviceOf names the device at a position of a mesh.
 func DeviceOf(op string, m *ir.Mesh, position int) (name string) {
-	with(op, func(rt *runtime) { name = rt.deviceAt(m, position).Name })
+	with(op, func(rt *runtime) { name = rt.deviceAt(m, position).Name() })
 	return name
 }
 

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/gotpu/gotpu/internal/backend"
-	"github.com/gotpu/gotpu/internal/backend/dry"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -16,7 +15,7 @@ import (
 type Peek struct {
 	Description
 	layout  Layout
-	peeker  backend.Peeker
+	peeker  backend.Viewer
 	memory  backend.Buffer // nil if there are no values
 	storage []byte
 	// compiling is set until the launch starts that will give it its memory.
@@ -27,11 +26,8 @@ type Peek struct {
 // ErrPending is why a tensor that nothing has computed has no values to peek at.
 var ErrPending = errors.New("the tensor is pending, and looking does not compute it")
 
-// peeker is the same under the dry backend, since older tensors keep their values.
-func (rt *runtime) peeker() backend.Peeker { return &rt.backends }
-
 func (rt *runtime) peek(variable, name string, t *tensor) *Peek {
-	p := &Peek{Description: rt.describer()(variable, name, t), layout: t.layout(), peeker: rt.peeker(), packed: t.packed()}
+	p := &Peek{Description: rt.describer()(variable, name, t), layout: t.layout(), peeker: rt.backends.Set, packed: t.packed()}
 	if v := t.store.value; p.Progress == backend.Running && v.Compiling() {
 		p.compiling = true
 		v.OnStart(func(memory backend.Buffer) {
@@ -77,7 +73,7 @@ func (p *Peek) Running() bool {
 	lock.Lock()
 	defer lock.Unlock()
 	switch {
-	case p.compiling && current.emulated.Interrupted():
+	case p.compiling && current.backends.Interrupted():
 		p.Progress = backend.Pending
 	case p.compiling || p.Progress == backend.Pending || p.storage != nil:
 	case p.memory == nil: // as on the dry backend
@@ -110,7 +106,7 @@ func (p *Peek) Values(ctx context.Context) (l Layout, storage []byte, err error)
 	case p.Progress == backend.Pending:
 		return l, nil, ErrPending
 	case p.memory == nil:
-		return l, nil, dry.ErrNoValues
+		return l, nil, backend.ErrNoValues
 	case p.storage == nil && ir.Count(p.layout.Dims) > 0:
 		return l, nil, errors.New("the launch that was to make the tensor has failed")
 	}
@@ -141,8 +137,7 @@ func (p *Peek) revive(rt *runtime) backend.Future {
 	if p.memory == nil || p.peeker.Progress()(p.memory) != backend.Pending {
 		return backend.Finished(nil)
 	}
-	// Only the emulator sets work aside.
-	return backend.Read(rt.emulated, p.memory, 0, func([]byte) {})
+	return rt.backends.Unpark(p.memory)
 }
 
 // Close lets go of the values.

@@ -4,7 +4,7 @@ package dispatch
 // has panicked, and gives their memory back to the system. It forces a garbage collection.
 func ReleaseMemory() {
 	with("", func(rt *runtime) {
-		rt.engine.Owned() // for its collection
-		rt.emulated.TrimIfIdle()
+		rt.engine.Collect()
+		rt.backends.TrimIfIdle()
 	})
 }

@@ -17,7 +17,7 @@ func (rt *runtime) cutIfRepeated() {
 	}
 	stopIfInterrupted()
 	exact := cells.Load() != nil
-	for _, d := range rt.engine.Devices {
+	for _, d := range rt.engine.Devices() {
 		must(d.CutIfRepeated(exact))
 	}
 }

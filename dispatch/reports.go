@@ -9,18 +9,6 @@ import (
 	"github.com/gotpu/gotpu/internal/source"
 )
 
-// Glance is Inspect for a view that polls. It does not wait for launches that are
-// waiting for the compiler, so it never makes a cell do so.
-func Glance(f func(e *deferfuse.Engine, settings map[string]string)) {
-	with("", func(rt *runtime) { f(rt.engine, rt.chosen) })
-}
-
-// InspectValue is Glance for the value of the tensor's storage, which f must not keep.
-// It does nothing for a tensor that has been freed.
-func (h *Handle) InspectValue(f func(e *deferfuse.Engine, v *deferfuse.Value)) {
-	h.ifLive(func() { f(current.engine, h.t.store.value) })
-}
-
 // SourceText returns the text of a cell or a file that the session has run, what an
 // exported program quotes of a file, or "".
 func SourceText(unit string) string {

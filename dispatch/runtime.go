@@ -15,8 +15,8 @@ import (
 	"github.com/gotpu/gotpu/cache"
 	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/internal/backend"
-	"github.com/gotpu/gotpu/internal/backend/emulated"
-	"github.com/gotpu/gotpu/internal/backend/xla"
+	"github.com/gotpu/gotpu/internal/backend/registry"
+	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/goid"
 	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/ir"
@@ -43,8 +43,8 @@ const (
 
 // A runtime is one session's devices, settings and random state.
 type runtime struct {
-	engine *deferfuse.Engine
-	backends
+	engine     *deferfuse.Engine
+	backends   backends
 	chosen     map[string]string
 	mode       mode
 	precision  ir.Precision
@@ -59,6 +59,10 @@ type runtime struct {
 	listings   []listing
 	warned     map[string]bool
 	meshes     []*ir.Mesh
+	// onGather, if set, is told when an op has the shards of an operand gathered.
+	onGather func(by *event.Site, operand ir.Type, cost *ir.Collective)
+	// omitChecks has ops record no checks of values.
+	omitChecks bool
 	// journal holds the changes that can still be undone, oldest first.
 	journal     []*change
 	provisional *transaction
@@ -85,36 +89,49 @@ var (
 
 // Start replaces the runtime with a new one, whose settings come from choices
 // and then from the environment. Tensors of the old one can no longer be used.
-func Start(choices map[string]string) error {
+// Extra backends join the table for this runtime.
+func Start(choices map[string]string, extra ...backend.Driver) error {
 	lock.Lock()
 	defer lock.Unlock()
-	return start(choices)
+	return start(choices, extra...)
 }
 
-func start(choices map[string]string) error {
+func start(choices map[string]string, extra ...backend.Driver) error {
 	go ops() // which takes milliseconds, and so is done while the first cell is read
-	rt := &runtime{backends: backends{emulated: emulated.New(), opened: map[int]*xla.Backend{}}, chosen: map[string]string{}, threads: map[goid.ID]scopes{}, warned: map[string]bool{}}
+	rt := &runtime{backends: backends{Set: registry.New(extra...)}, chosen: map[string]string{}, threads: map[goid.ID]scopes{}, warned: map[string]bool{}}
 	rt.provisional = new(transaction)
 	shared, remote := cache.Folders()
-	rt.engine = deferfuse.New(rt, rt.emulated, hbm.Chips[0], shared, remote)
-	rt.engine.Gathered = rt.warnOfGather
-	rt.engine.Retry = rt.retry
+	rt.engine = deferfuse.New(deferfuse.Options{Host: rt, Emulator: rt.backends.Host(), Chip: hbm.Chips[0], SharedCache: shared, RemoteCache: remote})
+	rt.onGather = rt.warnOfGather
 	if err := rt.configure(choices); err != nil {
 		return err
 	}
 	device.Store(&rt.backends)
 	if current != nil {
-		current.emulated.Interrupt()
+		current.backends.Interrupt()
 		current.park()
 		current.engine.Close()
-		_ = current.emulated.Memory.Trim() // it fails only if a late interrupt still finds this device
+		_ = current.backends.HostMemory().Trim() // it fails only if a late interrupt still finds this device
 	}
 	current = rt
 	return nil
 }
 
 // Free implements deferfuse.Host.
-func (rt *runtime) Free() int64 { return rt.emulated.Memory.Free() }
+func (rt *runtime) Free() int64 { return rt.backends.HostMemory().Free() }
+
+// Retry implements deferfuse.Host.
+func (rt *runtime) Retry(err error) bool { return rt.retry(err) }
+
+// Gathered implements deferfuse.Host.
+func (rt *runtime) Gathered(by *event.Site, operand ir.Type, cost *ir.Collective) {
+	if rt.onGather != nil {
+		rt.onGather(by, operand, cost)
+	}
+}
+
+// Warn implements deferfuse.Host.
+func (*runtime) Warn(message string) { fmt.Fprintln(os.Stderr, "warning:", message) }
 
 // Locked implements deferfuse.Host.
 func (*runtime) Locked(f func()) {
@@ -230,7 +247,7 @@ func (rt *runtime) unlocked(f func()) {
 func (rt *runtime) warnOnce(topic, format string, args ...any) {
 	if !rt.warned[topic] {
 		rt.warned[topic] = true
-		fmt.Fprintf(os.Stderr, "warning: "+format+"\n", args...)
+		rt.Warn(fmt.Sprintf(format, args...))
 	}
 }
 
@@ -306,13 +323,5 @@ func EndCell() error {
 			must(rt.flush(reasonCellEnd))
 			return rt.engine.Drain()
 		})
-	})
-}
-
-// Inspect lets a report read the engine and the settings, while no op runs.
-func Inspect(f func(e *deferfuse.Engine, settings map[string]string)) {
-	with("", func(rt *runtime) {
-		_ = rt.engine.CatchUp() // during an interrupt, what waits is left out
-		f(rt.engine, rt.chosen)
 	})
 }

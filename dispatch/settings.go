@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/internal/backend"
+	"github.com/gotpu/gotpu/internal/backend/registry"
 	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/hostmem"
 	"github.com/gotpu/gotpu/internal/ir"
@@ -60,16 +61,16 @@ var Settings = []Setting{
 	}},
 	{"hostmem", "host memory that the emulator may use", []string{auto}, func(rt *runtime, value string) error {
 		if value == auto {
-			rt.emulated.Memory.Budget = hostmem.DefaultBudget()
+			rt.backends.HostMemory().Budget = hostmem.DefaultBudget()
 			return nil
 		}
 		size, err := units.ParseBytes(value)
 		if err == nil {
-			rt.emulated.Memory.Budget = size
+			rt.backends.HostMemory().Budget = size
 		}
 		return err
 	}},
-	{"backend", "what runs the kernels", []string{auto, "emulated", "xla", "dry"}, func(rt *runtime, value string) error {
+	{"backend", "what runs the kernels", registry.Names(), func(rt *runtime, value string) error {
 		return rt.setBackend(value, cmp.Or(rt.chosen["devices"], "1"))
 	}},
 	{"devices", "how many TPUs are emulated", []string{"1"}, func(rt *runtime, value string) error {
@@ -115,6 +116,9 @@ func (s Setting) Choices() string {
 }
 
 func (rt *runtime) set(s Setting, given string) error {
+	if s.Name == "backend" { // of which this runtime may have extra ones
+		s.Values = rt.backends.Names()
+	}
 	value := strings.TrimSpace(given)
 	if word := strings.ToLower(value); slices.Contains(s.Values, cmp.Or(synonyms[word], word)) {
 		value = cmp.Or(synonyms[word], word)
@@ -190,7 +194,7 @@ func WithPrecision(name string, f func()) {
 // precision returns the level at which the call multiplies.
 func (c *call) precision() ir.Precision {
 	switch {
-	case c.device == c.rt.engine.CPU:
+	case c.device == c.rt.engine.CPU():
 		return ir.PlainFloat
 	case c.rt.level != nil:
 		return *c.rt.level

@@ -65,9 +65,9 @@ func (t *tensor) sharding() *ir.Sharding {
 		return s
 	}
 	rt := t.rt
-	outer, tracer, warn := rt.unit, rt.tracer, rt.engine.Gathered
-	defer func() { rt.unit, rt.tracer, rt.engine.Gathered = outer, tracer, warn }()
-	rt.unit, rt.tracer, rt.engine.Gathered = unit{site: &event.Site{Op: "view", At: rt.at}}, nil, nil
+	outer, tracer, warn := rt.unit, rt.tracer, rt.onGather
+	defer func() { rt.unit, rt.tracer, rt.onGather = outer, tracer, warn }()
+	rt.unit, rt.tracer, rt.onGather = unit{site: &event.Site{Op: "view", At: rt.at}}, nil, nil
 	return (&call{rt: rt, device: t.device()}).read(t).sharding()
 }
 
@@ -110,7 +110,7 @@ func (g *tensor) gradientAt(e edge) *tensor {
 		return g.placed(leaf.sharding().Settled())
 	} else if leaf != nil && g.store.value.Sharding != nil {
 		return g.placed(g.store.value.Sharding.Mesh.Replicate())
-	} else if e.sharding == nil || g.device() != g.rt.engine.TPU {
+	} else if e.sharding == nil || g.device() != g.rt.engine.TPU() {
 		return g
 	}
 	to := g.sharding()
@@ -124,6 +124,12 @@ func (g *tensor) gradientAt(e edge) *tensor {
 		to = to.With(a, p, e.sharding.Yielding(a))
 	}
 	return g.placed(to)
+}
+
+// OnGather has f told, in place of a warning, whenever an op cannot work on the shards of an
+// operand, so that they are gathered. The runtime's lock is held while f runs.
+func OnGather(f func(by *event.Site, operand ir.Type, cost *ir.Collective)) {
+	with("", func(rt *runtime) { rt.onGather = f })
 }
 
 // warnOfGather speaks once for each op at a line, but not of a gradient so small that it costs only latency.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/internal/backend"
-	"github.com/gotpu/gotpu/internal/backend/dry"
 )
 
 // A Snapshot is the random state and some tensors, with their gradients and the graphs
@@ -99,7 +98,7 @@ func (s *Snapshot) pin(rt *runtime, tensors []*tensor) {
 	describe := rt.describer()
 	for _, t := range tensors {
 		if describe("", "", t).Progress == backend.Pending {
-			if err := t.read(reasonRead, 0, func(Layout, []byte) {})(); !errors.Is(err, dry.ErrNoValues) {
+			if err := t.read(reasonRead, 0, func(Layout, []byte) {})(); !errors.Is(err, backend.ErrNoValues) {
 				must(err)
 			}
 		}

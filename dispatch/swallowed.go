@@ -3,7 +3,7 @@ package dispatch
 import (
 	"errors"
 
-	"github.com/gotpu/gotpu/internal/backend/dry"
+	"github.com/gotpu/gotpu/internal/backend"
 )
 
 // A catcher is a Cells that can raise an error in the user's code later.
@@ -14,7 +14,7 @@ type catcher interface{ Swallowed(*Error) }
 // nothing happens, nor when the error only says that the dry backend has no values.
 func Swallowed(err error) {
 	var failed *Error
-	if !errors.As(err, &failed) || failed.message == dry.ErrNoValues.Error() {
+	if !errors.As(err, &failed) || failed.message == backend.ErrNoValues.Error() {
 		return
 	}
 	if c := cells.Load(); c != nil {

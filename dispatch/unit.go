@@ -143,7 +143,7 @@ func (rt *runtime) abandonUnit() {
 		}
 	}
 	rt.trimJournal()
-	for _, d := range rt.engine.Devices {
+	for _, d := range rt.engine.Devices() {
 		d.ForgetChecks(rt.unit.site)
 	}
 	rt.closeUnit()

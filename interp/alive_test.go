@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/profiler"
 )
@@ -25,9 +25,8 @@ func inEachMode(t *testing.T, f func(n *notebook), settings ...string) {
 	}
 }
 
-func collections() (n int) {
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { n = e.Collections })
-	return n
+func collections() int {
+	return dispatch.StateAfterCompiles(snapshot.Query{}).Collections
 }
 
 const regression = `
@@ -247,9 +246,8 @@ func TestASliceOfResultsIsReleasedUnlessItIsKept(t *testing.T) {
 				}
 				return total
 			}`)
-		live := func() (bytes int64) {
-			dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { _, bytes = e.Points() })
-			return bytes
+		live := func() int64 {
+			return dispatch.StateAfterCompiles(snapshot.Query{}).LiveBytes
 		}
 		before := live()
 		if n.want("dropped()", "6138"); live() != before {

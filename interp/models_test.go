@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/profiler"
 )
@@ -117,10 +117,6 @@ func TestTrainingInCellsNeedsNoCollector(t *testing.T) {
 
 // uncollected counts the buffers that only the collector can free.
 func uncollected() (n int) {
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) {
-		before := e.Buffers()
-		e.TPU.HBM()
-		n = before - e.Buffers()
-	})
-	return n
+	before := dispatch.StateAfterCompiles(snapshot.Query{}).Buffers
+	return before - dispatch.StateAfterGC(snapshot.Query{}).Buffers
 }

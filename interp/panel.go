@@ -8,9 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch"
-	"github.com/gotpu/gotpu/internal/backend/xla"
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/profiler"
@@ -18,19 +16,15 @@ import (
 )
 
 // Backend says what runs the kernels now, in words that can follow "on".
-func (*Session) Backend() (text string) {
-	dispatch.Glance(func(e *deferfuse.Engine, _ map[string]string) {
-		switch b, isXLA := e.Backend.(*xla.Backend); {
-		case isXLA:
-			d := b.Describe()
-			text = fmt.Sprintf("the xla backend (platform %s, device %s)", d.Platform, d.Devices[0].Kind)
-		case e.Backend.Name() == "dry":
-			text = fmt.Sprintf("the dry backend (a modelled TPU %s, with shapes and no values)", e.Chip().Name)
-		default:
-			text = fmt.Sprintf("an %s TPU %s", e.Backend.Name(), e.Chip().Name)
-		}
-	})
-	return text
+func (*Session) Backend() string {
+	g := profiler.PeekGauges()
+	switch {
+	case g.Platform != "":
+		return fmt.Sprintf("the %s backend (platform %s, device %s)", g.Backend, g.Platform, g.DeviceKind)
+	case g.ShapesOnly:
+		return fmt.Sprintf("the %s backend (a modelled TPU %s, with shapes and no values)", g.Backend, g.Chip)
+	}
+	return "an emulated TPU " + g.Chip
 }
 
 // A panel is the session's switches and its gauge, however often they are shown.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/gotpu/gotpu/cache"
-	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/tensorrt/nn"
@@ -46,7 +45,7 @@ func BenchmarkRecording(b *testing.B) {
 			newSession(b, "mode", c.mode)
 			work := c.work()
 			timed := func(recorded bool) float64 {
-				dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { e.Unrecorded = !recorded })
+				dispatch.SetRecording(recorded)
 				start := time.Now()
 				work()
 				tpu.Synchronize()
@@ -87,9 +86,8 @@ func BenchmarkMillionEvents(b *testing.B) {
 		runCell(b, "[2]", func() {
 			for events < 1_000_000 {
 				step()
-				dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) {
-					events = e.Log.Totals().Launches + e.Log.Totals().Kernels
-				})
+				log := dispatch.LogAfterCompiles(0, 0)
+				events = log.Launches + log.Kernels
 			}
 		})
 		grown, tracks := heapMiB()-before, profiler.ReadProfile(0, profiler.AllSpans).Measured.Tracks
@@ -118,13 +116,12 @@ func BenchmarkEverNewGraphs(b *testing.B) {
 		}
 		p := profiler.ReadProfile(0, 0)
 		b.ReportMetric(float64(p.Unattributed), "unattributed")
-		dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) {
-			if _, err := e.Cache().Remove(e.Cache().List(cache.Query{}).Items); err != nil {
-				b.Fatal(err)
-			}
-		})
+		compiled := dispatch.CacheAfterCompiles()
+		if _, err := compiled.Remove(compiled.List(cache.Query{}).Items); err != nil {
+			b.Fatal(err)
+		}
 		before := heapMiB()
-		dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { e.Records = deferfuse.Records{} })
+		dispatch.DropRecords()
 		kept := before - heapMiB()
 		if b.ReportMetric(kept, "MiB"); kept > 96 {
 			b.Errorf("the record keeps %.0f MiB", kept)

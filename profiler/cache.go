@@ -2,7 +2,7 @@ package profiler
 
 import (
 	"github.com/gotpu/gotpu/cache"
-	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
 )
 
@@ -87,12 +87,9 @@ type Miss struct {
 
 // ReadCache reports the compile cache. It touches no folder.
 func ReadCache() (r Cache) {
-	var s cache.Stats[int]
-	var misses []deferfuse.Miss
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) {
-		s, misses = e.CacheStats()
-		r.Backend = e.Backend.Name()
-	})
+	state := dispatch.StateAfterCompiles(snapshot.Query{Cache: true})
+	s := state.Cache
+	r.Backend = state.Backend.Name
 	r.Compiles, r.Hits = s.Answers[cache.Compiled], Hits{s.Answers[cache.Memory], s.Answers[cache.Shared], s.Answers[cache.Remote]}
 	r.SavedSeconds = s.Saved.Seconds()
 	for tier := range cache.Compiled {
@@ -102,8 +99,8 @@ func ReadCache() (r Cache) {
 	for i, e := range s.Entries {
 		r.Entries[i] = Entry{e.ID, e.Origin.String(), e.Hits, e.Bytes, e.Value, descriptionOf(e.Meta, e.Hits)}
 	}
-	r.Misses = make([]Miss, len(misses))
-	for i, m := range misses {
+	r.Misses = make([]Miss, len(s.Misses))
+	for i, m := range s.Misses {
 		r.Misses[i] = Miss{m.ID, m.Nearest, m.Part, m.Change, m.At.String(), m.Summary}
 		if at := m.At.String(); at != "" {
 			r.Misses[i].Reason += ", at " + at

@@ -139,17 +139,12 @@ func (c *CacheCommand) flags() *flag.FlagSet {
 	return flags
 }
 
-func sessionCache() (b cache.Browser) {
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { b = e.Cache() })
-	return b
-}
-
 // Run carries the command out. With an error there may still be a listing, of what
 // was found or done.
 func (c *CacheCommand) Run() (*CacheListing, error) {
 	var b cache.Browser
 	if c.session {
-		b = sessionCache()
+		b = dispatch.CacheAfterCompiles()
 	} else {
 		b = deferfuse.OpenCache(cache.Folders())
 	}
@@ -258,7 +253,7 @@ type WarmedTier struct {
 // WarmCache makes both folders hold what the session has used. It returns an error
 // as well as the report if a folder that is on lacks some.
 func WarmCache() (r Warmed, err error) {
-	used, held := sessionCache().Spread()
+	used, held := dispatch.CacheAfterCompiles().Spread()
 	session := ReadCache()
 	r.Executables, r.Compiles = used, session.Compiles
 	for _, tier := range []cache.Tier{cache.Shared, cache.Remote} {

@@ -47,14 +47,14 @@ const (
 func ReadCapture() *Capture {
 	c := &Capture{
 		Format: CaptureFormat, Version: CaptureVersion, Release: version.String(), Made: time.Now().UTC().Format(time.RFC3339),
-		Status: ReadStatus(), HBM: ReadHBM(), Timeline: peekTimeline(func(t *Timeline) []Point { return t.Points }),
+		Status: ReadStatus(), HBM: ReadHBM(), Timeline: PeekDetailedTimeline(),
 		Cache: ReadCache(), Tensors: ReadTensors(), Mesh: PeekSeveral(), Graphs: []Graph{}, Profiles: []Profile{},
 	}
 	room := captureSpans
 	for _, cell := range slices.Backward(c.Timeline.Cells) {
 		if cell.Kept {
 			spans := max(room, fewSpans)
-			log := findLog(cell.Run).Newest(spans, spans)
+			log := logOf(cell.Run, spans, spans)
 			c.Graphs = append(c.Graphs, graphOf(log))
 			c.Profiles = append(c.Profiles, profileOf(log, spans))
 			room -= min(log.Kernels, event.MaxKernels)

@@ -9,7 +9,7 @@ import (
 // The axes are those of the cell's mesh, with the links that they would have there.
 func ModelledOn(run int, chip hbm.Chip, axes []ir.Axis) Cost {
 	var total tally
-	for _, t := range findLog(run).Newest(0, 0).Tallies {
+	for _, t := range logOf(run, 0, 0).Tallies {
 		for k := 0; !t.OnHost && k < len(t.Executable.Kernels); k++ {
 			cost, sent := costIn(t.Program, k, chip), t.Executable.Kernels[k].Stages[0].Collective
 			for _, axis := range axes {

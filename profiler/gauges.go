@@ -2,37 +2,40 @@ package profiler
 
 import (
 	"github.com/gotpu/gotpu/cache"
-	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
-	"github.com/gotpu/gotpu/internal/backend/xla"
 )
 
 // Gauges is the figures of HBM and Cache that fit on a status line.
 type Gauges struct {
 	Status
-	// Platform is the plugin's on the xla backend, as "cpu" or "tpu".
-	Platform                 string
+	// ShapesOnly is set if tensors have no values.
+	ShapesOnly bool
+	// Platform and DeviceKind describe real devices, as "tpu" and "TPU v6 lite". They are empty for modelled ones.
+	Platform, DeviceKind string
+
 	LiveBytes, CapacityBytes int64
 	Hits, Compiles           int
 }
 
 // ReadGauges agrees with ReadHBM, and like it forces a collection.
-func ReadGauges() Gauges {
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { e.TPU.HBM() })
-	return PeekGauges()
-}
+func ReadGauges() Gauges { return gaugesOf(dispatch.StateAfterGC(snapshot.Query{Cache: true})) }
 
 // PeekGauges may still count buffers that nothing can reach.
-func PeekGauges() Gauges {
-	g := Gauges{Status: ReadStatus()}
-	dispatch.Glance(func(e *deferfuse.Engine, _ map[string]string) {
-		if b, ok := e.Backend.(*xla.Backend); ok {
-			g.Platform = b.Describe().Platform
-		}
-		_, g.LiveBytes, _ = e.TPU.Usage()
-		s, _ := e.CacheStats()
-		g.CapacityBytes, g.Compiles = e.Chip().Capacity, s.Answers[cache.Compiled]
-		g.Hits = s.Answers[cache.Memory] + s.Answers[cache.Shared] + s.Answers[cache.Remote]
-	})
+func PeekGauges() Gauges { return gaugesOf(dispatch.StateNow(snapshot.Query{Cache: true})) }
+
+func gaugesOf(s dispatch.State) Gauges {
+	answers := s.Cache.Answers
+	g := Gauges{
+		Status:        statusOf(s),
+		ShapesOnly:    s.Backend.ShapesOnly,
+		LiveBytes:     s.LiveBytes,
+		CapacityBytes: s.Chip.Capacity,
+		Hits:          answers[cache.Memory] + answers[cache.Shared] + answers[cache.Remote],
+		Compiles:      answers[cache.Compiled],
+	}
+	if hardware := s.Backend.Hardware; hardware != nil {
+		g.Platform, g.DeviceKind = hardware.Platform, hardware.DeviceKind
+	}
 	return g
 }

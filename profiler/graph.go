@@ -1,10 +1,9 @@
 package profiler
 
 import (
-	"cmp"
 	"slices"
 
-	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
@@ -15,21 +14,15 @@ import (
 func ReadGraph() Graph { return ReadGraphOf(0) }
 
 // ReadGraphOf reports a cell's run. One that is no longer kept has an empty graph.
-func ReadGraphOf(run int) Graph { return graphOf(findLog(run).Snapshot()) }
+func ReadGraphOf(run int) Graph { return graphOf(logOf(run, event.MaxLaunches, 0)) }
 
-// findLog waits for launches that are waiting for the compiler only if it is asked for the
-// latest run, since they may begin one.
-func findLog(run int) (log *event.Log) {
-	inspect := dispatch.Glance
+// logOf copies a run's log. It waits for the compiler only if it is asked for the latest run,
+// since a launch that is waiting may begin one.
+func logOf(run, launches, others int) *event.Snapshot {
 	if run == 0 {
-		inspect = dispatch.Inspect
+		return dispatch.LogAfterCompiles(launches, others)
 	}
-	inspect(func(e *deferfuse.Engine, _ map[string]string) {
-		if log = e.History.Find(cmp.Or(run, e.Log.Run)); log == nil {
-			log = &event.Log{Heading: event.Heading{Backend: e.Backend.Name(), Chip: e.Chip(), Run: run}}
-		}
-	})
-	return log
+	return dispatch.LogNow(run, launches, others)
 }
 
 func graphOf(log *event.Snapshot) Graph {
@@ -63,21 +56,16 @@ func graphOf(log *event.Snapshot) Graph {
 // ReadPending compiles the work that a tensor is waiting for, and reports it with its
 // predicted cost. It runs nothing, and the cache does not hear of it. It returns false if
 // the tensor is not pending.
-func ReadPending(h *dispatch.Handle) (Program, bool) { return readPending(h.InspectValue) }
+func ReadPending(h *dispatch.Handle) (Program, bool) { return pendingOf(h.Preview()) }
 
 // ReadPendingTensor is ReadPending for the tensor that ReadTensors lists under a name.
-func ReadPendingTensor(name string) (Program, bool) {
-	return readPending(func(f func(*deferfuse.Engine, *deferfuse.Value)) { dispatch.InspectListed(name, f) })
-}
+func ReadPendingTensor(name string) (Program, bool) { return pendingOf(dispatch.PreviewListed(name)) }
 
-func readPending(inspect func(func(*deferfuse.Engine, *deferfuse.Value))) (Program, bool) {
-	var compile func() *event.Program
-	var chip hbm.Chip
-	inspect(func(e *deferfuse.Engine, v *deferfuse.Value) { compile, chip = v.Preview(), e.Chip() })
-	if compile == nil {
+func pendingOf(p snapshot.Preview, pending bool) (Program, bool) {
+	if !pending {
 		return Program{}, false
 	}
-	return programOf(compile(), chip), true
+	return programOf(p.Program, p.Chip), true
 }
 
 func launchOf(l event.Launch) Launch { return Launch{l.Key, l.Reason, l.Ops, l.Kernels, l.At.String()} }

@@ -4,59 +4,66 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
 )
 
 // ReadStatus reports the settings.
-func ReadStatus() (s Status) {
-	dispatch.Glance(func(e *deferfuse.Engine, settings map[string]string) {
-		s = Status{e.Backend.Name(), e.Chip().Name, settings["mode"], settings["precision"]}
-	})
-	return s
+func ReadStatus() Status { return statusOf(dispatch.StateNow(snapshot.Query{})) }
+
+func statusOf(s dispatch.State) Status {
+	return Status{Backend: s.Backend.Name, Chip: s.Chip.Name, Mode: s.Mode, Precision: s.Precision}
 }
 
 // ReadHBM reports the TPU's memory. It forces a garbage collection, so that
 // what it reports does not depend on when the last one ran.
 func ReadHBM() HBM {
-	r := readHBM(dispatch.Inspect, (*deferfuse.Device).HBM)
+	r := hbmOf(dispatch.StateAfterGC(snapshot.Query{Usage: true}))
 	r.Variables = holdingsOf(dispatch.Holdings(), r.Buffers)
 	return r
 }
 
 // PeekHBM is ReadHBM for a view that polls while a cell runs. Its report is Provisional.
 func PeekHBM() HBM {
-	r := readHBM(dispatch.Glance, (*deferfuse.Device).Usage)
+	r := hbmOf(dispatch.StateNow(snapshot.Query{Usage: true}))
 	r.Provisional = true
 	return r
 }
 
-func readHBM(inspect func(func(*deferfuse.Engine, map[string]string)), list func(*deferfuse.Device) ([]event.Buffer, int64, int64)) HBM {
-	r := HBM{Modelled: true, Variables: []Holding{}}
-	var buffers []event.Buffer
-	var chip hbm.Chip
-	var refusal *event.Refusal
-	inspect(func(e *deferfuse.Engine, _ map[string]string) {
-		buffers, r.LiveBytes, r.PeakBytes = list(e.TPU)
-		r.Device = deviceMemory(e)
-		chip, refusal, r.Backend, r.Cell = e.Chip(), e.Refusal, e.Backend.Name(), e.Log.Cell
-	})
-	r.Chip, r.CapacityBytes, r.Buffers = chip.Name, chip.Capacity, buffersOf(buffers, chip)
+func hbmOf(s dispatch.State) HBM {
+	first := s.Usage[0]
+	r := HBM{
+		Chip:          s.Chip.Name,
+		Backend:       s.Backend.Name,
+		Modelled:      true,
+		CapacityBytes: s.Chip.Capacity,
+		LiveBytes:     first.LiveBytes,
+		PeakBytes:     first.PeakBytes,
+		Cell:          s.Cell,
+		Buffers:       buffersOf(first.Buffers, s.Chip),
+		Variables:     []Holding{},
+		Device:        deviceMemory(s.Backend.Hardware),
+	}
 	r.Kinds = arrange(r.Buffers)
-	if refusal != nil {
-		wanted := bufferOf(refusal.Wanted, refusal.Chip)
-		m := &Moment{
-			Cell: refusal.Cell, At: wanted.MadeAt, Key: wanted.Key, Node: wanted.Node, KernelBytes: []int64{},
-			Buffers: append(buffersOf(refusal.Buffers, refusal.Chip), wanted), Refused: &wanted,
-		}
-		m.Kinds, r.OutOfMemory = arrange(m.Buffers), m
-		for _, u := range m.Kinds {
-			m.Bytes += u.PaddedBytes
-		}
+	if s.Refusal != nil {
+		r.OutOfMemory = momentOfRefusal(s.Refusal)
 	}
 	return r
+}
+
+func momentOfRefusal(refusal *event.Refusal) *Moment {
+	wanted := bufferOf(refusal.Wanted, refusal.Chip)
+	m := &Moment{
+		Cell: refusal.Cell, At: wanted.MadeAt, Key: wanted.Key, Node: wanted.Node, KernelBytes: []int64{},
+		Buffers: append(buffersOf(refusal.Buffers, refusal.Chip), wanted), Refused: &wanted,
+	}
+	m.Kinds = arrange(m.Buffers)
+	for _, u := range m.Kinds {
+		m.Bytes += u.PaddedBytes
+	}
+	return m
 }
 
 func bufferOf(b event.Buffer, chip hbm.Chip) Buffer {
@@ -137,9 +144,8 @@ func holdingsOf(variables []dispatch.Holding, buffers []Buffer) []Holding {
 
 // ReadLayout reports the size of a shape in XLA's notation.
 func ReadLayout(shape string) (r Layout, err error) {
-	dispatch.Glance(func(e *deferfuse.Engine, _ map[string]string) {
-		r = Layout{Shape: shape, Chip: e.Chip().Name}
-		r.PaddedBytes, r.UnpaddedBytes, err = e.Chip().Measure(shape)
-	})
+	chip := dispatch.StateNow(snapshot.Query{}).Chip
+	r = Layout{Shape: shape, Chip: chip.Name}
+	r.PaddedBytes, r.UnpaddedBytes, err = chip.Measure(shape)
 	return r, err
 }

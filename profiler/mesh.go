@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
@@ -109,39 +109,34 @@ const (
 )
 
 // ReadMesh forces a collection, as ReadHBM does.
-func ReadMesh() Mesh {
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { e.TPU.HBM() })
-	return peekMesh()
-}
+func ReadMesh() Mesh { return meshOf(dispatch.StateAfterGC(snapshot.Query{UsageOfAll: true})) }
 
 // PeekSeveral is ReadMesh for a view that polls while a cell runs. It returns nil if there is one device.
-func PeekSeveral() (r *Mesh) {
-	several := false
-	if dispatch.Glance(func(e *deferfuse.Engine, _ map[string]string) { several = e.Count > 1 }); several {
-		r = new(peekMesh())
+func PeekSeveral() *Mesh {
+	if dispatch.StateNow(snapshot.Query{}).Devices == 1 {
+		return nil
 	}
-	return r
+	return new(meshOf(dispatch.StateNow(snapshot.Query{UsageOfAll: true})))
 }
 
-func peekMesh() Mesh {
-	r, meshes := Mesh{Meshes: []MeshLayout{}, Tensors: []ShardedTensor{}}, dispatch.Meshes()
-	var log *event.Log
-	dispatch.Glance(func(e *deferfuse.Engine, _ map[string]string) {
-		r.Backend, r.Chip, r.Count, r.CapacityBytes, log = e.Backend.Name(), e.Chip().Name, e.Count, e.Chip().Capacity, e.Log
-		for _, d := range e.TPUs() {
-			buffers, live, peak := d.Usage()
-			r.Devices = append(r.Devices, DeviceHBM{d.Name, live, peak, kindsOf(buffers)})
-		}
-		for _, m := range meshes {
-			r.Meshes = append(r.Meshes, layoutOf(m, dispatch.Torus(e, len(m.Devices)), e.Chip()))
-		}
-	})
+func meshOf(s dispatch.State) Mesh {
+	r := Mesh{
+		Backend: s.Backend.Name, Chip: s.Chip.Name, Count: s.Devices, CapacityBytes: s.Chip.Capacity,
+		Meshes: []MeshLayout{}, Tensors: []ShardedTensor{},
+	}
+	for _, d := range s.Usage {
+		r.Devices = append(r.Devices, DeviceHBM{Name: d.Name, LiveBytes: d.LiveBytes, PeakBytes: d.PeakBytes, Kinds: kindsOf(d.Buffers)})
+	}
+	for _, m := range s.Meshes {
+		r.Meshes = append(r.Meshes, layoutOf(m, s.Backend.Hardware.Torus(s.Chip, len(m.Devices)), s.Chip))
+	}
 	for _, d := range dispatch.Catalogued() {
 		if d.Sharding != nil && len(r.Tensors) < maxSharded {
 			r.Tensors = append(r.Tensors, shardedOf(d))
 		}
 	}
-	r.Cell, r.Collectives = log.Cell, collectivesOf(log.Snapshot())
+	log := dispatch.LogNow(0, 0, 0)
+	r.Cell, r.Collectives = log.Cell, collectivesOf(log)
 	return r
 }
 

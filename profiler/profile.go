@@ -138,7 +138,7 @@ const AllSpans = 1 << 30
 // ReadProfile reports a cell's run, with at most so many of the newest spans on each
 // track. It forces no collection. A run that is no longer kept has an empty profile.
 func ReadProfile(run, spans int) Profile {
-	return profileOf(findLog(run).Newest(spans, spans), spans)
+	return profileOf(logOf(run, spans, spans), spans)
 }
 
 func profileOf(s *event.Snapshot, spans int) Profile {

@@ -1,7 +1,7 @@
 package profiler
 
 import (
-	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
 )
 
@@ -16,8 +16,6 @@ type Tiling struct {
 // ReadTiling takes a shape as ReadLayout does.
 func ReadTiling(shape string) (r Tiling, err error) {
 	r.Layout, err = ReadLayout(shape)
-	dispatch.Glance(func(e *deferfuse.Engine, _ map[string]string) {
-		r.PaddedDims, r.RowMajorBytes = e.Chip().Explain(shape)
-	})
+	r.PaddedDims, r.RowMajorBytes = dispatch.StateNow(snapshot.Query{}).Chip.Explain(shape)
 	return r, err
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
@@ -115,100 +115,80 @@ const PeakNode = -1
 
 // PeekTimeline reports the cells and points. Its figures are final for the buffers that
 // had been dropped by the last ReadHBM.
-func PeekTimeline() Timeline { return peekTimeline(func(*Timeline) []Point { return nil }) }
+func PeekTimeline() Timeline { return timelineOf(dispatch.StateNow(snapshot.Query{Timeline: true})) }
+
+// PeekDetailedTimeline is PeekTimeline with the lifetimes and plans of every point, so that Moment
+// needs no session.
+func PeekDetailedTimeline() Timeline {
+	return timelineOf(dispatch.StateNow(snapshot.Query{Timeline: true, Detail: snapshot.AllPoints}))
+}
 
 // PeekMoment is Timeline.Moment for the running session.
 func PeekMoment(step int64, node int) Moment {
-	return peekTimeline(func(t *Timeline) []Point { return t.covering(step) }).Moment(step, node)
+	s := dispatch.StateNow(snapshot.Query{Timeline: true, Detail: snapshot.AtStep, Step: step})
+	return timelineOf(s).Moment(step, node)
 }
 
 // ReadPeak reports the peak of the last cell that ran ops. It forces a collection.
 func ReadPeak() Moment {
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { e.TPU.HBM() })
+	t := timelineOf(dispatch.StateAfterGC(snapshot.Query{Timeline: true, Detail: snapshot.AtPeak}))
 	var step int64
-	t := peekTimeline(func(t *Timeline) []Point {
-		if len(t.Cells) > 0 {
-			step = t.Cells[len(t.Cells)-1].PeakStep
-		}
-		return t.covering(step)
-	})
+	if len(t.Cells) > 0 {
+		step = t.Cells[len(t.Cells)-1].PeakStep
+	}
 	return t.Moment(step, PeakNode)
 }
 
-// peekTimeline gives the lifetimes and plans for the run of Points that detailed picks.
-func peekTimeline(detailed func(*Timeline) []Point) (t Timeline) {
-	var lifetimes []event.Lifetime
-	var programs []*event.Program
-	var points []Point
-	dispatch.Glance(func(e *deferfuse.Engine, _ map[string]string) {
-		history, live := e.Points()
-		t = Timeline{Chip: e.Chip().Name, Backend: e.Backend.Name(), CapacityBytes: e.Chip().Capacity, LiveBytes: live}
-		programs = t.plot(e.History, history)
-		points = detailed(&t)
-		steps := make([]int64, len(points))
-		for i, p := range points {
-			steps[i] = p.Step
-		}
-		lifetimes = e.Lifetimes(steps)
-	})
-	chips := func(step int64) hbm.Chip {
-		i := sort.Search(len(t.Cells), func(i int) bool { return t.Cells[i].LastStep >= step })
-		return chipNamed(t.Cells[min(i, len(t.Cells)-1)].Chip)
-	}
-	for _, l := range lifetimes {
-		t.Lifetimes = append(t.Lifetimes, Lifetime{bufferOf(l.Buffer, chips(l.To)), l.From, l.Node, l.To, l.ToNode})
+func timelineOf(s dispatch.State) Timeline {
+	t := Timeline{Chip: s.Chip.Name, Backend: s.Backend.Name, CapacityBytes: s.Chip.Capacity, LiveBytes: s.LiveBytes}
+	runs := s.Timeline.Runs
+	t.plot(runs, s.Timeline.Points)
+	for _, l := range s.Timeline.Lifetimes {
+		// A buffer is described for the chip of the last cell that it was in.
+		last := sort.Search(len(t.Cells)-1, func(i int) bool { return t.Cells[i].LastStep >= l.To })
+		t.Lifetimes = append(t.Lifetimes, Lifetime{Buffer: bufferOf(l.Buffer, runs[last].Chip), From: l.From, FromNode: l.Node, To: l.To, ToNode: l.ToNode})
 	}
 	plans := map[*event.Program]int{}
-	for i := range points {
-		point := &points[i]
-		p := programs[t.index(point.Step)]
-		if p == nil {
+	for i, p := range s.Timeline.Points {
+		if !p.Detailed || p.Launched == nil {
 			continue
 		}
-		if _, known := plans[p]; !known {
-			plans[p], t.Plans = len(t.Plans), append(t.Plans, planOf(p, chips(point.Step)))
+		if _, known := plans[p.Launched]; !known {
+			plans[p.Launched] = len(t.Plans)
+			t.Plans = append(t.Plans, planOf(p.Launched, runs[p.Run].Chip))
 		}
-		point.Plan = plans[p]
+		t.Points[i].Plan = plans[p.Launched]
 	}
 	return t
 }
 
-func chipNamed(name string) hbm.Chip {
-	return hbm.Chips[slices.IndexFunc(hbm.Chips, func(c hbm.Chip) bool { return c.Name == name })]
-}
-
-// plot fills in the cells and points, and returns each point's program, or nil.
-func (t *Timeline) plot(runs event.History, points []hbm.Point) []*event.Program {
-	t.Cells, t.Points = make([]Cell, len(runs)), make([]Point, len(points))
+// plot fills in the cells and points.
+func (t *Timeline) plot(runs []snapshot.Run, points []snapshot.Point) {
+	t.Cells = make([]Cell, len(runs))
 	for i, r := range runs {
-		t.Cells[i] = Cell{r.Run, r.Cell, r.Mode, r.Chip.Name, r.Chip.Capacity, r.Launches, r.FirstStep, r.FirstStep, r.FirstStep, 0, r.Log != nil}
-		if r.Log != nil {
-			t.Cells[i].Launches = r.Log.Totals().Launches
+		t.Cells[i] = Cell{
+			Run: r.Run, Name: r.Cell, Mode: r.Mode, Chip: r.Chip.Name, CapacityBytes: r.Chip.Capacity, Launches: r.Launches,
+			FirstStep: r.FirstStep, LastStep: r.FirstStep, PeakStep: r.FirstStep, Kept: r.Kept,
 		}
 	}
-	programs, run := make([]*event.Program, len(points)), 0
+	t.Points = make([]Point, len(points))
 	for i, p := range points {
-		for run+1 < len(runs) && runs[run+1].FirstStep <= p.Step {
-			run++
-		}
-		cell := &t.Cells[run]
-		if cell.LastStep = p.Last; p.High > cell.PeakBytes {
+		cell := &t.Cells[p.Run]
+		cell.LastStep = p.Last
+		if p.High > cell.PeakBytes {
 			cell.PeakStep, cell.PeakBytes = p.Step, p.High
 		}
 		t.Points[i] = Point{
-			Step: p.Step, LastStep: p.Last, Run: cell.Run, Seconds: (p.Time - runs[run].Epoch).Seconds(), Bytes: p.High, LowBytes: p.Low, Node: int(p.Node), Plan: -1,
+			Step: p.Step, LastStep: p.Last, Run: cell.Run, Seconds: (p.Time - runs[p.Run].Epoch).Seconds(),
+			Bytes: p.High, LowBytes: p.Low, Node: int(p.Node), Plan: -1,
 		}
 		if p.At != nil {
 			t.Points[i].At = p.At.String()
 		}
-		if cell.Kept {
-			programs[i] = runs[run].Log.Program(int(p.Program) - 1)
-		}
-		if programs[i] != nil {
-			t.Points[i].Key = programs[i].First.Key
+		if p.Launched != nil {
+			t.Points[i].Key = p.Launched.First.Key
 		}
 	}
-	return programs
 }
 
 func planOf(p *event.Program, chip hbm.Chip) Plan {
@@ -224,11 +204,6 @@ func planOf(p *event.Program, chip hbm.Chip) Plan {
 // index gives the point that covers a step, or else the nearest; -1 if there are none.
 func (t *Timeline) index(step int64) int {
 	return min(sort.Search(len(t.Points), func(i int) bool { return t.Points[i].LastStep >= step }), len(t.Points)-1)
-}
-
-func (t *Timeline) covering(step int64) []Point {
-	i := t.index(step)
-	return t.Points[max(i, 0) : i+1]
 }
 
 // Moment reports the point that covers a step, during one kernel or at PeakNode.

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/tensorrt/optim"
@@ -113,7 +113,7 @@ func TestNeitherTheCollectorNorAPollChangesAFigure(t *testing.T) {
 		}
 		stop()
 		page.Wait()
-		dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { collections = e.Collections })
+		collections = dispatch.StateAfterCompiles(snapshot.Query{}).Collections
 		peak, timeline := profiler.ReadPeak(), profiler.PeekTimeline()
 		for i := range timeline.Points {
 			timeline.Points[i].Seconds = 0

@@ -58,7 +58,7 @@ func (m Meter) Read() (e Effort) {
 	e.Compiles = ReadCache().Compiles - m.compiles
 	for _, c := range m.cells() {
 		e.Launches, e.PeakBytes = e.Launches+c.Launches, max(e.PeakBytes, c.PeakBytes)
-		e.Kernels += findLog(c.Run).Snapshot().Kernels
+		e.Kernels += logOf(c.Run, 0, 0).Kernels
 		e.ModelledSeconds += ReadProfile(c.Run, 0).Modelled.ModelledSeconds
 	}
 	return e

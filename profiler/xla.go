@@ -1,10 +1,9 @@
 package profiler
 
 import (
-	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/backend"
-	"github.com/gotpu/gotpu/internal/backend/xla"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/stablehlo"
 )
@@ -36,13 +35,15 @@ type DeviceMemory struct {
 }
 
 // deviceMemory returns nil unless the backend has a device that says.
-func deviceMemory(e *deferfuse.Engine) *DeviceMemory {
-	if b, ok := e.Backend.(*xla.Backend); ok {
-		if d := b.Describe().Devices[0]; d.InUseBytes+d.LimitBytes > 0 {
-			return &DeviceMemory{d.InUseBytes, d.PeakBytes, d.LimitBytes}
-		}
+func deviceMemory(hardware *backend.Hardware) *DeviceMemory {
+	if hardware == nil || hardware.Memory == nil {
+		return nil
 	}
-	return nil
+	stats := hardware.Memory()
+	if stats.InUse+stats.Limit == 0 {
+		return nil
+	}
+	return &DeviceMemory{InUseBytes: stats.InUse, PeakBytes: stats.Peak, LimitBytes: stats.Limit}
 }
 
 // HLO reports the StableHLO of a cell's executables.
@@ -61,14 +62,13 @@ type Module struct {
 // ReadHLO reports the last cell that ran ops. On the xla backend a module is what XLA was
 // given, and on the others what a TPU would be.
 func ReadHLO() HLO {
-	var compiler backend.Compiler
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { compiler, _ = e.Backend.(backend.Compiler) })
-	log := findLog(0).Snapshot()
+	printNatively := dispatch.StateNow(snapshot.Query{}).Backend.Module
+	log := dispatch.LogAfterCompiles(0, 0)
 	r := HLO{Cell: log.Cell, Modules: []Module{}}
 	for _, p := range log.Programs() {
 		m := Module{Key: p.First.Key, Ops: p.First.Ops}
-		if compiler != nil && !p.OnHost {
-			m.Text = compiler.Module(p.Graph, p.Sites)
+		if printNatively != nil && !p.OnHost {
+			m.Text = printNatively(p.Graph, p.Sites)
 		} else {
 			m.Text = stablehlo.Print(p.Graph, stablehlo.Options{Sites: p.Sites, Packed: true, Donate: true, MatrixUnit: true})
 		}

@@ -17,12 +17,12 @@ import (
 func banner(g profiler.Gauges) string {
 	where := "an emulated TPU " + g.Chip
 	switch {
-	case g.Backend == "dry":
-		where = "the dry backend: shapes, and the modelled HBM of a TPU " + g.Chip + ", but no values"
-	case g.Backend == "xla" && g.Platform == "tpu":
-		where = "the xla backend, on a TPU"
-	case g.Backend == "xla":
-		where = fmt.Sprintf("the xla backend, on its %s platform and not on a TPU", style.Inert(g.Platform))
+	case g.ShapesOnly:
+		where = fmt.Sprintf("the %s backend: shapes, and the modelled HBM of a TPU %s, but no values", g.Backend, g.Chip)
+	case g.Platform == "tpu":
+		where = fmt.Sprintf("the %s backend, on a TPU", g.Backend)
+	case g.Platform != "":
+		where = fmt.Sprintf("the %s backend, on its %s platform and not on a TPU", g.Backend, style.Inert(g.Platform))
 	}
 	return fmt.Sprintf("gotpu %s\nGo on %s.\nTry tensor.Randn(2, 3), or %%help. F1 lists the keys, and Ctrl-D leaves.", version.String(), where)
 }
@@ -30,8 +30,8 @@ func banner(g profiler.Gauges) string {
 // statusLine returns the fullest form that fits.
 func statusLine(g profiler.Gauges, width int) (line string) {
 	device := g.Backend + " " + g.Chip
-	if g.Backend == "xla" && g.Platform != "tpu" {
-		device = fmt.Sprintf("xla %s as %s", style.Inert(g.Platform), g.Chip)
+	if g.Platform != "" && g.Platform != "tpu" {
+		device = fmt.Sprintf("%s %s as %s", g.Backend, style.Inert(g.Platform), g.Chip)
 	}
 	mode, precision, live := g.Mode+" mode", g.Precision+" precision", units.Bytes(g.LiveBytes)
 	hbm, hits := "modelled HBM "+live+"/"+units.Bytes(g.CapacityBytes), units.Count(g.Hits, "cache hit")

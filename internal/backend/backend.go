@@ -1,24 +1,35 @@
-// Package backend declares what the runtime needs from whatever runs its
-// executables.
+// Package backend declares what the runtime needs from whatever runs its executables.
+//
+// Every backend implements Backend. Whatever only some can do is declared in Capabilities, so
+// no caller needs to know a backend's name or type. Package registry lists the backends.
 package backend
 
 import (
 	"errors"
+	"time"
 
-	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// ErrInterrupted is the result of work that was refused, or of a wait that was
-// cut short, because the device has been interrupted.
-var ErrInterrupted = errors.New("interrupted")
+var (
+	// ErrInterrupted is the result of work that was refused, or of a wait that was
+	// cut short, because the device has been interrupted.
+	ErrInterrupted = errors.New("interrupted")
+	// ErrNoValues is the result of reading from a backend that is ShapesOnly.
+	ErrNoValues = errors.New("the dry backend has shapes and no values; use the emulated backend to compute them")
+	// ErrForeignBuffer is the result of giving a backend a buffer that it did not make. Values move
+	// when the backend changes, so only a buffer that never had any is left behind.
+	ErrForeignBuffer = errors.New("a tensor that was made on the dry backend has no values; make it again")
+)
 
 // Backend holds buffers and runs work on them, in the order that it is asked
 // for. Its methods queue the work and return, and must not be called at the same
 // time as each other; a Future may be waited on at any time.
 type Backend interface {
-	// Name is the value of the backend setting that selects it.
+	// Name is the value of the backend setting that selects it. It may be called at any time.
 	Name() string
+	// Capabilities always gives the same answer, and must be quick. It may be called at any time.
+	Capabilities() Capabilities
 	// Load readies an executable that has passed its Check. It may be called at any time.
 	Load(x *ir.Executable) (Program, error)
 	// Write makes a buffer. It calls fill, if at all, before it returns.
@@ -31,7 +42,39 @@ type Backend interface {
 	// Mark is Drain, and calls reached, which must be quick, as that work ends. If an
 	// interrupt comes first, it may never do so.
 	Mark(reached func()) Future
+
+	Viewer
 }
+
+// Viewer shows buffers without queueing anything, and so also while the backend is busy or
+// interrupted. Its methods may be given another backend's buffer.
+type Viewer interface {
+	// Progress returns a function that says how far each buffer has got by now. It says Ready
+	// of another backend's.
+	Progress() func(Buffer) Progress
+	// Pin keeps a buffer's values as they are until one more call of its Free. Work that would
+	// have overwritten them takes other memory. It returns false for a buffer that has no values,
+	// or is another backend's.
+	Pin(Buffer) bool
+	// Bytes returns the values of a buffer that is pinned and Ready. It returns nil for another
+	// backend's, and for one whose launch has failed.
+	Bytes(Buffer) []byte
+}
+
+// Progress says how far a buffer is from holding its values.
+type Progress int
+
+const (
+	// Ready buffers hold their values.
+	Ready Progress = iota
+	// Running ones will, once the work that is queued has run.
+	Running
+	// Pending ones will only if something reads them.
+	Pending
+)
+
+// String gives "ready", "running" or "pending".
+func (p Progress) String() string { return [...]string{"ready", "running", "pending"}[p] }
 
 // Program is a loaded executable.
 type Program interface {
@@ -40,28 +83,15 @@ type Program interface {
 	Run(inputs []Buffer, scalars []ir.Number) ([]Buffer, error)
 }
 
-// Compiler is a Backend that has a compiler of its own, and so loads no ir.Executable.
-// These methods may be called at any time.
-type Compiler interface {
-	// Target names all that its executables depend on, besides their graphs.
-	Target() string
-	// Compile also returns what Restore takes, or nil if it cannot save executables. Sites
-	// gives each node's op, or nil.
-	Compile(g *ir.Graph, sites []*event.Site) (Compiled, []byte, error)
-	// Restore takes machine code, which the caller must have authenticated.
-	Restore(g *ir.Graph, data []byte) (Compiled, error)
-	// Module returns the text that Compile would give the compiler.
-	Module(g *ir.Graph, sites []*event.Site) string
+// Timed is a Program that can measure its kernels.
+type Timed interface {
+	// RunTimed is Run, and tells timer of each kernel that finishes without a pause.
+	RunTimed(inputs []Buffer, scalars []ir.Number, timer Timer, launch int) ([]Buffer, error)
 }
 
-// Compiled is a Compiler's Program. It takes over the graph's donated inputs, and accepts
-// an input that is smaller than the graph's, which it pads.
-type Compiled interface {
-	Program
-	// Kernels describes it, for reports and the ledger.
-	Kernels(g *ir.Graph) *ir.Executable
-	// Cropped returns it with results that are the corners of its own.
-	Cropped(outputs []ir.Type) Program
+// Timer takes times on the clock of event.Now, from any goroutine.
+type Timer interface {
+	Ran(launch, kernel int, start, end time.Duration)
 }
 
 // Buffer is memory on a device. Work that is already queued may still use it

@@ -25,20 +25,10 @@ func Distinct(t ir.Type, s *ir.Sharding, of []Buffer) *Pieces {
 	return p
 }
 
-// Several is a Backend whose devices each have memory of their own. Any other stands for all devices.
-type Several interface {
-	// On returns the backend of one of this process's devices.
-	On(device int) Backend
-	// Layout returns Pieces that lack only their buffers, and the backend that each belongs on.
-	Layout(t ir.Type, s *ir.Sharding) (*Pieces, []Backend)
-	// Copy makes a buffer on this device from one of any, without waiting.
-	Copy(from Buffer) (Buffer, error)
-}
-
-// Layout is Several's, for any backend.
+// Layout is MultiDevice's, for any backend.
 func Layout(b Backend, t ir.Type, s *ir.Sharding) (*Pieces, []Backend) {
-	if several, ok := b.(Several); ok {
-		return several.Layout(t, s)
+	if multi := b.Capabilities().MultiDevice; multi != nil {
+		return multi.Layout(t, s)
 	}
 	p := Distinct(t, s, nil)
 	return p, slices.Repeat([]Backend{b}, len(p.At))

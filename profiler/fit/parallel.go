@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
@@ -84,13 +83,11 @@ func (t *trial) makeMesh() {
 	}
 	t.mesh = dist.NewMesh(axes...)
 	// The runtime would warn of each in every trial.
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) {
-		e.Gathered = func(by *event.Site, operand ir.Type, c *ir.Collective) {
-			if c.Bytes > t.gatheredBytes {
-				t.gatheredBytes = c.Bytes
-				t.gathered = fmt.Sprintf("Some ops cannot work on shards, so their operands are gathered. The largest is %v, for %s in %s.",
-					operand, profiler.OpNames([]profiler.Op{{Name: by.Op, Backward: by.Backward}}, 1)[0], cmp.Or(family(by.Module), "no module"))
-			}
+	dispatch.OnGather(func(by *event.Site, operand ir.Type, c *ir.Collective) {
+		if c.Bytes > t.gatheredBytes {
+			t.gatheredBytes = c.Bytes
+			t.gathered = fmt.Sprintf("Some ops cannot work on shards, so their operands are gathered. The largest is %v, for %s in %s.",
+				operand, profiler.OpNames([]profiler.Op{{Name: by.Op, Backward: by.Backward}}, 1)[0], cmp.Or(family(by.Module), "no module"))
 		}
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/tensorrt/checkpoint"
 	"github.com/gotpu/gotpu/tensorrt/nn"
@@ -110,7 +110,7 @@ func TestAPackedWeightServesAsAnyOther(t *testing.T) {
 
 func liveHBM() (live int64) {
 	dispatch.Synchronize()
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { _, live, _ = e.TPU.HBM() })
+	live = dispatch.StateAfterGC(snapshot.Query{}).LiveBytes
 	return live
 }
 

@@ -122,7 +122,7 @@ func (p *Program) call(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
 	if len(inputs) != len(g.Inputs) {
 		dispatch.Fail(op, "%s takes %s; it was given %d", p.name, takes(g), len(inputs))
 	}
-	machine := &replay.Machine{Dry: dispatch.Get("backend") == "dry"}
+	machine := &replay.Machine{Dry: dispatch.ShapesOnly()}
 	values := make([]any, g.Graph.Inputs)
 	for i, port := range g.Inputs {
 		h := (*dispatch.Handle)(inputs[i])

@@ -117,7 +117,7 @@ func checkSupported(g *pt2.Program) error {
 
 func checkHasValues(g *pt2.Program) error {
 	i := slices.IndexFunc(g.Weights, func(w *pt2.Weight) bool { return w.Valueless })
-	if i < 0 || dispatch.Get("backend") == "dry" {
+	if i < 0 || dispatch.ShapesOnly() {
 		return nil
 	}
 	return fmt.Errorf("the weight %s has no values, as when a model is exported on the meta device; "+

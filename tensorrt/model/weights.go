@@ -97,7 +97,7 @@ func (w *weightSource) tie(c *Config) error {
 func (w *weightSource) equal(first, second string) (same bool, err error) {
 	_, firstShape := w.file.Describe(first)
 	_, secondShape := w.file.Describe(second)
-	if same = slices.Equal(firstShape, secondShape); !same || dispatch.Get("backend") == "dry" {
+	if same = slices.Equal(firstShape, secondShape); !same || dispatch.ShapesOnly() {
 		return same, nil
 	}
 	a, err := w.file.Tensor(first)

@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/optim"
@@ -40,7 +39,7 @@ func BenchmarkChecks(b *testing.B) {
 				start(b, mode)
 				step := fresh().stepper()
 				timed := func(checked bool) float64 {
-					dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { e.OmitChecks = !checked })
+					dispatch.SetChecking(checked)
 					began := time.Now()
 					step()
 					return time.Since(began).Seconds()

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -118,17 +117,15 @@ var loops = []loop{
 func work() (primitives, elements, executables int) {
 	tpu.Synchronize()
 	keys := map[string]bool{}
-	dispatch.Glance(func(e *deferfuse.Engine, _ map[string]string) {
-		for _, p := range e.Log.Snapshot().Programs() {
-			keys[p.First.Key] = true
-			primitives += p.Launches * len(p.Graph.Nodes)
-			for k, kernel := range p.Executable.Kernels {
-				if kernel.Reuses == ir.NoBuffer {
-					elements += p.Launches * ir.Count(p.Executable.Buffers[p.Executable.Result(k)].Dims)
-				}
+	for _, p := range dispatch.LogNow(0, 0, 0).Programs() {
+		keys[p.First.Key] = true
+		primitives += p.Launches * len(p.Graph.Nodes)
+		for k, kernel := range p.Executable.Kernels {
+			if kernel.Reuses == ir.NoBuffer {
+				elements += p.Launches * ir.Count(p.Executable.Buffers[p.Executable.Result(k)].Dims)
 			}
 		}
-	})
+	}
 	return primitives, elements, len(keys)
 }
 

@@ -4,16 +4,15 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 	"github.com/gotpu/gotpu/tensorrt/tpu"
 )
 
-func collections() (n int) {
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { n = e.Collections })
-	return n
+func collections() int {
+	return dispatch.StateAfterCompiles(snapshot.Query{}).Collections
 }
 
 // Compiled Go that frees nothing relies on the collector. Its figures must be

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/stablehlo"
@@ -271,29 +270,26 @@ func arrayOf(t *tensor.Tensor) array {
 
 // modules prints what the request launched.
 func modules() (all []module) {
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) {
-		log := e.Log.Snapshot()
-		for _, p := range log.Programs() {
-			m, scalars := module{Text: stablehlo.Print(p.Graph, stablehlo.Options{Sites: p.Sites})}, p.Scalars
-			for i, n := range p.Graph.Nodes {
-				switch d := n.Type.DType; n.Prim {
-				case ir.Param:
-					m.Args = append(m.Args, p.Names[i])
-				case ir.Scalar:
-					data := make([]byte, d.Size(), 16)
-					if d.IsFloat() {
-						ir.Encode(data, d, 0, 1, []float64{scalars[0].Float(d)})
-					} else {
-						ir.Encode(data, d, 0, 1, []int64{int64(scalars[0])})
-					}
-					m.Args, scalars = append(m.Args, array{DType: d.String(), Shape: []int{}, Data: data}), scalars[1:]
+	for _, p := range dispatch.LogAfterCompiles(0, 0).Programs() {
+		m, scalars := module{Text: stablehlo.Print(p.Graph, stablehlo.Options{Sites: p.Sites})}, p.Scalars
+		for i, n := range p.Graph.Nodes {
+			switch d := n.Type.DType; n.Prim {
+			case ir.Param:
+				m.Args = append(m.Args, p.Names[i])
+			case ir.Scalar:
+				data := make([]byte, d.Size(), 16)
+				if d.IsFloat() {
+					ir.Encode(data, d, 0, 1, []float64{scalars[0].Float(d)})
+				} else {
+					ir.Encode(data, d, 0, 1, []int64{int64(scalars[0])})
 				}
+				m.Args, scalars = append(m.Args, array{DType: d.String(), Shape: []int{}, Data: data}), scalars[1:]
 			}
-			for _, out := range p.Graph.Outputs {
-				m.Results = append(m.Results, p.Names[out])
-			}
-			all = append(all, m)
 		}
-	})
+		for _, out := range p.Graph.Outputs {
+			m.Results = append(m.Results, p.Names[out])
+		}
+		all = append(all, m)
+	}
 	return all
 }

@@ -3,14 +3,15 @@
 package dry
 
 import (
-	"errors"
-
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// ErrNoValues is the result of every read.
-var ErrNoValues = errors.New("the dry backend has shapes and no values; use the emulated backend to compute them")
+// Name selects the backend.
+const Name = "dry"
+
+// Open returns the backend, which stands for any number of devices.
+func Open(int) (backend.Backend, error) { return Backend{}, nil }
 
 // Backend implements backend.Backend.
 type Backend struct{}
@@ -19,8 +20,11 @@ type buffer struct{}
 
 func (buffer) Free() {}
 
-// Name returns "dry".
-func (Backend) Name() string { return "dry" }
+// Name implements backend.Backend.
+func (Backend) Name() string { return Name }
+
+// Capabilities implements backend.Backend.
+func (Backend) Capabilities() backend.Capabilities { return backend.Capabilities{ShapesOnly: true} }
 
 // Load accepts any executable.
 func (Backend) Load(x *ir.Executable) (backend.Program, error) { return program{x}, nil }
@@ -28,9 +32,9 @@ func (Backend) Load(x *ir.Executable) (backend.Program, error) { return program{
 // Write drops the values.
 func (Backend) Write(ir.Type, func([]byte)) (backend.Buffer, error) { return buffer{}, nil }
 
-// Read fails with ErrNoValues.
+// Read fails with backend.ErrNoValues.
 func (Backend) Read(backend.Buffer, int64, func([]byte)) backend.Future {
-	return backend.Finished(ErrNoValues)
+	return backend.Finished(backend.ErrNoValues)
 }
 
 // Drain has nothing to wait for.
@@ -41,6 +45,17 @@ func (b Backend) Mark(reached func()) backend.Future {
 	reached()
 	return b.Drain()
 }
+
+// Progress says that every buffer is ready.
+func (Backend) Progress() func(backend.Buffer) backend.Progress {
+	return func(backend.Buffer) backend.Progress { return backend.Ready }
+}
+
+// Pin has no values to keep.
+func (Backend) Pin(backend.Buffer) bool { return false }
+
+// Bytes has no values to return.
+func (Backend) Bytes(backend.Buffer) []byte { return nil }
 
 type program struct{ x *ir.Executable }
 

@@ -4,7 +4,6 @@
 package emulated
 
 import (
-	"errors"
 	"runtime"
 
 	"github.com/gotpu/gotpu/internal/backend"
@@ -63,10 +62,14 @@ func (b *buffer) Free() {
 	}
 }
 
-var errForeign = errors.New("a tensor that was made on the dry backend has no values; make it again")
+// Name selects the backend.
+const Name = "emulated"
 
-// Name returns "emulated".
-func (*Backend) Name() string { return "emulated" }
+// Name implements backend.Backend.
+func (*Backend) Name() string { return Name }
+
+// Capabilities implements backend.Backend.
+func (b *Backend) Capabilities() backend.Capabilities { return backend.Capabilities{Interrupter: b} }
 
 // stagingLimit is the most that Write copies twice to avoid waiting.
 const stagingLimit = 256 << 10
@@ -121,7 +124,7 @@ func (u *upload) step(crew, int) { copy(u.to.data, u.staged) }
 func (b *Backend) Read(from backend.Buffer, copied int64, use func([]byte)) backend.Future {
 	own, ok := from.(*buffer)
 	if !ok {
-		return backend.Finished(errForeign)
+		return backend.Finished(backend.ErrForeignBuffer)
 	}
 	if b.Interrupted() {
 		return backend.Finished(backend.ErrInterrupted)
@@ -140,3 +143,6 @@ func (b *Backend) Read(from backend.Buffer, copied int64, use func([]byte)) back
 
 // Drain implements backend.Backend. Parked work is not queued.
 func (b *Backend) Drain() backend.Future { return b.queue.future(func() {}) }
+
+// Mark implements backend.Backend.
+func (b *Backend) Mark(reached func()) backend.Future { return b.queue.future(reached) }

@@ -87,7 +87,7 @@ func (p *program) RunTimed(inputs []backend.Buffer, scalars []ir.Number, timer b
 	for i, in := range inputs {
 		own, ok := in.(*buffer)
 		if !ok {
-			return nil, errForeign
+			return nil, backend.ErrForeignBuffer
 		}
 		owners[i] = own
 	}

@@ -9,10 +9,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/backend/emulated"
 	"github.com/gotpu/gotpu/internal/cachetest"
+	"github.com/gotpu/gotpu/internal/hostmem"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 	"github.com/gotpu/gotpu/tensorrt/tpu"
 )
@@ -78,8 +78,8 @@ func wantAllMemoryBack(t *testing.T, held ...*tensor.Tensor) {
 	for _, v := range held {
 		v.Free()
 	}
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) {
-		if pool := &e.Backend.(*emulated.Backend).Memory; pool.Free() != pool.Budget {
+	dispatch.WithHostMemory(func(pool *hostmem.Pool) {
+		if pool.Free() != pool.Budget {
 			t.Errorf("%d bytes are still in use", pool.Budget-pool.Free())
 		}
 	})

@@ -6,7 +6,7 @@ import (
 	"github.com/gotpu/gotpu/internal/backend"
 )
 
-// Progress implements backend.Peeker.
+// Progress implements backend.Viewer.
 func (b *Backend) Progress() func(backend.Buffer) backend.Progress {
 	b.queue.mu.Lock()
 	jobs, state := slices.Clone(b.queue.jobs), backend.Running
@@ -48,7 +48,7 @@ func anyResult(jobs []*job, f func(*buffer) bool) bool {
 	})
 }
 
-// Pin implements backend.Peeker.
+// Pin implements backend.Viewer.
 func (b *Backend) Pin(of backend.Buffer) bool {
 	own, ok := of.(*buffer)
 	if ok {
@@ -57,5 +57,10 @@ func (b *Backend) Pin(of backend.Buffer) bool {
 	return ok
 }
 
-// Bytes implements backend.Peeker.
-func (b *Backend) Bytes(of backend.Buffer) []byte { return of.(*buffer).data }
+// Bytes implements backend.Viewer.
+func (b *Backend) Bytes(of backend.Buffer) []byte {
+	if own, ok := of.(*buffer); ok {
+		return own.data
+	}
+	return nil
+}

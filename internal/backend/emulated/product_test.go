@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/backend/emulated"
 	"github.com/gotpu/gotpu/internal/hostmem"
@@ -77,10 +76,6 @@ func TestSplitPrecisionSlides(t *testing.T) {
 	}
 }
 
-func inPool(f func(*hostmem.Pool)) {
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) { f(&e.Backend.(*emulated.Backend).Memory) })
-}
-
 func TestKeptWeightsChangeNoBit(t *testing.T) {
 	inEachMode(t, func(t *testing.T, _ string) {
 		w := random(301, 203)
@@ -103,12 +98,12 @@ func TestKeptWeightsChangeNoBit(t *testing.T) {
 func TestKeptWeightsGiveWay(t *testing.T) {
 	start(t, "strict")
 	const n = 512
-	inPool(func(p *hostmem.Pool) { p.Budget = 4 * 4 * n * n })
+	dispatch.WithHostMemory(func(p *hostmem.Pool) { p.Budget = 4 * 4 * n * n })
 	x, w := tensor.Ones(1, n), tensor.Ones(n, n)
 	for range 2 {
 		tensor.Scope(func() { x.MatMul(w).Float32s() })
 	}
-	inPool(func(p *hostmem.Pool) {
+	dispatch.WithHostMemory(func(p *hostmem.Pool) {
 		if used := p.Budget - p.Free(); (used > 5*n*n) != emulated.KeepsWeights() {
 			t.Errorf("%d bytes are in use", used)
 		}

@@ -3,7 +3,6 @@ package emulated_test
 import (
 	"testing"
 
-	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 	"github.com/gotpu/gotpu/tensorrt/tpu"
@@ -18,9 +17,7 @@ func TestAKernelThatWasPausedIsNotTimed(t *testing.T) {
 	countTiles(3)
 	interruptedCell(t, func() { y = variable(x.Tanh) })
 	y.Float64s()
-	dispatch.Inspect(func(e *deferfuse.Engine, _ map[string]string) {
-		if s := e.Log.Newest(10, 10); s.Launches != 2 || len(s.KernelRuns) != 1 || s.KernelRuns[0].Launch != 1 {
-			t.Errorf("%d launches have the times %+v", s.Launches, s.KernelRuns)
-		}
-	})
+	if s := dispatch.LogAfterCompiles(10, 10); s.Launches != 2 || len(s.KernelRuns) != 1 || s.KernelRuns[0].Launch != 1 {
+		t.Errorf("%d launches have the times %+v", s.Launches, s.KernelRuns)
+	}
 }

@@ -61,10 +61,10 @@ func (p *plugin) Shape() (cores int, dims []int) {
 	return last.Core + 1, dims
 }
 
-// On implements backend.Several.
+// On implements backend.MultiDevice.
 func (p *plugin) On(device int) backend.Backend { return p.each[device] }
 
-// Layout implements backend.Several. Each device has a buffer, in their order, and partial sums have been added up.
+// Layout implements backend.MultiDevice. Each device has a buffer, in their order, and partial sums have been added up.
 func (p *plugin) Layout(t ir.Type, s *ir.Sharding) (pieces *backend.Pieces, owners []backend.Backend) {
 	pieces = &backend.Pieces{Type: t, Sharding: s.Settled()}
 	for i, device := range p.own {
@@ -75,12 +75,12 @@ func (p *plugin) Layout(t ir.Type, s *ir.Sharding) (pieces *backend.Pieces, owne
 	return pieces, owners
 }
 
-// Copy implements backend.Several. On one device it shares the buffer, which no launch then takes over.
+// Copy implements backend.MultiDevice. On one device it shares the buffer, which no launch then takes over.
 func (b *Backend) Copy(from backend.Buffer) (backend.Buffer, error) {
 	own, ok := from.(*buffer)
 	switch {
 	case !ok:
-		return nil, errForeign
+		return nil, backend.ErrForeignBuffer
 	case own.backend == b:
 		own.holds++
 		return own, nil
@@ -119,7 +119,7 @@ func (b *Backend) pieceFor(input backend.Buffer, k int) (piece *buffer, copied b
 	}
 	piece, ok := from.(*buffer)
 	if err == nil && !ok {
-		err = errForeign
+		err = backend.ErrForeignBuffer
 	}
 	return piece, copied, err
 }

@@ -137,9 +137,9 @@ func (b *Backend) Interrupt() {
 // Interrupted reports whether Interrupt has been called since the last Resume.
 func (b *Backend) Interrupted() bool { return b.queue.interrupted.Load() }
 
-// Resume ends an interrupt.
-func (b *Backend) Resume() {
+// Resume ends an interrupt, and reports whether there was one.
+func (b *Backend) Resume() bool {
 	b.queue.mu.Lock()
 	defer b.queue.mu.Unlock()
-	b.queue.interrupted.Store(false)
+	return b.queue.interrupted.Swap(false)
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// Backend implements backend.Backend, backend.Compiler, backend.Several and backend.Peeker, on one
-// of a plugin's devices. The first also runs the work of meshes.
+// Backend implements backend.Backend on one of a plugin's devices. The first also runs the
+// work of meshes.
 type Backend struct {
 	*plugin
 	device pjrt.Device
@@ -25,9 +25,10 @@ type Backend struct {
 
 // A plugin is what its devices' backends share.
 type plugin struct {
-	client *pjrt.Client
-	target string
-	queue  queue
+	client   *pjrt.Client
+	target   string
+	queue    queue
+	hardware *backend.Hardware
 	slice
 }
 
@@ -41,6 +42,29 @@ var (
 	// clients keeps each for good, since a TPU can be opened only once in a process.
 	clients = map[connection]*pjrt.Client{}
 )
+
+// Detect reports whether this machine has a TPU and a plugin for it. If it has only the TPU, problem says so.
+func Detect() (found bool, problem string) {
+	signs := Find()
+	plugin, why := signs.Automatic()
+	if plugin == "" && signs.HasTPU() {
+		return false, why
+	}
+	return plugin != "", ""
+}
+
+// OpenInstalled is Open for the plugin that this machine has.
+func OpenInstalled(devices int) (backend.Backend, error) {
+	plugin, err := Find().Explicit()
+	if err != nil {
+		return nil, err
+	}
+	b, err := Open(plugin, devices)
+	if err != nil {
+		return nil, fmt.Errorf("%w; the backend \"emulated\" needs none", err)
+	}
+	return b, nil
+}
 
 // Open returns the backend of the first device of the plugin in a file. The CPU plugin is asked
 // for so many devices, and any other must have at least that many.
@@ -65,7 +89,9 @@ func Open(path string, devices int) (*Backend, error) {
 	}
 	p := &plugin{client: client}
 	p.arrange()
-	p.queue.changed.L, p.target = &p.queue.mu, p.each[0].fingerprint(file)
+	p.queue.changed.L = &p.queue.mu
+	p.target = p.each[0].fingerprint(file)
+	p.hardware = p.describeHardware()
 	return p.each[0], nil
 }
 
@@ -95,8 +121,16 @@ func connect(path string, cpus int) (*pjrt.Client, error) {
 	return client, err
 }
 
-// Name returns "xla".
-func (*Backend) Name() string { return "xla" }
+// Name selects the backend.
+const Name = "xla"
+
+// Name implements backend.Backend.
+func (*Backend) Name() string { return Name }
+
+// Capabilities implements backend.Backend.
+func (b *Backend) Capabilities() backend.Capabilities {
+	return backend.Capabilities{Compiler: b, MultiDevice: b, Interrupter: b, Hardware: b.hardware}
+}
 
 // Description is what a plugin says of itself.
 type Description struct {
@@ -133,12 +167,30 @@ func (b *Backend) Describe() Description {
 	return d
 }
 
+// chips gives the setting that models each kind of device.
 var chips = map[string]string{
 	"TPU v4": "v4", "TPU v5 lite": "v5e", "TPU v5e": "v5e", "TPU v5": "v5p", "TPU v5p": "v5p", "TPU v6 lite": "v6e", "TPU v6e": "v6e", "TPU7x": "v7x",
 }
 
-// Chip is the setting that models the device, or "" if none does.
-func (b *Backend) Chip() string { return chips[b.device.Kind] }
+func (p *plugin) describeHardware() *backend.Hardware {
+	first := p.each[0].device
+	cores, dims := p.Shape()
+	return &backend.Hardware{
+		Platform:   p.client.Platform,
+		DeviceKind: first.Kind,
+		Chip:       chips[first.Kind],
+		Devices:    p.Devices(),
+		Hosts:      p.Hosts(),
+		Host:       p.Host(),
+		Own:        p.Own(),
+		Dims:       dims,
+		Cores:      cores,
+		Memory: func() backend.MemoryStats {
+			stats, _ := p.client.MemoryStats(first)
+			return backend.MemoryStats{InUse: stats.InUse, Peak: stats.Peak, Limit: stats.Limit}
+		},
+	}
+}
 
 // Counts returns how many buffers the process holds in plugins, and how often it has called their compilers.
 func Counts() (buffers, compiles int64) { return pjrt.LiveBuffers(), pjrt.Compiles() }
@@ -161,8 +213,6 @@ func (b *buffer) Free() {
 		b.backend.client.Destroy(b.handle)
 	}
 }
-
-var errForeign = errors.New("a tensor that was made on the dry backend has no values; make it again")
 
 // Write implements backend.Backend.
 func (b *Backend) Write(t ir.Type, fill func([]byte)) (backend.Buffer, error) {
@@ -263,7 +313,7 @@ func resized(data []byte, from ir.Type, to []int) []byte {
 func (b *Backend) Read(from backend.Buffer, _ int64, use func([]byte)) backend.Future {
 	own, ok := from.(*buffer)
 	if !ok {
-		return backend.Finished(errForeign)
+		return backend.Finished(backend.ErrForeignBuffer)
 	}
 	if b.Interrupted() {
 		return backend.Finished(backend.ErrInterrupted)
@@ -283,7 +333,7 @@ func (b *Backend) Mark(reached func()) backend.Future {
 	return b.queue.future(b.queue.submit(nil, reached))
 }
 
-// Progress implements backend.Peeker.
+// Progress implements backend.Viewer.
 func (b *Backend) Progress() func(backend.Buffer) backend.Progress {
 	finished := b.queue.lastFinished()
 	return func(of backend.Buffer) backend.Progress {
@@ -294,13 +344,7 @@ func (b *Backend) Progress() func(backend.Buffer) backend.Progress {
 	}
 }
 
-// Holds reports whether a buffer is a plugin's. It and Pin may be called on nil.
-func (*Backend) Holds(of backend.Buffer) bool {
-	_, ok := of.(*buffer)
-	return ok
-}
-
-// Pin implements backend.Peeker.
+// Pin implements backend.Viewer.
 func (*Backend) Pin(of backend.Buffer) bool {
 	own, ok := of.(*buffer)
 	if ok {
@@ -309,8 +353,12 @@ func (*Backend) Pin(of backend.Buffer) bool {
 	return ok
 }
 
-// Bytes implements backend.Peeker. It returns nil if the launch that made the buffer has failed.
+// Bytes implements backend.Viewer. It returns nil if the launch that made the buffer has failed.
 func (b *Backend) Bytes(of backend.Buffer) []byte {
-	data, _ := of.(*buffer).fetch()
+	own, ok := of.(*buffer)
+	if !ok {
+		return nil
+	}
+	data, _ := own.fetch()
 	return data
 }

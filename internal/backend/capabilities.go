@@ -1,0 +1,109 @@
+package backend
+
+import (
+	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/internal/hbm"
+	"github.com/gotpu/gotpu/internal/ir"
+)
+
+// Capabilities declares how a backend differs from the simplest one, which has the zero value:
+// it computes values from gotpu's own executables, never waits, and stands for every device.
+type Capabilities struct {
+	// ShapesOnly is set if it computes and stores nothing. Every read fails with ErrNoValues.
+	ShapesOnly bool
+	// Compiler is set if it compiles graphs itself. Its Load is then never called.
+	Compiler Compiler
+	// MultiDevice is set if each of its devices has memory of its own.
+	MultiDevice MultiDevice
+	// Interrupter is set if it has waits that an interrupt must end.
+	Interrupter Interrupter
+	// Hardware is set if it drives devices that exist. Otherwise they are modelled.
+	Hardware *Hardware
+}
+
+// Compiler is a backend's own compiler. Its methods may be called at any time.
+type Compiler interface {
+	// Target names all that its executables depend on, besides their graphs.
+	Target() string
+	// Compile also returns what Restore takes, or nil if it cannot save executables. Sites
+	// gives each node's op, or nil.
+	Compile(g *ir.Graph, sites []*event.Site) (Compiled, []byte, error)
+	// Restore takes machine code, which the caller must have authenticated.
+	Restore(g *ir.Graph, data []byte) (Compiled, error)
+	// Module returns the text that Compile would give the compiler.
+	Module(g *ir.Graph, sites []*event.Site) string
+}
+
+// Compiled is a Compiler's Program. It takes over the graph's donated inputs, and accepts
+// an input that is smaller than the graph's, which it pads.
+type Compiled interface {
+	Program
+	// Kernels describes it, for reports and the ledger.
+	Kernels(g *ir.Graph) *ir.Executable
+	// Cropped returns it with results that are the corners of its own.
+	Cropped(outputs []ir.Type) Program
+}
+
+// MultiDevice places buffers on devices that each have memory of their own.
+type MultiDevice interface {
+	// On returns the backend of one of this process's devices.
+	On(device int) Backend
+	// Layout returns Pieces that lack only their buffers, and the backend that each belongs on.
+	Layout(t ir.Type, s *ir.Sharding) (*Pieces, []Backend)
+	// Copy makes a buffer on this device from one of any, without waiting.
+	Copy(from Buffer) (Buffer, error)
+}
+
+// Interrupter ends a backend's waits.
+type Interrupter interface {
+	// Interrupt makes every wait, and all new work, end in ErrInterrupted until Resume. It may be
+	// called at any time.
+	Interrupt()
+	// Resume ends an interrupt, and reports whether there was one.
+	Resume() bool
+}
+
+// Hardware describes real devices. It never changes.
+type Hardware struct {
+	// Platform is as "cpu" or "tpu", and DeviceKind as "TPU v6 lite".
+	Platform, DeviceKind string
+	// Chip is the value of the chip setting that models a device, or "" if none does.
+	Chip string
+	// Devices counts those of all Hosts, of which this process is number Host.
+	Devices, Hosts, Host int
+	// Own gives the number, among those, of each device of this process.
+	Own []int
+	// Dims is the chips along each dimension of the torus, and Cores the devices on a chip. Cores
+	// is 0 if the layout is not known.
+	Dims  []int
+	Cores int
+	// Memory asks the first device's allocator. It may be nil, and may be called at any time.
+	Memory func() MemoryStats
+}
+
+// MemoryStats is what a device's allocator says, in bytes. A figure that it does not give is 0.
+type MemoryStats struct {
+	InUse, Peak, Limit int64
+}
+
+// Torus returns the slice of the first so many devices. That is the hardware's own if they are
+// all of it, and otherwise a modelled one. The receiver may be nil.
+func (h *Hardware) Torus(chip hbm.Chip, devices int) hbm.Torus {
+	if h != nil && h.Cores*ir.Count(h.Dims) == devices {
+		return chip.SliceOf(h.Cores, h.Dims)
+	}
+	return chip.Slice(devices)
+}
+
+// Driver is a row of the table of backends.
+type Driver struct {
+	// Name is the value of the backend setting that selects it.
+	Name string
+	// Open returns a backend for one runtime, with at least so many devices.
+	Open func(devices int) (Backend, error)
+	// Detect, if set, reports whether this machine has an accelerator for the backend, which
+	// makes it the automatic choice. If it has one that cannot be used, problem says why.
+	Detect func() (found bool, problem string)
+	// AnyDevices is set if the backend can model a slice of any size.
+	AnyDevices bool
+}
