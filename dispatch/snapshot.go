@@ -32,7 +32,7 @@ type stored struct {
 	value     *deferfuse.Value
 	version   int
 	parameter bool
-	bytes     *Peek
+	bytes     *Pinned
 }
 
 // TakeSnapshot computes any of the tensors that is pending. The caller must Close it.
@@ -104,7 +104,7 @@ func (s *Snapshot) pin(rt *runtime, tensors []*tensor) {
 		}
 	}
 	for _, t := range tensors {
-		s.stores[t.store] = stored{t.store.value, t.store.version, t.store.owner.Parameter, rt.peek("", "", rt.newTensor(t.store.Type, t.store, nil))}
+		s.stores[t.store] = stored{t.store.value, t.store.version, t.store.owner.Parameter, rt.pin("", "", rt.newTensor(t.store.Type, t.store, nil))}
 		delete(s.others, &t.store.owner)
 	}
 }
@@ -116,14 +116,14 @@ func (s *Snapshot) Close() {
 	}
 }
 
-// Changed peeks at the listed tensors that are new, or have been written. The caller
+// Changed pins the listed tensors that are new, or have been written. The caller
 // must close them. It also counts the older tensors that have been written, and are
 // not in the snapshot.
-func (s *Snapshot) Changed() (changed []*Peek, missed int) {
+func (s *Snapshot) Changed() (changed []*Pinned, missed int) {
 	with("", func(rt *runtime) {
 		rt.eachListed(func(variable, name string, t *tensor) bool {
 			if s.stores[t.store].value != t.store.value {
-				changed = append(changed, rt.peek(variable, name, t))
+				changed = append(changed, rt.pin(variable, name, t))
 			}
 			return true
 		})

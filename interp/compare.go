@@ -160,7 +160,7 @@ func addShown(results *tensorinfo.Results, values []any) {
 			name += fmt.Sprint(" ", i+1)
 		}
 		if x, ok := value.(*tensor.Tensor); ok && x != nil {
-			results.AddTensor(name, (*dispatch.Handle)(x).Peek(""))
+			results.AddTensor(name, (*dispatch.Handle)(x).Pin(""))
 		} else if numbers, ok := floats(value); ok {
 			results.AddNumbers(name, numbers)
 		}

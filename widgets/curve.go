@@ -37,7 +37,7 @@ type LossCurve struct {
 type reading struct {
 	series, step int
 	pending      *dispatch.Handle
-	launched     *dispatch.Peek
+	launched     *dispatch.Pinned
 	value        float64
 	// lost is set if it could not be computed.
 	lost bool
@@ -107,7 +107,7 @@ func read(op string, value any) (r reading) {
 	if info := h.Info(op); ir.Count(info.Dims) != 1 || info.DType.IsComplex() {
 		dispatch.Fail(op, "it takes a number or a real tensor of one element, not %v", info.Type)
 	}
-	if r.launched = h.Peek(op); r.launched.Progress != backend.Pending {
+	if r.launched = h.Pin(op); r.launched.Progress != backend.Pending {
 		return r
 	}
 	// A copy, since the caller may go on to change the tensor. Its label makes it a result of the next flush.
@@ -147,7 +147,7 @@ func (r *reading) release() {
 	if r.pending == nil {
 		return
 	}
-	if p := r.pending.Peek(""); p.Progress != backend.Pending {
+	if p := r.pending.Pin(""); p.Progress != backend.Pending {
 		r.pending.Free()
 		r.pending, r.launched = nil, p
 	}

@@ -27,7 +27,7 @@ type Drift struct {
 type Results struct {
 	names  []string
 	values map[string]elements
-	peeks  []*dispatch.Peek
+	peeks  []*dispatch.Pinned
 }
 
 func (r *Results) add(name string, l dispatch.Layout, storage []byte) {
@@ -41,7 +41,7 @@ func (r *Results) add(name string, l dispatch.Layout, storage []byte) {
 }
 
 // AddTensor takes over a peek, and waits for it.
-func (r *Results) AddTensor(name string, p *dispatch.Peek) {
+func (r *Results) AddTensor(name string, p *dispatch.Pinned) {
 	r.peeks = append(r.peeks, p)
 	if l, storage, err := p.Values(context.Background()); err == nil {
 		r.add(name, l.Parts(), storage)

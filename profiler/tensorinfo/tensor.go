@@ -74,7 +74,7 @@ type Look struct {
 // is running, and leaves one that is pending so. It reads on the caller's goroutine, holds
 // up no cell, and takes memory only for its answer.
 func Read(ctx context.Context, name string, look Look) (Detail, error) {
-	p, err := dispatch.PeekListed(name)
+	p, err := dispatch.PinListed(name)
 	if err != nil {
 		return Detail{}, err
 	}
@@ -84,7 +84,7 @@ func Read(ctx context.Context, name string, look Look) (Detail, error) {
 
 // ReadHandle is Read for a tensor that a cell shows, and which an interrupt ends.
 func ReadHandle(h *dispatch.Handle, look Look) (Detail, error) {
-	p := h.Peek("")
+	p := h.Pin("")
 	defer p.Close()
 	return look.at(context.Background(), p, func() error {
 		if dispatch.Interrupted() {
@@ -94,7 +94,7 @@ func ReadHandle(h *dispatch.Handle, look Look) (Detail, error) {
 	})
 }
 
-func (look Look) at(ctx context.Context, p *dispatch.Peek, stop func() error) (r Detail, err error) {
+func (look Look) at(ctx context.Context, p *dispatch.Pinned, stop func() error) (r Detail, err error) {
 	if look.Bins < 0 || look.Bins > MaxBins {
 		return r, errors.New("a histogram has from 1 to 1,024 bins")
 	}

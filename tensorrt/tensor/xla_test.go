@@ -185,7 +185,7 @@ func TestTensorsFollowTheBackend(t *testing.T) {
 		tpu.Synchronize()
 		kind := profiler.ReadGraph().Programs
 		// What is being looked at is not donated.
-		peek := (*dispatch.Handle)(x).Peek("test")
+		peek := (*dispatch.Handle)(x).Pin("test")
 		x.MulInPlace(2).DivInPlace(2).NumElements()
 		tpu.Synchronize()
 		layout, storage, err := peek.Values(context.Background())
