@@ -10,6 +10,7 @@ import (
 
 	"github.com/gotpu/gotpu/inspector/drawing"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/cost"
 )
 
 // An answerer answers what a page asks of any subject. A server does so on request, and
@@ -76,14 +77,14 @@ type drawable struct {
 
 // A node is what the page needs of an input, a kernel or an op.
 type node struct {
-	Kind   string         `json:"kind"`
-	Name   string         `json:"name"`
-	Shape  string         `json:"shape"`
-	Bytes  int64          `json:"bytes"`
-	Cut    string         `json:"cut,omitempty"`
-	Cost   *profiler.Cost `json:"cost,omitempty"`
-	Inputs []int          `json:"inputs"`
-	Ops    []profiler.Op  `json:"ops"`
+	Kind   string        `json:"kind"`
+	Name   string        `json:"name"`
+	Shape  string        `json:"shape"`
+	Bytes  int64         `json:"bytes"`
+	Cut    string        `json:"cut,omitempty"`
+	Cost   *cost.Cost    `json:"cost,omitempty"`
+	Inputs []int         `json:"inputs"`
+	Ops    []profiler.Op `json:"ops"`
 	// Kernels are those that an op has work in.
 	Kernels []int `json:"kernels,omitzero"`
 }

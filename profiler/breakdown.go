@@ -10,6 +10,7 @@ import (
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/source"
+	"github.com/gotpu/gotpu/profiler/cost"
 )
 
 // A breakdown shares a cell's kernel time among the ops that asked for it.
@@ -18,12 +19,12 @@ type breakdown struct {
 	// programs goes with the snapshot's Tallies.
 	programs []describedProgram
 	// total and chipKernels are of the TPU's launches.
-	total       tally
+	total       cost.Sum
 	chipKernels int
 	sites       sums[event.Site]
 }
 
-// The spans of these lack their times.
+// A describedProgram has the spans of a launch and of its kernels, without their times.
 type describedProgram struct {
 	span    Span
 	kernels []describedKernel
@@ -31,7 +32,7 @@ type describedProgram struct {
 
 type describedKernel struct {
 	span Span
-	cost Cost
+	cost cost.Cost
 }
 
 // sums adds up rows by key, in the order that keys come.
@@ -41,7 +42,7 @@ type sums[K comparable] struct {
 }
 
 type sum struct {
-	tally
+	cost.Sum
 	calls    int
 	measured float64
 }
@@ -51,7 +52,8 @@ func (s *sums[K]) of(key K) *sum {
 		s.byKey = map[K]*sum{}
 	}
 	if s.byKey[key] == nil {
-		s.byKey[key], s.keys = new(sum), append(s.keys, key)
+		s.byKey[key] = new(sum)
+		s.keys = append(s.keys, key)
 	}
 	return s.byKey[key]
 }
@@ -76,27 +78,24 @@ func (b *breakdown) add(t event.Tally) describedProgram {
 	last := calls[len(calls)-1]
 	p := describedProgram{span: Span{Kind: "launch", Name: namesOf(calls), Key: t.First.Key, Node: -1, At: last.At.String(), Module: last.Module}}
 	for k := range x.Kernels {
-		cost := costIn(t.Program, k, b.Chip)
+		once := cost.OfKernel(t.Program, k, b.Chip)
 		if !t.OnHost {
-			b.total.add(cost, runs)
+			b.total.Add(once, runs)
 			b.chipKernels += t.Count
 		}
 		sites, shares, product := sharesOf(t.Program, x.Kernels[k].Nodes)
 		for i, site := range sites {
-			part := Cost{
-				FLOPs: cost.FLOPs * shares[i], Bytes: cost.Bytes * shares[i], ModelledSeconds: cost.ModelledSeconds * shares[i],
-				LinkBytes: cost.LinkBytes * shares[i], LinkSeconds: cost.LinkSeconds * shares[i], Bound: cost.Bound,
-			}
+			part := once.Share(shares[i])
 			if i == product {
-				part.MatrixFLOPs = cost.MatrixFLOPs
+				part.MatrixFLOPs = once.MatrixFLOPs
 			}
 			row := b.sites.of(*site)
-			row.add(part, runs)
+			row.Add(part, runs)
 			row.measured += t.Times[k].Seconds() * shares[i]
 		}
 		main := sites[slices.Index(shares, slices.Max(shares))]
 		span := Span{Kind: x.Kernels[k].Kind(), Name: namesOf(sites), Key: t.First.Key, Node: x.Result(k), At: main.At.String(), Module: main.Module}
-		p.kernels = append(p.kernels, describedKernel{span, cost})
+		p.kernels = append(p.kernels, describedKernel{span: span, cost: once})
 	}
 	return p
 }
@@ -111,12 +110,13 @@ func sharesOf(p *event.Program, nodes []int) (sites []*event.Site, shares []floa
 			continue
 		}
 		if len(sites) == 0 || site != sites[len(sites)-1] {
-			sites, shares = append(sites, site), append(shares, 0)
+			sites = append(sites, site)
+			shares = append(shares, 0)
 		}
 		if prim := p.Graph.Nodes[node].Prim; prim.IsProduct() || prim == ir.Custom {
 			product = len(sites) - 1
 		}
-		work := arithmeticOf(p.Graph, node)
+		work := cost.Arithmetic(p.Graph, node)
 		shares[len(sites)-1] += work
 		total += work
 	}
@@ -124,24 +124,13 @@ func sharesOf(p *event.Program, nodes []int) (sites []*event.Site, shares []floa
 		return []*event.Site{p.Sites[len(p.Sites)-1]}, []float64{1}, 0
 	}
 	for i := range shares {
-		if shares[i] /= total; total == 0 {
+		if total == 0 {
 			shares[i] = 1 / float64(len(shares))
+		} else {
+			shares[i] /= total
 		}
 	}
 	return sites, shares, product
-}
-
-func arithmeticOf(g *ir.Graph, node int) float64 {
-	switch n := g.Nodes[node]; {
-	case n.Prim.IsProduct():
-		return 2 * g.Products(node)
-	case n.Prim.IsReduce() || n.Prim.IsRowwise():
-		return product(g.Nodes[n.Args[0]].Type.Dims)
-	case n.Prim.IsLayout() || len(n.Args) == 0:
-		return 0
-	default:
-		return product(n.Type.Dims)
-	}
 }
 
 // namesOf gives distinct ops, as "mm, add, ∇relu and 2 more".
@@ -163,7 +152,7 @@ func namesOf(sites []*event.Site) string {
 	return strings.Join(names, ", ")
 }
 
-func longest(measuredA, measuredB float64, a, b Cost) int {
+func longest(measuredA, measuredB float64, a, b cost.Cost) int {
 	return cmp.Or(cmp.Compare(measuredB, measuredA), cmp.Compare(b.ModelledSeconds, a.ModelledSeconds))
 }
 
@@ -191,7 +180,7 @@ func regroup(rows []Row, name func(Row) Row) []Row {
 	var groups sums[Row]
 	for _, r := range rows {
 		group := groups.of(name(r))
-		group.add(r.Cost, 1)
+		group.Add(r.Cost, 1)
 		group.calls += r.Calls
 		group.measured += r.MeasuredSeconds
 	}
@@ -210,9 +199,11 @@ func (b *breakdown) kernelRows() []Kernel {
 		}
 		for k, kernel := range b.programs[i].kernels {
 			s := kernel.span
-			at, known := index[place{s.Key, s.Node}]
+			here := place{key: s.Key, node: s.Node}
+			at, known := index[here]
 			if !known {
-				at, index[place{s.Key, s.Node}] = len(rows), len(rows)
+				at = len(rows)
+				index[here] = at
 				rows = append(rows, Kernel{
 					Key: s.Key, Node: s.Node, Kind: s.Kind, Name: s.Name, At: s.At, Module: s.Module, Shape: t.Executable.Buffers[s.Node].String(),
 				})
@@ -220,8 +211,8 @@ func (b *breakdown) kernelRows() []Kernel {
 			row := &rows[at]
 			row.Runs += t.Count
 			row.MeasuredSeconds += t.Times[k].Seconds()
-			var all tally
-			all.add(kernel.cost, float64(row.Runs))
+			var all cost.Sum
+			all.Add(kernel.cost, float64(row.Runs))
 			row.Cost = all.Cost
 		}
 	}

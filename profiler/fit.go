@@ -3,22 +3,27 @@ package profiler
 import (
 	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/profiler/cost"
 )
 
 // ModelledOn gives the cost that a cell's launches would have on another chip that tiles alike.
 // The axes are those of the cell's mesh, with the links that they would have there.
-func ModelledOn(run int, chip hbm.Chip, axes []ir.Axis) Cost {
-	var total tally
+func ModelledOn(run int, chip hbm.Chip, axes []ir.Axis) cost.Cost {
+	var total cost.Sum
 	for _, t := range logOf(run, 0, 0).Tallies {
-		for k := 0; !t.OnHost && k < len(t.Executable.Kernels); k++ {
-			cost, sent := costIn(t.Program, k, chip), t.Executable.Kernels[k].Stages[0].Collective
+		if t.OnHost {
+			continue
+		}
+		for k, kernel := range t.Executable.Kernels {
+			once := cost.OfKernel(t.Program, k, chip)
+			sent := kernel.Stages[0].Collective
 			for _, axis := range axes {
 				if sent != nil && sent.Axis.Name == axis.Name {
-					cost.LinkSeconds = chip.LinkSeconds(&ir.Collective{Kind: sent.Kind, Axis: axis, Bytes: sent.Bytes})
-					cost.ModelledSeconds = cost.LinkSeconds
+					once.LinkSeconds = chip.LinkSeconds(&ir.Collective{Kind: sent.Kind, Axis: axis, Bytes: sent.Bytes})
+					once.ModelledSeconds = once.LinkSeconds
 				}
 			}
-			total.add(cost, float64(t.Count))
+			total.Add(once, float64(t.Count))
 		}
 	}
 	return total.Cost
@@ -133,7 +138,7 @@ type Stage struct {
 	Name      string `json:"name"`
 	PeakBytes int64  `json:"peak_bytes"`
 	Launches  int    `json:"launches"`
-	Cost
+	cost.Cost
 }
 
 // ModuleUsage is the HBM of a module's parameters, of their gradients and optimiser state, and

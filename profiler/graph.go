@@ -8,6 +8,7 @@ import (
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/profiler/cost"
 )
 
 // ReadGraph reports the last cell that ran ops.
@@ -86,12 +87,12 @@ func programOf(p *event.Program, chip hbm.Chip) Program {
 		}
 	}
 	var callOf []int
-	var total tally
+	var total cost.Sum
 	r.Calls, callOf = callsOf(p)
 	for i, k := range x.Kernels {
 		n := add(k.Kind(), k.Nodes[len(k.Nodes)-1])
-		n.Cut, n.Cost = k.Cut, costIn(p, i, chip)
-		total.add(n.Cost, 1)
+		n.Cut, n.Cost = k.Cut, cost.OfKernel(p, i, chip)
+		total.Add(n.Cost, 1)
 		for _, s := range k.Stages {
 			for _, a := range s.Loads {
 				if a.Buffer >= 0 && !slices.Contains(n.Inputs, a.Buffer) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/profiler/cost"
 )
 
 // Profile reports where the time of one cell went. Measured times are this machine's
@@ -56,15 +57,15 @@ type Measured struct {
 // cpu are left out.
 type Modelled struct {
 	// Cost is the sum over all launches.
-	Cost
+	cost.Cost
 	// MFU is model FLOPs utilisation, from 0 to 1: MatrixFLOPs, over what the chip's peak
 	// could do in ModelledSeconds.
 	MFU float64 `json:"mfu"`
 	// BlockingCalls counts the times that the host waited for new work, and
 	// BlockingSeconds is what they would add to ModelledSeconds on a host's clock.
-	BlockingCalls   int      `json:"blocking_calls"`
-	BlockingSeconds float64  `json:"blocking_seconds"`
-	Roofline        Roofline `json:"roofline"`
+	BlockingCalls   int           `json:"blocking_calls"`
+	BlockingSeconds float64       `json:"blocking_seconds"`
+	Roofline        cost.Roofline `json:"roofline"`
 	// Track is "chip". Its kernels run back to back, on a clock of their own.
 	Track Track `json:"track"`
 }
@@ -113,7 +114,7 @@ type Row struct {
 	// Calls counts the ops that ran.
 	Calls           int     `json:"calls"`
 	MeasuredSeconds float64 `json:"measured_seconds"`
-	Cost
+	cost.Cost
 }
 
 // Kernel is the time of one kernel over all its runs. On a roofline it stands at
@@ -129,7 +130,7 @@ type Kernel struct {
 	Shape           string  `json:"shape"`
 	Runs            int     `json:"runs"`
 	MeasuredSeconds float64 `json:"measured_seconds"`
-	Cost
+	cost.Cost
 }
 
 // AllSpans asks ReadProfile for every span that is kept.
@@ -151,8 +152,8 @@ func profileOf(s *event.Snapshot, spans int) Profile {
 			Tracks: []Track{b.hostTrack(spans), newTrack("compile", b.spansOf(s.CompileSpans), s.CompileCount, spans), b.deviceTrack(spans)},
 		},
 		Modelled: Modelled{
-			Cost: b.total.Cost, BlockingCalls: s.Blocking, BlockingSeconds: float64(s.Blocking) * blockingSeconds,
-			Roofline: rooflineOf(s.Chip), Track: b.chipTrack(spans),
+			Cost: b.total.Cost, BlockingCalls: s.Blocking, BlockingSeconds: float64(s.Blocking) * cost.BlockingSeconds,
+			Roofline: cost.RooflineOf(s.Chip), Track: b.chipTrack(spans),
 		},
 		Kernels: b.kernelRows(),
 	}
@@ -170,7 +171,7 @@ func profileOf(s *event.Snapshot, spans int) Profile {
 func newTrack(name string, spans []Span, of, most int) Track {
 	slices.SortStableFunc(spans, func(a, b Span) int { return cmp.Compare(a.Start, b.Start) })
 	spans = spans[len(spans)-min(len(spans), max(most, 0)):]
-	return Track{name, spans, of - len(spans)}
+	return Track{Name: name, Spans: spans, Dropped: of - len(spans)}
 }
 
 func (b *breakdown) timed(s Span, start, end time.Duration) Span {
@@ -236,5 +237,5 @@ func (b *breakdown) chipTrack(most int) Track {
 		}
 	}
 	slices.Reverse(spans)
-	return Track{"chip", spans, b.chipKernels - len(spans)}
+	return Track{Name: "chip", Spans: spans, Dropped: b.chipKernels - len(spans)}
 }

@@ -17,6 +17,8 @@
 // running cell only to copy what they report.
 package profiler
 
+import "github.com/gotpu/gotpu/profiler/cost"
+
 // Status says how the runtime is set up.
 type Status struct {
 	Backend   string `json:"backend"`
@@ -142,7 +144,7 @@ type Program struct {
 	// Calls is the graph before fusion: each op, in the order that they were called.
 	Calls []Call `json:"calls"`
 	// Cost is of one launch.
-	Cost Cost `json:"cost"`
+	Cost cost.Cost `json:"cost"`
 	// PeakBytes is the most HBM that a launch takes, beyond what was in use before it.
 	PeakBytes int64 `json:"peak_bytes"`
 	// XLA is set on the xla backend, where the kernels too are XLA's.
@@ -172,7 +174,7 @@ type Node struct {
 	Bytes       int64  `json:"bytes"` // unpadded
 	PaddedBytes int64  `json:"padded_bytes"`
 	// Cost is zero for an input.
-	Cost Cost `json:"cost"`
+	Cost cost.Cost `json:"cost"`
 	// Inputs are the indices of the earlier nodes that a kernel reads.
 	Inputs []int `json:"inputs"`
 	// Edges are those of the Inputs that are kernels.

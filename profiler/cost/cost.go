@@ -1,0 +1,105 @@
+// Package cost models the time that kernels take on a TPU.
+//
+// It is a roofline model. A kernel takes the longer of its arithmetic at the matrix unit's peak
+// and its traffic at HBM's bandwidth, each at a fixed efficiency. A collective takes the time of
+// its links. Kernels do not overlap, so their times add up. docs/profiling.md gives the model's
+// error on published timings.
+package cost
+
+import "github.com/gotpu/gotpu/internal/hbm"
+
+// The shares of a chip's peaks that a kernel is taken to reach.
+const (
+	computeEfficiency = 0.92
+	memoryEfficiency  = 0.85
+)
+
+// BlockingSeconds is what a host that waits for a result sees on top of the chip's time.
+const BlockingSeconds = 110e-6
+
+// Cost is the work of some kernels, and the time that the model gives it on a chip.
+type Cost struct {
+	// FLOPs counts all arithmetic, and MatrixFLOPs that of matmuls and convolutions,
+	// at two for each multiply and add, whatever the precision.
+	FLOPs       float64 `json:"flops"`
+	MatrixFLOPs float64 `json:"matrix_flops"`
+	// Bytes is what is read from HBM and written to it, padding included.
+	Bytes           float64 `json:"bytes"`
+	ModelledSeconds float64 `json:"modelled_seconds"`
+	// LinkBytes is what a device sends to others, and LinkSeconds the part of the time that this takes.
+	LinkBytes   float64 `json:"link_bytes,omitempty"`
+	LinkSeconds float64 `json:"link_seconds,omitempty"`
+	// Bound is "compute", "memory" or "links": what limits the kernels that take most of the time.
+	// It is empty if they take none.
+	Bound string `json:"bound"`
+}
+
+// Share returns a fraction of c. It has no MatrixFLOPs, since those belong to one op alone.
+func (c Cost) Share(fraction float64) Cost {
+	return Cost{
+		FLOPs:           c.FLOPs * fraction,
+		Bytes:           c.Bytes * fraction,
+		ModelledSeconds: c.ModelledSeconds * fraction,
+		LinkBytes:       c.LinkBytes * fraction,
+		LinkSeconds:     c.LinkSeconds * fraction,
+		Bound:           c.Bound,
+	}
+}
+
+// Sum adds up costs. Its zero value is empty.
+type Sum struct {
+	Cost
+	// computeSeconds is the time of the kernels that are bound by compute.
+	computeSeconds float64
+}
+
+// Add adds a cost so many times.
+func (s *Sum) Add(c Cost, times float64) {
+	s.FLOPs += c.FLOPs * times
+	s.MatrixFLOPs += c.MatrixFLOPs * times
+	s.Bytes += c.Bytes * times
+	s.ModelledSeconds += c.ModelledSeconds * times
+	s.LinkBytes += c.LinkBytes * times
+	s.LinkSeconds += c.LinkSeconds * times
+	if c.Bound == "compute" {
+		s.computeSeconds += c.ModelledSeconds * times
+	}
+	memorySeconds := s.ModelledSeconds - s.computeSeconds - s.LinkSeconds
+	s.Bound = boundOf(s.computeSeconds, memorySeconds)
+	if s.LinkSeconds > max(s.computeSeconds, memorySeconds) {
+		s.Bound = "links"
+	}
+}
+
+func boundOf(compute, memory float64) string {
+	switch {
+	case compute > memory:
+		return "compute"
+	case memory > 0:
+		return "memory"
+	}
+	return ""
+}
+
+// Roofline gives a chip's limits. A kernel that does I FLOPs for each byte reaches at
+// most the lesser of PeakFLOPs and I × Bandwidth.
+type Roofline struct {
+	PeakFLOPs float64 `json:"peak_flops"` // a second, in bf16
+	Bandwidth float64 `json:"bandwidth"`  // in bytes a second
+	// Ridge is the FLOPs for each byte at which the two limits meet.
+	Ridge float64 `json:"ridge"`
+	// ComputeEfficiency and MemoryEfficiency are the shares of them that the model assumes.
+	ComputeEfficiency float64 `json:"compute_efficiency"`
+	MemoryEfficiency  float64 `json:"memory_efficiency"`
+}
+
+// RooflineOf returns a chip's limits.
+func RooflineOf(chip hbm.Chip) Roofline {
+	return Roofline{
+		PeakFLOPs:         chip.FLOPs,
+		Bandwidth:         chip.Bandwidth,
+		Ridge:             chip.FLOPs / chip.Bandwidth,
+		ComputeEfficiency: computeEfficiency,
+		MemoryEfficiency:  memoryEfficiency,
+	}
+}
