@@ -28,6 +28,8 @@ type node struct {
 	leaf *tensor
 	// step is set if the op made a view that can be folded.
 	step *view
+	// hooks is never changed in place.
+	hooks []gradientHook
 }
 
 type edge struct {
@@ -119,7 +121,7 @@ func (n *node) release() {
 			for _, e := range n.edges {
 				work = append(work, e.to)
 			}
-			n.edges = nil
+			n.edges, n.hooks = nil, nil
 		}
 	}
 }

@@ -200,11 +200,15 @@ func (p *pass) run(seed *tensor, keepGraph bool) {
 	}
 	at, path := rt.at, rt.module.path
 	rt.autocast = 0
+	if tr := rt.tracer; tr != nil && tr.forward == nil {
+		tr.runsHooks = true
+	}
 	for rest := p.nodes; len(rest) > 0; {
 		n := 1
-		for n < len(rest) && rest[n].site == rest[0].site {
+		for n < len(rest) && rest[n].site == rest[0].site && len(rest[n].hooks) == 0 {
 			n++
 		}
+		p.runHooks(rest[0])
 		if rest[0].site != nil {
 			p.runUnit(rest[:n], keepGraph)
 		}
@@ -308,6 +312,7 @@ func dropGradient(g *tensor) {
 
 func (t *tensor) accumulate(g *tensor) {
 	t.rt.tracer.gradient(t, false)
+	g = g.movedTo(t.device()).cast(t.DType) // which differ if t has been converted since the forward pass
 	switch {
 	case t.grad != nil:
 		t.grad.do("add_.Tensor", g)

@@ -51,6 +51,9 @@ func (rt *runtime) apply(o *op, given []any) []*tensor {
 	if c.findDevice(); rt.unit.site != nil {
 		return c.run()
 	}
+	if rt.tracer.whole() {
+		c.checkVarying()
+	}
 	if rt.autocast != 0 {
 		c.castArguments()
 	}

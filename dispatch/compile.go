@@ -46,6 +46,8 @@ type trace struct {
 	// guards are the conditions that were given to Guard.
 	guards []func() bool
 	checks checkSchedule
+	// runsHooks is set if the function takes a gradient, so that it matters which hooks its externals have.
+	runsHooks bool
 
 	steps     tape
 	draws     int
@@ -75,9 +77,16 @@ type external struct {
 	device                            *deferfuse.Device
 	sharding                          *ir.Sharding
 	tracked, leaf, readsGrad, hadGrad bool
+	store                             *storage // nil for an argument
+	hooks                             []int64
 	// With setsGrad it leaves grad, or none.
 	setsGrad bool
 	grad     *result
+}
+
+// replaced reports whether a captured tensor has been freed, reassigned or converted.
+func (e external) replaced() bool {
+	return e.handle != nil && (e.handle.t != e.t || e.t.store != e.store)
 }
 
 // An argument's views are part of the signature, but for where its slices start.
@@ -229,13 +238,16 @@ func (t *trace) bind(rt *runtime, args []*Handle) (r *run, holds bool) {
 			if x = args[i].tensor(); !t.arguments[i].takes(x) {
 				return nil, true
 			}
-		} else if e.handle.t != x {
+		} else if e.replaced() {
 			return nil, false
 		}
 		if e.tracked != (x.gradNode() != nil) || e.leaf != x.isLeaf() || e.readsGrad && e.hadGrad != (x.grad != nil) {
 			return nil, true
 		}
 		if e.device != x.device() || !e.sharding.Equal(x.store.value.Sharding) {
+			return nil, true
+		}
+		if t.runsHooks && !slices.Equal(e.hooks, x.node.hookIDs()) {
 			return nil, true
 		}
 		r.externals[i] = x

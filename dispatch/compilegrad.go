@@ -105,12 +105,17 @@ func (tr *tracer) follow(rt *runtime, root *node, stop func(*node) bool, targets
 	p := rt.newPass(root, stop, func(n *node) bool { _, is := targets[n]; return is })
 	defer p.close()
 	defer func(outer scopes, at source.Pos) {
-		if r := recover(); r != nil {
-			failed, ok := r.(failure)
-			if !ok {
+		switch r := recover().(type) {
+		case nil:
+		case failure:
+			tr.giveUp(rt.at, "its gradient cannot be taken ("+r.Error()+")")
+		case *Error: // from the user's code
+			if r == interrupted {
 				panic(r)
 			}
-			tr.giveUp(rt.at, "its gradient cannot be taken ("+failed.Error()+")")
+			tr.giveUp(rt.at, "its gradient cannot be taken ("+r.Error()+")")
+		default:
+			panic(r)
 		}
 		rt.scopes, rt.at = outer, at
 	}(rt.scopes, rt.at)
@@ -177,6 +182,7 @@ func (t *trace) attachGradient(rt *runtime, forward *run, outputs, residuals []*
 //
 // Zeros cannot stand in for the rest, since zero times an infinite derivative is NaN. But the tape is
 // linear in the outputs' gradients, so a step that depends only on missing ones is itself zero.
+// A custom Backward need not be linear, so all its steps count as depending on all that it was given.
 func (g *gradientTrace) gradientFor(given []bool) (tape, []*result) {
 	if !slices.Contains(given, false) {
 		return g.backward, g.slopes
@@ -188,7 +194,7 @@ func (g *gradientTrace) gradientFor(given []bool) (tape, []*result) {
 	pruned := slices.Clone(g.backward)
 	for i := range pruned {
 		s := &pruned[i]
-		for _, arg := range s.args {
+		for _, arg := range slices.Concat(s.args, s.cotangents) {
 			onMissing[i] = onMissing[i] || onMissing[arg]
 			onGiven[i] = onGiven[i] || onGiven[arg]
 		}

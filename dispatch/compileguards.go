@@ -24,6 +24,12 @@ func whileTracing(f func(tr *tracer, at source.Pos)) {
 	})
 }
 
+// tracedState returns the guards of the trace that is recording this goroutine's state, or nil.
+func tracedState() (state *guard.Set) {
+	whileTracing(func(tr *tracer, _ source.Pos) { state = &tr.state })
+	return state
+}
+
 // watchState calls f. If the user's code runs in cells, all the Go state that it uses is noted.
 func watchState(state *guard.Set, f func()) {
 	if interpreter := cells.Load(); interpreter != nil {
@@ -61,11 +67,14 @@ func Guard[T comparable](f func() T) {
 	})
 }
 
-// Temporary says that a slice is new, and is only for the user's function that is about to be given it.
-func Temporary(slice any) {
+// Temporary says that what a slice or a pointer refers to is new, and is only for the user's function that is about to be given it.
+func Temporary(holder any) {
 	whileTracing(func(tr *tracer, at source.Pos) {
-		v := reflect.ValueOf(slice)
-		tr.state.Allocated(at, v.UnsafePointer(), v.Cap()*int(v.Type().Elem().Size()))
+		v, count := reflect.ValueOf(holder), 1
+		if v.Kind() == reflect.Slice {
+			count = v.Cap()
+		}
+		tr.state.Allocated(at, v.UnsafePointer(), count*int(v.Type().Elem().Size()))
 	})
 }
 
@@ -78,9 +87,7 @@ func BreakGraph(because string) {
 // again each time that it runs, so they are not frozen, and nor are f's effects.
 func Vary(f func() []float64) (operands []any) {
 	var numbers []float64
-	var state *guard.Set
-	whileTracing(func(tr *tracer, _ source.Pos) { state = &tr.state })
-	if state == nil {
+	if state := tracedState(); state == nil {
 		numbers = f()
 	} else {
 		state.CheckWrites()
@@ -109,8 +116,7 @@ func (t *trace) conditionsHold() bool {
 
 // keepsReplaced reports whether a trace refers to something that the user has freed or replaced.
 func (t *trace) keepsReplaced() bool {
-	freed := func(e external) bool { return e.handle != nil && e.handle.t != e.t }
-	return slices.ContainsFunc(t.externals, freed) || !t.state.ReferencesHold()
+	return slices.ContainsFunc(t.externals, external.replaced) || !t.state.ReferencesHold()
 }
 
 // compiledFunctions lists those that have had a trace.

@@ -274,3 +274,9 @@ func (h *Handle) Alias(op string) (alias *Handle) {
 	with(op, func(rt *runtime) { alias = &Handle{h.tensor().retain(), 1, rt.tracer.ident()} })
 	return alias
 }
+
+// Share returns a new handle to the same tensor, as an op's result is. For nil it returns nil.
+func (h *Handle) Share(op string) (shared *Handle) {
+	with(op, func(rt *runtime) { shared = rt.handle(h.tensorOrNil()) })
+	return shared
+}

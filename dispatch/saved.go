@@ -180,6 +180,7 @@ func (r *region) close() {
 func (rt *runtime) draw(r *region) (key uint64) {
 	switch {
 	case r == nil:
+		rt.tracer.refuseInCustomGradient("draws random numbers")
 		return rt.nextKey()
 	case r.repeats == nil:
 		key = rt.draw(r.scopes.region)

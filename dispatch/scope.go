@@ -67,6 +67,27 @@ func within(op string, change func(*scopes), f func()) {
 // NoGrad runs f without recording gradients on this goroutine.
 func NoGrad(f func()) { within("NoGrad", func(s *scopes) { s.noGrad = true }, f) }
 
+// EnableGrad runs f with gradients recorded on this goroutine, whatever is open around it.
+func EnableGrad(f func()) {
+	within("EnableGrad", func(s *scopes) { s.noGrad = s.blocks != nil }, f)
+}
+
+// Unscoped runs f, whose handles no open Scope will free.
+func Unscoped(f func()) { within("", func(s *scopes) { s.scope = nil }, f) }
+
+// Scoped is Scope for a function with a result, which goes to the Scope around it. The result is a new handle.
+func Scoped(op string, f func() *Handle) (result *Handle) {
+	var made []*Handle
+	defer func() {
+		for _, h := range made {
+			h.Free()
+		}
+	}()
+	var returned *Handle
+	within(op, func(s *scopes) { s.scope = &made }, func() { returned = f() })
+	return returned.Share(op)
+}
+
 // Scope runs f, and frees the handles that this goroutine made meanwhile.
 func Scope(f func()) {
 	var made []*Handle

@@ -213,7 +213,10 @@ func (s *Snapshot) revive(rt *runtime) {
 		if t.refs == 0 {
 			t.store = was.store
 			t.store.refs++
+		} else if t.store != was.store { // it has been converted
+			t.takeStorage(&was)
 		}
+		t.Type, t.views, t.fromBase = was.Type, was.views, was.fromBase
 		rt.scratch = append(rt.scratch, t.retain())
 	}
 	var revived []*node
@@ -261,7 +264,7 @@ func (s *Snapshot) relink() {
 		r.unmet = unmet
 	}
 	for n, was := range s.nodes {
-		n.saves, n.spent, n.leaf = was.saves, was.spent, was.leaf
+		n.saves, n.spent, n.leaf, n.hooks = was.saves, was.spent, was.leaf, was.hooks
 	}
 	for h, was := range s.handles {
 		if h.t == nil {

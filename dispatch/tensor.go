@@ -89,10 +89,7 @@ func (t *tensor) release() {
 	t.setGrad(nil)
 	t.setNode(nil)
 	t.base.release()
-	if t.store.refs--; t.store.refs == 0 {
-		t.store.value.Drop()
-		t.store.value = nil
-	}
+	t.store.release()
 	t.store, t.base = nil, nil
 }
 

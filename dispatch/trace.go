@@ -23,6 +23,8 @@ type step struct {
 	ir.Type
 	lit        ir.Number
 	attr, args []int
+	// cotangents is set for a step of a custom Backward, which runs only if a gradient reaches one of those steps.
+	cotangents []int
 	// number, if set, gives lit anew.
 	number func(*run) ir.Number
 	needed bool
@@ -76,6 +78,8 @@ type tracer struct {
 	// forward is set while the gradient is traced.
 	forward *tracer
 	held    []*tensor
+	// cotangents is not nil while that runs a custom Backward, and has the steps of the gradients that it was given.
+	cotangents []int
 }
 
 // ident marks a new handle or storage with the trace that makes it. Outside a trace the mark is
@@ -107,6 +111,7 @@ func (tr *tracer) recorded(v *deferfuse.Value, s step, operands []*deferfuse.Val
 	for i, operand := range operands {
 		s.args[i] = tr.steps[operand]
 	}
+	s.cotangents = tr.cotangents
 	tr.add(v, s)
 }
 
@@ -173,6 +178,7 @@ func (tr *tracer) touch(h *Handle) {
 		}
 	}
 	if tr.whole() && h.traced != tr.id && !tr.byHandle[h] {
+		tr.refuseInCustomGradient("uses a tensor that it has not saved")
 		if tr.madeElsewhere(h.traced) {
 			tr.giveUp(current.at, "it uses a tensor that another goroutine has made during the call")
 		}
@@ -184,7 +190,10 @@ func (tr *tracer) touch(h *Handle) {
 func (tr *tracer) addExternal(t *tensor, captured *Handle) {
 	i := len(tr.externals)
 	tr.externals = append(tr.externals, external{handle: captured, t: t, node: t.gradNode(), tracked: t.node != nil, leaf: t.isLeaf(),
-		device: t.device(), sharding: t.store.value.Sharding})
+		device: t.device(), sharding: t.store.value.Sharding, hooks: t.node.hookIDs()})
+	if captured != nil {
+		tr.externals[i].store = t.store
+	}
 	if _, known := tr.byTensor[t]; !known {
 		tr.byTensor[t] = i
 	}

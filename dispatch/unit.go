@@ -62,6 +62,9 @@ func (t *tensor) sharesWith(other *tensor) bool { return other != nil && other.s
 
 // overwrite gives t's storage a new value.
 func (rt *runtime) overwrite(t *tensor, x value) {
+	if t.store.traced != rt.tracer.ident() {
+		rt.tracer.refuseInCustomGradient("changes an older tensor in place")
+	}
 	s, v := t.store, x.fresh()
 	if s.site == rt.unit.site {
 		old := s.value

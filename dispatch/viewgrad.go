@@ -46,10 +46,11 @@ func (p *pass) findFamilies() map[*node]member {
 	for _, n := range views {
 		e := n.edges[0]
 		m, related := members[e.to]
-		if related && !p.isTarget(e.to) {
+		wanted := p.isTarget(e.to) || len(e.to.hooks) > 0
+		if related && !wanted {
 			m.window = n.step.over(m.window).Layout
 		}
-		if !related || p.isTarget(e.to) || len(m.window.Strides) != len(m.window.Dims) {
+		if !related || wanted || len(m.window.Strides) != len(m.window.Dims) {
 			if families[e.to] == nil {
 				families[e.to] = &viewFamily{source: e, last: n}
 			}

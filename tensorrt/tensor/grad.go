@@ -62,3 +62,6 @@ func (t *Tensor) Detach() *Tensor { return call("Detach", "detach", t) }
 
 // NoGrad runs f without recording gradients. Other goroutines are not affected.
 func NoGrad(f func()) { dispatch.NoGrad(f) }
+
+// EnableGrad records gradients in f, even inside [NoGrad] or a [Function].
+func EnableGrad(f func()) { dispatch.EnableGrad(f) }

@@ -52,6 +52,9 @@ type Error = dispatch.Error
 // Try runs f, and returns the [*Error] that it panics with, if any.
 func Try(f func()) error { return dispatch.Try(f) }
 
+// Fail panics with an [*Error] that gives the calling line, a label and a message, as a failed op does.
+func Fail(label, format string, args ...any) { dispatch.Fail(label, format, args...) }
+
 // Shape returns the size of each dimension.
 func (t *Tensor) Shape() []int { return append([]int{}, t.handle().Info("Shape").Dims...) }
 
@@ -85,6 +88,14 @@ func (t *Tensor) Free() { t.handle().Free() }
 // except from [Tensor.Keep].
 func Scope(f func()) { dispatch.Scope(f) }
 
+// Scoped is [Scope] for a function with a result, which is not freed.
+func Scoped(f func() *Tensor) *Tensor {
+	if f == nil {
+		dispatch.Fail("Scoped", "the function is nil")
+	}
+	return (*Tensor)(dispatch.Scoped("Scoped", func() *dispatch.Handle { return f().handle() }))
+}
+
 // Keep returns the same tensor, in a form that outlives every open [Scope].
 func (t *Tensor) Keep() *Tensor { return (*Tensor)(t.handle().Alias("Keep")) }
 
@@ -97,6 +108,11 @@ type Kw map[string]any
 // docs/ops.md lists the ops.
 func Call(name string, args ...any) []*Tensor {
 	return several("Call "+name, name, slices.Clone(args)...)
+}
+
+// CallAs is [Call] for a layer or a function of your own. Errors give its label in place of the op's name.
+func CallAs(label, name string, args ...any) []*Tensor {
+	return several(label, name, slices.Clone(args)...)
 }
 
 func several(label, name string, args ...any) []*Tensor {
