@@ -45,13 +45,27 @@ func Freeze(model any, match func(path string) bool) (count int) {
 	return count
 }
 
-func named(model any) map[string]*tensor.Tensor {
-	all := map[string]*tensor.Tensor{}
+// A stateEntry is one of a model's tensors, under one of its paths.
+type stateEntry struct {
+	path   string
+	tensor *tensor.Tensor
+}
+
+// stateOf lists what a state dict has, in the order of the model's fields.
+func stateOf(model any) (entries []stateEntry) {
 	walk.FindAll(model, 0, func(path string, t *tensor.Tensor) {
 		if !slices.Contains(strings.Split(path, "."), "-") {
-			all[path] = t
+			entries = append(entries, stateEntry{path: path, tensor: t})
 		}
 	})
+	return entries
+}
+
+func named(model any) map[string]*tensor.Tensor {
+	all := map[string]*tensor.Tensor{}
+	for _, entry := range stateOf(model) {
+		all[entry.path] = entry.tensor
+	}
 	return all
 }
 
