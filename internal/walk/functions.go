@@ -103,7 +103,7 @@ func captures(f reflect.Value) bool {
 }
 
 // literalOrMethodValue matches the compiler's names for the only functions that can capture something.
-var literalOrMethodValue = regexp.MustCompile(`(-fm|\.func\d+(\.\d+)*)$`)
+var literalOrMethodValue = regexp.MustCompile(`(-fm|\.(func)?\d+)$`)
 
 // Copies returns the paths of each T that root reaches only as a copy, which cannot be changed:
 // in a value that was passed, stored in an interface or stored in a map without a pointer to it.
