@@ -13,7 +13,7 @@ type Browser interface {
 	List(Query) Listing
 	Remove([]Item) ([]Item, error)
 	Prune(q Query, maxBytes int64, maxAge time.Duration) ([]Item, error)
-	Spread() (used int, held [Compiled]int)
+	Spread() Coverage
 }
 
 // Item is one tier's copy of an entry.
@@ -74,7 +74,8 @@ func (c *Cache[T]) List(q Query) (l Listing) {
 	}
 	l.Tiers = c.statuses()
 	for tier, err := range problems {
-		if l.Tiers[tier].Problem = ""; err != nil {
+		l.Tiers[tier].Problem = ""
+		if err != nil {
 			l.Tiers[tier].Problem = err.Error()
 		}
 	}
@@ -98,7 +99,8 @@ func (f *folder) list(q Query) (items []Item, litter []string, err error) {
 			data, item.Meta, err = decode(item.ID, file)
 			item.Meta.Outline = nil
 		}
-		if item.Foreign = item.Foreign || errors.Is(err, errOtherFormat); err == nil && !item.Foreign && q.Check != nil {
+		item.Foreign = item.Foreign || errors.Is(err, errOtherFormat)
+		if err == nil && !item.Foreign && q.Check != nil {
 			err = distrusting(func() error { return q.Check(data) })
 		}
 		if err != nil && !item.Foreign {
@@ -163,12 +165,23 @@ func (c *Cache[T]) Prune(q Query, maxBytes int64, maxAge time.Duration) ([]Item,
 	return removed, cmp.Or(first, err)
 }
 
+// Coverage says how much of what a cache has in memory its folders hold.
+type Coverage struct {
+	// Entries counts those in memory, and Compiles the cache's misses so far.
+	Entries, Compiles int
+	// Held counts the entries that each folder holds.
+	Held  [Compiled]int
+	Tiers [Compiled]Status
+}
+
 // Spread copies the entries in memory to a folder that lacks them, from the other.
 // Get leaves that undone after a shared hit, so as not to wait for the remote
-// tier. It returns how many entries there are, and how many each folder then holds.
-func (c *Cache[T]) Spread() (used int, held [Compiled]int) {
+// tier.
+func (c *Cache[T]) Spread() Coverage {
+	stats := c.Stats()
+	var held [Compiled]int
 	ids := map[string]bool{}
-	for _, e := range c.Stats().Entries {
+	for _, e := range stats.Entries {
 		ids[e.ID] = true
 	}
 	find := func(f *folder, id string) (data []byte, meta Meta, ok bool) {
@@ -194,5 +207,5 @@ func (c *Cache[T]) Spread() (used int, held [Compiled]int) {
 			}
 		}
 	}
-	return len(ids), held
+	return Coverage{Entries: len(ids), Compiles: stats.Answers[Compiled], Held: held, Tiers: c.statuses()}
 }

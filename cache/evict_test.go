@@ -155,8 +155,8 @@ func TestSpreadFillsAFolderThatAHitPassedOver(t *testing.T) {
 	get(t, unhurried(shared, ""), 1, 2)
 	c := unhurried(shared, remote)
 	get(t, c, 1, 2, 3)
-	if used, held := c.Spread(); used != 3 || held != [3]int{Shared: 3, Remote: 3} {
-		t.Errorf("of %d, the tiers hold %v", used, held)
+	if got := c.Spread(); got.Entries != 3 || got.Held != [3]int{Shared: 3, Remote: 3} {
+		t.Errorf("%+v", got)
 	}
 	if got := get(t, unhurried("", remote), 1, 2, 3); got != [4]int{Remote: 3} {
 		t.Errorf("answers = %v", got)

@@ -11,6 +11,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gotpu/gotpu/cache"
+	"github.com/gotpu/gotpu/cache/command"
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/profiler/formats"
 	"github.com/gotpu/gotpu/profiler/tensorinfo"
@@ -119,22 +122,15 @@ func pending(_ Session, r *http.Request) (any, error) {
 	return map[string]any{"program": summarise(p), "nodes": d.nodes, "drawing": drawn}, err
 }
 
-func runCacheCommand(args ...string) (*profiler.CacheListing, error) {
-	command, err := profiler.ParseCacheCommand(args, true)
-	if err != nil {
-		return nil, err
-	}
-	return command.Run()
-}
-
 func listCache(Session, *http.Request) (any, error) {
 	// A folder that cannot be read says so in the listing.
-	listing, err := runCacheCommand("list")
+	request := command.Request{Action: command.List, Tiers: command.AllTiers()}
+	listing, err := request.Run(dispatch.CacheAfterCompiles(), nil)
 	if listing == nil {
 		return nil, err
 	}
 	listed := map[string]int{}
-	listing.Entries = slices.DeleteFunc(listing.Entries, func(e profiler.StoredEntry) bool {
+	listing.Entries = slices.DeleteFunc(listing.Entries, func(e command.StoredEntry) bool {
 		listed[e.Tier]++
 		return e.Tier == "memory" || listed[e.Tier] > maxRows
 	})
@@ -142,13 +138,19 @@ func listCache(Session, *http.Request) (any, error) {
 }
 
 func evict(_ Session, r *http.Request) (any, error) {
-	key := r.URL.Query().Get("key")
-	if key == "all" {
-		key = "--all"
-	} else if strings.HasPrefix(key, "-") {
-		return nil, fmt.Errorf("%.40q is not a key", key)
+	tier, err := command.ParseTier(r.URL.Query().Get("tier"), command.AllTiers())
+	if err != nil {
+		return nil, err
 	}
-	listing, err := runCacheCommand("remove", "--tier="+r.URL.Query().Get("tier"), key)
+	request := command.Request{Action: command.Remove, Tiers: []cache.Tier{tier}}
+	if text := r.URL.Query().Get("key"); text != "all" {
+		key, err := command.ParseKey(text)
+		if err != nil {
+			return nil, err
+		}
+		request.Keys = []string{key}
+	}
+	listing, err := request.Run(dispatch.CacheAfterCompiles(), nil)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gotpu/gotpu/cache/command"
 	"github.com/gotpu/gotpu/profiler"
 )
 
@@ -116,7 +117,7 @@ func TestCacheMagicLooksAfterEveryTier(t *testing.T) {
 	n := open(t)
 	n.run("x := tensor.Ones(3)\nfor range 4 { _ = x.Neg().Float64s() }")
 	neg := read[profiler.Cache](n, "%cache").Entries[0]
-	shown := read[profiler.CacheListing](n, "%cache show "+neg.Key[:8]).Entries
+	shown := read[command.Listing](n, "%cache show "+neg.Key[:8]).Entries
 	if len(shown) != 2 || shown[0].Tier != "memory" || shown[0].Hits != 3 || shown[0].SavedSeconds != 3*neg.CompileSeconds ||
 		shown[1].Tier != "shared" || shown[1].MadeAt != "[1]:2" || shown[1].Parts != neg.Parts || neg.Parts.Options != "emulated v6e" {
 		t.Fatalf("%+v", shown)
@@ -129,7 +130,7 @@ func TestCacheMagicLooksAfterEveryTier(t *testing.T) {
 		t.Fatal(err)
 	}
 	n.wantError("%cache verify", "damage in 1 of 4 entries")
-	if r := read[profiler.CacheListing](n, "%cache prune"); len(r.Entries) != 1 || r.Entries[0].State != "damaged" {
+	if r := read[command.Listing](n, "%cache prune"); len(r.Entries) != 1 || r.Entries[0].State != "damaged" {
 		t.Errorf("%+v", r)
 	}
 	n.run("%cache verify")

@@ -3,12 +3,13 @@ package interp
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"flag"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/gotpu/gotpu/cache/command"
+	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/typo"
 	"github.com/gotpu/gotpu/profiler"
@@ -114,13 +115,11 @@ func readCache(_ *Session, _ context.Context, argument string) (any, error) {
 	if argument == "" {
 		return profiler.ReadCache(), nil
 	}
-	command, err := profiler.ParseCacheCommand(strings.Fields(argument), true)
-	if errors.Is(err, flag.ErrHelp) {
-		return nil, errors.New("the commands are list, show KEY, remove KEY, prune and verify; gotpu cache --help describes them")
-	} else if err != nil {
+	request, err := command.Parse(strings.Fields(argument))
+	if err != nil {
 		return nil, err
 	}
-	listing, err := command.Run()
+	listing, err := request.Run(dispatch.CacheAfterCompiles(), deferfuse.CheckExecutable)
 	if listing == nil {
 		return nil, err
 	}

@@ -12,8 +12,8 @@ type Cache struct {
 	Compiles int    `json:"compiles"`
 	Hits     Hits   `json:"hits"`
 	// SavedSeconds is the sum of the compile times of all hits.
-	SavedSeconds float64 `json:"saved_seconds"`
-	Tiers        []Tier  `json:"tiers"`
+	SavedSeconds float64            `json:"saved_seconds"`
+	Tiers        []cache.TierReport `json:"tiers"`
 	// Entries lists what is in the memory tier, most recently used first.
 	Entries []Entry `json:"entries"`
 	// Misses explains the latest 256 compiles, newest first.
@@ -27,16 +27,6 @@ type Hits struct {
 	Remote int `json:"remote"`
 }
 
-// Tier describes one level of the cache.
-type Tier struct {
-	Name string `json:"name"` // "memory", "shared" or "remote"
-	Path string `json:"path"` // empty for memory, and for a tier that is off
-	On   bool   `json:"on"`
-	// Problem is why the tier could not be used, until it is next written.
-	Problem    string `json:"problem"`
-	LimitBytes int64  `json:"limit_bytes"`
-}
-
 // Entry is one executable in the cache.
 type Entry struct {
 	Key string `json:"key"`
@@ -45,29 +35,7 @@ type Entry struct {
 	Hits    int    `json:"hits"`
 	Bytes   int    `json:"bytes"`
 	Kernels int    `json:"kernels"`
-	Description
-}
-
-// Description is what an entry says of itself.
-type Description struct {
-	// Summary names its ops, as "mul, add, tanh".
-	Summary string `json:"summary"`
-	// Signature gives its inputs and outputs, as "(f32[2,2]) → f32[2,8]".
-	Signature      string  `json:"signature"`
-	MadeAt         string  `json:"made_at"`
-	CompileSeconds float64 `json:"compile_seconds"`
-	// SavedSeconds is the compile time, once for each hit.
-	SavedSeconds float64  `json:"saved_seconds"`
-	Parts        KeyParts `json:"parts"`
-}
-
-// KeyParts are empty where an older release made the entry.
-type KeyParts struct {
-	// Structure and Dims are the beginnings of hashes.
-	Structure string `json:"structure"`
-	Dims      string `json:"dims"`
-	// Options is the backend and the chip, as "emulated v6e".
-	Options string `json:"options"`
+	cache.Description
 }
 
 // Miss explains one compile.
@@ -93,11 +61,11 @@ func ReadCache() (r Cache) {
 	r.Compiles, r.Hits = s.Answers[cache.Compiled], Hits{s.Answers[cache.Memory], s.Answers[cache.Shared], s.Answers[cache.Remote]}
 	r.SavedSeconds = s.Saved.Seconds()
 	for tier := range cache.Compiled {
-		r.Tiers = append(r.Tiers, tierOf(tier, s.Tiers[tier]))
+		r.Tiers = append(r.Tiers, s.Tiers[tier].Report(tier))
 	}
 	r.Entries = make([]Entry, len(s.Entries))
 	for i, e := range s.Entries {
-		r.Entries[i] = Entry{e.ID, e.Origin.String(), e.Hits, e.Bytes, e.Value, descriptionOf(e.Meta, e.Hits)}
+		r.Entries[i] = Entry{e.ID, e.Origin.String(), e.Hits, e.Bytes, e.Value, e.Meta.Describe(e.Hits)}
 	}
 	r.Misses = make([]Miss, len(s.Misses))
 	for i, m := range s.Misses {
@@ -107,16 +75,4 @@ func ReadCache() (r Cache) {
 		}
 	}
 	return r
-}
-
-func tierOf(tier cache.Tier, s cache.Status) Tier {
-	return Tier{tier.String(), s.Path, tier == cache.Memory || s.Path != "", s.Problem, s.Limit}
-}
-
-func descriptionOf(m cache.Meta, hits int) Description {
-	brief := func(d cache.Digest) string { return d.String()[:min(len(d.String()), 16)] }
-	return Description{
-		m.Summary, m.Signature, m.MadeAt, m.CompileTime.Seconds(), float64(hits) * m.CompileTime.Seconds(),
-		KeyParts{brief(m.Key.Structure), brief(m.Key.Dims), m.Options},
-	}
 }

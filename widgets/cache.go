@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gotpu/gotpu/cache"
+	"github.com/gotpu/gotpu/cache/command"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/profiler"
 )
@@ -43,7 +45,7 @@ func cacheView(r profiler.Cache) *document {
 	return d
 }
 
-func where(t profiler.Tier) string {
+func where(t cache.TierReport) string {
 	switch {
 	case !t.On:
 		return "off"
@@ -55,14 +57,14 @@ func where(t profiler.Tier) string {
 	return t.Path
 }
 
-func limit(t profiler.Tier) string {
+func limit(t cache.TierReport) string {
 	if !t.On {
 		return ""
 	}
 	return units.Bytes(t.LimitBytes)
 }
 
-func listingView(r profiler.CacheListing) *document {
+func listingView(r command.Listing) *document {
 	d := new(document)
 	switch r.Command {
 	case "show":
@@ -105,15 +107,15 @@ func countEntries(n int) string {
 	return units.Count(n, "") + " entries"
 }
 
-func (d *document) storedTiers(tiers []profiler.StoredTier) {
+func (d *document) storedTiers(tiers []command.StoredTier) {
 	var rows [][]string
 	for _, t := range tiers {
-		rows = append(rows, []string{t.Name, units.Count(t.Entries, ""), units.Bytes(t.Bytes), limit(t.Tier), where(t.Tier)})
+		rows = append(rows, []string{t.Name, units.Count(t.Entries, ""), units.Bytes(t.Bytes), limit(t.TierReport), where(t.TierReport)})
 	}
 	d.table([]string{"tier", ">entries", ">size", ">limit", "where"}, rows)
 }
 
-func (d *document) storedEntries(tier string, entries []profiler.StoredEntry) {
+func (d *document) storedEntries(tier string, entries []command.StoredEntry) {
 	var rows [][]string
 	for _, e := range entries {
 		if e.Tier != tier {
@@ -134,7 +136,7 @@ func (d *document) storedEntries(tier string, entries []profiler.StoredEntry) {
 	d.table([]string{"key", "structure", "dims", "options", ">size", ">hits", ">saved", "made at", "ops"}, rows)
 }
 
-func state(e profiler.StoredEntry) string {
+func state(e command.StoredEntry) string {
 	switch e.State {
 	case "damaged":
 		return "damaged: " + e.Problem
@@ -144,20 +146,20 @@ func state(e profiler.StoredEntry) string {
 	return e.State
 }
 
-func byKey(entries []profiler.StoredEntry) (groups [][]profiler.StoredEntry) {
+func byKey(entries []command.StoredEntry) (groups [][]command.StoredEntry) {
 	for _, e := range entries {
-		if i := slices.IndexFunc(groups, func(g []profiler.StoredEntry) bool { return g[0].Key == e.Key }); i >= 0 {
+		if i := slices.IndexFunc(groups, func(g []command.StoredEntry) bool { return g[0].Key == e.Key }); i >= 0 {
 			groups[i] = append(groups[i], e)
 		} else {
-			groups = append(groups, []profiler.StoredEntry{e})
+			groups = append(groups, []command.StoredEntry{e})
 		}
 	}
 	return groups
 }
 
 // entry describes one executable, and each tier's copy of it.
-func (d *document) entry(copies []profiler.StoredEntry) {
-	e := copies[max(slices.IndexFunc(copies, func(e profiler.StoredEntry) bool { return e.State == "ok" }), 0)]
+func (d *document) entry(copies []command.StoredEntry) {
+	e := copies[max(slices.IndexFunc(copies, func(e command.StoredEntry) bool { return e.State == "ok" }), 0)]
 	d.paragraph("Entry "+e.Key, "")
 	rows := slices.DeleteFunc([][]string{
 		{"ops", e.Summary}, {"signature", e.Signature}, {"made at", e.MadeAt}, {"compile time", duration(e.CompileSeconds)},
@@ -177,12 +179,12 @@ func (d *document) entry(copies []profiler.StoredEntry) {
 	d.table([]string{"tier", ">size", ">hits", ">saved", "last used", "state", "file"}, rows)
 }
 
-func warmedView(r profiler.Warmed) *document {
+func warmedView(r command.Warmed) *document {
 	d := new(document)
 	d.paragraph(units.Count(r.Executables, "executable"), " used, with %s:", units.Count(r.Compiles, "compile"))
 	var rows [][]string
 	for _, t := range r.Tiers {
-		rows = append(rows, []string{t.Name, units.Count(t.Entries, ""), where(t.Tier)})
+		rows = append(rows, []string{t.Name, units.Count(t.Entries, ""), where(t.TierReport)})
 	}
 	d.table([]string{"tier", ">holds", "where"}, rows)
 	return d

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/gotpu/gotpu/cache/command"
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/profiler/tensorinfo"
@@ -104,11 +105,11 @@ func reportView(value any) *document {
 		return comparisonView(r)
 	case profiler.Cache:
 		return cacheView(r)
-	case profiler.CacheListing:
+	case command.Listing:
 		return listingView(r)
 	case profiler.Fit:
 		return fitView(r)
-	case profiler.Warmed:
+	case command.Warmed:
 		return warmedView(r)
 	}
 	return nil

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gotpu/gotpu/cache"
+	"github.com/gotpu/gotpu/cache/command"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
@@ -16,15 +18,15 @@ func TestUsersTextStaysText(t *testing.T) {
 		Launch: profiler.Launch{Key: "0123456789", Ops: 2, Kernels: 1, At: name},
 		Nodes:  []profiler.Node{{Kind: "input", Name: name}, {Kind: "map", Name: name, Inputs: []int{0}}},
 	}
-	described := profiler.Description{MadeAt: name, Summary: name}
-	stored := []profiler.StoredEntry{{Key: "0123456789", State: "damaged", Problem: name, Description: described}}
+	described := cache.Description{MadeAt: name, Summary: name}
+	stored := []command.StoredEntry{{Key: "0123456789", State: "damaged", Problem: name, Description: described}}
 	for _, report := range []any{
 		profiler.HBM{Cell: name, Buffers: []profiler.Buffer{{Owner: name}}},
 		profiler.Graph{Launches: 1, Programs: []profiler.Program{program}},
 		profiler.Cache{Entries: []profiler.Entry{{Key: "0123456789", Description: described}}, Misses: []profiler.Miss{{Key: "0123456789", Reason: name}}},
-		profiler.CacheListing{Command: "list", Tiers: make([]profiler.StoredTier, 1), Entries: stored},
-		profiler.CacheListing{Command: "show", Entries: stored},
-		profiler.CacheListing{Command: "verify", Entries: stored},
+		command.Listing{Command: "list", Tiers: make([]command.StoredTier, 1), Entries: stored},
+		command.Listing{Command: "show", Entries: stored},
+		command.Listing{Command: "verify", Entries: stored},
 		profiler.Layout{Shape: name},
 		profiler.Tensors{Tensors: []tensorinfo.Tensor{{Name: name}}},
 		tensorinfo.Detail{Tensor: tensorinfo.Tensor{Name: name}, Slice: &tensorinfo.Slice{Columns: 1, Text: []string{"1"}}},

@@ -2,128 +2,87 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
+	"math"
+
+	"github.com/spf13/cobra"
 
 	"github.com/gotpu/gotpu/cache"
-	"github.com/gotpu/gotpu/internal/display"
+	"github.com/gotpu/gotpu/cache/command"
+	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/interp"
-	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/repl"
-	"github.com/gotpu/gotpu/widgets"
 )
 
-var cacheActions = [][2]string{
-	{"list [KEY...]", "the tiers, and their entries; this is the default"},
-	{"show KEY...", "all that is known of an entry"},
-	{"remove KEY...", "remove entries; with --all in place of keys, every one"},
-	{"prune", "remove what is damaged, from another version, or over the limit"},
-	{"verify [KEY...]", "check entries; exits with 1 if any is damaged"},
-	{"warm FILE [-- ARGS]", "run a file as gotpu run does, so that the next run with these settings compiles nothing"},
+type cacheFlags struct {
+	asJSON bool
 }
 
-// browseOptions are those that profiler.ParseCacheCommand reads.
-var browseOptions = []option{
-	{name: "tier", value: "TIER", help: "only the folder shared, or remote; not for warm", offer: words("shared", "remote")},
-	{name: "all", help: "with remove, every entry"},
-	{name: "older-than", value: "AGE", help: "with prune, also what has not been used for an age, such as 30d or 12h"},
-	{name: "max-size", value: "SIZE", help: "with prune, also the least recently used, down to a size such as 10MiB"},
+// cacheCommand adds "warm" and --json to the commands that gotpu cache shares with %cache.
+func cacheCommand() *cobra.Command {
+	var flags cacheFlags
+	cmd := command.New(command.FolderTiers(), func(_ *cobra.Command, request command.Request) error {
+		return outcome(0, flags.browse(request))
+	})
+	cmd.Long = "It covers the two folders. A KEY may be cut short, as lists show it."
+	cmd.Annotations = map[string]string{variablesKey: `
+  GOTPU_CACHE_SHARED        the shared tier's folder, or off
+  GOTPU_CACHE_SHARED_SIZE   its limit, such as 1GiB
+  GOTPU_CACHE_REMOTE        the remote tier's folder, or off
+  GOTPU_CACHE_REMOTE_SIZE   its limit`}
+	cmd.PersistentFlags().BoolVar(&flags.asJSON, "json", false, jsonUsage)
+
+	warm := &cobra.Command{
+		Use:   "warm [flags] FILE [-- ARGS]",
+		Short: "Run a file, so that its next run compiles nothing",
+		Long: `It runs the file as gotpu run does. The next run needs the same settings. With
+--backend dry it computes nothing, and fails if the file reads a value.`,
+		Args:              arguments(1, math.MaxInt, "a file"),
+		ValidArgsFunction: offerFiles,
+		RunE:              action(flags.warm),
+	}
+	addSettingsIf(warm, func(name string) bool { return name != "inspect" })
+	cmd.AddCommand(warm)
+	return cmd
 }
 
-var jsonOption = option{name: "json", help: "print one JSON object"}
-
-func cacheCommand() command {
-	settings := slices.DeleteFunc(settingOptions(), func(o option) bool { return o.name == "inspect" })
-	return command{
-		name: "cache", form: "[COMMAND] [FLAGS]", summary: "look after the compile cache's two folders",
-		about: strings.TrimPrefix(section("", cacheActions), "\n:\n") + `
-A KEY may be cut short, as lists show it. The settings are for warm, which with --backend dry computes
-nothing, and fails if the file reads a value.`,
-		options: slices.Concat(browseOptions, []option{jsonOption}, settings),
-		variables: [][2]string{
-			{"GOTPU_CACHE_SHARED", "the shared tier's folder, or off"}, {"GOTPU_CACHE_SHARED_SIZE", "its limit, such as 1GiB"},
-			{"GOTPU_CACHE_REMOTE", "the remote tier's folder, or off"}, {"GOTPU_CACHE_REMOTE_SIZE", "its limit"},
-		},
-		operand: func(before []string) (o offer) {
-			if len(before) == 0 {
-				for _, action := range cacheActions {
-					o.choices = append(o.choices, [2]string{strings.Fields(action[0])[0], action[1]})
-				}
-			} else if before[0] == "warm" {
-				return files
-			}
-			return o
-		},
-		run: runCache,
-	}
-}
-
-func runCache(c commandLine) (status int, err error) {
-	var report any
-	switch {
-	case len(c.words) > 0 && c.words[0] == "help":
-		fmt.Print(c.command.help())
-	case len(c.words) > 0 && c.words[0] == "warm":
-		c.words = c.words[1:]
-		report, status, err = warm(c)
-	default:
-		report, err = browse(c)
-	}
-	switch {
-	case report != nil && c.has("json"):
-		err = cmp.Or(err, json.NewEncoder(os.Stdout).Encode(report))
-	case report != nil:
-		fmt.Println(widgets.Render(report)[display.Text])
-	}
-	return status, err
-}
-
-func browse(c commandLine) (report any, err error) {
-	if len(c.settings) > 0 {
-		return nil, misuse{errors.New("of the cache's commands, only warm takes settings")}
-	}
-	args := slices.Concat(c.words, c.rest)
-	for _, o := range browseOptions {
-		if c.has(o.name) {
-			args = append(args, o.spelling()+"="+c.value(o.name))
-		}
-	}
-	command, err := profiler.ParseCacheCommand(args, false)
-	if err != nil {
-		return nil, misuse{err}
-	}
-	listing, err := command.Run()
+func (f *cacheFlags) browse(request command.Request) error {
+	listing, err := request.Run(deferfuse.OpenCache(cache.Folders()), deferfuse.CheckExecutable)
 	if listing == nil {
-		return nil, err
+		return err
 	}
-	return *listing, err
+	return cmp.Or(err, printReport(*listing, f.asJSON))
 }
 
-// warm runs the file, since what a program launches can depend on anything it computes.
-func warm(c commandLine) (report any, status int, err error) {
-	if len(c.words) == 0 || slices.ContainsFunc(browseOptions, func(o option) bool { return c.has(o.name) }) {
-		return nil, 0, misuse{errors.New("the form is gotpu cache warm [SETTINGS] FILE [-- ARGS]")}
+func (f *cacheFlags) warm(cmd *cobra.Command, args []string) (int, error) {
+	report, status, err := warmCache(fileOptions(cmd, args))
+	if report == nil {
+		return status, err
 	}
+	return status, cmp.Or(err, printReport(*report, f.asJSON))
+}
+
+// warmCache runs the file, since what a program launches can depend on anything it computes.
+// There is a report if the file could be run, even if it failed.
+func warmCache(options interp.Options) (*command.Warmed, int, error) {
 	if shared, remote := cache.Folders(); shared == "" && remote == "" {
 		return nil, 1, errors.New("there is nothing to warm: GOTPU_CACHE_SHARED and GOTPU_CACHE_REMOTE are both off")
 	}
-	session, err := interp.New(interp.Options{Settings: c.settings, Stdin: os.Stdin, Args: append(c.words, c.rest...), Dir: filepath.Dir(c.words[0])})
+	session, err := interp.New(options)
 	if err != nil {
-		return nil, 2, err
+		return nil, misuseStatus, err
 	}
 	defer session.Close()
-	// Standard output is left to the report.
-	if status, err = repl.RunFileAside(session, c.words[0]); err != nil {
+	file := options.Args[0]
+	status, err := repl.RunFileAside(session, file) // which leaves the standard output to the report
+	if err != nil {
 		return nil, status, err
 	}
-	report, err = profiler.WarmCache()
+	report, err := command.Warm(dispatch.CacheAfterCompiles())
 	if status != 0 {
-		err = errors.Join(fmt.Errorf("%s did not finish, so a later run may still compile", c.words[0]), err)
+		err = errors.Join(fmt.Errorf("%s did not finish, so a later run may still compile", file), err)
 	}
-	return report, status, err
+	return &report, status, err
 }

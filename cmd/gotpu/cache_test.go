@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/gotpu/gotpu/cache/command"
 	"github.com/gotpu/gotpu/profiler"
 )
 
@@ -97,7 +98,7 @@ func TestLaterProcessesCompileNothing(t *testing.T) {
 	if r := report[profiler.Cache](u, "run report.go", 0); r.Compiles != 0 || r.Hits.Remote != keys {
 		t.Errorf("with the shared tier wiped: %d compiles, %+v", r.Compiles, r.Hits)
 	}
-	listed := report[profiler.CacheListing](u, "cache --json --tier remote", 0).Entries
+	listed := report[command.Listing](u, "cache --json --tier remote", 0).Entries
 	for _, e := range listed {
 		if e.Hits != 1 || e.SavedSeconds != e.CompileSeconds || !strings.HasPrefix(e.MadeAt, "report.go:") || e.Parts.Dims == "" || len(listed) != keys {
 			t.Errorf("one of %d is %+v", len(listed), e)
@@ -108,7 +109,7 @@ func TestLaterProcessesCompileNothing(t *testing.T) {
 func TestWarmLeavesNothingToCompile(t *testing.T) {
 	for _, c := range []struct{ mode, backend string }{{"strict", "emulated"}, {"strict", "dry"}, {"fuse", "dry"}} {
 		u := newUser(t)
-		w := report[profiler.Warmed](u, fmt.Sprintf("cache warm --json --mode %s --backend %s train.go", c.mode, c.backend), 0)
+		w := report[command.Warmed](u, fmt.Sprintf("cache warm --json --mode %s --backend %s train.go", c.mode, c.backend), 0)
 		os.RemoveAll(u.shared)
 		if r := report[profiler.Cache](u, "run report.go --mode "+c.mode, 0); r.Compiles != 0 || r.Hits.Remote != w.Compiles || w.Tiers[0].Entries != w.Executables {
 			t.Errorf("%v: after %+v, %d compiles and %+v", c, w, r.Compiles, r.Hits)
@@ -133,7 +134,7 @@ func TestWarmFailsIfALaterRunWouldCompile(t *testing.T) {
 func TestAHostileEntryIsFoundShownInertlyAndPruned(t *testing.T) {
 	u := newUser(t)
 	u.gotpu("run train.go", 0)
-	all := report[profiler.CacheListing](u, "cache list --json", 0).Entries
+	all := report[command.Listing](u, "cache list --json", 0).Entries
 	e := all[0]
 	body := `{"Summary":"\u001b[2J\u009b","MadeAt":"\u001b]0;title\u0007"}` + "\n" + `{"Params":-1}`
 	u.write(e.Path, fmt.Sprintf("gotpu cache entry 1\n%x\n%s", sha256.Sum256([]byte(e.Key+body)), body))
@@ -142,17 +143,17 @@ func TestAHostileEntryIsFoundShownInertlyAndPruned(t *testing.T) {
 			t.Errorf("gotpu %s: %q", line, out)
 		}
 	}
-	if r := report[profiler.CacheListing](u, "cache verify --json", 1); len(r.Entries) != 1 || !strings.Contains(r.Entries[0].Problem, "not valid") {
+	if r := report[command.Listing](u, "cache verify --json", 1); len(r.Entries) != 1 || !strings.Contains(r.Entries[0].Problem, "not valid") {
 		t.Errorf("%+v", r)
 	}
-	if r := report[profiler.CacheListing](u, "cache prune --json", 0); len(r.Entries) != 1 || r.Entries[0].Path != e.Path {
+	if r := report[command.Listing](u, "cache prune --json", 0); len(r.Entries) != 1 || r.Entries[0].Path != e.Path {
 		t.Errorf("%+v", r)
 	}
 	u.gotpu("cache verify", 0)
-	if r := report[profiler.CacheListing](u, "cache remove --json "+all[1].Key[:10], 0); len(r.Entries) != 2 {
+	if r := report[command.Listing](u, "cache remove --json "+all[1].Key[:10], 0); len(r.Entries) != 2 {
 		t.Errorf("%+v", r)
 	}
-	if r := report[profiler.CacheListing](u, "cache prune --max-size 8KiB --older-than 30d --json", 0); r.Tiers[0].Entries != 2 || r.Tiers[1].Bytes != 8<<10 {
+	if r := report[command.Listing](u, "cache prune --max-size 8KiB --older-than 30d --json", 0); r.Tiers[0].Entries != 2 || r.Tiers[1].Bytes != 8<<10 {
 		t.Errorf("%+v", r.Tiers)
 	}
 	u.gotpu("cache remove --all", 0)
@@ -169,20 +170,15 @@ func TestMistakesInCacheCommands(t *testing.T) {
 		"remove":                "the form is remove KEY",
 		"remove --all ab":       "the form is remove KEY",
 		"remove ../x":           "not a key",
-		"list --max-size 1MiB":  "the form is list",
+		"list --max-size 1MiB":  "--max-size goes with gotpu cache prune",
 		"prune --older-than -1": "not an age",
 		"--tier memory":         "the tiers are",
 		"warm":                  "the form is gotpu cache warm",
 	} {
-		if _, errs := u.gotpu("cache "+line, 2); !strings.Contains(errs, want) || !strings.Contains(errs, "gotpu cache --help") {
+		if _, errs := u.gotpu("cache "+line, 2); !strings.Contains(errs, want) || !strings.Contains(errs, "\nRun gotpu cache ") {
 			t.Errorf("gotpu cache %s: %s", line, errs)
 		}
 	}
 	u.gotpu("cache show abc", 1)
 	u.gotpu("cache warm missing.go", 1)
-	for _, line := range []string{"cache --help", "cache warm -h", "cache prune --help"} {
-		if out, _ := u.gotpu(line, 0); out != cacheCommand().help() {
-			t.Errorf("gotpu %s: %s", line, out)
-		}
-	}
 }

@@ -1,125 +1,88 @@
 package main
 
 import (
-	"embed"
-	"errors"
+	_ "embed"
 	"fmt"
-	"os"
+	"io"
 	"slices"
 	"strings"
+
+	"github.com/spf13/cobra"
 )
 
-// The scripts know nothing of the commands: they ask the program, with completeWord and the
-// words up to the cursor. So one that was saved does not go out of date.
+// bashFallback lets cobra's script work where the package bash-completion is not installed.
 //
-//go:embed shells
-var shells embed.FS
+//go:embed fallback.bash
+var bashFallback string
 
-const completeWord = "__complete"
+// fishFolders completes the one flag that takes a folder, for which cobra's script would offer files too.
+const fishFolders = `complete -c gotpu -n '__fish_seen_subcommand_from install' -l prefix -xa '(__fish_complete_directories)'`
 
-func completionCommand() command {
-	return command{
-		name: "completion", form: "bash|zsh|fish", summary: "print a script with which a shell completes these commands",
-		about: `Add the line for your shell to its start-up file:
+func completionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "completion bash|zsh|fish",
+		Short: "Print a script with which a shell completes these commands",
+		Long: `Add the line for your shell to its start-up file:
 
   bash   ~/.bashrc                    eval "$(gotpu completion bash)"
   zsh    ~/.zshrc, after compinit     eval "$(gotpu completion zsh)"
   fish   ~/.config/fish/config.fish   gotpu completion fish | source`,
-		operand: first(func() offer { return words("bash", "zsh", "fish") }),
-		run: func(c commandLine) (int, error) {
-			script, err := shells.ReadFile("shells/gotpu." + strings.Join(append(c.words, c.rest...), " "))
-			if err != nil {
-				return 0, c.wrongForm()
+		DisableFlagsInUseLine: true,
+		ValidArgs:             []string{"bash", "zsh", "fish"},
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) != 1 || !slices.Contains(cmd.ValidArgs, args[0]) {
+				return wrongForm(cmd)
 			}
-			_, err = os.Stdout.Write(script)
-			return 0, err
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return outcome(0, writeScript(cmd.OutOrStdout(), cmd.Root(), args[0]))
 		},
 	}
 }
 
-// An offer is what a shell may complete a word with.
-type offer struct {
-	// choices pairs words with what they mean.
-	choices [][2]string
-	// paths is "files" or "folders", which the shell lists by itself.
-	paths string
-}
-
-var files, folders = offer{paths: "files"}, offer{paths: "folders"}
-
-func words(all ...string) (o offer) {
-	for _, word := range all {
-		o.choices = append(o.choices, [2]string{word})
-	}
-	return o
-}
-
-// first makes an offer for a command's first operand alone.
-func first(f func() offer) func([]string) offer {
-	return func(before []string) offer {
-		if len(before) > 0 {
-			return offer{}
+// writeScript writes a script that asks the program what to offer, so one that was saved does not go out of date.
+func writeScript(w io.Writer, root *cobra.Command, shell string) error {
+	const withDescriptions = true
+	switch shell {
+	case "zsh":
+		return root.GenZshCompletion(w)
+	case "fish":
+		if err := root.GenFishCompletion(w, withDescriptions); err != nil {
+			return err
 		}
-		return f()
-	}
-}
-
-func anyFiles([]string) offer { return files }
-
-func commandOffer() (o offer) {
-	for _, c := range commands() {
-		o.choices = append(o.choices, [2]string{c.name, c.summary})
-	}
-	return o
-}
-
-// complete returns what may stand for the last of some arguments, whatever that starts with.
-func complete(before []string, word string) (o offer) {
-	c, err := parse(before)
-	var missing missingValue
-	name, _, hasValue, _ := cutFlag(word)
-	switch {
-	case errors.As(err, &missing):
-		return missing.offer
-	case err != nil:
-		return offer{}
-	case slices.Contains(before, "--"):
-		return files
-	case hasValue:
-		flag, _ := c.command.option(name)
-		o.paths = flag.offer.paths
-		for _, choice := range flag.offer.choices {
-			o.choices = append(o.choices, [2]string{word[:strings.Index(word, "=")+1] + choice[0], choice[1]})
+		_, err := fmt.Fprintln(w, fishFolders)
+		return err
+	default:
+		if _, err := fmt.Fprintln(w, bashFallback); err != nil {
+			return err
 		}
-		return o
-	case strings.HasPrefix(word, "-"):
-	case c.named == "":
-		return commandOffer()
-	case c.command.operand != nil:
-		return c.command.operand(c.words)
+		return root.GenBashCompletionV2(w, withDescriptions)
 	}
-	for _, flag := range slices.Concat(c.command.options, everywhere) {
-		o.choices = append(o.choices, [2]string{flag.spelling(), flag.help})
-	}
-	return o
 }
 
-// printCompletions prints the kind of paths to offer, or "words", and then a line for each
-// word: itself, and after a tab what it means.
-func printCompletions(args []string) {
-	if len(args) == 0 {
-		args = []string{""}
+// offerFiles has the shell complete the names of files. Where nothing says otherwise, it offers none.
+var offerFiles = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
+
+// offerCommandsAfterSettings completes a command that follows a setting. By itself, cobra offers commands only before any flag.
+func offerCommandsAfterSettings(root *cobra.Command, args []string, typed string) (offers []cobra.Completion, _ cobra.ShellCompDirective) {
+	if len(args) > 0 || len(chosenSettings(root)) == 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	word := args[len(args)-1]
-	o := complete(args[:len(args)-1], word)
-	if o.paths != "" {
-		fmt.Println(o.paths)
-		return
-	}
-	fmt.Println("words")
-	for _, choice := range o.choices {
-		if strings.HasPrefix(choice[0], word) {
-			fmt.Println(strings.TrimSpace(choice[0] + "\t" + choice[1]))
+	for _, cmd := range root.Commands() {
+		if cmd.IsAvailableCommand() && strings.HasPrefix(cmd.Name(), typed) {
+			offers = append(offers, cobra.CompletionWithDesc(cmd.Name(), cmd.Short))
 		}
 	}
+	return offers, cobra.ShellCompDirectiveNoFileComp
+}
+
+// completeWords has shells offer some words as a flag's value.
+func completeWords(cmd *cobra.Command, flag string, words ...string) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+// completeFiles has shells offer files as a flag's value.
+func completeFiles(cmd *cobra.Command, flag string) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, offerFiles))
 }

@@ -8,21 +8,31 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/spf13/cobra"
+
 	"github.com/gotpu/gotpu/cache"
 	"github.com/gotpu/gotpu/internal/backend/xla"
 	"github.com/gotpu/gotpu/internal/units"
 )
 
-func devicesCommand() command {
-	return command{
-		name: "devices", form: "[--check] [--json]", summary: "say what hardware is here, and what each backend would use",
-		options: []option{{name: "check", help: "run a self-test on the xla backend, against the emulator; exits with 1 if they differ"}, jsonOption},
-		variables: [][2]string{
-			{"GOTPU_PJRT_PLUGIN", "a PJRT plugin's file, in place of libtpu or XLA's CPU plugin"},
-			{"TPU_LIBRARY_PATH", "libtpu's file, if it is not in a Python environment"},
-		},
-		run: runDevices,
+type devicesFlags struct {
+	check, asJSON bool
+}
+
+func devicesCommand() *cobra.Command {
+	var flags devicesFlags
+	cmd := &cobra.Command{
+		Use:   "devices",
+		Short: "Say what hardware is here, and what each backend would use",
+		Annotations: map[string]string{variablesKey: `
+  GOTPU_PJRT_PLUGIN   a PJRT plugin's file, in place of libtpu or XLA's for CPUs
+  TPU_LIBRARY_PATH    libtpu's file, if it is not in a Python environment`},
+		Args: noArguments,
+		RunE: func(*cobra.Command, []string) error { return outcome(flags.report()) },
 	}
+	cmd.Flags().BoolVar(&flags.check, "check", false, "run a self-test on the xla backend, against the emulator; exits with 1 if they differ")
+	cmd.Flags().BoolVar(&flags.asJSON, "json", false, jsonUsage)
+	return cmd
 }
 
 // A deviceReport's JSON names are offered to users.
@@ -37,27 +47,26 @@ type deviceReport struct {
 	Checks  []check          `json:"checks,omitempty"`
 }
 
-func runDevices(c commandLine) (status int, err error) {
-	if len(c.words)+len(c.rest) > 0 {
-		return 0, c.wrongForm()
-	}
-	asJSON, checked := c.has("json"), c.has("check")
+func (f *devicesFlags) report() (status int, err error) {
 	r := deviceReport{Signs: xla.Find(), Auto: "xla"}
-	var plugin string
-	if plugin, r.Reason = r.Automatic(); plugin == "" {
+	var automatic string
+	automatic, r.Reason = r.Automatic()
+	if automatic == "" {
 		r.Auto = "emulated"
 	}
-	if plugin, err = r.Explicit(); err == nil {
-		var opened *xla.Backend
-		if opened, err = xla.Open(plugin, 1); err == nil {
-			r.XLA = new(opened.Describe())
-		}
+
+	plugin, err := r.Explicit()
+	if err == nil {
+		r.XLA, err = describePlugin(plugin)
 	}
-	if err != nil {
-		if r.Problem = err.Error(); plugin != "" || checked {
+	switch {
+	case err != nil:
+		r.Problem = err.Error()
+		// To have no plugin is no failure, unless it was to be checked.
+		if plugin != "" || f.check {
 			status = 1
 		}
-	} else if checked {
+	case f.check:
 		r.Checks = selfTest()
 	}
 	for _, c := range r.Checks {
@@ -65,11 +74,19 @@ func runDevices(c commandLine) (status int, err error) {
 			status = 1
 		}
 	}
-	if asJSON {
+	if f.asJSON {
 		return status, json.NewEncoder(os.Stdout).Encode(r)
 	}
 	r.print()
 	return status, nil
+}
+
+func describePlugin(plugin string) (*xla.Description, error) {
+	opened, err := xla.Open(plugin, 1)
+	if err != nil {
+		return nil, err
+	}
+	return new(opened.Describe()), nil
 }
 
 func (r deviceReport) print() {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gotpu/gotpu/cache/command"
 	"github.com/gotpu/gotpu/internal/recipe"
 	"github.com/gotpu/gotpu/profiler"
 )
@@ -129,13 +130,13 @@ func TestFitAsTextAndAsACapture(t *testing.T) {
 	if last := c.Timeline.Cells[2]; last.Name != "step" || last.PeakBytes != r.PeakBytes || last.CapacityBytes != 8<<20 || c.Status.Backend != "dry" {
 		t.Errorf("the capture's last cell is %+v, and the peak is %d", last, r.PeakBytes)
 	}
-	if entries := report[profiler.CacheListing](u, "cache --json", 0).Entries; len(entries) > 0 {
+	if entries := report[command.Listing](u, "cache --json", 0).Entries; len(entries) > 0 {
 		t.Errorf("fit left %d entries in the cache's folders", len(entries))
 	}
 }
 
 func TestFitsHelpHasTheRecipe(t *testing.T) {
-	help := fitCommand().help()
+	help, _ := execute("fit --help")
 	for line := range strings.Lines(recipe.Text) {
 		if !strings.Contains(help, "\n  "+strings.ReplaceAll(line, "    ", "  ")) && line != "\n" {
 			t.Errorf("the help lacks %q", line)

@@ -1,79 +1,111 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/spf13/cobra"
 
 	"github.com/gotpu/gotpu/profiler/fit"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
-// fitFlags reads values, and keeps the first mistake.
-type fitFlags struct {
-	commandLine
-	err error
-}
+// addQuestionFlags adds the flags that fill in q. They check the form of each value, and fit checks how they go together.
+func addQuestionFlags(cmd *cobra.Command, q *fit.Question) {
+	flags := cmd.Flags()
+	q.Inputs = map[string][]int{}
 
-func readQuestion(c commandLine) (fit.Question, error) {
-	f := &fitFlags{commandLine: c}
-	q := fit.Question{
-		Settings: c.settings, Batch: f.size("batch", 1), Length: f.size("seq", 1), KVLength: f.size("kv-length", 0), Inputs: map[string][]int{},
-		DType: f.dtype("dtype"), Autocast: f.dtype("autocast"), OptimizerDType: f.dtype("optimizer-dtype"),
-		Attention: strings.ToLower(c.value("attention")), Optimizer: strings.ToLower(c.value("optimizer")),
-		Strategy: strings.ToLower(c.value("strategy")), TP: f.size("tp", 1),
-		Train: c.has("train"), Checkpoint: c.has("checkpoint"), Freeze: c.flags["freeze"], Only: c.flags["only"],
-	}
-	if c.has("kv-length") && q.KVLength == 0 {
-		q.KVLength = fit.NoCache
-	}
-	for _, text := range c.flags["input"] {
+	flags.Func("batch", "`N` sequences or examples, for each device that has its own; 1, or an export's own", sizeInto(&q.Batch, 1))
+	flags.Func("seq", "`N` tokens in a sequence; 2048 or half the context if less, or an export's own", sizeInto(&q.Length, 1))
+	flags.Func("input", "an exported input's `[NAME=]SHAPE`, as 8x3x224x224. It may be repeated", func(text string) (err error) {
 		at := strings.LastIndexByte(text, '=')
-		q.Inputs[text[:max(at, 0)]] = f.shape("input", text[at+1:])
-	}
-	for _, list := range c.flags["shapes"] {
-		for text := range strings.SplitSeq(list, ",") {
-			q.Shapes = append(q.Shapes, f.shape("shapes", text))
+		q.Inputs[text[:max(at, 0)]], err = parseShape(text[at+1:])
+		return err
+	})
+	flags.Func("dtype", "the parameters' `DTYPE`; the configuration's by default", dtypeInto(&q.DType))
+	flags.Func("autocast", "multiply in `DTYPE`, bf16 or f16, and keep the parameters as they are", dtypeInto(&q.Autocast))
+	flags.Func("attention", "the `KIND` of attention, plain or flash", nameInto(&q.Attention))
+	flags.Func("kv-length", "`N` tokens in the KV cache, or 0 for none; 256 more than --seq by default", func(text string) error {
+		err := sizeInto(&q.KVLength, 0)(text)
+		if q.KVLength == 0 {
+			q.KVLength = fit.NoCache
 		}
+		return err
+	})
+
+	flags.BoolVar(&q.Train, "train", false, "plan for training, and not for inference")
+	flags.Func("optimizer", "its `NAME`: adamw, adam, sgd or momentum", nameInto(&q.Optimizer))
+	flags.Func("optimizer-dtype", "the `DTYPE` of its state; by default f32 for 16-bit parameters, with a master copy of them, and otherwise the parameters'",
+		dtypeInto(&q.OptimizerDType))
+	flags.BoolVar(&q.Checkpoint, "checkpoint", false, "compute each block again for its gradient")
+	flags.StringArrayVar(&q.Freeze, "freeze", nil, "do not train what matches a `PATTERN`, as embed_tokens or 'layers.*.mlp'. It may be repeated")
+	flags.StringArrayVar(&q.Only, "only", nil, "train only what matches a `PATTERN`. It may be repeated")
+
+	flags.Func("strategy", "its `NAME`: ddp, fsdp, tp or fsdp+tp; fsdp for training and tp for inference by default", nameInto(&q.Strategy))
+	flags.Func("tp", "under fsdp+tp, `N` devices split each layer; 4 by default", sizeInto(&q.TP, 1))
+	flags.Func("shapes", "count the compiles for a `LIST` of shapes of the first input, as 1x37,1x52", func(list string) error {
+		for text := range strings.SplitSeq(list, ",") {
+			shape, err := parseShape(text)
+			if err != nil {
+				return err
+			}
+			q.Shapes = append(q.Shapes, shape)
+		}
+		return nil
+	})
+
+	completeWords(cmd, "dtype", "bf16", "f16", "f32")
+	completeWords(cmd, "autocast", "bf16", "f16")
+	completeWords(cmd, "attention", fit.Attentions...)
+	completeWords(cmd, "optimizer", fit.Optimizers...)
+	completeWords(cmd, "optimizer-dtype", "bf16", "f16", "f32")
+	completeWords(cmd, "strategy", fit.Strategies...)
+}
+
+func nameInto(name *string) func(string) error {
+	return func(text string) error {
+		*name = strings.ToLower(text)
+		return nil
 	}
-	return q, f.err
 }
 
-func (f *fitFlags) fail(name, text, wanted string) {
-	f.err = cmp.Or(f.err, fmt.Errorf("--%s: %q is not %s", name, text, wanted))
-}
-
-func (f *fitFlags) size(name string, least int) int {
-	n, err := strconv.Atoi(f.value(name))
-	if f.has(name) && (err != nil || n < least || n > fit.MaxSize) {
-		f.fail(name, f.value(name), fmt.Sprintf("a whole number from %d to %d", least, fit.MaxSize))
+func sizeInto(size *int, least int) func(string) error {
+	return func(text string) error {
+		n, err := strconv.Atoi(text)
+		if err != nil || n < least || n > fit.MaxSize {
+			return fmt.Errorf("%q is not a whole number from %d to %d", text, least, fit.MaxSize)
+		}
+		*size = n
+		return nil
 	}
-	return n
 }
 
-func (f *fitFlags) shape(name, text string) (dims []int) {
+// dtypeInto takes XLA's names and PyTorch's.
+func dtypeInto(dtype *tensor.DType) func(string) error {
+	return func(text string) error {
+		switch strings.TrimPrefix(strings.ToLower(text), "torch.") {
+		case "bf16", "bfloat16":
+			*dtype = tensor.BFloat16
+		case "f16", "fp16", "float16":
+			*dtype = tensor.Float16
+		case "f32", "fp32", "float32":
+			*dtype = tensor.Float32
+		default:
+			return fmt.Errorf("%q is not bf16, f16 or f32", text)
+		}
+		return nil
+	}
+}
+
+func parseShape(text string) ([]int, error) {
+	var shape []int
 	for size := range strings.SplitSeq(strings.NewReplacer("×", "x", "X", "x").Replace(text), "x") {
 		n, err := strconv.Atoi(strings.TrimSpace(size))
-		if dims = append(dims, n); err != nil || n < 1 || n > fit.MaxSize {
-			f.fail(name, text, fmt.Sprintf("a shape such as 8x128, with sizes from 1 to %d", fit.MaxSize))
+		if err != nil || n < 1 || n > fit.MaxSize {
+			return nil, fmt.Errorf("%q is not a shape such as 8x128, with sizes from 1 to %d", text, fit.MaxSize)
 		}
+		shape = append(shape, n)
 	}
-	return dims
-}
-
-// dtype takes XLA's names and PyTorch's.
-func (f *fitFlags) dtype(name string) tensor.DType {
-	switch strings.TrimPrefix(strings.ToLower(f.value(name)), "torch.") {
-	case "bf16", "bfloat16":
-		return tensor.BFloat16
-	case "f16", "fp16", "float16":
-		return tensor.Float16
-	case "f32", "fp32", "float32":
-		return tensor.Float32
-	}
-	if f.has(name) {
-		f.fail(name, f.value(name), "bf16, f16 or f32")
-	}
-	return 0
+	return shape, nil
 }

@@ -1,98 +1,68 @@
 package main
 
 import (
-	"fmt"
-	"strings"
-
-	"github.com/charmbracelet/x/ansi"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
+// helpWidth is the width that flags' descriptions are wrapped to. Each command's Long is written to fit it.
 const helpWidth = 80
 
-func helpCommand() command {
-	return command{
-		name: "help", form: "[COMMAND]", summary: "list the commands, or describe one",
-		operand: first(commandOffer),
-		run: func(c commandLine) (int, error) {
-			if len(c.words) == 0 {
-				fmt.Print(overview())
-			} else if named, known := findCommand(c.words[0]); known {
-				fmt.Print(named.help())
-			} else {
-				return 0, unknownCommand(c.words[0])
-			}
-			return 0, nil
-		},
-	}
-}
+// variablesKey is the annotation that holds a command's environment variables, laid out for its help.
+const variablesKey = "variables"
 
-func (c command) usage() string { return strings.TrimSpace("gotpu " + c.name + " " + c.form) }
+// helpTemplate differs from cobra's in that it wraps flags, sets settings apart from them, and lists variables.
+const helpTemplate = `{{.Short}}.
 
-func overview() string {
-	var rows [][2]string
-	for _, c := range commands() {
-		rows = append(rows, [2]string{c.name, c.summary})
-	}
-	return "gotpu runs Go on an embedded TPU tensor runtime.\n\nUsage:\n  gotpu [COMMAND] [FLAGS]\n" +
-		section("Commands", rows) + optionSections(append(settingOptions(), everywhere...)) +
-		"\nWith no command it starts the REPL. gotpu COMMAND --help describes a command.\n"
-}
+Usage:
+  {{.UseLine}}
+{{with .Long}}
+{{.}}
+{{end}}{{if .HasAvailableSubCommands}}
+Commands:
+{{range .Commands}}{{if not .Hidden}}  {{rpad .Name .NamePadding}} {{.Short}}
+{{end}}{{end}}{{end}}{{with .Example}}
+Examples:
+{{.}}
+{{end}}
+Flags:
+{{flagUsages . false}}{{with flagUsages . true}}
+Settings, default first. --mode is also the magic %mode and GOTPU_MODE:
+{{.}}{{end}}{{with .Annotations.variables}}
+Variables:{{.}}
+{{end}}{{if .HasAvailableSubCommands}}
+{{.CommandPath}} COMMAND --help describes a command.
+{{end}}`
 
-func (c command) help() string {
-	text := ansi.Wordwrap(strings.ToUpper(c.summary[:1])+c.summary[1:]+".", helpWidth, "") + "\n\nUsage:\n  " + c.usage() + "\n"
-	for paragraph := range strings.SplitSeq(strings.Trim(c.about, "\n"), "\n\n") {
-		if strings.HasPrefix(paragraph, " ") {
-			text += "\n" + paragraph + "\n"
-		} else if paragraph != "" {
-			text += "\n" + wrap(paragraph, helpWidth, "") + "\n"
+// addHelp sets up --help and the command "help" for a tree of commands that is otherwise complete.
+func addHelp(root *cobra.Command) {
+	cobra.AddTemplateFunc("flagUsages", flagUsages)
+	root.SetHelpTemplate(helpTemplate)
+	root.PersistentFlags().BoolP("help", "h", false, "print help")
+
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Use = "help [COMMAND]"
+	help.Short = "List the commands, or describe one"
+	help.Long = ""
+	help.Args = func(_ *cobra.Command, args []string) error {
+		topic, rest, _ := root.Find(args)
+		if topic.HasSubCommands() {
+			return topic.ValidateArgs(rest)
 		}
+		return nil
 	}
-	return text + optionSections(c.options) + section("Variables", c.variables)
 }
 
-// wrap fills lines, and unlike ansi.Wordwrap does not break a flag at its hyphens.
-func wrap(text string, width int, indent string) string {
-	var filled strings.Builder
-	column := 0
-	for _, word := range strings.Fields(text) {
-		n := ansi.StringWidth(word)
-		if column > 0 && column+1+n > width {
-			filled.WriteString("\n" + indent)
-			column = 0
-		} else if column > 0 {
-			filled.WriteString(" ")
-			column++
+// flagUsages describes either a command's settings or its other flags.
+func flagUsages(cmd *cobra.Command, settings bool) string {
+	group := pflag.NewFlagSet(cmd.Name(), pflag.ContinueOnError)
+	group.SortFlags = false
+	cmd.Flags().SortFlags = false
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if isSetting(f) == settings {
+			group.AddFlag(f)
 		}
-		filled.WriteString(word)
-		column += n
-	}
-	return filled.String()
-}
-
-func optionSections(options []option) string {
-	var flags, settings [][2]string
-	for _, o := range options {
-		if row := [2]string{strings.TrimSpace(o.spelling() + " " + o.value), o.help}; o.setting {
-			settings = append(settings, row)
-		} else {
-			flags = append(flags, row)
-		}
-	}
-	return section("Flags", flags) + section("Settings, default first. --mode is also the magic %mode and GOTPU_MODE", settings)
-}
-
-// section lays out names and what they mean under a heading, unless there are none.
-func section(heading string, rows [][2]string) string {
-	if len(rows) == 0 {
-		return ""
-	}
-	text, widest := "\n"+heading+":\n", 0
-	for _, row := range rows {
-		widest = max(widest, len(row[0]))
-	}
-	indent := strings.Repeat(" ", widest+5)
-	for _, row := range rows {
-		text += fmt.Sprintf("  %-*s   %s\n", widest, row[0], wrap(row[1], helpWidth-len(indent), indent))
-	}
-	return text
+	})
+	return group.FlagUsagesWrapped(helpWidth)
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,76 +12,103 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/spf13/cobra"
+
 	"github.com/gotpu/gotpu/inspector"
+	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/profiler/formats"
+	"github.com/gotpu/gotpu/widgets"
 )
 
-// checkReports finds a bad name before the run, and not after it. It makes the names
-// absolute, since a notebook runs in its own folder.
-func checkReports(names []string, input string) error {
-	source, _ := os.Stat(input)
-	for i, name := range names {
-		if target, err := os.Stat(name); err == nil && source != nil && os.SameFile(source, target) {
-			return fmt.Errorf("--report %s would overwrite the file that it is made from", name)
-		}
-		err := formats.CheckName(name)
-		if err == nil {
-			names[i], err = filepath.Abs(name)
-		}
-		if err != nil {
-			return fmt.Errorf("--report: %w", err)
-		}
+const jsonUsage = "print one JSON object"
+
+// printReport prints a report on the standard output.
+func printReport(report any, asJSON bool) error {
+	if asJSON {
+		return json.NewEncoder(os.Stdout).Encode(report)
 	}
-	return nil
+	_, err := fmt.Println(widgets.Render(report)[display.Text])
+	return err
 }
 
-func writeReports(names []string, c *profiler.Capture, notes io.Writer) (failures error) {
+func addReportFlag(cmd *cobra.Command, names *[]string) {
+	cmd.Flags().StringArrayVar(names, "report", nil, "write `OUT`.html, one page with every view; OUT.gotpu, a capture; "+
+		"OUT.json, a Chrome trace for Perfetto; or OUT.pprof, a profile for go tool pprof. It may be repeated")
+	completeFiles(cmd, "report")
+}
+
+// reportPaths checks the values of --report, so that a bad one is found before the run and not after it.
+// It makes them absolute, since a notebook runs in its own folder.
+func reportPaths(names []string, input string) ([]string, error) {
+	source, _ := os.Stat(input)
+	var paths []string
 	for _, name := range names {
-		err := formats.WriteFile(name, c, inspector.WriteReport)
-		if failures = errors.Join(failures, err); err == nil {
-			fmt.Fprintln(notes, "Wrote", name)
+		if target, err := os.Stat(name); err == nil && source != nil && os.SameFile(source, target) {
+			return nil, fmt.Errorf("--report %s would overwrite the file that it is made from", name)
 		}
+		if err := formats.CheckName(name); err != nil {
+			return nil, fmt.Errorf("--report: %w", err)
+		}
+		path, err := filepath.Abs(name)
+		if err != nil {
+			return nil, fmt.Errorf("--report: %w", err)
+		}
+		paths = append(paths, path)
+	}
+	return paths, nil
+}
+
+// writeReports writes each file that it can, and names those on notes.
+func writeReports(paths []string, c *profiler.Capture, notes io.Writer) (failures error) {
+	for _, path := range paths {
+		if err := formats.WriteFile(path, c, inspector.WriteReport); err != nil {
+			failures = errors.Join(failures, err)
+			continue
+		}
+		fmt.Fprintln(notes, "Wrote", path)
 	}
 	return failures
 }
 
-var reportOption = option{
-	name: "report", value: "OUT", offer: files,
-	help: "write OUT.html, one page with every view; OUT.gotpu, a capture; OUT.json, a Chrome trace for Perfetto; " +
-		"or OUT.pprof, a profile for go tool pprof. It may be repeated",
+type inspectFlags struct {
+	address string
+	reports []string
 }
 
-func inspectCommand() command {
-	return command{
-		name: "inspect", form: "FILE [--inspect ADDRESS | --report OUT]", summary: "open a capture in the inspector",
-		about: `gotpu run --report FILE.gotpu makes a capture. This serves it on loopback until Ctrl-C, or with --report
-converts it.`,
-		options: []option{{name: "inspect", value: "ADDRESS", help: "where to serve it, such as 8080; the default is a free port"}, reportOption},
-		operand: anyFiles,
-		run:     func(c commandLine) (int, error) { return 0, inspect(c) },
+func inspectCommand() *cobra.Command {
+	var flags inspectFlags
+	cmd := &cobra.Command{
+		Use:   "inspect FILE [--inspect ADDRESS | --report OUT]",
+		Short: "Open a capture in the inspector",
+		Long: `gotpu run --report FILE.gotpu makes a capture. This serves it on loopback until
+Ctrl-C, or with --report converts it.`,
+		DisableFlagsInUseLine: true,
+		Args:                  arguments(1, 1, "one capture"),
+		ValidArgsFunction:     offerFiles,
+		RunE:                  func(_ *cobra.Command, args []string) error { return outcome(0, flags.inspect(args[0])) },
 	}
+	cmd.Flags().StringVar(&flags.address, "inspect", "", "the `ADDRESS` to serve it at, such as 8080; the default is a free port")
+	addReportFlag(cmd, &flags.reports)
+	return cmd
 }
 
-// inspect serves a capture until it is interrupted, or else converts it.
-func inspect(c commandLine) error {
-	if len(c.words) != 1 || len(c.rest) > 0 {
-		return c.wrongForm()
-	}
-	file, reports := c.words[0], c.flags["report"]
+// inspect converts a capture if reports are asked for, and otherwise serves it until it is interrupted.
+func (f *inspectFlags) inspect(file string) error {
 	capture, err := formats.OpenCapture(file)
 	if err != nil {
 		return err
 	}
+	reports, err := reportPaths(f.reports, file)
+	if err != nil {
+		return err
+	}
 	if len(reports) > 0 {
-		if err := checkReports(reports, file); err != nil {
-			return err
-		}
 		return writeReports(reports, capture, os.Stderr)
 	}
 	interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	server, err := inspector.Serve(cmp.Or(c.value("inspect"), os.Getenv("GOTPU_INSPECT")), capture)
+	server, err := inspector.Serve(cmp.Or(f.address, os.Getenv("GOTPU_INSPECT")), capture)
 	if err != nil {
 		return err
 	}

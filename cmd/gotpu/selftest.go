@@ -37,40 +37,40 @@ var selfTests = []struct {
 	limit                 float64
 	run                   func() *tensor.Tensor
 }{
-	{"transfers of each dtype", "strict", "medium", 0, func() *tensor.Tensor {
+	{name: "transfers of each dtype", mode: "strict", precision: "medium", limit: 0, run: func() *tensor.Tensor {
 		var parts []*tensor.Tensor
 		for d := tensor.Bool; d <= tensor.Float8E5M2; d++ {
 			parts = append(parts, tensor.FromAs(d, [][]float64{{0, 1, 2}, {3, 4, 96}}).T().Cast(tensor.Float32))
 		}
 		return tensor.Stack(0, parts...)
 	}},
-	{"random numbers", "strict", "medium", 0, func() *tensor.Tensor { return tensor.RandInt(0, 1000, 300) }},
-	{"elementwise ops and reductions", "debug", "medium", 1e-5, func() *tensor.Tensor { return wave(0, 33, 129).Tanh().Softmax(-1).CumSum(0).Sum(1) }},
-	{"sort, gather and scatter", "fuse", "medium", 1e-6, func() *tensor.Tensor {
+	{name: "random numbers", mode: "strict", precision: "medium", limit: 0, run: func() *tensor.Tensor { return tensor.RandInt(0, 1000, 300) }},
+	{name: "elementwise ops and reductions", mode: "debug", precision: "medium", limit: 1e-5, run: func() *tensor.Tensor { return wave(0, 33, 129).Tanh().Softmax(-1).CumSum(0).Sum(1) }},
+	{name: "sort, gather and scatter", mode: "fuse", precision: "medium", limit: 1e-6, run: func() *tensor.Tensor {
 		values, order := wave(0, 5, 300).Sort(1, true)
 		return values.ScatterAdd(1, order, values.Gather(1, order))
 	}},
-	{"matmul at medium", "strict", "medium", 2e-5, product},
-	{"matmul at high", "strict", "high", 1e-4, product},
-	{"matmul at highest", "strict", "highest", 2e-5, product},
-	{"matmul in bf16", "fuse", "medium", 8e-3, func() *tensor.Tensor {
+	{name: "matmul at medium", mode: "strict", precision: "medium", limit: 2e-5, run: product},
+	{name: "matmul at high", mode: "strict", precision: "high", limit: 1e-4, run: product},
+	{name: "matmul at highest", mode: "strict", precision: "highest", limit: 2e-5, run: product},
+	{name: "matmul in bf16", mode: "fuse", precision: "medium", limit: 8e-3, run: func() *tensor.Tensor {
 		return wave(1, 64, 96).Cast(tensor.BFloat16).MatMul(wave(2, 96, 32).Cast(tensor.BFloat16))
 	}},
-	{"convolution and its gradient", "fuse", "highest", 2e-5, func() *tensor.Tensor {
+	{name: "convolution and its gradient", mode: "fuse", precision: "highest", limit: 2e-5, run: func() *tensor.Tensor {
 		w := wave(1, 6, 2, 3, 3).RequireGrad()
 		tensor.Call("conv2d", wave(0, 2, 4, 11, 9), w, nil, 2, 1, 1, 2)[0].Square().Sum().Backward()
 		return w.Grad()
 	}},
-	{"bounded lengths", "fuse", "highest", 1e-5, func() *tensor.Tensor {
+	{name: "bounded lengths", mode: "fuse", precision: "highest", limit: 1e-5, run: func() *tensor.Tensor {
 		pooled := func(n int) *tensor.Tensor { return wave(0, 3, n).Bound(1, 256).Softmax(1).Square().Sum(1) }
 		return tensor.Cat(0, pooled(7), pooled(90))
 	}},
-	{"a custom kernel", "fuse", "highest", 2e-5, func() *tensor.Tensor {
+	{name: "a custom kernel", mode: "fuse", precision: "highest", limit: 2e-5, run: func() *tensor.Tensor {
 		return nn.FlashAttention(wave(0, 2, 300, 16), wave(1, 2, 300, 16), wave(2, 2, 300, 16), true)
 	}},
-	{"a compiled training step", "strict", "highest", 1e-4, func() *tensor.Tensor {
+	{name: "a compiled training step", mode: "strict", precision: "highest", limit: 1e-4, run: func() *tensor.Tensor {
 		net := nn.Sequential{nn.NewLinear(16, 32), nn.GELU{}, nn.NewLayerNorm(32), nn.NewLinear(32, 4)}
-		opt, losses := optim.NewAdamW(nn.Parameters(net), 1e-2), []*tensor.Tensor(nil)
+		opt := optim.NewAdamW(nn.Parameters(net), 1e-2)
 		step := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor {
 			opt.ZeroGrad()
 			loss := nn.MSE(net.Forward(in[0]), in[1])
@@ -78,6 +78,7 @@ var selfTests = []struct {
 			opt.Step()
 			return []*tensor.Tensor{loss}
 		})
+		var losses []*tensor.Tensor
 		for range 5 {
 			losses = append(losses, step.Call(wave(0, 24, 16), wave(1, 24, 4))[0].Detach())
 		}
@@ -100,9 +101,11 @@ func selfTest() (checks []check) {
 		}
 		var greatest float64
 		for i := range min(len(results[0]), len(results[1])) {
-			greatest, c.Difference = max(greatest, math.Abs(results[0][i])), max(c.Difference, math.Abs(results[0][i]-results[1][i]))
+			greatest = max(greatest, math.Abs(results[0][i]))
+			c.Difference = max(c.Difference, math.Abs(results[0][i]-results[1][i]))
 		}
-		if c.Difference /= max(greatest, math.SmallestNonzeroFloat32); math.IsNaN(c.Difference) || math.IsInf(c.Difference, 0) {
+		c.Difference /= max(greatest, math.SmallestNonzeroFloat32)
+		if math.IsNaN(c.Difference) || math.IsInf(c.Difference, 0) {
 			c.Difference, c.Problem = 0, "a result is not finite"
 		}
 		c.Passed = c.Problem == "" && c.Difference <= c.Limit

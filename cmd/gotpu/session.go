@@ -3,9 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 
+	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/gotpu/gotpu/interp"
@@ -18,7 +20,7 @@ func inSession(options interp.Options, serve func(*interp.Session) (int, error))
 	stderr := os.Stderr // a session replaces it
 	session, err := interp.New(options)
 	if err != nil {
-		return 2, err
+		return misuseStatus, err
 	}
 	defer session.Close()
 	if _, asked := options.Settings["inspect"]; asked {
@@ -31,72 +33,93 @@ func inSession(options interp.Options, serve func(*interp.Session) (int, error))
 	return serve(session)
 }
 
-func replCommand() command {
-	return command{
-		name: "repl", form: "[SETTINGS]", summary: "read cells of Go from the terminal, or from a pipe",
-		about: `This is what gotpu does with no command. F1 lists the keys, %help the magics, and Ctrl-D leaves.
-
-With piped input it prints plain text, runs each complete piece as a cell, goes on after errors, and
-exits with 1 if there were any.`,
-		options: settingOptions(),
-		variables: [][2]string{
-			{"GOTPU_HISTORY", "the file that the history is kept in, or off"},
-			{"VISUAL, EDITOR", "the editor that Ctrl-X Ctrl-E starts"},
-			{"NO_COLOR", "if it is set, nothing is coloured"},
-		},
-		run: startREPL,
-	}
+// fileOptions returns the options of a session that runs the file args[0].
+func fileOptions(cmd *cobra.Command, args []string) interp.Options {
+	return interp.Options{Settings: chosenSettings(cmd), Stdin: os.Stdin, Args: args, Dir: filepath.Dir(args[0])}
 }
 
-func startREPL(c commandLine) (int, error) {
-	if len(c.words)+len(c.rest) > 0 {
-		return 0, misuse{fmt.Errorf("%w; to run a file, use gotpu run FILE", c.wrongForm())}
+func replCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "repl",
+		Short: "Read cells of Go from the terminal, or from a pipe",
+		Long: `This is what gotpu does with no command. F1 lists the keys, %help the magics,
+and Ctrl-D leaves.
+
+With piped input it prints plain text, runs each complete piece as a cell, goes
+on after errors, and exits with 1 if there were any.`,
+		Annotations: map[string]string{variablesKey: `
+  GOTPU_HISTORY    the file that the history is kept in, or off
+  VISUAL, EDITOR   the editor that Ctrl-X Ctrl-E starts
+  NO_COLOR         if it is set, nothing is coloured`},
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("%w; to run a file, use gotpu run FILE", wrongForm(cmd))
+			}
+			return nil
+		},
+		RunE: action(startREPL),
 	}
-	stdin, options := os.Stdin, interp.Options{Settings: c.settings}
+	addSettings(cmd)
+	return cmd
+}
+
+func startREPL(cmd *cobra.Command, _ []string) (int, error) {
+	stdin := os.Stdin // a session replaces it
+	options := interp.Options{Settings: chosenSettings(cmd)}
 	if !term.IsTerminal(int(stdin.Fd())) || !term.IsTerminal(int(os.Stdout.Fd())) || os.Getenv("TERM") == "dumb" {
 		return inSession(options, func(s *interp.Session) (int, error) { return repl.RunPiped(s, stdin) })
 	}
-	// Unlike a read of the standard input, one of this can be interrupted.
 	options.Stdin = stdin
+	// Unlike a read of the standard input, a read of this file can be interrupted.
 	if terminal, err := os.Open("/dev/tty"); err == nil {
 		options.Stdin = terminal
 	}
 	return inSession(options, repl.Run)
 }
 
-func runCommand() command {
-	return command{
-		name: "run", form: "[FLAGS] [SETTINGS] FILE [-- ARGS]", summary: "run a .go program, a file of statements or a .ipynb notebook",
-		about: `It stops at the first error, and exits with 1, or with 130 if it was interrupted. A goroutine's
-panic makes it exit with 1 too. A notebook runs in its own folder, and needs no Python. ARGS are
-the program's os.Args.
-
-It skips a notebook's cells that are tagged skip-execution, and goes on after an error in one that is
-tagged raises-exception.`,
-		options: append(settingOptions(), option{
-			name: "output", value: "OUT.ipynb", offer: files,
-			help: "write the cells and what they showed as a notebook, even after an error. It may be FILE itself",
-		}, reportOption),
-		operand: anyFiles,
-		run:     runFile,
-	}
+type runFlags struct {
+	output  string
+	reports []string
 }
 
-func runFile(c commandLine) (int, error) {
-	if len(c.words) == 0 {
-		return 0, misuse{fmt.Errorf("run needs a file; %w", c.wrongForm())}
+func runCommand() *cobra.Command {
+	var flags runFlags
+	cmd := &cobra.Command{
+		Use:   "run [flags] FILE [-- ARGS]",
+		Short: "Run a .go program, a file of statements or a .ipynb notebook",
+		Long: `It stops at the first error, and exits with 1, or with 130 if it was
+interrupted. A goroutine's panic makes it exit with 1 too. A notebook runs in
+its own folder, and needs no Python. ARGS are the program's os.Args.
+
+It skips a notebook's cells that are tagged skip-execution, and goes on after
+an error in one that is tagged raises-exception.`,
+		Args:              arguments(1, math.MaxInt, "a file"),
+		ValidArgsFunction: offerFiles,
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("output") && flags.output == "" {
+				return errors.New("--output needs a file's name")
+			}
+			return nil
+		},
+		RunE: action(flags.run),
 	}
-	if c.has("output") && c.value("output") == "" {
-		return 0, misuse{errors.New("--output needs a file's name")}
-	}
-	file, reports, stderr := c.words[0], c.flags["report"], os.Stderr
-	if err := checkReports(reports, file); err != nil {
+	cmd.Flags().StringVar(&flags.output, "output", "", "write the cells and what they showed to `OUT.ipynb`, even after an error. It may be FILE itself")
+	completeFiles(cmd, "output")
+	addReportFlag(cmd, &flags.reports)
+	addSettings(cmd)
+	return cmd
+}
+
+func (f *runFlags) run(cmd *cobra.Command, args []string) (int, error) {
+	stderr := os.Stderr // a session replaces it
+	reports, err := reportPaths(f.reports, args[0])
+	if err != nil {
 		return 1, err
 	}
-	options := interp.Options{Settings: c.settings, Stdin: os.Stdin, Args: append(c.words, c.rest...), Dir: filepath.Dir(file)}
-	return inSession(options, func(s *interp.Session) (int, error) {
-		status, err := repl.RunFile(s, file, c.value("output"))
-		if err == nil && len(reports) > 0 { // a run that has failed needs one most
+	return inSession(fileOptions(cmd, args), func(s *interp.Session) (int, error) {
+		status, err := repl.RunFile(s, args[0], f.output)
+		// Reports are written whatever the status, since a run that has failed needs one most.
+		if err == nil && len(reports) > 0 {
 			err = writeReports(reports, profiler.ReadCapture(), stderr)
 		}
 		return status, err

@@ -7,6 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gotpu/gotpu/cache"
+	"github.com/gotpu/gotpu/cache/command"
+	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/profiler"
 )
@@ -213,7 +216,7 @@ func cacheSummary(r profiler.Cache) []string {
 	}
 }
 
-func describe(key string, d profiler.Description) []string {
+func describe(key string, d cache.Description) []string {
 	return facts("key", key, "ops", d.Summary, "signature", d.Signature, "made at", d.MadeAt, "compile time", seconds(d.CompileSeconds), "options", d.Parts.Options)
 }
 
@@ -243,11 +246,8 @@ func cacheMisses() view {
 
 func storedEntries() view {
 	t := &table{headings: []string{"key", "tier", ">hits", ">size", "state", "ops"}, weight: "size"}
-	var listing *profiler.CacheListing
-	command, err := profiler.ParseCacheCommand(nil, false)
-	if err == nil {
-		listing, err = command.Run()
-	}
+	request := command.Request{Action: command.List, Tiers: command.FolderTiers()}
+	listing, err := request.Run(deferfuse.OpenCache(cache.Folders()), nil)
 	if err != nil {
 		t.summary = []string{err.Error()}
 	}
