@@ -91,14 +91,6 @@ func listen(address string, from subject) (*Server, error) {
 	return s, nil
 }
 
-// Directions tells the user how to open the page.
-func (s *Server) Directions() string {
-	if s.Forward == "" {
-		return "The inspector is at " + s.URL
-	}
-	return "The inspector is at " + s.URL + "\nOn your own machine, first run: " + s.Forward
-}
-
 // Close stops listening, and drops every page.
 func (s *Server) Close() {
 	close(s.closed)

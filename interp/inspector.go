@@ -3,14 +3,12 @@ package interp
 import (
 	"cmp"
 	"fmt"
-	"html"
 	"maps"
 	"slices"
 	"sync"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/inspector"
-	"github.com/gotpu/gotpu/internal/display"
 )
 
 // watched is what the session keeps for the inspector's page.
@@ -109,21 +107,6 @@ func (s *Session) Sources() (all []inspector.Source) {
 	return all
 }
 
-type inspectorLink struct {
-	URL string `json:"url"`
-	SSH string `json:"ssh,omitempty"`
-
-	text string
-}
-
-func (l inspectorLink) bundle() display.Bundle {
-	markup := fmt.Sprintf(`The inspector is at <a href="%s" target="_blank" rel="noreferrer">%[1]s</a>`, html.EscapeString(l.URL))
-	if l.SSH != "" {
-		markup += "<br>On your own machine, first run: <code>" + html.EscapeString(l.SSH) + "</code>"
-	}
-	return display.Bundle{display.Text: l.text, display.HTML: markup}
-}
-
 // Inspect starts the inspector, and returns directions to it.
 func (s *Session) Inspect() (string, error) {
 	if _, err := s.inspect(""); err != nil {
@@ -148,5 +131,5 @@ func (s *Session) inspect(given string) (any, error) {
 		}
 		s.inspector, s.address = started, address
 	}
-	return inspectorLink{s.inspector.URL, s.inspector.Forward, s.inspector.Directions()}, nil
+	return s.inspector.Link(), nil
 }

@@ -10,11 +10,12 @@ import (
 	"github.com/gotpu/gotpu/cache/command"
 	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/inspector/drawing"
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/typo"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/document"
 	"github.com/gotpu/gotpu/profiler/tensorinfo"
-	"github.com/gotpu/gotpu/widgets"
 )
 
 // withoutJSON returns a magic's words but for --json, and whether that is among them.
@@ -47,15 +48,10 @@ func (s *Session) report(value any, asJSON bool) {
 		s.streams.write("stdout", string(encoded)+"\n")
 		return
 	}
-	switch r := value.(type) {
-	case inspectorLink:
-		display.Show("", r.bundle(), false)
-	case profiler.HLO:
-		s.streams.write("stdout", hloText(r))
-	case profiler.Timing:
-		s.streams.write("stdout", summary(r)+"\n")
-	default:
-		display.Show("", widgets.Render(value), false)
+	if d := value.(document.Report).Document(); d.Plain {
+		s.streams.write("stdout", d.Text(display.Columns())+"\n")
+	} else {
+		display.Show("", d.Bundle(), false)
 	}
 }
 
@@ -104,7 +100,7 @@ func readGraph(_ *Session, _ context.Context, key string) (any, error) {
 	if key != "" && len(r.Programs) == 0 {
 		return nil, fmt.Errorf("the last cell that ran ops has no executable whose key begins with %q; %%graph lists them", key)
 	}
-	return r, nil
+	return drawing.Illustrated{Graph: r}, nil
 }
 
 func readProfile(*Session, context.Context, string) (any, error) {
@@ -123,7 +119,7 @@ func readCache(_ *Session, _ context.Context, argument string) (any, error) {
 	if listing == nil {
 		return nil, err
 	}
-	return *listing, err
+	return profiler.CacheListing(*listing), err
 }
 
 func readLayout(_ *Session, _ context.Context, shape string) (any, error) {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/gotpu/gotpu/dispatch"
-	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/interp/internal/cell"
 	"github.com/gotpu/gotpu/profiler"
 )
@@ -45,16 +44,6 @@ func (s *Session) timeOnce(ctx context.Context, m cellMagic) *Error {
 	}
 	m.report(r)
 	return nil
-}
-
-// summary is the line that %%time prints.
-func summary(r profiler.Timing) string {
-	text := fmt.Sprintf("%.3f s of host time", r.Seconds)
-	if r.PeakBytes > 0 {
-		text += fmt.Sprintf(" in %s mode: %s in %s, peak HBM %s (%s backend, modelled)",
-			r.Mode, units.Count(r.Kernels, "kernel"), units.Count(r.Launches, "launch"), units.Bytes(r.PeakBytes), r.Backend)
-	}
-	return text
 }
 
 func (s *Session) profile(ctx context.Context, m cellMagic) *Error {

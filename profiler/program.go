@@ -40,15 +40,20 @@ func (n Node) Module() string {
 	return shared
 }
 
-// OpNames returns up to most short names, with ∇ before a gradient's, and then a count of the rest.
+// shortName leaves out the overload, and has ∇ before a gradient's.
+func (op Op) shortName() string {
+	name, _, _ := strings.Cut(op.Name, ".")
+	if op.Backward {
+		return "∇" + name
+	}
+	return name
+}
+
+// OpNames returns up to most short names, and then a count of the rest.
 func OpNames(ops []Op, most int) []string {
 	var names []string
 	for _, op := range ops[:min(len(ops), most)] {
-		name, _, _ := strings.Cut(op.Name, ".")
-		if op.Backward {
-			name = "∇" + name
-		}
-		names = append(names, name)
+		names = append(names, op.shortName())
 	}
 	if len(ops) > most {
 		names = append(names, fmt.Sprintf("+%d", len(ops)-most))

@@ -6,6 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/gotpu/gotpu/internal/termtext"
 	"github.com/gotpu/gotpu/interp"
 	"github.com/gotpu/gotpu/repl/internal/style"
 	"github.com/gotpu/gotpu/repl/internal/syntax"
@@ -99,7 +100,7 @@ func (u *menu) rows(room int, p style.Painter) (rows []string) {
 	u.top = max(min(u.top, u.chosen, len(u.matches)-shown), u.chosen-shown+1, 0)
 	widest := 0
 	for _, match := range u.matches {
-		widest = min(max(widest, style.Width(match.Text)), 32)
+		widest = min(max(widest, termtext.Width(match.Text)), 32)
 	}
 	for i, match := range u.matches[u.top : u.top+shown] {
 		marker, s := "  ", style.Plain
@@ -110,7 +111,7 @@ func (u *menu) rows(room int, p style.Painter) (rows []string) {
 		if about == "" {
 			about = match.Kind
 		}
-		rows = append(rows, p.Paint(s, marker+style.Pad(style.Inert(match.Text), widest)+" ")+" "+p.Paint(style.Faint, about))
+		rows = append(rows, p.Paint(s, marker+termtext.Pad(style.Inert(match.Text), widest)+" ")+" "+p.Paint(style.Faint, about))
 	}
 	if counted {
 		rows = append(rows, p.Paint(style.Faint, fmt.Sprintf("  %d–%d of %d", u.top+1, u.top+shown, len(u.matches))))

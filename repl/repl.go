@@ -15,6 +15,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 
+	"github.com/gotpu/gotpu/internal/termtext"
 	"github.com/gotpu/gotpu/interp"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/repl/internal/edit"
@@ -112,7 +113,7 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case tea.ModeReportMsg:
 		// bubbletea measures by the same rule.
 		if msg.Mode == ansi.ModeUnicodeCore && !msg.Value.IsNotRecognized() && !msg.Value.IsPermanentlyReset() {
-			style.MeasureClusters()
+			termtext.MeasureClusters()
 		}
 	case tea.KeyPressMsg, tea.PasteMsg:
 		m.typed = append(m.typed, msg)

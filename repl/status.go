@@ -8,6 +8,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/gotpu/gotpu/internal/termtext"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/internal/version"
 	"github.com/gotpu/gotpu/profiler"
@@ -43,7 +44,7 @@ func statusLine(g profiler.Gauges, width int) (line string) {
 		{device, g.Mode, "modelled HBM " + live, units.Count(g.Hits, "hit")},
 		{device, g.Mode, "HBM ~" + live, units.Count(g.Hits, "hit")},
 	} {
-		if line = strings.Join(parts, " · "); style.Width(line) <= width {
+		if line = strings.Join(parts, " · "); termtext.Width(line) <= width {
 			break
 		}
 	}

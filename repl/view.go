@@ -11,6 +11,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/gotpu/gotpu/internal/termtext"
 	"github.com/gotpu/gotpu/repl/internal/edit"
 	"github.com/gotpu/gotpu/repl/internal/style"
 	"github.com/gotpu/gotpu/repl/internal/syntax"
@@ -54,7 +55,7 @@ func (m *model) footer(room int) (rows []string) {
 		rows = m.menu.rows(max(room-2, 1), m.paint)
 	}
 	if note != "" {
-		wrapped := style.Wrap(oneLine(note), width)
+		wrapped := termtext.Wrap(oneLine(note), width)
 		if m.menu != nil { // one row, so that the menu keeps its height
 			wrapped = []string{oneLine(note)}
 		}
@@ -75,7 +76,7 @@ func (m *model) View() tea.View {
 	width := max(m.width-margin-1, 2)
 	l := edit.Lay(m.buffer.Text(), m.buffer.Cursor(), width, m.paint, m.marked)
 	if rest := m.suggestion(); rest != "" && l.Column < width {
-		l.Rows[l.Row] += m.paint.Paint(style.Faint, style.Cut(style.Inert(rest), width-l.Column))
+		l.Rows[l.Row] += m.paint.Paint(style.Faint, termtext.Cut(style.Inert(rest), width-l.Column))
 	}
 	footer := m.footer(max(m.height-2, 0))
 	// Of a cell that is taller than the terminal, the rows around the cursor show.
@@ -83,7 +84,7 @@ func (m *model) View() tea.View {
 	m.top = max(min(m.top, l.Row, len(l.Rows)-room), l.Row-room+1, 0)
 	rows := slices.Concat(m.prompted(l.Rows)[m.top:min(m.top+room, len(l.Rows))], footer)
 	for i, row := range rows {
-		rows[i] = style.Cut(row, m.width-1)
+		rows[i] = termtext.Cut(row, m.width-1)
 	}
 	v := tea.NewView(strings.Join(rows, "\n"))
 	v.Cursor = tea.NewCursor(min(margin+l.Column, m.width-1), l.Row-m.top)
@@ -100,7 +101,7 @@ func (m *model) resize(width, height int) tea.Cmd {
 	m.width, m.height = width, height
 	added := 0
 	for _, row := range m.drawn {
-		added += max(style.Width(row)-1, 0) / width
+		added += max(termtext.Width(row)-1, 0) / width
 	}
 	if added == 0 || m.hidden || !rewraps() {
 		return nil

@@ -12,6 +12,8 @@ import (
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/termtext"
+	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -62,9 +64,9 @@ func (c *LossCurve) Add(loss any) {
 // Mark plots a value of another series, such as "validation", at the latest step.
 func (c *LossCurve) Mark(name string, value any) {
 	c.change("Mark", func() {
-		r, i := read("Mark", value), slices.IndexFunc(c.plot.series, func(s series) bool { return s.name == inert(name) })
+		r, i := read("Mark", value), slices.IndexFunc(c.plot.series, func(s series) bool { return s.name == termtext.Inert(name) })
 		if i < 0 {
-			i, c.plot.series = len(c.plot.series), append(c.plot.series, series{name: inert(name)})
+			i, c.plot.series = len(c.plot.series), append(c.plot.series, series{name: termtext.Inert(name)})
 		}
 		c.await(r, i)
 	})
@@ -223,11 +225,11 @@ func (c *LossCurve) current(wait bool) *Plot {
 		var latest []string
 		for _, s := range p.series {
 			if n := len(s.y); n > 0 {
-				latest = append(latest, s.name+" "+brief(s.y[n-1]))
+				latest = append(latest, s.name+" "+units.Number(s.y[n-1]))
 			}
 		}
 		if p.title = "no steps yet"; c.steps > 0 {
-			p.title = strings.TrimSuffix("step "+brief(float64(c.steps))+": "+strings.Join(latest, ", "), ": ")
+			p.title = strings.TrimSuffix("step "+units.Number(float64(c.steps))+": "+strings.Join(latest, ", "), ": ")
 		}
 		if len(p.series) == 1 {
 			p.series[0].name = ""

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/display"
+	"github.com/gotpu/gotpu/internal/termtext"
 )
 
 // Widget is a control, a gauge, a label, an area or a box. It is shown as any value is. In
@@ -193,7 +194,7 @@ func described(label, text string) display.Bundle {
 		label += ": "
 	}
 	return display.Bundle{
-		display.Text: inert(label + text),
+		display.Text: termtext.Inert(label + text),
 		display.HTML: "<div><b>" + html.EscapeString(label) + "</b>" + html.EscapeString(text) + "</div>",
 	}
 }

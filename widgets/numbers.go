@@ -3,7 +3,6 @@ package widgets
 import (
 	"math"
 	"reflect"
-	"strconv"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/ir"
@@ -70,11 +69,3 @@ func number(v reflect.Value) (x float64, ok bool) {
 }
 
 func finite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }
-
-// brief spells a number to four digits, or a whole one in full.
-func brief(x float64) string {
-	if x == math.Trunc(x) && math.Abs(x) < 1e9 {
-		return strconv.FormatInt(int64(x), 10)
-	}
-	return strconv.FormatFloat(x, 'g', 4, 64)
-}

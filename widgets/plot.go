@@ -7,6 +7,7 @@ import (
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/display"
+	"github.com/gotpu/gotpu/internal/termtext"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/profiler/tensorinfo"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -116,11 +117,13 @@ func (p *Plot) Histogram(values any, bins ...int) *Plot {
 }
 
 // Title sets the text above the plot.
-func (p *Plot) Title(text string) *Plot { return p.changed(func(q *Plot) { q.title = inert(text) }) }
+func (p *Plot) Title(text string) *Plot {
+	return p.changed(func(q *Plot) { q.title = termtext.Inert(text) })
+}
 
 // Axes names the two axes.
 func (p *Plot) Axes(x, y string) *Plot {
-	return p.changed(func(q *Plot) { q.xLabel, q.yLabel = inert(x), inert(y) })
+	return p.changed(func(q *Plot) { q.xLabel, q.yLabel = termtext.Inert(x), termtext.Inert(y) })
 }
 
 // Legend names the series, in the order that they were added.
@@ -130,7 +133,7 @@ func (p *Plot) Legend(names ...string) *Plot {
 	}
 	return p.changed(func(q *Plot) {
 		for i, name := range names {
-			q.series[i].name = inert(name)
+			q.series[i].name = termtext.Inert(name)
 		}
 	})
 }

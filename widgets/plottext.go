@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/gotpu/gotpu/internal/termtext"
+	"github.com/gotpu/gotpu/internal/units"
 )
 
 // A plot in text fits a terminal of 80 by 24, with room for other lines.
@@ -40,8 +42,6 @@ func (k *sketch) line(from, to point, sign rune) {
 	}
 }
 
-var eighths = []rune(" ▁▂▃▄▅▆▇█")
-
 // bars fills the first series, and marks the tops of the others.
 func (k *sketch) bars(bars []bar, sign rune) {
 	var tops [textColumns]int // in eighths of a row
@@ -54,7 +54,7 @@ func (k *sketch) bars(bars []bar, sign rune) {
 	for x, top := range tops {
 		for row := 0; 8*row < top; row++ {
 			if cell := &k[textRows-1-row][x]; sign == braille {
-				*cell = eighths[min(top-8*row, 8)]
+				*cell = termtext.Block(min(top-8*row, 8))
 			} else if top-8*row <= 8 {
 				*cell = sign
 			}
@@ -86,19 +86,10 @@ func (f frame) sketch() (k sketch, legend []string) {
 	return k, legend
 }
 
-// ends spells a scale's, with the digits that tell them apart.
-func (s scale) ends() (low, high string) {
-	low, high = brief(s.value(0)), brief(s.value(1))
-	for digits := 5; low == high && digits < 18; digits++ {
-		low, high = fmt.Sprintf("%.*g", digits, s.value(0)), fmt.Sprintf("%.*g", digits, s.value(1))
-	}
-	return low, high
-}
-
 func (f frame) text() string {
 	k, legend := f.sketch()
-	bottom, top := f.y.ends()
-	left, right := f.x.ends()
+	bottom, top := units.Ends(f.y.value(0), f.y.value(1))
+	left, right := units.Ends(f.x.value(0), f.x.value(1))
 	// A margin that is seldom outgrown keeps a live plot from jumping sideways.
 	margin, yLabel := max(len(top), len(bottom), 7), f.yLabel
 	if f.logY {
@@ -122,24 +113,10 @@ func (f frame) text() string {
 		}
 		add(fmt.Sprintf("%*s %s%s", margin, label, axis, strings.ReplaceAll(string(row[:]), "\x00", " ")))
 	}
-	indent, gap := strings.Repeat(" ", margin+2), max(textColumns-len(left)-len(right)-utf8.RuneCountInString(f.xLabel), 2)
+	indent, gap := strings.Repeat(" ", margin+2), max(textColumns-len(left)-len(right)-termtext.Width(f.xLabel), 2)
 	add(indent[1:] + "└" + strings.Repeat("─", textColumns))
 	add(indent + left + strings.Repeat(" ", gap/2) + f.xLabel + strings.Repeat(" ", gap-gap/2) + right)
 	add(indent + strings.Join(legend, "   "))
 	add(indent + f.caption())
 	return strings.Join(lines, "\n")
-}
-
-// sparkline draws heights in one line. Only 0 is blank.
-func sparkline(heights []float64) string {
-	top, line := 0.0, make([]rune, len(heights))
-	for _, h := range heights {
-		top = max(top, h)
-	}
-	for i, h := range heights {
-		if line[i] = ' '; h > 0 {
-			line[i] = eighths[max(int(math.Round(8*h/top)), 1)]
-		}
-	}
-	return string(line)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/display"
+	"github.com/gotpu/gotpu/internal/termtext"
 	"github.com/gotpu/gotpu/internal/units"
 )
 
@@ -30,7 +31,7 @@ func NewProgress(label string, total int) *Progress {
 		dispatch.Fail("NewProgress", "the total cannot be negative, as %d is", total)
 	}
 	now := time.Now()
-	p := &Progress{label: inert(label), total: total, start: now, last: now}
+	p := &Progress{label: termtext.Inert(label), total: total, start: now, last: now}
 	p.live = display.NewLive(p.bundle)
 	return p
 }
@@ -64,7 +65,9 @@ func (p *Progress) Add(steps int) {
 }
 
 // SetNote replaces the text after the bar.
-func (p *Progress) SetNote(text string) { p.change("SetNote", func() { p.note = inert(text) }) }
+func (p *Progress) SetNote(text string) {
+	p.change("SetNote", func() { p.note = termtext.Inert(text) })
+}
 
 // Done draws the bar as it is now. The end of a cell does so too, so only a compiled program needs it.
 func (p *Progress) Done() {
@@ -95,10 +98,10 @@ func (p *Progress) bundle(last bool) display.Bundle {
 	text, markup := "", ""
 	if p.total > 0 {
 		share := min(max(float64(p.count)/float64(p.total), 0), 1)
-		text = fmt.Sprintf("%3d%% │%-20s│ ", int(100*share), shareBar(share, 20))
+		text = fmt.Sprintf("%3d%% │%-20s│ ", int(100*share), termtext.Bar(share, 20))
 		// Spans with inline styles are what an untrusted notebook keeps.
 		markup = fmt.Sprintf(`<span style="display:inline-block;width:240px;height:10px;background-color:rgba(128,128,128,0.25)">`+
-			`<span style="display:block;width:%dpx;height:10px;background-color:%s"></span></span>&ensp;`, int(240*share), accent)
+			`<span style="display:block;width:%dpx;height:10px;background-color:%s"></span></span>&ensp;`, int(240*share), display.Accent)
 	}
 	return display.Bundle{
 		display.Text: strings.TrimPrefix(p.label+" "+text+figures, " "),
@@ -110,7 +113,7 @@ func (p *Progress) bundle(last bool) display.Bundle {
 func clock(seconds float64) string {
 	switch whole := int(seconds); {
 	case seconds < 60:
-		return duration(seconds)
+		return units.Duration(seconds)
 	case seconds < 3600:
 		return fmt.Sprintf("%d min %d s", whole/60, whole%60)
 	default:

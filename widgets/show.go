@@ -11,10 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/gotpu/gotpu/cache/command"
 	"github.com/gotpu/gotpu/internal/display"
-	"github.com/gotpu/gotpu/profiler"
-	"github.com/gotpu/gotpu/profiler/tensorinfo"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -42,9 +39,6 @@ func (o *Output) Update(value any) { display.Show(o.id, Render(value), true) }
 func Render(value any) map[string]string {
 	if v := reflect.ValueOf(value); v.Kind() == reflect.Pointer && v.IsNil() {
 		return display.Bundle{display.Text: fmt.Sprint(value)}
-	}
-	if d := reportView(value); d != nil {
-		return d.bundle()
 	}
 	switch v := value.(type) {
 	case HTML:
@@ -75,42 +69,3 @@ func Render(value any) map[string]string {
 
 // maxElements is how much of a slice is shown.
 const maxElements = 1000
-
-// reportView returns nil for a value that is not a report.
-func reportView(value any) *document {
-	switch r := value.(type) {
-	case profiler.Tensors:
-		return tensorsView(r)
-	case tensorinfo.Detail:
-		return detailView(r)
-	case profiler.HBM:
-		return hbmView(r)
-	case profiler.Mesh:
-		return meshView(r)
-	case profiler.Moment:
-		return momentView(r)
-	case profiler.Timeline:
-		return timelineView(r)
-	case profiler.Layout:
-		return layoutView(profiler.Tiling{Layout: r})
-	case profiler.Tiling:
-		return layoutView(r)
-	case profiler.Graph:
-		return graphView(r)
-	case profiler.Profile:
-		return profileView(r)
-	case profiler.Repeats:
-		return repeatsView(r)
-	case profiler.Comparison:
-		return comparisonView(r)
-	case profiler.Cache:
-		return cacheView(r)
-	case command.Listing:
-		return listingView(r)
-	case profiler.Fit:
-		return fitView(r)
-	case command.Warmed:
-		return warmedView(r)
-	}
-	return nil
-}

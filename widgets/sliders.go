@@ -6,6 +6,7 @@ import (
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/display"
+	"github.com/gotpu/gotpu/internal/termtext"
 )
 
 // Slider is a control for a number in a range.
@@ -128,7 +129,7 @@ func NewGauge(label string) *Gauge {
 	return &Gauge{&model{
 		kind: "FloatProgress", key: "value", value: 0.0, attributes: display.State{"description": label, "min": 0, "max": 1},
 		describe: func(value any) display.Bundle {
-			return described(label, fmt.Sprintf("%.0f%% │%-20s│", 100*value.(float64), shareBar(value.(float64), 20)))
+			return described(label, fmt.Sprintf("%.0f%% │%-20s│", 100*value.(float64), termtext.Bar(value.(float64), 20)))
 		},
 	}}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/interp"
+	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/repl"
 )
 
@@ -53,7 +54,7 @@ func (f *cacheFlags) browse(request command.Request) error {
 	if listing == nil {
 		return err
 	}
-	return cmp.Or(err, printReport(*listing, f.asJSON))
+	return cmp.Or(err, printReport(profiler.CacheListing(*listing), f.asJSON))
 }
 
 func (f *cacheFlags) warm(cmd *cobra.Command, args []string) (int, error) {
@@ -61,7 +62,7 @@ func (f *cacheFlags) warm(cmd *cobra.Command, args []string) (int, error) {
 	if report == nil {
 		return status, err
 	}
-	return status, cmp.Or(err, printReport(*report, f.asJSON))
+	return status, cmp.Or(err, printReport(profiler.Warmed(*report), f.asJSON))
 }
 
 // warmCache runs the file, since what a program launches can depend on anything it computes.

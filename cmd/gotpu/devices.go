@@ -2,17 +2,14 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
-	"github.com/gotpu/gotpu/cache"
 	"github.com/gotpu/gotpu/internal/backend/xla"
 	"github.com/gotpu/gotpu/internal/units"
+	"github.com/gotpu/gotpu/profiler/document"
 )
 
 type devicesFlags struct {
@@ -74,11 +71,7 @@ func (f *devicesFlags) report() (status int, err error) {
 			status = 1
 		}
 	}
-	if f.asJSON {
-		return status, json.NewEncoder(os.Stdout).Encode(r)
-	}
-	r.print()
-	return status, nil
+	return status, printReport(r, f.asJSON)
 }
 
 func describePlugin(plugin string) (*xla.Description, error) {
@@ -89,41 +82,63 @@ func describePlugin(plugin string) (*xla.Description, error) {
 	return new(opened.Describe()), nil
 }
 
-func (r deviceReport) print() {
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	row := func(name, text string) { fmt.Fprintf(w, "%s\t%s\n", name, cache.Inert(cmp.Or(text, "none"))) }
-	row("TPUs on the PCI bus", strings.Join(r.Chips, ", "))
-	row("TPU device files", strings.Join(r.Files, ", "))
-	row("GOTPU_PJRT_PLUGIN", r.Named)
-	row("libtpu", r.Libtpu)
-	row("XLA's CPU plugin", r.CPU)
-	row("--backend auto", r.Auto+", since "+r.Reason)
+// Document lists what was found, and then the result of each check.
+func (r deviceReport) Document() *document.Document {
+	found := &document.Table{Columns: make([]document.Column, 2)}
+	add := func(name, text string) { found.Add(name, cmp.Or(text, "none")) }
+	add("TPUs on the PCI bus", strings.Join(r.Chips, ", "))
+	add("TPU device files", strings.Join(r.Files, ", "))
+	add("GOTPU_PJRT_PLUGIN", r.Named)
+	add("libtpu", r.Libtpu)
+	add("XLA's CPU plugin", r.CPU)
+	add("--backend auto", r.Auto+", since "+r.Reason)
 	if r.XLA == nil {
-		row("--backend xla", r.Problem)
+		add("--backend xla", r.Problem)
 	} else {
-		row("--backend xla", r.XLA.Plugin)
-		row("", fmt.Sprintf("platform %s, version %s, PJRT API %s", r.XLA.Platform, strings.Join(strings.Fields(r.XLA.Version), " "), r.XLA.API))
-		for i, d := range r.XLA.Devices {
-			text := fmt.Sprintf("device %d: %s", d.ID, d.Kind)
-			if d.LimitBytes > 0 {
-				text += fmt.Sprintf(", %s of %s in use", units.Bytes(d.InUseBytes), units.Bytes(d.LimitBytes))
-			}
-			row("", fmt.Sprint(text, ", which is tpu:", i))
-		}
-		if x := r.XLA; x.Hosts > 1 {
-			row("", fmt.Sprintf("this is host %d of %d, which have %d devices in all", x.Host, x.Hosts, x.AllDevices))
+		add("--backend xla", r.XLA.Plugin)
+		for _, line := range pluginLines(r.XLA) {
+			add("", line)
 		}
 	}
-	_ = w.Flush()
-	if len(r.Checks) > 0 {
-		fmt.Fprintln(w, "\ncheck\tresult\tdifference from the emulator\tlimit")
+	found.Limit = len(found.Rows)
+	d := new(document.Document)
+	d.Table(found)
+	d.Table(checkTable(r.Checks))
+	return d
+}
+
+func pluginLines(x *xla.Description) []string {
+	lines := []string{fmt.Sprintf("platform %s, version %s, PJRT API %s", x.Platform, strings.Join(strings.Fields(x.Version), " "), x.API)}
+	for i, d := range x.Devices {
+		text := fmt.Sprintf("device %d: %s", d.ID, d.Kind)
+		if d.LimitBytes > 0 {
+			text += fmt.Sprintf(", %s of %s in use", units.Bytes(d.InUseBytes), units.Bytes(d.LimitBytes))
+		}
+		lines = append(lines, fmt.Sprint(text, ", which is tpu:", i))
 	}
-	for _, c := range r.Checks {
+	if x.Hosts > 1 {
+		lines = append(lines, fmt.Sprintf("this is host %d of %d, which have %d devices in all", x.Host, x.Hosts, x.AllDevices))
+	}
+	return lines
+}
+
+func checkTable(checks []check) *document.Table {
+	t := &document.Table{Columns: []document.Column{
+		{Heading: "check"},
+		{Heading: "result"},
+		{Heading: "difference from the emulator"},
+		{Heading: "limit"},
+	}}
+	for _, c := range checks {
+		result := "FAILED"
+		if c.Passed {
+			result = "ok"
+		}
 		if c.Problem != "" {
-			fmt.Fprintf(w, "%s\tFAILED\t%s\n", c.Name, cache.Inert(c.Problem))
+			t.Add(c.Name, result, c.Problem, "")
 		} else {
-			fmt.Fprintf(w, "%s\t%s\t%.1e\t%.0e\n", c.Name, map[bool]string{true: "ok", false: "FAILED"}[c.Passed], c.Difference, c.Limit)
+			t.Add(c.Name, result, fmt.Sprintf("%.1e", c.Difference), fmt.Sprintf("%.0e", c.Limit))
 		}
 	}
-	_ = w.Flush()
+	return t
 }

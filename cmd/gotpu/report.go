@@ -15,21 +15,19 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gotpu/gotpu/inspector"
-	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/document"
 	"github.com/gotpu/gotpu/profiler/formats"
-	"github.com/gotpu/gotpu/widgets"
 )
 
 const jsonUsage = "print one JSON object"
 
 // printReport prints a report on the standard output.
-func printReport(report any, asJSON bool) error {
+func printReport(report document.Report, asJSON bool) error {
 	if asJSON {
 		return json.NewEncoder(os.Stdout).Encode(report)
 	}
-	_, err := fmt.Println(widgets.Render(report)[display.Text])
-	return err
+	return document.Print(report)
 }
 
 func addReportFlag(cmd *cobra.Command, names *[]string) {

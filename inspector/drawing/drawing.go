@@ -67,8 +67,8 @@ type View struct {
 
 // The measures of a Box's text, at a font size of 11.
 const (
-	LineHeight = 15
-	Padding    = 7
+	lineHeight = 15
+	padding    = 7
 	charWidth  = 6.7
 	lineWidth  = 34 // in characters
 )

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gotpu/gotpu/profiler"
@@ -98,5 +99,16 @@ func TestEveryKernelOfARandomGraphCanBeReached(t *testing.T) {
 		if len(reached) != len(modules) {
 			t.Errorf("seed %d: %d of %d kernels are drawn in some group", seed, len(reached), len(modules))
 		}
+	}
+}
+
+func TestUsersTextInADiagramStaysText(t *testing.T) {
+	const name = "<script>\x1b[2J"
+	nodes := chain(name, name, "other")
+	nodes[0].Name, nodes[1].Name = name, name
+	whole, _ := Drawer(nodes, "kernel")(View{Boxes: cellBoxes})
+	// The name is that of an input, of a kernel's result and of a frame.
+	if svg := whole.svg(); strings.Count(svg, "&lt;script&gt;") != 3 || strings.Contains(svg, "<script>") || strings.Contains(svg, "\x1b") {
+		t.Errorf("got %q", svg)
 	}
 }

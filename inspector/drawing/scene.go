@@ -11,9 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/charmbracelet/x/ansi"
-
 	"github.com/gotpu/gotpu/internal/graphlayout"
+	"github.com/gotpu/gotpu/internal/termtext"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/profiler"
 )
@@ -195,14 +194,14 @@ func (s scene) box(p *part, within string) (Box, *Drawing) {
 func (s scene) frame(b Box, p *part) (Box, *Drawing) {
 	inner, entry, exit := s.sketch(p.shown(), p.module).place()
 	// The title takes the room above the first row, which an entry may have left already.
-	top, bottom := float64(LineHeight), inner.Height
+	top, bottom := float64(lineHeight), inner.Height
 	if entry != nil && !slices.ContainsFunc(slices.Concat(inner.Boxes, inner.Frames), func(c Box) bool { return c.Y == entry.Y }) {
 		top = -entry.Y
 	}
 	if exit != nil {
 		bottom = exit.Y
 	}
-	b.Width, b.Height = max(b.Width+2*Padding, inner.Width), top+bottom
+	b.Width, b.Height = max(b.Width+2*padding, inner.Width), top+bottom
 	left, inside := math.Round((b.Width-inner.Width)/2), new(Drawing)
 	inside.include(&inner, left, top)
 	if entry != nil {
@@ -237,9 +236,9 @@ func relative(name, module string) string {
 
 func (b Box) sized(lines ...string) Box {
 	b.Lines = lines
-	b.Height = float64(len(lines)*LineHeight + 2*Padding)
+	b.Height = float64(len(lines)*lineHeight + 2*padding)
 	for _, line := range lines {
-		b.Width = max(b.Width, math.Ceil(float64(ansi.StringWidth(line))*charWidth)+2*Padding)
+		b.Width = max(b.Width, math.Ceil(float64(termtext.Width(line))*charWidth)+2*padding)
 	}
 	return b
 }

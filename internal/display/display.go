@@ -4,7 +4,10 @@ package display
 
 import (
 	"fmt"
+	"os"
 	"sync/atomic"
+
+	"golang.org/x/term"
 )
 
 // MIME types that front ends choose among. Every Bundle has Text.
@@ -18,6 +21,9 @@ const (
 
 // Density keeps images sharp on fine screens.
 const Density = 2
+
+// Accent is the colour of bars and charts, a blue that reads on light and dark pages.
+const Accent = "#2b8cd0"
 
 // A Screen is what output ends up on.
 type Screen int32
@@ -38,6 +44,21 @@ func SetScreen(s Screen) { screen.Store(int32(s)) }
 
 // Current returns the screen, so that no time goes on a form that it cannot show.
 func Current() Screen { return Screen(screen.Load()) }
+
+// stdout is the process's own. Once a session has started, that in package os is its cells'.
+var stdout = os.Stdout
+
+// Columns returns how wide text may be now. It is 0, for no limit, in a notebook, a pipe or a file.
+func Columns() int {
+	if Current() == Notebook {
+		return 0
+	}
+	columns, _, err := term.GetSize(int(stdout.Fd()))
+	if err != nil {
+		return 0
+	}
+	return columns
+}
 
 // A Bundle holds one piece of output in several forms, by MIME type.
 type Bundle map[string]string

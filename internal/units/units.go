@@ -1,8 +1,9 @@
-// Package units writes and reads sizes as people do.
+// Package units writes and reads sizes, counts and times as people do.
 package units
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 )
@@ -62,4 +63,40 @@ func Count(n int, thing string) string {
 		return digits + " " + thing + "es"
 	}
 	return digits + " " + thing + "s"
+}
+
+// Duration formats a time in the unit that suits it: "456 ns", "1.5 ms", "12.0 s".
+func Duration(seconds float64) string {
+	switch {
+	case seconds == 0:
+		return "0 s"
+	case seconds < 1e-9:
+		return "<1 ns"
+	case seconds < 1e-6:
+		return fmt.Sprintf("%.0f ns", seconds*1e9)
+	case seconds < 1e-5:
+		return fmt.Sprintf("%.1f µs", seconds*1e6)
+	case seconds < 0.001:
+		return fmt.Sprintf("%.0f µs", seconds*1e6)
+	case seconds < 1:
+		return fmt.Sprintf("%.1f ms", seconds*1e3)
+	}
+	return fmt.Sprintf("%.1f s", seconds)
+}
+
+// Number formats a number to four digits, or a whole one in full.
+func Number(x float64) string {
+	if x == math.Trunc(x) && math.Abs(x) < 1e9 {
+		return strconv.FormatInt(int64(x), 10)
+	}
+	return strconv.FormatFloat(x, 'g', 4, 64)
+}
+
+// Ends formats the ends of a range, with as many digits as tell them apart.
+func Ends(low, high float64) (lowText, highText string) {
+	lowText, highText = Number(low), Number(high)
+	for digits := 5; lowText == highText && digits < 18; digits++ {
+		lowText, highText = fmt.Sprintf("%.*g", digits, low), fmt.Sprintf("%.*g", digits, high)
+	}
+	return lowText, highText
 }

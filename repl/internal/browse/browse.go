@@ -1,4 +1,4 @@
-// Package browse shows profiler's reports on the whole of a terminal: tensors, graph, HBM and
+// Package browse shows the documents of reports on the whole of a terminal: tensors, graph, HBM and
 // cache. It reads them, and changes nothing.
 package browse
 
@@ -11,6 +11,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/gotpu/gotpu/internal/termtext"
 	"github.com/gotpu/gotpu/repl/internal/style"
 )
 
@@ -35,7 +36,12 @@ var tabs = [...]struct {
 	name string
 	// pages also says which to begin with.
 	pages func() (all []page, first int)
-}{{"Tensors", tensorPages}, {"Graph", graphPages}, {"HBM", memoryPages}, {"Cache", cachePages}}
+}{
+	Tensors: {name: "Tensors", pages: tensorPages},
+	Graph:   {name: "Graph", pages: graphPages},
+	HBM:     {name: "HBM", pages: memoryPages},
+	Cache:   {name: "Cache", pages: cachePages},
+}
 
 // A view fills the screen between the tabs and the keys.
 type view interface {
@@ -114,14 +120,15 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	m.cancel()
 	ctx, cancel := context.WithCancel(context.Background())
 	m.cancel = cancel
-	return m, func() tea.Msg { return done{ctx, work(ctx)} }
+	return m, func() tea.Msg { return done{ctx: ctx, apply: work(ctx)} }
 }
 
 func (m *model) press(key, text string) (leave bool) {
-	if opened, taken := m.top().press(key, text); opened != nil {
+	opened, taken := m.top().press(key, text)
+	if opened != nil {
 		m.stack = append(m.stack, opened)
-		return false
-	} else if taken {
+	}
+	if taken {
 		return false
 	}
 	switch key {
@@ -179,7 +186,7 @@ func (m *model) View() tea.View {
 	}
 	rows = append(rows, m.paint.Paint(style.Faint, keys+m.top().keys()))
 	for i, row := range rows {
-		rows[i] = style.Cut(row, m.width)
+		rows[i] = termtext.Cut(row, m.width)
 	}
 	v := tea.NewView(strings.Join(rows[:min(len(rows), m.height)], "\n"))
 	v.AltScreen = true

@@ -8,8 +8,8 @@ import (
 
 	"github.com/gotpu/gotpu/internal/cachetest"
 	"github.com/gotpu/gotpu/internal/display"
+	"github.com/gotpu/gotpu/internal/termtext"
 	"github.com/gotpu/gotpu/interp"
-	"github.com/gotpu/gotpu/repl/internal/style"
 )
 
 func TestMain(m *testing.M) { cachetest.Main(m) }
@@ -48,7 +48,7 @@ func TestEveryViewFitsItsScreenAndStaysText(t *testing.T) {
 					}
 					rows := strings.Split(m.View().Content, "\n")
 					for _, row := range rows {
-						if seen.WriteString(row); style.Width(row) > size.Width || len(rows) != size.Height || strings.Contains(row, "\x1b") {
+						if seen.WriteString(row); termtext.Width(row) > size.Width || len(rows) != size.Height || strings.Contains(row, "\x1b") {
 							t.Fatalf("%s on %v: %q", key, size, rows)
 						}
 					}

@@ -7,66 +7,60 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/gotpu/gotpu/internal/termtext"
 	"github.com/gotpu/gotpu/internal/units"
+	"github.com/gotpu/gotpu/profiler/document"
 	"github.com/gotpu/gotpu/repl/internal/style"
 )
 
-// A table is rows to choose among, with more about the chosen one below them.
+// A table shows a page of a document: rows to choose among, with more about the chosen one below them.
 type table struct {
 	summary []string
-	// headings that start with ">" are aligned right. Those at the end give way on a narrow screen.
-	headings []string
-	rows     []*row
-	// weight names what the rows can be sorted by, and opens what Enter shows.
-	weight, opens string
+	grid    *document.Grid
+	rows    []*row
+	// sortsBy names what the rows can be sorted by, and opens what Enter shows.
+	sortsBy, opens string
 
-	filter          string
-	typing, sorted  bool
-	shown           []*row
-	chosen, top     int
-	pageRows        int
-	widths          []int
-	askedAbout      *row
+	filter         string
+	typing, sorted bool
+	// shown has the rows that pass the filter. chosen and top index it, and pageRows of it fit the screen.
+	shown                 []*row
+	chosen, top, pageRows int
+	// loading is the row whose details were last asked for.
+	loading         *row
 	detailsScrolled int
 }
 
+// A row is a document's, with its cells made safe for the terminal.
 type row struct {
-	cells  []string
-	weight float64
-	// details has lines about it. If they are slow to get, look is there to get them.
-	details []string
-	look    func(context.Context) []string
-	open    func() view
+	document.Row
+	open func() view
 }
 
-func (t *table) add(r row) {
-	for i, cell := range r.cells {
-		r.cells[i] = style.Inert(cell)
-	}
-	t.rows = append(t.rows, &r)
-}
-
-// ready is called once all rows are added.
-func (t *table) ready() view {
-	t.widths = make([]int, len(t.headings))
-	for i, heading := range t.headings {
-		t.widths[i] = len(strings.TrimPrefix(heading, ">"))
-		for _, r := range t.rows {
-			t.widths[i] = max(t.widths[i], style.Width(r.cells[i]))
+func newTable(p document.Page) *table {
+	t := &table{summary: p.Summary, grid: p.Table.Grid(), sortsBy: p.Table.SortsBy, opens: p.Table.Opens}
+	for i, source := range p.Table.Rows {
+		r := &row{Row: source}
+		r.Cells = t.grid.Cells[i]
+		if r.Open != nil {
+			r.open = func() view { return newTable(r.Open()) }
 		}
+		t.rows = append(t.rows, r)
 	}
 	t.arrange()
 	return t
 }
 
+// arrange filters and sorts the rows, and chooses the first.
 func (t *table) arrange() {
 	filter := strings.ToLower(t.filter)
 	t.shown = slices.DeleteFunc(slices.Clone(t.rows), func(r *row) bool {
-		return !strings.Contains(strings.ToLower(strings.Join(r.cells, " ")), filter)
+		return !strings.Contains(strings.ToLower(strings.Join(r.Cells, " ")), filter)
 	})
-	if t.chosen = 0; t.sorted {
-		slices.SortStableFunc(t.shown, func(a, b *row) int { return cmp.Compare(b.weight, a.weight) })
+	if t.sorted {
+		slices.SortStableFunc(t.shown, func(a, b *row) int { return cmp.Compare(b.Weight, a.Weight) })
 	}
+	t.chosen = 0
 }
 
 func (t *table) current() *row {
@@ -97,16 +91,17 @@ func (t *table) press(key, text string) (opened view, taken bool) {
 		t.arrange()
 	case key == "/":
 		t.typing = true
-	case key == "s" && t.weight != "":
+	case key == "s" && t.sortsBy != "":
 		t.sorted = !t.sorted
 		t.arrange()
 	case key == "space":
 		t.detailsScrolled++
 	case key == "enter" && t.current().open != nil:
-		t.askedAbout = nil // the other view's work may take the place of this one's
+		t.loading = nil // the other view's work may take the place of this one's
 		return t.current().open(), true
 	case moves:
-		t.chosen, t.detailsScrolled = max(min(t.chosen+step, len(t.shown)-1), 0), 0
+		t.chosen = max(min(t.chosen+step, len(t.shown)-1), 0)
+		t.detailsScrolled = 0
 	default:
 		return nil, false
 	}
@@ -121,60 +116,31 @@ func (t *table) keys() string {
 	if t.opens != "" {
 		keys += " · Enter " + t.opens
 	}
-	if t.weight != "" {
-		keys += " · s by " + t.weight
+	if t.sortsBy != "" {
+		keys += " · s by " + t.sortsBy
 	}
 	return keys + " · r reload"
 }
 
 func (t *table) wanted(int, int) func(context.Context) func() {
 	r := t.current()
-	if r.look == nil || r == t.askedAbout {
+	if r.Load == nil || r == t.loading {
 		return nil
 	}
-	t.askedAbout = r
-	look := r.look
+	t.loading = r
+	load := r.Load
 	return func(ctx context.Context) func() {
-		details := look(ctx)
-		return func() { r.details, r.look = details, nil }
-	}
-}
-
-// fit returns the widths of the columns that there is room for. It narrows the widest first.
-func (t *table) fit(width int) []int {
-	const narrowest = 18
-	widths := slices.Clone(t.widths)
-	for {
-		total, widest := 0, slices.Index(widths, slices.Max(widths))
-		for _, w := range widths {
-			total += w + 2
-		}
-		switch {
-		case total <= width:
-			return widths
-		case widths[widest] > narrowest:
-			widths[widest] = min(widths[widest]-1, max(width, narrowest))
-		case len(widths) > 1:
-			widths = slices.Clone(t.widths[:len(widths)-1])
-		default:
-			return widths
+		details := load(ctx)
+		return func() {
+			r.Details = func() []string { return details }
+			r.Load = nil
 		}
 	}
-}
-
-func (t *table) line(marker string, cells []string, widths []int) string {
-	parts := make([]string, len(widths))
-	for i, w := range widths {
-		if parts[i] = style.Pad(cells[i], w); strings.HasPrefix(t.headings[i], ">") {
-			parts[i] = strings.Repeat(" ", max(w-style.Width(cells[i]), 0)) + style.Cut(cells[i], w)
-		}
-	}
-	return marker + strings.Join(parts, "  ")
 }
 
 func wrapped(lines []string, width int) (rows []string) {
 	for _, line := range lines {
-		rows = append(rows, style.Wrap(style.Inert(line), width)...)
+		rows = append(rows, termtext.Wrap(termtext.Inert(line), width)...)
 	}
 	return rows
 }
@@ -188,11 +154,8 @@ func (t *table) draw(width, height int, p style.Painter) []string {
 	if t.typing || t.filter != "" {
 		rows[len(rows)-1] = p.Paint(style.Accent, "/") + style.Inert(t.filter)
 	}
-	widths, headings := t.fit(width), slices.Clone(t.headings)
-	for i := range headings {
-		headings[i] = strings.TrimPrefix(headings[i], ">")
-	}
-	rows = append(rows, p.Paint(style.Bold, t.line("  ", headings, widths)))
+	layout := t.grid.Fit(width)
+	rows = append(rows, p.Paint(style.Bold, "  "+layout.Line(t.grid.Headings)))
 
 	// The rule stays where it is as the choice moves.
 	room := height - len(rows) - 1
@@ -203,19 +166,35 @@ func (t *table) draw(width, height int, p style.Painter) []string {
 		case i >= len(t.shown):
 			rows = append(rows, "")
 		case i == t.chosen:
-			rows = append(rows, p.Paint(style.Selected, t.line("> ", t.shown[i].cells, widths)))
+			rows = append(rows, p.Paint(style.Selected, "> "+layout.Line(t.shown[i].Cells)))
 		default:
-			rows = append(rows, t.line("  ", t.shown[i].cells, widths))
+			rows = append(rows, "  "+layout.Line(t.shown[i].Cells))
 		}
 	}
+	details, more := t.details(width, max(room-t.pageRows, 1))
+	return append(append(rows, p.Paint(style.Faint, t.rule(width, more))), details...)
+}
+
+// details returns the chosen row's from the screenful that Space has reached, and whether they take several.
+func (t *table) details(width, height int) (rows []string, more bool) {
+	if describe := t.current().Details; describe != nil {
+		rows = wrapped(describe(), width)
+	}
+	screens := (len(rows) + height - 1) / height
+	if screens < 2 {
+		return rows, false
+	}
+	return rows[t.detailsScrolled%screens*height:], true
+}
+
+// rule divides the rows from the details, and says where the choice is.
+func (t *table) rule(width int, moreDetails bool) string {
 	place := "── " + units.Count(min(t.chosen+1, len(t.shown)), "") + " of " + units.Count(len(t.shown), "")
 	if t.sorted {
-		place += ", by " + t.weight
+		place += ", by " + t.sortsBy
 	}
-	details, left := wrapped(t.current().details, width), max(room-t.pageRows, 1)
-	if screens := (len(details) + left - 1) / left; screens > 1 {
-		details, place = details[t.detailsScrolled%screens*left:], place+" ── Space shows more"
+	if moreDetails {
+		place += " ── Space shows more"
 	}
-	rule := place + " " + strings.Repeat("─", max(width-style.Width(place)-1, 0))
-	return append(append(rows, p.Paint(style.Faint, rule)), details...)
+	return place + " " + strings.Repeat("─", max(width-termtext.Width(place)-1, 0))
 }

@@ -6,6 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/gotpu/gotpu/internal/termtext"
 	"github.com/gotpu/gotpu/repl/internal/style"
 	"github.com/gotpu/gotpu/repl/internal/syntax"
 )
@@ -134,7 +135,7 @@ func (b *Buffer) wordEnd() int {
 
 // Climb moves a line up with -1 or down with 1, and reports false if there is none.
 func (b *Buffer) Climb(step int) bool {
-	width := func(text string) int { return style.Width(strings.ReplaceAll(text, "\t", tab)) }
+	width := func(text string) int { return termtext.Width(strings.ReplaceAll(text, "\t", tab)) }
 	if b.last != climbing {
 		b.column = width(b.text[b.lineStart():b.cursor])
 	}

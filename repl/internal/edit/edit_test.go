@@ -10,6 +10,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/gotpu/gotpu/internal/termtext"
 	"github.com/gotpu/gotpu/repl/internal/style"
 )
 
@@ -85,7 +86,7 @@ func FuzzEditing(f *testing.F) {
 		const width = 10
 		plain, painted := Lay(b.Text(), b.Cursor(), width, false, nil), Lay(b.Text(), b.Cursor(), width, true, nil)
 		for i, row := range plain.Rows {
-			if strings.ContainsFunc(row, unicode.IsControl) || ansi.Strip(painted.Rows[i]) != row || style.Width(row) > width && style.Cluster(row) != row {
+			if strings.ContainsFunc(row, unicode.IsControl) || ansi.Strip(painted.Rows[i]) != row || termtext.Width(row) > width && style.Cluster(row) != row {
 				t.Errorf("%q, painted as %q", row, painted.Rows[i])
 			}
 		}

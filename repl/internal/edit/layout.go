@@ -3,6 +3,7 @@ package edit
 import (
 	"strings"
 
+	"github.com/gotpu/gotpu/internal/termtext"
 	"github.com/gotpu/gotpu/repl/internal/style"
 	"github.com/gotpu/gotpu/repl/internal/syntax"
 )
@@ -73,5 +74,5 @@ func show(cluster string) (shown string, width int) {
 		return cluster, 1
 	}
 	shown = style.Inert(cluster)
-	return shown, style.Width(shown)
+	return shown, termtext.Width(shown)
 }

@@ -1,10 +1,9 @@
-// Package style colours and measures text for a terminal.
+// Package style colours text for a terminal.
 package style
 
 import (
 	"os"
 	"strings"
-	"sync/atomic"
 	"unicode"
 
 	"github.com/charmbracelet/x/ansi"
@@ -58,35 +57,6 @@ func Inert(text string) string {
 		}
 		return r
 	}, text)
-}
-
-var byClusters atomic.Bool
-
-// MeasureClusters is for a terminal that has said that it draws a joined emoji as one character.
-func MeasureClusters() { byClusters.Store(true) }
-
-func method() ansi.Method {
-	if byClusters.Load() {
-		return ansi.GraphemeWidth
-	}
-	return ansi.WcWidth
-}
-
-// Width is how many columns text takes.
-func Width(text string) int { return method().StringWidth(text) }
-
-// Cut shortens text to a width.
-func Cut(text string, width int) string { return method().Truncate(text, max(width, 1), "…") }
-
-// Pad cuts text or fills it, so that it has a width.
-func Pad(text string, width int) string {
-	text = Cut(text, width)
-	return text + strings.Repeat(" ", max(width-Width(text), 0))
-}
-
-// Wrap breaks text into rows, at spaces where it can.
-func Wrap(text string, width int) []string {
-	return strings.Split(method().Wrap(text, max(width, 2), ""), "\n")
 }
 
 // Cluster returns the first of text's characters as a reader counts them, accents included.

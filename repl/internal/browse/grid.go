@@ -7,45 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gotpu/gotpu/internal/display"
-	"github.com/gotpu/gotpu/internal/units"
-	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/profiler/tensorinfo"
 	"github.com/gotpu/gotpu/repl/internal/style"
-	"github.com/gotpu/gotpu/widgets"
 )
-
-func tensorPages() ([]page, int) { return []page{{"all", tensorTable}}, 0 }
-
-func tensorTable() view {
-	r := profiler.ReadTensors()
-	t := &table{
-		summary:  []string{fmt.Sprintf("Variables hold %s, on the %s backend.", units.Count(len(r.Tensors), "tensor"), r.Backend)},
-		headings: []string{"name", "shape", ">data", "device", "state", "kind", "made at"}, weight: "size", opens: "values",
-	}
-	for _, x := range r.Tensors {
-		if x.View {
-			x.Kind = "view"
-		}
-		t.add(row{
-			cells: []string{x.Name, x.Shape, units.Bytes(x.Bytes), x.Device, x.State, x.Kind, x.MadeAt}, weight: float64(x.Bytes),
-			details: []string{"Reading " + x.Name + "…"},
-			look: func(ctx context.Context) []string {
-				detail, err := tensorinfo.Read(ctx, x.Name, tensorinfo.Look{Bins: 32, Window: &tensorinfo.Window{Rows: 4, Columns: 5}})
-				if err != nil {
-					return []string{err.Error()}
-				}
-				return strings.Split(widgets.Render(detail)[display.Text], "\n")
-			},
-			open: func() view {
-				g := &grid{tensor: x, index: make([]int, len(x.Dims))}
-				g.widest = g.margin()
-				return g
-			},
-		})
-	}
-	return t.ready()
-}
 
 // A grid is a window on a tensor's last two dimensions, which reads only what it shows.
 type grid struct {
@@ -60,6 +24,12 @@ type grid struct {
 	problem string
 }
 
+func newGrid(t tensorinfo.Tensor) *grid {
+	g := &grid{tensor: t, index: make([]int, len(t.Dims))}
+	g.widest = g.margin()
+	return g
+}
+
 // move steps along a dimension, counted from the last, if the tensor has it.
 func (g *grid) move(fromLast, step, shown int) {
 	if d := len(g.index) - 1 - fromLast; d >= 0 {
@@ -71,7 +41,8 @@ func (g *grid) move(fromLast, step, shown int) {
 func (g *grid) turn(step int) {
 	for d := len(g.index) - 3; d >= 0; d-- {
 		size, next := max(g.tensor.Dims[d], 1), g.index[d]+step
-		if g.index[d] = (next + size) % size; g.index[d] == next {
+		g.index[d] = (next + size) % size
+		if g.index[d] == next {
 			return
 		}
 	}
@@ -100,10 +71,12 @@ func (g *grid) keys() string {
 	return keys
 }
 
+// margin is the width of the row numbers.
 func (g *grid) margin() int { return len(strconv.Itoa(slices.Max(append([]int{0}, g.tensor.Dims...)))) }
 
 func (g *grid) wanted(width, height int) func(context.Context) func() {
-	g.rows, g.columns = min(max(height-2, 1), 64), min(max((width-g.margin())/(g.widest+2), 1), 64)
+	g.rows = min(max(height-2, 1), 64)
+	g.columns = min(max((width-g.margin())/(g.widest+2), 1), 64)
 	w := tensorinfo.Window{Index: slices.Clone(g.index), Rows: g.rows, Columns: g.columns}
 	if len(g.index) == 1 {
 		w.Columns = g.rows
@@ -115,7 +88,8 @@ func (g *grid) wanted(width, height int) func(context.Context) func() {
 	return func(ctx context.Context) func() {
 		detail, err := tensorinfo.Read(ctx, g.tensor.Name, tensorinfo.Look{Window: &w})
 		return func() {
-			if g.slice, g.problem = detail.Slice, detail.Unavailable; err != nil {
+			g.slice, g.problem = detail.Slice, detail.Unavailable
+			if err != nil {
 				g.problem = err.Error()
 			} else if g.slice != nil {
 				for _, text := range g.slice.Text {
