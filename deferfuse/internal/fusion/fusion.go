@@ -26,6 +26,11 @@ type unit struct {
 	result  *ir.Executable
 }
 
+// newUnit copies the graph's nodes, since passes change them.
+func newUnit(g *ir.Graph) *unit {
+	return &unit{Graph: &ir.Graph{Nodes: slices.Clone(g.Nodes), Outputs: g.Outputs, Donated: g.Donated}}
+}
+
 type pass struct {
 	name string
 	run  func(*unit)
@@ -52,7 +57,7 @@ func passes() []pass {
 
 // Compile returns the executable for a graph that passes Verify.
 func Compile(g *ir.Graph) *ir.Executable {
-	u := &unit{Graph: &ir.Graph{Nodes: slices.Clone(g.Nodes), Outputs: g.Outputs, Donated: g.Donated}}
+	u := newUnit(g)
 	for _, pass := range passes() {
 		pass.run(u)
 	}
