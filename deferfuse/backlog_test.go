@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/gotpu/gotpu/cache"
@@ -15,26 +14,6 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/source"
 )
-
-type host struct{ sync.Mutex }
-
-func (*host) Free() int64 { return 1 << 32 }
-
-func (*host) Flushed(_ []*Device, err error) error { return err }
-
-func (*host) Collecting() {}
-
-func (*host) Retry(error) bool { return false }
-
-func (*host) Gathered(*event.Site, ir.Type, *ir.Collective) {}
-
-func (*host) Warn(string) {}
-
-func (h *host) Locked(f func()) {
-	h.Lock()
-	defer h.Unlock()
-	f()
-}
 
 // gated is the emulator with a compiler that finishes only when it is given a result.
 type gated struct {
@@ -66,11 +45,6 @@ func chain(t *testing.T, results chan error, prims ...ir.Prim) (*Engine, *host, 
 		t.Fatal(err)
 	}
 	return e, h, x
-}
-
-func values(v *Value) (got []float32, err error) {
-	err = v.Read("test", 0, func(b []byte) { got = slices.Clone(ir.As[float32](b)) })()
-	return got, err
 }
 
 func TestLaunchesGoOnWhileTheyCompile(t *testing.T) {
