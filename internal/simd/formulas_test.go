@@ -1,81 +1,13 @@
 package simd
 
 import (
-	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/gotpu/gotpu/internal/simd/internal/vector"
+	"github.com/gotpu/gotpu/internal/simd/internal/vector/vectortest"
 )
-
-// fusedMulAdd rounds a×b + c once. An inexact sum is first moved to its odd neighbour in float64, which is never a tie in float32.
-func fusedMulAdd(a, b, c float32) float32 {
-	x, y := float64(a)*float64(b), float64(c)
-	sum := x + y
-	fromY := sum - x
-	if lost := (x - (sum - fromY)) + (y - fromY); math.Abs(lost) > 0 && math.Float64bits(sum)&1 == 0 {
-		sum = math.Nextafter(sum, math.Copysign(math.Inf(1), lost))
-	}
-	return float32(sum)
-}
-
-// lane is what AVX2 makes of one lane of a step's operands.
-func lane(t *testing.T, in vector.Instr, a, b, c uint32) uint32 {
-	x, y, z, bits := math.Float32frombits(a), math.Float32frombits(b), math.Float32frombits(c), math.Float32bits
-	when := func(holds bool, yes, no uint32) uint32 { return uint32(pick(holds, int64(yes), int64(no))) }
-	switch in.Op {
-	case vector.Const:
-		return in.Imm
-	case vector.Sqrt:
-		return bits(float32(math.Sqrt(float64(x))))
-	case vector.ToInt:
-		return when(x >= -1<<31 && x < 1<<31, uint32(int32(math.RoundToEven(float64(x)))), 1<<31)
-	case vector.ToFloat:
-		return bits(float32(int32(a)))
-	case vector.ShiftLeft:
-		return a << in.Imm
-	case vector.ShiftRight:
-		return a >> in.Imm
-	case vector.ShiftRightSigned:
-		return uint32(int32(a) >> in.Imm)
-	case vector.Add:
-		return bits(x + y)
-	case vector.Sub:
-		return bits(x - y)
-	case vector.Mul:
-		return bits(x * y)
-	case vector.Div:
-		return bits(x / y)
-	case vector.Max:
-		return when(x > y, a, b)
-	case vector.Min:
-		return when(x < y, a, b)
-	case vector.And:
-		return a & b
-	case vector.Or:
-		return a | b
-	case vector.Xor:
-		return a ^ b
-	case vector.AddInts:
-		return a + b
-	case vector.SubInts:
-		return a - b
-	case vector.Compare: // a predicate's bit of 4 negates it
-		holds := [...]bool{0: x == y, 1: x < y, 2: x <= y, 3: x != x || y != y, 8: !(x < y || x > y), 9: !(x >= y), 10: !(x > y), 11: false}
-		return when(holds[in.Imm&11] == (in.Imm&4 == 0), math.MaxUint32, 0)
-	case vector.Blend:
-		return when(int32(c) < 0, b, a)
-	case vector.MulAdd:
-		return bits(fusedMulAdd(x, y, z))
-	case vector.MulSub:
-		return bits(fusedMulAdd(x, y, -z))
-	case vector.NegMulAdd:
-		return bits(fusedMulAdd(-x, y, z))
-	}
-	t.Fatalf("vector.Op %d has no meaning here", in.Op)
-	return 0
-}
 
 // Every processor's assembly is held to one reading of the formulas, so all give the same bits.
 func TestAssemblyGivesItsFormulasBits(t *testing.T) {
@@ -85,23 +17,10 @@ func TestAssemblyGivesItsFormulasBits(t *testing.T) {
 	all := supported()
 	for _, impl := range all[:len(all)-1] {
 		for _, prim := range vector.Primitives {
-			var p vector.Program
-			var operands []vector.Value
-			for i := range prim.Arity() {
-				operands = append(operands, p.Emit(vector.Input, uint32(i)))
-			}
-			result, got := p.Primitive(prim, operands...), slices.Clone(inputs[0])
+			formula, got := vectortest.Primitive(prim), slices.Clone(inputs[0])
 			impl.prims[prim](got, got, inputs[1], inputs[2])
-			values := make([]uint32, len(p))
 			for e := range got {
-				for i, in := range p {
-					if in.Op == vector.Input {
-						values[i] = math.Float32bits(inputs[in.Imm][e])
-					} else {
-						values[i] = lane(t, in, values[in.Args[0]], values[in.Args[1]], values[in.Args[2]])
-					}
-				}
-				if want := math.Float32frombits(values[result]); !sameBits(got[e], want) {
+				if want := formula(inputs[0][e], inputs[1][e], inputs[2][e]); !sameBits(got[e], want) {
 					t.Fatalf("%s %v(%g, %g, %g) = %g, want %g", impl.name, prim, inputs[0][e], inputs[1][e], inputs[2][e], got[e], want)
 				}
 			}

@@ -1,0 +1,50 @@
+package ir_test
+
+import (
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/gotpu/gotpu/internal/ir"
+)
+
+// negation negates two neighbours among four elements, from a start that is a scalar, and frees its input.
+func negation() *ir.Executable {
+	stage := ir.Stage{
+		Prim: ir.Copy, DType: ir.Float32, Loops: []int{2},
+		Loads: []ir.Access{{Buffer: 0, Strides: []int{1}, Shifts: []ir.Shift{{From: 0, Stride: 1, Max: 2}}}},
+		Code:  []ir.Instr{{Prim: ir.Param, DType: ir.Float32, Args: []int{0}}, {Prim: ir.Neg, DType: ir.Float32, Args: []int{0}}},
+		Dest:  ir.Access{Buffer: ir.NoBuffer, Strides: []int{1}},
+	}
+	kernel := ir.Kernel{Stages: []ir.Stage{stage}, Reuses: ir.NoBuffer, Frees: []int{0}, Nodes: []int{0}}
+	return &ir.Executable{Buffers: []ir.Type{f32(4), f32(2)}, Params: 1, Scalars: 1, Kernels: []ir.Kernel{kernel}, Outputs: []int{1}}
+}
+
+func TestCheckRefusesWhatCouldTouchOtherMemory(t *testing.T) {
+	if err := negation().Check(); err != nil {
+		t.Fatal(err)
+	}
+	for name, c := range map[string]struct {
+		change func(x *ir.Executable, k *ir.Kernel, s *ir.Stage)
+		want   string
+	}{
+		"a shift past the end":  {want: "load 0 is outside", change: func(_ *ir.Executable, _ *ir.Kernel, s *ir.Stage) { s.Loads[0].Shifts[0].Max = 3 }},
+		"a missing scalar":      {want: "load 0 is outside", change: func(x *ir.Executable, _ *ir.Kernel, _ *ir.Stage) { x.Scalars = 0 }},
+		"a negative stride":     {want: "load 0 is outside", change: func(_ *ir.Executable, _ *ir.Kernel, s *ir.Stage) { s.Loads[0].Strides[0] = -1 }},
+		"an overflowing stride": {want: "load 0 is outside", change: func(_ *ir.Executable, _ *ir.Kernel, s *ir.Stage) { s.Loads[0].Shifts[0].Stride = math.MaxInt }},
+		"reading its result":    {want: "load 0 is outside", change: func(_ *ir.Executable, _ *ir.Kernel, s *ir.Stage) { s.Loads[0].Buffer = 1 }},
+		"a store past the end":  {want: "store is outside", change: func(_ *ir.Executable, _ *ir.Kernel, s *ir.Stage) { s.Dest.Base = 1 }},
+		"a wider load":          {want: "instruction 0 is malformed", change: func(_ *ir.Executable, _ *ir.Kernel, s *ir.Stage) { s.Code[0].DType = ir.Float64 }},
+		"a cycle":               {want: "reads a later one", change: func(_ *ir.Executable, _ *ir.Kernel, s *ir.Stage) { s.Code[1].Args[0] = 1 }},
+		"a double free":         {want: "frees dead buffer 0", change: func(_ *ir.Executable, k *ir.Kernel, _ *ir.Stage) { k.Frees = []int{0, 0} }},
+		"reusing another size":  {want: "of another size", change: func(_ *ir.Executable, k *ir.Kernel, _ *ir.Stage) { k.Reuses, k.Frees = 0, nil }},
+		"a freed output":        {want: "not a live result", change: func(_ *ir.Executable, k *ir.Kernel, _ *ir.Stage) { k.Frees = []int{1} }},
+		"a leak":                {want: "neither freed nor returned", change: func(x *ir.Executable, _ *ir.Kernel, _ *ir.Stage) { x.Outputs = nil }},
+	} {
+		x := negation()
+		c.change(x, &x.Kernels[0], &x.Kernels[0].Stages[0])
+		if err := x.Check(); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: got %v, want %q", name, err, c.want)
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package stablehlo
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/internal/golden"
+	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/ir/irtest"
+	"github.com/gotpu/gotpu/internal/source"
+)
+
+var f32 = irtest.F32
+
+type builder = *irtest.Builder
+
+// XLA itself judges what is printed, in test/test_stablehlo.py. These files show when it changes.
+// If a module then means something else, Version must change too.
+func TestGoldenModules(t *testing.T) {
+	product := func(b builder) int {
+		return b.Add(ir.Dot, f32(2, 4), []int{int(ir.High)}, b.Param(f32(2, 3)), b.Param(f32(3, 4)))
+	}
+	for name, c := range map[string]struct {
+		build   func(b builder) int
+		options Options
+	}{
+		"softmax":    {build: func(b builder) int { return b.Softmax(b.Param(f32(2, 5))) }},
+		"passes":     {build: product},
+		"matrixunit": {build: product, options: Options{MatrixUnit: true}},
+		"slice":      {build: func(b builder) int { return b.Slice(b.Param(f32(9, 2)), 0, 3, 2) }},
+		"update": {options: Options{Packed: true, Donate: true}, build: func(b builder) int {
+			weight, gradient := b.Donate(f32(6)), b.Param(f32(6))
+			return b.Map(ir.Sub, weight, b.Map(ir.Mul, b.Scalar(f32(6)), gradient))
+		}},
+		"sharded": {build: func(b builder) int {
+			mesh := irtest.Mesh(2, 2)
+			return b.Reshard(b.Place(b.Param(f32(4, 6)), irtest.On(mesh, 1, 0)), irtest.On(mesh, ir.Replicated, 0))
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var b irtest.Builder
+			golden.Check(t, name+".mlir", Print(b.Return(t, c.build(&b)), c.options))
+		})
+	}
+}
+
+func TestOnlyAnElementwiseResultTakesOverADonatedInput(t *testing.T) {
+	var b irtest.Builder
+	x := b.Donate(f32(4, 4))
+	g := b.Return(t, b.Transpose(x, 1, 0), b.Dot(x, x), b.Map(ir.Neg, x), b.Map(ir.Abs, x))
+	text := Print(g, Options{Donate: true})
+	if strings.Count(text, "tf.aliasing_output") != 1 || !strings.Contains(text, "tf.aliasing_output = 2") {
+		t.Errorf("want the negation to be the one alias in\n%s", text)
+	}
+}
+
+func TestScalarsTravelInTwoVectors(t *testing.T) {
+	dtypes := []ir.DType{ir.BFloat16, ir.Int32, ir.Float64, ir.Float32}
+	numbers := []ir.Number{ir.FloatNumber(ir.BFloat16, 1.5), ir.IntNumber(ir.Int32, -2), ir.FloatNumber(ir.Float64, 1), ir.FloatNumber(ir.Float32, -2)}
+	var got []string
+	for typ, data := range Pack(dtypes, numbers) {
+		got = append(got, fmt.Sprintf("%v %x", typ, data))
+	}
+	if want := []string{"f32[2] 0000c03f000000c0", "s64[2] feffffffffffffff000000000000f03f"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestALocationNamesItsNodeWhateverTheModuleIsCalled(t *testing.T) {
+	var b irtest.Builder
+	g := b.Return(t, b.Map(ir.Neg, b.Param(f32())))
+	site := &event.Site{Op: "neg", Module: "a\"#7\n", Backward: true, At: source.Pos{Unit: "[3]", Line: 2}}
+	const want = `loc("a\22#7\0A/neg_backward#1"("[3]":2:0))`
+	if text := Print(g, Options{Sites: []*event.Site{nil, site}}); !strings.Contains(text, want) {
+		t.Errorf("want %s in\n%s", want, text)
+	}
+	if node, ok := NodeOf("a\"#7\n/neg_backward#1.clone"); node != 1 || !ok {
+		t.Errorf("got node %d, %v", node, ok)
+	}
+	if _, ok := NodeOf("12"); ok {
+		t.Error("a name that gotpu did not write has a node")
+	}
+}
