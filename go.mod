@@ -7,14 +7,18 @@ ignore ./test/js
 
 require (
 	charm.land/bubbletea/v2 v2.2.0
+	github.com/bep/imagemeta v1.1.0
 	github.com/cenkalti/backoff/v5 v5.0.3
 	github.com/charmbracelet/x/ansi v0.12.0
 	github.com/ebitengine/purego v0.10.2
+	github.com/edsrzf/mmap-go v1.2.0
 	github.com/go-zeromq/zmq4 v0.17.0
 	github.com/gofrs/flock v0.13.1
 	github.com/google/pprof v0.0.0-20261207092506-5fc685c84086
+	github.com/google/renameio/v2 v2.0.2
 	github.com/google/uuid v1.6.0
 	github.com/gorilla/websocket v1.5.3
+	github.com/hbollon/go-edlib v1.8.0
 	github.com/mmcloughlin/avo v0.6.0
 	github.com/spf13/cobra v1.10.2
 	github.com/spf13/pflag v1.0.9
@@ -22,7 +26,7 @@ require (
 	github.com/wlynxg/chardet v1.0.5
 	golang.org/x/sys v0.50.0
 	golang.org/x/term v0.48.0
-	golang.org/x/text v0.41.0
+	golang.org/x/text v0.43.0
 	golang.org/x/tools v0.53.0
 	gonum.org/v1/plot v0.17.0
 	google.golang.org/protobuf v1.36.12

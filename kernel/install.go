@@ -6,11 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/gotpu/gotpu/internal/atomicfile"
 )
 
 //go:embed logo.svg
@@ -40,10 +43,10 @@ func Install(prefix string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := replaceFile(filepath.Join(dir, "logo-svg.svg"), logo, 0o644); err != nil {
+	if err := atomicfile.Write(filepath.Join(dir, "logo-svg.svg"), writing(logo)); err != nil {
 		return "", err
 	}
-	return dir, replaceFile(filepath.Join(dir, "kernel.json"), append(spec, '\n'), 0o644)
+	return dir, atomicfile.Write(filepath.Join(dir, "kernel.json"), writing(append(spec, '\n')))
 }
 
 // ActiveEnvironment returns the prefix of the virtual or conda environment that the shell has activated.
@@ -104,14 +107,14 @@ func lastingProgram(dir string) (string, error) {
 		return "", err
 	}
 	kept := filepath.Join(dir, filepath.Base(path))
-	return kept, replaceFile(kept, program, 0o755)
+	// Replacing the file, rather than writing into it, leaves a kernel that is running unharmed.
+	return kept, atomicfile.WriteProgram(kept, writing(program))
 }
 
-// replaceFile writes by renaming, which leaves a kernel that is running unharmed.
-func replaceFile(path string, content []byte, mode os.FileMode) error {
-	fresh := path + ".new"
-	if err := os.WriteFile(fresh, content, mode); err != nil {
-		return errors.Join(err, os.RemoveAll(fresh))
+// writing returns a function that writes some bytes, for package atomicfile.
+func writing(content []byte) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
 	}
-	return os.Rename(fresh, path)
 }

@@ -1,4 +1,7 @@
 // Package atomicfile writes files that are either whole or as they were before.
+//
+// Package renameio does the replacing. What is added here is where the draft is kept: in a scratch
+// folder beside the file, so that the draft of a writer that was killed can be told from one in use, and removed.
 package atomicfile
 
 import (
@@ -27,28 +30,36 @@ func Check(name string) error {
 
 // Write writes a file beside the one that is named, and renames it once it is whole.
 // It first removes what killed writers left in the same folder.
-func Write(name string, write func(io.Writer) error) error { return replace(name, 0o777, write) }
+func Write(name string, write func(io.Writer) error) error { return replace(name, 0o666, 0o777, write) }
 
 // WritePrivate is Write for a file that only its owner may read, whatever it replaces.
-func WritePrivate(name string, write func(io.Writer) error) error { return replace(name, 0o600, write) }
+func WritePrivate(name string, write func(io.Writer) error) error {
+	return replace(name, 0o600, 0o600, write)
+}
 
-// replace keeps those of the old file's permissions that are allowed.
-func replace(name string, allowed fs.FileMode, write func(io.Writer) error) (err error) {
+// WriteProgram is Write for a file that is executable if it is new.
+func WriteProgram(name string, write func(io.Writer) error) error {
+	return replace(name, 0o777, 0o777, write)
+}
+
+// replace gives a new file the permissions in mode. Of an old file's permissions, it keeps those that are allowed.
+func replace(name string, mode, allowed fs.FileMode, write func(io.Writer) error) (err error) {
 	defer func() {
 		// The temporary file's name would mean nothing to the user.
-		if failed := (*fs.PathError)(nil); errors.As(err, &failed) {
+		if failed, ok := errors.AsType[*fs.PathError](err); ok {
 			err = failed.Err
 		}
 		if err != nil {
 			err = fmt.Errorf("cannot write %s: %w", name, err)
 		}
 	}()
-	target, mode := name, fs.FileMode(0o666)
+	target := name
 	if linked, err := filepath.EvalSymlinks(name); err == nil {
 		target = linked
 	}
 	if old, err := os.Stat(target); err == nil {
-		if mode = old.Mode(); !mode.IsRegular() {
+		mode = old.Mode()
+		if !mode.IsRegular() {
 			return errors.New("it is not a plain file")
 		}
 	}
@@ -58,19 +69,17 @@ func replace(name string, allowed fs.FileMode, write func(io.Writer) error) (err
 		return err
 	}
 	defer drafts.Remove()
-	f, err := os.OpenFile(filepath.Join(drafts.Path, "draft"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode&allowed)
+	draft, err := newDraft(target, drafts.Path, mode&allowed)
 	if err != nil {
 		return err
 	}
-	defer f.Close()
-	buffered := bufio.NewWriterSize(f, 64<<10)
+	defer func() { _ = draft.Cleanup() }()
+	buffered := bufio.NewWriterSize(draft, 64<<10)
 	if err := write(buffered); err != nil {
 		return err
 	}
-	for _, step := range []func() error{buffered.Flush, f.Sync, f.Close} {
-		if err := step(); err != nil {
-			return err
-		}
+	if err := buffered.Flush(); err != nil {
+		return err
 	}
-	return os.Rename(f.Name(), target)
+	return draft.CloseAtomicallyReplace()
 }

@@ -55,7 +55,7 @@ func (p *Pool) MakeRoom(n int64) error {
 		p.Shed()
 	}
 	if n > p.Free() {
-		return &Error{n, p.Free(), p.Budget}
+		return &Error{Need: n, Free: p.Free(), Budget: p.Budget}
 	}
 	if n > p.Free()-p.idle || p.idle > max(minIdle, p.used) {
 		return p.Trim()
@@ -93,8 +93,11 @@ func (p *Pool) take(size int64) ([]byte, error) {
 	var block []byte
 	if size < mapThreshold {
 		block = unsafe.Slice((*byte)(unsafe.Pointer(&make([]uint64, size/8)[0])), size)
-	} else if block = mapBlock(int(size)); block == nil {
-		return nil, &Error{size, 0, p.used}
+	} else {
+		block = mapBlock(int(size))
+	}
+	if block == nil {
+		return nil, &Error{Need: size, Free: 0, Budget: p.used}
 	}
 	p.used += size
 	return block, nil

@@ -2,8 +2,6 @@
 
 package hostmem
 
-func mapBlock(size int) []byte { return make([]byte, size) }
-
-func unmapBlock([]byte) {}
+func preferHugePages([]byte) {}
 
 func available() int64 { return fallbackMemory }

@@ -6,18 +6,7 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// mapBlock returns nil if the system refuses.
-func mapBlock(size int) []byte {
-	address, err := windows.VirtualAlloc(0, uintptr(size), windows.MEM_COMMIT|windows.MEM_RESERVE, windows.PAGE_READWRITE)
-	if err != nil {
-		return nil
-	}
-	return unsafe.Slice((*byte)(unsafe.Add(nil, address)), size)
-}
-
-func unmapBlock(block []byte) {
-	_ = windows.VirtualFree(uintptr(unsafe.Pointer(&block[0])), 0, windows.MEM_RELEASE)
-}
+func preferHugePages([]byte) {}
 
 func available() int64 {
 	var status struct { // MEMORYSTATUSEX

@@ -5,19 +5,25 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
+
+	"github.com/hbollon/go-edlib"
 )
 
 // Hint returns "; did you mean X?" for the nearest of some names, or "" if none is near.
 func Hint(word string, names []string) string {
-	letters := []rune(strings.ToLower(word))
 	// One slip is allowed in three letters, and none but of case in a shorter name.
-	best, least := "", min(len(letters)/3, 3)+1
+	allowed := min(utf8.RuneCountInString(word)/3, 3)
+	best, least := "", allowed+1
 	for _, name := range slices.Sorted(slices.Values(names)) {
 		if name == word || len(name) > len(word)+8 || len(word) > len(name)+8 {
 			continue
 		}
-		if d := distance(letters, []rune(strings.ToLower(name))); d < least || d == least && best != "" && len(name) > len(best) { // letters are left out more than added
-			best, least = name, d
+		// This counts the letters that are added, dropped, changed or swapped.
+		distance := edlib.OSADamerauLevenshteinDistance(strings.ToLower(word), strings.ToLower(name))
+		// Of two names that are as near, the longer wins, since letters are left out more often than added.
+		if distance < least || distance == least && best != "" && len(name) > len(best) {
+			best, least = name, distance
 		}
 	}
 	if best == "" {
@@ -40,26 +46,4 @@ func abbreviations(word string, names []string) (found []string) {
 	}
 	slices.Sort(found)
 	return slices.Compact(found)
-}
-
-// distance counts the letters added, dropped, changed or swapped between a and b.
-func distance(a, b []rune) int {
-	var twoAbove, above []int
-	for i := range len(a) + 1 {
-		row := make([]int, len(b)+1)
-		for j := range row {
-			switch {
-			case i == 0 || j == 0:
-				row[j] = i + j
-			case a[i-1] == b[j-1]:
-				row[j] = above[j-1]
-			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
-				row[j] = 1 + min(twoAbove[j-2], above[j], row[j-1])
-			default:
-				row[j] = 1 + min(above[j-1], above[j], row[j-1])
-			}
-		}
-		twoAbove, above = above, row
-	}
-	return above[len(b)]
 }

@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
+
+	"github.com/edsrzf/mmap-go"
 )
 
 var errChanged = errors.New("the file was changed while it was open; open it again")
@@ -23,7 +25,7 @@ type mapping struct {
 	// mu keeps close from unmapping what is being read.
 	mu sync.RWMutex
 	// data is nil where the system maps nothing, and file is read instead.
-	data    []byte
+	data    mmap.MMap
 	cleanup runtime.Cleanup
 	closed  bool
 }
@@ -42,11 +44,26 @@ func openMapping(path string) (*mapping, error) {
 		_ = file.Close()
 		return nil, err
 	}
-	if m.data = mapFile(file, m.size()); m.data != nil {
+	m.data = mapFile(file, m.size())
+	if m.data != nil {
 		m.cleanup = runtime.AddCleanup(m, unmapFile, m.data)
 	}
 	return m, nil
 }
+
+// mapFile returns nil if the system refuses, as some file systems do, and on Windows, where a mapped file cannot be replaced.
+func mapFile(file *os.File, size int64) mmap.MMap {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	data, err := mmap.MapRegion(file, int(size), mmap.RDONLY, 0, 0)
+	if err != nil {
+		return nil
+	}
+	return data
+}
+
+func unmapFile(data mmap.MMap) { _ = data.Unmap() }
 
 func (m *mapping) size() int64 { return m.info.Size() }
 
@@ -107,7 +124,8 @@ func (m *mapping) close() error {
 	if m.closed {
 		return nil
 	}
-	if m.closed = true; m.data != nil {
+	m.closed = true
+	if m.data != nil {
 		m.cleanup.Stop()
 		unmapFile(m.data)
 	}
