@@ -33,7 +33,7 @@ var schemes = map[string]func() hash.Hash{"hmac-sha256": sha256.New, "hmac-sha38
 const maxConnectionFile = 1 << 20
 
 func readConnection(path string) (connection, error) {
-	text, err := textfile.Read(path, maxConnectionFile)
+	text, err := textfile.ReadUTF8(path, maxConnectionFile)
 	if err != nil {
 		return connection{}, err
 	}

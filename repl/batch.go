@@ -86,14 +86,21 @@ func sameFile(a, b string) bool {
 
 // readNotebook makes one cell of any other file.
 func readNotebook(path string) (*nbformat.Notebook, error) {
-	text, err := textfile.Read(path, maxFileBytes)
+	if !isNotebook(path) {
+		text, err := textfile.Read(path, maxFileBytes)
+		if err != nil {
+			return nil, err
+		}
+		notebook := nbformat.New()
+		notebook.Add(text)
+		return notebook, nil
+	}
+	text, err := textfile.ReadUTF8(path, maxFileBytes)
 	if err != nil {
 		return nil, err
 	}
-	notebook := nbformat.New()
-	if !isNotebook(path) {
-		notebook.Add(text)
-	} else if notebook, err = nbformat.Parse(text); err != nil {
+	notebook, err := nbformat.Parse(text)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return notebook, nil

@@ -17,22 +17,39 @@ import (
 // Read returns a file of up to limit bytes as UTF-8 with "\n" line ends and no
 // byte-order mark. It takes UTF-8, UTF-16 and Windows-1252.
 func Read(path string, limit int64) (string, error) {
-	f, err := os.Open(path)
+	raw, err := ReadBytes(path, limit)
 	if err != nil {
 		return "", err
+	}
+	return decode(path, raw)
+}
+
+// ReadUTF8 is for a file whose format fixes its encoding, as JSON's does. It decodes nothing,
+// and only leaves out the byte-order mark that some editors add.
+func ReadUTF8(path string, limit int64) (string, error) {
+	raw, err := ReadBytes(path, limit)
+	return strings.TrimPrefix(string(raw), "\ufeff"), err
+}
+
+// ReadBytes returns a file of up to limit bytes as it is.
+func ReadBytes(path string, limit int64) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
 	}
 	defer f.Close()
 	if info, err := f.Stat(); err == nil && info.Size() > limit {
-		return "", tooLarge(path, limit)
+		return nil, tooLarge(path, limit)
 	}
+	// A pipe or a device has no size, so the reading is limited too.
 	raw, err := io.ReadAll(io.LimitReader(f, limit+1))
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	if int64(len(raw)) > limit {
-		return "", tooLarge(path, limit)
+		return nil, tooLarge(path, limit)
 	}
-	return decode(path, raw)
+	return raw, nil
 }
 
 func tooLarge(name string, limit int64) error {

@@ -50,7 +50,7 @@ func fetchFile(files *hub.Source, name string) (string, error) {
 
 // parseFile gives parse a file's text, and puts the file's name before an error.
 func parseFile(path string, limit int64, parse func(text []byte) error) error {
-	text, err := textfile.Read(path, limit)
+	text, err := textfile.ReadUTF8(path, limit)
 	if err != nil {
 		return err
 	}

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/text/encoding/unicode"
-
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/tensorrt/checkpoint"
@@ -213,9 +211,8 @@ func TestAConfigurationByNameFetchesNothingElseAndCanBeInterrupted(t *testing.T)
 
 func TestAConfigurationReadsAlikeHoweverItWasSaved(t *testing.T) {
 	text := tinyConfigs["mistral"]
-	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
 	want, err := model.ReadConfig(putFile(t, t.TempDir(), "config.json", text))
-	for _, variant := range []string{wide, "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") + "\r\n"} {
+	for _, variant := range []string{"\ufeff" + text, "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") + "\r\n"} {
 		if got, problem := model.ReadConfig(putFile(t, t.TempDir(), "config.json", variant)); err != nil || problem != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, %v, %v", got, err, problem)
 		}

@@ -49,7 +49,7 @@ func (s *Source) cached(commit, name string) (string, error) {
 
 // lastCommit returns what the revision stood for when the Hub was last asked, or "".
 func (s *Source) lastCommit() string {
-	text, _ := textfile.Read(s.path("refs", s.revision), 1<<10)
+	text, _ := textfile.ReadUTF8(s.path("refs", s.revision), 1<<10)
 	return commitHash.FindString(strings.TrimSpace(text))
 }
 

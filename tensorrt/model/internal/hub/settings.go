@@ -38,7 +38,7 @@ func readSettings() (settings, error) {
 	}
 	if !isTrue(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
 		if s.token = cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN")); s.token == "" {
-			s.token, _ = textfile.Read(pathIn("HF_TOKEN_PATH", filepath.Join(home, "token")), 1<<16)
+			s.token, _ = textfile.ReadUTF8(pathIn("HF_TOKEN_PATH", filepath.Join(home, "token")), 1<<16)
 		}
 		s.token = strings.TrimSpace(s.token)
 	}
