@@ -210,6 +210,11 @@ def test_jpeg(run, tmp_path):
     rgb.save("in/two.jpg", "MPO", save_all=True, append_images=[rgb.rotate(180)])
     for n in range(10):
         rgb.save(f"in/turned {n}.jpg", exif=orientation(n, "<>"[n % 2]))
+    first, exif = io.BytesIO(), b"Exif\0\0" + orientation(6).tobytes().removeprefix(b"Exif\0\0")
+    rgb.save(first, "JPEG", xmp=b"<x:xmpmeta xmlns:x='adobe:ns:meta/'/>")
+    head, table, tail = first.getvalue().partition(b"\xff\xdb")
+    segment = b"\xff\xe1" + struct.pack(">H", len(exif) + 2) + exif
+    (tmp_path / "in/turned after XMP.jpg").write_bytes(head + segment + table + tail)
     inks, tall = io.BytesIO(), io.BytesIO()
     Image.frombytes("CMYK", rgb.size, picture().tobytes()).save(inks, "JPEG")
     adobe = b"Adobe\0\x64\0\0\0\0\0"

@@ -8,11 +8,12 @@ import (
 	"image/color"
 	"image/png"
 	"io"
-	"os"
+
+	"github.com/bep/imagemeta"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/ir"
-	"github.com/gotpu/gotpu/internal/units"
+	"github.com/gotpu/gotpu/internal/textfile"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -40,7 +41,7 @@ func ReadImageAs(channels Channels, path string) (t *tensor.Tensor, err error) {
 	if channels != Gray && channels != RGB && channels != RGBA {
 		return nil, fmt.Errorf("an image has 1, 3 or 4 channels, not %d", channels)
 	}
-	file, err := readLimited(path)
+	file, err := textfile.ReadBytes(path, maxImageBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -54,23 +55,6 @@ func ReadImageAs(channels Channels, path string) (t *tensor.Tensor, err error) {
 	return t, nil
 }
 
-func readLimited(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	var file []byte
-	info, err := f.Stat()
-	if err == nil && info.Size() <= maxImageBytes {
-		file, err = io.ReadAll(io.LimitReader(f, maxImageBytes+1))
-	}
-	if err == nil && max(info.Size(), int64(len(file))) > maxImageBytes {
-		return nil, fmt.Errorf("%s is larger than the limit of %s", path, units.Bytes(maxImageBytes))
-	}
-	return file, err
-}
-
 // A picture is a decoded image, as it is stored.
 type picture struct {
 	image.Point // its size
@@ -79,7 +63,16 @@ type picture struct {
 	orientation int
 }
 
-const pngSignature = "\x89PNG\r\n\x1a\n"
+func newPicture(decoded image.Image, orientation int) picture {
+	return picture{Point: decoded.Bounds().Size(), at: colorsOf(decoded), orientation: orientation}
+}
+
+const (
+	pngSignature  = "\x89PNG\r\n\x1a\n"
+	jpegSignature = "\xff\xd8"
+	// pngEnd is the type of a PNG's last chunk.
+	pngEnd = "IEND"
+)
 
 func decode(file []byte) (p picture, err error) {
 	begins := func(at int, signature string) bool {
@@ -90,7 +83,7 @@ func decode(file []byte) (p picture, err error) {
 		return p, errors.New("the file is empty")
 	case begins(0, pngSignature):
 		p, err = decodePNG(file)
-	case begins(0, "\xff\xd8"):
+	case begins(0, jpegSignature):
 		p, err = decodeJPEG(file)
 	default:
 		for _, other := range []struct {
@@ -124,15 +117,14 @@ func decodeWithin(file []byte, header func(io.Reader) (image.Config, error), pix
 }
 
 func decodePNG(file []byte) (picture, error) {
-	exif, err := pngExif(file)
-	if err != nil {
-		return picture{}, err
+	if !bytes.Contains(file, []byte(pngEnd)) { // for which package png blames the pixels
+		return picture{}, io.ErrUnexpectedEOF
 	}
 	decoded, err := decodeWithin(file, png.DecodeConfig, png.Decode)
 	if err != nil {
 		return picture{}, err
 	}
-	return picture{decoded.Bounds().Size(), colorsOf(decoded), orientationIn(exif)}, nil
+	return newPicture(decoded, orientationOf(file, imagemeta.PNG)), nil
 }
 
 // colorsOf avoids Color.RGBA, which loses the colours of transparent pixels.
@@ -164,7 +156,8 @@ func widened(c color.NRGBA) color.NRGBA64 {
 // upright returns the size of the picture as it is to be seen, where its first stored
 // pixel lies in that, and how far each step in the stored picture goes.
 func (p picture) upright() (size image.Point, first int, step image.Point) {
-	if size = p.Point; p.orientation > 4 {
+	size = p.Point
+	if p.orientation > 4 {
 		size.X, size.Y = size.Y, size.X
 	}
 	step = image.Pt(1, size.X)

@@ -10,7 +10,12 @@ import (
 	"image/jpeg"
 	"io"
 	"slices"
+
+	"github.com/bep/imagemeta"
 )
+
+// Package image/jpeg does the decoding. This file adds what it lacks to be safe on any file and to agree
+// with libjpeg, which decoded the images that models were trained on: a limit on scans, and interpolated chroma.
 
 // maxScans limits a progressive file, each of whose scans goes over every pixel
 // however few its bytes. Encoders write about ten.
@@ -20,66 +25,54 @@ const maxScans = 100
 const adobeCMYK = "\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 
 func decodeJPEG(file []byte) (picture, error) {
-	var exif []byte
-	scans, components, adobe := 0, 0, false
-	err := jpegSegments(file, func(marker byte, body []byte) error {
-		const startOfScan, app1, app14 = 0xDA, 0xE1, 0xEE
-		switch {
-		case marker == app1 && exif == nil && bytes.HasPrefix(body, []byte(exifPrefix)):
-			exif = body
-		case marker == app14:
-			adobe = adobe || bytes.HasPrefix(body, []byte("Adobe"))
-		case marker >= 0xC0 && marker <= 0xC2 && len(body) > 5:
-			components = int(body[5])
-		case marker == 0xC3 || marker >= 0xC5 && marker <= 0xCF:
-			return errors.New("this JPEG is lossless, hierarchical or arithmetic-coded; convert it to an ordinary one")
-		case marker == startOfScan:
-			if scans++; scans > maxScans {
-				return fmt.Errorf("it has more scans than the limit of %d", maxScans)
-			}
-		}
-		return nil
-	})
+	scans, err := countScans(file)
 	if err != nil {
 		return picture{}, err
 	}
-	if components == 4 && !adobe {
-		file = slices.Concat(file[:2], []byte(adobeCMYK), file[2:])
+	if scans > maxScans {
+		return picture{}, fmt.Errorf("it has more scans than the limit of %d", maxScans)
+	}
+	orientation := orientationOf(file, imagemeta.JPEG)
+	if header, _ := jpeg.DecodeConfig(bytes.NewReader(file)); header.ColorModel == color.CMYKModel {
+		// If the file has such a segment of its own, that comes later and prevails.
+		file = slices.Concat(file[:len(jpegSignature)], []byte(adobeCMYK), file[len(jpegSignature):])
 	}
 	decoded, err := decodeWithin(file, jpeg.DecodeConfig, jpeg.Decode)
+	if _, unsupported := errors.AsType[jpeg.UnsupportedError](err); unsupported {
+		return picture{}, fmt.Errorf("%w; it may be lossless, hierarchical or arithmetic-coded, so convert it to an ordinary JPEG", err)
+	}
 	if err != nil {
 		return picture{}, err
 	}
-	return picture{decoded.Bounds().Size(), colorsOf(decoded), orientationIn(exif)}, nil
+	return newPicture(decoded, orientation), nil
 }
 
-// jpegSegments visits those of the first image, and passes over the coded data between them.
-func jpegSegments(file []byte, visit func(marker byte, body []byte) error) error {
-	const endOfImage = 0xD9
-	for rest := file[2:]; ; {
-		at := bytes.IndexByte(rest, 0xFF)
-		if at < 0 || at == len(rest)-1 {
-			return io.ErrUnexpectedEOF
+// countScans counts those of the first image in a file. It fails if the file ends before that image does.
+func countScans(file []byte) (scans int, err error) {
+	const stuffing, firstRestart, lastRestart, endOfImage, startOfScan, fill = 0x00, 0xD0, 0xD7, 0xD9, 0xDA, 0xFF
+	rest := file[len(jpegSignature):]
+	for {
+		_, rest, _ = bytes.Cut(rest, []byte{0xFF})
+		if len(rest) == 0 {
+			return 0, io.ErrUnexpectedEOF
 		}
-		rest = rest[at+1:]
 		switch marker := rest[0]; {
 		case marker == endOfImage:
-			return nil
-		case marker == 0 || marker == 0xFF || marker >= 0xD0 && marker <= 0xD7: // a coded 0xFF, filling, or a restart
-		case len(rest) < 3 || int(binary.BigEndian.Uint16(rest[1:])) >= len(rest):
-			return io.ErrUnexpectedEOF
-		default:
-			end := 1 + max(int(binary.BigEndian.Uint16(rest[1:])), 2)
-			if err := visit(marker, rest[3:end]); err != nil {
-				return err
-			}
-			rest = rest[end:]
+			return scans, nil
+		case marker == stuffing || marker == fill || marker >= firstRestart && marker <= lastRestart:
+			continue // no length follows these
+		case len(rest) < 3:
+			return 0, io.ErrUnexpectedEOF
+		case marker == startOfScan:
+			scans++
 		}
+		length := int(binary.BigEndian.Uint16(rest[1:]))
+		rest = rest[min(1+length, len(rest)):]
 	}
 }
 
-// smoothYCbCr interpolates halved chroma as libjpeg does, and so as the images that
-// models were trained on. Package image repeats it, which is far off at coloured edges.
+// smoothYCbCr interpolates halved chroma with libjpeg's weights and rounding. Package image repeats each
+// sample instead, which is up to 97 levels off at a coloured edge.
 func smoothYCbCr(m *image.YCbCr) func(x, y int) color.NRGBA64 {
 	width, height := (m.Rect.Dx()+1)/2, (m.Rect.Dy()+1)/2
 	// beside is the stored sample that is second nearest to a pixel.
@@ -90,7 +83,7 @@ func smoothYCbCr(m *image.YCbCr) func(x, y int) color.NRGBA64 {
 		chroma = func(plane []byte, x, y int) int {
 			return (3*int(plane[y/2*stride+x]) + int(plane[beside(y, height)*stride+x]) + 1 + y%2) >> 2
 		}
-	case width <= 2:
+	case width <= 2: // libjpeg repeats the samples of so narrow an image
 	case ratio == image.YCbCrSubsampleRatio422:
 		chroma = func(plane []byte, x, y int) int {
 			return (3*int(plane[y*stride+x/2]) + int(plane[y*stride+beside(x, width)]) + 1 + x%2) >> 2
@@ -102,8 +95,9 @@ func smoothYCbCr(m *image.YCbCr) func(x, y int) color.NRGBA64 {
 		}
 	}
 	return func(x, y int) color.NRGBA64 {
-		// JFIF's factors, in 16 bits.
-		luma, blue, red := int(m.Y[m.YOffset(x, y)])<<16+1<<15, chroma(m.Cb, x, y)-128, chroma(m.Cr, x, y)-128
+		// These are JFIF's factors, with 16 bits of fraction. Unlike color.YCbCrToRGB, this rounds to the nearest level.
+		luma := int(m.Y[m.YOffset(x, y)])<<16 + 1<<15
+		blue, red := chroma(m.Cb, x, y)-128, chroma(m.Cr, x, y)-128
 		level := func(n int) uint8 { return uint8(min(max(n>>16, 0), 255)) }
 		return widened(color.NRGBA{R: level(luma + 91881*red), G: level(luma - 22554*blue - 46802*red), B: level(luma + 116130*blue), A: 255})
 	}
