@@ -79,7 +79,11 @@ func (d *Device) sendChecks() {
 			if b.lost != nil || b.backend.Capabilities().ShapesOnly {
 				return
 			}
-			c.memory, c.backend, b.memory = b.memory, b.backend, nil
+			// It is pinned and not taken, since the recipe of an in-place write may read it too.
+			for _, piece := range backend.Each(b.memory) {
+				b.backend.Pin(piece)
+			}
+			c.memory, c.backend = b.memory, b.backend
 			c.send()
 			e.checks = append(e.checks, c)
 		})

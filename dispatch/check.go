@@ -44,8 +44,6 @@ func (c *call) expect(bad, witness value, explain func(witness int64) string) {
 			defer earlier.release()
 		}
 		rt.unit.failed = failed.tensor().retain()
-		// The check takes over its verdict's buffer, so it must not share one with the write.
-		verdict = verdict.unary(ir.Copy)
 	}
 
 	at, op := rt.at, inModule(rt.label, rt.module.path)

@@ -115,7 +115,9 @@ func randomProgram(seed uint64) (seen []string) {
 		}
 	}
 	for _, x := range slices.Backward(pool) {
-		observe(x)
+		if err := tensor.Try(func() { observe(x) }); err != nil { // a bad index is reported at the next read
+			seen = append(seen, err.Error())
+		}
 		x.Free()
 	}
 	return seen

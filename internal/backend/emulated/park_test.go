@@ -161,6 +161,10 @@ func TestEveryKindOfKernelStopsAndIsDropped(t *testing.T) {
 				})
 				var result *tensor.Tensor
 				interruptedCell(t, func() { result = variable(func() *tensor.Tensor { return op(x, wide, index) }) })
+				if name == "scatter" { // the verdict on its indices arrives at the next read, and is kept until the cell ends
+					index.Int64s()
+					dispatch.BeginCell("last")
+				}
 				wantAllMemoryBack(t, result, x, wide, index)
 				if got := tiles.Load(); got >= at+int64(runtime.GOMAXPROCS(0)) {
 					t.Errorf("the cores got to tile %d after an interrupt at %d", got, at)

@@ -91,6 +91,7 @@ func TestKeptWeightsChangeNoBit(t *testing.T) {
 				w.MulInPlace(1.5)
 			})
 		}
+		tpu.Synchronize() // until the last write is launched, the old weights are kept to undo it
 		wantAllMemoryBack(t, w)
 	})
 }
