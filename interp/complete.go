@@ -1,12 +1,11 @@
 package interp
 
 import (
-	"os"
 	"strings"
 
-	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/interp/internal/assist"
 	"github.com/gotpu/gotpu/interp/internal/cell"
+	"github.com/gotpu/gotpu/interp/magics"
 )
 
 // Match is a word that could be typed, with its kind and any signature.
@@ -53,44 +52,13 @@ func (s *Session) Complete(text string) (matches []Match, word string) {
 			matches, word = assist.Complete(s.scope, code)
 		case strings.HasPrefix(line, cell.Command) && !started && !strings.Contains(line, "/"): // which may yet be Go
 			matches, word = assist.Complete(s.scope, code+line)
-		case strings.HasPrefix(line, cell.Command):
-			word = line[max(strings.LastIndex(line, " "), 0)+1:]
-			matches = fileMatches(word, false)
-		case started && (name == "%cd" || name == "%load"):
-			word = strings.TrimLeft(argument, " ")
-			matches = fileMatches(word, name == "%cd")
 		case name == "%help" && started && !strings.HasPrefix(strings.TrimSpace(argument), "%"):
 			matches, word = assist.Complete(s.scope, argument)
 		default:
-			word = line[strings.LastIndex(line, " ")+1:]
-			matches = assist.Narrow(magicWords(name, started), word)
+			matches, word = magics.Complete(line)
 		}
 	})
 	return matches, word
-}
-
-// magicWords returns the magics, or what may follow one whose name has been typed.
-func magicWords(name string, typed bool) (matches []Match) {
-	for _, m := range magics() {
-		if !typed || name == "%help" {
-			matches = append(matches, Match{Text: m.name, Kind: "magic", Signature: m.usage()})
-		} else if m.name == name && m.run == nil {
-			for _, word := range append([]string{"--json"}, m.words...) {
-				matches = append(matches, Match{Text: word, Kind: "keyword"})
-			}
-		}
-	}
-	for _, pair := range os.Environ() {
-		if variable, _, _ := strings.Cut(pair, "="); typed && name == "%env" {
-			matches = append(matches, Match{Text: variable, Kind: "keyword"})
-		}
-	}
-	for _, setting := range dispatch.Settings {
-		for i := 0; typed && name == "%"+setting.Name && i < len(setting.Values); i++ {
-			matches = append(matches, Match{Text: setting.Values[i], Kind: "keyword"})
-		}
-	}
-	return matches
 }
 
 // Help returns the declaration and the doc comment of the name or the magic at a byte offset
@@ -101,11 +69,9 @@ func (s *Session) Help(text string, at int) (help string) {
 		code, line := s.upToCursor(text[:len(text)-len(rest)])
 		if line == "" {
 			help = assist.Help(s.scope, code)
-		}
-		for _, m := range magics() {
-			if name, _, _ := strings.Cut(line, " "); name == m.name {
-				help = m.usage() + "\n\n" + m.help
-			}
+		} else {
+			name, _, _ := strings.Cut(line, " ")
+			help = magics.Help(name)
 		}
 	})
 	return help

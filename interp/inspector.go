@@ -79,7 +79,7 @@ func (s *Session) Choose(setting, value string) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.running {
-		defer s.refreshPanel()
+		defer s.magics.RefreshPanel()
 		return s.applyChoice(setting, value)
 	}
 	if w.waiting == nil {
@@ -109,27 +109,27 @@ func (s *Session) Sources() (all []inspector.Source) {
 
 // Inspect starts the inspector, and returns directions to it.
 func (s *Session) Inspect() (string, error) {
-	if _, err := s.inspect(""); err != nil {
+	if err := s.startInspector(""); err != nil {
 		return "", err
 	}
 	return s.inspector.Directions(), nil
 }
 
-// inspect starts the inspector if it is not running, or not at the address given.
-func (s *Session) inspect(given string) (any, error) {
+// startInspector starts the inspector if it is not running, or not at the address given.
+func (s *Session) startInspector(given string) error {
 	address, err := inspector.Address(cmp.Or(given, s.address))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if s.inspector == nil || address != s.address {
 		started, err := inspector.Start(address, s)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if s.inspector != nil {
 			s.inspector.Close()
 		}
 		s.inspector, s.address = started, address
 	}
-	return s.inspector.Link(), nil
+	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/gotpu/gotpu/interp/internal/hooks"
 	"github.com/gotpu/gotpu/interp/internal/link"
 	"github.com/gotpu/gotpu/interp/internal/translate"
+	"github.com/gotpu/gotpu/interp/magics"
 )
 
 // runParts runs a cell's code and magics. Nothing that could not be taken back is done until
@@ -24,13 +25,13 @@ import (
 func (s *Session) runParts(ctx context.Context, parts []cell.Part) *Error {
 	for _, part := range parts {
 		if part.Magic == "%get" {
-			if err := s.runMagic(ctx, part); err != nil {
+			if err := s.runMagic(ctx, part, nil); err != nil {
 				return err
 			}
 		}
 	}
 	parts = slices.DeleteFunc(parts, func(p cell.Part) bool { return p.Magic == "%get" })
-	if len(parts) > 2 || len(parts) == 2 && !isCellMagic(parts[0]) {
+	if len(parts) > 2 || len(parts) == 2 && !magics.TakesRest(parts[0]) {
 		if err := s.rehearse(ctx, parts); err != nil {
 			return err
 		}
@@ -45,7 +46,8 @@ func (s *Session) rehearse(ctx context.Context, parts []cell.Part) (failure *Err
 		scope.Rehearse(func() {
 			for _, part := range parts {
 				if part.Magic != "" {
-					if _, failure = findMagic(part); failure != nil || part.Magic == "%load" || part.Magic == "%cd" {
+					failure = fromMagic(magics.Check(part))
+					if failure != nil || part.Magic == "%load" || part.Magic == "%cd" {
 						return
 					} else if part.Magic == "%reset" {
 						s.scope = check.NewScope(scope.Library)
@@ -73,10 +75,10 @@ func (s *Session) runInTurn(ctx context.Context, parts []cell.Part) *Error {
 		switch {
 		case part.Magic == "":
 			err = s.runCode(ctx, part)
-		case isCellMagic(part):
-			return s.runCellMagic(ctx, part, parts[i+1:])
+		case magics.TakesRest(part):
+			return s.runMagic(ctx, part, parts[i+1:])
 		default:
-			err = s.runMagic(ctx, part)
+			err = s.runMagic(ctx, part, nil)
 		}
 		if err != nil {
 			return err

@@ -23,6 +23,7 @@ import (
 	"github.com/gotpu/gotpu/interp/internal/forge"
 	"github.com/gotpu/gotpu/interp/internal/hooks"
 	"github.com/gotpu/gotpu/interp/internal/link"
+	"github.com/gotpu/gotpu/interp/magics"
 )
 
 // Output takes what cells show. Its methods are never called at the same time. A
@@ -64,11 +65,8 @@ type Session struct {
 	inspector *inspector.Server
 	address   string // the inspector's
 	watched   watched
-	panel     atomic.Pointer[panel]
+	magics    *magics.Magics
 	typed     typed
-	// previousDir is for %cd, and loads counts the files that %load is inside.
-	previousDir string
-	loads       int
 
 	// These are for the magics that measure. overhead is a time.Duration, quiet is set while
 	// output is dropped, and observer is given the values that a cell ends with.
@@ -100,6 +98,7 @@ func New(o Options) (*Session, error) {
 		return nil, err
 	}
 	s.scope.Workspace.Dir, s.variables.all = o.Dir, map[*check.Entity]variable{}
+	s.magics = magics.New(magicHost{s})
 	s.linker = link.New(&hooks.Runtime{Session: listener{s}, HeapLimit: hostmem.DefaultBudget()}, s.scope.Library)
 	for _, setting := range dispatch.Settings {
 		if o.Settings[setting.Name] != "" {
@@ -191,7 +190,7 @@ func (s *Session) enter(name string, out Output) (leave func()) {
 	s.typed.set("")
 	display.SetScreen(out.Screen())
 	s.setActivity(name, true)
-	unfollow := s.followPanel()
+	unfollow := s.magics.FollowPanel()
 	unwatch := s.watchCell(name)
 	return func() {
 		unwatch()

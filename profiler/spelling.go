@@ -41,3 +41,14 @@ func joinSizes(sizes []int, separator string) string {
 	}
 	return strings.Join(texts, separator)
 }
+
+// Where says what runs the kernels, in words that can follow "on".
+func (g Gauges) Where() string {
+	switch {
+	case g.Platform != "":
+		return fmt.Sprintf("the %s backend (platform %s, device %s)", g.Backend, g.Platform, g.DeviceKind)
+	case g.ShapesOnly:
+		return fmt.Sprintf("the %s backend (a modelled TPU %s, with shapes and no values)", g.Backend, g.Chip)
+	}
+	return "an emulated TPU " + g.Chip
+}

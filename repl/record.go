@@ -157,7 +157,7 @@ func withoutSave(text string) string {
 	return strings.Trim(kept.String(), "\r\n")
 }
 
-// Save implements interp.Saver.
+// Save implements magics.Saver.
 func (s saver) Save(name string, force bool) error {
 	path, err := filepath.Abs(name)
 	if err != nil {

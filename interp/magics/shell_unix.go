@@ -1,6 +1,6 @@
 //go:build unix
 
-package interp
+package magics
 
 import (
 	"context"
@@ -13,7 +13,8 @@ import (
 // the foreground group, so that it can read, and there Ctrl-C reaches its children by itself.
 func shell(ctx context.Context, line string, atTerminal bool) *exec.Cmd {
 	c := exec.CommandContext(ctx, "/bin/sh", "-c", line)
-	c.SysProcAttr, c.WaitDelay = &syscall.SysProcAttr{Setpgid: !atTerminal}, grace
+	c.SysProcAttr = &syscall.SysProcAttr{Setpgid: !atTerminal}
+	c.WaitDelay = grace
 	c.Cancel = func() error {
 		if atTerminal {
 			return c.Process.Signal(syscall.SIGINT)
