@@ -64,7 +64,8 @@ func (e *Engine) compileInTurn(ticket cache.Ticket[*executable], r *request) {
 // inTurn calls do now, unless a launch that was asked for earlier is waiting.
 func (b *buffer) inTurn(bytes int64, do func(*buffer)) {
 	if q := &b.device.engine.backlog; len(q.turns) > 0 {
-		q.turns, q.bytes = append(q.turns, turn{buffer: b, do: do, bytes: bytes}), q.bytes+bytes
+		q.turns = append(q.turns, turn{buffer: b, do: do, bytes: bytes})
+		q.bytes += bytes
 	} else {
 		do(b)
 	}
@@ -90,7 +91,8 @@ func (l *launch) ready() bool {
 // started by its caller, so that the error comes at its line and loses nothing.
 func (e *Engine) postpone(l *launch) bool {
 	q := &e.backlog
-	if e.advance(); len(q.turns) == 0 && l.ready() || q.waiting == maxWaiting || q.closed {
+	e.advance()
+	if len(q.turns) == 0 && l.ready() || q.waiting == maxWaiting || q.closed {
 		return false
 	}
 	if l.mesh != nil || l.device.index > 0 { // the backlog counts only the first device's room
@@ -104,7 +106,8 @@ func (e *Engine) postpone(l *launch) bool {
 		if n.Prim == ir.Param && l.padded == nil {
 			continue
 		}
-		if most += e.chip.Size(n.Type); most > e.chip.Capacity {
+		most += e.chip.Size(n.Type)
+		if most > e.chip.Capacity {
 			return false
 		}
 	}
@@ -116,7 +119,9 @@ func (e *Engine) postpone(l *launch) bool {
 	}
 	l.reclaim()
 	l.program, l.trace, l.End = l.trace.describe(), nil, e.now()
-	q.turns, q.bytes, q.waiting = append(q.turns, turn{launch: l, bytes: most}), q.bytes+most, q.waiting+1
+	q.turns = append(q.turns, turn{launch: l, bytes: most})
+	q.bytes += most
+	q.waiting++
 	return true
 }
 
@@ -155,7 +160,8 @@ func (e *Engine) StartNext() error {
 	q.waiting--
 	for first := true; len(q.turns) > 0 && (first || q.turns[0].launch == nil); first = false {
 		t := q.turns[0]
-		if q.turns[0], q.turns, q.bytes = (turn{}), q.turns[1:], q.bytes-t.bytes; !first {
+		q.turns[0], q.turns, q.bytes = (turn{}), q.turns[1:], q.bytes-t.bytes
+		if !first {
 			t.do(t.buffer)
 		}
 	}
@@ -165,7 +171,7 @@ func (e *Engine) StartNext() error {
 // lose makes an error the value of a launch's outputs, when it is too late to refuse it.
 func (l *launch) lose(err error) {
 	if !errors.As(err, new(*MemoryError)) { // which an input has already been given
-		err = &MemoryError{l.At, fmt.Sprintf("this line's result was lost: %v", err)}
+		err = &MemoryError{At: l.At, Message: fmt.Sprintf("this line's result was lost: %v", err)}
 	}
 	l.device.engine.backlog.failure = err
 	for _, b := range l.outputs {

@@ -53,9 +53,12 @@ func (d *Device) Frozen(outputs []*Value, scalars *[]ir.Number) (body *ir.Graph,
 		if v.prim == ir.Scalar && scalars == nil {
 			n.Prim = ir.Const
 		} else if v.prim == ir.Scalar {
-			*scalars, n.Lit = append(*scalars, v.lit), 0
+			*scalars = append(*scalars, v.lit)
+			n.Lit = 0
 		}
-		nodes[v], body.Nodes, sites = len(body.Nodes), append(body.Nodes, n), append(sites, v.site)
+		nodes[v] = len(body.Nodes)
+		body.Nodes = append(body.Nodes, n)
+		sites = append(sites, v.site)
 	}
 	for _, v := range outputs {
 		body.Outputs = append(body.Outputs, nodes[v])

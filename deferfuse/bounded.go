@@ -32,7 +32,8 @@ func (e *Engine) Bound(dim, size, bound int) []int {
 // Bound does to v itself what such a Copy does to its result.
 func (v *Value) Bound(dim, bound int) {
 	e := v.Device.engine
-	if e.Bound(dim, v.Dims[dim], bound); v.marks == nil {
+	e.Bound(dim, v.Dims[dim], bound)
+	if v.marks == nil {
 		v.marks = make([]padding.Mark, len(v.Dims))
 	}
 	v.marks = slices.Clone(v.marks)
@@ -46,14 +47,17 @@ func (e *Engine) pad(t *trace) *trace {
 	}
 	g, guessed := e.padGradient(t), true
 	if g == nil {
-		if g, guessed = padding.Pad(t.graph, t.scalars, func(node int) []padding.Mark { return t.values[node].marks }), false; g == nil {
+		g = padding.Pad(t.graph, t.scalars, func(node int) []padding.Mark { return t.values[node].marks })
+		guessed = false
+		if g == nil {
 			return t
 		}
 		e.latest.largest = max(e.latest.largest, largest(g.Graph))
 	}
 	p := &trace{graph: &ir.Graph{Nodes: g.Nodes, Outputs: g.Outputs}, scalars: g.Scalars, ops: t.ops, padded: g}
 	for node, origin := range g.Origins {
-		if p.values = append(p.values, t.values[origin]); g.Nodes[node].Prim == ir.Param && slices.Contains(t.graph.Donated, origin) {
+		p.values = append(p.values, t.values[origin])
+		if g.Nodes[node].Prim == ir.Param && slices.Contains(t.graph.Donated, origin) {
 			p.graph.Donated = append(p.graph.Donated, node)
 		}
 	}

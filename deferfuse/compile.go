@@ -131,7 +131,8 @@ func (d *Device) newRequest(t *trace, key cache.Key) *request {
 }
 
 func (r *request) Missed(miss cache.Miss) {
-	if r.missed = &miss; !r.familiar {
+	r.missed = &miss
+	if !r.familiar {
 		r.similar = miss.Similar()
 	}
 }
@@ -181,7 +182,8 @@ func (r *request) unroll() *spmd.Unrolled {
 // loadOnMesh runs every device's share, and gives the ledgers and the reports one device's.
 func (r *request) loadOnMesh(all *ir.Executable) (*executable, error) {
 	one := fusion.Compile(r.graph.OnOneDevice())
-	x, err := &executable{Executable: one, Plan: event.NewPlan(one, r.chip.Size)}, error(nil)
+	x := &executable{Executable: one, Plan: event.NewPlan(one, r.chip.Size)}
+	err := error(nil)
 	if r.backend.Capabilities().ShapesOnly {
 		x.program, err = r.backend.Load(one)
 		return x, err

@@ -48,7 +48,8 @@ func (e *Engine) SetDevices(count, named int) error {
 	for len(tpus) < named {
 		tpus = append(tpus, e.newTPU(len(tpus)))
 	}
-	e.devices, e.deviceCount = append(tpus[:named], e.cpu), count
+	e.devices = append(tpus[:named], e.cpu)
+	e.deviceCount = count
 	return nil
 }
 
@@ -133,12 +134,14 @@ func (d *Device) Assemble(site *event.Site, t ir.Type, s *ir.Sharding, sources [
 
 func (s Source) copyTo(to backend.Backend, t ir.Type) (backend.Buffer, error) {
 	b := s.buffer
-	if b.touch(); b.lost != nil {
+	b.touch()
+	if b.lost != nil {
 		return nil, b.lost
 	}
 	memory := b.memory
 	if p, ok := memory.(*backend.Pieces); ok {
-		if memory = p.Find(s.At); memory == nil {
+		memory = p.Find(s.At)
+		if memory == nil {
 			return nil, fmt.Errorf("that shard of %v is on another host", s.Type)
 		} else if !p.Sharding.Equal(b.sharding) && !b.sharding.FirstTerm(s.At) {
 			// The backend keeps a partial sum added up, so the other terms are 0.

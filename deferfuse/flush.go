@@ -77,7 +77,8 @@ func (e *Engine) FlushAll(reason string) (err error) {
 			continue
 		}
 		var l *launch
-		if l, err = flushes[i].prepare(reason); l != nil {
+		l, err = flushes[i].prepare(reason)
+		if l != nil {
 			launches = append(launches, l)
 		}
 	}
@@ -86,7 +87,8 @@ func (e *Engine) FlushAll(reason string) (err error) {
 	}
 	var launched []*Device
 	for i := 0; err == nil && i < len(launches); i++ {
-		if err = launches[i].launch(); err == nil {
+		err = launches[i].launch()
+		if err == nil {
 			launched = append(launched, launches[i].device)
 		}
 	}
@@ -209,7 +211,8 @@ func (d *Device) endEpoch(asked []*Value) (wanted, outputs []*Value) {
 		}
 		v.place = ir.SplitMix(shape, uint64(i))
 		if _, keep := d.kept[v.place]; keep || v.owner.Flagged() || v.output {
-			outputs, v.output = append(outputs, v), false
+			outputs = append(outputs, v)
+			v.output = false
 		}
 	}
 	return wanted, outputs

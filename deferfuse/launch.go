@@ -65,7 +65,8 @@ func (d *Device) newLaunch(reason string, outputs []*Value, last bool) *launch {
 			v.buffer.noteUse()
 		}
 	}
-	l.outputs, l.inputs = buffers[:len(t.graph.Outputs)], buffers[len(t.graph.Outputs):]
+	l.outputs = buffers[:len(t.graph.Outputs)]
+	l.inputs = buffers[len(t.graph.Outputs):]
 	if last && len(d.aside) > 0 {
 		l.reclaims = d.reclaimable()
 	}
@@ -118,7 +119,8 @@ func (l *launch) resolve() error {
 	if l.request != nil {
 		l.device.engine.answered(l.request)
 	}
-	if l.x, l.Key = entry.Value, entry.ID; l.padded != nil {
+	l.x, l.Key = entry.Value, entry.ID
+	if l.padded != nil {
 		err = l.link()
 	}
 	l.Kernels = len(l.x.Kernels)
@@ -159,7 +161,8 @@ func (l *launch) start() error {
 	d, x := l.device, l.x
 	inputs := make([]backend.Buffer, len(l.inputs))
 	for i, b := range l.inputs {
-		if inputs[i] = b.memory; b.lost != nil {
+		inputs[i] = b.memory
+		if b.lost != nil {
 			return b.lost
 		}
 	}
@@ -203,7 +206,8 @@ func (d *Device) make(site *event.Site, t ir.Type, s *ir.Sharding, fill filler) 
 		if flushed := d.Flush(reasonPressure, asked...); flushed != nil {
 			return v, flushed
 		}
-		if err = d.transfer(v, fill); err == nil || errors.Is(err, backend.ErrInterrupted) {
+		err = d.transfer(v, fill)
+		if err == nil || errors.Is(err, backend.ErrInterrupted) {
 			d.engine.refusal = earlier
 			break
 		}
@@ -214,7 +218,8 @@ func (d *Device) make(site *event.Site, t ir.Type, s *ir.Sharding, fill filler) 
 func (d *Device) transfer(v *Value, fill filler) error {
 	e := d.engine
 	start, size, mesh := e.now(), e.chip.Size(v.Local()), meshOf(v.Sharding)
-	if e.sweepIfGrown(); !e.leavesRoom(size) || mesh != nil || d.index > 0 {
+	e.sweepIfGrown()
+	if !e.leavesRoom(size) || mesh != nil || d.index > 0 {
 		if err := e.CatchUp(); err != nil {
 			return err
 		}
@@ -273,7 +278,8 @@ func (v *Value) Reserve() error {
 	if v.buffer != nil || fits() {
 		return nil
 	}
-	if e.sweep(); fits() {
+	e.sweep()
+	if fits() {
 		return nil
 	}
 	return d.Flush(reasonPressure, v)

@@ -59,7 +59,8 @@ func (h *history) remember(o *outline) {
 	}
 	// The rest of an outline takes about as much room as eight steps.
 	size := 8 + len(o.Steps) + len(o.Arguments)
-	if h.size += size; h.size > maxRemembered {
+	h.size += size
+	if h.size > maxRemembered {
 		h.size = size
 		clear(h.byKey)
 		clear(h.alike)
@@ -153,9 +154,10 @@ func (e *Engine) warnIfRecompiling(r *request, m snapshot.Miss) {
 	if o.At.Line == 0 || h.warned[o.At] {
 		return
 	}
-	who := caller{site.At, site.Op, site.Module, site.Backward}
+	who := caller{at: site.At, op: site.Op, module: site.Module, backward: site.Backward}
 	compiles := appendLatest(h.compiles[who], o, 4*maxGraphs)
-	if h.compiles[who] = compiles; len(compiles) <= maxShapes {
+	h.compiles[who] = compiles
+	if len(compiles) <= maxShapes {
 		return
 	}
 	type graph struct {
@@ -164,8 +166,9 @@ func (e *Engine) warnIfRecompiling(r *request, m snapshot.Miss) {
 	}
 	model, graphs, shapes := e.modelSizes(), map[graph]bool{}, 0
 	for _, c := range compiles {
-		if g := (graph{c.key.Structure, c.sizesBut(model)}); !graphs[g] {
-			if graphs[g] = true; g.structure == o.key.Structure {
+		if g := (graph{structure: c.key.Structure, sizes: c.sizesBut(model)}); !graphs[g] {
+			graphs[g] = true
+			if g.structure == o.key.Structure {
 				shapes++
 			}
 		}
@@ -173,9 +176,11 @@ func (e *Engine) warnIfRecompiling(r *request, m snapshot.Miss) {
 	var count, remedy string
 	switch {
 	case shapes > maxShapes:
-		count, remedy = fmt.Sprint(shapes, " shapes"), "Keep shapes fixed, or mark the dimension that varies with Bound"
+		count = fmt.Sprint(shapes, " shapes")
+		remedy = "Keep shapes fixed, or mark the dimension that varies with Bound"
 	case len(graphs) > maxGraphs:
-		count, remedy = fmt.Sprint(len(graphs), " graphs"), "Run the same ops each time, and keep shapes fixed, or mark the dimension that varies with Bound"
+		count = fmt.Sprint(len(graphs), " graphs")
+		remedy = "Run the same ops each time, and keep shapes fixed, or mark the dimension that varies with Bound"
 	default:
 		return
 	}

@@ -85,7 +85,8 @@ func (e *Engine) SetBackend(to backend.Backend) error {
 		err := backend.Read(b.backend, b.memory, b.whole.Bytes(), func(data []byte) { staged = slices.Clone(data) })()
 		if err == nil {
 			var memory backend.Buffer
-			if memory, err = backend.Write(on(to, b.device.index), b.whole, b.sharding, func(data []byte) { copy(data, staged) }); err == nil {
+			memory, err = backend.Write(on(to, b.device.index), b.whole, b.sharding, func(data []byte) { copy(data, staged) })
+			if err == nil {
 				moved[b] = memory
 				continue
 			}

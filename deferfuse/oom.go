@@ -54,7 +54,7 @@ func (l *launch) refuse() error {
 func (d *Device) outOfHBM(wanted event.Buffer, free int64, buffers []event.Buffer) error {
 	e := d.engine
 	e.refusal = &event.Refusal{Wanted: wanted, Buffers: buffers, Cell: cmp.Or(e.next, e.log).Cell, Chip: e.chip}
-	return &MemoryError{wanted.Site.At, fmt.Sprintf("out of HBM on %s (%s %s): %v needs %s%s, and %s of %s are free%s",
+	return &MemoryError{At: wanted.Site.At, Message: fmt.Sprintf("out of HBM on %s (%s %s): %v needs %s%s, and %s of %s are free%s",
 		d.name, e.backend.Name(), e.chip.Name, wanted.Type, units.Bytes(wanted.Padded), beforePadding(wanted, 1),
 		units.Bytes(free), units.Bytes(e.chip.Capacity), table(buffers))}
 }
@@ -72,7 +72,7 @@ func (d *Device) explain(v *Value, err error) error {
 	if !errors.As(err, new(*hostmem.Error)) {
 		return err
 	}
-	return &MemoryError{v.site.At, fmt.Sprintf(
+	return &MemoryError{At: v.site.At, Message: fmt.Sprintf(
 		"out of host memory for %v: %v\nThis machine is full, not the chip. The dry backend (%%backend dry) plans HBM without computing.%s",
 		v.Type, err, table(d.live()))}
 }
@@ -112,7 +112,7 @@ func table(buffers []event.Buffer) string {
 	kinds := make([]usage, event.Parameter+1)
 	for _, b := range buffers {
 		u := &kinds[b.Kind]
-		*u = usage{b.Kind, u.count + 1, u.padded + b.Padded, u.padding + b.Padded - b.Type.Bytes()}
+		*u = usage{kind: b.Kind, count: u.count + 1, padded: u.padded + b.Padded, padding: u.padding + b.Padded - b.Type.Bytes()}
 	}
 	slices.SortStableFunc(kinds, func(a, b usage) int { return cmp.Compare(b.padded, a.padded) })
 	for _, u := range kinds {

@@ -57,8 +57,10 @@ func (e *Engine) outline(t *trace, key cache.Key) *outline {
 		}
 		places[i], previous = len(o.Steps)-1, i
 		s := &o.Steps[places[i]]
-		s.Result, s.Form = n.Type, mix(s.Form, int(n.Prim), int(n.Type.DType), int(n.Lit), int(n.Lit>>32))
-		if s.Form = mix(s.Form, n.Attr...); n.Sharding != nil {
+		s.Form = mix(s.Form, int(n.Prim), int(n.Type.DType), int(n.Lit), int(n.Lit>>32))
+		s.Result = n.Type
+		s.Form = mix(s.Form, n.Attr...)
+		if n.Sharding != nil {
 			s.Form = mix(s.Form, append(n.Sharding.Local(n.Type).Dims, int(n.Sharding.Mesh.ID))...)
 		}
 		for _, arg := range n.Args {
@@ -169,7 +171,8 @@ func (o *outline) changes(old *outline) string {
 func (o *outline) graphChanges(old *outline) (found []string, certain bool) {
 	head, tail := sharedOps(old.Steps, o.Steps)
 	if o.key.Structure != old.key.Structure && head < max(len(old.Steps), len(o.Steps)) {
-		from, to := opNames(old.Steps[head:len(old.Steps)-tail]), opNames(o.Steps[head:len(o.Steps)-tail])
+		from := opNames(old.Steps[head : len(old.Steps)-tail])
+		to := opNames(o.Steps[head : len(o.Steps)-tail])
 		if len(old.Steps) == len(o.Steps) {
 			return []string{fmt.Sprintf("op %d: %s → %s", head, from, to)}, true
 		}

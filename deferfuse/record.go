@@ -44,7 +44,8 @@ func (e *Engine) DropRecords() { e.records = records{} }
 
 // BeginCell makes the next launch or transfer start a new log and a new peak.
 func (e *Engine) BeginCell(cell, mode string) {
-	e.next, e.refusal = &event.Log{Heading: event.Heading{Cell: cell, Mode: mode, Start: event.Now()}}, nil
+	e.next = &event.Log{Heading: event.Heading{Cell: cell, Mode: mode, Start: event.Now()}}
+	e.refusal = nil
 }
 
 func (e *Engine) noteActivity() {
@@ -72,7 +73,8 @@ func (t *trace) sites() (hash uint64) {
 	var last *event.Site
 	for i, v := range t.values {
 		if v.buffer == nil && v.site != last {
-			hash, last = ir.SplitMix(hash^v.site.Hash(), uint64(i)), v.site
+			hash = ir.SplitMix(hash^v.site.Hash(), uint64(i))
+			last = v.site
 		}
 	}
 	return hash
@@ -82,7 +84,8 @@ func (t *trace) sites() (hash uint64) {
 func (t *trace) describe() event.Program {
 	p := event.Program{Graph: t.graph, Padded: t.padded != nil, Scalars: t.scalars, Sites: make([]*event.Site, len(t.values)), Names: make([]string, len(t.values))}
 	for i, v := range t.values {
-		if p.Names[i] = cmp.Or(v.owner.name(), v.formerName); v.buffer == nil {
+		p.Names[i] = cmp.Or(v.owner.name(), v.formerName)
+		if v.buffer == nil {
 			p.Sites[i] = v.site
 		}
 	}
@@ -113,10 +116,12 @@ func (l *launch) run(inputs []backend.Buffer) (results []backend.Buffer, cause h
 	if err != nil {
 		return nil, cause, err
 	}
-	if e.noteActivity(); l.trace != nil { // or else the caller has long gone on
+	e.noteActivity()
+	if l.trace != nil { // or else the caller has long gone on
 		l.End = event.Now()
 	}
-	if e.log.Add(&l.Launch, timer, onHost); l.request != nil {
+	e.log.Add(&l.Launch, timer, onHost)
+	if l.request != nil {
 		e.log.AddSpan(l.request.span(l.Key))
 	}
 	cause = hbm.Cause{Time: l.End, At: &l.site.At, Node: int32(x.PeakNode)}
@@ -214,10 +219,13 @@ func (v *Value) Touch() {
 // of the values in seen, to which it adds.
 func (v *Value) Reach(seen map[*Value]bool, ids []int64) []int64 {
 	for work := []*Value{v}; len(work) > 0; {
-		if v, work = work[len(work)-1], work[:len(work)-1]; seen[v] {
+		v, work = work[len(work)-1], work[:len(work)-1]
+		if seen[v] {
 			continue
 		}
-		if seen[v], work = true, append(work, v.args...); v.buffer != nil {
+		seen[v] = true
+		work = append(work, v.args...)
+		if v.buffer != nil {
 			ids = append(ids, int64(v.buffer.order))
 		}
 	}

@@ -45,8 +45,10 @@ func (r *repeats) add(hash uint64) {
 	if len(r.powers) <= n+1 {
 		r.powers = append(r.powers, r.powers[n]*base)
 	}
-	r.hashes, r.sums = append(r.hashes, hash), append(r.sums, r.sums[n]*base+hash)
-	r.previous, r.latest[hash] = append(r.previous, r.latest[hash]-1), n+1
+	r.hashes = append(r.hashes, hash)
+	r.sums = append(r.sums, r.sums[n]*base+hash)
+	r.previous = append(r.previous, r.latest[hash]-1)
+	r.latest[hash] = n + 1
 }
 
 // find returns the shortest period that is worth a cut, or 0.

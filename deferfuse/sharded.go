@@ -17,7 +17,8 @@ import (
 func (e *Engine) Target(s *ir.Sharding) []int {
 	i := slices.IndexFunc(e.targets, func(known *ir.Sharding) bool { return known.Equal(s) && (s == nil || known.Mesh == s.Mesh) })
 	if i < 0 {
-		i, e.targets = len(e.targets), append(e.targets, s)
+		i = len(e.targets)
+		e.targets = append(e.targets, s)
 	}
 	return []int{i}
 }
@@ -27,7 +28,7 @@ func (e *Engine) TargetOf(attr int) *ir.Sharding { return e.targets[attr] }
 
 // recordOnMesh is Record for a Reshard, or for operands of which some are on one mesh.
 func (d *Device) recordOnMesh(site *event.Site, n ir.Node, args []*Value) *Value {
-	m := mover{d, site, maxRemade}
+	m := mover{Device: d, site: site, budget: maxRemade}
 	if n.Prim == ir.Reshard {
 		to := d.engine.targets[n.Attr[0]]
 		if d.blocks {
@@ -89,7 +90,8 @@ func operands(values []*Value) []spmd.Operand {
 			if v.DType.IsFloat() {
 				x = v.lit.Float(v.DType)
 			}
-			all[i].Zero, all[i].Factor = x == 0 && v.prim == ir.Const, x != 0 && !math.IsInf(x, 0) && !math.IsNaN(x)
+			all[i].Factor = x != 0 && !math.IsInf(x, 0) && !math.IsNaN(x)
+			all[i].Zero = x == 0 && v.prim == ir.Const
 		}
 	}
 	return all
@@ -111,7 +113,8 @@ func (m *mover) move(v *Value, to *ir.Sharding) *Value {
 	for _, s := range []*ir.Sharding{v.Sharding, to} {
 		for a := 0; s != nil && a < len(s.Of); a++ {
 			was, now := v.Sharding.Along(a), to.Along(a)
-			same, splits = same && was == now, splits && (was == now || was == ir.Replicated) && !now.IsPartial()
+			splits = splits && (was == now || was == ir.Replicated) && !now.IsPartial()
+			same = same && was == now
 		}
 	}
 	if same {

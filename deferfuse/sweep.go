@@ -59,7 +59,9 @@ func (e *Engine) newBuffer(v *Value) *buffer {
 // attach gives a buffer to its value, and charges the size that its account has by its turn.
 func (e *Engine) attach(b *buffer) {
 	e.recorded++
-	b.value.buffer, b.index, b.order = b, len(e.buffers), e.recorded
+	b.value.buffer = b
+	b.index = len(e.buffers)
+	b.order = e.recorded
 	e.buffers = append(e.buffers, b)
 	e.bytes += b.whole.Bytes()
 	b.noteUse()
@@ -102,7 +104,7 @@ type watermark struct {
 }
 
 func (e *Engine) raiseWatermark() {
-	e.sweepAt = watermark{max(2*e.bytes, 128<<20), max(2*len(e.buffers), 16<<10)}
+	e.sweepAt = watermark{bytes: max(2*e.bytes, 128<<20), count: max(2*len(e.buffers), 16<<10)}
 }
 
 func (e *Engine) sweepIfGrown() {
@@ -122,7 +124,8 @@ func (e *Engine) sweep() {
 		return
 	}
 	buffers := slices.Clone(e.buffers)
-	pointers, roles := make([]weak.Pointer[Value], len(buffers)), make([]event.Role, len(buffers))
+	pointers := make([]weak.Pointer[Value], len(buffers))
+	roles := make([]event.Role, len(buffers))
 	for i, b := range buffers {
 		roles[i] = b.lastRole()
 		pointers[i], b.value = weak.Make(b.value), nil
@@ -132,13 +135,15 @@ func (e *Engine) sweep() {
 	e.collections++
 	refunds := map[*hbm.Ledger][]*hbm.Account{}
 	for i, b := range buffers {
-		if b.value = pointers[i].Value(); b.value != nil {
+		b.value = pointers[i].Value()
+		if b.value != nil {
 			continue
 		}
 		b.free()
 		e.unlist(b)
 		for ledger, a := range b.accounts {
-			refunds[ledger], b.role = append(refunds[ledger], a), roles[i]
+			refunds[ledger] = append(refunds[ledger], a)
+			b.role = roles[i]
 		}
 	}
 	for _, d := range e.TPUs() {

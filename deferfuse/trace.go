@@ -47,7 +47,8 @@ func newTrace(outputs []*Value, last bool) *trace {
 	t := &trace{graph: g, values: make([]*Value, 0, len(work)+2)}
 	add := func(v *Value, n ir.Node) {
 		n.Sharding = v.Sharding
-		g.Nodes, t.values = append(g.Nodes, n), append(t.values, v)
+		g.Nodes = append(g.Nodes, n)
+		t.values = append(t.values, v)
 		v.slot = len(g.Nodes)
 	}
 	args := make([]int, 0, edges)
@@ -59,8 +60,10 @@ func newTrace(outputs []*Value, last bool) *trace {
 			}
 			args = append(args, arg.slot-1)
 		}
-		if n.Args = args[first:]; v.prim == ir.Scalar {
-			t.scalars, n.Lit = append(t.scalars, v.lit), 0
+		n.Args = args[first:]
+		if v.prim == ir.Scalar {
+			t.scalars = append(t.scalars, v.lit)
+			n.Lit = 0
 		}
 		if v.output {
 			g.Outputs = append(g.Outputs, len(g.Nodes))

@@ -89,7 +89,8 @@ func (o *Owner) role() (r event.Role) {
 		r.Name = o.GradientOf.name()
 		r.OfName = r.Name != ""
 	}
-	switch r.Storage = o.storage; {
+	r.Storage = o.storage
+	switch {
 	case o.Parameter:
 		r.Kind = event.Parameter
 	case o.GradientOf != nil:

@@ -69,10 +69,13 @@ func pendingOf(p snapshot.Preview, pending bool) (Program, bool) {
 	return programOf(p.Program, p.Chip), true
 }
 
-func launchOf(l event.Launch) Launch { return Launch{l.Key, l.Reason, l.Ops, l.Kernels, l.At.String()} }
+func launchOf(l event.Launch) Launch {
+	return Launch{Key: l.Key, Reason: l.Reason, Ops: l.Ops, Kernels: l.Kernels, At: l.At.String()}
+}
 
 func programOf(p *event.Program, chip hbm.Chip) Program {
-	r, x := Program{Launch: launchOf(p.First), Launches: p.Launches, PeakBytes: p.Peak, XLA: xlaOf(p.Executable.Analysis)}, p.Executable
+	r := Program{Launch: launchOf(p.First), Launches: p.Launches, PeakBytes: p.Peak, XLA: xlaOf(p.Executable.Analysis)}
+	x := p.Executable
 	add := func(kind string, graphNode int) *Node {
 		t := x.Buffers[len(r.Nodes)]
 		r.Nodes = append(r.Nodes, Node{
@@ -102,7 +105,7 @@ func programOf(p *event.Program, chip hbm.Chip) Program {
 		}
 		for _, from := range n.Inputs {
 			if from >= x.Params {
-				n.Edges = append(n.Edges, Edge{from, r.Nodes[from].Cut, p.Sizes[from]})
+				n.Edges = append(n.Edges, Edge{From: from, Reason: r.Nodes[from].Cut, Bytes: p.Sizes[from]})
 			}
 		}
 		for _, node := range slices.Sorted(slices.Values(k.Nodes)) {
@@ -136,8 +139,9 @@ func callsOf(p *event.Program) (calls []Call, callOf []int) {
 			continue
 		}
 		if site != last {
-			op := Op{len(calls), site.Op, site.At.String(), site.Backward, site.Module}
-			calls, results = append(calls, Call{Op: op, Inputs: []int{}, Reads: []int{}, Kernels: []int{}}), append(results, n.Type)
+			op := Op{ID: len(calls), Name: site.Op, At: site.At.String(), Backward: site.Backward, Module: site.Module}
+			calls = append(calls, Call{Op: op, Inputs: []int{}, Reads: []int{}, Kernels: []int{}})
+			results = append(results, n.Type)
 		}
 		c := &calls[len(calls)-1]
 		last, callOf[i], results[c.ID] = site, c.ID, n.Type
@@ -153,7 +157,9 @@ func callsOf(p *event.Program) (calls []Call, callOf []int) {
 		c := &calls[i]
 		slices.Sort(c.Inputs)
 		slices.Sort(c.Reads)
-		c.Shape, c.Inputs, c.Reads = results[i].String(), slices.Compact(c.Inputs), slices.Compact(c.Reads)
+		c.Shape = results[i].String()
+		c.Inputs = slices.Compact(c.Inputs)
+		c.Reads = slices.Compact(c.Reads)
 	}
 	return calls, callOf
 }

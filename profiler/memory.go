@@ -91,7 +91,8 @@ func arrange(buffers []Buffer) []Usage {
 	for _, b := range buffers {
 		i := slices.IndexFunc(kinds, func(u Usage) bool { return u.Kind == b.Kind })
 		if i < 0 {
-			i, kinds = len(kinds), append(kinds, Usage{Kind: b.Kind})
+			i = len(kinds)
+			kinds = append(kinds, Usage{Kind: b.Kind})
 		}
 		kinds[i].Buffers++
 		kinds[i].PaddedBytes += b.PaddedBytes
@@ -123,7 +124,9 @@ func holdingsOf(variables []dispatch.Holding, buffers []Buffer) []Holding {
 			if !inHBM {
 				continue
 			}
-			if h.HeldBytes, h.Buffers = h.HeldBytes+size, append(h.Buffers, id); len(holders[id]) == 1 {
+			h.HeldBytes += size
+			h.Buffers = append(h.Buffers, id)
+			if len(holders[id]) == 1 {
 				h.FreesBytes += size
 			}
 			for _, name := range holders[id] {

@@ -151,11 +151,11 @@ func kindsOf(buffers []event.Buffer) []Usage {
 func layoutOf(m *ir.Mesh, torus hbm.Torus, chip hbm.Chip) MeshLayout {
 	l := MeshLayout{Name: m.String(), Slice: torus.Dims, Cores: torus.Cores, Ranks: []Rank{}}
 	for _, a := range m.Axes {
-		l.Axes = append(l.Axes, MeshAxis{a.Name, a.Size, a.Hops, a.Lanes * chip.Link})
+		l.Axes = append(l.Axes, MeshAxis{Name: a.Name, Size: a.Size, Hops: a.Hops, Bandwidth: a.Lanes * chip.Link})
 	}
 	for position := 0; len(m.Devices) <= maxRanks && position < len(m.Devices); position++ {
 		_, at := torus.Place(m.Devices[position])
-		l.Ranks = append(l.Ranks, Rank{m.Devices[position], m.Coordinates(position), at})
+		l.Ranks = append(l.Ranks, Rank{Device: m.Devices[position], At: m.Coordinates(position), Chip: at})
 	}
 	return l
 }
@@ -168,7 +168,7 @@ func shardedOf(d dispatch.Description) ShardedTensor {
 	}
 	for position := 0; len(m.Devices) <= maxRanks && position < len(m.Devices); position++ {
 		start, shard := d.Sharding.Shard(d.Whole, m.Coordinates(position))
-		t.Shards = append(t.Shards, Shard{start, shard.Dims})
+		t.Shards = append(t.Shards, Shard{Start: start, Dims: shard.Dims})
 	}
 	return t
 }
@@ -187,7 +187,8 @@ func collectivesOf(log *event.Snapshot) []Collective {
 			site := t.Result(t.Executable.Result(k)).Site
 			key := Collective{Kind: sent.Kind, Axis: sent.Axis.Name, Op: site.Op, Backward: site.Backward, At: site.At.String(), Module: site.Module}
 			if _, known := places[key]; !known {
-				places[key], all = len(all), append(all, key)
+				places[key] = len(all)
+				all = append(all, key)
 			}
 			c, runs := &all[places[key]], float64(t.Count)
 			c.Count, c.Bytes, c.ModelledSeconds = c.Count+t.Count, c.Bytes+runs*sent.Sent(), c.ModelledSeconds+runs*log.Chip.LinkSeconds(sent)

@@ -184,7 +184,8 @@ func (b *breakdown) spansOf(events []event.Span) []Span {
 	for i, e := range events {
 		spans[i] = b.timed(Span{Kind: e.Kind, Name: e.Name, Key: e.Key, Node: -1}, e.Start, e.End)
 		if e.Site != nil {
-			spans[i].At, spans[i].Module = e.Site.At.String(), e.Site.Module
+			spans[i].At = e.Site.At.String()
+			spans[i].Module = e.Site.Module
 		}
 	}
 	return spans
@@ -230,7 +231,8 @@ func (b *breakdown) chipTrack(most int) Track {
 		kernels := b.programs[l.Program.Index].kernels
 		for k := len(kernels) - 1; k >= 0 && len(spans) < most; k-- {
 			s := kernels[k].span
-			s.Launch, s.Seconds = b.Launches-len(b.Recent)+i+1, kernels[k].cost.ModelledSeconds
+			s.Launch = b.Launches - len(b.Recent) + i + 1
+			s.Seconds = kernels[k].cost.ModelledSeconds
 			end = max(end-s.Seconds, 0)
 			s.Start = end
 			spans = append(spans, s)

@@ -192,7 +192,7 @@ func (t *Timeline) plot(runs []snapshot.Run, points []snapshot.Point) {
 }
 
 func planOf(p *event.Program, chip hbm.Chip) Plan {
-	plan := Plan{p.First.Key, p.Executable.Params, p.PeakNode, p.Growth, []Lifetime{}}
+	plan := Plan{Key: p.First.Key, FirstNode: p.Executable.Params, PeakNode: p.PeakNode, Growth: p.Growth, Temporaries: []Lifetime{}}
 	for _, b := range p.Results() {
 		if until := p.Until[b.Node]; until != event.Forever {
 			plan.Temporaries = append(plan.Temporaries, Lifetime{Buffer: bufferOf(b, chip), FromNode: b.Node, ToNode: until})

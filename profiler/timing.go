@@ -57,7 +57,8 @@ func (m Meter) Read() (e Effort) {
 	ReadHBM() // which settles the peaks
 	e.Compiles = ReadCache().Compiles - m.compiles
 	for _, c := range m.cells() {
-		e.Launches, e.PeakBytes = e.Launches+c.Launches, max(e.PeakBytes, c.PeakBytes)
+		e.Launches += c.Launches
+		e.PeakBytes = max(e.PeakBytes, c.PeakBytes)
 		e.Kernels += logOf(c.Run, 0, 0).Kernels
 		e.ModelledSeconds += ReadProfile(c.Run, 0).Modelled.ModelledSeconds
 	}

@@ -66,7 +66,8 @@ func (p *Pieces) needed() (places []int) {
 	seen := map[int]bool{}
 	for i, at := range p.At {
 		if piece := p.Sharding.PieceAt(at); !seen[piece] {
-			seen[piece], places = true, append(places, i)
+			seen[piece] = true
+			places = append(places, i)
 		}
 	}
 	return places
@@ -87,7 +88,8 @@ func (p *Pieces) rows(i int, f func(own, whole, size int)) {
 	for own := 0; own < ir.Count(shard.Dims); own += run {
 		whole, rest := 0, own/run
 		for d := range slices.Backward(shard.Dims) {
-			if whole += start[d] * strides[d]; d < outer {
+			whole += start[d] * strides[d]
+			if d < outer {
 				whole, rest = whole+rest%shard.Dims[d]*strides[d], rest/shard.Dims[d]
 			}
 		}
@@ -147,7 +149,8 @@ func Read(b Backend, from Buffer, copied int64, use func([]byte)) Future {
 			if whole == nil {
 				whole = p.NewBytes()
 			}
-			if p.place(whole, i, piece); placed == len(needed)-1 {
+			p.place(whole, i, piece)
+			if placed == len(needed)-1 {
 				use(whole)
 			}
 			placed++
@@ -172,7 +175,8 @@ func Write(b Backend, t ir.Type, s *ir.Sharding, fill func([]byte)) (Buffer, err
 	for i, owner := range owners {
 		_, shard := s.Shard(t, p.At[i])
 		piece, err := owner.Write(shard, func(dst []byte) {
-			if clear(dst); p.Sharding.FirstTerm(p.At[i]) {
+			clear(dst)
+			if p.Sharding.FirstTerm(p.At[i]) {
 				p.rows(i, func(own, at, size int) { copy(dst[own:own+size], whole[at:]) })
 			}
 		})

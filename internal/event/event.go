@@ -89,16 +89,19 @@ type Plan struct {
 func NewPlan(x *ir.Executable, size func(ir.Type) int64) Plan {
 	p := Plan{PeakNode: x.Params}
 	for _, t := range x.Buffers {
-		p.Sizes, p.Until = append(p.Sizes, size(t)), append(p.Until, Forever)
+		p.Sizes = append(p.Sizes, size(t))
+		p.Until = append(p.Until, Forever)
 	}
 	var growth int64
 	for k, kernel := range x.Kernels {
 		result := x.Result(k)
-		if growth += p.Sizes[result]; kernel.Reuses != ir.NoBuffer {
+		growth += p.Sizes[result]
+		if kernel.Reuses != ir.NoBuffer {
 			growth -= p.Sizes[kernel.Reuses]
 			p.Until[kernel.Reuses] = result - 1
 		}
-		if p.Growth = append(p.Growth, growth); growth > p.Peak {
+		p.Growth = append(p.Growth, growth)
+		if growth > p.Peak {
 			p.Peak, p.PeakNode = growth, result
 		}
 		for _, b := range kernel.Frees {

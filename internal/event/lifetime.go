@@ -148,7 +148,8 @@ func (ls *Lifetimes) Sift(ledger *hbm.Ledger) {
 	}
 	kept := 0
 	for i, rank := range ranks {
-		if counts[rank]--; counts[rank] < 0 {
+		counts[rank]--
+		if counts[rank] < 0 {
 			ls.List[kept] = ls.List[i]
 			kept++
 		}

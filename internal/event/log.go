@@ -115,7 +115,7 @@ type Timer struct {
 
 // Ran implements backend.Timer.
 func (t *Timer) Ran(launch, kernel int, start, end time.Duration) {
-	d, run := &t.log.device, KernelRun{start, end, launch, -1, int32(kernel)}
+	d, run := &t.log.device, KernelRun{Start: start, End: end, Launch: launch, Program: -1, Kernel: int32(kernel)}
 	d.Lock()
 	defer d.Unlock()
 	if t.Program != nil {
@@ -130,14 +130,17 @@ func (t *Timer) Ran(launch, kernel int, start, end time.Duration) {
 // its ops' sites. It calls describe if the cell has not launched the key from there.
 // Only one goroutine at a time may call it or Add, so what they alone change is read unlocked.
 func (l *Log) Timer(key string, sites uint64, onHost bool, describe func() Program) (t *Timer, launch int) {
-	if sites ^= maphash.String(seed, key); onHost {
+	sites ^= maphash.String(seed, key)
+	if onHost {
 		sites++
 	}
-	if t = l.bySites[sites]; t == nil && l.programBytes < maxProgramBytes {
+	t = l.bySites[sites]
+	if t == nil && l.programBytes < maxProgramBytes {
 		t = l.admit(describe())
 		l.bySites[sites] = t
 	} else if t == nil {
-		if t = &l.spare; t.log == nil {
+		t = &l.spare
+		if t.log == nil {
 			t.log = l
 		}
 	}
@@ -166,7 +169,7 @@ func (l *Log) admit(p Program) *Timer {
 		l.byKey[p.First.Key] = &p
 		l.programBytes += bytesPerNode*len(p.Sites) + bytesPerKernel*len(p.Executable.Kernels)
 	}
-	t := &Timer{Tally{Program: &p, Times: make([]time.Duration, len(p.Executable.Kernels))}, l}
+	t := &Timer{Tally: Tally{Program: &p, Times: make([]time.Duration, len(p.Executable.Kernels))}, log: l}
 	l.timers = append(l.timers, t)
 	return t
 }
@@ -175,8 +178,9 @@ func (l *Log) admit(p Program) *Timer {
 func (l *Log) Add(launch *Launch, t *Timer, onHost bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	record := launchRecord{nil, t.Program, launch.Reason, launch.Start, launch.End}
-	if t.Count++; t.Program == nil {
+	record := launchRecord{like: nil, program: t.Program, reason: launch.Reason, start: launch.Start, end: launch.End}
+	t.Count++
+	if t.Program == nil {
 		record.like = new(*launch)
 		l.totals.Unattributed++
 	} else {
@@ -278,14 +282,31 @@ func (l *Log) Newest(launches, others int) *Snapshot {
 	defer l.device.Unlock()
 	records := l.launches.newest(launches)
 	s := &Snapshot{
-		l.Heading, l.sums(), make([]Launch, len(records)), l.host.newest(others), l.compiles.newest(others), l.device.runs.newest(others),
-		l.host.total, l.compiles.total, l.device.runs.total, make([]Tally, len(l.timers)),
+		Heading:      l.Heading,
+		Totals:       l.sums(),
+		Recent:       make([]Launch, len(records)),
+		HostSpans:    l.host.newest(others),
+		CompileSpans: l.compiles.newest(others),
+		KernelRuns:   l.device.runs.newest(others),
+		HostCount:    l.host.total,
+		CompileCount: l.compiles.total,
+		KernelCount:  l.device.runs.total,
+		Tallies:      make([]Tally, len(l.timers)),
 	}
 	for i, r := range records {
-		s.Recent[i] = Launch{r.like.Key, r.reason, r.like.Ops, r.like.Kernels, r.like.At, r.start, r.end, r.program}
+		s.Recent[i] = Launch{
+			Key:     r.like.Key,
+			Reason:  r.reason,
+			Ops:     r.like.Ops,
+			Kernels: r.like.Kernels,
+			At:      r.like.At,
+			Start:   r.start,
+			End:     r.end,
+			Program: r.program,
+		}
 	}
 	for i, t := range l.timers {
-		s.Tallies[i] = Tally{t.Program, t.Count, slices.Clone(t.Times)}
+		s.Tallies[i] = Tally{Program: t.Program, Count: t.Count, Times: slices.Clone(t.Times)}
 	}
 	return s
 }
@@ -299,7 +320,9 @@ func (s *Snapshot) Programs() (programs []Program) {
 		}
 		i, seen := index[t.First.Key]
 		if !seen && len(programs) < MaxPrograms {
-			i, seen, index[t.First.Key] = len(programs), true, len(programs)
+			i = len(programs)
+			seen = true
+			index[t.First.Key] = len(programs)
 			programs = append(programs, *t.Program)
 		}
 		if seen {
@@ -330,11 +353,13 @@ func (h *History) Begin(l *Log) {
 	bytes := 0
 	for i := len(*h) - 1; i >= 0 && (*h)[i].Log != nil; i-- {
 		r := &(*h)[i]
-		if bytes += r.Log.Bytes(); bytes > maxEarlierBytes || len(*h)-i > maxEarlierLogs {
+		bytes += r.Log.Bytes()
+		if bytes > maxEarlierBytes || len(*h)-i > maxEarlierLogs {
 			r.Launches, r.Log = r.Log.Totals().Launches, nil
 		}
 	}
-	if *h = append(*h, Run{Heading: l.Heading, Log: l}); len(*h) > hbm.MaxPeriods {
+	*h = append(*h, Run{Heading: l.Heading, Log: l})
+	if len(*h) > hbm.MaxPeriods {
 		*h = (*h)[1:]
 	}
 }

@@ -48,7 +48,8 @@ func pointsAt(age int) int64 {
 
 // Restart begins a period, such as a cell, with a step of what is in use.
 func (l *Ledger) Restart(cause Cause) {
-	if l.starts = append(l.starts, l.now+1); len(l.starts) > MaxPeriods {
+	l.starts = append(l.starts, l.now+1)
+	if len(l.starts) > MaxPeriods {
 		l.starts = l.starts[1:]
 		l.history = l.history[l.search(l.starts[0]):]
 	}
@@ -99,7 +100,8 @@ func (l *Ledger) compact() {
 	}
 	slices.Sort(uses)
 	l.history = l.merge(l.history[:0], uses)
-	if l.compacted = len(l.history); cap(l.history) > 2*l.roomFor() {
+	l.compacted = len(l.history)
+	if cap(l.history) > 2*l.roomFor() {
 		l.history = slices.Clone(l.history)
 	}
 }
@@ -117,7 +119,8 @@ func (l *Ledger) merge(merged []Point, apart []int64) []Point {
 		for ; len(rest) > 0 && rest[0].Last <= end; rest = rest[1:] {
 			p := rest[0]
 			if own := squareOf(p.Last, start, end, len(l.starts)-1-i); own != square {
-				merged, square = append(merged, p), own
+				merged = append(merged, p)
+				square = own
 				continue
 			}
 			last := &merged[len(merged)-1]
@@ -148,8 +151,10 @@ func (l *Ledger) Landmarks() (points, peaks []int64) {
 		for len(starts) > 0 && starts[0] <= p.Step {
 			starts, high = starts[1:], -1
 		}
-		if points = append(points, p.Step); p.High > high {
-			peaks, high = append(peaks, p.Step), p.High
+		points = append(points, p.Step)
+		if p.High > high {
+			peaks = append(peaks, p.Step)
+			high = p.High
 		}
 	}
 	return points, peaks

@@ -50,7 +50,8 @@ func (l *Ledger) Step(extra int64, cause Cause) {
 	if len(l.history) > l.roomFor() {
 		l.compact()
 	}
-	if l.now++; len(l.starts) == 0 {
+	l.now++
+	if len(l.starts) == 0 {
 		l.starts = append(l.starts, l.now)
 	}
 	l.history = append(l.history, Point{Step: l.now, Last: l.now, High: l.live + extra, Low: l.live, Cause: cause})
@@ -59,7 +60,10 @@ func (l *Ledger) Step(extra int64, cause Cause) {
 
 // Open charges a buffer that the latest Step made.
 func (l *Ledger) Open(a *Account, size int64) {
-	a.Size, a.opened, a.lastUse, a.index = size, l.now, l.now, len(l.accounts)
+	a.Size = size
+	a.opened = l.now
+	a.lastUse = l.now
+	a.index = len(l.accounts)
 	l.accounts = append(l.accounts, a)
 	l.live += size
 }

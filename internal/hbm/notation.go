@@ -48,7 +48,8 @@ func (c Chip) Measure(shape string) (withPadding, without int64, err error) {
 	}
 	tile, size := []int{8, lanes}, t.DType.Size()
 	if found := tileSyntax.FindStringSubmatch(m[4]); found != nil {
-		if tile = numbers(found[1]); slices.Min(tile) < 1 || slices.Max(tile) > 1<<20 {
+		tile = numbers(found[1])
+		if slices.Min(tile) < 1 || slices.Max(tile) > 1<<20 {
 			return 0, 0, fmt.Errorf("%s is not a tile", found[0])
 		}
 	}

@@ -36,7 +36,7 @@ func (c Chip) Slice(devices int) Torus {
 // SliceOf returns a slice of a known shape. A flat one wraps along a side of 16, and a solid
 // one if it is made of whole 4×4×4 cubes.
 func (c Chip) SliceOf(cores int, dims []int) Torus {
-	t := Torus{cores, dims, make([]bool, len(dims))}
+	t := Torus{Cores: cores, Dims: dims, Wraps: make([]bool, len(dims))}
 	cubes := c.Dimensions == 3 && !slices.ContainsFunc(dims, func(n int) bool { return n%4 != 0 })
 	for d, n := range dims {
 		t.Wraps[d] = cubes || c.Dimensions == 2 && n >= 16
@@ -75,7 +75,8 @@ func (t Torus) Lay(axes []ir.Axis) *ir.Mesh {
 		for a, rest := range shape.Coordinates(position) {
 			for _, p := range parts[a] {
 				at := rest % p.size
-				if rest /= p.size; rest%2 == 1 {
+				rest /= p.size
+				if rest%2 == 1 {
 					at = p.size - 1 - at
 				}
 				devices[position] += at * p.stride * ir.Count(sizes[:p.dim])
@@ -91,7 +92,8 @@ func wholeDimensions(sizes []int, axes []ir.Axis) [][]part {
 		parts, got := make([][]part, len(axes)), slices.Repeat([]int{1}, len(axes))
 		for d, rest := len(sizes)-1, way; d >= 0; d, rest = d-1, rest/len(axes) {
 			a := len(axes) - 1 - rest%len(axes)
-			parts[a], got[a] = slices.Insert(parts[a], 0, part{d, sizes[d], 1}), got[a]*sizes[d]
+			parts[a] = slices.Insert(parts[a], 0, part{dim: d, size: sizes[d], stride: 1})
+			got[a] = got[a] * sizes[d]
 		}
 		if slices.EqualFunc(got, axes, func(n int, a ir.Axis) bool { return n == a.Size }) {
 			return parts
@@ -108,7 +110,7 @@ func sharedDimensions(sizes []int, axes []ir.Axis) [][]part {
 			for other := sizes[d] / taken[d]; other > 0; {
 				share, other = other, share%other
 			}
-			parts[a] = append(parts[a], part{d, share, taken[d]})
+			parts[a] = append(parts[a], part{dim: d, size: share, stride: taken[d]})
 			need, taken[d] = need/share, taken[d]*share
 		}
 	}
@@ -126,7 +128,9 @@ func (t Torus) measure(axis *ir.Axis, parts []part) {
 		if t.Wraps[p.dim-1] && p.size*p.stride == t.Dims[p.dim-1] {
 			lanes, reach = 2, p.size/2*p.stride
 		}
-		axis.Lanes, axis.Hops, axis.Diameter = axis.Lanes+lanes/float64(p.stride), max(axis.Hops, p.stride), axis.Diameter+reach
+		axis.Lanes += lanes / float64(p.stride)
+		axis.Hops = max(axis.Hops, p.stride)
+		axis.Diameter += reach
 	}
 }
 
@@ -134,7 +138,8 @@ func (t Torus) measure(axis *ir.Axis, parts []part) {
 func (t Torus) Place(device int) (core int, chip []int) {
 	core, device = device%t.Cores, device/t.Cores
 	for _, n := range t.Dims {
-		chip, device = append(chip, device%n), device/n
+		chip = append(chip, device%n)
+		device = device / n
 	}
 	return core, chip
 }

@@ -113,7 +113,7 @@ func (c *checker) stage(s *Stage, dest Type) error {
 	if s.Prim == Dot && len(shape) >= 3 && shape[len(shape)-1] >= 0 {
 		shape = shape[:len(shape)-1]
 	}
-	if err := (Type{s.DType, shape}).Check(); err != nil {
+	if err := (Type{DType: s.DType, Dims: shape}).Check(); err != nil {
 		return err
 	}
 	if s.DType != dest.DType {
@@ -148,11 +148,11 @@ func (c *checker) stage(s *Stage, dest Type) error {
 	last := s.Code[len(s.Code)-1].DType
 	if s.Prim.IsRowwise() {
 		// The result may be reshaped, so only its count tells how much of each row is kept.
-		rows := Type{dest.DType, slices.Clone(s.Loops)}
+		rows := Type{DType: dest.DType, Dims: slices.Clone(s.Loops)}
 		if n := len(s.Loops) - 1; n >= 0 && Count(s.Loops[:n]) > 0 {
 			rows.Dims[n] = Count(dest.Dims) / Count(s.Loops[:n])
 		}
-		if !makesRows(s.Prim, Type{last, s.Loops}, rows) || Count(rows.Dims) != Count(dest.Dims) {
+		if !makesRows(s.Prim, Type{DType: last, Dims: s.Loops}, rows) || Count(rows.Dims) != Count(dest.Dims) {
 			return errors.New("its rows do not make its result")
 		}
 		return nil
@@ -177,7 +177,7 @@ func (c *checker) stage(s *Stage, dest Type) error {
 func (c *checker) source(b int) (Type, bool) {
 	switch {
 	case b == Positions:
-		return Type{Int64, []int{MaxElements}}, true
+		return Type{DType: Int64, Dims: []int{MaxElements}}, true
 	case b == Accumulator:
 		return c.accumulator, c.accumulator.DType.Valid()
 	case b < Positions && Local(b) < len(c.locals):

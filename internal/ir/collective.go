@@ -16,7 +16,7 @@ type Collective struct {
 func CollectiveOf(t Type, from, to *Sharding) *Collective {
 	for a := 0; from != nil && a < len(from.Of); a++ {
 		was, now := from.Of[a], to.Along(a)
-		c := Collective{"all-to-all", from.Mesh.Axes[a], max(from.Local(t).Bytes(), to.Local(t).Bytes())}
+		c := Collective{Kind: "all-to-all", Axis: from.Mesh.Axes[a], Bytes: max(from.Local(t).Bytes(), to.Local(t).Bytes())}
 		switch {
 		case was == now || was == Replicated || c.Axis.Size == 1:
 			continue
@@ -61,14 +61,17 @@ func (g *Graph) OnOneDevice() *Graph {
 	local := &Graph{Nodes: slices.Clone(g.Nodes), Outputs: g.Outputs, Donated: g.Donated}
 	for i, n := range g.Nodes {
 		own := &local.Nodes[i]
-		if own.Type = n.Sharding.Local(n.Type); n.Prim != Reshard {
+		own.Type = n.Sharding.Local(n.Type)
+		if n.Prim != Reshard {
 			continue
 		}
 		from := g.Nodes[n.Args[0]].Sharding
-		if own.Collective = CollectiveOf(n.Type, from, n.Sharding); own.Collective != nil {
+		own.Collective = CollectiveOf(n.Type, from, n.Sharding)
+		if own.Collective != nil {
 			// These decide which of them the compiler may merge.
 			for a := range from.Of {
-				if own.Attr = append(own.Attr, int(n.Sharding.Along(a))); from.Yielding(a) && n.Sharding.Along(a) != from.Of[a] {
+				own.Attr = append(own.Attr, int(n.Sharding.Along(a)))
+				if from.Yielding(a) && n.Sharding.Along(a) != from.Of[a] {
 					own.Lit = Number(i)
 				}
 			}
@@ -77,7 +80,9 @@ func (g *Graph) OnOneDevice() *Graph {
 		own.Prim = Copy
 		for d, size := range local.Nodes[n.Args[0]].Type.Dims {
 			if size != own.Type.Dims[d] {
-				own.Prim, own.Attr, own.Args = Slice, []int{d, 1}, []int{n.Args[0], n.Args[0]}
+				own.Prim = Slice
+				own.Attr = []int{d, 1}
+				own.Args = []int{n.Args[0], n.Args[0]}
 			}
 		}
 	}

@@ -117,10 +117,10 @@ func movesElements(n Node, args []Type) bool {
 		return slices.Equal(in, out) && args[2].DType == n.Type.DType &&
 			sameBut(in, update, n.Attr[0]) && Span(update[n.Attr[0]], n.Attr[1]) <= in[n.Attr[0]]
 	case Gather:
-		return args[1].Equal(Type{Int64, out}) && sameBut(in, out, n.Attr[0])
+		return args[1].Equal(Type{DType: Int64, Dims: out}) && sameBut(in, out, n.Attr[0])
 	case ScatterSet, ScatterAdd, ScatterMul, ScatterMax, ScatterMin:
 		return slices.Equal(in, out) && (n.Prim == ScatterSet || n.Type.DType == Wide(n.Type.DType)) && args[2].DType == n.Type.DType &&
-			args[1].Equal(Type{Int64, args[2].Dims}) && sameBut(in, args[2].Dims, n.Attr[0])
+			args[1].Equal(Type{DType: Int64, Dims: args[2].Dims}) && sameBut(in, args[2].Dims, n.Attr[0])
 	case Concat:
 		total := 0
 		for _, a := range args {

@@ -33,7 +33,7 @@ type Blocked struct {
 }
 
 // BlockType is that of one block.
-func (b Blocked) BlockType() Type { return Type{b.DType, b.Block} }
+func (b Blocked) BlockType() Type { return Type{DType: b.DType, Dims: b.Block} }
 
 // Width is the length of a row of Steps.
 func (g *Grid) Width() int {
@@ -58,13 +58,15 @@ func (g *Grid) Result() Type {
 		total += Count(b.Dims)
 	}
 	if g.Batched > 0 { // so that no tile pads the batch
-		return Type{g.Out[0].DType, []int{1, total}}
+		return Type{DType: g.Out[0].DType, Dims: []int{1, total}}
 	}
-	return Type{g.Out[0].DType, []int{total}}
+	return Type{DType: g.Out[0].DType, Dims: []int{total}}
 }
 
 // Stacked is the type of a batch of t.
-func Stacked(batch []int, t Type) Type { return Type{t.DType, slices.Concat(batch, t.Dims)} }
+func Stacked(batch []int, t Type) Type {
+	return Type{DType: t.DType, Dims: slices.Concat(batch, t.Dims)}
+}
 
 // takes reports whether the grid makes a result of its operands.
 func (g *Grid) takes(operands []Type, result Type) bool {
@@ -104,16 +106,17 @@ func GridBatched(attr []int) int { return attr[4] }
 func GridOf(attr []int) (*Grid, *Graph) {
 	g, body, rest := &Grid{Rank: attr[0], Batched: attr[4]}, new(Graph), attr[5:]
 	next := func() (list []int) {
-		list, rest = slices.Clip(rest[1:1+rest[0]]), rest[1+rest[0]:]
+		list = slices.Clip(rest[1 : 1+rest[0]])
+		rest = rest[1+rest[0]:]
 		return list
 	}
 	all := make([]Blocked, attr[1]+attr[2])
 	for i := range all {
-		all[i] = Blocked{Type{DType(next()[0]), next()}, next()}
+		all[i] = Blocked{Type: Type{DType: DType(next()[0]), Dims: next()}, Block: next()}
 	}
 	for range attr[3] {
 		head := next()
-		body.Nodes = append(body.Nodes, Node{Prim: Prim(head[0]), Type: Type{DType(head[1]), next()}, Args: next(), Attr: next(), Lit: Number(head[2])})
+		body.Nodes = append(body.Nodes, Node{Prim: Prim(head[0]), Type: Type{DType: DType(head[1]), Dims: next()}, Args: next(), Attr: next(), Lit: Number(head[2])})
 	}
 	g.In, g.Out, body.Outputs, g.Steps = all[:attr[1]], all[attr[1]:], next(), next()
 	return g, body
@@ -143,7 +146,7 @@ func (c *checker) custom(k *Kernel, result Type) error {
 	if err := x.Check(); err != nil {
 		return fmt.Errorf("its body: %w", err)
 	}
-	params := []Type{{Int64, []int{l.Rank}}}
+	params := []Type{{DType: Int64, Dims: []int{l.Rank}}}
 	for i, b := range slices.Concat(l.In, l.Out) {
 		whole := Stacked(l.Batch, b.Type)
 		ok := b.Check() == nil && whole.Check() == nil && len(b.Block) == len(b.Dims) && !slices.Contains(b.Block, 0)
@@ -152,7 +155,8 @@ func (c *checker) custom(k *Kernel, result Type) error {
 		} else {
 			ok = ok && b.DType == result.DType
 		}
-		if params = append(params, b.BlockType()); !ok {
+		params = append(params, b.BlockType())
+		if !ok {
 			return fmt.Errorf("array %d does not fit its buffer", i)
 		}
 	}

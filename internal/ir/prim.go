@@ -172,7 +172,8 @@ func (p Prim) Combiner() Prim {
 
 // Identity is what a reduction gives over no elements of a Wide dtype.
 func Identity(p Prim, d DType) Number {
-	switch p = p.Combiner(); {
+	p = p.Combiner()
+	switch {
 	case p == Add:
 		return 0
 	case p == Mul:

@@ -126,8 +126,9 @@ func (s *Sharding) Yielding(axis int) bool { return s != nil && s.Yields>>axis&1
 
 // With returns a copy that differs along one axis.
 func (s *Sharding) With(axis int, p Placement, yields bool) *Sharding {
-	changed := &Sharding{s.Mesh, slices.Clone(s.Of), s.Yields &^ (1 << axis)}
-	if changed.Of[axis] = p; yields && p >= 0 {
+	changed := &Sharding{Mesh: s.Mesh, Of: slices.Clone(s.Of), Yields: s.Yields &^ (1 << axis)}
+	changed.Of[axis] = p
+	if yields && p >= 0 {
 		changed.Yields |= 1 << axis
 	}
 	return changed
@@ -173,7 +174,7 @@ func (s *Sharding) Local(t Type) Type {
 	if s == nil {
 		return t
 	}
-	local := Type{t.DType, make([]int, len(t.Dims))}
+	local := Type{DType: t.DType, Dims: make([]int, len(t.Dims))}
 	for d, n := range t.Dims {
 		ways := s.Ways(d)
 		local.Dims[d] = (n + ways - 1) / ways

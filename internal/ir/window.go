@@ -33,14 +33,22 @@ func (w *Window) Attr() []int {
 // WindowOf undoes Attr.
 func WindowOf(attr, input, kernel []int) *Window {
 	n := len(attr) / 4
-	return &Window{input, kernel, attr[:n], attr[n : 2*n], attr[2*n : 3*n], attr[3*n : 4*n], attr[4*n] == 1}
+	return &Window{
+		Input:    input,
+		Kernel:   kernel,
+		Stride:   attr[:n],
+		Dilation: attr[n : 2*n],
+		Padding:  attr[2*n : 3*n],
+		Spread:   attr[3*n : 4*n],
+		Reversed: attr[4*n] == 1,
+	}
 }
 
 // Makes reports whether the window is well formed, and can have a result of that shape.
 func (w *Window) Makes(result []int) bool {
 	n := len(result) - 3
 	if n < 1 || n > MaxSpatial || len(w.Input) != n+3 || len(w.Kernel) != n+3 ||
-		(Type{Bool, w.Input}).Check() != nil || (Type{Bool, w.Kernel}).Check() != nil {
+		(Type{DType: Bool, Dims: w.Input}).Check() != nil || (Type{DType: Bool, Dims: w.Kernel}).Check() != nil {
 		return false
 	}
 	for _, list := range [][]int{w.Stride, w.Dilation, w.Spread} {

@@ -122,7 +122,7 @@ func (p *printer) while(start []value, condition, body func(now []value) []value
 		var now []value
 		var params []string
 		for j, v := range start {
-			now = append(now, value{fmt.Sprintf("%%carried%s_%d_%d", loop[1:], i, j), v.Type})
+			now = append(now, value{name: fmt.Sprintf("%%carried%s_%d_%d", loop[1:], i, j), Type: v.Type})
 			params = append(params, now[j].name+": "+typeOf(v.Type))
 		}
 		fmt.Fprintf(&p.body, "{\n    ^bb0(%s):\n", strings.Join(params, ", "))
@@ -131,7 +131,7 @@ func (p *printer) while(start []value, condition, body func(now []value) []value
 	}
 	fmt.Fprintf(&p.body, " : (%s) -> (%s)%s\n", types, types, p.location)
 	for i, v := range start {
-		final = append(final, value{fmt.Sprint(loop, "#", i), v.Type})
+		final = append(final, value{name: fmt.Sprint(loop, "#", i), Type: v.Type})
 	}
 	return final
 }

@@ -39,7 +39,7 @@ func Print(g *ir.Graph, o Options) string {
 	}
 	var declared []string
 	declare := func(t ir.Type, s *ir.Sharding, attribute string) value {
-		v := value{fmt.Sprint("%arg", len(declared)), t}
+		v := value{name: fmt.Sprint("%arg", len(declared)), Type: t}
 		declared = append(declared, v.name+": "+typeOf(t)+annotations(attribute, p.sharding(t, s)))
 		return v
 	}
@@ -64,7 +64,8 @@ func Print(g *ir.Graph, o Options) string {
 	}
 	for _, d := range packed {
 		x := p.reshape(p.lastSlice(vectors[carrier(d)], used[carrier(d)], 1), nil)
-		if used[carrier(d)]++; d == ir.Float64 {
+		used[carrier(d)]++
+		if d == ir.Float64 {
 			x = p.emit("bitcast_convert", ir.Type{DType: d}, "", x)
 		}
 		scalars = append(scalars, p.convert(x, d))
@@ -109,7 +110,8 @@ func Pack(dtypes []ir.DType, scalars []ir.Number) iter.Seq2[ir.Type, []byte] {
 				if carrier(own) != d {
 					continue
 				}
-				if count++; d == ir.Float32 {
+				count++
+				if d == ir.Float32 {
 					ir.As[float32](data)[count-1] = float32(scalars[i].Float(own))
 				} else {
 					ir.As[int64](data)[count-1] = int64(scalars[i])
@@ -135,7 +137,8 @@ func (p *printer) heirs() map[int]int {
 	}
 	for i, n := range g.Nodes {
 		from := slices.IndexFunc(n.Args, func(arg int) bool { return free[origins[arg]] })
-		if origins[i] = i; from >= 0 && (n.Prim.IsElementwise() || from == 0 && (n.Prim == ir.Reshape || n.Prim == ir.UpdateSlice || n.Prim.IsScatter())) {
+		origins[i] = i
+		if from >= 0 && (n.Prim.IsElementwise() || from == 0 && (n.Prim == ir.Reshape || n.Prim == ir.UpdateSlice || n.Prim.IsScatter())) {
 			origins[i] = origins[n.Args[from]]
 		}
 	}
@@ -149,7 +152,8 @@ func (p *printer) heirs() map[int]int {
 
 // locate names the next ops "add#12", for node 12, at its line.
 func (p *printer) locate(node int) {
-	if p.location = ""; p.Sites == nil || p.Sites[node] == nil {
+	p.location = ""
+	if p.Sites == nil || p.Sites[node] == nil {
 		return
 	}
 	site := p.Sites[node]

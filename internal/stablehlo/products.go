@@ -81,7 +81,8 @@ func (p *printer) inPasses(n ir.Node, a, b value, sums ir.DType, multiply func(a
 	}
 	widen := func(x value) value { return p.convert(x, n.Type.DType) }
 	passes := level.Passes()
-	if a, b = widen(a), widen(b); passes == nil || n.Type.DType != ir.Float32 {
+	a, b = widen(a), widen(b)
+	if passes == nil || n.Type.DType != ir.Float32 {
 		return product(a, b)
 	}
 	part := func(x value, which int) value {

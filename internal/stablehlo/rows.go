@@ -38,7 +38,8 @@ func (p *printer) argSort(n ir.Node, x value) value {
 		test := func(direction string, y value) value {
 			return p.emit("compare", ir.Type{DType: ir.Bool, Dims: x.Dims}, attrs("comparison_direction = #stablehlo<comparison_direction %s>", direction), x, y)
 		}
-		zero, nan := p.constant(0, x.Type), p.constant(ir.FloatNumber(x.DType, math.NaN()), x.Type)
+		zero := p.constant(0, x.Type)
+		nan := p.constant(ir.FloatNumber(x.DType, math.NaN()), x.Type)
 		x = p.emit("select", x.Type, "", test("NE", x), nan, p.emit("select", x.Type, "", test("EQ", zero), zero, x))
 		order = "TOTALORDER"
 	}
@@ -55,7 +56,8 @@ func (p *printer) argSort(n ir.Node, x value) value {
 
 func (p *printer) fft(n ir.Node, x value) value {
 	last := len(x.Dims) - 1
-	plane, pair := ir.Type{DType: x.DType, Dims: x.Dims[:last]}, ir.Type{DType: ir.Complex64, Dims: x.Dims[:last]}
+	plane := ir.Type{DType: x.DType, Dims: x.Dims[:last]}
+	pair := ir.Type{DType: ir.Complex64, Dims: x.Dims[:last]}
 	if x.DType == ir.Float64 {
 		pair.DType = ir.Complex128
 	}

@@ -14,7 +14,8 @@ func (p *printer) sharding(t ir.Type, s *ir.Sharding) string {
 	if p.partitions == 0 {
 		return ""
 	}
-	if s = s.Settled(); s.Pieces() == 1 {
+	s = s.Settled()
+	if s.Pieces() == 1 {
 		return `mhlo.sharding = "{replicated}"`
 	}
 	tiles, holders := make([]int, len(t.Dims)), make([][]int, s.Pieces())
@@ -36,7 +37,8 @@ func (p *printer) sharding(t ir.Type, s *ir.Sharding) string {
 	}
 	replicas := ""
 	if len(holders[0]) > 1 {
-		tiles, replicas = append(tiles, len(holders[0])), " last_tile_dim_replicate"
+		tiles = append(tiles, len(holders[0]))
+		replicas = " last_tile_dim_replicate"
 	}
 	commas := strings.NewReplacer(" ", ",", "[", "", "]", "")
 	return fmt.Sprintf(`mhlo.sharding = "{devices=[%s]%s%s}"`, commas.Replace(fmt.Sprint(tiles)), commas.Replace(fmt.Sprint(holders)), replicas)

@@ -64,7 +64,8 @@ func items(text string) (list []string, rest string) {
 			if item := strings.TrimSpace(text[start:i]); item != "" {
 				list = append(list, item)
 			}
-			if start = i + 1; c == ')' {
+			start = i + 1
+			if c == ')' {
 				return list, text[start:]
 			}
 		}

@@ -22,7 +22,8 @@ func (p *printer) inline(g *ir.Graph, params, scalars []value) (outputs []value)
 		case ir.Param:
 			values[i], params = params[0], params[1:]
 		case ir.Scalar:
-			values[i], scalars = p.splat(scalars[0], n.Type.Dims), scalars[1:]
+			values[i] = p.splat(scalars[0], n.Type.Dims)
+			scalars = scalars[1:]
 		default:
 			args := make([]value, len(n.Args))
 			for j, a := range n.Args {
@@ -89,7 +90,7 @@ func array(numbers []int) string {
 // emit writes an op in MLIR's generic form, and in StableHLO's dialect unless its
 // name has another. Extra holds its regions and attributes.
 func (p *printer) emit(op string, t ir.Type, extra string, args ...value) value {
-	result := value{fmt.Sprint("%", p.count), t}
+	result := value{name: fmt.Sprint("%", p.count), Type: t}
 	p.count++
 	names, types := list(args)
 	if !strings.Contains(op, ".") {

@@ -46,7 +46,8 @@ func classify(b profiler.Buffer) (kind, module string) {
 func add(kinds []profiler.Usage, kind string, b profiler.Buffer) []profiler.Usage {
 	i := slices.IndexFunc(kinds, func(u profiler.Usage) bool { return u.Kind == kind })
 	if i < 0 {
-		i, kinds = len(kinds), append(kinds, profiler.Usage{Kind: kind})
+		i = len(kinds)
+		kinds = append(kinds, profiler.Usage{Kind: kind})
 	}
 	kinds[i].Buffers++
 	kinds[i].PaddedBytes += b.PaddedBytes

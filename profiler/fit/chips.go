@@ -34,7 +34,7 @@ func (s *study) compareChips(r *profiler.Fit) {
 		if _, known := verdicts[chip.Name]; known {
 			continue
 		}
-		if _, err := s.try(target{chip.Name, s.devices}, (*trial).runAsked); err != nil {
+		if _, err := s.try(target{chip: chip.Name, devices: s.devices}, (*trial).runAsked); err != nil {
 			verdicts[chip.Name] = profiler.Verdict{Chip: chip.Name, CapacityBytes: chip.Capacity, Error: err.Error()}
 		} else {
 			spread(chip)

@@ -17,7 +17,8 @@ func (s *study) countCompiles() (c *profiler.ShapeCosts, err error) {
 			}
 		}
 	}
-	if c.WithoutBounds, err = s.costOfShapes(nil); err == nil {
+	c.WithoutBounds, err = s.costOfShapes(nil)
+	if err == nil {
 		c.WithBounds, err = s.costOfShapes(c.Bounds)
 	}
 	if err != nil {

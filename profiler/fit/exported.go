@@ -29,9 +29,9 @@ type exported struct {
 
 func openExported(q *Question) (subject, error) {
 	if err := errors.Join(
-		refuse("cannot change an exported program; export it in that dtype, or use --autocast", flag{"dtype", q.DType != 0}),
+		refuse("cannot change an exported program; export it in that dtype, or use --autocast", flag{name: "dtype", given: q.DType != 0}),
 		refuse("is for a language model's configuration; an exported program has that fixed in its graph",
-			flag{"attention", q.Attention != ""}, flag{"kv-length", q.KVLength != 0}, flag{"checkpoint", q.Checkpoint}),
+			flag{name: "attention", given: q.Attention != ""}, flag{name: "kv-length", given: q.KVLength != 0}, flag{name: "checkpoint", given: q.Checkpoint}),
 	); err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func openExported(q *Question) (subject, error) {
 func (e *exported) checkShapes() error {
 	if len(e.specs) == 0 {
 		return refuse("sizes an input, and the program has none",
-			flag{"batch", e.Batch > 0}, flag{"seq", e.Length > 0}, flag{"input", len(e.Inputs) > 0}, flag{"shapes", len(e.Shapes) > 0})
+			flag{name: "batch", given: e.Batch > 0}, flag{name: "seq", given: e.Length > 0}, flag{name: "input", given: len(e.Inputs) > 0}, flag{name: "shapes", given: len(e.Shapes) > 0})
 	}
 	var names []string
 	for _, s := range e.specs {
@@ -128,7 +128,7 @@ func (e *exported) inputs(shape []int) []input {
 				dims[d] = dim.Size
 			}
 		}
-		all[i] = input{s.Name, ir.Type{DType: ir.DType(s.DType), Dims: dims}}
+		all[i] = input{name: s.Name, Type: ir.Type{DType: ir.DType(s.DType), Dims: dims}}
 	}
 	return all
 }

@@ -40,7 +40,8 @@ func Answer(q Question) (r profiler.Fit, capture *profiler.Capture, err error) {
 	defer runtime.KeepAlive(s)
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // trials keep little, and make much garbage
 	device := profiler.PeekHBM()
-	s.target, s.capacity = target{device.Chip, dist.Devices()}, device.CapacityBytes
+	s.target = target{chip: device.Chip, devices: dist.Devices()}
+	s.capacity = device.CapacityBytes
 	if err := q.checkDevices(s.devices); err != nil {
 		return r, nil, err
 	}
@@ -51,7 +52,8 @@ func Answer(q Question) (r profiler.Fit, capture *profiler.Capture, err error) {
 	if err != nil {
 		return r, nil, err
 	}
-	if r = t.report(); q.Capture {
+	r = t.report()
+	if q.Capture {
 		capture = s.capture()
 	}
 	s.compareChips(&r)
@@ -79,7 +81,8 @@ func (t *trial) report() profiler.Fit {
 		Verdict: profiler.Verdict{Chip: t.chip, Fits: top.PeakBytes <= t.capacity, CapacityBytes: t.capacity, PeakBytes: top.PeakBytes},
 	}
 	t.subject.describe(&r)
-	if r.Collectives = exchanges(); t.gatheredBytes >= notableGather {
+	r.Collectives = exchanges()
+	if t.gatheredBytes >= notableGather {
 		r.Notes = append(r.Notes, t.gathered)
 	}
 	r.Kinds, r.Modules = breakDown(profiler.PeekMoment(top.PeakStep, profiler.PeakNode))
@@ -103,7 +106,8 @@ func (t *trial) report() profiler.Fit {
 func (t *trial) assumptions(status profiler.Status) profiler.FitAssumptions {
 	a := profiler.FitAssumptions{Task: "inference", Mode: status.Mode, Precision: status.Precision, Inputs: []string{}, DType: t.dtypeList()}
 	shape := t.whole(t.subject.shape())
-	if a.Spread = t.slice(t.devices); len(shape) > 0 {
+	a.Spread = t.slice(t.devices)
+	if len(shape) > 0 {
 		data, _ := t.ways(t.devices)
 		a.Batch = (shape[0] + data - 1) / data
 	}
@@ -115,7 +119,9 @@ func (t *trial) assumptions(status profiler.Status) profiler.FitAssumptions {
 	}
 	if t.Train {
 		a.Task, a.Checkpointing, a.Frozen = "training", t.Checkpoint, t.frozen
-		a.Optimizer, a.OptimizerDType, a.MasterWeights = cmp.Or(t.Optimizer, Optimizers[0]), a.DType, len(t.masters) > 0 || t.hasFloat32Masters
+		a.Optimizer = cmp.Or(t.Optimizer, Optimizers[0])
+		a.OptimizerDType = a.DType
+		a.MasterWeights = len(t.masters) > 0 || t.hasFloat32Masters
 	}
 	if t.hasFloat32Masters {
 		a.OptimizerDType = tensor.Float32.String()
@@ -145,12 +151,13 @@ func (s *study) findLargestBatch(r *profiler.Fit) {
 	data, _ := s.ways(s.devices)
 	shape, limit := slices.Clone(s.subject.shape()), most
 	least, most = (least+data-1)/data, most/data
-	found := largest(point{shape[0], r.PeakBytes}, least, most, s.capacity, func(batch int) (int64, error) {
+	found := largest(point{size: shape[0], peak: r.PeakBytes}, least, most, s.capacity, func(batch int) (int64, error) {
 		shape[0] = batch
 		_, err := s.try(s.target, func(t *trial) { t.run(shape) })
 		return highest(stages()).PeakBytes, err
 	})
-	if r.LargestBatch = &found; found.Value == most && limit == MaxSize {
+	r.LargestBatch = &found
+	if found.Value == most && limit == MaxSize {
 		found.Stopped = "no larger one is tried"
 	} else if found.Value == most {
 		found.Stopped = "the export allows no more; export it again with a wider Dim"
@@ -179,11 +186,11 @@ func (s *study) advise(r *profiler.Fit) {
 		applies bool
 		text    string
 	}{
-		{built && !s.Checkpoint && share("saved for backward") > 0.1, "--checkpoint saves only each block's input for the backward pass."},
-		{built && s.Attention != "flash" && share("temporary") > 0.1, "--attention flash keeps the attention scores out of HBM."},
-		{built && r.Assumptions.DType == "f32", "--dtype bf16 halves the parameters."},
-		{share("KV cache") > 0.1, "--kv-length sets the size of the KV cache."},
-		{share("optimiser state") > 0.1, "--freeze and --only leave parameters without gradients or optimiser state."},
+		{applies: built && !s.Checkpoint && share("saved for backward") > 0.1, text: "--checkpoint saves only each block's input for the backward pass."},
+		{applies: built && s.Attention != "flash" && share("temporary") > 0.1, text: "--attention flash keeps the attention scores out of HBM."},
+		{applies: built && r.Assumptions.DType == "f32", text: "--dtype bf16 halves the parameters."},
+		{applies: share("KV cache") > 0.1, text: "--kv-length sets the size of the KV cache."},
+		{applies: share("optimiser state") > 0.1, text: "--freeze and --only leave parameters without gradients or optimiser state."},
 	} {
 		if remedy.applies {
 			r.Notes = append(r.Notes, remedy.text)

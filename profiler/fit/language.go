@@ -24,7 +24,7 @@ type languageModel struct {
 }
 
 func openLanguageModel(q *Question) (subject, error) {
-	if err := refuse("is for an exported program; give a language model --batch and --seq", flag{"input", len(q.Inputs) > 0}); err != nil {
+	if err := refuse("is for an exported program; give a language model --batch and --seq", flag{name: "input", given: len(q.Inputs) > 0}); err != nil {
 		return nil, err
 	}
 	config, err := model.ReadConfig(q.Model)
@@ -54,7 +54,9 @@ func openLanguageModel(q *Question) (subject, error) {
 func (m *languageModel) describe(r *profiler.Fit) {
 	c, a := m.config, &r.Assumptions
 	r.Description = fmt.Sprintf("%s, %s of size %d", c.Type, units.Count(c.Layers, "layer"), c.Hidden)
-	if a.Attention, a.KVLength = cmp.Or(m.Attention, Attentions[0]), m.kvLength; m.Train {
+	a.Attention = cmp.Or(m.Attention, Attentions[0])
+	a.KVLength = m.kvLength
+	if m.Train {
 		a.Loss = "cross-entropy of the next token, in f32"
 	}
 	if c.Quantization != "" {
@@ -83,7 +85,7 @@ func (m *languageModel) shape() []int { return []int{cmp.Or(m.Batch, 1), m.lengt
 func (m *languageModel) batches() (least, most int, err error) { return 1, MaxSize, nil }
 
 func (m *languageModel) inputs(shape []int) []input {
-	return []input{{"input_ids", ir.Type{DType: ir.Int64, Dims: shape}}}
+	return []input{{name: "input_ids", Type: ir.Type{DType: ir.Int64, Dims: shape}}}
 }
 
 func (m *languageModel) load() (any, error) {
@@ -91,7 +93,8 @@ func (m *languageModel) load() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if lm.Checkpointing, lm.FlashAttention = m.Checkpoint, m.Attention == "flash"; !m.Train {
+	lm.Checkpointing, lm.FlashAttention = m.Checkpoint, m.Attention == "flash"
+	if !m.Train {
 		nn.Eval(lm)
 	}
 	return lm, nil
@@ -121,7 +124,8 @@ func (m *languageModel) infer(t *trial, shape []int) {
 		}
 		return []*tensor.Tensor{lm.Next(in[0], cache)}
 	}
-	if t.predict("prefill", shape, next); shape[1] < min(m.kvLength, m.config.Context) {
+	t.predict("prefill", shape, next)
+	if shape[1] < min(m.kvLength, m.config.Context) {
 		t.predict("decode", []int{shape[0], 1}, next)
 	}
 }

@@ -152,7 +152,8 @@ func exchanges() (all []profiler.Exchange) {
 	for _, c := range profiler.ReadMesh().Collectives {
 		i := slices.IndexFunc(all, func(e profiler.Exchange) bool { return e.Kind == c.Kind && e.Axis == c.Axis })
 		if i < 0 {
-			i, all = len(all), append(all, profiler.Exchange{Kind: c.Kind, Axis: c.Axis})
+			i = len(all)
+			all = append(all, profiler.Exchange{Kind: c.Kind, Axis: c.Axis})
 		}
 		all[i].Count += c.Count
 		all[i].Bytes += c.Bytes
@@ -193,7 +194,7 @@ func (s *study) findSmallestSlice(r *profiler.Fit) {
 	at := firstThat(guess, len(counts), func(i int) bool {
 		n := counts[i]
 		if _, known := peaks[n]; !known {
-			_, failures[i] = s.try(target{s.chip, n}, (*trial).runAsked)
+			_, failures[i] = s.try(target{chip: s.chip, devices: n}, (*trial).runAsked)
 			peaks[n] = highest(stages()).PeakBytes
 		}
 		return failures[i] != nil || peaks[n] <= s.capacity // more devices would only fail again

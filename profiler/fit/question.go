@@ -89,10 +89,10 @@ func choose(name, value string, choices []string) error {
 func (q *Question) check() error {
 	var misplaced error
 	if q.Train {
-		misplaced = refuse("is for inference, and not for --train", flag{"kv-length", q.KVLength != 0})
+		misplaced = refuse("is for inference, and not for --train", flag{name: "kv-length", given: q.KVLength != 0})
 	} else {
-		misplaced = refuse("goes with --train", flag{"optimizer", q.Optimizer != ""}, flag{"optimizer-dtype", q.OptimizerDType != 0},
-			flag{"checkpoint", q.Checkpoint}, flag{"freeze", len(q.Freeze) > 0}, flag{"only", len(q.Only) > 0})
+		misplaced = refuse("goes with --train", flag{name: "optimizer", given: q.Optimizer != ""}, flag{name: "optimizer-dtype", given: q.OptimizerDType != 0},
+			flag{name: "checkpoint", given: q.Checkpoint}, flag{name: "freeze", given: len(q.Freeze) > 0}, flag{name: "only", given: len(q.Only) > 0})
 	}
 	if len(q.Shapes) > MaxShapes {
 		return fmt.Errorf("--shapes has %d shapes, and the limit is %d", len(q.Shapes), MaxShapes)

@@ -40,9 +40,9 @@ func largest(known point, least, most int, capacity int64, measure func(size int
 		size := int(max(min(next, float64(high-1), leap*float64(max(low, least))), float64(low+1)))
 		if peak, err := measure(size); err != nil {
 			high, found.Stopped = size, err.Error()
-			last = point{low, found.PeakBytes}
+			last = point{size: low, peak: found.PeakBytes}
 		} else {
-			before, last = last, point{size, peak}
+			before, last = last, point{size: size, peak: peak}
 		}
 	}
 }
@@ -57,7 +57,8 @@ func firstThat(guess, n int, holds func(int) bool) int {
 		} else if tries > 2 {
 			guess = n - 1
 		}
-		if guess = max(low+1, min(guess, high-1)); holds(guess) {
+		guess = max(low+1, min(guess, high-1))
+		if holds(guess) {
 			high = guess
 		} else {
 			low = guess

@@ -36,7 +36,8 @@ func parametersOf(loaded any) (all []parameter) {
 	seen := map[any]bool{}
 	walk.Find(loaded, 0, func(path string, t *tensor.Tensor) {
 		if id := (*dispatch.Handle)(t).Leaf(); id != nil && !seen[id] {
-			all, seen[id] = append(all, parameter{path, t}), true
+			all = append(all, parameter{name: path, Tensor: t})
+			seen[id] = true
 		}
 	})
 	return all
@@ -69,7 +70,8 @@ func (t *trial) takeCensus() error {
 	t.dtypes = map[tensor.DType]int64{}
 	for _, p := range all {
 		size := int64(p.NumElements())
-		t.count, t.dtypes[p.DType()] = t.count+size, t.dtypes[p.DType()]+size
+		t.dtypes[p.DType()] += size
+		t.count += size
 		switch id := (*dispatch.Handle)(p.Tensor).Leaf(); {
 		case !t.Train:
 		case frozen[id] || (thawed[id] || len(t.Only) > 0) && !only[id]:
@@ -78,7 +80,8 @@ func (t *trial) takeCensus() error {
 				t.frozen = append(t.frozen, name)
 			}
 		default:
-			t.trained, t.trainedCount = append(t.trained, p), t.trainedCount+size
+			t.trained = append(t.trained, p)
+			t.trainedCount += size
 		}
 	}
 	if t.Train && len(t.trained) == 0 {
@@ -98,7 +101,8 @@ func matcher(flag string, patterns []string, loaded any) (map[any]bool, error) {
 		found, families := false, map[string]bool{}
 		walk.FindAll(loaded, 0, func(path string, t *tensor.Tensor) {
 			if id := (*dispatch.Handle)(t).Leaf(); id != nil {
-				if families[strconv.Quote(family(path))] = true; within.MatchString(path) {
+				families[strconv.Quote(family(path))] = true
+				if within.MatchString(path) {
 					matched[id], found = true, true
 				}
 			}
@@ -172,7 +176,7 @@ func newUpdater(q *Question, trained []parameter) (u updater) {
 		wide := values.Cast(q.OptimizerDType).RequireGrad()
 		values.Free()
 		(*dispatch.Handle)(wide).Label(optimizerRoot + "." + p.name + ".master")
-		u.masters = append(u.masters, master{p, wide, newOptimizer(q, wide)})
+		u.masters = append(u.masters, master{parameter: p, copy: wide, optimizer: newOptimizer(q, wide)})
 	}
 	if len(own) > 0 {
 		u.direct = newOptimizer(q, own...)

@@ -79,7 +79,8 @@ func (s *study) try(on target, run func(*trial)) (*trial, error) {
 	s.latest = t
 	var unloaded error
 	err := tensor.Try(func() {
-		if t.stage("load", func() { unloaded = t.load() }); unloaded == nil {
+		t.stage("load", func() { unloaded = t.load() })
+		if unloaded == nil {
 			run(t)
 		}
 	})
@@ -91,7 +92,8 @@ func (s *study) try(on target, run func(*trial)) (*trial, error) {
 
 func (t *trial) load() (err error) {
 	t.makeMesh()
-	if t.offMesh(func() { t.model, err = t.subject.load() }); err != nil {
+	t.offMesh(func() { t.model, err = t.subject.load() })
+	if err != nil {
 		return err
 	}
 	label(modelRoot, t.model)
@@ -121,7 +123,8 @@ func label(root string, holder any) {
 		if root == cacheRoot && strings.HasPrefix(path, "-") { // the model that it is for
 			return
 		}
-		h, name := (*dispatch.Handle)(t), strings.TrimSuffix(strings.ReplaceAll(root+"."+path, ".-.", "."), ".")
+		h := (*dispatch.Handle)(t)
+		name := strings.TrimSuffix(strings.ReplaceAll(root+"."+path, ".-.", "."), ".")
 		h.Label(name)
 		found = append(found, h.Listed(name))
 	})
@@ -149,7 +152,8 @@ func (t *trial) feed(shape []int) []*tensor.Tensor {
 				unbounded.Free()
 			}
 		}
-		in, named[spec.name] = append(in, x), x
+		in = append(in, x)
+		named[spec.name] = x
 	}
 	label(inputRoot, named)
 	t.held = slices.Clone(in)

@@ -22,7 +22,8 @@ func (u *unit) emit() {
 		}
 		e.root, e.nodes = i, []int{i}
 		for from := u.Nodes[i].Args; len(from) > 0 && u.placed[from[0]]; from = u.Nodes[e.root].Args {
-			e.root, e.nodes = from[0], append(e.nodes, from[0])
+			e.root = from[0]
+			e.nodes = append(e.nodes, from[0])
 		}
 		stages := e.stages(u.Nodes[e.root])
 		slices.Sort(e.nodes)
@@ -174,10 +175,10 @@ func (e *emitter) inMemory(node int) bool {
 // value emits the code for a node's elements under a view, and returns the
 // instruction that holds them.
 func (e *emitter) value(node int, v *view) int {
-	at, done := e.emitted[visit{node, v}]
+	at, done := e.emitted[visit{node: node, view: v}]
 	if !done {
 		at = e.compute(node, v)
-		e.emitted[visit{node, v}] = at
+		e.emitted[visit{node: node, view: v}] = at
 	}
 	return at
 }
@@ -200,7 +201,7 @@ func (e *emitter) compute(node int, v *view) int {
 	case n.Prim == ir.Scalar:
 		in.Args = []int{e.scalars[node]}
 	case n.Prim == ir.Iota:
-		along := view{v.axes[n.Attr[0]:][:1]}
+		along := view{axes: v.axes[n.Attr[0]:][:1]}
 		load(along.access(ir.Positions, []int{1}, loops))
 	case n.Prim == ir.Gather:
 		index := e.value(n.Args[1], v)
@@ -223,7 +224,8 @@ func (e *emitter) regroups(n ir.Node) bool {
 // address returns the access for a node that is a buffer, or a view of one.
 func (e *emitter) address(node int, v *view, loops int) ir.Access {
 	for !e.inMemory(node) && !e.regroups(e.Nodes[node]) {
-		node, v = e.Nodes[node].Args[0], e.operandView(e.Nodes[node], v)
+		v = e.operandView(e.Nodes[node], v)
+		node = e.Nodes[node].Args[0]
 	}
 	dims := e.dims(node)
 	for !e.inMemory(node) {

@@ -41,7 +41,8 @@ func (u *unit) mergeEpilogues(cuts ...string) {
 			}
 		})
 		head := &u.kernels[maker[merged]]
-		kernel.Stages, kernel.Nodes = append(head.Stages, kernel.Stages...), append(head.Nodes, kernel.Nodes...)
+		kernel.Stages = append(head.Stages, kernel.Stages...)
+		kernel.Nodes = append(head.Nodes, kernel.Nodes...)
 		head.Stages = nil
 	}
 	u.dropMerged()

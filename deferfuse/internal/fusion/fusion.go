@@ -39,19 +39,19 @@ type pass struct {
 // passes is a function, since a custom kernel's body goes through them in the middle of one.
 func passes() []pass {
 	return []pass{
-		{"constants", (*unit).foldConstants},
+		{name: "constants", run: (*unit).foldConstants},
 		// After constants, which makes more nodes alike.
-		{"common", (*unit).shareCommon},
-		{"dead", (*unit).dropDead},
-		{"cut", (*unit).cut},
-		{"emit", (*unit).emit},
+		{name: "common", run: (*unit).shareCommon},
+		{name: "dead", run: (*unit).dropDead},
+		{name: "cut", run: (*unit).cut},
+		{name: "emit", run: (*unit).emit},
 		// After emit, since only a kernel's accesses show whether it reads a result in order.
-		{"product epilogues", func(u *unit) { u.mergeEpilogues(cutProduct, cutFiltered) }},
+		{name: "product epilogues", run: func(u *unit) { u.mergeEpilogues(cutProduct, cutFiltered) }},
 		// Before a reduction takes an epilogue, which would leave it two stages.
-		{"rows", (*unit).mergeRows},
-		{"reduction epilogues", func(u *unit) { u.mergeEpilogues(cutReduction) }},
+		{name: "rows", run: (*unit).mergeRows},
+		{name: "reduction epilogues", run: func(u *unit) { u.mergeEpilogues(cutReduction) }},
 		// Last, since it fixes each buffer's life.
-		{"plan", (*unit).plan},
+		{name: "plan", run: (*unit).plan},
 	}
 }
 

@@ -79,11 +79,14 @@ func (g rowGroups) grow(last, rows int) []int {
 		delete(candidates, k)
 		newest = -1
 		if joins, spread := g.joins(k, members, rows); joins {
-			members, newest = append(members, k), k
-			reduces, spreads = reduces || g.kernels[k].Stages[0].Prim.IsReduce(), spreads || spread
+			members = append(members, k)
+			newest = k
+			reduces = reduces || g.kernels[k].Stages[0].Prim.IsReduce()
+			spreads = spreads || spread
 		}
 	}
-	if slices.Reverse(members); !reduces || !spreads {
+	slices.Reverse(members)
+	if !reduces || !spreads {
 		return nil
 	}
 	return members
@@ -102,7 +105,8 @@ func (g rowGroups) joins(k int, members []int, rows int) (joins, spread bool) {
 		s := &g.kernels[reader].Stages[0]
 		for _, a := range s.Loads {
 			if a.Buffer == result {
-				joins, spread = joins && s.StaysInRow(a, rows, count), spread || ir.Count(s.Loops) > count
+				joins = joins && s.StaysInRow(a, rows, count)
+				spread = spread || ir.Count(s.Loops) > count
 			}
 		}
 	}
@@ -121,7 +125,8 @@ func (g rowGroups) merge(members []int, rows int) {
 			}
 		})
 		if result := resultOf(part); i < last {
-			local[result], merged.Locals = i, append(merged.Locals, g.Nodes[result].Type)
+			local[result] = i
+			merged.Locals = append(merged.Locals, g.Nodes[result].Type)
 		}
 		merged.Stages, merged.Nodes, part.Stages = append(merged.Stages, part.Stages...), append(merged.Nodes, part.Nodes...), nil
 	}

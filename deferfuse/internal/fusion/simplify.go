@@ -52,7 +52,8 @@ func (u *unit) shareCommon() {
 	var text []byte
 	for i := range u.Nodes {
 		n := &u.Nodes[i]
-		if first[i], replacement[i] = i, i; n.Prim == ir.Param || n.Prim == ir.Scalar {
+		first[i], replacement[i] = i, i
+		if n.Prim == ir.Param || n.Prim == ir.Scalar {
 			continue
 		}
 		text = binary.AppendUvarint(append(text[:0], byte(n.Prim), byte(n.Type.DType)), uint64(n.Lit))
@@ -68,9 +69,11 @@ func (u *unit) shareCommon() {
 			seen[string(text)] = i
 			continue
 		}
-		if first[i] = earlier; isSlow(n.Prim) || n.Prim >= ir.ReduceSum {
+		first[i] = earlier
+		if isSlow(n.Prim) || n.Prim >= ir.ReduceSum {
 			// An output still needs a buffer of its own.
-			replacement[i], *n = earlier, ir.Node{Prim: ir.Copy, Type: n.Type, Args: []int{earlier}}
+			replacement[i] = earlier
+			*n = ir.Node{Prim: ir.Copy, Type: n.Type, Args: []int{earlier}}
 		}
 	}
 }

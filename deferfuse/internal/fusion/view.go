@@ -18,7 +18,7 @@ type axis struct {
 }
 
 func identity(rank int) *view {
-	v := &view{make([]axis, rank)}
+	v := &view{axes: make([]axis, rank)}
 	for d := range v.axes {
 		v.axes[d] = axis{loop: d, step: 1}
 	}
@@ -26,14 +26,14 @@ func identity(rank int) *view {
 }
 
 func (v *view) with(dim int, a axis) *view {
-	changed := &view{slices.Clone(v.axes)}
+	changed := &view{axes: slices.Clone(v.axes)}
 	changed.axes[dim] = a
 	return changed
 }
 
 // transposed is the view of a value whose dimension order[i] is v's dimension i.
 func (v *view) transposed(order []int) *view {
-	in := &view{make([]axis, len(order))}
+	in := &view{axes: make([]axis, len(order))}
 	for i, d := range order {
 		in.axes[d] = v.axes[i]
 	}
@@ -69,7 +69,7 @@ func (e *emitter) operandView(n ir.Node, v *view) *view {
 	case ir.Slice:
 		return e.sliced(v, n, n.Type.Dims)
 	}
-	in := &view{make([]axis, len(from))}
+	in := &view{axes: make([]axis, len(from))}
 	next := 0
 	for d, size := range from {
 		switch {

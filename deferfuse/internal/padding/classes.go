@@ -25,7 +25,8 @@ func newClasses(g *ir.Graph, marks func(node int) []Mark) *classes {
 			c.parent = append(c.parent, len(c.parent))
 		}
 	}
-	c.marks, c.pinned = make([]Mark, len(c.parent)), make([]bool, len(c.parent))
+	c.marks = make([]Mark, len(c.parent))
+	c.pinned = make([]bool, len(c.parent))
 	for i := range g.Nodes {
 		c.tie(i)
 	}
@@ -143,7 +144,8 @@ func (c *classes) tie(i int) {
 		c.joinBut(i, n.Args[1], none)
 	case p.IsScatter() || p == ir.UpdateSlice:
 		c.joinBut(i, n.Args[0], none)
-		if c.joinBut(i, n.Args[2], n.Attr[0]); p.IsScatter() {
+		c.joinBut(i, n.Args[2], n.Attr[0])
+		if p.IsScatter() {
 			c.joinBut(n.Args[1], n.Args[2], none)
 		}
 	case p == ir.ArgSort && c.dims(n.Args[0])[last] == n.Type.Dims[last]:
@@ -242,7 +244,7 @@ func (c *classes) regroup(a int, from []int, b int, to []int) (changed bool) {
 		if m := c.mark(a, d); m.factors != nil {
 			factors = append(factors, m.factors...)
 		} else {
-			factors = append(factors, factor{c.dims(a)[d], m})
+			factors = append(factors, factor{size: c.dims(a)[d], Mark: m})
 		}
 	}
 	if slices.ContainsFunc(to, func(d int) bool { return c.varies(b, d) }) {
@@ -261,7 +263,7 @@ func (c *classes) regroup(a int, from []int, b int, to []int) (changed bool) {
 				return changed
 			}
 			left, varies = left/f.size, varies || f.Padded > 0
-			merged = Mark{merged.Padded * max(f.size, f.Padded), append(merged.factors, f)}
+			merged = Mark{Padded: merged.Padded * max(f.size, f.Padded), factors: append(merged.factors, f)}
 		}
 		if varies && c.open(b, d) {
 			c.marks[c.find(b, d)], changed = merged, true
@@ -278,18 +280,23 @@ func groups(from, to []int) (all []group) {
 	var g group
 	for i, j, left, right := 0, 0, 1, 1; i < len(from) || j < len(to); {
 		if i < len(from) && (left <= right || j == len(to)) {
-			if left *= from[i]; from[i] > 1 {
+			left *= from[i]
+			if from[i] > 1 {
 				g.from = append(g.from, i)
 			}
 			i++
 		} else {
-			if right *= to[j]; to[j] > 1 {
+			right *= to[j]
+			if to[j] > 1 {
 				g.to = append(g.to, j)
 			}
 			j++
 		}
 		if left == right && left > 1 {
-			all, g, left, right = append(all, g), group{}, 1, 1
+			all = append(all, g)
+			g = group{}
+			left = 1
+			right = 1
 		}
 	}
 	return all

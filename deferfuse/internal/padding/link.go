@@ -20,12 +20,14 @@ func (g *Graph) Link(x *ir.Executable) *ir.Executable {
 		linked.Buffers = append(linked.Buffers, in.Type)
 	}
 	add := func(k ir.Kernel, result ir.Type) int {
-		linked.Kernels, linked.Buffers = append(linked.Kernels, k), append(linked.Buffers, result)
+		linked.Kernels = append(linked.Kernels, k)
+		linked.Buffers = append(linked.Buffers, result)
 		return len(linked.Buffers) - 1
 	}
 	moved := make([]int, 0, len(x.Buffers))
 	for b, in := range g.inputs {
-		if moved = append(moved, b); in.padded {
+		moved = append(moved, b)
+		if in.padded {
 			k := ir.Kernel{Stages: resize(b, in.Type, x.Buffers[b]), Reuses: ir.NoBuffer, Nodes: []int{in.node}, Cut: cutPadded}
 			if in.donated {
 				k.Frees = []int{b}
@@ -60,7 +62,9 @@ func (g *Graph) Copies() (hash uint64) {
 }
 
 func renumbered(k ir.Kernel, moved []int) ir.Kernel {
-	if k.Frees, k.Stages = ir.Pick(moved, k.Frees), slices.Clone(k.Stages); k.Reuses != ir.NoBuffer {
+	k.Frees = ir.Pick(moved, k.Frees)
+	k.Stages = slices.Clone(k.Stages)
+	if k.Reuses != ir.NoBuffer {
 		k.Reuses = moved[k.Reuses]
 	}
 	for s := range k.Stages {

@@ -78,8 +78,10 @@ func Pad(g *ir.Graph, scalars []ir.Number, marks func(node int) []Mark) *Graph {
 		}
 	}
 	for i, n := range g.Nodes {
-		if r.at = i; n.Prim == ir.Scalar {
-			r.now[i], scalars = r.scalar(scalars[0], n.Type.DType, c.padded(i)), scalars[1:]
+		r.at = i
+		if n.Prim == ir.Scalar {
+			r.now[i] = r.scalar(scalars[0], n.Type.DType, c.padded(i))
+			scalars = scalars[1:]
 		} else {
 			r.now[i] = r.rewrite(n)
 		}
@@ -98,8 +100,9 @@ func Pad(g *ir.Graph, scalars []ir.Number, marks func(node int) []Mark) *Graph {
 		if n.Prim != ir.Param {
 			continue
 		}
-		in := port{n.Type, readers[i], marked(c.marksOf(i)), slices.Contains(g.Donated, i)}
-		if r.out.inputs = append(r.out.inputs, in); in.padded || in.donated {
+		in := port{Type: n.Type, node: readers[i], padded: marked(c.marksOf(i)), donated: slices.Contains(g.Donated, i)}
+		r.out.inputs = append(r.out.inputs, in)
+		if in.padded || in.donated {
 			r.out.Donated = append(r.out.Donated, r.now[i])
 		}
 	}

@@ -138,7 +138,8 @@ func (r *rewriter) repacked(original int) int {
 			x = r.add(ir.Reshape, r.typ(x).DType, slices.Clone(merged), nil, x)
 		}
 		place := r.restrided(r.iota([]int{count}, 0), ir.Pick(outside, g.to), ir.Pick(r.dims(r.at), g.to))
-		x, merged[i] = r.pick(x, i, r.restrided(place, ir.Pick(r.dims(original), g.from), ir.Pick(inside, g.from))), count
+		x = r.pick(x, i, r.restrided(place, ir.Pick(r.dims(original), g.from), ir.Pick(inside, g.from)))
+		merged[i] = count
 	}
 	return x
 }

@@ -57,30 +57,36 @@ func ruleOf(n ir.Node, in []Operand) (r rule) {
 			}
 		}
 	case p == ir.Reshape:
-		r.labels, r.linear = [][]int{reshaped(in[0].Dims, n.Type.Dims, in[0].Sharding, n.Sharding)}, []int{0}
+		r.labels = [][]int{reshaped(in[0].Dims, n.Type.Dims, in[0].Sharding, n.Sharding)}
+		r.linear = []int{0}
 	case p == ir.Transpose:
 		r.labels, r.linear = [][]int{make([]int, rank)}, []int{0}
 		for to, d := range n.Attr {
 			r.labels[0][d] = to
 		}
 	case p == ir.Slice:
-		r.labels, r.linear = [][]int{with(same, n.Attr[0], whole), nil}, []int{0}
+		r.labels = [][]int{with(same, n.Attr[0], whole), nil}
+		r.linear = []int{0}
 	case p == ir.UpdateSlice:
-		r.labels, r.linear = [][]int{with(same, n.Attr[0], whole), nil, with(same, n.Attr[0], whole)}, []int{0, 2}
+		r.labels = [][]int{with(same, n.Attr[0], whole), nil, with(same, n.Attr[0], whole)}
+		r.linear = []int{0, 2}
 	case p == ir.Concat:
 		r.labels, r.linear = slices.Repeat([][]int{with(same, n.Attr[0], whole)}, len(in)), upTo(len(in))
 	case p == ir.Gather: // a device that lacks an element gives 0 for it
-		if r.product = true; n.Type.DType == ir.Bool {
+		r.product = true
+		if n.Type.DType == ir.Bool {
 			summed = whole
 		}
 		r.labels = [][]int{with(same, n.Attr[0], summed), same}
 	case p.IsScatter():
-		if r.linear = []int{0, 2}; p != ir.ScatterAdd {
+		r.linear = []int{0, 2}
+		if p != ir.ScatterAdd {
 			r.linear, summed = nil, whole
 		}
 		r.labels = [][]int{with(same, n.Attr[0], whole), with(same, n.Attr[0], summed), with(same, n.Attr[0], summed)}
 	case p.IsReduce():
-		r.labels, r.leaves = [][]int{make([]int, len(in[0].Dims))}, ir.PartialOf(p)
+		r.labels = [][]int{make([]int, len(in[0].Dims))}
+		r.leaves = ir.PartialOf(p)
 		for to, d := range append(ir.Others(len(in[0].Dims), n.Attr), n.Attr...) {
 			r.labels[0][d] = to
 		}
@@ -92,13 +98,16 @@ func ruleOf(n ir.Node, in []Operand) (r rule) {
 	case p.IsRowwise():
 		r.labels = [][]int{with(same, rank-1, whole)}
 	case p == ir.Dot:
-		r.labels, r.product = [][]int{with(same, rank-1, summed), with(same, rank-2, summed)}, true
+		r.labels = [][]int{with(same, rank-1, summed), with(same, rank-2, summed)}
+		r.product = true
 	case p == ir.Conv:
 		spatial := slices.Repeat([]int{whole}, rank-3)
-		r.labels, r.product = [][]int{append([]int{1, 0, summed}, spatial...), append([]int{1, 2, summed}, spatial...)}, true
+		r.labels = [][]int{append([]int{1, 0, summed}, spatial...), append([]int{1, 2, summed}, spatial...)}
+		r.product = true
 	default: // a custom kernel can be divided along its batch
 		for i, x := range in {
-			if r.labels = append(r.labels, slices.Repeat([]int{whole}, len(x.Dims))); p == ir.Custom {
+			r.labels = append(r.labels, slices.Repeat([]int{whole}, len(x.Dims)))
+			if p == ir.Custom {
 				copy(r.labels[i], upTo(ir.GridBatched(n.Attr)))
 			}
 		}
@@ -141,12 +150,14 @@ func reshaped(from, to []int, before, after *ir.Sharding) []int {
 // each device to compute its part alone. Along each axis it moves as few bytes as it can.
 func Choose(n ir.Node, in []Operand, mesh *ir.Mesh) (result *ir.Sharding, operands []*ir.Sharding) {
 	r, rank := ruleOf(n, in), len(n.Type.Dims)
-	result, operands = mesh.Replicate(), make([]*ir.Sharding, len(in))
+	result = mesh.Replicate()
+	operands = make([]*ir.Sharding, len(in))
 	for i := range in {
 		operands[i] = mesh.Replicate()
 	}
 	for a, axis := range mesh.Axes {
-		best, least := way{result: ir.Replicated, needs: slices.Repeat([]ir.Placement{ir.Replicated}, len(in))}, 0.0
+		best := way{result: ir.Replicated, needs: slices.Repeat([]ir.Placement{ir.Replicated}, len(in))}
+		least := 0.0
 		yields := true
 		for i, w := range append(r.ways(n, in, a, rank), best) {
 			if cost := w.cost(in, a, axis.Size); i == 0 || cost < least {
@@ -155,13 +166,15 @@ func Choose(n ir.Node, in []Operand, mesh *ir.Mesh) (result *ir.Sharding, operan
 		}
 		for i, x := range in {
 			kept := best.needs[i] >= 0 && best.needs[i] == x.Sharding.Along(a)
-			if operands[i].Of[a] = best.needs[i]; kept && x.Sharding.Yielding(a) {
+			operands[i].Of[a] = best.needs[i]
+			if kept && x.Sharding.Yielding(a) {
 				operands[i].Yields |= 1 << a
 			} else if kept {
 				yields = false
 			}
 		}
-		if result.Of[a] = best.result; yields && best.result >= 0 {
+		result.Of[a] = best.result
+		if yields && best.result >= 0 {
 			result.Yields |= 1 << a
 		}
 	}
@@ -183,9 +196,10 @@ func (r rule) ways(n ir.Node, in []Operand, axis, rank int) (ways []way) {
 				continue
 			}
 			label := r.labels[i][p]
-			w := way{ir.Placement(label), r.along(label)}
+			w := way{result: ir.Placement(label), needs: r.along(label)}
 			if label >= rank {
-				if w.result = r.leaves; n.Prim == ir.ScatterAdd {
+				w.result = r.leaves
+				if n.Prim == ir.ScatterAdd {
 					w.needs[0] = ir.PartialSum
 				}
 			}
@@ -194,7 +208,7 @@ func (r rule) ways(n ir.Node, in []Operand, axis, rank int) (ways []way) {
 	}
 	partial := func(i int) bool { return in[i].Sharding.Along(axis) == ir.PartialSum }
 	if slices.ContainsFunc(r.linear, partial) && !slices.ContainsFunc(r.linear, func(i int) bool { return !partial(i) && !in[i].Zero }) {
-		w := way{ir.PartialSum, slices.Repeat([]ir.Placement{ir.Replicated}, len(in))}
+		w := way{result: ir.PartialSum, needs: slices.Repeat([]ir.Placement{ir.Replicated}, len(in))}
 		for _, i := range r.linear {
 			w.needs[i] = ir.PartialSum
 		}

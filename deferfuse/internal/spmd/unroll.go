@@ -25,7 +25,8 @@ func Unroll(g *ir.Graph) *Unrolled {
 	scalar := 0
 	for i, n := range g.Nodes {
 		for piece := range n.Sharding.Pieces() {
-			if u.pieces[i] = append(u.pieces[i], u.piece(n, n.Sharding.Holder(piece))); n.Prim == ir.Scalar {
+			u.pieces[i] = append(u.pieces[i], u.piece(n, n.Sharding.Holder(piece)))
+			if n.Prim == ir.Scalar {
 				u.scalars = append(u.scalars, scalar)
 			}
 		}
@@ -42,7 +43,8 @@ func Unroll(g *ir.Graph) *Unrolled {
 			if taken[node] || u.Nodes[node].Prim == ir.Param {
 				node = u.add(ir.Copy, u.Nodes[node].Type, nil, node)
 			}
-			taken[node], u.Outputs = true, append(u.Outputs, node)
+			taken[node] = true
+			u.Outputs = append(u.Outputs, node)
 		}
 	}
 	return u
@@ -206,7 +208,8 @@ func (p *program) Run(inputs []backend.Buffer, scalars []ir.Number) ([]backend.B
 	}
 	numbers := make([]ir.Number, len(p.scalars))
 	for i, from := range p.scalars {
-		if numbers[i] = ir.Number(^from); from >= 0 {
+		numbers[i] = ir.Number(^from)
+		if from >= 0 {
 			numbers[i] = scalars[from]
 		}
 	}
@@ -219,7 +222,8 @@ func (p *program) Run(inputs []backend.Buffer, scalars []ir.Number) ([]backend.B
 	outputs := make([]backend.Buffer, len(p.outputs))
 	for i, n := range p.outputs {
 		count := n.Sharding.Pieces()
-		if outputs[i] = made[0]; n.Sharding != nil {
+		outputs[i] = made[0]
+		if n.Sharding != nil {
 			outputs[i] = backend.Distinct(n.Type, n.Sharding, made[:count:count])
 		}
 		made = made[count:]

@@ -27,7 +27,7 @@ func (Backend) Name() string { return Name }
 func (Backend) Capabilities() backend.Capabilities { return backend.Capabilities{ShapesOnly: true} }
 
 // Load accepts any executable.
-func (Backend) Load(x *ir.Executable) (backend.Program, error) { return program{x}, nil }
+func (Backend) Load(x *ir.Executable) (backend.Program, error) { return program{x: x}, nil }
 
 // Write drops the values.
 func (Backend) Write(ir.Type, func([]byte)) (backend.Buffer, error) { return buffer{}, nil }

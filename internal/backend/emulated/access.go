@@ -29,7 +29,8 @@ func newAccess(a ir.Access, loops []int) *access {
 			merged.sizes[last] *= n
 			merged.strides[last] = a.Strides[d]
 		default:
-			merged.sizes, merged.strides = append(merged.sizes, n), append(merged.strides, a.Strides[d])
+			merged.sizes = append(merged.sizes, n)
+			merged.strides = append(merged.strides, a.Strides[d])
 		}
 	}
 	return merged
@@ -99,14 +100,16 @@ func (a *access) runs(w *worker, f func(lo, hi, at int)) {
 	}
 	for lo := 0; ; {
 		hi := min(w.n, lo+a.sizes[last]-index[last])
-		if f(lo, hi, at); hi == w.n {
+		f(lo, hi, at)
+		if hi == w.n {
 			return
 		}
 		at -= index[last] * a.strides[last]
 		lo, index[last] = hi, 0
 		for d := last - 1; d >= 0; d-- {
 			at += a.strides[d]
-			if index[d]++; index[d] < a.sizes[d] {
+			index[d]++
+			if index[d] < a.sizes[d] {
 				break
 			}
 			at -= index[d] * a.strides[d]
@@ -169,7 +172,8 @@ func (c class[T]) load(a *access, d ir.DType, dst, index int) step {
 		bank, from := c.bank(w), w.source(a)
 		src, out, direct := from.data, bank.output(dst, w.n), ir.As[T](from.data)
 		a.runs(w, func(lo, hi, at int) {
-			switch at -= from.first; {
+			at -= from.first
+			switch {
 			case native && stride == 1 && hi-lo == w.n:
 				bank.values[dst] = direct[at : at+w.n]
 			case stride == 0:
@@ -284,7 +288,9 @@ func (c class[T]) store(w *worker, s *stage, lo, hi int) {
 
 // scatter applies its updates in order, so the last one to name an element sets it.
 func (c class[T]) scatter(w *worker, s *stage, count int) {
-	dst, combiner, native := ir.As[T](w.launch.result), s.Prim.Combiner(), s.DType == ir.Wide(s.DType)
+	dst := ir.As[T](w.launch.result)
+	combiner := s.Prim.Combiner()
+	native := s.DType == ir.Wide(s.DType)
 	add := routine[T](ir.Add)
 	for first := 0; first < count; first += tile {
 		values := c.evaluate(w, s, first, min(tile, count-first))

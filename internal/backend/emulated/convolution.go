@@ -25,7 +25,8 @@ func (c class[T]) convolve(crew crew, l *launch, s *stage) {
 	crew.each(groups*down*across, s.work*max(len(s.Precision.Passes()), 1), func(worker *worker, task int) {
 		group, row, col := task/across/down, task/across%down*height, task%across*width
 		rows, cols := min(height, features-row), min(width, columns-col)
-		a, b := &filters[T]{elements: groupOf[T](l, s, 1, group), Window: w, from: -1}, newPatches(groupOf[T](l, s, 0, group), s, col, cols)
+		a := &filters[T]{elements: groupOf[T](l, s, 1, group), Window: w, from: -1}
+		b := newPatches(groupOf[T](l, s, 0, group), s, col, cols)
 		a.first += row * a.strides[1]
 
 		bank := c.bank(worker)
@@ -67,7 +68,7 @@ type elements[T simd.Real] struct {
 
 func groupOf[T simd.Real](l *launch, s *stage, operand, group int) elements[T] {
 	a := &s.Loads[operand]
-	return elements[T]{l.buffers[a.Buffer], s.DType, origin(a, l) + group*a.Strides[0], a.Strides}
+	return elements[T]{data: l.buffers[a.Buffer], dtype: s.DType, first: origin(a, l) + group*a.Strides[0], strides: a.Strides}
 }
 
 // gather fills rows of dst with the elements that are offsets past base, and past each further step
@@ -80,7 +81,8 @@ func (e *elements[T]) gather(dst []T, stride, base, step, rows int, offsets []in
 	for i := range rows {
 		row := dst[i*stride:][:len(offsets)]
 		for j, at := range offsets {
-			if row[j] = 0; at >= 0 {
+			row[j] = 0
+			if at >= 0 {
 				ir.Decode(row[j:j+1], e.dtype, e.data, e.first+base+i*step+at, 0)
 			}
 		}
@@ -139,10 +141,11 @@ type patches[T simd.Real] struct {
 }
 
 func newPatches[T simd.Real](input elements[T], s *stage, col, cols int) *patches[T] {
-	p := &patches[T]{input, s.Window, make([]int, cols), make([]coordinates, cols), make([]int, cols)}
+	p := &patches[T]{elements: input, Window: s.Window, items: make([]int, cols), corners: make([]coordinates, cols), offsets: make([]int, cols)}
 	positions := ir.Count(s.Loops[3:])
 	for j := range cols {
-		p.items[j], p.corners[j] = (col+j)/positions*p.strides[1], unravel((col+j)%positions, s.Loops[3:])
+		p.corners[j] = unravel((col+j)%positions, s.Loops[3:])
+		p.items[j] = (col + j) / positions * p.strides[1]
 		for d, stride := range p.Stride {
 			p.corners[j][d] = p.corners[j][d]*stride - p.Padding[d]
 		}

@@ -63,14 +63,17 @@ type core struct {
 func newCore(alone crew, outer *launch, s *stage) *core {
 	x := s.Loop.Body
 	c := &core{crew: alone, stage: s, held: make([][]int, len(s.Loads))}
-	c.outer, c.program, c.accumulators = outer, s.body, make([][]byte, len(x.Kernels))
+	c.outer = outer
+	c.program = s.body
+	c.accumulators = make([][]byte, len(x.Kernels))
 	for _, i := range s.Loop.Scalars {
 		c.scalars = append(c.scalars, outer.scalars[i])
 	}
 	var spare [][]byte
 	get := func(t ir.Type) (block []byte) {
 		if i := slices.IndexFunc(spare, func(b []byte) bool { return int64(len(b)) == t.Bytes() }); i >= 0 {
-			block, spare = spare[i], slices.Concat(spare[:i], spare[i+1:])
+			block = spare[i]
+			spare = slices.Concat(spare[:i], spare[i+1:])
 			return block
 		}
 		return t.NewBytes()
@@ -81,7 +84,9 @@ func newCore(alone crew, outer *launch, s *stage) *core {
 	for k, kernel := range x.Kernels {
 		t, first := x.Buffers[x.Result(k)], kernel.Stages[0]
 		result := get(t)
-		if c.buffers, c.accumulators[k] = append(c.buffers, result), result; kernel.Rows == 0 && first.DType != t.DType {
+		c.buffers = append(c.buffers, result)
+		c.accumulators[k] = result
+		if kernel.Rows == 0 && first.DType != t.DType {
 			c.accumulators[k] = get(ir.Type{DType: first.DType, Dims: t.Dims})
 			spare = append(spare, c.accumulators[k])
 		}
@@ -103,7 +108,8 @@ func (c *core) take(row []int) []int {
 	row = row[loop.Rank:]
 	for i, in := range loop.In {
 		index := row[:len(in.Dims)]
-		if row = row[len(index):]; c.held[i] == nil || !slices.Equal(c.held[i], index) {
+		row = row[len(index):]
+		if c.held[i] == nil || !slices.Equal(c.held[i], index) {
 			c.held[i] = index
 			clear(c.buffers[1+i])
 			eachLine(in, index, c.outer.buffers[c.stage.Loads[i].Buffer][int64(c.slice)*in.Bytes():], c.buffers[1+i], func(array, block []byte) { copy(block, array) })
@@ -119,7 +125,8 @@ func (c *core) take(row []int) []int {
 }
 
 func (c *core) store(indices []int) {
-	loop, result := c.stage.Loop, c.outer.result[int64(c.slice)*c.stage.Loop.Result().Bytes():]
+	loop := c.stage.Loop
+	result := c.outer.result[int64(c.slice)*c.stage.Loop.Result().Bytes():]
 	for i, out := range loop.Out {
 		eachLine(out, indices[:len(out.Dims)], result, c.buffers[1+len(loop.In)+i], func(array, block []byte) { copy(array, block) })
 		indices, result = indices[len(out.Dims):], result[out.Bytes():]
@@ -137,8 +144,11 @@ func eachLine(b ir.Blocked, index []int, array, block []byte, f func(array, bloc
 	if index[0] < 0 || index[0] >= ceilDiv(n, edge) {
 		return
 	}
-	first, inner := index[0]*edge, ir.Blocked{Type: ir.Type{DType: b.DType, Dims: b.Dims[1:]}, Block: b.Block[1:]}
-	count, arrayStride, blockStride := min(edge, n-first), ir.Count(inner.Dims)*size, ir.Count(inner.Block)*size
+	first := index[0] * edge
+	inner := ir.Blocked{Type: ir.Type{DType: b.DType, Dims: b.Dims[1:]}, Block: b.Block[1:]}
+	count := min(edge, n-first)
+	arrayStride := ir.Count(inner.Dims) * size
+	blockStride := ir.Count(inner.Block) * size
 	if slices.Equal(inner.Dims, inner.Block) {
 		f(array[first*arrayStride:][:count*arrayStride], block[:count*arrayStride])
 		return

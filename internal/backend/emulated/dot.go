@@ -16,7 +16,7 @@ type product struct {
 // A batch that shares its right operand is more rows, if they are evenly spaced, so that is packed once.
 func newProduct(s *ir.Stage) product {
 	rank := len(s.Loops) - 3
-	p := product{s.Loops[:rank], s.Loops[rank], s.Loops[rank+1], s.Loops[rank+2], rank}
+	p := product{batch: s.Loops[:rank], m: s.Loops[rank], n: s.Loops[rank+1], k: s.Loops[rank+2], rowLoop: rank}
 	left, right := s.Loads[0].Strides, s.Loads[1].Strides
 	for d := rank - 1; d >= 0 && (p.batch[d] == 1 || right[d] == 0 && (p.m == 1 || left[d] == p.m*left[p.rowLoop])); d-- {
 		if p.m == 1 {
@@ -39,7 +39,8 @@ func (c crew) dot(l *launch, s *stage, epilogue []*stage) {
 		// Its time goes on reading, and long rows read faster.
 		work = max(work, ir.Count(batch)*n*k)
 		shares := len(c) * ceilDiv(n, len(c)*maxThinWidth)
-		height, width = m, simd.RoundUp(max(ceilDiv(n, shares), min(n, 256)), simd.WeightsUnit)
+		width = simd.RoundUp(max(ceilDiv(n, shares), min(n, 256)), simd.WeightsUnit)
+		height = m
 	}
 	down, across := ceilDiv(m, height), ceilDiv(n, width)
 	pause := l.pause
@@ -119,7 +120,8 @@ func (s *stage) masksAccumulator(n int) *access {
 		}
 		reads[i] = slices.ContainsFunc(operands, func(arg int) bool { return reads[arg] })
 		if in.Prim == ir.Param && s.loads[in.Args[0]].Buffer == ir.Accumulator {
-			if reads[i] = true; !s.loads[in.Args[0]].contiguous {
+			reads[i] = true
+			if !s.loads[in.Args[0]].contiguous {
 				return nil
 			}
 		}

@@ -30,7 +30,8 @@ type Backend struct {
 // New returns a backend that uses every core.
 func New() *Backend {
 	b := &Backend{copied: map[*buffer]bool{}}
-	b.queue.changed.L, b.queue.crew = &b.queue.mu, make(crew, runtime.GOMAXPROCS(0))
+	b.queue.crew = make(crew, runtime.GOMAXPROCS(0))
+	b.queue.changed.L = &b.queue.mu
 	b.Memory = hostmem.Pool{Budget: hostmem.DefaultBudget(), Quiesce: b.queue.waitIdle, Shed: b.shedCopies}
 	return b
 }
@@ -51,10 +52,12 @@ type buffer struct {
 
 // Free gives up one hold.
 func (b *buffer) Free() {
-	if b.holds--; b.holds > 0 {
+	b.holds--
+	if b.holds > 0 {
 		return
 	}
-	if b.dropCopies(); b.maker != nil {
+	b.dropCopies()
+	if b.maker != nil {
 		b.maker.drop()
 	}
 	if b.data != nil {
@@ -91,7 +94,7 @@ func (b *Backend) Write(t ir.Type, fill func([]byte)) (backend.Buffer, error) {
 	if stage {
 		staged := t.NewBytes()
 		fill(staged)
-		return made, (&upload{b, staged, made}).start()
+		return made, (&upload{backend: b, staged: staged, to: made}).start()
 	}
 	block, err := b.Memory.Get(t.Bytes())
 	if err != nil {

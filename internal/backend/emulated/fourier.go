@@ -36,7 +36,8 @@ func newFourier(n int, pause func()) *fourier {
 		}
 		return table
 	}
-	if f.roots = turns(f.size/2, func(k int) uint64 { return uint64(k) }, f.size); f.size == n {
+	f.roots = turns(f.size/2, func(k int) uint64 { return uint64(k) }, f.size)
+	if f.size == n {
 		return f
 	}
 	f.chirp = turns(n, func(k int) uint64 {

@@ -34,7 +34,8 @@ const (
 
 // primitiveOf returns what an instruction does to floats before they are rounded, and whether a loop can do that.
 func (s *stage) primitiveOf(in ir.Instr) (ir.Prim, bool) {
-	p, inBank := in.Prim, func(i int) bool { return classOf(s.Code[i].DType).number() == f32s.index }
+	p := in.Prim
+	inBank := func(i int) bool { return classOf(s.Code[i].DType).number() == f32s.index }
 	if p == ir.Convert && in.DType == ir.Bool {
 		p = ir.Ne
 	} else if p == ir.Convert {
@@ -63,7 +64,8 @@ func (s *stage) fuse() fusion {
 	for i, in := range slices.Backward(s.Code) {
 		_, fuses := s.primitiveOf(in)
 		fuses = fuses || s.lying(in) != nil || (in.Prim == ir.Const || in.Prim == ir.Scalar) && simd.Takes(in.DType)
-		if f.has[i] = fuses && !stepped[i]; !f.has[i] {
+		f.has[i] = fuses && !stepped[i]
+		if !f.has[i] {
 			for _, arg := range s.operands(in) {
 				stepped[arg] = true
 			}
@@ -80,14 +82,18 @@ func (s *stage) fuse() fusion {
 		f.sink, f.streams[0].strides, f.streams[0].size, stored = toResult, s.Dest.Strides, s.DType.Size(), s.DType
 	}
 	f.merge(s)
-	lo, hi, combiner, rank := s.Reduced[0], s.Reduced[1], s.Prim.Combiner(), len(f.sizes)
+	lo := s.Reduced[0]
+	hi := s.Reduced[1]
+	combiner := s.Prim.Combiner()
+	rank := len(f.sizes)
 	if direct && s.Prim.IsReduce() {
 		switch length, inner := ir.Count(s.Loops[lo:hi]), ir.Count(s.Loops[hi:]); {
 		case length == 1:
 		case inner == 1 && f.sizes[rank-1] == length && combiner != ir.Mul:
 			f.sink = alongRows
 		case inner > 1 && f.sizes[rank-1] == inner && f.sizes[rank-2] == length:
-			f.sink, value = downColumns, e.Apply(combiner, e.Input(len(f.streams)-1, simd.Each, ir.Float32), value)
+			value = e.Apply(combiner, e.Input(len(f.streams)-1, simd.Each, ir.Float32), value)
+			f.sink = downColumns
 		}
 	}
 	switch {
@@ -112,12 +118,18 @@ func (f *fusion) express(s *stage, e *simd.Expression) simd.Term {
 		if terms[i] >= 0 {
 			return terms[i]
 		}
-		in, from, pace, d := &s.Code[i], stream{instruction: i, strides: inOrder}, simd.Each, ir.Float32
+		in := &s.Code[i]
+		from := stream{instruction: i, strides: inOrder}
+		pace := simd.Each
+		d := ir.Float32
 		if f.has[i] && in.Prim == ir.Scalar {
-			from.scalar, from.strides, pace = in, make([]int, len(s.Loops)), simd.Uniform
+			from.scalar = in
+			from.strides = make([]int, len(s.Loops))
+			pace = simd.Uniform
 		} else if f.has[i] {
 			a := s.lying(*in)
-			if from.memory, from.strides = a, a.Strides; a.table == nil {
+			from.memory, from.strides = a, a.Strides
+			if a.table == nil {
 				d = in.DType
 			}
 			if a.stride() == 0 && len(a.sizes) == 1 {
@@ -127,7 +139,8 @@ func (f *fusion) express(s *stage, e *simd.Expression) simd.Term {
 			}
 		}
 		from.size = d.Size()
-		terms[i], f.streams = e.Input(len(f.streams)-1, pace, d), append(f.streams, from)
+		terms[i] = e.Input(len(f.streams)-1, pace, d)
+		f.streams = append(f.streams, from)
 		return terms[i]
 	}
 	for i, in := range s.Code {
@@ -166,7 +179,8 @@ func (f *fusion) merge(s *stage) {
 		case last >= 0 && part(d) == part(kept[last]) && !slices.ContainsFunc(f.streams, func(st stream) bool { return st.strides[kept[last]] != n*st.strides[d] }):
 			kept[last], f.sizes[last] = d, f.sizes[last]*n
 		default:
-			kept, f.sizes = append(kept, d), append(f.sizes, n)
+			kept = append(kept, d)
+			f.sizes = append(f.sizes, n)
 		}
 	}
 	missing := max(2-len(kept), 0)

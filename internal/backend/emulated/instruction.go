@@ -25,9 +25,9 @@ type class[T simd.Real] struct {
 }
 
 var (
-	f32s = class[float32]{0, func(w *worker) *bank[float32] { return &w.f32 }}
-	f64s = class[float64]{1, func(w *worker) *bank[float64] { return &w.f64 }}
-	i64s = class[int64]{2, func(w *worker) *bank[int64] { return &w.i64 }}
+	f32s = class[float32]{index: 0, bank: func(w *worker) *bank[float32] { return &w.f32 }}
+	f64s = class[float64]{index: 1, bank: func(w *worker) *bank[float64] { return &w.f64 }}
+	i64s = class[int64]{index: 2, bank: func(w *worker) *bank[int64] { return &w.i64 }}
 )
 
 func classOf(d ir.DType) typed {
@@ -116,7 +116,8 @@ func (c class[T]) convert(to ir.DType, dst, src int) step {
 			in := c.bank(w).values[src]
 			out := w.f32.output(dst, w.n)
 			for i, x := range in[:w.n] {
-				if out[i] = 0; x != 0 {
+				out[i] = 0
+				if x != 0 {
 					out[i] = 1
 				}
 			}

@@ -30,7 +30,8 @@ func (b *Backend) load(x *ir.Executable) *program {
 		for _, s := range p.kernels[k] {
 			if s.Prim.IsProduct() {
 				// The high part of a bf16, or of a narrower float, is all of it.
-				if s.DType = x.Buffers[s.Loads[0].Buffer].DType; s.DType == ir.BFloat16 || s.DType.Size() == 1 {
+				s.DType = x.Buffers[s.Loads[0].Buffer].DType
+				if s.DType == ir.BFloat16 || s.DType.Size() == 1 {
 					s.Precision = ir.PlainFloat
 				}
 			}
@@ -102,7 +103,7 @@ func (p *program) RunTimed(inputs []backend.Buffer, scalars []ir.Number, timer b
 		owners[out] = &buffer{pool: &b.Memory, holds: 1}
 		outputs[i] = owners[out]
 	}
-	if err := p.start(owners, scalars, b.kernels, timing{timer, launch}); err != nil {
+	if err := p.start(owners, scalars, b.kernels, timing{timer: timer, number: launch}); err != nil {
 		return nil, err
 	}
 	b.kernels += len(p.kernels)
@@ -123,7 +124,8 @@ func (p *program) start(owners []*buffer, scalars []ir.Number, order int, t timi
 		return err
 	}
 	for _, in := range p.donated {
-		if owners[in].holds--; owners[in].holds == 0 { // and place has dealt with its memory
+		owners[in].holds--
+		if owners[in].holds == 0 { // and place has dealt with its memory
 			owners[in].dropCopies()
 		}
 	}
@@ -141,13 +143,15 @@ func (l *launch) step(c crew, k int) {
 		return
 	}
 	start := event.Now()
-	if l.runStep(c, k); !l.slept {
+	l.runStep(c, k)
+	if !l.slept {
 		l.timer.Ran(l.number, k, start, event.Now())
 	}
 }
 
 func (l *launch) runStep(c crew, k int) {
-	l.result, l.accumulator = l.buffers[l.program.x.Result(k)], l.accumulators[k]
+	l.result = l.buffers[l.program.x.Result(k)]
+	l.accumulator = l.accumulators[k]
 	if kernel := &l.program.x.Kernels[k]; kernel.Rows > 0 {
 		c.runRows(l, kernel, l.program.kernels[k])
 	} else if len(l.result) > 0 {

@@ -43,7 +43,8 @@ func (s *stage) tabulateMasks() {
 		fill(table[below+1:], answers[2])
 		table[below] = answers[1]
 		s.Code = slices.Clone(s.Code)
-		s.Code[i], s.loads = ir.Instr{Prim: ir.Param, DType: ir.Bool, Args: []int{len(s.loads)}}, append(s.loads, a)
+		s.Code[i] = ir.Instr{Prim: ir.Param, DType: ir.Bool, Args: []int{len(s.loads)}}
+		s.loads = append(s.loads, a)
 	}
 }
 

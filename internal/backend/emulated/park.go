@@ -77,14 +77,16 @@ func park(p *parked) {
 	}
 	p.result.maker = p
 	for _, in := range p.inputs {
-		if in.holds++; in.holds == 1 && in.data != nil {
+		in.holds++
+		if in.holds == 1 && in.data != nil {
 			in.pool.Reclaim(in.data)
 		}
 	}
 }
 
 func (p *parked) drop() {
-	if p.result.maker = nil; p.stop != nil {
+	p.result.maker = nil
+	if p.stop != nil {
 		p.stop()
 	}
 	freeAll(p.inputs)
@@ -107,7 +109,8 @@ func revive(buffers ...*buffer) error {
 	need := func(buffers []*buffer) {
 		for _, b := range buffers {
 			if b.maker != nil && !seen[b.maker] {
-				seen[b.maker], needed = true, append(needed, b.maker)
+				seen[b.maker] = true
+				needed = append(needed, b.maker)
 			}
 		}
 	}
@@ -225,7 +228,8 @@ func isolate(x *ir.Executable, k int) *ir.Executable {
 	one := &ir.Executable{Params: len(inputs), Scalars: x.Scalars, Outputs: []int{len(inputs)}}
 	kernel := ir.Kernel{Stages: slices.Clone(x.Kernels[k].Stages), Rows: x.Kernels[k].Rows, Locals: x.Kernels[k].Locals, Reuses: ir.NoBuffer}
 	for i, in := range inputs {
-		if one.Buffers = append(one.Buffers, x.Buffers[in]); in == x.Kernels[k].Reuses {
+		one.Buffers = append(one.Buffers, x.Buffers[in])
+		if in == x.Kernels[k].Reuses {
 			kernel.Reuses = i
 		} else {
 			kernel.Frees = append(kernel.Frees, i)
@@ -240,6 +244,7 @@ func isolate(x *ir.Executable, k int) *ir.Executable {
 		}
 		kernel.Stages[i].Loads = loads
 	}
-	one.Buffers, one.Kernels = append(one.Buffers, x.Buffers[x.Result(k)]), []ir.Kernel{kernel}
+	one.Buffers = append(one.Buffers, x.Buffers[x.Result(k)])
+	one.Kernels = []ir.Kernel{kernel}
 	return one
 }

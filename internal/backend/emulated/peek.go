@@ -18,7 +18,8 @@ func (b *Backend) Progress() func(backend.Buffer) backend.Progress {
 	var set map[*buffer]bool
 	asked := 0
 	queued := func(own *buffer) bool {
-		if asked++; asked == 2 {
+		asked++
+		if asked == 2 {
 			set = map[*buffer]bool{}
 			anyResult(jobs, func(result *buffer) bool { set[result] = true; return false })
 		}

@@ -65,7 +65,8 @@ type abandoned struct{}
 func (j *job) sleep() {
 	j.woken.L.Lock()
 	defer j.woken.L.Unlock()
-	if j.slept = true; !j.awaitTurn() {
+	j.slept = true
+	if !j.awaitTurn() {
 		panic(abandoned{})
 	}
 }
@@ -134,7 +135,8 @@ func (q *queue) submit(j *job) {
 	}
 	defer q.mu.Unlock()
 	q.work += j.work
-	if q.jobs = append(q.jobs, j); len(q.jobs) == 1 && q.startFirst() != nil {
+	q.jobs = append(q.jobs, j)
+	if len(q.jobs) == 1 && q.startFirst() != nil {
 		soon(func() { q.serve(j) })
 	}
 }
@@ -166,7 +168,8 @@ func (q *queue) advance(j *job) *job {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if j.awaitTurn() {
-		if j.next++; j.next < j.steps {
+		j.next++
+		if j.next < j.steps {
 			return j
 		}
 	}
@@ -231,7 +234,8 @@ func (q *queue) empty() (jobs []*job) {
 		q.changed.Wait()
 	}
 	for _, j := range q.jobs {
-		if _, j.dropped = j.task.(read); j.begun() {
+		_, j.dropped = j.task.(read)
+		if j.begun() {
 			q.crew = make(crew, len(q.crew))
 		}
 	}

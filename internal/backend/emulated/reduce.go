@@ -216,7 +216,8 @@ func (r *reduction[T]) oneSpan(w *worker, first, count int) T {
 
 // columns combines count rows, each as wide as dst, into dst.
 func (r *reduction[T]) columns(w *worker, dst []T, first, count int) {
-	if fill(dst, r.identity); r.direct != nil {
+	fill(dst, r.identity)
+	if r.direct != nil {
 		for row, most := 0, max(8*chunk/len(dst), 1); row < count; row += most {
 			r.direct(w, dst, first+row*r.inner, min(most, count-row), len(dst))
 		}

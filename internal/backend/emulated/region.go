@@ -30,18 +30,23 @@ type run struct{ to, from, count int }
 
 // cover is given the images and the results of each, which begin at a line.
 func (r *region) cover(input elements[float32], w *ir.Window, size []int, line, together int) {
-	wanted := box{w, size[0], size[1], line, together}
-	if r.input = input; r.covered == wanted {
+	wanted := box{window: w, images: size[0], lines: size[1], line: line, together: together}
+	r.input = input
+	if r.covered == wanted {
 		return
 	}
 	dims := append([]int{size[0]}, seen(w, size[1:])...)
 	strides, last := ir.Strides(dims), len(dims)-1
-	r.covered, r.plane, r.taps, r.features, r.spread = wanted, ir.Count(dims), ir.Count(w.Kernel[3:]), w.Kernel[2], w.Spread[last-1]
+	r.covered = wanted
+	r.plane = ir.Count(dims)
+	r.taps = ir.Count(w.Kernel[3:])
+	r.features = w.Kernel[2]
+	r.spread = w.Spread[last-1]
 	r.data = slices.Grow(r.data[:0], together*r.plane+simd.FilterUnit)[:together*r.plane+simd.FilterUnit]
 	clear(r.data)
 	r.starts, r.offsets, r.runs = lattice(r.starts[:0], size[0], strides[0]), lattice(r.offsets[:0], together, r.plane), r.runs[:0]
 	for image := range size[0] {
-		r.runs = append(r.runs, run{image * strides[0], image * input.strides[1], 1})
+		r.runs = append(r.runs, run{to: image * strides[0], from: image * input.strides[1], count: 1})
 	}
 	for d := 1; d <= last; d++ {
 		r.starts = lattice(r.starts, size[d], w.Stride[d-1]*strides[d])
@@ -51,11 +56,12 @@ func (r *region) cover(input elements[float32], w *ir.Window, size []int, line, 
 			corner += line * w.Stride[0]
 		}
 		// The input's elements from lo up to hi fall inside.
-		lo, hi := ceilDiv(max(corner, 0), spread), min(ceilDiv(max(corner+dims[d], 0), spread), w.Input[2+d])
+		lo := ceilDiv(max(corner, 0), spread)
+		hi := min(ceilDiv(max(corner+dims[d], 0), spread), w.Input[2+d])
 		outer := len(r.runs)
 		for _, o := range r.runs {
 			for at := lo; at < hi && (d < last || at == lo); at++ {
-				r.runs = append(r.runs, run{o.to + (at*spread-corner)*strides[d], o.from + at*input.strides[2+d], hi - lo})
+				r.runs = append(r.runs, run{to: o.to + (at*spread-corner)*strides[d], from: o.from + at*input.strides[2+d], count: hi - lo})
 			}
 		}
 		r.runs = slices.Delete(r.runs, 0, outer)

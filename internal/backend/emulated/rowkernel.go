@@ -23,11 +23,13 @@ func (c crew) runRows(l *launch, k *ir.Kernel, stages []*stage) {
 	streamed := l.streamed(stages, k.Rows*longest)
 	c.each(ceilDiv(k.Rows, perTask), work, func(w *worker, task int) {
 		for len(w.locals) < len(stages) {
-			w.locals, w.courses = append(w.locals, window{}), append(w.courses, course{})
+			w.locals = append(w.locals, window{})
+			w.courses = append(w.courses, course{})
 		}
 		first, end := task*perTask, min((task+1)*perTask, k.Rows)
 		ready := func(i int) {
-			if stages[i].begin(w, l); i < len(k.Locals) {
+			stages[i].begin(w, l)
+			if i < len(k.Locals) {
 				w.out = w.locals[i]
 			}
 		}
@@ -46,7 +48,8 @@ func (c crew) runRows(l *launch, k *ir.Kernel, stages []*stage) {
 					continue
 				}
 				even := &w.courses[i]
-				if w.ahead = nil; even.loop == nil {
+				w.ahead = nil
+				if even.loop == nil {
 					ready(i)
 				}
 				// Memory would be idle during most stages, so each fetches the next rows of one buffer.

@@ -88,7 +88,8 @@ type entry[T simd.Real] struct {
 func sortRow[T simd.Real](dst []int64, entries []entry[T], tiles row[T], descending bool, pause func()) []entry[T] {
 	compared := 0
 	order := func(a, b entry[T]) int {
-		if compared++; compared%(8*tile) == 0 {
+		compared++
+		if compared%(8*tile) == 0 {
 			pause()
 		}
 		x, y := a.value, b.value
@@ -107,7 +108,7 @@ func sortRow[T simd.Real](dst []int64, entries []entry[T], tiles row[T], descend
 	kept, pruned := len(dst), false
 	for at, values := range tiles {
 		for i, x := range values {
-			if e := (entry[T]{x, int64(at + i)}); !pruned || order(e, entries[kept-1]) < 0 {
+			if e := (entry[T]{value: x, place: int64(at + i)}); !pruned || order(e, entries[kept-1]) < 0 {
 				entries = append(entries, e)
 			}
 			if len(entries) > 2*kept {

@@ -50,7 +50,10 @@ func (s *stage) slides() bool {
 func (c crew) slide(l *launch, s *stage, epilogue []*stage) {
 	w := s.Window
 	batch, groups, features, lines := s.Loops[0], s.Loops[1], s.Loops[2], s.Loops[3]
-	taps, lineLength, images, band := ir.Count(w.Kernel[3:]), ir.Count(s.Loops[4:]), batch, lines
+	taps := ir.Count(w.Kernel[3:])
+	lineLength := ir.Count(s.Loops[4:])
+	images := batch
+	band := lines
 	together := min(max(simd.BlockDepth/taps, 1), w.Kernel[2])
 	copied := func() int { return images * ir.Count(seen(w, append([]int{band}, s.Loops[4:]...))) }
 	fewer := func() bool {
@@ -66,21 +69,25 @@ func (c crew) slide(l *launch, s *stage, epilogue []*stage) {
 	results := func() int { return images * band * lineLength }
 	few, most := features < minSlideFeatures, slideResults
 	if few {
-		if most *= 8; ir.Count(w.Input[3:]) > maxIdle*lines*lineLength {
+		most *= 8
+		if ir.Count(w.Input[3:]) > maxIdle*lines*lineLength {
 			images = 1
 		}
 	}
 	for (results() > most || copied() > maxSlideLine || results() > slideResults/8 && copied()*together > slideCopy) && fewer() {
 	}
 	together = min(together, max(slideCopy/copied(), 1))
-	across, threads := ceilDiv(features, slideFeatures), min(len(c), max(s.work/grain, 1))
+	across := ceilDiv(features, slideFeatures)
+	threads := min(len(c), max(s.work/grain, 1))
 	boxes := func() int { return ceilDiv(batch, images) * ceilDiv(lines, band) }
 	for tasks := groups * boxes() * across; tasks%threads != 0 && tasks < 4*threads; tasks = groups * boxes() * across {
 		if !few && features/across > results() || !fewer() {
 			across++
 		}
 	}
-	width, bands, positions := simd.RoundUp(ceilDiv(features, across), simd.ColUnit()), ceilDiv(lines, band), lines*lineLength
+	width := simd.RoundUp(ceilDiv(features, across), simd.ColUnit())
+	bands := ceilDiv(lines, band)
+	positions := lines * lineLength
 	across = ceilDiv(features, width)
 	result, pause, perGroup := ir.As[float32](l.accumulator), l.pause, boxes()
 
@@ -93,7 +100,9 @@ func (c crew) slide(l *launch, s *stage, epilogue []*stage) {
 		size := append([]int{min(images, batch-image), min(band, lines-line)}, s.Loops[4:]...)
 		worker.region.cover(input, w, size, line, together)
 		worker.matmul.Pause = pause
-		starts, filters, depth := worker.region.starts, filterColumns(kernel, w), w.Kernel[2]*taps
+		starts := worker.region.starts
+		filters := filterColumns(kernel, w)
+		depth := w.Kernel[2] * taps
 		var sums []float32
 		var stride int
 		if few {
@@ -107,7 +116,8 @@ func (c crew) slide(l *launch, s *stage, epilogue []*stage) {
 		turned := simd.Matrix{Data: bytesOf(sums), DType: ir.Float32, RowStride: 1, ColStride: stride}
 		for i := range size[0] {
 			for from := 0; from < cols; from += 16 { // so that the epilogue finds them in the first-level cache
-				first, rows := (((image+i)*groups+group)*features+feature+from)*positions+line*lineLength, min(16, cols-from)
+				first := (((image+i)*groups+group)*features+feature+from)*positions + line*lineLength
+				rows := min(16, cols-from)
 				for j := 0; few && j < rows; j++ {
 					pickLines(result[first+j*positions:][:count], sums[j*stride:], starts[i*count:], size[len(size)-1], w.Stride[len(w.Stride)-1])
 				}

@@ -55,7 +55,8 @@ func (b *bank[T]) reserve(registers int) {
 		b.space, b.values = own[[]T](), own[[]T]()
 	}
 	for len(b.space) < registers {
-		b.space, b.values = append(b.space, simd.Aligned[T](tile)), append(b.values, nil)
+		b.space = append(b.space, simd.Aligned[T](tile))
+		b.values = append(b.values, nil)
 	}
 }
 
@@ -116,7 +117,8 @@ func newStage(in *ir.Stage, large bool) *stage {
 	case len(s.Code) == 0: // it has been inlined
 		return s
 	case s.Prim.IsRowwise():
-		s.typed, s.work = classOf(s.Code[len(s.Code)-1].DType), 16*s.work
+		s.typed = classOf(s.Code[len(s.Code)-1].DType)
+		s.work = 16 * s.work
 	}
 	for _, a := range s.Loads {
 		s.loads = append(s.loads, newAccess(a, s.Loops))
@@ -127,7 +129,8 @@ func newStage(in *ir.Stage, large bool) *stage {
 	for _, a := range append(slices.Clip(s.loads), s.dest) {
 		a.noteSteady(s)
 	}
-	if s.tabulateMasks(); large && ir.Count(s.Loops) > 0 {
+	s.tabulateMasks()
+	if large && ir.Count(s.Loops) > 0 {
 		s.fused = s.fuse()
 	}
 	s.allocate()
@@ -180,7 +183,8 @@ func (s *stage) allocate() {
 			args[j] = register[a]
 			if lastUse[a] == i {
 				b := classOf(s.Code[a].DType).number()
-				free[b], lastUse[a] = append(free[b], register[a]), -1
+				free[b] = append(free[b], register[a])
+				lastUse[a] = -1
 			}
 		}
 		// The last value needs a register to itself: see store.
@@ -188,10 +192,12 @@ func (s *stage) allocate() {
 			register[i] = s.registers[b]
 			s.registers[b]++
 		} else {
-			register[i], free[b] = free[b][len(free[b])-1], free[b][:len(free[b])-1]
+			register[i] = free[b][len(free[b])-1]
+			free[b] = free[b][:len(free[b])-1]
 		}
 		if made := class.instruction(s, in, register[i], args); hoist {
-			s.setup, lastUse[i] = append(s.setup, made), len(s.Code)
+			s.setup = append(s.setup, made)
+			lastUse[i] = len(s.Code)
 		} else {
 			s.steps = append(s.steps, made)
 		}
@@ -215,7 +221,11 @@ func (s *stage) begin(w *worker, l *launch) {
 	w.f32.reserve(s.registers[0])
 	w.f64.reserve(s.registers[1])
 	w.i64.reserve(s.registers[2])
-	w.launch, w.out, w.ahead, w.first, w.n = l, window{data: l.result}, nil, 0, min(tile, ir.Count(s.Loops))
+	w.launch = l
+	w.out = window{data: l.result}
+	w.ahead = nil
+	w.first = 0
+	w.n = min(tile, ir.Count(s.Loops))
 	for _, step := range s.setup {
 		step(w)
 	}

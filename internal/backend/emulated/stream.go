@@ -125,7 +125,8 @@ func (c *course) plan(w *worker, s *stage, length, lo, hi, some int, local bool)
 	case f.sizes[0] > 1:
 		return
 	}
-	if c.loop = f.loop; len(c.numbers) < len(f.streams) {
+	c.loop = f.loop
+	if len(c.numbers) < len(f.streams) {
 		c.numbers = simd.Aligned[float32](len(f.streams))
 	}
 	for i := range f.streams {
@@ -144,7 +145,8 @@ func (c *course) plan(w *worker, s *stage, length, lo, hi, some int, local bool)
 		if !moves {
 			rows = min(rows, some)
 		}
-		if at += lo * perRow; c.rows == 0 {
+		at += lo * perRow
+		if c.rows == 0 {
 			st.within(data, at, 1, 0, (rows*length-1)*stride)
 		} else {
 			st.within(data, at, rows*c.rows, step, (c.cols-1)*stride)
@@ -152,7 +154,7 @@ func (c *course) plan(w *worker, s *stage, length, lo, hi, some int, local bool)
 		if !moves {
 			perRow = 0
 		}
-		c.streams = append(c.streams, evenStream{data, (at - lo*perRow) * st.size, perRow * st.size, step * st.size})
+		c.streams = append(c.streams, evenStream{data: data, from: (at - lo*perRow) * st.size, perRow: perRow * st.size, step: step * st.size})
 	}
 }
 

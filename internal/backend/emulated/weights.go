@@ -40,7 +40,8 @@ func (p *program) findWeights(l *launch) {
 	for _, k := range p.weighted {
 		s := p.kernels[k][0]
 		a, rank := &s.Loads[1], len(s.Loops)
-		owner, of := l.owners[a.Buffer], matrixIn{origin(a, l), a.Strides[rank-1], a.Strides[rank-2], s.product.k, s.product.n}
+		owner := l.owners[a.Buffer]
+		of := matrixIn{first: origin(a, l), rowStride: a.Strides[rank-1], colStride: a.Strides[rank-2], k: s.product.k, n: s.product.n}
 		i := slices.IndexFunc(owner.copies, func(w *weights) bool { return w.of == of })
 		if i < 0 {
 			if len(owner.copies) < maxCopies {
@@ -52,7 +53,7 @@ func (p *program) findWeights(l *launch) {
 			if l.weights == nil {
 				l.weights = make([]weightsInUse, len(p.kernels))
 			}
-			l.weights[k] = weightsInUse{w, w.memory}
+			l.weights[k] = weightsInUse{weights: w, held: w.memory}
 		}
 	}
 }
@@ -81,7 +82,9 @@ func (b *Backend) reserveCopy(owner *buffer, w *weights) bool {
 	if block == nil {
 		return false
 	}
-	w.memory, owner.copiedIn, b.copied[owner] = &buffer{pool: &b.Memory, data: block[:size], holds: 1}, b, true
+	w.memory = &buffer{pool: &b.Memory, data: block[:size], holds: 1}
+	owner.copiedIn = b
+	b.copied[owner] = true
 	return true
 }
 

@@ -92,7 +92,8 @@ func (s *Set) Open(name string, devices int) (b backend.Backend, warning string,
 		return nil, warning, fmt.Errorf("at most %d devices can hold values here, and not %d; the backend %q models any number", MaxEmulated, devices, dry.Name)
 	}
 	asked := choice{name: name, devices: devices}
-	if b = s.opened[asked]; b != nil {
+	b = s.opened[asked]
+	if b != nil {
 		return b, warning, nil
 	}
 	if b, err = driver.Open(devices); err != nil {

@@ -26,7 +26,8 @@ func (p *program) Kernels(g *ir.Graph) *ir.Executable {
 	}
 	var results []int
 	if code, format, err := p.x.Optimized(); err == nil {
-		if d.module, err = hlo.Parse(code, format); err == nil {
+		d.module, err = hlo.Parse(code, format)
+		if err == nil {
 			results = d.follow(p.arguments)
 		}
 	}
@@ -39,8 +40,10 @@ func (p *program) Kernels(g *ir.Graph) *ir.Executable {
 			b = d.add(ir.Stage{Label: "XLA result"}, t, inputs, nil)
 		}
 		k := &d.x.Kernels[b-d.x.Params]
-		k.Nodes, k.Cut = append(slices.DeleteFunc(k.Nodes, func(n int) bool { return n == out }), out), cutOutput
-		d.x.Buffers[b], d.x.Outputs = t, append(d.x.Outputs, b)
+		k.Nodes = append(slices.DeleteFunc(k.Nodes, func(n int) bool { return n == out }), out)
+		k.Cut = cutOutput
+		d.x.Buffers[b] = t
+		d.x.Outputs = append(d.x.Outputs, b)
 	}
 	d.plan(p.donated)
 	return d.x
@@ -111,13 +114,16 @@ func (d *describer) kernel(in *hlo.Instruction, operands []int) int {
 	for work := []*hlo.Instruction{in}; len(work) > 0; work = work[1:] {
 		in := work[0]
 		if node, ok := stablehlo.NodeOf(in.Origin); ok && node < len(d.graph.Nodes) && d.graph.Nodes[node].Prim != ir.Param {
-			if nodes = append(nodes, node); (in.Opcode == "dot" || in.Opcode == "convolution" || in.Opcode == "while") && !d.counted[node] {
-				d.counted[node], s.Products = true, s.Products+d.graph.Products(node)
+			nodes = append(nodes, node)
+			if (in.Opcode == "dot" || in.Opcode == "convolution" || in.Opcode == "while") && !d.counted[node] {
+				s.Products += d.graph.Products(node)
+				d.counted[node] = true
 			}
 		}
 		for _, id := range in.Calls {
 			if c := d.module.Computations[id]; c != nil && !seen[id] {
-				seen[id], work = true, append(work, c.Instructions...)
+				seen[id] = true
+				work = append(work, c.Instructions...)
 			}
 		}
 	}

@@ -30,7 +30,8 @@ func (p *plugin) arrange() {
 	})
 	for i, d := range p.all {
 		if slices.ContainsFunc(p.client.Devices, func(own pjrt.Device) bool { return own.ID == d.ID }) {
-			p.own, p.each = append(p.own, i), append(p.each, &Backend{plugin: p, device: d, index: len(p.each)})
+			p.own = append(p.own, i)
+			p.each = append(p.each, &Backend{plugin: p, device: d, index: len(p.each)})
 		}
 	}
 }
@@ -69,7 +70,8 @@ func (p *plugin) Layout(t ir.Type, s *ir.Sharding) (pieces *backend.Pieces, owne
 	pieces = &backend.Pieces{Type: t, Sharding: s.Settled()}
 	for i, device := range p.own {
 		if position := slices.Index(s.Mesh.Devices, device); position >= 0 {
-			pieces.At, owners = append(pieces.At, s.Mesh.Coordinates(position)), append(owners, p.each[i])
+			pieces.At = append(pieces.At, s.Mesh.Coordinates(position))
+			owners = append(owners, p.each[i])
 		}
 	}
 	return pieces, owners
@@ -114,7 +116,8 @@ func (b *Backend) optionsFor(g *ir.Graph) (pjrt.Options, error) {
 func (b *Backend) pieceFor(input backend.Buffer, k int) (piece *buffer, copied bool, err error) {
 	all := backend.Each(input)
 	from := all[k%len(all)]
-	if copied = k >= len(all); copied {
+	copied = k >= len(all)
+	if copied {
 		from, err = b.Copy(from)
 	}
 	piece, ok := from.(*buffer)

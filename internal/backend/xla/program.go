@@ -104,7 +104,8 @@ func (b *Backend) Restore(g *ir.Graph, data []byte) (backend.Compiled, error) {
 }
 
 func (b *Backend) newProgram(g *ir.Graph, x *pjrt.Executable) (*program, error) {
-	p, param := &program{backend: b, devices: []*Backend{b}, x: x}, make([]int, len(g.Nodes))
+	p := &program{backend: b, devices: []*Backend{b}, x: x}
+	param := make([]int, len(g.Nodes))
 	if m := g.Mesh(); m != nil {
 		p.devices = b.each[:min(len(m.Devices), len(b.each))]
 	}
@@ -116,12 +117,16 @@ func (b *Backend) newProgram(g *ir.Graph, x *pjrt.Executable) (*program, error) 
 			p.scalars = append(p.scalars, n.Type.DType)
 		}
 	}
-	p.donated, p.arguments, p.results = ir.Pick(param, g.Donated), ir.Others(len(p.params), nil), ir.Others(len(g.Outputs), nil)
+	p.donated = ir.Pick(param, g.Donated)
+	p.arguments = ir.Others(len(p.params), nil)
+	p.results = ir.Others(len(g.Outputs), nil)
 	count := len(g.Outputs)
 	for i, out := range g.Outputs {
 		n := g.Nodes[out]
-		p.outputs, p.shardings = append(p.outputs, n.Type), append(p.shardings, n.Sharding)
-		if p.stored = append(p.stored, n.Sharding.Local(n.Type)); n.Prim == ir.Foreign {
+		p.outputs = append(p.outputs, n.Type)
+		p.shardings = append(p.shardings, n.Sharding)
+		p.stored = append(p.stored, n.Sharding.Local(n.Type))
+		if n.Prim == ir.Foreign {
 			p.arguments = ir.Pick(param, n.Args)
 			p.results[i], count, _ = ir.ForeignOf(n.Attr)
 		}
@@ -145,7 +150,9 @@ func (p *program) Run(inputs []backend.Buffer, scalars []ir.Number) ([]backend.B
 	if err := b.queue.waitForRoom(); err != nil {
 		return nil, err
 	}
-	handles, kept, given := make([][]pjrt.Buffer, len(p.devices)), []int(nil), make([]bool, len(inputs))
+	handles := make([][]pjrt.Buffer, len(p.devices))
+	kept := []int(nil)
+	given := make([]bool, len(inputs))
 	for _, i := range p.donated {
 		given[i] = true
 	}
@@ -168,7 +175,8 @@ func (p *program) Run(inputs []backend.Buffer, scalars []ir.Number) ([]backend.B
 			if err != nil {
 				return nil, err
 			}
-			handles[k], keep = append(handles[k], in.handle), keep || in.holds > 1
+			handles[k] = append(handles[k], in.handle)
+			keep = keep || in.holds > 1
 		}
 		if keep {
 			kept = append(kept, at)
@@ -180,14 +188,16 @@ func (p *program) Run(inputs []backend.Buffer, scalars []ir.Number) ([]backend.B
 			if err != nil {
 				return nil, err
 			}
-			handles[k], temporary = append(handles[k], handle), append(temporary, &buffer{backend: device, handle: handle, holds: 1})
+			handles[k] = append(handles[k], handle)
+			temporary = append(temporary, &buffer{backend: device, handle: handle, holds: 1})
 		}
 	}
 	made, done, err := p.x.Execute(b.device, handles, kept)
 	if err != nil {
 		return nil, explain(err)
 	}
-	job, outputs := b.queue.submit(&done, nil).number, make([]backend.Buffer, len(p.outputs))
+	job := b.queue.submit(&done, nil).number
+	outputs := make([]backend.Buffer, len(p.outputs))
 	for i := range outputs {
 		outputs[i] = p.result(i, made, job)
 	}

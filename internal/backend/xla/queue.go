@@ -64,7 +64,8 @@ func (q *queue) finish(j *job) *job {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if j.begun = j.after != nil && err == nil && !j.dropped; j.begun {
+	j.begun = j.after != nil && err == nil && !j.dropped
+	if j.begun {
 		q.mu.Unlock()
 		j.after()
 		q.mu.Lock()
@@ -74,7 +75,8 @@ func (q *queue) finish(j *job) *job {
 	}
 	j.done, j.err, q.finished = true, err, j.number
 	q.jobs[0], q.jobs = nil, q.jobs[1:]
-	if q.changed.Broadcast(); len(q.jobs) == 0 {
+	q.changed.Broadcast()
+	if len(q.jobs) == 0 {
 		return nil
 	}
 	return q.jobs[0]
@@ -91,7 +93,8 @@ func (q *queue) future(j *job) backend.Future {
 			return backend.ErrInterrupted
 		}
 		fault := q.fault
-		if q.fault = nil; fault == nil {
+		q.fault = nil
+		if fault == nil {
 			return j.err
 		}
 		return fault

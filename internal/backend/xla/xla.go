@@ -106,7 +106,7 @@ func connect(path string, cpus int) (*pjrt.Client, error) {
 		_ = os.Setenv("TF_CPP_MIN_LOG_LEVEL", "2")
 	}
 	loaded, err := pjrt.Load(path)
-	key := connection{loaded, cpus}
+	key := connection{Plugin: loaded, cpus: cpus}
 	if err != nil || clients[key] != nil {
 		return clients[key], err
 	}
@@ -162,7 +162,7 @@ func (b *Backend) Describe() Description {
 	for _, own := range b.each {
 		device := own.device
 		stats, _ := c.MemoryStats(device)
-		d.Devices = append(d.Devices, Device{device.ID, device.Kind, stats.InUse, stats.Peak, stats.Limit})
+		d.Devices = append(d.Devices, Device{ID: device.ID, Kind: device.Kind, InUseBytes: stats.InUse, PeakBytes: stats.Peak, LimitBytes: stats.Limit})
 	}
 	return d
 }
@@ -209,7 +209,8 @@ type buffer struct {
 
 // Free gives up one hold.
 func (b *buffer) Free() {
-	if b.holds--; b.holds == 0 {
+	b.holds--
+	if b.holds == 0 {
 		b.backend.client.Destroy(b.handle)
 	}
 }
@@ -296,7 +297,9 @@ func resized(data []byte, from ir.Type, to []int) []byte {
 	result := ir.Type{DType: from.DType, Dims: to}.NewBytes()
 	var corner func(dst, src []byte, d int)
 	corner = func(dst, src []byte, d int) {
-		count, dstStride, srcStride := min(from.Dims[d], to[d]), ir.Count(to[d+1:])*from.DType.Size(), ir.Count(from.Dims[d+1:])*from.DType.Size()
+		count := min(from.Dims[d], to[d])
+		dstStride := ir.Count(to[d+1:]) * from.DType.Size()
+		srcStride := ir.Count(from.Dims[d+1:]) * from.DType.Size()
 		if d == len(to)-1 {
 			copy(dst, src[:count*srcStride])
 			return

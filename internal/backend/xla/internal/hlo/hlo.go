@@ -59,7 +59,8 @@ func (r *reader) fields(b []byte) iter.Seq2[protowire.Number, field] {
 			case protowire.BytesType:
 				f.bytes, _ = protowire.ConsumeBytes(b[tag:])
 			}
-			if b = b[size:]; !yield(number, f) {
+			b = b[size:]
+			if !yield(number, f) {
 				return
 			}
 		}
@@ -77,7 +78,8 @@ func (r *reader) numbers(list []uint64, f field) []uint64 {
 			r.damaged = true
 			break
 		}
-		list, b = append(list, n), b[size:]
+		list = append(list, n)
+		b = b[size:]
 	}
 	return list
 }
@@ -106,7 +108,8 @@ func Parse(code []byte, format string) (*Module, error) {
 			entry = f.number
 		}
 	}
-	if m.Entry = m.Computations[entry]; r.damaged || m.Entry == nil {
+	m.Entry = m.Computations[entry]
+	if r.damaged || m.Entry == nil {
 		return nil, errors.New("the optimised program cannot be read")
 	}
 	return m, nil

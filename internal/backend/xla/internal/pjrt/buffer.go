@@ -25,7 +25,8 @@ var elementTypes = map[ir.DType]int32{
 // pinned keeps Go memory in place until the function that it returns is called, since the
 // plugin holds its address beyond the call. Even an empty one has an address.
 func pinned(data []byte) (first *byte, unpin func()) {
-	if first = unsafe.SliceData(data); len(data) == 0 {
+	first = unsafe.SliceData(data)
+	if len(data) == 0 {
 		first = new(byte)
 	}
 	var pinner runtime.Pinner
@@ -54,7 +55,7 @@ func (c *Client) FromHost(d Device, t ir.Type, data []byte) (Buffer, Event, erro
 		return 0, Event{}, err
 	}
 	live.Add(1)
-	return args.buffer, Event{c.Plugin, []uintptr{args.done}, unpin}, nil
+	return args.buffer, Event{plugin: c.Plugin, handles: []uintptr{args.done}, after: unpin}, nil
 }
 
 // ToHost starts a copy of all of a buffer of so many dimensions. It is in row-major order,
@@ -79,12 +80,12 @@ func (c *Client) ToHost(b Buffer, rank int, data []byte) (Event, error) {
 		layout *layout
 		data   list[byte]
 		event  uintptr
-	}{buffer: b, layout: sized(&layout{tiled: *sized(&tiled{minorToMajor: listOf(order)})}), data: list[byte]{first, len(data)}}
+	}{buffer: b, layout: sized(&layout{tiled: *sized(&tiled{minorToMajor: listOf(order)})}), data: list[byte]{data: first, count: len(data)}}
 	if err := call(c.Plugin, bufferToHost, args); err != nil {
 		unpin()
 		return Event{}, err
 	}
-	return Event{c.Plugin, []uintptr{args.event}, unpin}, nil
+	return Event{plugin: c.Plugin, handles: []uintptr{args.event}, after: unpin}, nil
 }
 
 // Copy starts a copy to another device.

@@ -77,12 +77,14 @@ func (c *Client) describe() (err error) {
 	if err := errors.Join(err1, err2, err); err != nil {
 		return err
 	}
-	if c.Platform, c.Version = platform.String(), version.String(); len(c.Devices) == 0 {
+	c.Platform, c.Version = platform.String(), version.String()
+	if len(c.Devices) == 0 {
 		return errors.New("it has no device that this process can use")
 	}
 	// A plugin that lacks these has one process.
 	process, _ := get[int32](c.Plugin, clientProcess, c.handle)
-	if c.All, err = c.list(clientDevices); errors.Is(err, errors.ErrUnsupported) {
+	c.All, err = c.list(clientDevices)
+	if errors.Is(err, errors.ErrUnsupported) {
 		c.All, err = c.Devices, nil
 	}
 	c.Process = int(process)
@@ -145,7 +147,7 @@ func (c *Client) MemoryStats(d Device) (MemoryStats, error) {
 			o.value = 0
 		}
 	}
-	return MemoryStats{args.inUse, args.peak.value, args.limit.value}, err
+	return MemoryStats{InUse: args.inUse, Peak: args.peak.value, Limit: args.limit.value}, err
 }
 
 // theirValue is a namedValue that the plugin owns.

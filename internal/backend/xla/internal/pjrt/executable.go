@@ -130,7 +130,9 @@ func (x *Executable) Execute(d Device, inputs [][]Buffer, kept []int) ([][]Buffe
 		_    [5]uintptr // a context, a source line, and tasks
 	}
 	// Neither list may be null, even if it is empty.
-	lists, outputs, done := make([]*Buffer, 2*len(inputs)), make([][]Buffer, len(inputs)), make([]uintptr, len(inputs))
+	lists := make([]*Buffer, 2*len(inputs))
+	outputs := make([][]Buffer, len(inputs))
+	done := make([]uintptr, len(inputs))
 	for i, own := range inputs {
 		outputs[i] = make([]Buffer, x.Outputs, x.Outputs+1)
 		lists[i], lists[len(inputs)+i] = &append(slices.Clip(own), 0)[0], unsafe.SliceData(outputs[i])
@@ -155,7 +157,7 @@ func (x *Executable) Execute(d Device, inputs [][]Buffer, kept []int) ([][]Buffe
 		return nil, Event{}, err
 	}
 	live.Add(int64(x.Outputs * len(inputs)))
-	return outputs, Event{x.client.Plugin, done, func() { runtime.KeepAlive(x) }}, nil
+	return outputs, Event{plugin: x.client.Plugin, handles: done, after: func() { runtime.KeepAlive(x) }}, nil
 }
 
 // Serialize is optional.

@@ -147,7 +147,9 @@ type list[T any] struct {
 	count int
 }
 
-func listOf[T any](items []T) list[T] { return list[T]{unsafe.SliceData(items), len(items)} }
+func listOf[T any](items []T) list[T] {
+	return list[T]{data: unsafe.SliceData(items), count: len(items)}
+}
 
 // Error is a plugin's refusal. Its Code is one of absl::StatusCode.
 type Error struct {
@@ -187,7 +189,7 @@ func sized[T any](args *T) *T {
 // call runs a function that returns an error, which it frees.
 func call[T any](p *Plugin, s slot, args *T) error {
 	if !p.has(s) {
-		return &Error{codeUnimplemented, fmt.Sprintf("the plugin lacks function %d of the PJRT API", s)}
+		return &Error{Code: codeUnimplemented, Message: fmt.Sprintf("the plugin lacks function %d of the PJRT API", s)}
 	}
 	failure := invoke(p.table[s], unsafe.Pointer(sized(args)))
 	if failure == 0 {
@@ -206,7 +208,7 @@ func call[T any](p *Plugin, s slot, args *T) error {
 	invoke(p.table[errorMessage], unsafe.Pointer(message))
 	invoke(p.table[errorGetCode], unsafe.Pointer(code))
 	defer invoke(p.table[errorDestroy], unsafe.Pointer(sized(&object{handle: failure})))
-	return &Error{int(code.code), message.text.String()}
+	return &Error{Code: int(code.code), Message: message.text.String()}
 }
 
 // object is the arguments of a function that takes only a handle.
