@@ -301,7 +301,7 @@ func (h *Handle) Freeze() {
 	with("Freeze", func(*runtime) {
 		if t := h.tensor(); t.isLeaf() {
 			t.setGrad(nil)
-			t.node.leaf = nil
+			t.node.leaf, t.frozen = nil, true
 			t.setNode(nil)
 		}
 	})

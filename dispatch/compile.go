@@ -67,6 +67,8 @@ type setting struct {
 	autocast  ir.DType
 	precision ir.Precision
 	home      *deferfuse.Device
+	// hooks is the digest of the modules' forward hooks.
+	hooks uint64
 }
 
 type external struct {
@@ -222,7 +224,10 @@ func (t *trace) discard() {
 }
 
 func (rt *runtime) setting() setting {
-	return setting{rt, rt.noGrad, rt.autocast, (&call{rt: rt}).precision(), rt.usualDevice()}
+	return setting{
+		rt: rt, noGrad: rt.noGrad, autocast: rt.autocast, precision: (&call{rt: rt}).precision(),
+		home: rt.usualDevice(), hooks: rt.forwardHooks.digest,
+	}
 }
 
 // bind returns nil unless the trace is for these arguments. It is outdated once

@@ -185,6 +185,16 @@ func (h *Handle) Leaf() (key any) {
 	return key
 }
 
+// Parameter is Leaf for a tensor that collects a gradient, or did until it was frozen.
+func (h *Handle) Parameter() (key any) {
+	h.ifLive(func() {
+		if h.t.isLeaf() || h.t.frozen && h.t.node == nil {
+			key = h.t
+		}
+	})
+	return key
+}
+
 // Identity returns a key that handles share if they are the whole of one storage, or one view of it.
 func (h *Handle) Identity() (key any) {
 	key = h

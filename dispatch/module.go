@@ -12,6 +12,8 @@ import (
 type module struct {
 	path string
 	tree *tree
+	// hooked is the innermost running call of a module that has hooks.
+	hooked ModuleCall
 }
 
 // A tree is the outermost module. Its parts are named when one is first entered.

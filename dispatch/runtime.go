@@ -64,8 +64,9 @@ type runtime struct {
 	// omitChecks has ops record no checks of values.
 	omitChecks bool
 	// journal holds the changes that can still be undone, oldest first.
-	journal     []*change
-	provisional *transaction
+	journal      []*change
+	provisional  *transaction
+	forwardHooks forwardHooks
 	caller
 }
 

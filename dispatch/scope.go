@@ -1,6 +1,8 @@
 package dispatch
 
 import (
+	"slices"
+
 	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/internal/goid"
 	"github.com/gotpu/gotpu/internal/ir"
@@ -75,19 +77,6 @@ func EnableGrad(f func()) {
 // Unscoped runs f, whose handles no open Scope will free.
 func Unscoped(f func()) { within("", func(s *scopes) { s.scope = nil }, f) }
 
-// Scoped is Scope for a function with a result, which goes to the Scope around it. The result is a new handle.
-func Scoped(op string, f func() *Handle) (result *Handle) {
-	var made []*Handle
-	defer func() {
-		for _, h := range made {
-			h.Free()
-		}
-	}()
-	var returned *Handle
-	within(op, func(s *scopes) { s.scope = &made }, func() { returned = f() })
-	return returned.Share(op)
-}
-
 // Scope runs f, and frees the handles that this goroutine made meanwhile.
 func Scope(f func()) {
 	var made []*Handle
@@ -97,4 +86,64 @@ func Scope(f func()) {
 		}
 	}()
 	within("Scope", func(s *scopes) { s.scope = &made }, f)
+}
+
+// A Pipe is a Scope that can be emptied while it is open, and that one handle can leave.
+type Pipe struct {
+	made  []*Handle
+	outer *[]*Handle
+	leave func()
+}
+
+// OpenPipe begins to collect the handles that this goroutine makes. The caller must Close it.
+func OpenPipe() *Pipe {
+	p := new(Pipe)
+	rt := lockedRuntime()
+	defer lock.Unlock()
+	inner := rt.thread()
+	p.outer, inner.scope = inner.scope, &p.made
+	p.leave = rt.enter(inner)
+	return p
+}
+
+// lockedRuntime takes the lock, and starts a runtime if there is none. Unlike with, it does not look for the user's line.
+func lockedRuntime() *runtime {
+	lock.Lock()
+	if current == nil {
+		lock.Unlock()
+		with("", func(*runtime) {})
+		lock.Lock()
+	}
+	return current
+}
+
+// FreeAllBut frees the handles that have been collected, except for one.
+func (p *Pipe) FreeAllBut(kept *Handle) {
+	p.made = slices.DeleteFunc(p.made, func(h *Handle) bool {
+		if h != kept {
+			h.Free()
+		}
+		return h != kept
+	})
+}
+
+// Result takes a handle out of the pipe, and gives it to the Scope around. For one that is older, it makes a new handle.
+func (p *Pipe) Result(op string, h *Handle) *Handle {
+	if h == nil {
+		return nil
+	}
+	if !slices.Contains(p.made, h) {
+		h = h.Share(op)
+	}
+	p.made = slices.DeleteFunc(p.made, func(made *Handle) bool { return made == h })
+	if p.outer != nil {
+		*p.outer = append(*p.outer, h)
+	}
+	return h
+}
+
+// Close frees all that the pipe still has.
+func (p *Pipe) Close() {
+	p.leave()
+	p.FreeAllBut(nil)
 }

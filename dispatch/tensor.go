@@ -48,6 +48,8 @@ type tensor struct {
 	// fromBase leads from the base to this tensor, while it has one.
 	fromBase []view
 	grad     *tensor
+	// frozen is set once it has stopped collecting a gradient. It is still a parameter.
+	frozen bool
 }
 
 // newTensor returns a tensor that lives as long as the call's scratch.

@@ -43,8 +43,19 @@ func Here() Pos {
 	if f := locator.Load(); f != nil {
 		return (*f)()
 	}
-	var pcs [24]uintptr
-	for _, pc := range pcs[:runtime.Callers(2, pcs[:])] {
+	// Reading the stack takes time for each frame, and the user's line is usually near.
+	var near [24]uintptr
+	count := runtime.Callers(2, near[:])
+	if p := firstOutside(near[:count]); p.Line != 0 || count < len(near) {
+		return p
+	}
+	var far [256]uintptr
+	return firstOutside(far[:runtime.Callers(2+len(near), far[:])])
+}
+
+// firstOutside returns the first of some program counters that is not in gotpu.
+func firstOutside(pcs []uintptr) Pos {
+	for _, pc := range pcs {
 		if p := resolve(pc); p.Line != 0 {
 			return p
 		}

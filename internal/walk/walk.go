@@ -172,6 +172,9 @@ func reaches(t, target reflect.Type, seen map[reflect.Type]bool) bool {
 	if t.Kind() == reflect.Func {
 		return target == anyFunction
 	}
+	if target == anyStruct && t.Kind() == reflect.Struct {
+		return !guarded(t.PkgPath())
+	}
 	if seen[t] {
 		return false
 	}

@@ -1,9 +1,6 @@
 package nn
 
 import (
-	"math"
-
-	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -12,7 +9,7 @@ import (
 // and true where a query may look, or floats that are added to the scores. With causal
 // set, no query looks past its own position.
 func Attention(query, key, value, mask *tensor.Tensor, causal bool) *tensor.Tensor {
-	return call("Attention", "scaled_dot_product_attention", query, key, value, mask, 0, causal, dispatch.Keywords{"enable_gqa": true})
+	return tensor.CallAs("Attention", "scaled_dot_product_attention", query, key, value, mask, 0, causal, tensor.Kw{"enable_gqa": true})[0]
 }
 
 // MultiheadAttention is PyTorch's, with batch_first set.
@@ -27,18 +24,20 @@ type MultiheadAttention struct {
 	Causal bool
 	// Dropout is the probability that an attention weight is zeroed in training.
 	Dropout float64
-	mode
+	Mode
 }
 
 // NewMultiheadAttention returns attention over vectors of a size that the heads divide.
 func NewMultiheadAttention(size, heads int) *MultiheadAttention {
-	const label = "NewMultiheadAttention"
+	checkSizes("NewMultiheadAttention", size)
 	if heads < 1 || size%heads != 0 {
-		dispatch.Fail(label, "a size of %d does not make %d heads", size, heads)
+		tensor.Fail("NewMultiheadAttention", "a size of %d does not make %d heads", size, heads)
 	}
 	return &MultiheadAttention{
-		InWeight: uniform(label, math.Sqrt(1.5)*fanBound(size), 3*size, size), InBias: parameter(filled(label, 0, 3*size)),
-		Out: &Linear{uniform(label, fanBound(size), size, size), parameter(filled(label, 0, size))}, Heads: heads,
+		InWeight: NewParameter(XavierUniform(1), 3*size, size),
+		InBias:   NewParameter(Constant(0), 3*size),
+		Out:      &Linear{Weight: NewParameter(FanInUniform(size), size, size), Bias: NewParameter(Constant(0), size)},
+		Heads:    heads,
 	}
 }
 
@@ -48,36 +47,34 @@ func (a *MultiheadAttention) Forward(x *tensor.Tensor) *tensor.Tensor { return a
 // Attend takes queries from x, and keys and values from memory. The mask is as for
 // [Attention], and broadcasts to [..., heads, x's length, memory's length].
 func (a *MultiheadAttention) Attend(x, memory, mask *tensor.Tensor) *tensor.Tensor {
-	const label = "MultiheadAttention"
-	defer dispatch.EnterModule(a)()
-	size := a.InWeight.Size(-1)
-	project := func(from *tensor.Tensor, part int) *tensor.Tensor {
-		weight, bias := a.InWeight.Narrow(0, part*size, size), a.InBias
-		defer weight.Free()
-		if bias != nil {
-			bias = bias.Narrow(0, part*size, size)
-			defer bias.Free()
+	toItself := memory == x
+	attendHeads := func(x *tensor.Tensor) *tensor.Tensor {
+		if toItself {
+			memory = x // which a hook may have replaced
 		}
-		return then(label, "transpose.int", then(label, "unflatten.int", call(label, "linear", from, weight, bias), -1, []int{a.Heads, -1}), -3, -2)
+		dropout := 0.0
+		if a.Training() {
+			dropout = a.Dropout
+		}
+		query, key, value := a.project(x, 0), a.project(memory, 1), a.project(memory, 2)
+		return tensor.CallAs(attentionLabel, "scaled_dot_product_attention", query, key, value, mask, dropout, a.Causal)[0]
 	}
-	query, key, value, dropout := project(x, 0), project(memory, 1), project(memory, 2), a.Dropout
-	if !a.training() {
-		dropout = 0
-	}
-	heard := then(label, "scaled_dot_product_attention", query, key, value, mask, dropout, a.Causal)
-	key.Free()
-	value.Free()
-	return through(then(label, "flatten.using_ints", then(label, "transpose.int", heard, -3, -2), -2, -1), a.Out)
+	joinHeads := func(x *tensor.Tensor) *tensor.Tensor { return x.Transpose(-3, -2).Flatten(-2, -1) }
+	return Run(a, x, func(x *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(x, attendHeads, joinHeads, a.Out.Forward) })
 }
 
-// through runs modules of this package on an x that is not needed afterwards.
-func through(x *tensor.Tensor, modules ...Module) *tensor.Tensor {
-	for _, m := range modules {
-		y := m.Forward(x)
-		x.Free()
-		x = y
+const attentionLabel = "MultiheadAttention"
+
+// project applies a third of the input weights, and takes [..., length, size] to [..., heads, length, size/heads].
+func (a *MultiheadAttention) project(x *tensor.Tensor, third int) *tensor.Tensor {
+	size := a.InWeight.Size(-1)
+	weight, bias := a.InWeight.Narrow(0, third*size, size), a.InBias
+	if bias != nil {
+		bias = bias.Narrow(0, third*size, size)
 	}
-	return x
+	projected := tensor.CallAs(attentionLabel, "linear", x, weight, bias)[0]
+	heads := tensor.CallAs(attentionLabel, "unflatten.int", projected, -1, []int{a.Heads, -1})[0]
+	return tensor.CallAs(attentionLabel, "transpose.int", heads, -3, -2)[0]
 }
 
 // TransformerBlock is attention and then a two-layer perceptron, each of which takes a
@@ -97,8 +94,11 @@ type TransformerBlock struct {
 // features. For a language model, set its Attention.Causal.
 func NewTransformerBlock(size, heads, hidden int) *TransformerBlock {
 	return &TransformerBlock{
-		Attention: NewMultiheadAttention(size, heads), Linear1: NewLinear(size, hidden), Linear2: NewLinear(hidden, size),
-		Norm1: NewLayerNorm(size), Norm2: NewLayerNorm(size),
+		Attention: NewMultiheadAttention(size, heads),
+		Linear1:   NewLinear(size, hidden),
+		Linear2:   NewLinear(hidden, size),
+		Norm1:     NewLayerNorm(size),
+		Norm2:     NewLayerNorm(size),
 	}
 }
 
@@ -107,12 +107,19 @@ func (b *TransformerBlock) Forward(x *tensor.Tensor) *tensor.Tensor { return b.F
 
 // ForwardMasked is Forward with a mask, as for [MultiheadAttention.Attend].
 func (b *TransformerBlock) ForwardMasked(x, mask *tensor.Tensor) *tensor.Tensor {
-	const label = "TransformerBlock"
-	defer dispatch.EnterModule(b)()
-	normalised := b.Norm1.Forward(x)
-	heard := b.Attention.Attend(normalised, normalised, mask)
-	normalised.Free()
-	x = then(label, "add.Tensor", through(heard, &b.Dropout), x)
-	defer x.Free()
-	return then(label, "add.Tensor", through(b.Norm2.Forward(x), b.Linear1, GELU{}, &b.Dropout, b.Linear2, &b.Dropout), x)
+	attend := func(x *tensor.Tensor) *tensor.Tensor { return b.Attention.Attend(x, x, mask) }
+	drop := b.Dropout.Forward
+	return Run(b, x, func(x *tensor.Tensor) *tensor.Tensor {
+		return tensor.Pipe(x,
+			addingInput(b.Norm1.Forward, attend, drop),
+			addingInput(b.Norm2.Forward, b.Linear1.Forward, (*tensor.Tensor).GELU, drop, b.Linear2.Forward, drop),
+		)
+	})
+}
+
+// addingInput returns a residual connection around some steps.
+func addingInput(steps ...func(*tensor.Tensor) *tensor.Tensor) func(*tensor.Tensor) *tensor.Tensor {
+	return func(x *tensor.Tensor) *tensor.Tensor {
+		return tensor.CallAs("TransformerBlock", "add.Tensor", tensor.Pipe(x, steps...), x)[0]
+	}
 }

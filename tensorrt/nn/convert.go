@@ -31,7 +31,7 @@ func To(model any, device string) {
 func stateHandles(op string, model any) (handles []*dispatch.Handle) {
 	refuseHidden(op, model, findParameters, findLayerState)
 	for _, entry := range stateOf(model) {
-		handles = append(handles, (*dispatch.Handle)(entry.tensor))
+		handles = append(handles, handle(entry.tensor))
 	}
 	return handles
 }

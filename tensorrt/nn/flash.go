@@ -1,11 +1,14 @@
 package nn
 
+// Flash attention never holds the whole matrix of scores. A step of its kernel has one block of queries and one
+// of keys. For each query it carries the greatest score and the sum of exponentials so far, and rescales the
+// output as those change. The gradient computes each block of weights again, from the logarithms of the sums.
+
 import (
 	"math"
 	"slices"
 	"strconv"
 
-	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -13,18 +16,15 @@ import (
 // a block at a time, so its HBM grows with the length and not with its square, in the
 // gradient too. The method is FlashAttention-2's (Dao, 2023).
 func FlashAttention(query, key, value *tensor.Tensor, causal bool) *tensor.Tensor {
-	f, shape := newFlash(query, key, value, causal), query.Shape()
-	slice := func(t *tensor.Tensor, dims ...int) *tensor.Tensor { return t.Reshape(slices.Concat(f.batch, dims)...) }
-	in := []*tensor.Tensor{slice(query, f.heads, f.rows, f.size), slice(key, f.cols, f.size), slice(value, f.cols, f.out)}
-	results := f.forward(query.RequiresGrad() || key.RequiresGrad() || value.RequiresGrad()).Call(in...)
-	defer func() {
-		for _, t := range slices.Concat(in, results) {
-			t.Free()
-		}
-	}()
+	f := newFlash(query, key, value, causal)
+	kernel := f.forward(query.RequiresGrad() || key.RequiresGrad() || value.RequiresGrad())
+	batched := func(t *tensor.Tensor, dims ...int) *tensor.Tensor { return t.Reshape(slices.Concat(f.batch, dims)...) }
+	shape := query.Shape()
 	shape[len(shape)-1] = f.out
-	results = append(results, results[0].Reshape(shape...))
-	return results[len(results)-1].Cast(query.DType())
+	return tensor.Pipe(query, func(query *tensor.Tensor) *tensor.Tensor {
+		results := kernel.Call(batched(query, f.heads, f.rows, f.size), batched(key, f.cols, f.size), batched(value, f.cols, f.out))
+		return results[0].Reshape(shape...).Cast(query.DType())
+	})
 }
 
 const (
@@ -50,17 +50,29 @@ type flash struct {
 func newFlash(query, key, value *tensor.Tensor, causal bool) flash {
 	q, k, v := query.Shape(), key.Shape(), value.Shape()
 	rank, d := len(q), query.DType()
-	if rank < 2 || len(k) != rank || len(v) != rank || !slices.Equal(k[:rank-1], v[:rank-1]) || q[rank-1] != k[rank-1] ||
-		slices.Contains(slices.Concat(q, k, v), 0) || rank > 2 && (!slices.Equal(q[:rank-3], k[:rank-3]) || q[rank-3]%k[rank-3] != 0) {
-		dispatch.Fail(flashName, "the query, key and value must be [..., heads, length, size], with one batch and no size of 0, not %v, %v and %v", q, k, v)
+	if !shapesFit(q, k, v) {
+		tensor.Fail(flashName, "the query, key and value must be [..., heads, length, size], with one batch and no size of 0, not %v, %v and %v", q, k, v)
 	}
 	if key.DType() != d || value.DType() != d || d < tensor.Float16 || d > tensor.Float64 {
-		dispatch.Fail(flashName, "the query, key and value must have one floating-point dtype, not %v, %v and %v", d, key.DType(), value.DType())
+		tensor.Fail(flashName, "the query, key and value must have one floating-point dtype, not %v, %v and %v", d, key.DType(), value.DType())
 	}
 	f := flash{rows: q[rank-2], cols: k[rank-2], size: q[rank-1], out: v[rank-1], causal: causal, wide: max(d, tensor.Float32)}
 	f.batch, f.heads = k[:rank-2], query.NumElements()/f.rows/(key.NumElements()/f.cols)
 	f.height, f.width = min(f.rows, flashBlock), min(f.cols, flashBlock)
 	return f
+}
+
+// shapesFit reports whether a query, a key and a value of these shapes can be used together.
+func shapesFit(q, k, v []int) bool {
+	rank := len(q)
+	if rank < 2 || len(k) != rank || len(v) != rank || slices.Contains(slices.Concat(q, k, v), 0) {
+		return false
+	}
+	if !slices.Equal(k[:rank-1], v[:rank-1]) || q[rank-1] != k[rank-1] {
+		return false
+	}
+	// Groups of the query's heads share one of the key's.
+	return rank == 2 || slices.Equal(q[:rank-3], k[:rank-3]) && q[rank-3]%k[rank-3] == 0
 }
 
 // A place gives a step's head, and its block of the scores.
@@ -123,7 +135,8 @@ func (f flash) forward(forGradient bool) tensor.Kernel {
 	k := f.kernel("flash_attention", []int{f.heads, down, across}, rowByRow)
 	k.Out = []tensor.Output{{Shape: []int{f.heads, f.rows, f.out}, DType: f.wide, Block: f.byRow(rowByRow, f.out)}}
 	if forGradient {
-		k.Out, k.Grad = append(k.Out, tensor.Output{Shape: []int{f.heads, f.rows, 1}, DType: f.wide, Block: f.byRow(rowByRow, 1)}), f.backward
+		k.Out = append(k.Out, tensor.Output{Shape: []int{f.heads, f.rows, 1}, DType: f.wide, Block: f.byRow(rowByRow, 1)})
+		k.Grad = f.backward
 	}
 	column := []int{f.height, 1}
 	k.Scratch = []tensor.Scratch{{Shape: column, DType: f.wide, Fill: math.Inf(-1)}, {Shape: column, DType: f.wide}}
@@ -148,7 +161,7 @@ func (f flash) backward(in, out, grads []*tensor.Tensor) []*tensor.Tensor {
 	kernel := func(name string, grid []int, p place) tensor.Kernel {
 		return f.kernel(name, grid, p, f.byRow(p, f.out), f.byRow(p, 1), f.byRow(p, 1))
 	}
-	slopes := func(s tensor.Step, row, col *tensor.Tensor) (weights, ofScores *tensor.Tensor) {
+	recompute := func(s tensor.Step, row, col *tensor.Tensor) (weights, ofScores *tensor.Tensor) {
 		weights = f.scores(s, row, col).Sub(s.In[4]).Exp()
 		return weights, s.In[3].MatMul(s.In[2].Cast(f.wide).T()).Sub(s.In[5]).Mul(weights).Mul(f.scale())
 	}
@@ -156,14 +169,14 @@ func (f flash) backward(in, out, grads []*tensor.Tensor) []*tensor.Tensor {
 	queries := kernel("flash_attention_dq", []int{f.heads, down, across}, rowByRow)
 	queries.Out = []tensor.Output{{Shape: []int{f.heads, f.rows, f.size}, DType: f.wide, Block: queries.In[0]}}
 	queries.Body = func(s tensor.Step) {
-		_, ofScores := slopes(s, s.At[1], s.At[2])
+		_, ofScores := recompute(s, s.At[1], s.At[2])
 		s.Out[0].AddInPlace(ofScores.MatMul(s.In[1].Cast(f.wide)))
 	}
 
 	keys := kernel("flash_attention_dkv", []int{across, f.heads, down}, func(at []int) (head, row, col int) { return at[1], at[2], at[0] })
 	keys.Out = []tensor.Output{{Shape: []int{f.cols, f.size}, DType: f.wide, Block: keys.In[1]}, {Shape: []int{f.cols, f.out}, DType: f.wide, Block: keys.In[2]}}
 	keys.Body = func(s tensor.Step) {
-		weights, ofScores := slopes(s, s.At[2], s.At[0])
+		weights, ofScores := recompute(s, s.At[2], s.At[0])
 		s.Out[0].AddInPlace(ofScores.T().MatMul(s.In[0].Cast(f.wide)))
 		s.Out[1].AddInPlace(weights.T().MatMul(s.In[3]))
 	}

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/walk"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -24,7 +23,7 @@ type finder func(root any, visit func(path string, key any))
 // findParameters is the finder of tensors that collect a gradient.
 func findParameters(root any, visit func(path string, key any)) {
 	walk.Find(root, 0, func(path string, t *tensor.Tensor) {
-		if key := (*dispatch.Handle)(t).Leaf(); key != nil {
+		if key := handle(t).Leaf(); key != nil {
 			visit(path, key)
 		}
 	})
@@ -32,8 +31,7 @@ func findParameters(root any, visit func(path string, key any)) {
 
 // findLayerState is the finder of the tensors in this package's layers, whether they collect a gradient or not.
 func findLayerState(root any, visit func(path string, key any)) {
-	isLayer := func(t reflect.Type) bool { return t.PkgPath() == reflect.TypeFor[Linear]().PkgPath() }
-	walk.FindInside(root, isLayer, func(path string, t *tensor.Tensor) { visit(path, t) })
+	walk.FindInside(root, isBuiltIn, func(path string, t *tensor.Tensor) { visit(path, t) })
 }
 
 // refuseHidden fails if one of a model's functions holds something that a finder finds, and that the
@@ -41,18 +39,18 @@ func findLayerState(root any, visit func(path string, key any)) {
 func refuseHidden(op string, model any, finders ...finder) {
 	walk.Find(model, 0, func(path string, _ *tensor.Compiled) {
 		if !holdsTensors(model) && !slices.Contains(strings.Split(path, "."), "-") {
-			dispatch.Fail(op, "%s is a compiled function, in which no layer can be found; pass the model that it calls, or keep that in a field", partName(path))
+			tensor.Fail(op, "%s is a compiled function, in which no layer can be found; pass the model that it calls, or keep that in a field", partName(path))
 		}
 	})
 	const otherwise = "or tag the function's field `nn:\"-\"`"
 	for _, f := range walk.Functions(model, func(t reflect.Type) bool { return hasTensors(t.Outs()) }) {
 		if f.Opaque && hasTensors(f.Type.Ins()) {
-			dispatch.Fail(op, "%s is a function that has captured variables, and a layer among them cannot be found; "+
+			tensor.Fail(op, "%s is a function that has captured variables, and a layer among them cannot be found; "+
 				"keep them in the fields of a struct with a Forward method, %s if it hides no layer", partName(f.Path), otherwise)
 		}
 		for _, find := range finders {
 			if what := firstHidden(model, f.Variables, find); what != "" {
-				dispatch.Fail(op, "%s is a function that uses %s, which is in none of the model's fields; "+
+				tensor.Fail(op, "%s is a function that uses %s, which is in none of the model's fields; "+
 					"keep it in a field too, %s to leave it out", partName(f.Path), what, otherwise)
 			}
 		}

@@ -1,9 +1,8 @@
 package nn
 
 import (
-	"math"
+	"slices"
 
-	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -18,29 +17,21 @@ type Linear struct {
 // NewLinear returns a layer from in features to out. As in PyTorch, its
 // parameters are drawn evenly from ±1/√in.
 func NewLinear(in, out int) *Linear {
-	return &Linear{uniform("NewLinear", fanBound(in), out, in), uniform("NewLinear", fanBound(in), out)}
+	checkSizes("NewLinear", in, out)
+	return &Linear{Weight: NewParameter(FanInUniform(in), out, in), Bias: NewParameter(FanInUniform(in), out)}
 }
 
-func fanBound(inputs int) float64 { return 1 / math.Sqrt(float64(max(inputs, 1))) }
-
-// uniform returns a parameter that is drawn evenly from ±bound.
-func uniform(label string, bound float64, shape ...int) *tensor.Tensor {
-	return parameter(then(label, "sub.Tensor", then(label, "mul.Tensor", call(label, "rand", shape), 2*bound), bound))
-}
-
-func filled(label string, value float64, shape ...int) *tensor.Tensor {
-	return call(label, "full", shape, value)
-}
-
-func parameter(t *tensor.Tensor) *tensor.Tensor {
-	defer t.Free()
-	return t.RequireGrad()
+func checkSizes(label string, sizes ...int) {
+	if slices.ContainsFunc(sizes, func(size int) bool { return size < 0 }) {
+		tensor.Fail(label, "the sizes must not be negative, and are %v", sizes)
+	}
 }
 
 // Forward takes [..., in] to [..., out].
 func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
-	defer dispatch.EnterModule(l)()
-	return call("Linear", "linear", x, l.Weight, l.Bias)
+	return Run(l, x, func(x *tensor.Tensor) *tensor.Tensor {
+		return tensor.CallAs("Linear", "linear", x, l.Weight, l.Bias)[0]
+	})
 }
 
 // Embedding looks up a vector for each integer.
@@ -51,20 +42,22 @@ type Embedding struct {
 
 // NewEmbedding returns count vectors of a size, drawn from the standard normal distribution.
 func NewEmbedding(count, size int) *Embedding {
-	return &Embedding{parameter(call("NewEmbedding", "randn", []int{count, size}))}
+	checkSizes("NewEmbedding", count, size)
+	return &Embedding{Weight: NewParameter(Normal(0, 1), count, size)}
 }
 
 // Forward takes integers [...] to [..., size].
 func (e *Embedding) Forward(indices *tensor.Tensor) *tensor.Tensor {
-	defer dispatch.EnterModule(e)()
-	return call("Embedding", "embedding", e.Weight, indices)
+	return Run(e, indices, func(indices *tensor.Tensor) *tensor.Tensor {
+		return tensor.CallAs("Embedding", "embedding", e.Weight, indices)[0]
+	})
 }
 
 // Dropout zeroes elements at random in training, and scales the rest to keep the mean.
 type Dropout struct {
 	// P is the probability that an element is zeroed.
 	P float64
-	mode
+	Mode
 }
 
 // NewDropout returns a Dropout that zeroes with the probability p.
@@ -72,14 +65,15 @@ func NewDropout(p float64) *Dropout { return &Dropout{P: p} }
 
 // Forward returns x itself after [Eval].
 func (d *Dropout) Forward(x *tensor.Tensor) *tensor.Tensor {
-	defer dispatch.EnterModule(d)()
-	return call("Dropout", "dropout", x, d.P, d.training())
+	return Run(d, x, func(x *tensor.Tensor) *tensor.Tensor {
+		return tensor.CallAs("Dropout", "dropout", x, d.P, d.Training())[0]
+	})
 }
 
 // Rate returns P in training, and 0 after [Eval], for an op that drops out by itself.
 func (d *Dropout) Rate() float64 {
-	dispatch.GuardFields(d)
-	if d.training() {
+	GuardFields(d)
+	if d.Training() {
 		return d.P
 	}
 	return 0

@@ -3,7 +3,6 @@ package nn
 import (
 	"slices"
 
-	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -11,7 +10,7 @@ import (
 // unnormalised scores [N, classes]. A label of -100 is left out. Both may have more
 // dimensions at the end, and labels may be probabilities in the shape of scores.
 func CrossEntropy(scores, labels *tensor.Tensor) *tensor.Tensor {
-	return call("CrossEntropy", "cross_entropy_loss", scores, labels)
+	return tensor.CallAs("CrossEntropy", "cross_entropy_loss", scores, labels)[0]
 }
 
 // MSE is the mean squared difference of two tensors of one shape.
@@ -21,7 +20,7 @@ func MSE(prediction, target *tensor.Tensor) *tensor.Tensor {
 
 // SmoothedCrossEntropy is [CrossEntropy] with a share of each label spread over all classes.
 func SmoothedCrossEntropy(scores, labels *tensor.Tensor, smoothing float64) *tensor.Tensor {
-	return call("SmoothedCrossEntropy", "cross_entropy_loss", scores, labels, dispatch.Keywords{"label_smoothing": smoothing})
+	return tensor.CallAs("SmoothedCrossEntropy", "cross_entropy_loss", scores, labels, tensor.Kw{"label_smoothing": smoothing})[0]
 }
 
 // BCE is the binary cross-entropy: the mean negative log-likelihood of targets from 0 to 1, under
@@ -45,15 +44,17 @@ func L1(prediction, target *tensor.Tensor) *tensor.Tensor {
 // Huber is the mean of half the squared difference, which grows only linearly past delta.
 // The tensors have one shape.
 func Huber(prediction, target *tensor.Tensor, delta float64) *tensor.Tensor {
-	return elementLoss("Huber", "huber_loss", prediction, target, dispatch.Keywords{"delta": delta})
+	return elementLoss("Huber", "huber_loss", prediction, target, tensor.Kw{"delta": delta})
 }
 
 // elementLoss calls a loss that compares two tensors element by element. It does not broadcast them,
 // since a column of predictions and a row of targets would give the loss of every pair.
 func elementLoss(label, name string, prediction, target *tensor.Tensor, rest ...any) *tensor.Tensor {
-	got, want := (*dispatch.Handle)(prediction).Info(label).Type, (*dispatch.Handle)(target).Info(label).Type
-	if !slices.Equal(got.Dims, want.Dims) {
-		dispatch.Fail(label, "the prediction %v and the target %v differ in shape; Reshape or Expand one to match the other", got, want)
+	if prediction == nil || target == nil {
+		tensor.Fail(label, "the tensor is nil")
 	}
-	return call(label, name, append([]any{prediction, target}, rest...)...)
+	if !slices.Equal(prediction.Shape(), target.Shape()) {
+		tensor.Fail(label, "the prediction %s and the target %s differ in shape; Reshape or Expand one to match the other", prediction.Type(), target.Type())
+	}
+	return tensor.CallAs(label, name, append([]any{prediction, target}, rest...)...)[0]
 }

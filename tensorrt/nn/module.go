@@ -1,13 +1,15 @@
 // Package nn builds neural networks from tensors.
+//
+// Its layers are written with public names alone, so each is an example of how to write one. A layer is a
+// struct with a Forward method. It makes its parameters with [NewParameter], embeds [Mode] if it acts
+// differently in training, and in compiled Go has its Forward go through [Run].
 package nn
 
 import (
+	"iter"
 	"reflect"
-	"slices"
-	"strconv"
 
 	"github.com/gotpu/gotpu/dispatch"
-	"github.com/gotpu/gotpu/internal/fixedmode"
 	"github.com/gotpu/gotpu/internal/walk"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -27,137 +29,68 @@ type Module interface {
 	Forward(x *tensor.Tensor) *tensor.Tensor
 }
 
-// Parameters returns each tensor that collects a gradient and that model reaches
-// through fields, pointers, slices and maps: once, and in a fixed order. It is an
-// error if a function in the model holds a parameter that the model does not.
-func Parameters(model any) []*tensor.Tensor { return parameters("Parameters", model) }
+// Run returns forward(x), as a call of the module m, which is the method's receiver. It calls m's hooks,
+// labels the ops with m's path, and has [tensor.Compile] follow m's fields.
+//
+// In a cell, the interpreter does all that for a Forward method, so Run is needed only in compiled Go.
+func Run(m Module, x *tensor.Tensor, forward func(x *tensor.Tensor) *tensor.Tensor) *tensor.Tensor {
+	if m == nil || forward == nil {
+		tensor.Fail("Run", "the module or the function is nil")
+	}
+	defer dispatch.EnterModule(m)()
+	if !dispatch.AnyForwardHooks() {
+		return forward(x)
+	}
+	return identify(m).run(dispatch.ByModule, m, x, forward)
+}
 
-func parameters(op string, model any) []*tensor.Tensor {
-	refuseHidden(op, model, findParameters)
-	var found []*tensor.Tensor
-	seen := map[any]bool{}
-	walk.Find(model, 0, func(_ string, t *tensor.Tensor) {
-		if id := (*dispatch.Handle)(t).Leaf(); id != nil && !seen[id] {
-			found, seen[id] = append(found, t), true
+// GuardFields has [tensor.Compile] follow a layer's fields, as [Run] does. In compiled Go,
+// a method other than Forward calls it before it reads them.
+func GuardFields(m Module) { dispatch.GuardFields(m) }
+
+// TrackStatistics returns forward(), which also moves running statistics in place, as a [BatchNorm] does.
+// Statistic is any one of those tensors. If memory runs out or an interrupt comes before the parameters
+// have been updated, the writes are undone, so the model has the state of a whole training step.
+func TrackStatistics(statistic *tensor.Tensor, forward func() *tensor.Tensor) *tensor.Tensor {
+	if forward == nil {
+		tensor.Fail("TrackStatistics", "the function is nil")
+	}
+	return (*tensor.Tensor)(dispatch.Provisionally("TrackStatistics", handle(statistic), func() *dispatch.Handle { return handle(forward()) }))
+}
+
+// NamedModules yields a model's modules with their paths, each before its parts. The model itself, if it is
+// one, has the path "". A layer that is shared comes once, and of the modules that have one path, only the outermost comes.
+func NamedModules(model any) iter.Seq2[string, Module] {
+	return func(yield func(string, Module) bool) {
+		paths, seen := map[string]bool{}, map[identity]bool{}
+		for _, part := range partsOf(model) {
+			id := identify(part.module)
+			repeated := paths[part.path] || seen[id]
+			paths[part.path], seen[id] = true, id != identity{}
+			if !repeated && !yield(part.path, part.module) {
+				return
+			}
 		}
-	})
-	return found
-}
-
-// ZeroGrad drops the gradients of a model's parameters.
-func ZeroGrad(model any) {
-	for _, p := range parameters("ZeroGrad", model) {
-		p.ZeroGrad()
 	}
 }
 
-// Sequential feeds each module's result to the next.
-type Sequential []Module
-
-// Forward runs the modules in order.
-func (s Sequential) Forward(x *tensor.Tensor) *tensor.Tensor {
-	defer dispatch.EnterModule(s)()
-	x, ours := call("Sequential", "to.dtype", x, (*dispatch.Handle)(x).Info("Sequential").DType), true
-	for i, m := range s {
-		if m == nil {
-			dispatch.Fail("Sequential", "module %d is nil", i)
-		}
-		y := forwardAs(strconv.Itoa(i), m, x)
-		// Someone else's module may have kept x, or may return a tensor that it keeps.
-		if ours = ours && isCounted(m); ours {
-			(*dispatch.Handle)(x).Release()
-		}
-		x, ours = y, isCounted(m)
-	}
-	return x
+// A part is a module under one of its paths.
+type part struct {
+	path   string
+	module Module
 }
 
-func forwardAs(name string, m Module, x *tensor.Tensor) *tensor.Tensor {
-	defer dispatch.EnterPart(name)()
-	return m.Forward(x)
+func partsOf(model any) (parts []part) {
+	walk.Implementers(model, func(path string, m Module) { parts = append(parts, part{path: path, module: m}) })
+	return parts
 }
 
-// Checkpointed runs a module under [tensor.Checkpoint]. It adds nothing to the module's names.
-type Checkpointed struct {
-	Module `nn:""`
-}
-
-// Forward runs the module, and saves only x for the gradient.
-func (c Checkpointed) Forward(x *tensor.Tensor) *tensor.Tensor {
-	if c.Module == nil {
-		dispatch.Fail("Checkpointed", "the module is nil")
-	}
-	return tensor.Checkpoint(c.Module.Forward, x)
-}
-
-// isCounted reports whether m takes a reference to any input that it keeps, and
-// gives its caller one to its result.
-func isCounted(m Module) bool {
-	switch m := m.(type) {
-	case Checkpointed:
-		return isCounted(m.Module)
-	case Sequential:
-		return !slices.ContainsFunc(m, func(inner Module) bool { return !isCounted(inner) })
-	}
-	t := reflect.TypeOf(m)
-	if t != nil && t.Kind() == reflect.Pointer {
+// isBuiltIn reports whether a type is this package's, or points to one that is.
+func isBuiltIn(t reflect.Type) bool {
+	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	return t != nil && t.PkgPath() == reflect.TypeFor[Linear]().PkgPath() || dispatch.CountsReferences(m)
+	return t.PkgPath() == reflect.TypeFor[Mode]().PkgPath()
 }
 
-// mode is part of each module that acts differently in training, which is the default.
-type mode struct{ evaluating bool }
-
-func (m *mode) training() bool {
-	dispatch.GuardFields(m)
-	return !m.evaluating
-}
-
-// Train puts each [Dropout] and [BatchNorm] that a model reaches in training mode, as they are when new.
-// If it cannot switch one of them, that is an error, and it switches none.
-func Train(model any) { switchMode("Train", model, true) }
-
-// Eval turns off each [Dropout] that a model reaches, and has each [BatchNorm] use
-// its running statistics. Gradients are still recorded, outside [tensor.NoGrad].
-// If it cannot switch one of them, that is an error, and it switches none.
-func Eval(model any) { switchMode("Eval", model, false) }
-
-func switchMode(op string, model any, training bool) {
-	if copies := walk.Copies[mode](model); len(copies) > 0 {
-		dispatch.Fail(op, "cannot switch %s, which is held by value, so only a copy would change; "+
-			"hold the layer by a pointer, or pass a pointer to the struct that has it", partName(copies[0]))
-	}
-	walk.Find(model, 0, func(path string, part *fixedmode.Part) {
-		if part.Training != training {
-			dispatch.Fail(op, "cannot switch %s: %s", partName(path), part.Reason)
-		}
-	})
-	refuseHidden(op, model, findModes)
-	walk.Find(model, 0, func(_ string, m *mode) {
-		dispatch.GuardFields(m) // so that a compiled function which switches it is seen to
-		m.evaluating = !training
-	})
-}
-
-// findModes is the finder of whatever acts differently in training.
-func findModes(root any, visit func(path string, key any)) {
-	walk.Find(root, 0, func(path string, m *mode) { visit(path, m) })
-	walk.Find(root, 0, func(path string, part *fixedmode.Part) { visit(path, part) })
-}
-
-// call runs an op for the function that errors name as label.
-func call(label, name string, args ...any) *tensor.Tensor {
-	for i, arg := range args {
-		if t, ok := arg.(*tensor.Tensor); ok {
-			args[i] = (*dispatch.Handle)(t)
-		}
-	}
-	return (*tensor.Tensor)(dispatch.Call(label, name, args...)[0])
-}
-
-// then is call for a first argument that is not needed afterwards.
-func then(label, name string, x *tensor.Tensor, args ...any) *tensor.Tensor {
-	defer x.Free()
-	return call(label, name, append([]any{x}, args...)...)
-}
+func handle(t *tensor.Tensor) *dispatch.Handle { return (*dispatch.Handle)(t) }

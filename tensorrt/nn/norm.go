@@ -1,16 +1,8 @@
 package nn
 
-import (
-	"github.com/gotpu/gotpu/dispatch"
-	"github.com/gotpu/gotpu/internal/ir"
-	"github.com/gotpu/gotpu/tensorrt/tensor"
-)
+import "github.com/gotpu/gotpu/tensorrt/tensor"
 
 const defaultEps = 1e-5
-
-func scaleAndShift(label string, shape ...int) (weight, bias *tensor.Tensor) {
-	return parameter(filled(label, 1, shape...)), parameter(filled(label, 0, shape...))
-}
 
 // LayerNorm gives the last dimensions a mean of 0 and a variance of 1, and then scales and shifts them.
 type LayerNorm struct {
@@ -24,14 +16,15 @@ type LayerNorm struct {
 
 // NewLayerNorm returns a LayerNorm over last dimensions of these sizes.
 func NewLayerNorm(shape ...int) *LayerNorm {
-	weight, bias := scaleAndShift("NewLayerNorm", shape...)
-	return &LayerNorm{weight, bias, defaultEps}
+	checkSizes("NewLayerNorm", shape...)
+	return &LayerNorm{Weight: NewParameter(Constant(1), shape...), Bias: NewParameter(Constant(0), shape...), Eps: defaultEps}
 }
 
 // Forward keeps x's shape.
 func (n *LayerNorm) Forward(x *tensor.Tensor) *tensor.Tensor {
-	defer dispatch.EnterModule(n)()
-	return call("LayerNorm", "layer_norm", x, n.Weight.Shape(), n.Weight, n.Bias, n.Eps)
+	return Run(n, x, func(x *tensor.Tensor) *tensor.Tensor {
+		return tensor.CallAs("LayerNorm", "layer_norm", x, n.Weight.Shape(), n.Weight, n.Bias, n.Eps)[0]
+	})
 }
 
 // RMSNorm gives the last dimensions a mean square of 1, and then scales them.
@@ -44,13 +37,15 @@ type RMSNorm struct {
 
 // NewRMSNorm returns an RMSNorm over last dimensions of these sizes. As in PyTorch, Eps is Float32's epsilon.
 func NewRMSNorm(shape ...int) *RMSNorm {
-	return &RMSNorm{parameter(filled("NewRMSNorm", 1, shape...)), 0x1p-23}
+	checkSizes("NewRMSNorm", shape...)
+	return &RMSNorm{Weight: NewParameter(Constant(1), shape...), Eps: 0x1p-23}
 }
 
 // Forward keeps x's shape.
 func (n *RMSNorm) Forward(x *tensor.Tensor) *tensor.Tensor {
-	defer dispatch.EnterModule(n)()
-	return call("RMSNorm", "rms_norm", x, n.Weight.Shape(), n.Weight, n.Eps)
+	return Run(n, x, func(x *tensor.Tensor) *tensor.Tensor {
+		return tensor.CallAs("RMSNorm", "rms_norm", x, n.Weight.Shape(), n.Weight, n.Eps)[0]
+	})
 }
 
 // GroupNorm normalises each sample's groups of channels, and then scales and shifts each channel.
@@ -64,17 +59,18 @@ type GroupNorm struct {
 
 // NewGroupNorm returns a GroupNorm of some channels, in groups of one size.
 func NewGroupNorm(groups, channels int) *GroupNorm {
+	checkSizes("NewGroupNorm", channels)
 	if groups < 1 || channels%groups != 0 {
-		dispatch.Fail("NewGroupNorm", "%d channels do not make %d groups", channels, groups)
+		tensor.Fail("NewGroupNorm", "%d channels do not make %d groups", channels, groups)
 	}
-	weight, bias := scaleAndShift("NewGroupNorm", channels)
-	return &GroupNorm{weight, bias, groups, defaultEps}
+	return &GroupNorm{Weight: NewParameter(Constant(1), channels), Bias: NewParameter(Constant(0), channels), Groups: groups, Eps: defaultEps}
 }
 
 // Forward takes [batch, channels, ...].
 func (n *GroupNorm) Forward(x *tensor.Tensor) *tensor.Tensor {
-	defer dispatch.EnterModule(n)()
-	return call("GroupNorm", "group_norm", x, n.Groups, n.Weight, n.Bias, n.Eps)
+	return Run(n, x, func(x *tensor.Tensor) *tensor.Tensor {
+		return tensor.CallAs("GroupNorm", "group_norm", x, n.Groups, n.Weight, n.Bias, n.Eps)[0]
+	})
 }
 
 // BatchNorm normalises each channel: in training by the batch's statistics, which
@@ -88,29 +84,39 @@ type BatchNorm struct {
 	Batches *tensor.Tensor `nn:"num_batches_tracked"`
 	// Momentum is each batch's share in the running statistics, and Eps is added to the variance.
 	Momentum, Eps float64
-	mode
+	Mode
 }
 
 // NewBatchNorm returns PyTorch's BatchNorm1d, 2d or 3d.
 func NewBatchNorm(channels int) *BatchNorm {
-	const label = "NewBatchNorm"
-	n := &BatchNorm{RunningMean: filled(label, 0, channels), RunningVar: filled(label, 1, channels), Batches: tensor.Full(0), Momentum: 0.1, Eps: defaultEps}
-	n.Weight, n.Bias = scaleAndShift(label, channels)
-	return n
+	checkSizes("NewBatchNorm", channels)
+	return &BatchNorm{
+		RunningMean: tensor.Full(0.0, channels),
+		RunningVar:  tensor.Full(1.0, channels),
+		Batches:     tensor.Full(0),
+		Weight:      NewParameter(Constant(1), channels),
+		Bias:        NewParameter(Constant(0), channels),
+		Momentum:    0.1,
+		Eps:         defaultEps,
+	}
 }
 
 // Forward takes [batch, channels, ...].
 func (n *BatchNorm) Forward(x *tensor.Tensor) *tensor.Tensor {
+	return Run(n, x, func(x *tensor.Tensor) *tensor.Tensor {
+		return TrackStatistics(n.RunningMean, func() *tensor.Tensor { return n.normalize(x) })
+	})
+}
+
+func (n *BatchNorm) normalize(x *tensor.Tensor) *tensor.Tensor {
 	const label = "BatchNorm"
-	defer dispatch.EnterModule(n)()
-	if t := (*dispatch.Handle)(x).Info(label).Type; n.training() && len(t.Dims) > 1 && ir.Count(t.Dims) == t.Dims[1] {
-		dispatch.Fail(label, "training needs more than one number for each channel, not %v; use a larger batch, or nn.Eval", t)
+	training := n.Training()
+	if shape := x.Shape(); training && len(shape) > 1 && product(shape) == shape[1] {
+		tensor.Fail(label, "training needs more than one number for each channel, not %s; use a larger batch, or nn.Eval", x.Type())
 	}
-	return (*tensor.Tensor)(dispatch.Provisionally(label, (*dispatch.Handle)(n.RunningMean), func() *dispatch.Handle {
-		y := call(label, "batch_norm", x, n.Weight, n.Bias, n.RunningMean, n.RunningVar, n.training(), n.Momentum, n.Eps, false)
-		if n.training() && n.Batches != nil {
-			n.Batches.AddInPlace(1).Free()
-		}
-		return (*dispatch.Handle)(y)
-	}))
+	y := tensor.CallAs(label, "batch_norm", x, n.Weight, n.Bias, n.RunningMean, n.RunningVar, training, n.Momentum, n.Eps, false)[0]
+	if training && n.Batches != nil {
+		tensor.Scope(func() { n.Batches.AddInPlace(1) })
+	}
+	return y
 }

@@ -26,25 +26,6 @@ func StateDict(model any) map[string]*tensor.Tensor {
 	return state
 }
 
-// Freeze stops those of a model's parameters from collecting gradients whose paths match.
-// It returns how many it has frozen.
-//
-//	nn.Freeze(net, func(path string) bool { return !strings.HasPrefix(path, "head.") })
-func Freeze(model any, match func(path string) bool) (count int) {
-	if match == nil {
-		dispatch.Fail("Freeze", "the function is nil")
-	}
-	refuseHidden("Freeze", model, findParameters)
-	all := named(model)
-	for _, path := range slices.Sorted(maps.Keys(all)) {
-		if all[path].RequiresGrad() && match(path) {
-			all[path].Freeze()
-			count++
-		}
-	}
-	return count
-}
-
 // A stateEntry is one of a model's tensors, under one of its paths.
 type stateEntry struct {
 	path   string
@@ -83,10 +64,10 @@ func LoadStateDict(model any, state map[string]*tensor.Tensor) error {
 	var mismatch error
 	err := tensor.Try(func() {
 		refuseHidden("LoadStateDict", model, findParameters, findLayerState)
-		if mismatch = statedict.Mismatch(wantedShapes(own, given), given); mismatch != nil {
-			return
+		mismatch = statedict.Mismatch(wantedShapes(own, given), given)
+		if mismatch == nil {
+			copyState(own, state)
 		}
-		copyState(own, state)
 	})
 	return cmp.Or(err, mismatch)
 }
@@ -111,7 +92,7 @@ func copyState(own, state map[string]*tensor.Tensor) {
 	}
 	// The device may have no room for a second model, so one tensor is sent at a time. The largest
 	// goes first, so that memory runs out before anything has changed, if it runs out at all.
-	bytes := func(name string) int64 { return (*dispatch.Handle)(state[name]).Info("LoadStateDict").Bytes() }
+	bytes := func(name string) int64 { return handle(state[name]).Info("LoadStateDict").Bytes() }
 	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(bytes(b), bytes(a)) })
 	dispatch.Uninterrupted(func() {
 		for _, name := range names {
@@ -126,12 +107,12 @@ func wantedShapes(own map[string]*tensor.Tensor, given map[string][]int) map[str
 	covered := map[any]bool{}
 	for name := range given {
 		if t := own[name]; t != nil {
-			covered[(*dispatch.Handle)(t).Identity()] = true
+			covered[handle(t).Identity()] = true
 		}
 	}
 	wanted := map[string][]int{}
 	for name, t := range own {
-		if _, isGiven := given[name]; isGiven || !covered[(*dispatch.Handle)(t).Identity()] {
+		if _, isGiven := given[name]; isGiven || !covered[handle(t).Identity()] {
 			wanted[name] = t.Shape()
 		}
 	}

@@ -73,6 +73,9 @@ func (t *Tensor) NumElements() int { return ir.Count(t.handle().Info("NumElement
 // DType returns the type of the elements.
 func (t *Tensor) DType() DType { return DType(t.handle().Info("DType").DType) }
 
+// Type returns the dtype and the shape as errors and reports give them: "f32[32,10]".
+func (t *Tensor) Type() string { return t.handle().Info("Type").Type.String() }
+
 // Device returns "tpu:0", another TPU's name, or "cpu". For a tensor on a mesh it is "tpu:0".
 func (t *Tensor) Device() string { return t.handle().Info("Device").Device }
 
@@ -88,12 +91,20 @@ func (t *Tensor) Free() { t.handle().Free() }
 // except from [Tensor.Keep].
 func Scope(f func()) { dispatch.Scope(f) }
 
-// Scoped is [Scope] for a function with a result, which is not freed.
-func Scoped(f func() *Tensor) *Tensor {
-	if f == nil {
-		dispatch.Fail("Scoped", "the function is nil")
+// Pipe gives x to the first step and each step's result to the next, and returns the last result.
+// After each step it frees, as [Scope] does, all that was made but that step's result. It never frees x.
+// So compiled Go, which has nobody to release its temporaries, holds no more memory than a cell would.
+func Pipe(x *Tensor, steps ...func(*Tensor) *Tensor) *Tensor {
+	pipe := dispatch.OpenPipe()
+	defer pipe.Close()
+	for i, step := range steps {
+		if step == nil {
+			dispatch.Fail("Pipe", "step %d is nil", i)
+		}
+		x = step(x)
+		pipe.FreeAllBut(x.handle())
 	}
-	return (*Tensor)(dispatch.Scoped("Scoped", func() *dispatch.Handle { return f().handle() }))
+	return (*Tensor)(pipe.Result("Pipe", x.handle()))
 }
 
 // Keep returns the same tensor, in a form that outlives every open [Scope].

@@ -22,6 +22,8 @@ type Function struct {
 	Tensors []bool
 	// Wrapper is code.Func's.
 	Wrapper bool
+	// Module is the name of the receiver's type, if this is the Forward method of a pointer to it.
+	Module string
 	// Compile is called for a body if there is none.
 	Compile func() reify.Callable
 
@@ -54,7 +56,22 @@ type flight struct {
 }
 
 // Call calls the function.
-func (f *Function) Call(args []reflect.Value) []reflect.Value { return f.call(nil, args) }
+func (f *Function) Call(args []reflect.Value) []reflect.Value {
+	if f.Module != "" && dispatch.AnyForwardHooks() {
+		return f.callAsModule(args[0], args[1])
+	}
+	return f.call(nil, args)
+}
+
+// callAsModule calls a Forward method with its module's hooks around it.
+func (f *Function) callAsModule(receiver, x reflect.Value) []reflect.Value {
+	asValue := func(h *dispatch.Handle) reflect.Value { return forge.As(reflect.ValueOf(h), x.Type()) }
+	key := dispatch.ModuleKey{Address: receiver.Pointer(), Type: f.Module}
+	y := dispatch.ModuleCall{Key: key, SeenBy: dispatch.ByInterpreter, OwnsOutput: true}.Run(handle(x), func(x *dispatch.Handle) *dispatch.Handle {
+		return handle(f.call(nil, values{receiver, asValue(x)})[0])
+	})
+	return one(asValue(y))
+}
 
 func (f *Function) call(captured, args []reflect.Value) (results []reflect.Value) {
 	t := f.Runtime.find()

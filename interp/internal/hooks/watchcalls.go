@@ -74,16 +74,17 @@ func (f compiledFunction) reach() *reach {
 		return operands
 	case tensorrt + "nn":
 		switch f.name {
-		case "Parameters", "ZeroGrad", "StateDict", "Freeze":
+		case "Parameters", "NamedParameters", "ZeroGrad", "StateDict", "Freeze", "Unfreeze", "Cast", "To":
 			return tensorsOfModel
-		case "Train", "Eval":
+		case "Train", "Eval", "NamedModules":
 			return wholeModel
 		case "LoadStateDict":
 			return nil
 		}
 		return operands
 	case tensorrt + "optim":
-		return named(operands, "Step", "ZeroGrad", "ClipNorm", "ClipValue", "Warmup", "Cosine", "Linear", "StepDecay")
+		return named(operands, "Step", "ZeroGrad", "ClipNorm", "ClipValue", "Warmup", "Cosine", "Linear", "StepDecay",
+			"Apply", "State", "Vary", "Guard", "CheckSetting")
 	case tensorrt + "model":
 		return named(operands, "Forward", "Loss", "Next", "Call", "CallNamed", "Parameters", "Config", "Inputs", "Outputs", "Encode", "EncodeBare", "Decode")
 	case tensorrt + "data":

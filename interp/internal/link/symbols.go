@@ -166,6 +166,7 @@ func (l *Linker) instance(e *check.Entity, args []types.Type) *instance {
 		declared := e.Func.Obj.Signature()
 		results := (&reify.Instance{Args: args, Declared: declared}).Actual(declared).(*types.Signature).Results()
 		in = &instance{Function: l.newFunction(code.TupleTypes(results)), args: args, epoch: l.epoch.Load()}
+		in.Module = moduleOf(e.Func.Obj)
 		in.Compile = func() reify.Callable { return l.compileLate(e, in) }
 		instances(e)[key] = in
 	}
@@ -174,6 +175,23 @@ func (l *Linker) instance(e *check.Entity, args []types.Type) *instance {
 		in.SetBody(nil)
 	}
 	return in
+}
+
+// moduleOf returns the name of the type that a method makes an nn.Module, if its receiver is a pointer. Otherwise it returns "".
+func moduleOf(method *types.Func) string {
+	signature := method.Signature()
+	isOneTensor := func(list *types.Tuple) bool { return list.Len() == 1 && code.IsTensor(list.At(0).Type()) }
+	if method.Name() != "Forward" || signature.Recv() == nil || !isOneTensor(signature.Params()) || !isOneTensor(signature.Results()) {
+		return ""
+	}
+	pointer, isPointer := types.Unalias(signature.Recv().Type()).(*types.Pointer)
+	if !isPointer {
+		return ""
+	}
+	if named, isNamed := types.Unalias(pointer.Elem()).(*types.Named); isNamed {
+		return named.Obj().Name()
+	}
+	return ""
 }
 
 func (l *Linker) compileLate(e *check.Entity, in *instance) reify.Callable {
