@@ -5,17 +5,19 @@
 //
 // Most updates are too small to change a 16-bit number. So an optimiser updates a Float32
 // master copy of each BFloat16 or Float16 parameter, and rounds that into the parameter.
+//
+// [SGD] and [Adam] are written with public names alone, so they are examples of how to write an
+// optimiser: a struct that embeds [Base], and whose Step calls [Base.Apply].
 package optim
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
-// Optimizer is what [SGD] and [Adam] have in common.
+// Optimizer is what [SGD] and [Adam] have in common. [Base] gives all of it but Step.
 type Optimizer interface {
 	// Step updates each parameter that has a gradient. It happens whole or not at all.
 	Step()
@@ -29,158 +31,94 @@ type Optimizer interface {
 	LoadStateDict(state map[string]*tensor.Tensor) error
 }
 
-// core is an optimiser's parameters and its memory of them.
-type core struct {
+// Base is the part that every optimiser has: its parameters, its rate, and its state for each parameter.
+type Base struct {
+	// LR is the learning rate, which Schedule scales unless it is nil.
+	LR       float64
+	Schedule Schedule
+	// NoMaster updates 16-bit parameters in their own dtype, with no Float32 copy. That takes
+	// less memory, and loses each update that is below half of a parameter's last place.
+	NoMaster bool
+
 	// parameters is a function so that reports name its tensors after the model, not the optimiser.
 	parameters func() []*tensor.Tensor
-	state      []slot
+	declared   []State
+	// state has a slot for each parameter.
+	state []slot
 	// loads counts the times that the state has been replaced.
 	steps, loads int
 }
 
-// A slot is what is remembered of one parameter, once it has had a gradient.
-type slot struct {
-	steps   int
-	tensors map[string]*tensor.Tensor `nn:""`
+// State declares a tensor that an optimiser keeps for each parameter, such as a running mean.
+// It is made when [Update.State] first asks for it, with the dtype and the device of [Update.Param].
+type State struct {
+	// Name is what Update.State and the state dict call it.
+	Name string
+	// Shape, if not nil, gives its shape from the parameter's. Otherwise they are the same.
+	Shape func(parameter []int) []int
+	// Fill is its first value.
+	Fill float64
+	// Optional is set if only some settings use it, so that a saved state may lack it.
+	Optional bool
 }
 
-func newCore(label string, parameters []*tensor.Tensor) core {
+// NewBase returns the base of an optimiser that keeps some states. Errors give the label as the constructor's name.
+func NewBase(label string, parameters []*tensor.Tensor, rate float64, states ...State) Base {
 	if len(parameters) == 0 {
-		dispatch.Fail(label, "there are no parameters; nn.Parameters finds a model's")
+		tensor.Fail(label, "there are no parameters; nn.Parameters finds a model's")
+	}
+	taken := []string{"", stepName, masterName}
+	for _, s := range states {
+		if slices.Contains(taken, s.Name) {
+			tensor.Fail(label, "a state needs a name of its own, and cannot be called %q", s.Name)
+		}
+		taken = append(taken, s.Name)
 	}
 	dispatch.BreakGraph("it makes an optimiser")
-	var own []*tensor.Tensor
-	seen := map[any]bool{}
-	for i, p := range parameters {
-		info, id := (*dispatch.Handle)(p).Info(label), (*dispatch.Handle)(p).Leaf()
-		if id == nil {
-			dispatch.Fail(label, "parameter %d, %v, collects no gradient; it must come from RequireGrad", i, info.Type)
-		}
-		if !seen[id] {
-			own, seen[id] = append(own, p.Keep()), true
-			(*dispatch.Handle)(own[len(own)-1]).Optimised()
-		}
-	}
-	return core{parameters: func() []*tensor.Tensor { return own }, state: make([]slot, len(own))}
+	own := keepParameters(label, parameters)
+	return Base{LR: rate, parameters: func() []*tensor.Tensor { return own }, declared: slices.Clone(states), state: make([]slot, len(own))}
 }
 
-func (c *core) all(label string) []*tensor.Tensor {
-	if c.parameters == nil {
-		dispatch.Fail(label, "the optimiser is a zero value; make one with NewSGD, NewAdam or NewAdamW")
+// keepParameters returns a handle of the optimiser's own to each distinct parameter.
+func keepParameters(label string, parameters []*tensor.Tensor) (own []*tensor.Tensor) {
+	seen := map[any]bool{}
+	for i, p := range parameters {
+		info, id := handle(p).Info(label), handle(p).Parameter()
+		if id == nil {
+			tensor.Fail(label, "parameter %d, %v, collects no gradient; it must come from RequireGrad", i, info.Type)
+		}
+		if seen[id] {
+			continue
+		}
+		seen[id] = true
+		kept := p.Keep()
+		handle(kept).Optimised()
+		own = append(own, kept)
 	}
-	return c.parameters()
+	return own
+}
+
+func handle(t *tensor.Tensor) *dispatch.Handle { return (*dispatch.Handle)(t) }
+
+func (b *Base) checkedParameters(label string) []*tensor.Tensor {
+	if b.parameters == nil {
+		tensor.Fail(label, "the optimiser is a zero value; make one with NewSGD, NewAdam or NewAdamW, or its Base with NewBase")
+	}
+	return b.parameters()
 }
 
 // ZeroGrad drops the parameters' gradients.
-func (c *core) ZeroGrad() {
-	for _, p := range c.all("ZeroGrad") {
+func (b *Base) ZeroGrad() {
+	for _, p := range b.checkedParameters("ZeroGrad") {
 		p.ZeroGrad()
 	}
 }
 
-func (c *core) rate(base float64, schedule Schedule) float64 {
-	dispatch.BreakGraph("it asks for an optimiser's rate") // which does nothing during a step
-	if schedule == nil {
-		return base
+// Rate returns the learning rate of the next step.
+func (b *Base) Rate() float64 {
+	dispatch.BreakGraph("it asks for an optimiser's rate") // which does nothing in code that each replay runs again
+	if b.Schedule == nil {
+		return b.LR
 	}
-	return base * schedule(c.steps)
-}
-
-// A rule is what sets one optimiser's step apart from another's. A compiled function calls begin
-// and numbers at each step, and update only while it is traced.
-type rule struct {
-	// begin checks the optimiser's fields, before the step is counted.
-	begin func()
-	// numbers gives the operands of update for a parameter that has had so many steps.
-	numbers func(steps int) []float64
-	// update changes a parameter in place. What it makes is freed.
-	update func(p, grad *tensor.Tensor, s *slot, numbers []any)
-	// noMaster has update work on a 16-bit parameter itself.
-	noMaster bool
-}
-
-// step applies a rule to each parameter that has a gradient, whole or not at all.
-func (c *core) step(r rule) {
-	parameters := c.all("Step")
-	dispatch.Guard(func() int { return c.loads })
-	dispatch.Step(func() {
-		dispatch.Vary(func() []float64 {
-			r.begin()
-			c.keepCounts()
-			c.steps++
-			return nil
-		})
-		for i, p := range parameters {
-			tensor.Scope(func() {
-				tensor.NoGrad(func() { r.apply(p, &c.state[i]) })
-			})
-		}
-	})
-}
-
-// keepCounts has the counts of steps put back if the step is undone.
-func (c *core) keepCounts() {
-	steps, state := c.steps, slices.Clone(c.state)
-	dispatch.OnUndo(func() {
-		c.steps = steps
-		for i, s := range state {
-			c.state[i].steps = s.steps
-		}
-	})
-}
-
-func (r rule) apply(p *tensor.Tensor, s *slot) {
-	grad := p.Grad()
-	if grad == nil {
-		return
-	}
-	numbers := dispatch.Vary(func() []float64 {
-		s.steps++
-		return r.numbers(s.steps)
-	})
-	dtype := stateDType(p, r.noMaster)
-	if dtype == p.DType() {
-		r.update(p, grad, s, numbers)
-		return
-	}
-	// The parameter is its master copy, rounded. Wherever it is not, the copy is new, or
-	// something else has changed the parameter, so the copy starts again from there.
-	master := s.tensor(masterName, p, dtype)
-	master.CopyInPlace(tensor.Where(master.Cast(p.DType()).Eq(p), master, p.Cast(dtype)))
-	r.update(master, grad.Cast(dtype), s, numbers)
-	p.CopyInPlace(master)
-}
-
-// masterName is the name of a 16-bit parameter's Float32 copy in a state dict.
-const masterName = "master"
-
-// stateDType is the dtype in which a parameter is updated, and its running means are kept.
-func stateDType(p *tensor.Tensor, noMaster bool) tensor.DType {
-	dtype := p.DType()
-	if !noMaster && (dtype == tensor.BFloat16 || dtype == tensor.Float16) {
-		return tensor.Float32
-	}
-	return dtype
-}
-
-// tensor returns one of the slot's, which starts as zeros in a parameter's shape.
-func (s *slot) tensor(name string, like *tensor.Tensor, dtype tensor.DType) *tensor.Tensor {
-	if s.tensors[name] == nil {
-		if s.tensors == nil {
-			s.tensors = map[string]*tensor.Tensor{}
-		}
-		dispatch.Untraced(func() { s.tensors[name] = call("zeros_like", like, tensor.Kw{"dtype": dtype}).Keep() })
-	}
-	return s.tensors[name]
-}
-
-func call(name string, args ...any) *tensor.Tensor { return tensor.Call(name, args...)[0] }
-
-// mustBeWithin fails unless a setting is at least 0 and below a limit.
-func mustBeWithin(limit float64, settings map[string]float64) {
-	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		if x := settings[name]; !(x >= 0 && x < limit) {
-			dispatch.Fail("Step", "%s must be at least 0 and below %v, not %v", name, limit, x)
-		}
-	}
+	return b.LR * b.Schedule(b.steps)
 }

@@ -15,17 +15,17 @@ const stepsKey = "steps"
 
 func key(parameter int, name string) string { return "state." + strconv.Itoa(parameter) + "." + name }
 
-// StateDict returns the count of steps as "steps", and what is remembered of parameter i under
-// PyTorch's names, as "state.i.exp_avg". A master copy is "state.i.master". It shares the
-// optimiser's storage.
-func (c *core) StateDict() map[string]*tensor.Tensor {
+// StateDict returns the count of steps as "steps", and what is remembered of parameter i under the names of the
+// states, as "state.i.exp_avg". Its own count is "state.i.step", and a master copy is "state.i.master". A parameter
+// is left out if it has had no step, or has used none of the declared states. The tensors share the optimiser's storage.
+func (b *Base) StateDict() map[string]*tensor.Tensor {
 	dispatch.BreakGraph("it asks for an optimiser's state")
-	state := map[string]*tensor.Tensor{stepsKey: tensor.Full(c.steps)}
-	for i, s := range c.state {
-		if s.steps == 0 || len(s.tensors) == 0 {
+	state := map[string]*tensor.Tensor{stepsKey: tensor.Full(b.steps)}
+	for i, s := range b.state {
+		if s.steps == 0 || len(s.tensors) == 0 && len(b.declared) > 0 {
 			continue
 		}
-		state[key(i, "step")] = tensor.Full(s.steps)
+		state[key(i, stepName)] = tensor.Full(s.steps)
 		for name, t := range s.tensors {
 			state[key(i, name)] = t.Detach()
 		}
@@ -33,53 +33,63 @@ func (c *core) StateDict() map[string]*tensor.Tensor {
 	return state
 }
 
-// load is LoadStateDict for an optimiser that remembers tensors of some names.
-func (c *core) load(state map[string]*tensor.Tensor, noMaster bool, names ...string) error {
+// LoadStateDict undoes StateDict. If a name or a shape differs, it changes nothing.
+func (b *Base) LoadStateDict(state map[string]*tensor.Tensor) error {
 	var mismatch error
 	err := tensor.Try(func() {
-		if mismatch = c.mismatch(state, names); mismatch != nil {
-			return
+		mismatch = b.mismatch(state)
+		if mismatch == nil {
+			b.load(state)
 		}
-		steps, slots := int(state[stepsKey].Item()), make([]slot, len(c.state))
-		for i := range slots {
-			if count := state[key(i, "step")]; count != nil {
-				slots[i].steps = int(count.Item())
-			}
-		}
-		dispatch.Load("LoadStateDict", func() {
-			for i, p := range c.parameters() {
-				dtype := stateDType(p, noMaster)
-				for _, name := range slices.Concat(names, []string{masterName}) {
-					if saved := state[key(i, name)]; saved != nil && (name != masterName || dtype != p.DType()) {
-						tensor.Scope(func() { slots[i].tensor(name, p, dtype).CopyInPlace(saved.Detach()) })
-					}
-				}
-			}
-			c.replace(steps, slots)
-		})
 	})
 	return cmp.Or(err, mismatch)
 }
 
+func (b *Base) load(state map[string]*tensor.Tensor) {
+	steps, slots := int(state[stepsKey].Item()), make([]slot, len(b.state))
+	for i := range slots {
+		if count := state[key(i, stepName)]; count != nil {
+			slots[i].steps = int(count.Item())
+		}
+	}
+	dispatch.Load("LoadStateDict", func() {
+		for i, p := range b.parameters() {
+			s, wanted := &slots[i], b.declared
+			s.follow(p, b.NoMaster)
+			if s.hasMaster {
+				wanted = append(slices.Clip(wanted), State{Name: masterName})
+			}
+			for _, declared := range wanted {
+				if saved := state[key(i, declared.Name)]; saved != nil {
+					tensor.Scope(func() { s.tensor(declared, p).CopyInPlace(saved.Detach()) })
+				}
+			}
+		}
+		b.replace(steps, slots)
+	})
+}
+
 // mismatch lists how a state differs from what the parameters need.
-func (c *core) mismatch(state map[string]*tensor.Tensor, names []string) error {
+func (b *Base) mismatch(state map[string]*tensor.Tensor) error {
 	wanted, given := map[string][]int{stepsKey: {}}, map[string][]int{}
 	for name, t := range state {
-		given[name] = (*dispatch.Handle)(t).Info(fmt.Sprintf("%q in the state", name)).Dims
+		given[name] = handle(t).Info(fmt.Sprintf("%q in the state", name)).Dims
 	}
-	for i, p := range c.all("LoadStateDict") {
-		if state[key(i, "step")] == nil {
+	for i, p := range b.checkedParameters("LoadStateDict") {
+		has := func(s State) bool { return state[key(i, s.Name)] != nil }
+		if !has(State{Name: stepName}) {
 			continue
 		}
-		wanted[key(i, "step")] = nil
-		hasMaster := state[key(i, masterName)] != nil
+		wanted[key(i, stepName)] = nil
+		hasMaster := has(State{Name: masterName})
 		if hasMaster {
 			wanted[key(i, masterName)] = p.Shape()
 		}
-		for _, name := range names {
-			// Descent without momentum remembers nothing but a master copy.
-			if state[key(i, name)] != nil || name != momentumName || !hasMaster {
-				wanted[key(i, name)] = p.Shape()
+		// A count is saved only with some tensor, so if there is none, even the optional ones are missing.
+		hasAny := hasMaster || slices.ContainsFunc(b.declared, has)
+		for _, s := range b.declared {
+			if has(s) || !s.Optional || !hasAny {
+				wanted[key(i, s.Name)] = s.shapeFor(p)
 			}
 		}
 	}
@@ -87,12 +97,12 @@ func (c *core) mismatch(state map[string]*tensor.Tensor, names []string) error {
 }
 
 // replace gives the optimiser another state, unless the load is undone.
-func (c *core) replace(steps int, state []slot) {
-	oldSteps, oldState := c.steps, c.state
+func (b *Base) replace(steps int, state []slot) {
+	oldSteps, oldState := b.steps, b.state
 	dispatch.OnUndo(func() {
-		c.steps, c.state = oldSteps, oldState
-		c.loads++
+		b.steps, b.state = oldSteps, oldState
+		b.loads++
 	})
-	c.steps, c.state = steps, state
-	c.loads++
+	b.steps, b.state = steps, state
+	b.loads++
 }

@@ -1,0 +1,91 @@
+package optim
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/tensorrt/tensor"
+)
+
+// A slot is what is remembered of one parameter, once it has had a gradient.
+type slot struct {
+	steps   int
+	tensors map[string]*tensor.Tensor `nn:""`
+	// dtype and device are those of the tensors. With hasMaster, the dtype is wider than the parameter's.
+	dtype     tensor.DType
+	device    string
+	hasMaster bool
+	// traced counts its steps in the trace with that ID.
+	trace, traced int
+}
+
+// The names in a state dict of a parameter's count of steps, and of its Float32 copy.
+const (
+	stepName   = "step"
+	masterName = "master"
+)
+
+// follow converts the slot's tensors if the parameter has been cast or moved, or NoMaster has changed.
+func (s *slot) follow(p *tensor.Tensor, noMaster bool) {
+	info := handle(p).Info("Step")
+	dtype := tensor.DType(info.DType)
+	s.hasMaster = !noMaster && (dtype == tensor.BFloat16 || dtype == tensor.Float16)
+	if s.hasMaster {
+		dtype = tensor.Float32
+	} else if master := s.tensors[masterName]; master != nil {
+		master.Free()
+		delete(s.tensors, masterName)
+	}
+	if dtype == s.dtype && info.Device == s.device {
+		return
+	}
+	var all []*dispatch.Handle
+	for _, name := range slices.Sorted(maps.Keys(s.tensors)) {
+		all = append(all, handle(s.tensors[name]))
+	}
+	if len(all) > 0 {
+		dispatch.Convert("Step", all, ir.DType(dtype), info.Device)
+	}
+	s.dtype, s.device = dtype, info.Device
+}
+
+// noteTraced counts a step in a trace, and returns how many came before it there. The trace 0 is none.
+func (s *slot) noteTraced(trace int) (earlier int) {
+	if trace == 0 || trace != s.trace {
+		s.trace, s.traced = trace, 0
+	}
+	s.traced++
+	return s.traced - 1
+}
+
+// tensor returns one of the slot's, which it makes if need be. A compiled function captures it, and does not make it again.
+func (s *slot) tensor(declared State, parameter *tensor.Tensor) *tensor.Tensor {
+	if s.tensors[declared.Name] == nil {
+		if s.tensors == nil {
+			s.tensors = map[string]*tensor.Tensor{}
+		}
+		dispatch.Untraced(func() { s.tensors[declared.Name] = declared.initial(parameter, s.dtype).Keep() })
+	}
+	return s.tensors[declared.Name]
+}
+
+// initial returns the state's first value. In the parameter's shape, it lies on a mesh as the parameter does.
+func (s State) initial(parameter *tensor.Tensor, dtype tensor.DType) *tensor.Tensor {
+	options := tensor.Kw{"dtype": dtype}
+	switch {
+	case s.Shape != nil:
+		return tensor.CallAs("State", "new_full", parameter, s.Shape(parameter.Shape()), s.Fill, options)[0]
+	case s.Fill != 0:
+		return tensor.CallAs("State", "full_like", parameter, s.Fill, options)[0]
+	}
+	return tensor.CallAs("State", "zeros_like", parameter, options)[0]
+}
+
+func (s State) shapeFor(parameter *tensor.Tensor) []int {
+	if s.Shape != nil {
+		return s.Shape(parameter.Shape())
+	}
+	return parameter.Shape()
+}
