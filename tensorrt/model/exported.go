@@ -11,6 +11,7 @@ import (
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/pt2"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/replay"
+	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -75,7 +76,9 @@ func (p *Program) CallNamed(inputs map[string]*tensor.Tensor) map[string]*tensor
 }
 
 // Forward runs a program of one input, and returns its first output.
-func (p *Program) Forward(x *tensor.Tensor) *tensor.Tensor {
+func (p *Program) Forward(x *tensor.Tensor) *tensor.Tensor { return nn.Run(p, x, p.forward) }
+
+func (p *Program) forward(x *tensor.Tensor) *tensor.Tensor {
 	outputs := p.call("Forward", []*tensor.Tensor{x})
 	if len(outputs) == 0 || outputs[0] == nil {
 		dispatch.Fail("Forward", "the first output of %s is not a tensor; use Call", p.name)

@@ -35,7 +35,9 @@ type conv1D struct {
 	Bias   *tensor.Tensor `nn:"bias"`
 }
 
-func (l *conv1D) Forward(x *tensor.Tensor) *tensor.Tensor {
+func (l *conv1D) Forward(x *tensor.Tensor) *tensor.Tensor { return nn.Run(l, x, l.forward) }
+
+func (l *conv1D) forward(x *tensor.Tensor) *tensor.Tensor {
 	shape := x.Shape()
 	rows := x.Reshape(-1, shape[len(shape)-1])
 	defer rows.Free()

@@ -107,7 +107,9 @@ func (m *LanguageModel) logits(ids *tensor.Tensor, p *pass) *tensor.Tensor {
 
 // Forward takes tokens [batch, length] to the logits of the token that follows each, as
 // [batch, length, vocabulary]. Pad shorter rows at their ends.
-func (m *LanguageModel) Forward(ids *tensor.Tensor) *tensor.Tensor {
+func (m *LanguageModel) Forward(ids *tensor.Tensor) *tensor.Tensor { return nn.Run(m, ids, m.forward) }
+
+func (m *LanguageModel) forward(ids *tensor.Tensor) *tensor.Tensor {
 	const op = "Forward"
 	p := m.newPass(op, ids)
 	switch {

@@ -52,8 +52,7 @@ func newPaddedEmbedding(c *Config, w *weightSource) *paddedEmbedding {
 }
 
 func (e *paddedEmbedding) Forward(ids *tensor.Tensor) *tensor.Tensor {
-	defer dispatch.EnterModule(e)()
-	return tensor.Call("embedding", e.Weight, ids, e.padding)[0]
+	return nn.Run(e, ids, func(ids *tensor.Tensor) *tensor.Tensor { return tensor.Call("embedding", e.Weight, ids, e.padding)[0] })
 }
 
 func newLlama(c *Config, w *weightSource) *llama {

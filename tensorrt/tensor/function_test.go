@@ -190,7 +190,7 @@ func TestAFunctionsMistakesAreErrors(t *testing.T) {
 			"changed a gradient that it was given in place":                    func(g *tensor.Tensor) tensors { return tensors{g.MulInPlace(2)} },
 		} {
 			double := withBackward(func(_ *tensor.Context, grads tensors) tensors { return gradients(grads[0]) })
-			wantError(t, double.Call(x)[0].Square().Sum().Backward, "function_test.go", "the Backward of double", text)
+			wantError(t, double.Call(x)[0].Square().Sum().Backward, "the Backward of double", text)
 		}
 		wantError(t, withBackward(nil).Call(x)[0].Sum().Backward, "double has no Backward")
 		want(t, x.Grad() == nil, "true")

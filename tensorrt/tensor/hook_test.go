@@ -67,7 +67,7 @@ func TestAHooksMistakesAreErrors(t *testing.T) {
 		} {
 			x, other := tensor.Ones(2).RequireGrad(), tensor.Ones(2).RequireGrad()
 			x.RegisterHook(hook)
-			wantError(t, x.Mul(other).Sum().Backward, "hook_test.go", text)
+			wantError(t, x.Mul(other).Sum().Backward, "this line's hook", text)
 			want(t, x.Grad() == nil && other.Grad() == nil, "true")
 		}
 	})
