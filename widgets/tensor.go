@@ -34,7 +34,7 @@ func tensorView(t *tensor.Tensor) display.Bundle {
 	// The text begins with the shape and perhaps the device, which the summary has already.
 	afterShape := text[strings.IndexAny(text, " \n"):]
 	d := r.Document()
-	d.Preformatted(strings.TrimPrefix(afterShape, " on cpu")[1:])
+	d.Values(strings.TrimPrefix(afterShape, " on cpu")[1:])
 	b := d.Bundle()
 	if r.Statistics.Count <= allShown {
 		b[display.Text] = text

@@ -71,24 +71,32 @@ func (h heading) html() string {
 // Heading begins a section.
 func (d *Document) Heading(text string) { d.blocks = append(d.blocks, heading(text)) }
 
+// A preformatted block is in a fixed-width font.
 type preformatted struct {
 	text string
-	// clipped is set if a line that is too wide loses its last words.
-	clipped bool
+	// fit makes rows of a line that is too wide. If it is nil, that is left to the terminal.
+	fit func(line string, width int) []string
 }
 
 func (p preformatted) lines(width int) (lines []string) {
 	for line := range strings.SplitSeq(p.text, "\n") {
 		line = termtext.Inert(line)
-		if p.clipped && width > 0 && termtext.Width(line) > width {
-			line = termtext.Cut(line, width)
-			if space := strings.LastIndexByte(line, ' '); space > 0 {
-				line = strings.TrimRight(line[:space], " ") + " …"
-			}
+		if p.fit != nil && width > 0 && termtext.Width(line) > width {
+			lines = append(lines, p.fit(line, width)...)
+		} else {
+			lines = append(lines, line)
 		}
-		lines = append(lines, line)
 	}
 	return lines
+}
+
+// dropLastWords cuts a line at a space, since a part of a number would read as another number.
+func dropLastWords(line string, width int) []string {
+	line = termtext.Cut(line, width)
+	if space := strings.LastIndexByte(line, ' '); space > 0 {
+		line = strings.TrimRight(line[:space], " ") + " …"
+	}
+	return []string{line}
 }
 
 func (p preformatted) html() string {
@@ -102,6 +110,11 @@ func (p preformatted) html() string {
 // Preformatted adds lines that are never wrapped or cut, such as code.
 func (d *Document) Preformatted(text string) {
 	d.blocks = append(d.blocks, preformatted{text: text})
+}
+
+// Values adds lines of numbers that are already laid out. A narrow terminal breaks them between numbers.
+func (d *Document) Values(text string) {
+	d.blocks = append(d.blocks, preformatted{text: text, fit: termtext.Wrap})
 }
 
 // Matrix adds rows of numbers, in columns of one width. A narrow terminal gets the first columns.
@@ -118,7 +131,7 @@ func (d *Document) Matrix(rows [][]string) {
 			lines[i] += " " + termtext.PadLeft(cell, width)
 		}
 	}
-	d.blocks = append(d.blocks, preformatted{text: strings.Join(lines, "\n"), clipped: true})
+	d.blocks = append(d.blocks, preformatted{text: strings.Join(lines, "\n"), fit: dropLastWords})
 }
 
 // A Figure is a picture.
@@ -137,7 +150,7 @@ func (f Figure) lines(width int) []string {
 	if f.Text == nil {
 		return nil
 	}
-	return preformatted{text: f.Text(width), clipped: true}.lines(width)
+	return preformatted{text: f.Text(width), fit: dropLastWords}.lines(width)
 }
 
 func (f Figure) html() string {

@@ -44,6 +44,7 @@ func everyBlock() *document.Document {
 	d.Table(&document.Table{Caption: document.Paragraph{Lead: "An empty table has no caption"}, Columns: make([]document.Column, 1)})
 	d.Heading("A heading " + hostile)
 	d.Matrix([][]string{{"1", "-2.5e-10", "3", "4", "5"}, {"NaN", "7", "8", "9", "10"}})
+	d.Values("[[0.125, -1.5e-07,      NaN, 12345.678]\n [    1,        2,        3,         4]]")
 	d.Preformatted("code that is never wrapped, however long it is\n  " + hostile)
 	d.Figure(document.Figure{Description: hostile, SVG: "<svg/>", Folded: "Diagram"})
 	d.Figure(document.Figure{SVG: "<svg/>", Text: func(width int) string { return fmt.Sprint("a figure for ", width) }})

@@ -74,6 +74,14 @@ func (c *gridColumn) measure(cell string) {
 	}
 }
 
+// comfortable is wider for an excerpt, which loses what does not fit.
+func (c gridColumn) comfortable() int {
+	if c.Kind == Excerpt {
+		return longestKeptWord
+	}
+	return max(comfortableWidth, min(c.word, longestKeptWord))
+}
+
 func (g *Grid) hasHeadings() bool { return strings.Join(g.Headings, "") != "" }
 
 // A Layout gives each of a grid's columns its width on one terminal.
@@ -94,9 +102,8 @@ func (g *Grid) Fit(width int) Layout {
 	if width == 0 {
 		return l
 	}
-	comfortable := func(c gridColumn) int { return max(comfortableWidth, min(c.word, longestKeptWord)) }
 	tight := func(gridColumn) int { return tightWidth }
-	for !l.narrow(width, comfortable) {
+	for !l.narrow(width, gridColumn.comfortable) {
 		drop := l.leastNeeded()
 		if drop < 0 && l.narrow(width, tight) {
 			break

@@ -164,21 +164,32 @@ func (m *model) label(name string, chosen bool, s style.Style) string {
 	return " " + style.Inert(name) + " "
 }
 
-func (m *model) View() tea.View {
-	var names, pages string
+// tabBar names the tabs, and as many of the pages around the chosen one as fit, up to three.
+func (m *model) tabBar() (bar string) {
+	names := ""
 	for i, tab := range tabs {
 		names += m.label(fmt.Sprint(i+1, " ", tab.name), Tab(i) == m.tab, style.Selected)
 	}
-	if len(m.pages) > 1 {
-		const most = 3
-		first := max(min(m.page-1, len(m.pages)-most), 0)
-		for i, p := range m.pages[first:min(first+most, len(m.pages))] {
-			pages += m.label(p.name, first+i == m.page, style.Accent)
-		}
-		pages = "  ←" + pages + "→"
+	if len(m.pages) < 2 {
+		return names
 	}
+	for count := min(len(m.pages), 3); count > 0; count-- {
+		first := max(min(m.page-count/2, len(m.pages)-count), 0)
+		bar = names + "  ←"
+		for i := first; i < first+count; i++ {
+			bar += m.label(m.pages[i].name, i == m.page, style.Accent)
+		}
+		bar += "→"
+		if termtext.Width(bar) <= m.width {
+			break
+		}
+	}
+	return bar
+}
+
+func (m *model) View() tea.View {
 	body := m.top().draw(m.width, m.room(), m.paint)
-	rows := append([]string{names + pages, ""}, body[:min(len(body), m.room())]...)
+	rows := append([]string{m.tabBar(), ""}, body[:min(len(body), m.room())]...)
 	rows = append(rows, make([]string, m.room()+2-len(rows))...)
 	keys := "q leaves · Tab next · "
 	if len(m.stack) > 1 {

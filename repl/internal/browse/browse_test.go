@@ -66,3 +66,14 @@ func TestEveryViewFitsItsScreenAndStaysText(t *testing.T) {
 		}
 	}
 }
+
+func TestANarrowScreenNamesTheChosenPage(t *testing.T) {
+	m := &model{tab: Cache, page: 2}
+	m.pages, _ = cachePages()
+	for width, want := range map[int]string{80: "← memory  misses [folders]→", 60: "← misses [folders]→", 50: "←[folders]→"} {
+		m.width = width
+		if bar := m.tabBar(); !strings.HasSuffix(bar, want) || termtext.Width(bar) > width {
+			t.Errorf("in %d columns: %q", width, bar)
+		}
+	}
+}
