@@ -2,19 +2,14 @@ package profiler_test
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 	"testing"
 
 	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/internal/sourcetest"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
-
-func thisLine() string {
-	_, _, line, _ := runtime.Caller(1)
-	return fmt.Sprint("profile_test.go:", line)
-}
 
 func rowNamed(rows []profiler.Row, name string) (row profiler.Row) {
 	if i := slices.IndexFunc(rows, func(r profiler.Row) bool { return r.Name == name }); i >= 0 {
@@ -71,9 +66,9 @@ func TestTimeGoesToTheLineThatAsked(t *testing.T) {
 	var once, often string
 	runCell(t, "[1]", func() {
 		x := tensor.Ones(128, 128)
-		_, once = x.MatMul(x), thisLine()
+		_, once = x.MatMul(x), sourcetest.Line()
 		for range 3 {
-			_, often = x.MatMul(x), thisLine()
+			_, often = x.MatMul(x), sourcetest.Line()
 		}
 		x.To("cpu").MatMul(x.To("cpu"))
 	})

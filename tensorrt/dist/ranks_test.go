@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"testing"
 
+	"github.com/gotpu/gotpu/internal/sourcetest"
 	"github.com/gotpu/gotpu/tensorrt/dist"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/optim"
@@ -107,7 +108,7 @@ func TestATwoStagePipelineFollowsOneDevice(t *testing.T) {
 
 func TestMismatchesNameBothLines(t *testing.T) {
 	start(t)
-	const at = `at \S*ranks_test.go:\d+`
+	at := `at \S*` + sourcetest.File() + `:\d+`
 	for pattern, f := range map[string]func(r *dist.Rank){
 		`disagree: rank . is in All\w+\(f32\[2\], \w+\) ` + at + `, and rank . is in All.* ` + at: func(r *dist.Rank) {
 			if r.Index() == 0 {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/sourcetest"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -51,7 +52,7 @@ func TestBadIndices(t *testing.T) {
 				all, index := tensor.Full(7.0, 5, 3), tensor.From([]int{0, bad, 1})
 				x := all.Slice(0, 1, 4).CopyInPlace(1)
 				before := fmt.Sprint(all)
-				wantError(t, thenRead(func() { use(x, index) }), "check_test.go:", name+": ", fmt.Sprintf(" %d, which is out of bounds for size 3", bad))
+				wantError(t, thenRead(func() { use(x, index) }), sourcetest.File()+":", name+": ", fmt.Sprintf(" %d, which is out of bounds for size 3", bad))
 				if after := fmt.Sprint(all); after != before {
 					t.Errorf("%s with the index %d left %s", name, bad, after)
 				}
@@ -85,7 +86,7 @@ func TestOtherBadValues(t *testing.T) {
 		"targets holds 5":                     func() { tensor.Call("ctc_loss.IntList", tensor.Zeros(4, 1, 3), ints(1, 5), 4, 2) },
 	} {
 		inEachMode(t, func(t *testing.T) {
-			wantError(t, thenRead(f), "check_test.go:", message)
+			wantError(t, thenRead(f), sourcetest.File()+":", message)
 			want(t, ints(7).Sum().Item(), "7")
 		})
 	}
@@ -113,7 +114,7 @@ func TestABadValueOverwritesNothing(t *testing.T) {
 			func() { tensor.Call("scatter_reduce_.two", x, 0, bad, bad, "prod", tensor.Kw{"include_self": false}) },
 			func() { tensor.Call("masked_scatter_", x, x.Gt(0), bad) },
 		} {
-			wantError(t, thenRead(write), "check_test.go:")
+			wantError(t, thenRead(write), sourcetest.File()+":")
 			want(t, x, "s64[3] [4 5 6]")
 		}
 	})

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/sourcetest"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/optim"
@@ -223,7 +224,7 @@ func TestGraphBreaksAreReportedAndChangeNoResult(t *testing.T) {
 				see(f(tensor.Randn(4).Add(w))...)
 			}
 		})
-		if traces != 3 || strings.Count(warnings, "\n") != 1 || !strings.Contains(warnings, "compile_test.go:") || !strings.Contains(warnings, because) {
+		if traces != 3 || strings.Count(warnings, "\n") != 1 || !strings.Contains(warnings, sourcetest.File()+":") || !strings.Contains(warnings, because) {
 			t.Errorf("%s: it ran %d times, and warned %q", because, traces, warnings)
 		}
 	}

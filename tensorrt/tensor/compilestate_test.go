@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/gotpu/gotpu/internal/sourcetest"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -171,7 +172,7 @@ func TestAStaleTraceIsFoundAtTheNextCheck(t *testing.T) {
 			}
 		}
 	})
-	if !strings.Contains(warnings, "compilestate_test.go:") || !strings.Contains(warnings, "may have used the old values") {
+	if !strings.Contains(warnings, sourcetest.File()+":") || !strings.Contains(warnings, "may have used the old values") {
 		t.Errorf("it warned %q", warnings)
 	}
 	for ; scale < 9; scale++ {

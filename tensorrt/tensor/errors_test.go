@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gotpu/gotpu/internal/sourcetest"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -40,7 +41,7 @@ func TestErrorsNameTheirCause(t *testing.T) {
 			"an earlier Backward freed part of this graph":           func() { y := w.Exp().Sum(); y.Backward(); w.ZeroGrad(); y.Backward() },
 			"has since been changed in place":                        func() { w.Exp().AddInPlace(1).Sum().Backward() },
 		} {
-			wantError(t, f, want, "errors_test.go:")
+			wantError(t, f, want, sourcetest.File()+":")
 		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/sourcetest"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 	"github.com/gotpu/gotpu/tensorrt/tpu"
@@ -110,7 +111,7 @@ func TestRunningOutLosesNothing(t *testing.T) {
 		inEachMode(t, func(t *testing.T) {
 			x := tensor.Ones(768, 1024).RequireGrad()
 			tpu.Synchronize()
-			wantError(t, func() { x.Exp().Float64s() }, "memory_test.go:", message, "3.0 MiB", "f32[768,1024]")
+			wantError(t, func() { x.Exp().Float64s() }, sourcetest.File()+":", message, "3.0 MiB", "f32[768,1024]")
 			wantError(t, func() { tensor.From(make([]float32, 1<<20)) }, message)
 			if got := x.Detach().Sum().Item(); got != 768*1024 {
 				t.Errorf("afterwards the sum is %v", got)

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gotpu/gotpu/internal/sourcetest"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -29,5 +30,5 @@ func TestModulesThatCannotBeCalled(t *testing.T) {
 	wantError(t, func() { module.Call() }, "only on the xla backend")
 	wantError(t, func() {
 		tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor { in[0].Item(); return in }).Export(tensor.Ones())
-	}, "Export: the function has a graph break at stablehlo_test.go:")
+	}, "Export: the function has a graph break at "+sourcetest.File()+":")
 }
