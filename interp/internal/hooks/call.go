@@ -46,11 +46,11 @@ type frame struct {
 	// results points to the named results of a function that defers calls.
 	results []reflect.Value
 	// panicking is set while deferred calls run because of a panic that none has recovered.
-	panicking *flight
+	panicking *panicInProgress
 }
 
-// A flight is a panic, and where it was raised.
-type flight struct {
+// A panicInProgress has been raised, and not yet recovered or reported. Its trace says where it was raised.
+type panicInProgress struct {
 	value any
 	trace []source.Pos
 }
@@ -92,11 +92,11 @@ func (f *Function) call(captured, args []reflect.Value) (results []reflect.Value
 	results = t.protect(fr, *body, append(append(append(make([]reflect.Value, 0, 1+len(captured)+len(args)), t.self), captured...), args...))
 	// Raising a panic anew, once the stack is unwound, keeps its cost linear in the depth.
 	if fr.panicking != nil {
-		t.flying, t.unraised = fr.panicking, nil
-		if err, ok := t.flying.value.(*dispatch.Error); ok && fr.caller == t.formatting {
+		t.propagating, t.unraised = fr.panicking, nil
+		if err, ok := t.propagating.value.(*dispatch.Error); ok && fr.caller == t.formatting {
 			t.swallow(err) // as package fmt is about to
 		}
-		panic(t.flying.value)
+		panic(t.propagating.value)
 	}
 	if results == nil || fr.results != nil {
 		results = f.afterDeferred(fr)
@@ -112,10 +112,13 @@ func (f *Function) callFromOutside(captured, args []reflect.Value) (results []re
 // afterDeferred returns the named results, or zeroes if there are none and a panic was recovered.
 func (f *Function) afterDeferred(fr *frame) (results []reflect.Value) {
 	for i, t := range f.Results {
-		if results = append(results, reflect.New(t).Elem()); fr.results != nil {
-			if results[i].Set(fr.results[i].Elem()); f.Tensors[i] {
-				handle(results[i]).Retain()
-			}
+		results = append(results, reflect.New(t).Elem())
+		if fr.results == nil {
+			continue
+		}
+		results[i].Set(fr.results[i].Elem())
+		if f.Tensors[i] {
+			handle(results[i]).Retain()
 		}
 	}
 	return results
@@ -136,7 +139,7 @@ func (t *Thread) protect(fr *frame, body reify.Callable, args []reflect.Value) [
 // deferred calls panics, and when the goroutine exits.
 func (t *Thread) finish(fr *frame) {
 	r := recover()
-	if r != nil && !t.isFlying(r) && t.mustStop() {
+	if r != nil && !t.isPropagating(r) && t.mustStop() {
 		// A new panic in a thread that has been stopped comes of that, as ErrInterrupted does.
 		// It becomes an exit, which the user's code cannot recover.
 		defer t.finish(fr)
@@ -175,23 +178,23 @@ func (t *Thread) finish(fr *frame) {
 	}
 }
 
-// caught returns the flight of a recovered value: the one that came up from an inner frame,
+// caught returns the panic that a recovered value belongs to: the one that came up from an inner frame,
 // or a new one. Compiled code in between may have recovered that, and panicked anew.
-func (t *Thread) caught(r any) *flight {
-	flying, same := t.flying, t.isFlying(r)
-	t.flying = nil
+func (t *Thread) caught(r any) *panicInProgress {
+	propagating, same := t.propagating, t.isPropagating(r)
+	t.propagating = nil
 	if same {
-		return flying
+		return propagating
 	}
 	if raisedForYaegi(r) {
 		r = nilDereference
 	}
-	return &flight{r, t.stack()}
+	return &panicInProgress{value: r, trace: t.stack()}
 }
 
-// isFlying reports whether a recovered value is the panic that an inner frame has ended with.
-func (t *Thread) isFlying(r any) bool {
-	return t.flying != nil && forge.Words(r) == forge.Words(t.flying.value)
+// isPropagating reports whether a recovered value is the panic that an inner frame has ended with.
+func (t *Thread) isPropagating(r any) bool {
+	return t.propagating != nil && forge.Words(r) == forge.Words(t.propagating.value)
 }
 
 // raised returns what f panics with.

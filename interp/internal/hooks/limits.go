@@ -94,11 +94,11 @@ func (rt *Runtime) watch() {
 	defer rt.mu.Unlock()
 	if !rt.watching {
 		rt.watching = true
-		go rt.patrol()
+		go rt.monitor()
 	}
 }
 
-func (rt *Runtime) patrol() {
+func (rt *Runtime) monitor() {
 	checked, stuck, wakes := metric("objects"), time.Duration(0), int64(0)
 	for {
 		time.Sleep(tick)
@@ -121,7 +121,8 @@ func (rt *Runtime) patrol() {
 		if failure == nil && r != nil && r.program && !rt.MayBeWoken.Load() {
 			failure = &Panic{Kind: Fatal, Message: "all goroutines are asleep - deadlock!"}
 		}
-		if stuck += tick; !idle || failure == nil || rt.sleeping.Load() > 0 || wakes != rt.wakes.Load() {
+		stuck += tick
+		if !idle || failure == nil || rt.sleeping.Load() > 0 || wakes != rt.wakes.Load() {
 			// Goroutines that hand over to each other may be idle at every look.
 			stuck, wakes = 0, rt.wakes.Load()
 		} else if stuck > time.Second {

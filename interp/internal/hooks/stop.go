@@ -15,8 +15,8 @@ import (
 	"github.com/gotpu/gotpu/interp/internal/reify"
 )
 
-// patience is how long a goroutine that has been told to stop may choose its moment.
-const patience = 100 * time.Millisecond
+// gracePeriod is how long a goroutine that has been told to stop may choose its moment.
+const gracePeriod = 100 * time.Millisecond
 
 // Stop ends the run's goroutines, for a reason that the cell's own then ends with. After an
 // interrupt their deferred calls may take any time. Otherwise those get only a moment.
@@ -24,7 +24,7 @@ func (r *Run) Stop(reason *Panic) {
 	r.rt.mu.Lock()
 	defer r.rt.mu.Unlock()
 	if reason.Kind != Interrupted {
-		r.after(2*patience, r.abort)
+		r.after(2*gracePeriod, r.abort)
 	}
 	if r.reason != nil {
 		return
@@ -32,7 +32,7 @@ func (r *Run) Stop(reason *Panic) {
 	r.reason = reason
 	close(r.Stopped)
 	r.publish()
-	r.after(patience, func() {
+	r.after(gracePeriod, func() {
 		r.overdue = true
 		r.publish()
 	})

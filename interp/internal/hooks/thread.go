@@ -27,11 +27,11 @@ type Thread struct {
 	depth int
 	// deep is set once it has recursed far enough for its stack to be worth releasing.
 	deep bool
-	// flying is the panic on its way from one frame to the next.
-	flying *flight
+	// propagating is the panic on its way from one frame to the next.
+	propagating *panicInProgress
 	// unraised is one that a frame has ended with. It stays here if the goroutine is exiting,
 	// since the frame's caller then never gets to raise it.
-	unraised *flight
+	unraised *panicInProgress
 	// unwinding is set from when a panic runs a deferred call, until it is recovered or reported.
 	unwinding bool
 	// ended is why the goroutine is exiting, and result is the error that its cell ended with.
