@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -69,56 +70,70 @@ func TestADiskThatOthersHaveFilledIsNotEmptied(t *testing.T) {
 
 func TestAHungMountIsWaitedForOnce(t *testing.T) {
 	for i := range 2 {
-		roots := [2]string{t.TempDir(), t.TempDir()}
-		c, release := unhurried(roots[0], roots[1]), make(chan struct{})
-		hung := c.folders[i]
-		hung.ioWait.total = 200 * time.Millisecond
-		var calls atomic.Int32
-		failing(hung, func(string, int) error {
-			calls.Add(1)
-			<-release
-			return fs.ErrNotExist
-		})
-		get(t, c, upTo(200)...)
-		if calls.Load() > 1 || len(stored(t, roots[1-i])) != 200 || c.Stats().Tiers[hung.tier].Problem != errSlow.Error() {
-			t.Errorf("%d calls; tiers = %+v", calls.Load(), c.Stats().Tiers)
-		}
-		if l := c.List(everywhere); l.Tiers[hung.tier].Problem != errSlow.Error() || len(l.Items) != 400 {
-			t.Errorf("listed %d, and %+v", len(l.Items), l.Tiers)
-		}
+		synctest.Test(t, func(t *testing.T) { hangAndRecover(t, i) })
+	}
+}
 
-		close(release)
-		for hung.stuck.Load() > 0 {
-			time.Sleep(time.Millisecond)
-		}
-		hung.openFile, hung.ioWait.total, hung.ioWait.last = os.OpenFile, time.Hour, time.Now().Add(-2*renewAfter)
-		if get(t, c, 200); len(stored(t, roots[i])) != 1 || c.Stats().Tiers[hung.tier].Problem != "" {
-			t.Errorf("after it recovers, tiers = %+v", c.Stats().Tiers)
-		}
+// hangAndRecover needs synctest's clock, which stands still while the other folder does real work.
+func hangAndRecover(t *testing.T, folder int) {
+	roots := [2]string{t.TempDir(), t.TempDir()}
+	c, release := unhurried(roots[0], roots[1]), make(chan struct{})
+	hung := c.folders[folder]
+	hung.ioWait.total = 200 * time.Millisecond
+	var calls atomic.Int32
+	failing(hung, func(string, int) error {
+		calls.Add(1)
+		<-release
+		return fs.ErrNotExist
+	})
+	get(t, c, upTo(200)...)
+	if calls.Load() > 1 || len(stored(t, roots[1-folder])) != 200 || c.Stats().Tiers[hung.tier].Problem != errSlow.Error() {
+		t.Errorf("%d calls; tiers = %+v", calls.Load(), c.Stats().Tiers)
+	}
+	if l := c.List(everywhere); l.Tiers[hung.tier].Problem != errSlow.Error() || len(l.Items) != 400 {
+		t.Errorf("listed %d, and %+v", len(l.Items), l.Tiers)
+	}
+
+	close(release)
+	time.Sleep(2 * renewAfter)
+	hung.openFile = os.OpenFile
+	get(t, c, 200)
+	if len(stored(t, roots[folder])) != 1 || c.Stats().Tiers[hung.tier].Problem != "" {
+		t.Errorf("after it recovers, tiers = %+v", c.Stats().Tiers)
 	}
 }
 
 func TestASlowMountIsGivenUpOn(t *testing.T) {
-	c := New[string]("", t.TempDir(), "v2")
-	slow := c.folders[1]
-	slow.ioWait.free, slow.ioWait.total = time.Millisecond, 100*time.Millisecond
-	var calls atomic.Int32
-	failing(slow, func(string, int) error {
-		calls.Add(1)
-		time.Sleep(21 * time.Millisecond)
-		return fs.ErrNotExist
+	synctest.Test(t, func(t *testing.T) {
+		c := New[string]("", t.TempDir(), "v2")
+		slow := c.folders[1]
+		slow.ioWait.free, slow.ioWait.total = time.Millisecond, 100*time.Millisecond
+		var calls atomic.Int32
+		failing(slow, func(string, int) error {
+			calls.Add(1)
+			time.Sleep(21 * time.Millisecond)
+			return fs.ErrNotExist
+		})
+		get(t, c, upTo(200)...)
+		if calls.Load() != 5 {
+			t.Errorf("%d slow calls were waited for, want the 5 that use up the allowance", calls.Load())
+		}
+		time.Sleep(time.Second) // for a call that was given up on to return
 	})
-	if get(t, c, upTo(200)...); calls.Load() > 5 {
-		t.Errorf("%d slow calls were waited for", calls.Load())
-	}
 }
 
 func TestAnAllowanceIsRenewed(t *testing.T) {
-	a := allowance{free: time.Second, total: time.Minute}
-	if a.charge(time.Now().Add(-time.Hour)); a.left() != 0 {
-		t.Errorf("%v is left", a.left())
-	}
-	if a.last = a.last.Add(-2 * renewAfter); a.left() != a.free+a.total {
-		t.Errorf("later, %v is left", a.left())
-	}
+	synctest.Test(t, func(t *testing.T) {
+		a := allowance{free: time.Second, total: time.Minute}
+		start := time.Now()
+		time.Sleep(time.Hour)
+		a.charge(start)
+		if a.left() != 0 {
+			t.Errorf("%v is left", a.left())
+		}
+		time.Sleep(2 * renewAfter)
+		if a.left() != a.free+a.total {
+			t.Errorf("later, %v is left", a.left())
+		}
+	})
 }

@@ -4,6 +4,7 @@ package cache
 
 import (
 	"bufio"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,11 +28,11 @@ func TestMain(m *testing.M) {
 	src := &busy{}
 	stay := func() {
 		fmt.Println("stuck")
-		time.Sleep(time.Hour)
+		_, _ = os.Stdin.Read(make([]byte, 1)) // until the test kills it
 	}
 	switch role {
 	case "racer":
-		src.work = func() { time.Sleep(2 * time.Millisecond) }
+		src.work = func() { sha256.Sum256(make([]byte, 4<<20)) } // long enough for the others to want the key
 		fmt.Println("ready")
 		_, _ = os.Stdin.Read(make([]byte, 1))
 	case "holder":

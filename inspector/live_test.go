@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -55,7 +57,7 @@ func TestLiveSwitchesWaitForTheCell(t *testing.T) {
 	ctx, interrupt := context.WithCancel(context.Background())
 	var cell sync.WaitGroup
 	cell.Go(func() {
-		_ = n.try(ctx, "x := tensor.Ones(8, 128); for { x.Sum().Item(); time.Sleep(time.Millisecond) }")
+		_ = n.try(ctx, "import \"runtime\"\nx := tensor.Ones(8, 128); for { x.Sum().Item(); runtime.Gosched() }")
 	})
 	before := await(t, conn, func(s state) bool { return s.Running && s.Graph.Launches > 1 })
 	n.send("POST setting?name=mode&value=fuse")
@@ -92,16 +94,18 @@ func TestLiveStatesWaitForAPacedPage(t *testing.T) {
 	}
 }
 
-const training = `tensor.Seed(1)
+// In the middle of each step, train asks for an address, and so waits for whatever answers there.
+const training = `import "net/http"
+tensor.Seed(1)
 net := nn.Sequential{nn.NewLinear(32, 64), nn.GELU{}, nn.NewDropout(0.1), nn.NewLinear(64, 4)}
 opt := optim.NewAdamW(nn.Parameters(net), 1e-2)
 x, y := tensor.Randn(16, 32), tensor.Arange(16).Remainder(4)
 var loss *tensor.Tensor
-func train(steps int, pause time.Duration) {
+func train(steps int, address string) {
 	for range steps {
 		opt.ZeroGrad()
 		loss = nn.CrossEntropy(net.Forward(x), y)
-		time.Sleep(pause)
+		if _, err := http.Head(address); err != nil { panic(err) }
 		loss.Backward()
 		opt.Step()
 	}
@@ -130,15 +134,23 @@ func (c client) lookAtEverything() (pending int) {
 
 func TestLiveLookingChangesNothing(t *testing.T) {
 	for _, mode := range []string{"strict", "fuse"} {
-		figures := func(watched bool) (all string, pending int) {
+		figures := func(watched bool) (all string, pending int64) {
 			n, stop := open(t)
 			defer stop()
+			var drawn atomic.Int64
+			look := func() {
+				if watched {
+					drawn.Add(int64(n.lookAtEverything()))
+				}
+			}
+			midStep := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { look() }))
+			defer midStep.Close()
 			n.run("%mode " + mode + "\n" + training)
 			for range 2 {
 				done := make(chan struct{})
 				go func() {
 					defer close(done)
-					if err := n.try(context.Background(), "train(6, 30*time.Millisecond); fmt.Println(loss.Item())"); err != nil {
+					if err := n.try(context.Background(), fmt.Sprintf("train(6, %q); fmt.Println(loss.Item())", midStep.URL)); err != nil {
 						t.Error(err)
 					}
 				}()
@@ -148,13 +160,13 @@ func TestLiveLookingChangesNothing(t *testing.T) {
 						running = false
 					default:
 					}
-					pending += n.lookAtEverything()
+					look()
 				}
 				<-done
 				h, c := profiler.ReadHBM(), profiler.ReadCache()
 				all += fmt.Sprintln(n.output.String(), h.LiveBytes, h.PeakBytes, len(h.Buffers), c.Compiles+c.Hits.Shared, c.Hits.Memory, profiler.ReadGraph().Executables)
 			}
-			return all, pending
+			return all, drawn.Load()
 		}
 		alone, _ := figures(false)
 		if watched, pending := figures(true); watched != alone || mode == "fuse" && pending == 0 {

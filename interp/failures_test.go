@@ -11,7 +11,7 @@ func TestAGoroutinesFailureIsKeptForTheFrontEnd(t *testing.T) {
 	for _, c := range []struct{ cell, want string }{
 		{cell: "wg.Go(func() { panic(`first`) })\nwg.Wait()", want: "panic: first"},
 		// The cell ends while the goroutine is still panicking.
-		{cell: "wg.Add(1)\ngo func() { defer time.Sleep(20 * time.Millisecond); defer wg.Done(); panic(`slow`) }()\nwg.Wait()", want: "panic: slow"},
+		{cell: "wg.Add(1)\ngo func() { defer func() { for range 1000 { runtime.Gosched() } }(); defer wg.Done(); panic(`slow`) }()\nwg.Wait()", want: "panic: slow"},
 		{cell: "wg.Go(func() { <-release; panic(`late`) })"},
 		{cell: "release <- 0\nwg.Wait()", want: "panic: late"},
 		{cell: "wg.Go(func() { <-release; os.Exit(3) })"},

@@ -42,15 +42,26 @@ const busy = `func busy() {
 	}
 }`
 
+// Recursion has no loop at whose top it could stop. So the channel that lingering returns is closed only when
+// an interrupt has stopped waiting for goroutines to end by themselves.
+const lingering = `
+func fib(n int) int { if n < 2 { return n }; return fib(n-1) + fib(n-2) }
+func lingering() <-chan int {
+	started, forced := make(chan int), make(chan int)
+	go func() { defer close(forced); close(started); fib(200) }()
+	<-started
+	return forced
+}`
+
 func TestDeferredCallsRunAfterAnInterrupt(t *testing.T) {
 	inEachMode(t, func(n *notebook) {
-		n.run(busy + fmt.Sprintf("\npath := %q", filepath.Join(n.t.TempDir(), "w.safetensors")))
-		n.runInterrupted(`w := tensor.Ones(4)
+		n.run(busy + lingering + fmt.Sprintf("\npath := %q", filepath.Join(n.t.TempDir(), "w.safetensors")))
+		n.runInterrupted(`w, forced := tensor.Ones(4), lingering()
 			defer fmt.Print("top")
 			func train() {
 				defer func() {
 					fmt.Print(recover(), " ")
-					time.Sleep(150 * time.Millisecond)
+					<-forced
 					sum := make(chan float64)
 					go func() { sum <- w.Sum().Item() }()
 					fmt.Print(<-sum, " ")
@@ -72,16 +83,16 @@ func TestDeferredCallsRunAfterAnInterrupt(t *testing.T) {
 
 func TestDeferredCallsOfEveryKindOfStop(t *testing.T) {
 	n := open(t)
-	n.run(busy + "\nfunc report() { time.Sleep(time.Millisecond); fmt.Print(tensor.Ones(3).Sum().Item()) }")
+	n.run(busy + lingering + "\nfunc report() { time.Sleep(0); fmt.Print(tensor.Ones(3).Sum().Item()) }")
 	for _, cell := range []string{
 		// The interrupt arrives as an error, and the function returns by itself.
 		"func() { defer report(); tensor.Try(busy) }()",
 		"func() { defer report(); panic(fmt.Errorf(`training: %w`, tensor.Try(busy))) }()",
 		"defer report()\ndist.NewMesh(dist.Axis{Name: `data`, Size: 1}).Run(func(*dist.Rank) { busy() })",
 		// It arrives while the deferred call is running.
-		"func() { defer func() { fmt.Print(`^C`); time.Sleep(150 * time.Millisecond); report() }() }()",
+		"forced := lingering()\nfunc() { defer func() { fmt.Print(`^C`); <-forced; report() }() }()",
 		// The deferred call is a goroutine's, and outlasts the cell's own.
-		"go func() { defer report(); defer time.Sleep(50 * time.Millisecond); busy() }()\nselect {}",
+		"forced := lingering()\ngo func() { defer report(); defer func() { <-forced }(); busy() }()\nselect {}",
 		"func() { defer report(); defer panic(`another`); busy() }()",
 	} {
 		if n.runInterrupted(cell); n.stdout.String() != "3" {
@@ -130,7 +141,10 @@ func TestAnInterruptSparesOtherCellsGoroutines(t *testing.T) {
 				},
 				func(total *tensor.Tensor) { // on a goroutine that compiled code starts during a later cell
 					var inner sync.WaitGroup
-					inner.Go(func() { time.Sleep(20 * time.Millisecond); total.AddInPlace(1) })
+					inner.Go(func() {
+						for range 20 { total.Sum().Item() }
+						total.AddInPlace(1)
+					})
 					inner.Wait()
 				},
 			} {

@@ -354,7 +354,7 @@ func TestAGoroutineKeepsCallingAFunctionThatFollowsRedefinitions(t *testing.T) {
 	for k := 1; k <= 20; k++ {
 		n.run("const k = 0" + strings.Repeat("+1", k))
 	}
-	n.want("for i := 0; i < 5000 && seen.Load() < 20; i++ { time.Sleep(time.Millisecond) }\nseen.Load()", "20")
+	n.want("for deadline := time.Now().Add(time.Minute); seen.Load() < 20 && time.Now().Before(deadline); { runtime.Gosched() }\nseen.Load()", "20")
 }
 
 func TestAnOutdatedCallbackGivesWayWhenItsCellIsRunAgain(t *testing.T) {

@@ -72,7 +72,7 @@ func TestTheRuntimesOwnCrashesAreDisarmed(t *testing.T) {
 				runtime.GC()
 				select {
 				case n := <-finalized: return n
-				case <-time.After(time.Millisecond):
+				default:
 				}
 			}
 		}
@@ -89,18 +89,9 @@ func TestTheRuntimesOwnCrashesAreDisarmed(t *testing.T) {
 		fmt.Print(first, collect())`, "1 2")
 }
 
-func TestOnlyAProgramThatNothingCanWakeIsADeadlock(t *testing.T) {
-	n := open(t)
-	n.wantError("package main\nfunc main() {\nvar wg sync.WaitGroup\nwg.Go(func() { select {} })\nwg.Wait() }", ":5: fatal error: all goroutines are asleep - deadlock!")
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	n.want(`package main
-		func main() {
-			ball := make(chan int)
-			go func() { for { ball <- <-ball } }()
-			for start := time.Now(); time.Since(start) < 1500*time.Millisecond; <-ball { ball <- 0 }
-		}`, "")
-	n.want("package main\nfunc main() { go func() { time.Sleep(time.Millisecond); fmt.Print(2) }(); runtime.Goexit() }", "2")
-	n.want("package main\nfunc main() { c := make(chan int); time.AfterFunc(1200*time.Millisecond, func() { c <- 1 }); fmt.Print(<-c) }", "1")
+// Packages link and hooks test what is not a deadlock, on synctest's clock.
+func TestAProgramThatNothingCanWakeIsADeadlock(t *testing.T) {
+	open(t).wantError("package main\nfunc main() {\nvar wg sync.WaitGroup\nwg.Go(func() { select {} })\nwg.Wait() }", ":5: fatal error: all goroutines are asleep - deadlock!")
 }
 
 func TestAGoroutineThatFailsIsReported(t *testing.T) {
@@ -202,7 +193,7 @@ func TestInterrupt(t *testing.T) {
 	n.want(`w.Close(); held.Unlock(); wg.Done()
 		go func() { block <- 7 }()
 		held.Lock()
-		time.Sleep(10 * time.Millisecond)
+		for range 1000 { runtime.Gosched() }
 		fmt.Sprint(next(), <-block, mu.TryLock(), x.Sum().Item())`, `"1 7 true 2"`)
 }
 

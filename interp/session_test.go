@@ -150,8 +150,8 @@ func TestAClosedSessionIsCollected(t *testing.T) {
 		session = weak.Make(n.Session)
 	})
 	// Its goroutines take a moment to end.
-	for start := time.Now(); session.Value() != nil; runtime.GC() {
-		if time.Sleep(10 * time.Millisecond); time.Since(start) > 10*time.Second {
+	for deadline := time.Now().Add(time.Minute); session.Value() != nil; runtime.GC() {
+		if time.Now().After(deadline) {
 			t.Fatal("something still leads to it")
 		}
 	}

@@ -3,12 +3,10 @@
 package interp
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/profiler"
@@ -51,11 +49,7 @@ func TestCommands(t *testing.T) {
 	n.want("! ls -d .\n!ls", ".\ntrue")
 	n.wantMatches("!strings.HasP", "HasPrefix")
 
-	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
-	defer cancel()
-	if err := n.tryUntil(ctx, "!trap '' INT; sleep 600"); err == nil || err.Kind != "Interrupted" {
-		t.Error(err)
-	}
+	n.interrupt("!trap '' INT; echo; sleep 600")
 }
 
 func TestFoldersAndVariables(t *testing.T) {
@@ -105,7 +99,7 @@ func TestReset(t *testing.T) {
 	dir := inFolder(t, nil)
 	n := open(t)
 	n.run("%mode fuse\nimport u \"net/url\"\ntype point struct{ X int }\nx, net := tensor.Ones(256, 256), nn.NewLinear(8, 8)\n" +
-		"func f() float64 { return x.Sum().Item() }\ngo func() { for { time.Sleep(time.Millisecond); f() } }()")
+		"func f() float64 { return x.Sum().Item() }\ngo func() { for { runtime.Gosched(); f() } }()")
 	n.wantError("%reset\nx", "undefined: x")
 	n.want("f()", "65536")
 	n.want("%reset\nx := \"new\"\ntype point string\nfmt.Sprintf(\"%s %T\", x, point(x))", `"new main.point"`)

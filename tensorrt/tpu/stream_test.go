@@ -3,10 +3,10 @@ package tpu_test
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/cachetest"
+	"github.com/gotpu/gotpu/internal/goid"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 	"github.com/gotpu/gotpu/tensorrt/tpu"
 )
@@ -22,18 +22,17 @@ func hold(t *testing.T) (release func()) {
 	for {
 		// A read runs in the queue only if work is ahead of it, and otherwise holds the runtime.
 		x, queued := tensor.Ones(512, 512), make(chan bool)
-		go (*dispatch.Handle)(x.MatMul(x)).Read("test", 0, func(dispatch.Layout, []byte) {
-			free := make(chan struct{})
-			go func() { tpu.Get("mode"); close(free) }()
-			select {
-			case <-free:
-				queued <- true
-				close(entered)
-				<-released
-			case <-time.After(100 * time.Millisecond):
-				queued <- false
-			}
-		})
+		go func() {
+			reader := goid.Get()
+			(*dispatch.Handle)(x.MatMul(x)).Read("test", 0, func(dispatch.Layout, []byte) {
+				inQueue := goid.Get() != reader
+				queued <- inQueue
+				if inQueue {
+					close(entered)
+					<-released
+				}
+			})
+		}()
 		if <-queued {
 			<-entered
 			return func() { close(released) }
