@@ -1,9 +1,11 @@
 package deferfuse
 
-// A launch that misses the memory tier does not wait for its executable. Its
-// outputs get their buffer records at once, so what is recorded, fused and keyed
-// next is as it would have been. What the backend, the ledger and the log are told
-// joins a backlog, in order, so they too never see that anything waited.
+// A launch that misses the cache's memory tier does not wait for its executable. Its outputs get
+// their buffer records at once, so later ops are recorded, fused and keyed as if it had started.
+//
+// The launch itself joins a queue, the backlog, as does everything that is later done to any
+// buffer: transfers, frees and the ledger's entries. The queue is worked off in order as compiles
+// finish. So the backend, the ledger and the log see the same sequence however long a compile takes.
 
 import (
 	"errors"
@@ -19,18 +21,19 @@ import (
 const (
 	// maxWaiting bounds the launches in the backlog, and so how far the caller runs ahead.
 	maxWaiting = 64
-	// maxTurns bounds its transfers and frees too.
-	maxTurns = 1 << 16
+	// maxEntries bounds its transfers and frees too.
+	maxEntries = 1 << 16
 	// hostFactor covers what the host needs beyond a value's bytes: a wider accumulator, and rounding to blocks.
 	hostFactor = 8
 )
 
 type backlog struct {
-	turns   []turn
+	// entries is empty, or begins with a launch. waiting counts the launches.
+	entries []backlogEntry
 	waiting int
 	// closed keeps launches from joining.
 	closed bool
-	// bytes is at least as much HBM as the turns can take.
+	// bytes is at least as much HBM as the entries can take.
 	bytes int64
 	// compiled is closed when the latest request has been answered.
 	compiled <-chan struct{}
@@ -38,17 +41,17 @@ type backlog struct {
 	failure error
 }
 
-// A turn is a launch, or something to do to a buffer.
-type turn struct {
+// A backlogEntry is a launch, or something to do to a buffer.
+type backlogEntry struct {
 	launch *launch
 	buffer *buffer
 	do     func(*buffer)
 	bytes  int64
 }
 
-// compileInTurn answers requests one at a time, which leaves the other cores to
+// queueCompile answers requests one at a time, which leaves the other cores to
 // the interpreter and the device.
-func (e *Engine) compileInTurn(ticket cache.Ticket[*executable], r *request) {
+func (e *Engine) queueCompile(ticket cache.Ticket[*executable], r *compileRequest) {
 	previous := e.backlog.compiled
 	e.backlog.compiled = ticket.Done()
 	go func() {
@@ -61,10 +64,10 @@ func (e *Engine) compileInTurn(ticket cache.Ticket[*executable], r *request) {
 	}()
 }
 
-// inTurn calls do now, unless a launch that was asked for earlier is waiting.
-func (b *buffer) inTurn(bytes int64, do func(*buffer)) {
-	if q := &b.device.engine.backlog; len(q.turns) > 0 {
-		q.turns = append(q.turns, turn{buffer: b, do: do, bytes: bytes})
+// afterBacklog calls do now, unless a launch that was asked for earlier is waiting.
+func (b *buffer) afterBacklog(bytes int64, do func(*buffer)) {
+	if q := &b.device.engine.backlog; len(q.entries) > 0 {
+		q.entries = append(q.entries, backlogEntry{buffer: b, do: do, bytes: bytes})
 		q.bytes += bytes
 	} else {
 		do(b)
@@ -74,7 +77,7 @@ func (b *buffer) inTurn(bytes int64, do func(*buffer)) {
 // leavesRoom reports whether n more bytes are sure to fit beside the backlog.
 func (e *Engine) leavesRoom(n int64) bool {
 	n += e.backlog.bytes
-	return n <= e.tpu.free() && n <= e.host.Free()/hostFactor && len(e.backlog.turns) < maxTurns
+	return n <= e.tpu.freeBytes() && n <= e.host.Free()/hostFactor && len(e.backlog.entries) < maxEntries
 }
 
 func (l *launch) ready() bool {
@@ -92,7 +95,7 @@ func (l *launch) ready() bool {
 func (e *Engine) postpone(l *launch) bool {
 	q := &e.backlog
 	e.advance()
-	if len(q.turns) == 0 && l.ready() || q.waiting == maxWaiting || q.closed {
+	if len(q.entries) == 0 && l.ready() || q.waiting == maxWaiting || q.closed {
 		return false
 	}
 	if l.mesh != nil || l.device.index > 0 { // the backlog counts only the first device's room
@@ -118,16 +121,21 @@ func (e *Engine) postpone(l *launch) bool {
 		return false
 	}
 	l.reclaim()
-	l.program, l.trace, l.End = l.trace.describe(), nil, e.now()
-	q.turns = append(q.turns, turn{launch: l, bytes: most})
+	l.program = l.trace.describe()
+	l.trace = nil
+	l.End = e.now()
+	q.entries = append(q.entries, backlogEntry{launch: l, bytes: most})
 	q.bytes += most
 	q.waiting++
 	return true
 }
 
-// advance takes the turns that need no waiting for the compiler.
+// advance starts the launches whose executables are ready.
 func (e *Engine) advance() {
-	for q := &e.backlog; len(q.turns) > 0 && q.turns[0].launch.ready() && e.StartNext() == nil; {
+	for e.Behind() && e.backlog.entries[0].launch.ready() {
+		if e.StartNext() != nil {
+			return
+		}
 	}
 }
 
@@ -142,34 +150,41 @@ func (e *Engine) CatchUp() error {
 }
 
 // Behind reports whether a launch has yet to be started.
-func (e *Engine) Behind() bool { return len(e.backlog.turns) > 0 }
+func (e *Engine) Behind() bool { return len(e.backlog.entries) > 0 }
 
-// StartNext starts the oldest such launch, and takes the turns up to the next.
+// StartNext starts the oldest such launch, and does what was queued between it and the next.
 func (e *Engine) StartNext() error {
 	q := &e.backlog
-	l := q.turns[0].launch
+	l := q.entries[0].launch
 	err := l.resolve()
 	if err == nil {
 		err = l.start()
 	}
 	if errors.Is(err, backend.ErrInterrupted) {
 		return err
-	} else if err != nil {
-		l.lose(err)
+	}
+	if err != nil {
+		l.failLate(err)
 	}
 	q.waiting--
-	for first := true; len(q.turns) > 0 && (first || q.turns[0].launch == nil); first = false {
-		t := q.turns[0]
-		q.turns[0], q.turns, q.bytes = (turn{}), q.turns[1:], q.bytes-t.bytes
-		if !first {
-			t.do(t.buffer)
-		}
+	q.pop()
+	for len(q.entries) > 0 && q.entries[0].launch == nil {
+		entry := q.pop()
+		entry.do(entry.buffer)
 	}
 	return nil
 }
 
-// lose makes an error the value of a launch's outputs, when it is too late to refuse it.
-func (l *launch) lose(err error) {
+func (q *backlog) pop() backlogEntry {
+	oldest := q.entries[0]
+	q.entries[0] = backlogEntry{}
+	q.entries = q.entries[1:]
+	q.bytes -= oldest.bytes
+	return oldest
+}
+
+// failLate makes an error the value of a launch's outputs, when it is too late to refuse it.
+func (l *launch) failLate(err error) {
 	if !errors.As(err, new(*MemoryError)) { // which an input has already been given
 		err = &MemoryError{At: l.At, Message: fmt.Sprintf("this line's result was lost: %v", err)}
 	}
@@ -205,5 +220,6 @@ func (e *Engine) Drain() backend.Future {
 // Mark hands queued a Future for all that has been launched, as soon as the backend
 // has all of that. The backend calls reached as that work ends.
 func (e *Engine) Mark(reached func(), queued func(backend.Future)) {
-	(&buffer{device: e.tpu, backend: e.backend}).inTurn(0, func(b *buffer) { queued(b.backend.Mark(reached)) })
+	marker := &buffer{device: e.tpu, backend: e.backend} // which only takes a place in the backlog
+	marker.afterBacklog(0, func(b *buffer) { queued(b.backend.Mark(reached)) })
 }

@@ -18,7 +18,7 @@ func (v *Value) Keep() { v.users++ }
 // Unkeep undoes Keep.
 func (v *Value) Unkeep() {
 	v.users--
-	v.settle()
+	v.freeIfUnused()
 }
 
 // Backup lets Restore revive v. The host must call Unbackup by the end of the device's next flush.

@@ -1,7 +1,8 @@
 package deferfuse
 
-// A value always has its true shape, and so has its buffer. Only a launch is padded:
-// its graph before it is keyed, and its inputs and outputs by copies.
+// Bounds let graphs of different lengths share an executable. A value always has its true shape, and
+// so has its buffer. Only a launch is padded: its graph is rewritten before it is keyed, and copies
+// pad its inputs and crop its outputs.
 
 import (
 	"slices"
@@ -12,8 +13,8 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// A length is a bounded dimension's size, and how it is padded.
-type length struct {
+// A boundedLength is a bounded dimension's size, and how it is padded.
+type boundedLength struct {
 	size int
 	padding.Mark
 	// largest is the most elements that a value has had in a padded launch, since it was set.
@@ -21,12 +22,12 @@ type length struct {
 }
 
 // Length returns the size of the dimension that was last given a bound, or 0.
-func (e *Engine) Length() int { return e.latest.size }
+func (e *Engine) Length() int { return e.latestBound.size }
 
 // Bound returns the attributes of a Copy that gives a dimension of some size a bound.
 func (e *Engine) Bound(dim, size, bound int) []int {
-	e.latest = length{size: size, Mark: padding.For(size, bound)}
-	return []int{dim, e.latest.Padded}
+	e.latestBound = boundedLength{size: size, Mark: padding.For(size, bound)}
+	return []int{dim, e.latestBound.Padded}
 }
 
 // Bound does to v itself what such a Copy does to its result.
@@ -37,12 +38,12 @@ func (v *Value) Bound(dim, bound int) {
 		v.marks = make([]padding.Mark, len(v.Dims))
 	}
 	v.marks = slices.Clone(v.marks)
-	v.marks[dim] = e.latest.Mark
+	v.marks[dim] = e.latestBound.Mark
 }
 
 // pad returns t, or if it has a bounded dimension, its padded form. It marks the outputs.
 func (e *Engine) pad(t *trace) *trace {
-	if e.latest.Padded == 0 || t.mesh != nil {
+	if e.latestBound.Padded == 0 || t.mesh != nil {
 		return t
 	}
 	g, guessed := e.padGradient(t), true
@@ -52,7 +53,7 @@ func (e *Engine) pad(t *trace) *trace {
 		if g == nil {
 			return t
 		}
-		e.latest.largest = max(e.latest.largest, largest(g.Graph))
+		e.latestBound.largest = max(e.latestBound.largest, largestValue(g.Graph))
 	}
 	p := &trace{graph: &ir.Graph{Nodes: g.Nodes, Outputs: g.Outputs}, scalars: g.Scalars, ops: t.ops, padded: g}
 	for node, origin := range g.Origins {
@@ -83,19 +84,19 @@ func (e *Engine) padGradient(t *trace) *padding.Graph {
 		}
 		marks := make([]padding.Mark, len(v.Dims))
 		for d, n := range v.Dims {
-			if n == e.latest.size {
-				marks[d] = e.latest.Mark
+			if n == e.latestBound.size {
+				marks[d] = e.latestBound.Mark
 			}
 		}
 		return marks
 	})
-	if g == nil || largest(g.Graph) > e.latest.largest {
+	if g == nil || largestValue(g.Graph) > e.latestBound.largest {
 		return nil
 	}
 	return g
 }
 
-func largest(g *ir.Graph) (most int) {
+func largestValue(g *ir.Graph) (most int) {
 	for _, n := range g.Nodes {
 		most = max(most, ir.Count(n.Type.Dims))
 	}
@@ -117,11 +118,13 @@ func (l *launch) link() (err error) {
 		for i, b := range l.outputs {
 			types[i] = b.typ
 		}
-		cropped.program, l.x = native.Cropped(types), &cropped
+		cropped.program = native.Cropped(types)
+		l.x = &cropped
 		return nil
 	}
 	linked := l.padded.Link(l.x.Executable)
-	l.x, l.sites = &executable{Executable: linked, Plan: event.NewPlan(linked, l.device.engine.chip.Size)}, l.sites^l.padded.Copies()
+	l.x = &executable{Executable: linked, Plan: event.NewPlan(linked, l.device.engine.chip.Size)}
+	l.sites ^= l.padded.Copies()
 	l.x.program, err = l.outputs[0].backend.Load(linked)
 	return err
 }

@@ -75,7 +75,7 @@ func (d *Device) Unchecked() bool { return len(d.checks) > 0 }
 func (d *Device) sendChecks() {
 	e := d.engine
 	for _, c := range d.checks {
-		c.value.buffer.inTurn(0, func(b *buffer) {
+		c.value.buffer.afterBacklog(0, func(b *buffer) {
 			if b.lost != nil || b.backend.Capabilities().ShapesOnly {
 				return
 			}

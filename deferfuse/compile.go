@@ -1,9 +1,12 @@
 package deferfuse
 
+// The cache answers a key with a compileRequest as its source: Compile makes the bytes of an entry,
+// and Load makes an executable of them, wherever they came from. For most backends the bytes are
+// gotpu's own executable as JSON, which is checked on every load. A backend that has a compiler of
+// its own stores that compiler's machine code instead.
+
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,70 +30,9 @@ type executable struct {
 	event.Plan
 }
 
-// key hashes everything that the executable depends on. Scalars and the starts
-// of slices are not in the graph, so they never cause a compile.
-func (d *Device) key(g *ir.Graph) cache.Key {
-	e := d.engine
-	b := e.scratch[:0]
-	list := func(numbers []int) {
-		b = binary.AppendUvarint(b, uint64(len(numbers)))
-		for _, n := range numbers {
-			b = binary.AppendUvarint(b, uint64(n))
-		}
-	}
-	digest := func() cache.Digest {
-		sum := sha256.Sum256(b)
-		e.scratch, b = b, b[:0]
-		return sum
-	}
-	var key cache.Key
-	list(g.Outputs)
-	list(g.Donated)
-	for _, n := range g.Nodes {
-		b = binary.AppendUvarint(append(b, byte(n.Prim), byte(n.Type.DType), byte(len(n.Type.Dims))), uint64(n.Lit))
-		list(n.Args)
-		list(n.Attr)
-	}
-	sharded := false
-	for i := range g.Nodes {
-		if s := g.Nodes[i].Sharding; s != nil {
-			b = binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(b, uint64(i)), s.Mesh.ID), uint64(s.Yields))
-			for _, p := range s.Of {
-				b = binary.AppendVarint(b, int64(p))
-			}
-			sharded = true
-		}
-	}
-	key.Structure = digest()
-	for _, n := range g.Nodes {
-		list(n.Type.Dims)
-	}
-	key.Dims = digest()
-	target := d.target()
-	if on := d.backend(); on != e.emulator && d.compiler() == nil {
-		// It shares the emulator's entries in folders, and loads programs of its own from them.
-		key.Variant = byte(1 + slices.Index(e.loaders, on.Name()))
-		if sharded && e.can.ShapesOnly { // for which it compiles only one device's share
-			target = on.Name()
-		}
-	}
-	b = append(append(append(b, target...), ' '), e.chip.Name...)
-	key.Options = digest()
-	return key
-}
-
-// target names what executables are compiled for. A backend without a compiler takes the
-// emulator's, so a dry run fills the folders for a real one.
-func (d *Device) target() string {
-	if c := d.compiler(); c != nil {
-		return c.Target()
-	}
-	return d.engine.emulator.Name()
-}
-
-// A request is the cache's source for one trace. It is used on the compiler's
+// A compileRequest is the cache's source for one trace. It is used on the compiler's
 // goroutine, so it holds no value, and nothing that the engine changes.
-type request struct {
+type compileRequest struct {
 	graph   *ir.Graph
 	scalars int
 	backend backend.Backend
@@ -116,10 +58,10 @@ type request struct {
 	start, end time.Duration
 }
 
-func (d *Device) newRequest(t *trace, key cache.Key) *request {
+func (d *Device) newRequest(t *trace, key cache.Key) *compileRequest {
 	e := d.engine
 	o := e.outline(t, key)
-	r := &request{
+	r := &compileRequest{
 		graph: t.compiled(), scalars: len(t.scalars), backend: d.backend(), chip: e.chip, outline: o, site: t.values[len(t.values)-1].site,
 		meta:     cache.Meta{Summary: t.summary(), MadeAt: o.At.String(), Options: d.target() + " " + o.Chip},
 		familiar: len(e.history.alike[key.Structure]) > 0,
@@ -130,14 +72,14 @@ func (d *Device) newRequest(t *trace, key cache.Key) *request {
 	return r
 }
 
-func (r *request) Missed(miss cache.Miss) {
+func (r *compileRequest) Missed(miss cache.Miss) {
 	r.missed = &miss
 	if !r.familiar {
 		r.similar = miss.Similar()
 	}
 }
 
-func (r *request) Compile() (data []byte, meta cache.Meta, err error) {
+func (r *compileRequest) Compile() (data []byte, meta cache.Meta, err error) {
 	defer func() { // nothing else would on this goroutine, and the session would end
 		if fault := recover(); fault != nil {
 			err = fmt.Errorf("the compiler failed, which is a bug in gotpu: %v", fault)
@@ -161,8 +103,31 @@ func (r *request) Compile() (data []byte, meta cache.Meta, err error) {
 	return data, meta, err
 }
 
+// compileNatively seals the result, since machine code cannot be checked when it is loaded.
+func (r *compileRequest) compileNatively(c backend.Compiler) (data []byte, err error) {
+	if r.compiled, data, err = c.Compile(r.graph, r.sites); err != nil {
+		return nil, err
+	}
+	return cache.Seal(r.outline.key, data), nil
+}
+
+// loadNatively returns an executable whose kernels only describe the compiler's, for the ledger and reports.
+func (r *compileRequest) loadNatively(c backend.Compiler, sealed []byte) (*executable, error) {
+	if r.compiled == nil {
+		data, err := cache.Unseal(r.outline.key, sealed)
+		if err != nil {
+			return nil, err
+		}
+		if r.compiled, err = c.Restore(r.graph, data); err != nil {
+			return nil, err
+		}
+	}
+	x := r.compiled.Kernels(r.graph.OnOneDevice())
+	return &executable{Executable: x, Plan: event.NewPlan(x, r.chip.Size), program: r.compiled}, nil
+}
+
 // fuse compiles what the emulator runs: for a mesh, all devices' shares in one executable.
-func (r *request) fuse() *ir.Executable {
+func (r *compileRequest) fuse() *ir.Executable {
 	switch {
 	case r.graph.Mesh() == nil:
 		return fusion.Compile(r.graph)
@@ -172,7 +137,7 @@ func (r *request) fuse() *ir.Executable {
 	return fusion.Compile(r.unroll().Graph)
 }
 
-func (r *request) unroll() *spmd.Unrolled {
+func (r *compileRequest) unroll() *spmd.Unrolled {
 	if r.unrolled == nil {
 		r.unrolled = spmd.Unroll(r.graph)
 	}
@@ -180,10 +145,10 @@ func (r *request) unroll() *spmd.Unrolled {
 }
 
 // loadOnMesh runs every device's share, and gives the ledgers and the reports one device's.
-func (r *request) loadOnMesh(all *ir.Executable) (*executable, error) {
+func (r *compileRequest) loadOnMesh(all *ir.Executable) (*executable, error) {
 	one := fusion.Compile(r.graph.OnOneDevice())
 	x := &executable{Executable: one, Plan: event.NewPlan(one, r.chip.Size)}
-	err := error(nil)
+	var err error
 	if r.backend.Capabilities().ShapesOnly {
 		x.program, err = r.backend.Load(one)
 		return x, err
@@ -222,14 +187,14 @@ func decodeExecutable(data []byte) (*ir.Executable, error) {
 }
 
 // decode saves reading back what has just been compiled, which takes longer than compiling it.
-func (r *request) decode(data []byte) (*ir.Executable, error) {
+func (r *compileRequest) decode(data []byte) (*ir.Executable, error) {
 	if r.fused != nil && bytes.Equal(data, r.encoded) && r.fused.Check() == nil {
 		return r.fused, nil
 	}
 	return decodeExecutable(data)
 }
 
-func (r *request) Load(data []byte) (*executable, error) {
+func (r *compileRequest) Load(data []byte) (*executable, error) {
 	defer func() { r.end = event.Now() }()
 	if c := r.backend.Capabilities().Compiler; c != nil {
 		return r.loadNatively(c, data)

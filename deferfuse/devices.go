@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gotpu/gotpu/internal/backend"
-	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/ir"
 )
@@ -53,8 +51,8 @@ func (e *Engine) SetDevices(count, named int) error {
 	return nil
 }
 
-// reach lists the devices whose HBM a value or a launch takes, given its mesh or nil.
-func (d *Device) reach(m *ir.Mesh) []*Device {
+// chargedDevices lists the devices whose HBM a value or a launch takes, given its mesh or nil.
+func (d *Device) chargedDevices(m *ir.Mesh) []*Device {
 	switch tpus := d.engine.TPUs(); {
 	case d.ledger == nil:
 		return nil
@@ -70,7 +68,7 @@ func (d *Device) fullest(m *ir.Mesh) *Device {
 	if m == nil {
 		return d
 	}
-	return slices.MinFunc(d.reach(m), func(a, b *Device) int { return cmp.Compare(a.free(), b.free()) })
+	return slices.MinFunc(d.chargedDevices(m), func(a, b *Device) int { return cmp.Compare(a.freeBytes(), b.freeBytes()) })
 }
 
 func meshOf(s *ir.Sharding) *ir.Mesh {
@@ -90,78 +88,4 @@ func (b *buffer) accounts(yield func(*hbm.Ledger, *hbm.Account) bool) {
 			return
 		}
 	}
-}
-
-// A Source is what one device has of a value that is held.
-type Source struct {
-	*Value
-	// At is that device's coordinates, if the value is on a mesh.
-	At []int
-}
-
-// Assemble makes a value of copies, which a plugin makes from device to device. Find gives the
-// source of the piece at some coordinates; without a sharding there is one. The caller must hold it.
-func (d *Device) Assemble(site *event.Site, t ir.Type, s *ir.Sharding, sources []*Value, find func(at []int) Source) (*Value, error) {
-	for _, from := range sources {
-		if from.buffer == nil {
-			if err := from.Device.Flush(reasonCopy, from); err != nil {
-				return nil, err
-			}
-		}
-	}
-	if err := d.engine.CatchUp(); err != nil {
-		return nil, err
-	}
-	return d.make(site, t, s, func(b backend.Backend) (backend.Buffer, error) {
-		if b.Capabilities().ShapesOnly {
-			return b.Write(t, nil)
-		} else if s == nil {
-			return find(nil).copyTo(b, t)
-		}
-		p, owners := backend.Layout(b, t, s)
-		for i, owner := range owners {
-			_, shard := s.Shard(t, p.At[i])
-			piece, err := find(p.At[i]).copyTo(owner, shard)
-			if err != nil {
-				p.Free()
-				return nil, err
-			}
-			p.Of = append(p.Of, piece)
-		}
-		return p, nil
-	})
-}
-
-func (s Source) copyTo(to backend.Backend, t ir.Type) (backend.Buffer, error) {
-	b := s.buffer
-	b.touch()
-	if b.lost != nil {
-		return nil, b.lost
-	}
-	memory := b.memory
-	if p, ok := memory.(*backend.Pieces); ok {
-		memory = p.Find(s.At)
-		if memory == nil {
-			return nil, fmt.Errorf("that shard of %v is on another host", s.Type)
-		} else if !p.Sharding.Equal(b.sharding) && !b.sharding.FirstTerm(s.At) {
-			// The backend keeps a partial sum added up, so the other terms are 0.
-			return to.Write(t, func(dst []byte) { clear(dst) })
-		}
-	}
-	if multi := to.Capabilities().MultiDevice; multi != nil && b.backend.Name() == to.Name() {
-		return multi.Copy(memory)
-	}
-	var staged []byte
-	if err := b.backend.Read(memory, t.Bytes(), func(data []byte) { staged = slices.Clone(data) })(); err != nil {
-		return nil, err
-	}
-	return to.Write(t, func(dst []byte) { copy(dst, staged) })
-}
-
-// write is backend.Write, which on a backend without values costs the same for any number of devices.
-func write(b backend.Backend, t ir.Type, s *ir.Sharding, fill func([]byte)) (backend.Buffer, error) {
-	if b.Capabilities().ShapesOnly {
-		s = nil
-	}
-	return backend.Write(b, t, s, fill)
 }

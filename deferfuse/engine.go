@@ -79,8 +79,8 @@ type Engine struct {
 	recorded int
 	scratch  []byte
 	// bodies holds what Temporaries has found.
-	bodies map[[sha256.Size]byte]int64
-	latest length
+	bodies      map[[sha256.Size]byte]int64
+	latestBound boundedLength
 	// targets holds the shardings that a Reshard has been asked for.
 	targets []*ir.Sharding
 	// checks holds those that have been launched, until they have passed or been reported.
@@ -167,7 +167,7 @@ func (e *Engine) SetChip(chip hbm.Chip) (need int64, ok bool) {
 	}
 	e.chip = chip
 	for _, b := range e.buffers {
-		b.inTurn(0, func(b *buffer) {
+		b.afterBacklog(0, func(b *buffer) {
 			for ledger, a := range b.accounts {
 				ledger.Resize(a, chip.Size(b.typ))
 			}

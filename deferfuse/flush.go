@@ -1,5 +1,10 @@
 package deferfuse
 
+// A flush ends a device's epoch. It computes the pending values that were asked for, and those
+// whose owners are flagged as needed later. Every other value is fused into its readers, and keeps
+// its recipe in case it is read after all. It is then recomputed, and its place in the graph is
+// remembered, so that the next graph of the same form stores it.
+
 import (
 	"cmp"
 	"slices"
@@ -29,10 +34,10 @@ func (d *Device) CutIfFull() error {
 	if len(d.pending) < maxPending || d.blocks {
 		return nil
 	}
-	return d.cut(reasonLimit, nil)
+	return d.flushKeepingHistory(reasonLimit, nil)
 }
 
-func (d *Device) cut(reason string, asked []*Value) error {
+func (d *Device) flushKeepingHistory(reason string, asked []*Value) error {
 	seen := d.repeats
 	defer func() { d.repeats = seen }()
 	d.repeats = repeats{}
@@ -55,11 +60,11 @@ func (d *Device) Flush(reason string, asked ...*Value) error {
 		err = l.launch()
 	}
 	f.end(err)
-	return d.engine.host.Flushed(d.alone(), err)
+	return d.engine.host.Flushed(d.asList(), err)
 }
 
-// alone returns a list of d only.
-func (d *Device) alone() []*Device {
+// asList returns a list of d only.
+func (d *Device) asList() []*Device {
 	i := slices.Index(d.engine.devices, d)
 	if i < 0 {
 		return []*Device{d}
@@ -175,7 +180,7 @@ func (d *Device) held() []*Value {
 func (d *Device) Shelve() {
 	d.engine.noteDroppedChecks()
 	d.beginFlush(nil).end(backend.ErrInterrupted)
-	_ = d.engine.host.Flushed(d.alone(), backend.ErrInterrupted) // which it only gives back
+	_ = d.engine.host.Flushed(d.asList(), backend.ErrInterrupted) // which it only gives back
 }
 
 // endEpoch empties the pending graph. It returns the values that are needed, of
@@ -192,7 +197,7 @@ func (d *Device) endEpoch(asked []*Value) (wanted, outputs []*Value) {
 
 	var shape uint64
 	for _, v := range slices.Backward(pending) {
-		v.settle()
+		v.freeIfUnused()
 		shape = ir.SplitMix(shape, uint64(v.prim)<<56^uint64(len(v.Dims))<<48^uint64(v.DType))
 	}
 	wanted = slices.DeleteFunc(wanted, func(v *Value) bool {

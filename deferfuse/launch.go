@@ -1,15 +1,17 @@
 package deferfuse
 
+// A launch has three steps. newLaunch builds the graph and asks the cache for its executable. start
+// hands the work to the backend, either at once or later from the backlog. Last, launch gives the
+// outputs their buffers. No value changes before that last step, so a refused launch loses nothing.
+
 import (
 	"cmp"
 	"errors"
-	"slices"
 
 	"github.com/gotpu/gotpu/cache"
 	"github.com/gotpu/gotpu/deferfuse/internal/padding"
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/event"
-	"github.com/gotpu/gotpu/internal/hostmem"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -19,7 +21,7 @@ type launch struct {
 	event.Launch
 	device  *Device
 	ticket  cache.Ticket[*executable]
-	request *request // if this launch fetches the executable
+	request *compileRequest // if this launch fetches the executable
 	x       *executable
 	site    *event.Site // of its last op
 	sites   uint64
@@ -53,7 +55,7 @@ func (d *Device) newLaunch(reason string, outputs []*Value, last bool) *launch {
 	}
 	if l.ticket.First {
 		l.request = d.newRequest(t, key)
-		e.compileInTurn(l.ticket, l.request)
+		e.queueCompile(l.ticket, l.request)
 	}
 	buffers := make([]*buffer, 0, len(t.graph.Outputs)+4)
 	for _, node := range t.graph.Outputs {
@@ -117,7 +119,7 @@ func (l *launch) resolve() error {
 		return err
 	}
 	if l.request != nil {
-		l.device.engine.answered(l.request)
+		l.device.engine.noteAnswered(l.request)
 	}
 	l.x, l.Key = entry.Value, entry.ID
 	if l.padded != nil {
@@ -149,9 +151,9 @@ func (l *launch) startNow() error {
 		nodes := x.Kernels[kernel].Nodes
 		return l.trace.values[nodes[len(nodes)-1]]
 	}
-	err := d.engine.retrying(l.start)
+	err := d.engine.allocateWithRetry(l.start)
 	if failed := (*backend.KernelError)(nil); err != nil && errors.As(err, &failed) {
-		err = d.explain(made(failed.Kernel), failed.Err)
+		err = d.explainHostError(made(failed.Kernel), failed.Err)
 	}
 	return err
 }
@@ -171,7 +173,7 @@ func (l *launch) start() error {
 		return err
 	}
 	l.reclaim()
-	for _, each := range d.reach(l.mesh) {
+	for _, each := range d.chargedDevices(l.mesh) {
 		each.ledger.Step(x.Peak, cause)
 	}
 	for i, b := range l.inputs {
@@ -182,132 +184,4 @@ func (l *launch) start() error {
 		b.memory, b.account.Size, b.key, b.node = results[i], x.Sizes[x.Outputs[i]], l.Key, x.Outputs[i]
 	}
 	return nil
-}
-
-// Write makes a value from bytes that fill provides, on a mesh if it has a sharding. The caller must hold it.
-func (d *Device) Write(site *event.Site, t ir.Type, s *ir.Sharding, fill func([]byte)) (*Value, error) {
-	return d.make(site, t, s, func(b backend.Backend) (backend.Buffer, error) { return write(b, t, s, fill) })
-}
-
-// A filler gives a value its memory.
-type filler func(backend.Backend) (backend.Buffer, error)
-
-func (d *Device) make(site *event.Site, t ir.Type, s *ir.Sharding, fill filler) (*Value, error) {
-	v := &Value{Type: t, Device: d, Sharding: s, site: site}
-	earlier := d.engine.refusal
-	err := d.transfer(v, fill)
-	if err == nil || errors.Is(err, backend.ErrInterrupted) {
-		return v, err
-	}
-	// Pending work may be all that holds earlier transfers. Launch what is flagged,
-	// and if that is not enough, everything that is held.
-	for _, asked := range [][]*Value{nil, d.held()} {
-		asked = slices.DeleteFunc(asked, (*Value).Dead)
-		if flushed := d.Flush(reasonPressure, asked...); flushed != nil {
-			return v, flushed
-		}
-		err = d.transfer(v, fill)
-		if err == nil || errors.Is(err, backend.ErrInterrupted) {
-			d.engine.refusal = earlier
-			break
-		}
-	}
-	return v, err
-}
-
-func (d *Device) transfer(v *Value, fill filler) error {
-	e := d.engine
-	start, size, mesh := e.now(), e.chip.Size(v.Local()), meshOf(v.Sharding)
-	e.sweepIfGrown()
-	if !e.leavesRoom(size) || mesh != nil || d.index > 0 {
-		if err := e.CatchUp(); err != nil {
-			return err
-		}
-	}
-	if !d.hasRoom(mesh, size) {
-		full := d.fullest(mesh)
-		return full.outOfHBM(event.Buffer{Type: v.Local(), Padded: size, Site: v.site}, full.free(), full.live())
-	}
-	b := e.newBuffer(v)
-	err := e.retrying(func() (err error) {
-		b.memory, err = fill(b.backend)
-		return err
-	})
-	if err != nil {
-		return d.explain(v, err)
-	}
-	b.account.Size = size
-	end := e.now()
-	b.inTurn(size, func(b *buffer) { b.logTransfer(start, end) })
-	e.attach(b)
-	return nil
-}
-
-// Read computes a held value and queues a call of use with its bytes. The caller
-// declares how many bytes it will take to hold them.
-func (v *Value) Read(reason string, copied int64, use func([]byte)) backend.Future {
-	d := v.Device
-	if v.buffer == nil {
-		if err := d.Flush(reason, v); err != nil {
-			return backend.Finished(err)
-		}
-	}
-	start := d.engine.now()
-	if err := d.engine.CatchUp(); err != nil || v.buffer.lost != nil {
-		return backend.Finished(cmp.Or(err, v.buffer.lost))
-	}
-	if p, ok := v.buffer.memory.(*backend.Pieces); ok && !p.Complete() { // other hosts have the rest
-		whole := d.Record(v.site, ir.Reshard, v.Type, 0, d.engine.Target(nil), v)
-		whole.Hold(new(Owner))
-		defer whole.Drop()
-		return whole.Read(reason, copied, use)
-	}
-	v.buffer.touch()
-	d.engine.resendChecks()
-	return d.engine.checked(d.engine.logWait(reason, v.site, start, backend.Read(d.backend(), v.buffer.memory, copied, use)))
-}
-
-// Reserve computes a held value now if there may be no room for it later, so
-// that the error comes before a variable gives up its old value for this one.
-func (v *Value) Reserve() error {
-	d, e := v.Device, v.Device.engine
-	fits := func() bool {
-		ahead := e.backlog.bytes
-		return (d.ledger == nil || ahead+e.chip.Size(v.Local()) <= d.free()) && hostFactor*ahead+v.Local().Bytes() <= e.host.Free()
-	}
-	if v.buffer != nil || fits() {
-		return nil
-	}
-	e.sweep()
-	if fits() {
-		return nil
-	}
-	return d.Flush(reasonPressure, v)
-}
-
-func (d *Device) free() int64 { return d.engine.chip.Capacity - d.ledger.Live() }
-
-// hasRoom reports whether n more bytes fit in HBM, or on each device of a mesh, if need be once garbage is gone.
-func (d *Device) hasRoom(m *ir.Mesh, n int64) bool {
-	if d.ledger != nil && n > d.fullest(m).free() {
-		d.engine.sweep()
-	}
-	return d.ledger == nil || n <= d.fullest(m).free()
-}
-
-// retrying calls allocate again after another goroutine's interrupt, and once after a sweep if
-// the host had no room.
-func (e *Engine) retrying(allocate func() error) error {
-	for swept := false; ; {
-		err := allocate()
-		switch {
-		case err == nil:
-			return nil
-		case !swept && errors.As(err, new(*hostmem.Error)):
-			e.sweep()
-			swept = true
-		case !e.host.Retry(err):
-			return err
-		}
-	}
 }

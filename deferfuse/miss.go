@@ -1,5 +1,8 @@
 package deferfuse
 
+// A miss is explained by comparing the new graph's outline with the nearest one that the session,
+// or a folder of the cache, has seen. The same history shows when a line keeps recompiling.
+
 import (
 	"encoding/json"
 	"fmt"
@@ -30,12 +33,12 @@ type history struct {
 	byKey map[cache.Key]*outline
 	// alike is keyed by what outline.groups returns.
 	alike    map[any][]*outline
-	compiles map[caller][]*outline
+	compiles map[callSite][]*outline
 	size     int
 }
 
 func newHistory() history {
-	return history{warned: map[source.Pos]bool{}, byKey: map[cache.Key]*outline{}, alike: map[any][]*outline{}, compiles: map[caller][]*outline{}}
+	return history{warned: map[source.Pos]bool{}, byKey: map[cache.Key]*outline{}, alike: map[any][]*outline{}, compiles: map[callSite][]*outline{}}
 }
 
 type (
@@ -102,8 +105,8 @@ func (h *history) nearest(o *outline, similar []cache.Meta) (best *outline) {
 	return best
 }
 
-// answered notes a request that the cache is done with, and explains it if it missed.
-func (e *Engine) answered(r *request) {
+// noteAnswered notes a request that the cache is done with, and explains it if it missed.
+func (e *Engine) noteAnswered(r *compileRequest) {
 	h, o := &e.history, r.outline
 	defer h.remember(o)
 	if r.missed == nil {
@@ -117,7 +120,9 @@ func (e *Engine) answered(r *request) {
 	} else if old := h.nearest(o, r.similar); old == nil {
 		m.Nearest, m.Part, m.Change = "", "new", "the first graph of its kind"
 	} else {
-		m.Nearest, m.Part, m.Change = old.key.ID(), differingPart(old.key, o.key), o.changes(old)
+		m.Nearest = old.key.ID()
+		m.Part = differingPart(old.key, o.key)
+		m.Change = o.changes(old)
 	}
 	h.misses = appendLatest(h.misses, m, maxMisses)
 	if m.Part != "entry" {
@@ -135,8 +140,8 @@ func differingPart(a, b cache.Key) string {
 	return "options"
 }
 
-// A caller is one op of one line. A line that calls a model is many callers.
-type caller struct {
+// A callSite is one op of one line. A line that calls a model is many callers.
+type callSite struct {
 	at         source.Pos
 	op, module string
 	backward   bool
@@ -149,12 +154,12 @@ const (
 	maxGraphs = 48
 )
 
-func (e *Engine) warnIfRecompiling(r *request, m snapshot.Miss) {
+func (e *Engine) warnIfRecompiling(r *compileRequest, m snapshot.Miss) {
 	h, o, site := &e.history, r.outline, r.site
 	if o.At.Line == 0 || h.warned[o.At] {
 		return
 	}
-	who := caller{at: site.At, op: site.Op, module: site.Module, backward: site.Backward}
+	who := callSite{at: site.At, op: site.Op, module: site.Module, backward: site.Backward}
 	compiles := appendLatest(h.compiles[who], o, 4*maxGraphs)
 	h.compiles[who] = compiles
 	if len(compiles) <= maxShapes {

@@ -198,12 +198,12 @@ func (o *outline) graphChanges(old *outline) (found []string, certain bool) {
 	}
 	for i := range o.Arguments {
 		if now := slices.Contains(o.Donated, i); now != slices.Contains(old.Donated, i) {
-			found = append(found, fmt.Sprintf("argument %d: %s", i, swap(now, "still in use", "donated")))
+			found = append(found, fmt.Sprintf("argument %d: %s", i, transition(now, "still in use", "donated")))
 		}
 	}
 	for i := range steps {
 		if now := slices.Contains(o.Kept, i); now != slices.Contains(old.Kept, i) {
-			found = append(found, fmt.Sprintf("result of %s: %s", name(i), swap(now, "fused away", "kept")))
+			found = append(found, fmt.Sprintf("result of %s: %s", name(i), transition(now, "fused away", "kept")))
 		}
 	}
 	if len(found) > 0 {
@@ -237,7 +237,7 @@ func typeChanges(what string, from, to ir.Type) (found []string) {
 	return found
 }
 
-func swap(forward bool, a, b string) string {
+func transition(forward bool, a, b string) string {
 	if forward {
 		return a + " → " + b
 	}

@@ -1,6 +1,7 @@
 package deferfuse
 
-// What the engine records for the profiler. None of it changes what is launched.
+// The engine logs each launch, transfer and wait, and what each buffer was to the user. Snapshots
+// copy these records. None of them changes what is launched.
 
 import (
 	"cmp"
@@ -48,6 +49,7 @@ func (e *Engine) BeginCell(cell, mode string) {
 	e.refusal = nil
 }
 
+// noteActivity starts the log of a cell that has begun, when it first launches or transfers.
 func (e *Engine) noteActivity() {
 	h := e.next
 	if h == nil {
@@ -56,7 +58,11 @@ func (e *Engine) noteActivity() {
 	for _, d := range e.TPUs() {
 		d.ledger.Restart(hbm.Cause{Time: h.Start})
 	}
-	h.Backend, h.Chip, h.Run, h.Epoch, h.FirstStep = e.backend.Name(), e.chip, e.log.Run+1, e.epoch, e.tpu.ledger.Now()
+	h.Backend = e.backend.Name()
+	h.Chip = e.chip
+	h.Run = e.log.Run + 1
+	h.Epoch = e.epoch
+	h.FirstStep = e.tpu.ledger.Now()
 	e.log, e.next = h, nil
 	e.runs.Begin(e.log)
 }
@@ -131,7 +137,7 @@ func (l *launch) run(inputs []backend.Buffer) (results []backend.Buffer, cause h
 	return results, cause, nil
 }
 
-func (r *request) span(key string) event.Span {
+func (r *compileRequest) span(key string) event.Span {
 	name := r.meta.Summary
 	if r.missed == nil {
 		name = "load from the cache: " + name
@@ -139,7 +145,7 @@ func (r *request) span(key string) event.Span {
 	return event.Span{Kind: event.Compile, Name: name, Key: key, Site: r.site, Start: r.start, End: max(r.end, r.start)}
 }
 
-// logTransfer is called in b's turn.
+// logTransfer is called from the backlog.
 func (b *buffer) logTransfer(start, end time.Duration) {
 	e := b.device.engine
 	e.noteActivity()
@@ -205,29 +211,4 @@ func (b *buffer) logFreed() {
 	if from, to := b.account.Steps(); !e.unrecorded && b.device == e.tpu && b.device.ledger.MayShow(from) {
 		e.freed.Add(event.Lifetime{Buffer: b.describe(b.role), From: from, To: to, ToNode: b.until}, b.device.ledger)
 	}
-}
-
-// Touch counts v as in use now, as when a variable is found to lead to it. Should only the
-// collector find it dead, it is charged at least until then.
-func (v *Value) Touch() {
-	if v.buffer != nil {
-		v.buffer.touch()
-	}
-}
-
-// Reach appends the IDs of the buffers that v has or that its recipe reads, but for those
-// of the values in seen, to which it adds.
-func (v *Value) Reach(seen map[*Value]bool, ids []int64) []int64 {
-	for work := []*Value{v}; len(work) > 0; {
-		v, work = work[len(work)-1], work[:len(work)-1]
-		if seen[v] {
-			continue
-		}
-		seen[v] = true
-		work = append(work, v.args...)
-		if v.buffer != nil {
-			ids = append(ids, int64(v.buffer.order))
-		}
-	}
-	return ids
 }

@@ -1,5 +1,9 @@
 package deferfuse
 
+// In fuse mode a loop must be cut into equal graphs, or each would be compiled anew. Each op adds
+// a hash to a history. When the newest p hashes equal the p before them, the graph is cut, and it
+// is cut again after each further p. Prefix sums of a rolling hash compare any two runs in constant time.
+
 import "github.com/gotpu/gotpu/internal/ir"
 
 // A graph is cut when its newest ops repeat those before them, if there are minPeriod
@@ -55,14 +59,17 @@ func (r *repeats) add(hash uint64) {
 func (r *repeats) find() int {
 	n, least := len(r.hashes), minPeriod
 	sum := func(lo, hi int) uint64 { return r.sums[hi] - r.sums[lo]*r.powers[hi-lo] }
-	for at, tries := r.previous[n-1], 0; at >= 0 && 2*(n-1-at) <= n && tries < maxTries; at, tries = r.previous[at], tries+1 {
+	// Each earlier op that has the newest one's hash suggests a period.
+	at := r.previous[n-1]
+	for tries := 0; at >= 0 && 2*(n-1-at) <= n && tries < maxTries; tries++ {
 		switch p := n - 1 - at; {
 		case sum(n-p, n) != sum(n-2*p, n-p):
 		case p >= least:
 			return p
 		case p < minPeriod && 2*minPeriod <= n && sum(n-2*minPeriod+p, n) == sum(n-2*minPeriod, n-p):
-			least = shortPeriod
+			least = shortPeriod // since the period is only a multiple of a short loop's
 		}
+		at = r.previous[at]
 	}
 	return 0
 }
@@ -90,5 +97,5 @@ func (d *Device) CutIfRepeated(exact bool) error {
 	}
 	// The period stays in mind, so that the next cut comes after one more.
 	d.repeats.reset(period)
-	return d.cut(reasonRepeated, held)
+	return d.flushKeepingHistory(reasonRepeated, held)
 }

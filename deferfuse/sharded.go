@@ -28,7 +28,7 @@ func (e *Engine) TargetOf(attr int) *ir.Sharding { return e.targets[attr] }
 
 // recordOnMesh is Record for a Reshard, or for operands of which some are on one mesh.
 func (d *Device) recordOnMesh(site *event.Site, n ir.Node, args []*Value) *Value {
-	m := mover{Device: d, site: site, budget: maxRemade}
+	m := resharder{Device: d, site: site, budget: maxRematerialized}
 	if n.Prim == ir.Reshard {
 		to := d.engine.targets[n.Attr[0]]
 		if d.blocks {
@@ -62,12 +62,14 @@ func (d *Device) recordOnMesh(site *event.Site, n ir.Node, args []*Value) *Value
 	return v
 }
 
-// remakable reports whether v has yet to be computed, and may still be fused into its readers.
-func (v *Value) remakable() bool { return v.buffer == nil && v.epoch == v.Device.epoch && !v.dead }
+// rematerializable reports whether v has yet to be computed, and may still be fused into its readers.
+func (v *Value) rematerializable() bool {
+	return v.buffer == nil && v.epoch == v.Device.epoch && !v.dead
+}
 
 // origin returns what v is a broadcast of, or else v.
 func (v *Value) origin() *Value {
-	for v.remakable() && v.prim == ir.Broadcast && v.args[0].Sharding != nil {
+	for v.rematerializable() && v.prim == ir.Broadcast && v.args[0].Sharding != nil {
 		v = v.args[0]
 	}
 	return v
@@ -82,10 +84,10 @@ func operands(values []*Value) []spmd.Operand {
 	all := make([]spmd.Operand, len(values))
 	for i, v := range values {
 		all[i] = spmd.Operand{Type: v.Type, Sharding: v.Sharding, Bytes: v.origin().Bytes()}
-		for v.remakable() && (v.prim.IsLayout() || v.prim == ir.Copy) {
+		for v.rematerializable() && (v.prim.IsLayout() || v.prim == ir.Copy) {
 			v = v.args[0]
 		}
-		if v.remakable() && (v.prim == ir.Const || v.prim == ir.Scalar) {
+		if v.rematerializable() && (v.prim == ir.Const || v.prim == ir.Scalar) {
 			x := float64(v.lit)
 			if v.DType.IsFloat() {
 				x = v.lit.Float(v.DType)
@@ -97,10 +99,10 @@ func operands(values []*Value) []spmd.Operand {
 	return all
 }
 
-// maxRemade bounds the primitives that are recorded again for one op's operands.
-const maxRemade = 256
+// maxRematerialized bounds the primitives that are recorded again for one op's operands.
+const maxRematerialized = 256
 
-type mover struct {
+type resharder struct {
 	*Device
 	site   *event.Site
 	budget int
@@ -108,7 +110,7 @@ type mover struct {
 
 // move returns v with other placements. Where it can, it makes v again from operands that have
 // them: a device then never computes a whole mask to keep a part, nor receives a broadcast.
-func (m *mover) move(v *Value, to *ir.Sharding) *Value {
+func (m *resharder) move(v *Value, to *ir.Sharding) *Value {
 	splits, same := true, true
 	for _, s := range []*ir.Sharding{v.Sharding, to} {
 		for a := 0; s != nil && a < len(s.Of); a++ {
@@ -122,7 +124,7 @@ func (m *mover) move(v *Value, to *ir.Sharding) *Value {
 	}
 	n := ir.Node{Prim: v.prim, Type: v.Type, Attr: v.attr, Lit: v.lit, Sharding: to}
 	switch settled := to != nil && to.Settled() == to && v.Sharding.Settled() == v.Sharding; {
-	case !v.remakable() || m.budget == 0:
+	case !v.rematerializable() || m.budget == 0:
 	case v.prim == ir.Const && v.lit == 0, v.prim <= ir.Iota && settled:
 		return m.add(m.site, n, nil)
 	case settled && (v.prim == ir.Broadcast || v.prim == ir.Transpose || v.convertsBroadcast() || splits && (v.prim.IsElementwise() || v.prim == ir.Reshape)):

@@ -1,5 +1,9 @@
 package deferfuse
 
+// Go has no reference counts, so a handle can become unreachable without being released. Its buffer
+// is freed by a sweep, which forces a collection and sees which values have survived. The ledger
+// refunds such a buffer from its last use on, so no figure depends on when the sweep happens.
+
 import (
 	"runtime"
 	"slices"
@@ -36,7 +40,7 @@ type buffer struct {
 	role        event.Role
 }
 
-func (b *buffer) touch() { b.inTurn(0, (*buffer).touchNow) }
+func (b *buffer) touch() { b.afterBacklog(0, (*buffer).touchNow) }
 
 func (b *buffer) touchNow() {
 	for ledger, a := range b.accounts {
@@ -48,7 +52,7 @@ func (b *buffer) touchNow() {
 func (e *Engine) newBuffer(v *Value) *buffer {
 	b := &buffer{device: v.Device, backend: v.Device.backend(), typ: v.Local(), whole: v.Type, sharding: v.Sharding, value: v, site: v.site, until: event.Forever}
 	if v.Sharding != nil {
-		b.others = make([]hbm.Account, len(v.Device.reach(v.Sharding.Mesh))-1)
+		b.others = make([]hbm.Account, len(v.Device.chargedDevices(v.Sharding.Mesh))-1)
 	}
 	for _, a := range b.accounts {
 		a.Of = b
@@ -56,7 +60,7 @@ func (e *Engine) newBuffer(v *Value) *buffer {
 	return b
 }
 
-// attach gives a buffer to its value, and charges the size that its account has by its turn.
+// attach gives a buffer to its value, and charges the size that its account has once the backlog reaches it.
 func (e *Engine) attach(b *buffer) {
 	e.recorded++
 	b.value.buffer = b
@@ -65,7 +69,7 @@ func (e *Engine) attach(b *buffer) {
 	e.buffers = append(e.buffers, b)
 	e.bytes += b.whole.Bytes()
 	b.noteUse()
-	b.inTurn(0, func(b *buffer) {
+	b.afterBacklog(0, func(b *buffer) {
 		for ledger, a := range b.accounts {
 			ledger.Open(a, b.account.Size)
 		}
@@ -74,7 +78,7 @@ func (e *Engine) attach(b *buffer) {
 
 // forget stops charging for a buffer whose memory has been dealt with.
 func (e *Engine) forget(b *buffer) {
-	b.inTurn(0, func(b *buffer) {
+	b.afterBacklog(0, func(b *buffer) {
 		for ledger, a := range b.accounts {
 			ledger.Close(a)
 		}
@@ -169,4 +173,24 @@ func (e *Engine) Close() {
 		c.free()
 	}
 	e.buffers, e.checks = nil, nil
+}
+
+// Owned returns the value of each owner that has a buffer. It forces a collection.
+func (e *Engine) Owned() map[*Owner]*Value {
+	e.sweep()
+	owned := map[*Owner]*Value{}
+	for _, b := range e.buffers {
+		if b.value.owner != nil {
+			owned[b.value.owner] = b.value
+		}
+	}
+	return owned
+}
+
+// Touch counts v as in use now, as when a variable is found to lead to it. Should only the
+// collector find it dead, it is charged at least until then.
+func (v *Value) Touch() {
+	if v.buffer != nil {
+		v.buffer.touch()
+	}
 }

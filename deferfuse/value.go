@@ -153,11 +153,11 @@ func (v *Value) Drop() {
 		v.buffer.noteRole()
 	}
 	v.owner = nil
-	v.settle()
+	v.freeIfUnused()
 }
 
-// settle frees v if nothing needs it any more, and so on up its recipe.
-func (v *Value) settle() {
+// freeIfUnused frees v if nothing needs it any more, and so on up its recipe.
+func (v *Value) freeIfUnused() {
 	if v.buffer != nil {
 		v.buffer.touch()
 	}
@@ -175,7 +175,7 @@ func (v *Value) settle() {
 
 func (v *Value) freeBuffer() {
 	if v.buffer != nil {
-		v.buffer.inTurn(0, (*buffer).free)
+		v.buffer.afterBacklog(0, (*buffer).free)
 		v.Device.engine.forget(v.buffer)
 		v.buffer = nil
 	}

@@ -113,7 +113,8 @@ func programOf(p *event.Program, chip hbm.Chip) Program {
 				continue
 			}
 			if c := &r.Calls[callOf[node]]; len(c.Kernels) == 0 || c.Kernels[len(c.Kernels)-1] != x.Result(i) {
-				n.Ops, c.Kernels = append(n.Ops, c.Op), append(c.Kernels, x.Result(i))
+				n.Ops = append(n.Ops, c.Op)
+				c.Kernels = append(c.Kernels, x.Result(i))
 			}
 		}
 	}

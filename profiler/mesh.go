@@ -191,7 +191,9 @@ func collectivesOf(log *event.Snapshot) []Collective {
 				all = append(all, key)
 			}
 			c, runs := &all[places[key]], float64(t.Count)
-			c.Count, c.Bytes, c.ModelledSeconds = c.Count+t.Count, c.Bytes+runs*sent.Sent(), c.ModelledSeconds+runs*log.Chip.LinkSeconds(sent)
+			c.Count += t.Count
+			c.Bytes += runs * sent.Sent()
+			c.ModelledSeconds += runs * log.Chip.LinkSeconds(sent)
 		}
 	}
 	slices.SortStableFunc(all, func(a, b Collective) int { return cmp.Compare(b.ModelledSeconds, a.ModelledSeconds) })

@@ -20,9 +20,10 @@ type Chip struct {
 
 // Chips lists the chips that can be emulated, the default first.
 var Chips = []Chip{
-	{"v6e", 32 << 30, 1638e9, 918e12, 128 << 20, 8, 90e9, 2, 1},
-	{"v4", 32 << 30, 1200e9, 275e12, 16 << 20, 8, 45e9, 3, 1},
-	{"v5e", 16 << 30, 819e9, 197e12, 128 << 20, 8, 45e9, 2, 1},
-	{"v5p", 95 << 30, 2765e9, 459e12, 64 << 20, 8, 90e9, 3, 1},
-	{"v7x", 96 << 30, 7380e9 / 2, 2307e12 / 2, 64 << 20, 16, 90e9, 3, 2}, // a device is one of the chip's two cores
+	{Name: "v6e", Capacity: 32 << 30, Bandwidth: 1638e9, FLOPs: 918e12, VMEM: 128 << 20, rows16: 8, Link: 90e9, Dimensions: 2, Devices: 1},
+	{Name: "v4", Capacity: 32 << 30, Bandwidth: 1200e9, FLOPs: 275e12, VMEM: 16 << 20, rows16: 8, Link: 45e9, Dimensions: 3, Devices: 1},
+	{Name: "v5e", Capacity: 16 << 30, Bandwidth: 819e9, FLOPs: 197e12, VMEM: 128 << 20, rows16: 8, Link: 45e9, Dimensions: 2, Devices: 1},
+	{Name: "v5p", Capacity: 95 << 30, Bandwidth: 2765e9, FLOPs: 459e12, VMEM: 64 << 20, rows16: 8, Link: 90e9, Dimensions: 3, Devices: 1},
+	// A device is one of this chip's two cores.
+	{Name: "v7x", Capacity: 96 << 30, Bandwidth: 7380e9 / 2, FLOPs: 2307e12 / 2, VMEM: 64 << 20, rows16: 16, Link: 90e9, Dimensions: 3, Devices: 2},
 }

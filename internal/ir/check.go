@@ -1,5 +1,9 @@
 package ir
 
+// An executable may come from a shared cache, and backends run it without checking bounds. So Check
+// proves from its data alone that it is safe: it follows each buffer's life through the kernels, and
+// bounds every access by its strides and by the clamps of its shifts and indices.
+
 import (
 	"errors"
 	"fmt"

@@ -36,9 +36,20 @@ var dtypes = [...]struct {
 	name string
 	size int
 }{
-	Bool: {name: "pred", size: 1}, Uint8: {name: "u8", size: 1}, Int8: {name: "s8", size: 1}, Int16: {name: "s16", size: 2}, Int32: {name: "s32", size: 4}, Int64: {name: "s64", size: 8},
-	Float16: {name: "f16", size: 2}, BFloat16: {name: "bf16", size: 2}, Float32: {name: "f32", size: 4}, Float64: {name: "f64", size: 8},
-	Float8E4M3FN: {name: "f8e4m3fn", size: 1}, Float8E5M2: {name: "f8e5m2", size: 1}, Complex64: {name: "c64", size: 8}, Complex128: {name: "c128", size: 16},
+	Bool:         {name: "pred", size: 1},
+	Uint8:        {name: "u8", size: 1},
+	Int8:         {name: "s8", size: 1},
+	Int16:        {name: "s16", size: 2},
+	Int32:        {name: "s32", size: 4},
+	Int64:        {name: "s64", size: 8},
+	Float16:      {name: "f16", size: 2},
+	BFloat16:     {name: "bf16", size: 2},
+	Float32:      {name: "f32", size: 4},
+	Float64:      {name: "f64", size: 8},
+	Float8E4M3FN: {name: "f8e4m3fn", size: 1},
+	Float8E5M2:   {name: "f8e5m2", size: 1},
+	Complex64:    {name: "c64", size: 8},
+	Complex128:   {name: "c128", size: 16},
 }
 
 // Valid reports whether d is one of the dtypes.

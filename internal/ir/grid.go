@@ -118,7 +118,9 @@ func GridOf(attr []int) (*Grid, *Graph) {
 		head := next()
 		body.Nodes = append(body.Nodes, Node{Prim: Prim(head[0]), Type: Type{DType: DType(head[1]), Dims: next()}, Args: next(), Attr: next(), Lit: Number(head[2])})
 	}
-	g.In, g.Out, body.Outputs, g.Steps = all[:attr[1]], all[attr[1]:], next(), next()
+	g.In, g.Out = all[:attr[1]], all[attr[1]:]
+	body.Outputs = next()
+	g.Steps = next()
 	return g, body
 }
 

@@ -45,11 +45,11 @@ func Print(g *ir.Graph, o Options) string {
 	}
 	var params, scalars []value
 	var packed []ir.DType
-	heirs := p.heirs()
+	aliases := p.aliases()
 	for i, n := range g.Nodes {
-		switch heir, donated := heirs[i]; {
+		switch result, donated := aliases[i]; {
 		case donated:
-			params = append(params, declare(n.Type, n.Sharding, fmt.Sprintf("tf.aliasing_output = %d : i32", heir)))
+			params = append(params, declare(n.Type, n.Sharding, fmt.Sprintf("tf.aliasing_output = %d : i32", result)))
 		case n.Prim == ir.Param:
 			params = append(params, declare(n.Type, n.Sharding, ""))
 		case n.Prim == ir.Scalar && o.Packed:
@@ -124,12 +124,12 @@ func Pack(dtypes []ir.DType, scalars []ir.Number) iter.Seq2[ir.Type, []byte] {
 	}
 }
 
-// heirs gives the result that takes the place of a donated Param: one that is made
+// aliases gives the result that takes the place of a donated Param: one that is made
 // from it element by element, as an update is. For any other, XLA might have to copy.
-func (p *printer) heirs() map[int]int {
-	g, heirs := p.graph, map[int]int{}
+func (p *printer) aliases() map[int]int {
+	g, aliases := p.graph, map[int]int{}
 	if !p.Donate {
-		return heirs
+		return aliases
 	}
 	free, origins := map[int]bool{}, make([]int, len(g.Nodes))
 	for _, node := range g.Donated {
@@ -144,10 +144,10 @@ func (p *printer) heirs() map[int]int {
 	}
 	for result, out := range g.Outputs {
 		if node := origins[out]; free[node] && g.Nodes[node].Type.Equal(g.Nodes[out].Type) && g.Nodes[node].Sharding.Equal(g.Nodes[out].Sharding) {
-			heirs[node], free[node] = result, false
+			aliases[node], free[node] = result, false
 		}
 	}
-	return heirs
+	return aliases
 }
 
 // locate names the next ops "add#12", for node 12, at its line.

@@ -64,7 +64,8 @@ func breakDown(m profiler.Moment) ([]profiler.Usage, []profiler.ModuleUsage) {
 	kinds, modules, byName := []profiler.Usage{}, []profiler.ModuleUsage{}, map[string]profiler.ModuleUsage{}
 	count := func(kind, module string, b profiler.Buffer) {
 		u := byName[module]
-		kinds, byName[module] = add(kinds, kind, b), profiler.ModuleUsage{Module: module, PaddedBytes: u.PaddedBytes + b.PaddedBytes, Kinds: add(u.Kinds, kind, b)}
+		kinds = add(kinds, kind, b)
+		byName[module] = profiler.ModuleUsage{Module: module, PaddedBytes: u.PaddedBytes + b.PaddedBytes, Kinds: add(u.Kinds, kind, b)}
 	}
 	for _, b := range m.Buffers {
 		kind, module := classify(b)

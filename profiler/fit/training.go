@@ -168,7 +168,8 @@ func newUpdater(q *Question, trained []parameter) (u updater) {
 	for _, p := range trained {
 		hasMaster := is16Bit(p.DType()) && (q.OptimizerDType == 0 || q.OptimizerDType == tensor.Float32)
 		if hasMaster || q.OptimizerDType == 0 || q.OptimizerDType == p.DType() {
-			u.own, own = append(u.own, p), append(own, p.Tensor)
+			u.own = append(u.own, p)
+			own = append(own, p.Tensor)
 			u.hasFloat32Masters = u.hasFloat32Masters || hasMaster
 			continue
 		}

@@ -1,5 +1,10 @@
 package fusion
 
+// The cut pass decides which nodes are written to memory. It walks the graph from its outputs, and
+// gives each node a demand, which sums up how its readers will index it. A node is fused into its
+// readers unless its primitive makes whole buffers, a reader needs it in memory, or fusing would
+// repeat costly work. The reason is kept for the reports.
+
 import (
 	"slices"
 

@@ -1,5 +1,10 @@
 package fusion
 
+// The emit pass turns each node that has a buffer into a kernel. A kernel is a list of stages, and a
+// stage is a loop nest with a register program. The program is written by recursion from the root
+// to the buffers that it reads, carrying a view. A layout primitive only changes that view, so it
+// ends up as the strides of a load.
+
 import (
 	"slices"
 

@@ -1,5 +1,10 @@
 package fusion
 
+// The rows pass joins kernels that can run together one row at a time, so that what passes between
+// them never goes to HBM. Starting from each kernel, and for each way to count its rows, it grows a
+// group backward through producers that only the group reads. A group is kept if it has a reduction,
+// and a result that is broadcast back along its row.
+
 import (
 	"maps"
 	"slices"
@@ -128,7 +133,9 @@ func (g rowGroups) merge(members []int, rows int) {
 			local[result] = i
 			merged.Locals = append(merged.Locals, g.Nodes[result].Type)
 		}
-		merged.Stages, merged.Nodes, part.Stages = append(merged.Stages, part.Stages...), append(merged.Nodes, part.Nodes...), nil
+		merged.Stages = append(merged.Stages, part.Stages...)
+		merged.Nodes = append(merged.Nodes, part.Nodes...)
+		part.Stages = nil
 	}
 	g.kernels[members[last]] = merged
 }

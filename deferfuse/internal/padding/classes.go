@@ -1,5 +1,10 @@
 package padding
 
+// This file chooses the dimensions to pad. A union-find groups those that the typing rules need to be
+// equal, and a group is padded as a whole. A group is pinned if a primitive cannot work on it padded.
+// Marks then propagate by guesses, across slices, joins and reshapes. A wrong guess costs a compile,
+// and never a wrong result.
+
 import (
 	"slices"
 
@@ -28,10 +33,10 @@ func newClasses(g *ir.Graph, marks func(node int) []Mark) *classes {
 	c.marks = make([]Mark, len(c.parent))
 	c.pinned = make([]bool, len(c.parent))
 	for i := range g.Nodes {
-		c.tie(i)
+		c.unify(i)
 	}
 	seed := func(node, dim int, m Mark) {
-		if root := c.find(node, dim); c.open(node, dim) && m.Padded > c.marks[root].Padded {
+		if root := c.find(node, dim); c.paddable(node, dim) && m.Padded > c.marks[root].Padded {
 			c.marks[root] = m
 		}
 	}
@@ -46,7 +51,7 @@ func newClasses(g *ir.Graph, marks func(node int) []Mark) *classes {
 	for changed := marked(c.marks); changed; {
 		changed = false
 		for i := range g.Nodes {
-			changed = c.spread(i) || changed
+			changed = c.propagate(i) || changed
 		}
 	}
 	return c
@@ -67,8 +72,8 @@ func (c *classes) mark(node, dim int) Mark   { return c.marks[c.find(node, dim)]
 func (c *classes) varies(node, dim int) bool { return c.mark(node, dim).Padded > 0 }
 func (c *classes) pin(node, dim int)         { c.pinned[c.find(node, dim)] = true }
 
-// open reports whether a dimension may be padded. One of size 1 may not, since ops treat it apart.
-func (c *classes) open(node, dim int) bool {
+// paddable reports whether a dimension may be padded. One of size 1 may not, since ops treat it apart.
+func (c *classes) paddable(node, dim int) bool {
 	return c.dims(node)[dim] > 1 && !c.pinned[c.find(node, dim)]
 }
 
@@ -93,8 +98,8 @@ func (c *classes) join(a, dimA, b, dimB int) {
 	c.parent[x], c.pinned[y] = y, c.pinned[x] || c.pinned[y]
 }
 
-// joinBut joins the same dimensions of two nodes, except one.
-func (c *classes) joinBut(a, b, except int) {
+// joinExcept joins the same dimensions of two nodes, except one.
+func (c *classes) joinExcept(a, b, except int) {
 	for d := range c.dims(a) {
 		if d != except {
 			c.join(a, d, b, d)
@@ -102,8 +107,8 @@ func (c *classes) joinBut(a, b, except int) {
 	}
 }
 
-// tie joins what node i's typing rule needs to be equal, and pins what it cannot have padded.
-func (c *classes) tie(i int) {
+// unify joins what node i's typing rule needs to be equal, and pins what it cannot have padded.
+func (c *classes) unify(i int) {
 	const none = -1
 	n := c.nodes[i]
 	last := len(n.Type.Dims) - 1
@@ -111,7 +116,7 @@ func (c *classes) tie(i int) {
 	case p <= ir.Iota:
 	case p.IsElementwise() || p.IsScan():
 		for _, arg := range n.Args {
-			c.joinBut(i, arg, none)
+			c.joinExcept(i, arg, none)
 		}
 	case p == ir.Broadcast:
 		for from, to := range n.Attr {
@@ -134,32 +139,32 @@ func (c *classes) tie(i int) {
 			}
 		}
 	case p == ir.Slice:
-		c.joinBut(i, n.Args[0], n.Attr[0])
+		c.joinExcept(i, n.Args[0], n.Attr[0])
 	case p == ir.Concat:
 		for _, arg := range n.Args {
-			c.joinBut(i, arg, n.Attr[0])
+			c.joinExcept(i, arg, n.Attr[0])
 		}
 	case p == ir.Gather:
-		c.joinBut(i, n.Args[0], n.Attr[0])
-		c.joinBut(i, n.Args[1], none)
+		c.joinExcept(i, n.Args[0], n.Attr[0])
+		c.joinExcept(i, n.Args[1], none)
 	case p.IsScatter() || p == ir.UpdateSlice:
-		c.joinBut(i, n.Args[0], none)
-		c.joinBut(i, n.Args[2], n.Attr[0])
+		c.joinExcept(i, n.Args[0], none)
+		c.joinExcept(i, n.Args[2], n.Attr[0])
 		if p.IsScatter() {
-			c.joinBut(n.Args[1], n.Args[2], none)
+			c.joinExcept(n.Args[1], n.Args[2], none)
 		}
 	case p == ir.ArgSort && c.dims(n.Args[0])[last] == n.Type.Dims[last]:
-		c.joinBut(i, n.Args[0], none)
+		c.joinExcept(i, n.Args[0], none)
 	case p == ir.ArgSort:
-		c.joinBut(i, n.Args[0], last)
+		c.joinExcept(i, n.Args[0], last)
 		c.pin(i, last)
 	case p == ir.FFT:
-		c.joinBut(i, n.Args[0], none)
+		c.joinExcept(i, n.Args[0], none)
 		c.pin(i, last)
 		c.pin(i, last-1)
 	case p == ir.Dot:
-		c.joinBut(i, n.Args[0], last)
-		c.joinBut(i, n.Args[1], last-1)
+		c.joinExcept(i, n.Args[0], last)
+		c.joinExcept(i, n.Args[1], last-1)
 		c.join(n.Args[0], last, n.Args[1], last-1)
 	case p == ir.Conv:
 		c.tieConvolution(i)
@@ -191,15 +196,15 @@ func (c *classes) tieConvolution(i int) {
 
 // suggest marks a dimension that has no mark, with a size of padded or some doubling of it.
 func (c *classes) suggest(node, dim, padded int) bool {
-	if padded == 0 || !c.open(node, dim) || c.varies(node, dim) {
+	if padded == 0 || !c.paddable(node, dim) || c.varies(node, dim) {
 		return false
 	}
-	c.marks[c.find(node, dim)] = holding(c.dims(node)[dim], padded)
+	c.marks[c.find(node, dim)] = doubledTo(c.dims(node)[dim], padded)
 	return true
 }
 
-// spread marks the dimensions whose sizes are likely to follow a marked one's, across node i.
-func (c *classes) spread(i int) (changed bool) {
+// propagate marks the dimensions whose sizes are likely to follow a marked one's, across node i.
+func (c *classes) propagate(i int) (changed bool) {
 	n := c.nodes[i]
 	// A part that covers half of the whole or more is taken to grow with it, and a smaller one to be fixed.
 	follow := func(whole, part, step int) bool {
@@ -265,7 +270,7 @@ func (c *classes) regroup(a int, from []int, b int, to []int) (changed bool) {
 			left, varies = left/f.size, varies || f.Padded > 0
 			merged = Mark{Padded: merged.Padded * max(f.size, f.Padded), factors: append(merged.factors, f)}
 		}
-		if varies && c.open(b, d) {
+		if varies && c.paddable(b, d) {
 			c.marks[c.find(b, d)], changed = merged, true
 		}
 	}
@@ -295,8 +300,7 @@ func groups(from, to []int) (all []group) {
 		if left == right && left > 1 {
 			all = append(all, g)
 			g = group{}
-			left = 1
-			right = 1
+			left, right = 1, 1
 		}
 	}
 	return all

@@ -33,9 +33,9 @@ const smallest = 128
 
 // For returns the mark for a size that varies up to a bound. Padded sizes double, so
 // there are few, and none is twice what it needs to be.
-func For(size, bound int) Mark { return Mark{Padded: min(holding(size, smallest).Padded, bound)} }
+func For(size, bound int) Mark { return Mark{Padded: min(doubledTo(size, smallest).Padded, bound)} }
 
-func holding(size, padded int) Mark {
+func doubledTo(size, padded int) Mark {
 	for padded < size {
 		padded *= 2
 	}
@@ -71,29 +71,30 @@ func Pad(g *ir.Graph, scalars []ir.Number, marks func(node int) []Mark) *Graph {
 	if !marked(c.marks) {
 		return nil
 	}
-	r := &rewriter{classes: c, out: &Graph{Graph: new(ir.Graph)}, now: make([]int, len(g.Nodes))}
+	r := &rewriter{classes: c, out: &Graph{Graph: new(ir.Graph)}, paddedNode: make([]int, len(g.Nodes))}
 	for i, n := range g.Nodes {
 		if (ir.Type{DType: n.Type.DType, Dims: c.padded(i)}).Check() != nil {
 			return nil
 		}
 	}
 	for i, n := range g.Nodes {
-		r.at = i
+		r.current = i
 		if n.Prim == ir.Scalar {
-			r.now[i] = r.scalar(scalars[0], n.Type.DType, c.padded(i))
+			r.paddedNode[i] = r.scalar(scalars[0], n.Type.DType, c.padded(i))
 			scalars = scalars[1:]
 		} else {
-			r.now[i] = r.rewrite(n)
+			r.paddedNode[i] = r.rewrite(n)
 		}
 	}
 	for _, out := range g.Outputs {
-		r.out.Outputs, r.out.Marks = append(r.out.Outputs, r.now[out]), append(r.out.Marks, c.marksOf(out))
-		r.out.outputs = append(r.out.outputs, port{Type: g.Nodes[out].Type, node: r.now[out], padded: marked(c.marksOf(out))})
+		r.out.Outputs = append(r.out.Outputs, r.paddedNode[out])
+		r.out.Marks = append(r.out.Marks, c.marksOf(out))
+		r.out.outputs = append(r.out.outputs, port{Type: g.Nodes[out].Type, node: r.paddedNode[out], padded: marked(c.marksOf(out))})
 	}
 	readers := make([]int, len(g.Nodes))
 	for i, n := range slices.Backward(g.Nodes) {
 		for _, arg := range n.Args {
-			readers[arg] = r.now[i]
+			readers[arg] = r.paddedNode[i]
 		}
 	}
 	for i, n := range g.Nodes {
@@ -103,7 +104,7 @@ func Pad(g *ir.Graph, scalars []ir.Number, marks func(node int) []Mark) *Graph {
 		in := port{Type: n.Type, node: readers[i], padded: marked(c.marksOf(i)), donated: slices.Contains(g.Donated, i)}
 		r.out.inputs = append(r.out.inputs, in)
 		if in.padded || in.donated {
-			r.out.Donated = append(r.out.Donated, r.now[i])
+			r.out.Donated = append(r.out.Donated, r.paddedNode[i])
 		}
 	}
 	return r.out

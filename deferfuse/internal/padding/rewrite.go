@@ -1,5 +1,9 @@
 package padding
 
+// This file writes the padded graph. Elementwise primitives need no change. A primitive that combines
+// elements along a padded dimension first has the padding masked with its identity. One that moves
+// elements along it becomes a gather, whose indices are computed from the true lengths.
+
 import (
 	"math"
 	"slices"
@@ -12,16 +16,16 @@ import (
 type rewriter struct {
 	*classes
 	out *Graph
-	// now gives each original node's padded form, and at is the one being rewritten.
-	now []int
-	at  int
+	// paddedNode gives each original node's padded form, and current is the one being rewritten.
+	paddedNode []int
+	current    int
 }
 
 func (r *rewriter) typ(node int) ir.Type { return r.out.Nodes[node].Type }
 
 func (r *rewriter) add(p ir.Prim, d ir.DType, dims, attr []int, args ...int) int {
 	r.out.Nodes = append(r.out.Nodes, ir.Node{Prim: p, Type: ir.Type{DType: d, Dims: dims}, Attr: attr, Args: args})
-	r.out.Origins = append(r.out.Origins, r.at)
+	r.out.Origins = append(r.out.Origins, r.current)
 	return len(r.out.Nodes) - 1
 }
 
@@ -30,8 +34,8 @@ func (r *rewriter) scalar(n ir.Number, d ir.DType, dims []int) int {
 	return r.add(ir.Scalar, d, dims, nil)
 }
 
-// by applies a primitive to integers and a number that stays out of the key.
-func (r *rewriter) by(p ir.Prim, x, n int) int {
+// withScalar applies a primitive to integers and a number that stays out of the key.
+func (r *rewriter) withScalar(p ir.Prim, x, n int) int {
 	return r.binary(p, x, r.scalar(ir.Number(n), ir.Int64, r.typ(x).Dims))
 }
 
@@ -61,21 +65,21 @@ func (r *rewriter) choose(condition, yes, no int) int {
 	return r.add(ir.Select, r.typ(yes).DType, r.typ(yes).Dims, nil, condition, yes, no)
 }
 
-// filled returns an original node with a number in its padding along some dimensions.
-func (r *rewriter) filled(original int, fill ir.Number, dims ...int) int {
-	x := r.now[original]
+// masked returns an original node with a number in its padding along some dimensions.
+func (r *rewriter) masked(original int, fill ir.Number, dims ...int) int {
+	x := r.paddedNode[original]
 	for _, d := range dims {
 		if t := r.typ(x); r.varies(original, d) {
 			constant := r.add(ir.Const, t.DType, t.Dims, nil)
 			r.out.Nodes[constant].Lit = fill
-			x = r.choose(r.by(ir.Lt, r.iota(t.Dims, d), r.dims(original)[d]), x, constant)
+			x = r.choose(r.withScalar(ir.Lt, r.iota(t.Dims, d), r.dims(original)[d]), x, constant)
 		}
 	}
 	return x
 }
 
 func (r *rewriter) rewrite(n ir.Node) int {
-	dims, args, d := r.padded(r.at), ir.Pick(r.now, n.Args), n.Type.DType
+	dims, args, d := r.padded(r.current), ir.Pick(r.paddedNode, n.Args), n.Type.DType
 	switch p := n.Prim; {
 	case p == ir.Copy:
 		n.Attr = nil
@@ -84,24 +88,26 @@ func (r *rewriter) rewrite(n ir.Node) int {
 		return r.add(ir.Const, d, dims, nil)
 	case p == ir.Reshape:
 		args[0] = r.repacked(n.Args[0])
-	case p == ir.Slice && r.eitherVaries(n.Args[0], r.at, n.Attr[0]):
+	case p == ir.Slice && r.eitherVaries(n.Args[0], r.current, n.Attr[0]):
 		length := dims[n.Attr[0] : n.Attr[0]+1]
-		return r.pick(args[0], n.Attr[0], r.binary(ir.Add, r.by(ir.Mul, r.iota(length, 0), n.Attr[1]), r.add(ir.Broadcast, ir.Int64, length, nil, args[1])))
-	case p == ir.UpdateSlice && r.eitherVaries(n.Args[2], r.at, n.Attr[0]):
+		return r.pick(args[0], n.Attr[0], r.binary(ir.Add, r.withScalar(ir.Mul, r.iota(length, 0), n.Attr[1]), r.add(ir.Broadcast, ir.Int64, length, nil, args[1])))
+	case p == ir.UpdateSlice && r.eitherVaries(n.Args[2], r.current, n.Attr[0]):
 		return r.updateSlice(n, args)
-	case p == ir.Concat && slices.ContainsFunc(n.Args, func(part int) bool { return r.eitherVaries(part, r.at, n.Attr[0]) }):
+	case p == ir.Concat && slices.ContainsFunc(n.Args, func(part int) bool { return r.eitherVaries(part, r.current, n.Attr[0]) }):
 		return r.concat(n, dims)
 	case p == ir.Gather || p.IsScatter():
 		r.keepIndicesInside(n, args)
 	case p.IsReduce():
-		args[0] = r.filled(n.Args[0], ir.Identity(p, d), n.Attr...)
+		args[0] = r.masked(n.Args[0], ir.Identity(p, d), n.Attr...)
 	case p == ir.ArgSort:
-		args[0] = r.filled(n.Args[0], sortsLast(r.typ(args[0]).DType, n.Attr[0] == 1), len(dims)-1)
+		args[0] = r.masked(n.Args[0], sortsLast(r.typ(args[0]).DType, n.Attr[0] == 1), len(dims)-1)
 	case p == ir.Dot:
-		args[0], args[1] = r.filled(n.Args[0], 0, len(dims)-1), r.filled(n.Args[1], 0, len(dims)-2)
+		args[0] = r.masked(n.Args[0], 0, len(dims)-1)
+		args[1] = r.masked(n.Args[1], 0, len(dims)-2)
 	case p == ir.Conv:
 		summed := ir.Others(len(dims), []int{0, 1})
-		args[0], args[1] = r.filled(n.Args[0], 0, summed...), r.filled(n.Args[1], 0, summed...)
+		args[0] = r.masked(n.Args[0], 0, summed...)
+		args[1] = r.masked(n.Args[1], 0, summed...)
 	}
 	made := r.add(n.Prim, d, dims, n.Attr, args...)
 	r.out.Nodes[made].Lit = n.Lit
@@ -123,21 +129,21 @@ func sortsLast(d ir.DType, descending bool) ir.Number {
 
 // repacked returns the operand of a reshape with each true element where the result needs it.
 func (r *rewriter) repacked(original int) int {
-	x, inside := r.now[original], r.padded(original)
-	all, outside := groups(r.dims(original), r.dims(r.at)), r.padded(r.at)
+	x, inside := r.paddedNode[original], r.padded(original)
+	all, outside := groups(r.dims(original), r.dims(r.current)), r.padded(r.current)
 	merged := make([]int, len(all))
 	for i, g := range all {
 		merged[i] = ir.Count(ir.Pick(inside, g.from))
 	}
 	for i, g := range all {
 		count := ir.Count(ir.Pick(outside, g.to))
-		if merged[i] == count && r.isPrefix(original, g.from) && r.isPrefix(r.at, g.to) {
+		if merged[i] == count && r.isPrefix(original, g.from) && r.isPrefix(r.current, g.to) {
 			continue
 		}
 		if !slices.Equal(r.typ(x).Dims, merged) {
 			x = r.add(ir.Reshape, r.typ(x).DType, slices.Clone(merged), nil, x)
 		}
-		place := r.restrided(r.iota([]int{count}, 0), ir.Pick(outside, g.to), ir.Pick(r.dims(r.at), g.to))
+		place := r.restrided(r.iota([]int{count}, 0), ir.Pick(outside, g.to), ir.Pick(r.dims(r.current), g.to))
 		x = r.pick(x, i, r.restrided(place, ir.Pick(r.dims(original), g.from), ir.Pick(inside, g.from)))
 		merged[i] = count
 	}
@@ -155,10 +161,10 @@ func (r *rewriter) restrided(place int, from, to []int) int {
 	for d := range slices.Backward(from) {
 		index := place
 		if d > 0 {
-			index, place = r.by(ir.Rem, place, from[d]), r.by(ir.Div, place, from[d])
+			index, place = r.withScalar(ir.Rem, place, from[d]), r.withScalar(ir.Div, place, from[d])
 		}
 		if sum >= 0 {
-			index = r.binary(ir.Add, sum, r.by(ir.Mul, index, strides[d]))
+			index = r.binary(ir.Add, sum, r.withScalar(ir.Mul, index, strides[d]))
 		}
 		sum = index
 	}
@@ -172,8 +178,8 @@ func (r *rewriter) updateSlice(n ir.Node, args []int) int {
 		return r.add(ir.Copy, n.Type.DType, dims, nil, args[0])
 	}
 	offset := r.binary(ir.Sub, r.iota(length, 0), r.add(ir.Broadcast, ir.Int64, length, nil, args[1]))
-	index := r.by(ir.Min, r.by(ir.Max, r.by(ir.Div, offset, step), 0), count-1)
-	hit := r.binary(ir.Eq, r.by(ir.Mul, index, step), offset)
+	index := r.withScalar(ir.Min, r.withScalar(ir.Max, r.withScalar(ir.Div, offset, step), 0), count-1)
+	hit := r.binary(ir.Eq, r.withScalar(ir.Mul, index, step), offset)
 	return r.choose(r.along(hit, dims, dim), r.pick(args[2], dim, index), args[0])
 }
 
@@ -184,9 +190,9 @@ func (r *rewriter) concat(n ir.Node, dims []int) int {
 		if r.dims(part)[dim] == 0 {
 			continue
 		}
-		placed := r.pick(r.now[part], dim, r.by(ir.Sub, r.iota(dims[dim:dim+1], 0), offset))
+		placed := r.pick(r.paddedNode[part], dim, r.withScalar(ir.Sub, r.iota(dims[dim:dim+1], 0), offset))
 		if joined >= 0 {
-			placed = r.choose(r.by(ir.Lt, r.iota(dims, dim), offset), joined, placed)
+			placed = r.choose(r.withScalar(ir.Lt, r.iota(dims, dim), offset), joined, placed)
 		}
 		joined, offset = placed, offset+r.dims(part)[dim]
 	}
@@ -197,14 +203,15 @@ func (r *rewriter) concat(n ir.Node, dims []int) int {
 func (r *rewriter) keepIndicesInside(n ir.Node, args []int) {
 	dim := n.Attr[0]
 	if r.varies(n.Args[0], dim) {
-		args[1] = r.by(ir.Min, args[1], r.dims(n.Args[0])[dim]-1)
+		args[1] = r.withScalar(ir.Min, args[1], r.dims(n.Args[0])[dim]-1)
 	}
 	switch {
 	case n.Prim == ir.Gather || !r.varies(n.Args[2], dim):
 	case n.Prim == ir.ScatterSet: // by repeating the last true one
-		last := r.by(ir.Min, r.iota(r.typ(args[2]).Dims[dim:dim+1], 0), r.dims(n.Args[2])[dim]-1)
-		args[1], args[2] = r.pick(args[1], dim, last), r.pick(args[2], dim, last)
+		last := r.withScalar(ir.Min, r.iota(r.typ(args[2]).Dims[dim:dim+1], 0), r.dims(n.Args[2])[dim]-1)
+		args[1] = r.pick(args[1], dim, last)
+		args[2] = r.pick(args[2], dim, last)
 	default:
-		args[2] = r.filled(n.Args[2], ir.Identity(n.Prim, n.Type.DType), dim)
+		args[2] = r.masked(n.Args[2], ir.Identity(n.Prim, n.Type.DType), dim)
 	}
 }

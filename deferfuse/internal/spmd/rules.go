@@ -26,11 +26,11 @@ const whole = -1
 // work along any one label. It is a dimension of the result, or past those, one that is summed.
 type rule struct {
 	labels [][]int
-	// leaves is what dividing a summed label makes the result.
-	leaves ir.Placement
+	// partial is the result's placement when a summed label is divided.
+	partial ir.Placement
 	// linear lists the operands whose partial sums, together, give those of the result.
 	linear []int
-	// product is set if the result is no longer the stuff of a yielding operand.
+	// product is set if the operands are weights that the primitive uses, so a yielding one is gathered.
 	product bool
 }
 
@@ -45,10 +45,11 @@ func with(labels []int, dim, label int) []int {
 func ruleOf(n ir.Node, in []Operand) (r rule) {
 	rank := len(n.Type.Dims)
 	same, summed := upTo(rank), rank
-	r.leaves = ir.PartialSum
+	r.partial = ir.PartialSum
 	switch p := n.Prim; {
 	case p.IsElementwise():
-		r.labels, r.linear = slices.Repeat([][]int{same}, len(in)), linearIn(n, in)
+		r.labels = slices.Repeat([][]int{same}, len(in))
+		r.linear = linearIn(n, in)
 	case p == ir.Broadcast:
 		r.labels = [][]int{slices.Clone(n.Attr)}
 		for d, to := range n.Attr {
@@ -71,7 +72,8 @@ func ruleOf(n ir.Node, in []Operand) (r rule) {
 		r.labels = [][]int{with(same, n.Attr[0], whole), nil, with(same, n.Attr[0], whole)}
 		r.linear = []int{0, 2}
 	case p == ir.Concat:
-		r.labels, r.linear = slices.Repeat([][]int{with(same, n.Attr[0], whole)}, len(in)), upTo(len(in))
+		r.labels = slices.Repeat([][]int{with(same, n.Attr[0], whole)}, len(in))
+		r.linear = upTo(len(in))
 	case p == ir.Gather: // a device that lacks an element gives 0 for it
 		r.product = true
 		if n.Type.DType == ir.Bool {
@@ -86,7 +88,7 @@ func ruleOf(n ir.Node, in []Operand) (r rule) {
 		r.labels = [][]int{with(same, n.Attr[0], whole), with(same, n.Attr[0], summed), with(same, n.Attr[0], summed)}
 	case p.IsReduce():
 		r.labels = [][]int{make([]int, len(in[0].Dims))}
-		r.leaves = ir.PartialOf(p)
+		r.partial = ir.PartialOf(p)
 		for to, d := range append(ir.Others(len(in[0].Dims), n.Attr), n.Attr...) {
 			r.labels[0][d] = to
 		}
@@ -156,10 +158,10 @@ func Choose(n ir.Node, in []Operand, mesh *ir.Mesh) (result *ir.Sharding, operan
 		operands[i] = mesh.Replicate()
 	}
 	for a, axis := range mesh.Axes {
-		best := way{result: ir.Replicated, needs: slices.Repeat([]ir.Placement{ir.Replicated}, len(in))}
+		best := strategy{result: ir.Replicated, needs: slices.Repeat([]ir.Placement{ir.Replicated}, len(in))}
 		least := 0.0
 		yields := true
-		for i, w := range append(r.ways(n, in, a, rank), best) {
+		for i, w := range append(r.strategies(n, in, a, rank), best) {
 			if cost := w.cost(in, a, axis.Size); i == 0 || cost < least {
 				best, least = w, cost
 			}
@@ -181,14 +183,14 @@ func Choose(n ir.Node, in []Operand, mesh *ir.Mesh) (result *ir.Sharding, operan
 	return result, operands
 }
 
-// A way is a placement for the result along an axis, and what it needs of the operands.
-type way struct {
+// A strategy is a placement for the result along an axis, and what it needs of the operands.
+type strategy struct {
 	result ir.Placement
 	needs  []ir.Placement
 }
 
-// ways lists those that keep some operand as it is, in the order that settles a tie.
-func (r rule) ways(n ir.Node, in []Operand, axis, rank int) (ways []way) {
+// strategies lists those that keep some operand as it is, in the order that settles a tie.
+func (r rule) strategies(n ir.Node, in []Operand, axis, rank int) (ways []strategy) {
 	for _, yielding := range []bool{false, true} {
 		for i, x := range in {
 			p := x.Sharding.Along(axis)
@@ -196,9 +198,9 @@ func (r rule) ways(n ir.Node, in []Operand, axis, rank int) (ways []way) {
 				continue
 			}
 			label := r.labels[i][p]
-			w := way{result: ir.Placement(label), needs: r.along(label)}
+			w := strategy{result: ir.Placement(label), needs: r.along(label)}
 			if label >= rank {
-				w.result = r.leaves
+				w.result = r.partial
 				if n.Prim == ir.ScatterAdd {
 					w.needs[0] = ir.PartialSum
 				}
@@ -208,7 +210,7 @@ func (r rule) ways(n ir.Node, in []Operand, axis, rank int) (ways []way) {
 	}
 	partial := func(i int) bool { return in[i].Sharding.Along(axis) == ir.PartialSum }
 	if slices.ContainsFunc(r.linear, partial) && !slices.ContainsFunc(r.linear, func(i int) bool { return !partial(i) && !in[i].Zero }) {
-		w := way{result: ir.PartialSum, needs: slices.Repeat([]ir.Placement{ir.Replicated}, len(in))}
+		w := strategy{result: ir.PartialSum, needs: slices.Repeat([]ir.Placement{ir.Replicated}, len(in))}
 		for _, i := range r.linear {
 			w.needs[i] = ir.PartialSum
 		}
@@ -226,7 +228,7 @@ func (r rule) along(label int) []ir.Placement {
 	return needs
 }
 
-func (w way) cost(in []Operand, axis, size int) (bytes float64) {
+func (w strategy) cost(in []Operand, axis, size int) (bytes float64) {
 	for i, x := range in {
 		switch has, needs := x.Sharding.Along(axis), w.needs[i]; {
 		case has == needs || has == ir.Replicated || x.Sharding.Yielding(axis):

@@ -63,8 +63,8 @@ func (u *Unrolled) constant(t ir.Type, n ir.Number) int {
 	return len(u.Nodes) - 1
 }
 
-// at returns the piece of one of source's nodes that the device at some coordinates has.
-func (u *Unrolled) at(node int, at []int) int {
+// pieceAt returns the piece of one of source's nodes that the device at some coordinates has.
+func (u *Unrolled) pieceAt(node int, at []int) int {
 	return u.pieces[node][u.source.Nodes[node].Sharding.PieceAt(at)]
 }
 
@@ -78,7 +78,7 @@ func (u *Unrolled) piece(n ir.Node, at []int) int {
 	}
 	local := ir.Node{Prim: n.Prim, Type: t, Attr: n.Attr, Lit: n.Lit}
 	for _, arg := range n.Args {
-		local.Args = append(local.Args, u.at(arg, at))
+		local.Args = append(local.Args, u.pieceAt(arg, at))
 	}
 	if (n.Prim.IsProduct() || n.Prim == ir.Gather) && ir.Count(u.Nodes[local.Args[0]].Type.Dims) == 0 {
 		return u.constant(t, 0)
@@ -115,7 +115,7 @@ func (u *Unrolled) reshard(n ir.Node, at, start []int, t ir.Type) int {
 		}
 	}
 	if from == nil {
-		return u.box(n.Args[0], nil, start, t, 0)
+		return u.assemble(n.Args[0], nil, start, t, 0)
 	}
 	at = append(slices.Clone(at), make([]int, len(from.Of))...)[:len(from.Of)]
 	for a, p := range from.Of {
@@ -124,7 +124,7 @@ func (u *Unrolled) reshard(n ir.Node, at, start []int, t ir.Type) int {
 		}
 		wide, total := ir.Type{DType: ir.Wide(t.DType), Dims: t.Dims}, 0
 		for at[a] = 0; at[a] < from.Mesh.Axes[a].Size; at[a]++ {
-			if term := u.convert(u.box(n.Args[0], at, start, t, 0), wide); at[a] == 0 {
+			if term := u.convert(u.assemble(n.Args[0], at, start, t, 0), wide); at[a] == 0 {
 				total = term
 			} else {
 				total = u.add(p.Reduction().Combiner(), wide, nil, total, term)
@@ -132,7 +132,7 @@ func (u *Unrolled) reshard(n ir.Node, at, start []int, t ir.Type) int {
 		}
 		return u.convert(total, t)
 	}
-	return u.box(n.Args[0], at, start, t, 0)
+	return u.assemble(n.Args[0], at, start, t, 0)
 }
 
 func (u *Unrolled) convert(node int, t ir.Type) int {
@@ -142,12 +142,12 @@ func (u *Unrolled) convert(node int, t ir.Type) int {
 	return u.add(ir.Convert, t, nil, node)
 }
 
-// box cuts and joins a node's pieces into the part of a type at start. The coordinates choose
+// assemble cuts and joins a node's pieces into the part of a type at start. The coordinates choose
 // among partial terms, and among the shards of the dimensions before dim.
-func (u *Unrolled) box(node int, at, start []int, t ir.Type, dim int) int {
+func (u *Unrolled) assemble(node int, at, start []int, t ir.Type, dim int) int {
 	n := u.source.Nodes[node]
 	if dim == len(t.Dims) {
-		piece := u.at(node, at)
+		piece := u.pieceAt(node, at)
 		own, _ := n.Sharding.Shard(n.Type, at)
 		for d, size := range t.Dims {
 			if cut := u.Nodes[piece].Type; size != cut.Dims[d] {
@@ -167,7 +167,7 @@ func (u *Unrolled) box(node int, at, start []int, t ir.Type, dim int) int {
 				holder[a], shard = shard%size, shard/size
 			}
 		}
-		parts = append(parts, u.box(node, holder, with(start, dim, lo), ir.Type{DType: t.DType, Dims: with(t.Dims, dim, hi-lo)}, dim+1))
+		parts = append(parts, u.assemble(node, holder, with(start, dim, lo), ir.Type{DType: t.DType, Dims: with(t.Dims, dim, hi-lo)}, dim+1))
 		lo = hi
 	}
 	if len(parts) == 1 {

@@ -1,5 +1,9 @@
 package emulated
 
+// An access maps a stage's loop positions to places in a buffer. Loads and stores split a tile into
+// runs along the innermost loop, and move each run with one copy, conversion or fill. A contiguous
+// load of a register's own type copies nothing: the register points into the buffer.
+
 import (
 	"unsafe"
 
@@ -14,10 +18,10 @@ type access struct {
 	contiguous     bool
 	// table, if not nil, is f32 that it reads in the place of a buffer.
 	table []byte
-	// level is where in the table two indices are equal.
-	level int
-	// steady is set if its Index is the same all along each run, as an embedding's is.
-	steady bool
+	// diagonal is where in the table two indices are equal.
+	diagonal int
+	// constantIndex is set if its Index is the same all along each run, as an embedding's is.
+	constantIndex bool
 }
 
 func newAccess(a ir.Access, loops []int) *access {
@@ -45,14 +49,14 @@ func (a *access) uniform() bool {
 	return len(a.sizes) == 1 && a.stride() == 0 && a.Index == nil && (a.Buffer >= 0 || a.Buffer == ir.Positions)
 }
 
-// noteSteady sets steady, if the Index is only a load that moves between runs.
-func (a *access) noteSteady(s *stage) {
+// findConstantIndex sets constantIndex, if the Index is only a load that moves between runs.
+func (a *access) findConstantIndex(s *stage) {
 	if a == nil || a.Index == nil {
 		return
 	}
 	if in, run := s.Code[a.Index.From], a.sizes[len(a.sizes)-1]; in.Prim == ir.Param && run >= 8 {
 		index := s.loads[in.Args[0]]
-		a.steady = index.Index == nil && index.stride() == 0 && index.sizes[len(index.sizes)-1]%run == 0
+		a.constantIndex = index.Index == nil && index.stride() == 0 && index.sizes[len(index.sizes)-1]%run == 0
 	}
 }
 
@@ -132,7 +136,7 @@ func (w *worker) source(a *access) window {
 
 // load returns the step that reads a tile into register dst. Where the tile
 // already lies in memory as the register would hold it, nothing is copied.
-func (c class[T]) load(a *access, d ir.DType, dst, index int) step {
+func (c registerClass[T]) load(a *access, d ir.DType, dst, index int) step {
 	if a.table != nil {
 		d = ir.Float32
 	}
@@ -148,7 +152,7 @@ func (c class[T]) load(a *access, d ir.DType, dst, index int) step {
 			indices, src := w.i64.values[index], w.source(a).data
 			out, direct := c.bank(w).output(dst, w.n), ir.As[T](src)
 			a.runs(w, func(lo, hi, at int) {
-				if a.steady {
+				if a.constantIndex {
 					decodeRun(out[lo:hi], d, src, at+clamp(*a.Index, indices[lo]), stride)
 					return
 				}
@@ -259,7 +263,7 @@ func fill[T simd.Real](dst []T, x T) {
 }
 
 // store runs a Copy stage over the loop positions from lo up to hi.
-func (c class[T]) store(w *worker, s *stage, lo, hi int) {
+func (c registerClass[T]) store(w *worker, s *stage, lo, hi int) {
 	if s.fused.sink == toResult {
 		for first := lo; first < hi; first += chunk {
 			w.launch.pause()
@@ -287,7 +291,7 @@ func (c class[T]) store(w *worker, s *stage, lo, hi int) {
 }
 
 // scatter applies its updates in order, so the last one to name an element sets it.
-func (c class[T]) scatter(w *worker, s *stage, count int) {
+func (c registerClass[T]) scatter(w *worker, s *stage, count int) {
 	dst := ir.As[T](w.launch.result)
 	combiner := s.Prim.Combiner()
 	native := s.DType == ir.Wide(s.DType)
@@ -296,7 +300,7 @@ func (c class[T]) scatter(w *worker, s *stage, count int) {
 		values := c.evaluate(w, s, first, min(tile, count-first))
 		indices := w.i64.values[s.destIndex]
 		s.dest.runs(w, func(lo, hi, at int) {
-			if s.dest.steady && native && combiner == ir.Add && s.dest.stride() == 1 {
+			if s.dest.constantIndex && native && combiner == ir.Add && s.dest.stride() == 1 {
 				row := dst[at+clamp(*s.Dest.Index, indices[lo]):][:hi-lo]
 				add(row, row, values[lo:hi], nil)
 				return

@@ -13,16 +13,16 @@ import (
 // columns run over the batch and, faster, the result's positions.
 
 // convolve runs a Conv stage, whose DType is its operands'.
-func (c class[T]) convolve(crew crew, l *launch, s *stage) {
+func (c registerClass[T]) convolve(pool workerPool, l *launch, s *stage) {
 	w := s.Window
 	groups, features, positions := w.Kernel[0], w.Kernel[1], ir.Count(s.Loops[3:])
 	columns, depth := s.Loops[0]*positions, ir.Count(w.Kernel[2:])
-	height, width := blockShape(groups, features, columns, min(len(crew), max(s.work/grain, 1)))
+	height, width := blockShape(groups, features, columns, min(len(pool), max(s.work/grain, 1)))
 	height = min(height, maxBlockRows)
 	down, across := ceilDiv(features, height), ceilDiv(columns, width)
 	result := ir.As[T](l.accumulator)
 
-	crew.each(groups*down*across, s.work*max(len(s.Precision.Passes()), 1), func(worker *worker, task int) {
+	pool.each(groups*down*across, s.work*max(len(s.Precision.Passes()), 1), func(worker *worker, task int) {
 		group, row, col := task/across/down, task/across%down*height, task%across*width
 		rows, cols := min(height, features-row), min(width, columns-col)
 		a := &filters[T]{elements: groupOf[T](l, s, 1, group), Window: w, from: -1}

@@ -16,7 +16,7 @@ func (l *launch) pause() {
 
 // runCustom shares a custom kernel's runs among the cores. Each takes its steps alone,
 // in memory of its own that stands for VMEM.
-func (c crew) runCustom(l *launch, s *stage) {
+func (pool workerPool) runCustom(l *launch, s *stage) {
 	loop, width := s.Loop, s.Loop.Width()
 	var starts []int
 	for row := 0; row < len(loop.Steps); row += width {
@@ -25,14 +25,14 @@ func (c crew) runCustom(l *launch, s *stage) {
 		}
 	}
 	clear(l.result) // for the blocks that no step visits
-	cores := make([]*core, len(c))
-	c.each(ir.Count(loop.Batch)*len(starts), s.work, func(w *worker, task int) {
+	cores := make([]*core, len(pool))
+	pool.each(ir.Count(loop.Batch)*len(starts), s.work, func(w *worker, task int) {
 		i, slice, run := 0, task/len(starts), task%len(starts)
-		for &c[i] != w {
+		for &pool[i] != w {
 			i++
 		}
 		if cores[i] == nil {
-			cores[i] = newCore(c[i:i+1], l, s)
+			cores[i] = newCore(pool[i:i+1], l, s)
 		}
 		if cores[i].slice != slice {
 			cores[i].slice = slice
@@ -44,7 +44,7 @@ func (c crew) runCustom(l *launch, s *stage) {
 		}
 		var indices []int
 		for row := range slices.Chunk(loop.Steps[starts[run]:end], width) {
-			indices = cores[i].take(row)
+			indices = cores[i].runGridStep(row)
 		}
 		cores[i].store(indices)
 	})
@@ -53,16 +53,16 @@ func (c crew) runCustom(l *launch, s *stage) {
 // A core runs a custom kernel's body, one step after another.
 type core struct {
 	launch
-	crew  crew
-	stage *stage
+	workers workerPool
+	stage   *stage
 	// held gives the block that it has of each input, within one slice of the batch.
 	slice int
 	held  [][]int
 }
 
-func newCore(alone crew, outer *launch, s *stage) *core {
+func newCore(alone workerPool, outer *launch, s *stage) *core {
 	x := s.Loop.Body
-	c := &core{crew: alone, stage: s, held: make([][]int, len(s.Loads))}
+	c := &core{workers: alone, stage: s, held: make([][]int, len(s.Loads))}
 	c.outer = outer
 	c.program = s.body
 	c.accumulators = make([][]byte, len(x.Kernels))
@@ -99,8 +99,8 @@ func newCore(alone crew, outer *launch, s *stage) *core {
 	return c
 }
 
-// take runs the step that a row describes, and returns the indices of its blocks of the results.
-func (c *core) take(row []int) []int {
+// runGridStep runs the step that a row describes, and returns the indices of its blocks of the results.
+func (c *core) runGridStep(row []int) []int {
 	loop, x := c.stage.Loop, c.stage.Loop.Body
 	for d, n := range row[:loop.Rank] {
 		ir.As[int64](c.buffers[0])[d] = int64(n)
@@ -116,7 +116,7 @@ func (c *core) take(row []int) []int {
 		}
 	}
 	for k := range x.Kernels {
-		c.runStep(c.crew, k)
+		c.runStep(c.workers, k)
 	}
 	for i, out := range x.Outputs {
 		copy(c.buffers[1+len(loop.In)+i], c.buffers[out])

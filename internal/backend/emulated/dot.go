@@ -1,5 +1,8 @@
 package emulated
 
+// A matmul is cut into blocks of its result, which workers compute with package simd's kernels. An
+// epilogue runs on each band of a block as soon as that is finished, while it is still in the cache.
+
 import (
 	"slices"
 
@@ -30,15 +33,15 @@ func newProduct(s *ir.Stage) product {
 // dot runs a Dot stage, whose DType is its operands', and its epilogue if it has
 // one. Each task owns a block of the result for the whole of k, so tasks never
 // wait for each other.
-func (c crew) dot(l *launch, s *stage, epilogue []*stage) {
+func (pool workerPool) dot(l *launch, s *stage, epilogue []*stage) {
 	rank, kept := len(s.Loops)-3, l.kept()
 	batch, m, n, k := s.product.batch, s.product.m, s.product.n, s.product.k
 	work, right := s.work*max(len(s.Precision.Passes()), 1), s.Loads[1].Strides
-	height, width := blockShape(ir.Count(batch), m, n, min(len(c), max(s.work/grain, 1)))
+	height, width := blockShape(ir.Count(batch), m, n, min(len(pool), max(s.work/grain, 1)))
 	if kept.weights != nil || simd.IsThin(&simd.Matrix{DType: s.DType, RowStride: right[rank+2], ColStride: right[rank+1]}, m, n, k, s.Precision) {
 		// Its time goes on reading, and long rows read faster.
 		work = max(work, ir.Count(batch)*n*k)
-		shares := len(c) * ceilDiv(n, len(c)*maxThinWidth)
+		shares := len(pool) * ceilDiv(n, len(pool)*maxThinWidth)
 		width = simd.RoundUp(max(ceilDiv(n, shares), min(n, 256)), simd.WeightsUnit)
 		height = m
 	}
@@ -49,7 +52,7 @@ func (c crew) dot(l *launch, s *stage, epilogue []*stage) {
 		mask = epilogue[0].masksAccumulator(n)
 	}
 
-	c.each(ir.Count(batch)*down*across, work, func(w *worker, task int) {
+	pool.each(ir.Count(batch)*down*across, work, func(w *worker, task int) {
 		item, row, col := task/across/down, task/across%down*height, task%across*width
 		rows, cols, first := min(height, m-row), min(width, n-col), (item*m+row)*n+col
 		operand := func(a *ir.Access, down, across int) simd.Matrix {
@@ -60,7 +63,8 @@ func (c crew) dot(l *launch, s *stage, epilogue []*stage) {
 			return simd.Matrix{Data: l.buffers[a.Buffer], DType: s.DType, First: at, RowStride: a.Strides[down], ColStride: a.Strides[across]}
 		}
 		a, b := &w.operands[0], &w.operands[1]
-		*a, *b = operand(&s.Loads[0], s.product.rowLoop, rank+2).From(row, 0), operand(&s.Loads[1], rank+2, rank+1).From(0, col)
+		*a = operand(&s.Loads[0], s.product.rowLoop, rank+2).From(row, 0)
+		*b = operand(&s.Loads[1], rank+2, rank+1).From(0, col)
 		w.matmul.Pause, w.matmul.Wanted = pause, nil
 		defer clear(w.operands[:])
 

@@ -30,7 +30,7 @@ type Backend struct {
 // New returns a backend that uses every core.
 func New() *Backend {
 	b := &Backend{copied: map[*buffer]bool{}}
-	b.queue.crew = make(crew, runtime.GOMAXPROCS(0))
+	b.queue.workers = make(workerPool, runtime.GOMAXPROCS(0))
 	b.queue.changed.L = &b.queue.mu
 	b.Memory = hostmem.Pool{Budget: hostmem.DefaultBudget(), Quiesce: b.queue.waitIdle, Shed: b.shedCopies}
 	return b
@@ -121,7 +121,7 @@ func (u *upload) start() error {
 	return err
 }
 
-func (u *upload) step(crew, int) { copy(u.to.data, u.staged) }
+func (u *upload) step(workerPool, int) { copy(u.to.data, u.staged) }
 
 // Read implements backend.Backend.
 func (b *Backend) Read(from backend.Buffer, copied int64, use func([]byte)) backend.Future {
@@ -137,7 +137,7 @@ func (b *Backend) Read(from backend.Buffer, copied int64, use func([]byte)) back
 			return backend.Finished(err)
 		}
 	}
-	if err := revive(own); err != nil {
+	if err := unpark(own); err != nil {
 		return backend.Finished(err)
 	}
 	data := own.data
@@ -149,3 +149,11 @@ func (b *Backend) Drain() backend.Future { return b.queue.future(func() {}) }
 
 // Mark implements backend.Backend.
 func (b *Backend) Mark(reached func()) backend.Future { return b.queue.future(reached) }
+
+// TrimIfIdle returns the memory that no buffer uses to the system, unless that would mean waiting
+// for queued work.
+func (b *Backend) TrimIfIdle() {
+	if b.queue.idle() {
+		_ = b.Memory.Trim() // which fails only during an interrupt
+	}
+}

@@ -1,5 +1,9 @@
 package emulated
 
+// This file chooses which instructions of a stage run as machine code. It takes the longest suffix
+// that package simd can express, lists the streams of memory that the code reads and writes, and
+// merges the loops that all of them step through evenly. stream.go runs the result.
+
 import (
 	"slices"
 
@@ -44,8 +48,8 @@ func (s *stage) primitiveOf(in ir.Instr) (ir.Prim, bool) {
 	return p, simd.Fuses(p) && simd.Takes(in.DType) && !slices.ContainsFunc(in.Args, func(i int) bool { return !inBank(i) })
 }
 
-// lying returns the access of an instruction that a loop can read from memory, or nil.
-func (s *stage) lying(in ir.Instr) *access {
+// directLoad returns the access of an instruction that a loop can read from memory, or nil.
+func (s *stage) directLoad(in ir.Instr) *access {
 	if in.Prim != ir.Param {
 		return nil
 	}
@@ -63,7 +67,7 @@ func (s *stage) fuse() fusion {
 	}
 	for i, in := range slices.Backward(s.Code) {
 		_, fuses := s.primitiveOf(in)
-		fuses = fuses || s.lying(in) != nil || (in.Prim == ir.Const || in.Prim == ir.Scalar) && simd.Takes(in.DType)
+		fuses = fuses || s.directLoad(in) != nil || (in.Prim == ir.Const || in.Prim == ir.Scalar) && simd.Takes(in.DType)
 		f.has[i] = fuses && !stepped[i]
 		if !f.has[i] {
 			for _, arg := range s.operands(in) {
@@ -79,7 +83,10 @@ func (s *stage) fuse() fusion {
 	value, stored := f.express(s, &e), ir.Float32
 	direct := !slices.ContainsFunc(f.streams[1:], func(st stream) bool { return st.inRegister() })
 	if direct && s.Prim == ir.Copy && (s.dest.stride() == 1 || ir.Count(s.Loops) == 1) {
-		f.sink, f.streams[0].strides, f.streams[0].size, stored = toResult, s.Dest.Strides, s.DType.Size(), s.DType
+		f.sink = toResult
+		f.streams[0].strides = s.Dest.Strides
+		f.streams[0].size = s.DType.Size()
+		stored = s.DType
 	}
 	f.merge(s)
 	lo := s.Reduced[0]
@@ -127,7 +134,7 @@ func (f *fusion) express(s *stage, e *simd.Expression) simd.Term {
 			from.strides = make([]int, len(s.Loops))
 			pace = simd.Uniform
 		} else if f.has[i] {
-			a := s.lying(*in)
+			a := s.directLoad(*in)
 			from.memory, from.strides = a, a.Strides
 			if a.table == nil {
 				d = in.DType

@@ -13,21 +13,22 @@ type typed interface {
 	convert(to ir.DType, dst, src int) step
 	store(w *worker, s *stage, lo, hi int)
 	scatter(w *worker, s *stage, count int)
-	rows(c crew, l *launch, s *stage)
-	convolve(c crew, l *launch, s *stage)
-	reduce(c crew, l *launch, s *stage)
+	rows(pool workerPool, l *launch, s *stage)
+	convolve(pool workerPool, l *launch, s *stage)
+	reduce(pool workerPool, l *launch, s *stage)
 	reduceRows(w *worker, s *stage, lo, hi int)
 }
 
-type class[T simd.Real] struct {
+// A registerClass implements typed for the registers of one Go type.
+type registerClass[T simd.Real] struct {
 	index int
 	bank  func(*worker) *bank[T]
 }
 
 var (
-	f32s = class[float32]{index: 0, bank: func(w *worker) *bank[float32] { return &w.f32 }}
-	f64s = class[float64]{index: 1, bank: func(w *worker) *bank[float64] { return &w.f64 }}
-	i64s = class[int64]{index: 2, bank: func(w *worker) *bank[int64] { return &w.i64 }}
+	f32s = registerClass[float32]{index: 0, bank: func(w *worker) *bank[float32] { return &w.f32 }}
+	f64s = registerClass[float64]{index: 1, bank: func(w *worker) *bank[float64] { return &w.f64 }}
+	i64s = registerClass[int64]{index: 2, bank: func(w *worker) *bank[int64] { return &w.i64 }}
 )
 
 func classOf(d ir.DType) typed {
@@ -40,7 +41,7 @@ func classOf(d ir.DType) typed {
 	return f32s
 }
 
-func (c class[T]) number() int { return c.index }
+func (c registerClass[T]) number() int { return c.index }
 
 // routine returns the fastest implementation of an elementwise primitive.
 func routine[T simd.Real](p ir.Prim) func(dst, a, b, c []T) {
@@ -50,7 +51,7 @@ func routine[T simd.Real](p ir.Prim) func(dst, a, b, c []T) {
 	return simd.Portable[T](p)
 }
 
-func (c class[T]) instruction(s *stage, in ir.Instr, dst int, args [3]int) step {
+func (c registerClass[T]) instruction(s *stage, in ir.Instr, dst int, args [3]int) step {
 	var compute step
 	switch in.Prim {
 	case ir.Param:
@@ -85,7 +86,7 @@ func decode[T simd.Real](n ir.Number, d ir.DType) T {
 	return T(int64(n))
 }
 
-func (c class[T]) arithmetic(p ir.Prim, dst int, args [3]int) step {
+func (c registerClass[T]) arithmetic(p ir.Prim, dst int, args [3]int) step {
 	f := routine[T](p)
 	if f == nil { // Select, whose condition is in another bank
 		return func(w *worker) {
@@ -101,7 +102,7 @@ func (c class[T]) arithmetic(p ir.Prim, dst int, args [3]int) step {
 	}
 }
 
-func (c class[T]) compare(p ir.Prim, dst, a, b int) step {
+func (c registerClass[T]) compare(p ir.Prim, dst, a, b int) step {
 	if c.index == f32s.index {
 		return f32s.arithmetic(p, dst, [3]int{a, b})
 	}
@@ -109,7 +110,7 @@ func (c class[T]) compare(p ir.Prim, dst, a, b int) step {
 	return func(w *worker) { f(w.f32.output(dst, w.n), c.bank(w).values[a], c.bank(w).values[b]) }
 }
 
-func (c class[T]) convert(to ir.DType, dst, src int) step {
+func (c registerClass[T]) convert(to ir.DType, dst, src int) step {
 	switch {
 	case to == ir.Bool:
 		return func(w *worker) {
@@ -135,7 +136,7 @@ func (c class[T]) convert(to ir.DType, dst, src int) step {
 	return converter(f32s, dst, c, src)
 }
 
-func converter[T, S simd.Real](to class[T], dst int, from class[S], src int) step {
+func converter[T, S simd.Real](to registerClass[T], dst int, from registerClass[S], src int) step {
 	return func(w *worker) {
 		out := to.bank(w).output(dst, w.n)
 		for i, x := range from.bank(w).values[src][:w.n] {

@@ -1,5 +1,9 @@
 package emulated
 
+// A launch gets the memory of all its kernels before it is queued, so it either fails at once and
+// changes nothing, or runs to its end. Its job then has one step for each kernel, and runKernel
+// chooses the implementation by the kernel's first stage.
+
 import (
 	"slices"
 
@@ -95,7 +99,7 @@ func (p *program) RunTimed(inputs []backend.Buffer, scalars []ir.Number, timer b
 	if err := b.queue.waitForRoom(); err != nil {
 		return nil, err
 	}
-	if err := revive(owners[:len(inputs)]...); err != nil {
+	if err := unpark(owners[:len(inputs)]...); err != nil {
 		return nil, err
 	}
 	outputs := make([]backend.Buffer, len(p.x.Outputs))
@@ -137,25 +141,25 @@ func (p *program) start(owners []*buffer, scalars []ir.Number, order int, t timi
 	return nil
 }
 
-func (l *launch) step(c crew, k int) {
+func (l *launch) step(pool workerPool, k int) {
 	if l.timer == nil {
-		l.runStep(c, k)
+		l.runStep(pool, k)
 		return
 	}
 	start := event.Now()
-	l.runStep(c, k)
+	l.runStep(pool, k)
 	if !l.slept {
 		l.timer.Ran(l.number, k, start, event.Now())
 	}
 }
 
-func (l *launch) runStep(c crew, k int) {
+func (l *launch) runStep(pool workerPool, k int) {
 	l.result = l.buffers[l.program.x.Result(k)]
 	l.accumulator = l.accumulators[k]
 	if kernel := &l.program.x.Kernels[k]; kernel.Rows > 0 {
-		c.runRows(l, kernel, l.program.kernels[k])
+		pool.runRows(l, kernel, l.program.kernels[k])
 	} else if len(l.result) > 0 {
-		c.runKernel(l, l.program.kernels[k])
+		pool.runKernel(l, l.program.kernels[k])
 	}
 }
 
@@ -198,7 +202,7 @@ func (p *program) place(l *launch) error {
 			l.accumulators[k], err = get(ir.Type{DType: first.DType, Dims: t.Dims}.Bytes())
 			spare = append(spare, l.accumulators[k])
 		}
-		if scratch := p.kernels[k][0].scratch(ir.Count(t.Dims), len(p.backend.queue.crew)); err == nil && scratch > stagingLimit {
+		if scratch := p.kernels[k][0].scratch(ir.Count(t.Dims), len(p.backend.queue.workers)); err == nil && scratch > stagingLimit {
 			err = pool.MakeRoom(scratch)
 		}
 		if err != nil {
@@ -220,25 +224,25 @@ func (p *program) place(l *launch) error {
 	return nil
 }
 
-func (c crew) runKernel(l *launch, stages []*stage) {
+func (pool workerPool) runKernel(l *launch, stages []*stage) {
 	switch first := stages[0]; {
 	case first.Prim == ir.Custom:
-		c.runCustom(l, first)
+		pool.runCustom(l, first)
 		return
 	case first.Prim == ir.Dot:
-		c.dot(l, first, stages[1:])
+		pool.dot(l, first, stages[1:])
 		return
 	case first.Prim.IsRowwise():
-		first.typed.rows(c, l, first)
+		first.typed.rows(pool, l, first)
 		return
 	case first.Prim == ir.Conv && first.slides():
-		c.slide(l, first, stages[1:])
+		pool.slide(l, first, stages[1:])
 		return
 	case first.Prim == ir.Conv:
-		first.typed.convolve(c, l, first)
+		first.typed.convolve(pool, l, first)
 		stages = stages[1:]
 	case first.Prim.IsReduce():
-		first.typed.reduce(c, l, first)
+		first.typed.reduce(pool, l, first)
 		stages = stages[1:]
 	}
 	for _, s := range stages {
@@ -246,13 +250,13 @@ func (c crew) runKernel(l *launch, stages []*stage) {
 		switch {
 		case count == 0 || s.copiesOntoItself(l):
 		case s.transposes():
-			c.transpose(l, s)
+			pool.transpose(l, s)
 		case s.Prim.IsScatter(): // one thread, since updates may collide
-			s.begin(&c[0], l)
-			s.typed.scatter(&c[0], s, count)
+			s.begin(&pool[0], l)
+			s.typed.scatter(&pool[0], s, count)
 		default:
-			share := c.share(count, chunk, maxShare)
-			c.each(ceilDiv(count, share), s.work, func(w *worker, task int) {
+			share := pool.share(count, chunk, maxShare)
+			pool.each(ceilDiv(count, share), s.work, func(w *worker, task int) {
 				s.begin(w, l)
 				s.typed.store(w, s, task*share, min((task+1)*share, count))
 			})

@@ -38,7 +38,7 @@ func (s *stage) tabulateMasks() {
 		}
 		a := newAccess(apart, s.Loops)
 		table := make([]float32, below+1+above)
-		a.table, a.level = bytesOf(table), below
+		a.table, a.diagonal = bytesOf(table), below
 		fill(table[:below], answers[0])
 		fill(table[below+1:], answers[2])
 		table[below] = answers[1]
@@ -48,15 +48,15 @@ func (s *stage) tabulateMasks() {
 	}
 }
 
-// endsFalse reports whether an access is a mask that goes along rows of n, and is false past its level.
+// endsFalse reports whether an access is a mask that goes along rows of n, and is false past its diagonal.
 func (a *access) endsFalse(n int) bool {
 	table := ir.As[float32](a.table)
-	return len(table) > a.level+1 && table[a.level+1] == 0 && a.stride() == 1 && a.sizes[len(a.sizes)-1] == n
+	return len(table) > a.diagonal+1 && table[a.diagonal+1] == 0 && a.stride() == 1 && a.sizes[len(a.sizes)-1] == n
 }
 
 // leadingTrue bounds how many elements of such a row may be true, from a loop position on.
 func (a *access) leadingTrue(l *launch, position int) int {
-	return a.level + 1 - origin(&a.Access, l) - a.offset(position)
+	return a.diagonal + 1 - origin(&a.Access, l) - a.offset(position)
 }
 
 // farthest is the last position that an access may reach.

@@ -98,9 +98,9 @@ func freeAll(buffers []*buffer) {
 	}
 }
 
-// revive queues the parked work that buffers depend on. It keeps the order in
+// unpark queues the parked work that buffers depend on. It keeps the order in
 // which that was asked for, and so the lifetimes that were planned.
-func revive(buffers ...*buffer) error {
+func unpark(buffers ...*buffer) error {
 	if !slices.ContainsFunc(buffers, func(b *buffer) bool { return b.maker != nil }) {
 		return nil
 	}

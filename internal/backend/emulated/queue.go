@@ -1,5 +1,8 @@
 package emulated
 
+// The queue runs jobs in order, one at a time, and each job uses every core. A job can be paused at
+// any tile, which is how an interrupt stops a long kernel without losing it: see park.go.
+
 import (
 	"fmt"
 	"sync"
@@ -17,12 +20,12 @@ const (
 )
 
 // A task is what a job does: a launch, an upload or a read.
-type task interface{ step(c crew, n int) }
+type task interface{ step(pool workerPool, n int) }
 
 // A read is a task that runs on the host.
 type read func()
 
-func (r read) step(crew, int) { r() }
+func (r read) step(workerPool, int) { r() }
 
 // A job is a task's progress. The queue's lock guards it once it is submitted.
 type job struct {
@@ -33,7 +36,7 @@ type job struct {
 	// pausable is false for a transfer, which finishes once it has begun.
 	pausable bool
 
-	crew crew // nil until it has begun
+	workers workerPool // nil until it has begun
 	// paused holds each of the job's goroutines at its next call of pause. Their
 	// stacks are all the state that it takes to go on, even in a kernel that is
 	// half way through overwriting its input.
@@ -44,7 +47,7 @@ type job struct {
 	slept bool
 }
 
-func (j *job) begun() bool { return j.crew != nil }
+func (j *job) begun() bool { return j.workers != nil }
 
 // testHookPause is called wherever a job could be paused.
 var testHookPause func()
@@ -84,7 +87,7 @@ func (j *job) awaitTurn() bool {
 type queue struct {
 	mu      sync.Mutex
 	changed sync.Cond
-	crew    crew
+	workers workerPool
 	jobs    []*job // the first is running, unless interrupted
 	work    int    // of them all
 	fault   error
@@ -125,7 +128,7 @@ func (q *queue) waitWhile(busy func() bool) error {
 func (q *queue) submit(j *job) {
 	q.mu.Lock()
 	if j.work < 4*grain && len(q.jobs) == 0 && !j.begun() {
-		j.crew = q.crew
+		j.workers = q.workers
 		q.mu.Unlock()
 		for ; j.next < j.steps; j.next++ {
 			q.run(j)
@@ -137,7 +140,7 @@ func (q *queue) submit(j *job) {
 	q.work += j.work
 	q.jobs = append(q.jobs, j)
 	if len(q.jobs) == 1 && q.startFirst() != nil {
-		soon(func() { q.serve(j) })
+		goWarm(func() { q.serve(j) })
 	}
 }
 
@@ -153,7 +156,7 @@ func (q *queue) startFirst() *job {
 		j.woken.Broadcast()
 		return nil
 	}
-	j.crew, j.woken.L = q.crew, &q.mu
+	j.workers, j.woken.L = q.workers, &q.mu
 	return j
 }
 
@@ -192,7 +195,7 @@ func (q *queue) run(j *job) {
 			q.fault = fmt.Errorf("a kernel failed, which is a bug in gotpu: %v", r)
 		}
 	}()
-	j.task.step(j.crew, j.next)
+	j.task.step(j.workers, j.next)
 }
 
 // future queues a call of f. If it gives ErrInterrupted, f is never called.
@@ -236,7 +239,7 @@ func (q *queue) empty() (jobs []*job) {
 	for _, j := range q.jobs {
 		_, j.dropped = j.task.(read)
 		if j.begun() {
-			q.crew = make(crew, len(q.crew))
+			q.workers = make(workerPool, len(q.workers))
 		}
 	}
 	jobs, q.jobs, q.work = q.jobs, nil, 0

@@ -33,11 +33,11 @@ type reduction[T simd.Real] struct {
 // A row is folded a span at a time.
 const span = 8 * tile
 
-func (c class[T]) newReduction(s *stage) reduction[T] {
+func (c registerClass[T]) newReduction(s *stage) reduction[T] {
 	lo, hi, combiner := s.Reduced[0], s.Reduced[1], s.Prim.Combiner()
 	r := reduction[T]{
 		outer: ir.Count(s.Loops[:lo]), length: ir.Count(s.Loops[lo:hi]), inner: ir.Count(s.Loops[hi:]),
-		combine: routine[T](combiner), fold: folder[T](combiner), identity: decode[T](ir.Identity(s.Prim, s.DType), s.DType),
+		combine: routine[T](combiner), fold: foldFunc[T](combiner), identity: decode[T](ir.Identity(s.Prim, s.DType), s.DType),
 		inLanes: c.index == f32s.index && combiner == ir.Add, work: s.work,
 	}
 	if s.fused.sink != toRegister {
@@ -54,19 +54,20 @@ func (s *stage) reduceDirectly(w *worker, dst []float32, first, rows, cols int) 
 // maxBlocks bounds the partial results for each element of the output, and maxScratch those whose memory is kept.
 const maxBlocks, maxScratch = 4096, 1 << 22
 
-func (c class[T]) reduce(crew crew, l *launch, s *stage) {
+func (c registerClass[T]) reduce(pool workerPool, l *launch, s *stage) {
 	r, dst := c.newReduction(s), ir.As[T](l.accumulator)
-	r.begin, r.scratch = func(w *worker) { s.begin(w, l) }, &c.bank(&crew[0]).block
+	r.begin = func(w *worker) { s.begin(w, l) }
+	r.scratch = &c.bank(&pool[0]).block
 	r.values = func(w *worker, first, n int) []T { return c.evaluate(w, s, first, n) }
 	if r.length == 0 {
 		fill(dst, r.identity)
 		return
 	}
-	r.run(crew, dst)
+	r.run(pool, dst)
 }
 
 // reduceRows runs a stage of a row kernel over the loop positions from lo up to hi.
-func (c class[T]) reduceRows(w *worker, s *stage, lo, hi int) {
+func (c registerClass[T]) reduceRows(w *worker, s *stage, lo, hi int) {
 	length := ir.Count(s.Loops[s.Reduced[0]:])
 	first, rows := lo/length-w.out.first, (hi-lo)/length
 	if s.fused.sink == alongRows && length <= span {
@@ -79,13 +80,13 @@ func (c class[T]) reduceRows(w *worker, s *stage, lo, hi int) {
 	if direct := r.direct; direct != nil {
 		r.direct = func(_ *worker, dst []T, first, rows, cols int) { direct(w, dst, lo+first, rows, cols) }
 	}
-	r.run(alone, ir.As[T](w.out.data)[first:][:rows])
+	r.run(inlinePool, ir.As[T](w.out.data)[first:][:rows])
 }
 
-// alone is a crew for work that stays on its goroutine, and uses no worker.
-var alone = make(crew, 1)
+// inlinePool is a pool for work that stays on its goroutine, and uses no worker.
+var inlinePool = make(workerPool, 1)
 
-func folder[T simd.Real](combiner ir.Prim) func([]T) T {
+func foldFunc[T simd.Real](combiner ir.Prim) func([]T) T {
 	if sum, ok := any(simd.Sum).(func([]T) T); ok && combiner == ir.Add {
 		return sum
 	}
@@ -116,7 +117,7 @@ func combine[T simd.Real](combiner ir.Prim, result, x T) T {
 
 func ceilDiv(n, d int) int { return (n + d - 1) / d }
 
-func (r reduction[T]) run(crew crew, dst []T) {
+func (r reduction[T]) run(pool workerPool, dst []T) {
 	block := 128
 	if r.inner == 1 {
 		block = span
@@ -140,8 +141,8 @@ func (r reduction[T]) run(crew crew, dst []T) {
 	}
 	strips := ceilDiv(r.inner, width)
 	units := r.outer * blocks * strips
-	perTask := crew.share(units, max(chunk/(min(block, r.length)*min(r.inner, width)), 1), maxShare)
-	crew.each(ceilDiv(units, perTask), r.work, func(w *worker, task int) {
+	perTask := pool.share(units, max(chunk/(min(block, r.length)*min(r.inner, width)), 1), maxShare)
+	pool.each(ceilDiv(units, perTask), r.work, func(w *worker, task int) {
 		r.begin(w)
 		lo, hi := task*perTask, min((task+1)*perTask, units)
 		if r.inner == 1 && r.length <= span && r.direct != nil {
@@ -169,7 +170,7 @@ func (r reduction[T]) run(crew crew, dst []T) {
 		r.length, r.work, r.direct = blocks, len(partial), nil
 		r.begin = func(*worker) {}
 		r.values = func(_ *worker, first, n int) []T { return partial[first : first+n] }
-		r.run(crew, dst)
+		r.run(pool, dst)
 	}
 }
 

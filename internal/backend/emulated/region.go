@@ -35,7 +35,7 @@ func (r *region) cover(input elements[float32], w *ir.Window, size []int, line, 
 	if r.covered == wanted {
 		return
 	}
-	dims := append([]int{size[0]}, seen(w, size[1:])...)
+	dims := append([]int{size[0]}, receptiveField(w, size[1:])...)
 	strides, last := ir.Strides(dims), len(dims)-1
 	r.covered = wanted
 	r.plane = ir.Count(dims)
@@ -44,7 +44,9 @@ func (r *region) cover(input elements[float32], w *ir.Window, size []int, line, 
 	r.spread = w.Spread[last-1]
 	r.data = slices.Grow(r.data[:0], together*r.plane+simd.FilterUnit)[:together*r.plane+simd.FilterUnit]
 	clear(r.data)
-	r.starts, r.offsets, r.runs = lattice(r.starts[:0], size[0], strides[0]), lattice(r.offsets[:0], together, r.plane), r.runs[:0]
+	r.starts = lattice(r.starts[:0], size[0], strides[0])
+	r.offsets = lattice(r.offsets[:0], together, r.plane)
+	r.runs = r.runs[:0]
 	for image := range size[0] {
 		r.runs = append(r.runs, run{to: image * strides[0], from: image * input.strides[1], count: 1})
 	}

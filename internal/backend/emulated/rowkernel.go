@@ -12,19 +12,19 @@ const band, maxBands = 4096, 64
 
 // runRows runs all the stages of a row kernel on a few rows, and then on the next few.
 // What the stages pass on stays in the worker's own scratch, and so in cache.
-func (c crew) runRows(l *launch, k *ir.Kernel, stages []*stage) {
+func (pool workerPool) runRows(l *launch, k *ir.Kernel, stages []*stage) {
 	longest, work, lengths := 0, 0, make([]int, len(stages))
 	for i, s := range stages {
 		lengths[i] = ir.Count(s.Loops) / k.Rows
 		longest, work = max(longest, lengths[i]), work+s.work
 	}
 	rows := min(max(band/longest, 1), k.Rows)
-	perTask := c.share(k.Rows, rows, maxBands)
+	perTask := pool.share(k.Rows, rows, maxBands)
 	streamed := l.streamed(stages, k.Rows*longest)
-	c.each(ceilDiv(k.Rows, perTask), work, func(w *worker, task int) {
+	pool.each(ceilDiv(k.Rows, perTask), work, func(w *worker, task int) {
 		for len(w.locals) < len(stages) {
 			w.locals = append(w.locals, window{})
-			w.courses = append(w.courses, course{})
+			w.rowPlans = append(w.rowPlans, rowPlan{})
 		}
 		first, end := task*perTask, min((task+1)*perTask, k.Rows)
 		ready := func(i int) {
@@ -38,7 +38,7 @@ func (c crew) runRows(l *launch, k *ir.Kernel, stages []*stage) {
 				w.locals[i].cover(k.Locals[i], k.Rows, first, first+rows)
 			}
 			ready(i)
-			w.courses[i].plan(w, s, lengths[i], first, end, rows, i < len(k.Locals))
+			w.rowPlans[i].plan(w, s, lengths[i], first, end, rows, i < len(k.Locals))
 		}
 		for lo := first; lo < end; lo += rows {
 			l.pause()
@@ -47,7 +47,7 @@ func (c crew) runRows(l *launch, k *ir.Kernel, stages []*stage) {
 				if lengths[i] == 0 {
 					continue
 				}
-				even := &w.courses[i]
+				even := &w.rowPlans[i]
 				w.ahead = nil
 				if even.loop == nil {
 					ready(i)
@@ -70,7 +70,7 @@ func (c crew) runRows(l *launch, k *ir.Kernel, stages []*stage) {
 			}
 		}
 		for i := range stages {
-			clear(w.courses[i].streams) // which would keep small buffers alive
+			clear(w.rowPlans[i].streams) // which would keep small buffers alive
 		}
 	})
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // rows runs a scan, a sort or an FFT. Each row belongs to one task.
-func (c class[T]) rows(crew crew, l *launch, s *stage) {
+func (c registerClass[T]) rows(pool workerPool, l *launch, s *stage) {
 	length := s.Loops[len(s.Loops)-1]
 	var plan *fourier
 	if s.Prim == ir.FFT {
@@ -16,7 +16,7 @@ func (c class[T]) rows(crew crew, l *launch, s *stage) {
 		length *= plan.n
 	}
 	count, perTask := ir.Count(s.Loops)/length, max(chunk/length, 1)
-	crew.each(ceilDiv(count, perTask), s.work, func(w *worker, task int) {
+	pool.each(ceilDiv(count, perTask), s.work, func(w *worker, task int) {
 		s.begin(w, l)
 		var entries []entry[T]
 		var signal []complex128

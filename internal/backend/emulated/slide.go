@@ -23,8 +23,8 @@ const (
 	maxSlideLine = 1 << 20
 )
 
-// seen returns the size of the input that a box of results sees, with its padding.
-func seen(w *ir.Window, results []int) []int {
+// receptiveField returns the size of the input that a box of results sees, with its padding.
+func receptiveField(w *ir.Window, results []int) []int {
 	dims := make([]int, len(results))
 	for d, n := range results {
 		dims[d] = min(n-1, maxSlideLine)*w.Stride[d] + min(w.Kernel[3+d]-1, maxSlideLine)*w.Dilation[d] + 1
@@ -35,7 +35,7 @@ func seen(w *ir.Window, results []int) []int {
 // slides reports whether a Conv stage runs this way. That depends only on its shapes, as the order of its sums must.
 func (s *stage) slides() bool {
 	w, line := s.Window, 1
-	for _, n := range seen(w, append([]int{1}, s.Loops[4:]...)) {
+	for _, n := range receptiveField(w, append([]int{1}, s.Loops[4:]...)) {
 		line = min(line*min(n, maxSlideLine), maxSlideLine)
 	}
 	idle := 1
@@ -47,7 +47,7 @@ func (s *stage) slides() bool {
 }
 
 // slide runs such a stage and its epilogue. A task has whole images, or a band of the lines of one.
-func (c crew) slide(l *launch, s *stage, epilogue []*stage) {
+func (pool workerPool) slide(l *launch, s *stage, epilogue []*stage) {
 	w := s.Window
 	batch, groups, features, lines := s.Loops[0], s.Loops[1], s.Loops[2], s.Loops[3]
 	taps := ir.Count(w.Kernel[3:])
@@ -55,7 +55,7 @@ func (c crew) slide(l *launch, s *stage, epilogue []*stage) {
 	images := batch
 	band := lines
 	together := min(max(simd.BlockDepth/taps, 1), w.Kernel[2])
-	copied := func() int { return images * ir.Count(seen(w, append([]int{band}, s.Loops[4:]...))) }
+	copied := func() int { return images * ir.Count(receptiveField(w, append([]int{band}, s.Loops[4:]...))) }
 	fewer := func() bool {
 		if images > 1 {
 			images = ceilDiv(images, 2)
@@ -78,7 +78,7 @@ func (c crew) slide(l *launch, s *stage, epilogue []*stage) {
 	}
 	together = min(together, max(slideCopy/copied(), 1))
 	across := ceilDiv(features, slideFeatures)
-	threads := min(len(c), max(s.work/grain, 1))
+	threads := min(len(pool), max(s.work/grain, 1))
 	boxes := func() int { return ceilDiv(batch, images) * ceilDiv(lines, band) }
 	for tasks := groups * boxes() * across; tasks%threads != 0 && tasks < 4*threads; tasks = groups * boxes() * across {
 		if !few && features/across > results() || !fewer() {
@@ -91,7 +91,7 @@ func (c crew) slide(l *launch, s *stage, epilogue []*stage) {
 	across = ceilDiv(features, width)
 	result, pause, perGroup := ir.As[float32](l.accumulator), l.pause, boxes()
 
-	c.each(groups*perGroup*across, s.work*max(len(s.Precision.Passes()), 1), func(worker *worker, task int) {
+	pool.each(groups*perGroup*across, s.work*max(len(s.Precision.Passes()), 1), func(worker *worker, task int) {
 		group, box, feature := task/across/perGroup, task/across%perGroup, task%across*width
 		image, line, cols := box/bands*images, box%bands*band, min(width, features-feature)
 		input, kernel := groupOf[float32](l, s, 0, group), groupOf[float32](l, s, 1, group)
@@ -113,7 +113,7 @@ func (c crew) slide(l *launch, s *stage, epilogue []*stage) {
 		worker.region.input.data = nil
 
 		count := ir.Count(size[1:])
-		turned := simd.Matrix{Data: bytesOf(sums), DType: ir.Float32, RowStride: 1, ColStride: stride}
+		transposed := simd.Matrix{Data: bytesOf(sums), DType: ir.Float32, RowStride: 1, ColStride: stride}
 		for i := range size[0] {
 			for from := 0; from < cols; from += 16 { // so that the epilogue finds them in the first-level cache
 				first := (((image+i)*groups+group)*features+feature+from)*positions + line*lineLength
@@ -122,7 +122,7 @@ func (c crew) slide(l *launch, s *stage, epilogue []*stage) {
 					pickLines(result[first+j*positions:][:count], sums[j*stride:], starts[i*count:], size[len(size)-1], w.Stride[len(w.Stride)-1])
 				}
 				if !few {
-					turned.Pack(result[first:], positions, from, i*count, rows, count)
+					transposed.Pack(result[first:], positions, from, i*count, rows, count)
 				}
 				for _, e := range epilogue {
 					e.begin(worker, l)
@@ -175,6 +175,6 @@ func (f *gatheredFilters) Pack(dst []float32, stride, row, col, rows, cols int) 
 	}
 	f.scratch = slices.Grow(f.scratch[:0], rows*cols)[:rows*cols]
 	f.gather(f.scratch, rows, col*f.strides[1], f.strides[1], cols, f.offsets)
-	turned := simd.Matrix{Data: bytesOf(f.scratch), DType: ir.Float32, RowStride: 1, ColStride: rows}
-	turned.Pack(dst, stride, 0, 0, rows, cols)
+	transposed := simd.Matrix{Data: bytesOf(f.scratch), DType: ir.Float32, RowStride: 1, ColStride: rows}
+	transposed.Pack(dst, stride, 0, 0, rows, cols)
 }

@@ -1,5 +1,10 @@
 package emulated
 
+// A stage is interpreted a tile at a time. Each instruction becomes a closure, called a step, which
+// applies one vector routine to registers of 512 elements. Registers are allocated by last use, so a
+// long chain stays in the first-level cache. In a large kernel, fused.go replaces the last steps
+// with one loop of machine code.
+
 import (
 	"slices"
 
@@ -32,16 +37,18 @@ type worker struct {
 	// ahead, if not nil, is what a fusion prefetches.
 	ahead []byte
 	// numbers has the scalars that it reads.
-	numbers []float32
-	courses []course
-	_       [apart]byte
+	numbers  []float32
+	rowPlans []rowPlan
+	_        [falseSharingGap]byte
 }
 
-// apart is the bytes that keep what two cores write at every tile out of one cache line, and its neighbour.
-const apart = 128
+// falseSharingGap is the bytes that keep what two cores write at every tile out of one cache line, and its neighbour.
+const falseSharingGap = 128
 
-// own returns an empty slice that shares no cache line with another.
-func own[T any]() []T { return make([]T, apart, 2*apart)[apart/4:][:0:apart] }
+// paddedSlice returns an empty slice that shares no cache line with another.
+func paddedSlice[T any]() []T {
+	return make([]T, falseSharingGap, 2*falseSharingGap)[falseSharingGap/4:][:0:falseSharingGap]
+}
 
 // A bank is the registers of one Go type. A register's values are in its own
 // space, or in the buffer that they were loaded from.
@@ -52,7 +59,7 @@ type bank[T simd.Real] struct {
 
 func (b *bank[T]) reserve(registers int) {
 	if b.space == nil && registers > 0 {
-		b.space, b.values = own[[]T](), own[[]T]()
+		b.space, b.values = paddedSlice[[]T](), paddedSlice[[]T]()
 	}
 	for len(b.space) < registers {
 		b.space = append(b.space, simd.Aligned[T](tile))
@@ -127,7 +134,7 @@ func newStage(in *ir.Stage, large bool) *stage {
 		s.dest = newAccess(s.Dest, s.Loops)
 	}
 	for _, a := range append(slices.Clip(s.loads), s.dest) {
-		a.noteSteady(s)
+		a.findConstantIndex(s)
 	}
 	s.tabulateMasks()
 	if large && ir.Count(s.Loops) > 0 {
@@ -232,7 +239,7 @@ func (s *stage) begin(w *worker, l *launch) {
 }
 
 // evaluate returns the stage's values at n loop positions from first.
-func (c class[T]) evaluate(w *worker, s *stage, first, n int) []T {
+func (c registerClass[T]) evaluate(w *worker, s *stage, first, n int) []T {
 	w.launch.pause()
 	w.first, w.n = first, n
 	for _, step := range s.steps {

@@ -96,9 +96,9 @@ func (w *worker) readyFrame() *simd.Frame {
 	return w.frame
 }
 
-// A course is a stage of a row kernel whose streams all move evenly from row to row. Their
+// A rowPlan is a stage of a row kernel whose streams all move evenly from row to row. Their
 // places are found once a task, since a call is so short that finding them would take as long.
-type course struct {
+type rowPlan struct {
 	loop    *simd.Loop
 	streams []evenStream
 	numbers []float32
@@ -112,9 +112,9 @@ type evenStream struct {
 	from, perRow, step int
 }
 
-// plan sets a course for the rows of length loop positions from lo up to hi, which go some at a time. The
-// worker must be ready for the first. If the stage has no course, the loop is nil.
-func (c *course) plan(w *worker, s *stage, length, lo, hi, some int, local bool) {
+// plan prepares for the rows of length loop positions from lo up to hi, which go some at a time. The
+// worker must be ready for the first. If the stage cannot be planned, the loop is nil.
+func (c *rowPlan) plan(w *worker, s *stage, length, lo, hi, some int, local bool) {
 	f := &s.fused
 	c.loop, c.streams, c.rows, c.cols = nil, c.streams[:0], 0, length
 	switch {
@@ -158,7 +158,7 @@ func (c *course) plan(w *worker, s *stage, length, lo, hi, some int, local bool)
 	}
 }
 
-func (c *course) run(w *worker, lo, hi int) {
+func (c *rowPlan) run(w *worker, lo, hi int) {
 	frame := w.readyFrame()
 	for i := range c.streams {
 		st := &c.streams[i]

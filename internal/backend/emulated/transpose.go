@@ -22,11 +22,11 @@ func (s *stage) transposes() bool {
 	return a.Buffer >= 0 && a.Index == nil && rank >= 2 && a.strides[rank-2] == 1 && min(a.sizes[rank-2], a.sizes[rank-1]) >= 8
 }
 
-func (c crew) transpose(l *launch, s *stage) {
+func (pool workerPool) transpose(l *launch, s *stage) {
 	a, rank := s.loads[0], len(s.loads[0].sizes)
 	rows, cols, dst := a.sizes[rank-2], a.sizes[rank-1], ir.As[float32](l.result)
 	strips := ceilDiv(rows, side)
-	c.each(ir.Count(a.sizes[:rank-2])*strips, s.work, func(w *worker, task int) {
+	pool.each(ir.Count(a.sizes[:rank-2])*strips, s.work, func(w *worker, task int) {
 		item, row := task/strips, task%strips*side
 		from := simd.Matrix{Data: l.buffers[a.Buffer], DType: ir.Float32, First: origin(&a.Access, l), RowStride: 1, ColStride: a.stride()}
 		for d, rest := rank-3, item; d >= 0; d, rest = d-1, rest/a.sizes[d] {

@@ -1,5 +1,9 @@
 package xla
 
+// Reports and the ledger read an ir.Executable. For XLA, one is made up from its optimised program:
+// each instruction of the entry computation becomes a kernel that only describes it. The locations
+// that package stablehlo printed lead from an instruction back to its ops.
+
 import (
 	"slices"
 	"strings"

@@ -112,7 +112,8 @@ func (b *Backend) newProgram(g *ir.Graph, x *pjrt.Executable) (*program, error) 
 	for i, n := range g.Nodes {
 		switch n.Prim {
 		case ir.Param:
-			param[i], p.params = len(p.params), append(p.params, n.Sharding.Local(n.Type).Dims)
+			param[i] = len(p.params)
+			p.params = append(p.params, n.Sharding.Local(n.Type).Dims)
 		case ir.Scalar:
 			p.scalars = append(p.scalars, n.Type.DType)
 		}
@@ -151,7 +152,7 @@ func (p *program) Run(inputs []backend.Buffer, scalars []ir.Number) ([]backend.B
 		return nil, err
 	}
 	handles := make([][]pjrt.Buffer, len(p.devices))
-	kept := []int(nil)
+	var kept []int
 	given := make([]bool, len(inputs))
 	for _, i := range p.donated {
 		given[i] = true

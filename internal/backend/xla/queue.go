@@ -1,5 +1,8 @@
 package xla
 
+// PJRT runs work asynchronously, and gives an event for each piece of it. The queue waits for those
+// events in order, which gives reads and marks the order that backend.Backend promises.
+
 import (
 	"sync"
 	"sync/atomic"

@@ -1,16 +1,14 @@
 package deferfuse
 
-// What differs on a backend with a compiler of its own. There the cache holds its
-// executables, and the ir.Executable that the ledger and reports read only describes one.
+// The engine chooses how to treat a backend only by its capabilities. Device cpu stays on the
+// emulator whatever runs the TPUs, unless the backend has no values at all.
 
 import (
 	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/gotpu/gotpu/cache"
 	"github.com/gotpu/gotpu/internal/backend"
-	"github.com/gotpu/gotpu/internal/event"
 )
 
 // Backend returns what runs the work of the TPUs.
@@ -28,7 +26,7 @@ func (d *Device) backend() backend.Backend {
 	}
 }
 
-func on(b backend.Backend, device int) backend.Backend {
+func backendOn(b backend.Backend, device int) backend.Backend {
 	if multi := b.Capabilities().MultiDevice; multi != nil {
 		return multi.On(device)
 	}
@@ -43,27 +41,6 @@ func (d *Device) compiler() backend.Compiler {
 	return d.backend().Capabilities().Compiler
 }
 
-func (r *request) compileNatively(c backend.Compiler) (data []byte, err error) {
-	if r.compiled, data, err = c.Compile(r.graph, r.sites); err != nil {
-		return nil, err
-	}
-	return cache.Seal(r.outline.key, data), nil
-}
-
-func (r *request) loadNatively(c backend.Compiler, sealed []byte) (*executable, error) {
-	if r.compiled == nil {
-		data, err := cache.Unseal(r.outline.key, sealed)
-		if err != nil {
-			return nil, err
-		}
-		if r.compiled, err = c.Restore(r.graph, data); err != nil {
-			return nil, err
-		}
-	}
-	x := r.compiled.Kernels(r.graph.OnOneDevice())
-	return &executable{Executable: x, Plan: event.NewPlan(x, r.chip.Size), program: r.compiled}, nil
-}
-
 // SetBackend moves the values that are on TPUs to another backend, if both have values.
 // If that fails, nothing has changed.
 func (e *Engine) SetBackend(to backend.Backend) error {
@@ -71,7 +48,8 @@ func (e *Engine) SetBackend(to backend.Backend) error {
 		return err
 	}
 	moves := func(b *buffer) bool {
-		return b.device != e.cpu && b.lost == nil && b.backend != on(to, b.device.index) && !b.backend.Capabilities().ShapesOnly && !to.Capabilities().ShapesOnly
+		hasValues := b.lost == nil && !b.backend.Capabilities().ShapesOnly
+		return hasValues && b.device != e.cpu && !to.Capabilities().ShapesOnly && b.backend != backendOn(to, b.device.index)
 	}
 	if slices.ContainsFunc(e.buffers, moves) {
 		e.sweep()
@@ -81,30 +59,33 @@ func (e *Engine) SetBackend(to backend.Backend) error {
 		if !moves(b) {
 			continue
 		}
-		var staged []byte
-		err := backend.Read(b.backend, b.memory, b.whole.Bytes(), func(data []byte) { staged = slices.Clone(data) })()
-		if err == nil {
-			var memory backend.Buffer
-			memory, err = backend.Write(on(to, b.device.index), b.whole, b.sharding, func(data []byte) { copy(data, staged) })
-			if err == nil {
-				moved[b] = memory
-				continue
+		memory, err := b.copyThroughHost(backendOn(to, b.device.index))
+		if err != nil {
+			for _, memory := range moved {
+				memory.Free()
 			}
+			return fmt.Errorf("%v, made at %v, cannot be moved to the %s backend: %w", b.whole, b.site.At, to.Name(), err)
 		}
-		for _, memory := range moved {
-			memory.Free()
-		}
-		return fmt.Errorf("%v, made at %v, cannot be moved to the %s backend: %w", b.whole, b.site.At, to.Name(), err)
+		moved[b] = memory
 	}
 	for b, memory := range moved {
 		b.memory.Free()
-		b.memory, b.backend = memory, on(to, b.device.index)
+		b.memory, b.backend = memory, backendOn(to, b.device.index)
 	}
 	e.backend, e.can = to, to.Capabilities()
 	if to != e.emulator && e.can.Compiler == nil && !slices.Contains(e.loaders, to.Name()) {
 		e.loaders = append(e.loaders, to.Name())
 	}
 	return nil
+}
+
+func (b *buffer) copyThroughHost(to backend.Backend) (backend.Buffer, error) {
+	var staged []byte
+	wait := backend.Read(b.backend, b.memory, b.whole.Bytes(), func(data []byte) { staged = slices.Clone(data) })
+	if err := wait(); err != nil {
+		return nil, err
+	}
+	return backend.Write(to, b.whole, b.sharding, func(data []byte) { copy(data, staged) })
 }
 
 // drainAll returns a Future for both devices' backends.

@@ -1,5 +1,7 @@
 package deferfuse
 
+// These methods describe a value for dispatch's catalogue. None of them counts as a use of it.
+
 import (
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/event"
@@ -35,20 +37,25 @@ func (v *Value) Compiling() bool {
 // OnStart calls f with the buffer of a value that is Compiling, or with nil if its launch
 // fails. That is before any later launch can take the buffer over.
 func (v *Value) OnStart(f func(backend.Buffer)) {
-	v.buffer.inTurn(0, func(b *buffer) { f(b.memory) })
-}
-
-// Owned returns the value of each owner that has a buffer. It forces a collection.
-func (e *Engine) Owned() map[*Owner]*Value {
-	e.sweep()
-	owned := map[*Owner]*Value{}
-	for _, b := range e.buffers {
-		if b.value.owner != nil {
-			owned[b.value.owner] = b.value
-		}
-	}
-	return owned
+	v.buffer.afterBacklog(0, func(b *buffer) { f(b.memory) })
 }
 
 // Site is that of the op that made v.
 func (v *Value) Site() *event.Site { return v.site }
+
+// Reach appends the IDs of the buffers that v has or that its recipe reads, but for those
+// of the values in seen, to which it adds.
+func (v *Value) Reach(seen map[*Value]bool, ids []int64) []int64 {
+	for work := []*Value{v}; len(work) > 0; {
+		v, work = work[len(work)-1], work[:len(work)-1]
+		if seen[v] {
+			continue
+		}
+		seen[v] = true
+		work = append(work, v.args...)
+		if v.buffer != nil {
+			ids = append(ids, int64(v.buffer.order))
+		}
+	}
+	return ids
+}

@@ -1,5 +1,8 @@
 package deferfuse
 
+// This file decides whether an allocation fits, and explains one that does not. Before it refuses,
+// it forces a collection, so whether a program runs out of HBM does not depend on the collector.
+
 import (
 	"cmp"
 	"errors"
@@ -10,6 +13,7 @@ import (
 
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hostmem"
+	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/internal/units"
 )
@@ -23,11 +27,56 @@ type MemoryError struct {
 
 func (e *MemoryError) Error() string { return e.Message }
 
+// Reserve computes a held value now if there may be no room for it later, so
+// that the error comes before a variable gives up its old value for this one.
+func (v *Value) Reserve() error {
+	d, e := v.Device, v.Device.engine
+	fits := func() bool {
+		ahead := e.backlog.bytes
+		return (d.ledger == nil || ahead+e.chip.Size(v.Local()) <= d.freeBytes()) && hostFactor*ahead+v.Local().Bytes() <= e.host.Free()
+	}
+	if v.buffer != nil || fits() {
+		return nil
+	}
+	e.sweep()
+	if fits() {
+		return nil
+	}
+	return d.Flush(reasonPressure, v)
+}
+
+func (d *Device) freeBytes() int64 { return d.engine.chip.Capacity - d.ledger.Live() }
+
+// hasRoom reports whether n more bytes fit in HBM, or on each device of a mesh, if need be once garbage is gone.
+func (d *Device) hasRoom(m *ir.Mesh, n int64) bool {
+	if d.ledger != nil && n > d.fullest(m).freeBytes() {
+		d.engine.sweep()
+	}
+	return d.ledger == nil || n <= d.fullest(m).freeBytes()
+}
+
+// allocateWithRetry calls allocate again after another goroutine's interrupt, and once after a sweep if
+// the host had no room.
+func (e *Engine) allocateWithRetry(allocate func() error) error {
+	for swept := false; ; {
+		err := allocate()
+		switch {
+		case err == nil:
+			return nil
+		case !swept && errors.As(err, new(*hostmem.Error)):
+			e.sweep()
+			swept = true
+		case !e.host.Retry(err):
+			return err
+		}
+	}
+}
+
 // refuse names a launch's first kernel for which there is no room, and lists what would
 // have been in use during it.
 func (l *launch) refuse() error {
 	d, x := l.device.fullest(l.mesh), l.x
-	free := d.free() + freedOnEach(l.reclaims, l.mesh)
+	free := d.freeBytes() + freedOnEach(l.reclaims, l.mesh)
 	k := slices.IndexFunc(x.Growth, func(growth int64) bool { return growth > free })
 	gone := map[int64]bool{}
 	for _, v := range l.reclaims {
@@ -36,7 +85,7 @@ func (l *launch) refuse() error {
 	for i, b := range l.inputs {
 		gone[int64(b.order)] = x.Until[i] < x.Result(k)
 	}
-	buffers := slices.DeleteFunc(d.live(), func(b event.Buffer) bool { return gone[b.ID] })
+	buffers := slices.DeleteFunc(d.liveBuffers(), func(b event.Buffer) bool { return gone[b.ID] })
 	p := l.trace.describe()
 	p.Executable, p.Plan, p.First = x.Executable, x.Plan, l.Launch
 	results := p.Results()
@@ -56,7 +105,7 @@ func (d *Device) outOfHBM(wanted event.Buffer, free int64, buffers []event.Buffe
 	e.refusal = &event.Refusal{Wanted: wanted, Buffers: buffers, Cell: cmp.Or(e.next, e.log).Cell, Chip: e.chip}
 	return &MemoryError{At: wanted.Site.At, Message: fmt.Sprintf("out of HBM on %s (%s %s): %v needs %s%s, and %s of %s are free%s",
 		d.name, e.backend.Name(), e.chip.Name, wanted.Type, units.Bytes(wanted.Padded), beforePadding(wanted, 1),
-		units.Bytes(free), units.Bytes(e.chip.Capacity), table(buffers))}
+		units.Bytes(free), units.Bytes(e.chip.Capacity), formatBuffers(buffers))}
 }
 
 // beforePadding speaks up if half of a buffer is padding, and it takes at least so much.
@@ -67,17 +116,17 @@ func beforePadding(b event.Buffer, least int64) string {
 	return fmt.Sprintf(" (%s before padding)", units.Bytes(b.Type.Bytes()))
 }
 
-// explain turns the host's refusal to hold v into a MemoryError.
-func (d *Device) explain(v *Value, err error) error {
+// explainHostError turns the host's refusal to hold v into a MemoryError.
+func (d *Device) explainHostError(v *Value, err error) error {
 	if !errors.As(err, new(*hostmem.Error)) {
 		return err
 	}
 	return &MemoryError{At: v.site.At, Message: fmt.Sprintf(
 		"out of host memory for %v: %v\nThis machine is full, not the chip. The dry backend (%%backend dry) plans HBM without computing.%s",
-		v.Type, err, table(d.live()))}
+		v.Type, err, formatBuffers(d.liveBuffers()))}
 }
 
-func (d *Device) live() (buffers []event.Buffer) {
+func (d *Device) liveBuffers() (buffers []event.Buffer) {
 	for _, b := range d.engine.buffers {
 		if b.device == d || d.index > 0 && d.index <= len(b.others) {
 			buffers = append(buffers, b.describe(b.value.owner.role()))
@@ -86,9 +135,9 @@ func (d *Device) live() (buffers []event.Buffer) {
 	return buffers
 }
 
-// table lists the buffers that take most, each on a new line, and sums them all by kind if
+// formatBuffers lists the buffers that take most, each on a new line, and sums them all by kind if
 // that leaves any out.
-func table(buffers []event.Buffer) string {
+func formatBuffers(buffers []event.Buffer) string {
 	const most = 5
 	slices.SortFunc(buffers, event.Largest)
 	var text strings.Builder

@@ -6,20 +6,20 @@ import (
 	"time"
 )
 
-// A crew is one worker's scratch space per core. Only the running job uses it,
+// A workerPool has a worker, with its scratch space, for each core. Only the running job uses it,
 // and a job that is parked half way takes it along.
-type crew []worker
+type workerPool []worker
 
 // grain is the least work, in elementwise steps, that is worth calling on a core for.
 const grain = 64 << 10
 
 // each calls f for every task below n, spread over the cores if work, the cost
 // of them all, is enough. It does not wait for a core that has yet to begin.
-func (c crew) each(n, work int, f func(w *worker, task int)) {
-	helpers := min(len(c), n, work/grain) - 1
+func (pool workerPool) each(n, work int, f func(w *worker, task int)) {
+	helpers := min(len(pool), n, work/grain) - 1
 	if helpers <= 0 {
 		for task := range n {
-			f(&c[0], task)
+			f(&pool[0], task)
 		}
 		return
 	}
@@ -34,13 +34,13 @@ func (c crew) each(n, work int, f func(w *worker, task int)) {
 	}
 	left := make(chan any, helpers)
 	for range helpers {
-		soon(func() {
+		goWarm(func() {
 			if seat := joined.Add(1); seat < closed {
-				left <- serve(&c[seat])
+				left <- serve(&pool[seat])
 			}
 		})
 	}
-	fault := serve(&c[0])
+	fault := serve(&pool[0])
 	busy := int(joined.Swap(closed))
 	spinUntil(func() bool { return len(left) == busy })
 	for range busy {
@@ -55,64 +55,66 @@ func (c crew) each(n, work int, f func(w *worker, task int)) {
 
 // share returns how many of n pieces make a task: a multiple of least, up to most times that while each
 // core still gets several tasks, since a long run of memory is read faster.
-func (c crew) share(n, least, most int) int { return least * min(max(n/(8*len(c)*least), 1), most) }
+func (pool workerPool) share(n, least, most int) int {
+	return least * min(max(n/(8*len(pool)*least), 1), most)
+}
 
 // maxShare is that multiple of a chunk.
 const maxShare = 16
 
 // Waking a thread takes as long as a small kernel does, so a goroutine that
-// has run out of work lingers for more, though it gives way to any other.
+// has run out of work spins for more, though it gives way to any other.
 var (
-	lingering atomic.Int32
-	errands   = make(chan func(), 1<<10)
+	spinning atomic.Int32
+	handoffs = make(chan func(), 1<<10)
 )
 
-const patience = 500 * time.Microsecond
+const spinLimit = 500 * time.Microsecond
 
-// soon is the statement go.
-func soon(f func()) {
-	if claim() {
-		errands <- f
+// goWarm runs f on a goroutine that is spinning for work, or else on a new one.
+func goWarm(f func()) {
+	if claimSpinner() {
+		handoffs <- f
 		return
 	}
 	go func() {
-		for ; f != nil; f = linger() {
+		for ; f != nil; f = spinForWork() {
 			f()
 		}
 	}()
 }
 
-// claim counts one goroutine fewer as lingering, if there is one.
-func claim() bool {
-	for n := lingering.Load(); n > 0; n = lingering.Load() {
-		if lingering.CompareAndSwap(n, n-1) {
+// claimSpinner counts one goroutine fewer as spinning, if there is one.
+func claimSpinner() bool {
+	for n := spinning.Load(); n > 0; n = spinning.Load() {
+		if spinning.CompareAndSwap(n, n-1) {
 			return true
 		}
 	}
 	return false
 }
 
-// linger returns the next errand, or nil if none comes.
-func linger() (f func()) {
-	if int(lingering.Add(1)) <= runtime.GOMAXPROCS(0) {
+// spinForWork returns the next function that is handed off, or nil if none comes.
+func spinForWork() (f func()) {
+	if int(spinning.Add(1)) <= runtime.GOMAXPROCS(0) {
 		runtime.Gosched() // to whoever was waiting for the last one
 		spinUntil(func() bool {
 			select {
-			case f = <-errands:
+			case f = <-handoffs:
 			default:
 			}
 			return f != nil
 		})
 	}
-	if f == nil && !claim() {
-		return <-errands
+	if f == nil && !claimSpinner() {
+		return <-handoffs
 	}
 	return f
 }
 
 // spinUntil gives up after a while.
 func spinUntil(done func() bool) {
-	for start := time.Now(); time.Since(start) < patience; runtime.Gosched() {
+	for start := time.Now(); time.Since(start) < spinLimit; runtime.Gosched() {
 		for range 500 {
 			if done() {
 				return

@@ -1,0 +1,75 @@
+package deferfuse
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+
+	"github.com/gotpu/gotpu/cache"
+	"github.com/gotpu/gotpu/internal/ir"
+)
+
+// A key has three parts, so that a miss can say which of them changed: the graph's structure, its
+// dimensions, and the target and chip. The ID of a key names an entry in the cache's folders, so
+// the bytes that are hashed here are a stored format.
+
+// key hashes everything that the executable depends on. Scalars and the starts
+// of slices are not in the graph, so they never cause a compile.
+func (d *Device) key(g *ir.Graph) cache.Key {
+	e := d.engine
+	b := e.scratch[:0]
+	list := func(numbers []int) {
+		b = binary.AppendUvarint(b, uint64(len(numbers)))
+		for _, n := range numbers {
+			b = binary.AppendUvarint(b, uint64(n))
+		}
+	}
+	digest := func() cache.Digest {
+		sum := sha256.Sum256(b)
+		e.scratch, b = b, b[:0]
+		return sum
+	}
+	var key cache.Key
+	list(g.Outputs)
+	list(g.Donated)
+	for _, n := range g.Nodes {
+		b = binary.AppendUvarint(append(b, byte(n.Prim), byte(n.Type.DType), byte(len(n.Type.Dims))), uint64(n.Lit))
+		list(n.Args)
+		list(n.Attr)
+	}
+	sharded := false
+	for i := range g.Nodes {
+		if s := g.Nodes[i].Sharding; s != nil {
+			b = binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(b, uint64(i)), s.Mesh.ID), uint64(s.Yields))
+			for _, p := range s.Of {
+				b = binary.AppendVarint(b, int64(p))
+			}
+			sharded = true
+		}
+	}
+	key.Structure = digest()
+	for _, n := range g.Nodes {
+		list(n.Type.Dims)
+	}
+	key.Dims = digest()
+	target := d.target()
+	if on := d.backend(); on != e.emulator && d.compiler() == nil {
+		// It shares the emulator's entries in folders, and loads programs of its own from them.
+		key.Variant = byte(1 + slices.Index(e.loaders, on.Name()))
+		if sharded && e.can.ShapesOnly { // for which it compiles only one device's share
+			target = on.Name()
+		}
+	}
+	b = append(append(append(b, target...), ' '), e.chip.Name...)
+	key.Options = digest()
+	return key
+}
+
+// target names what executables are compiled for. A backend without a compiler takes the
+// emulator's, so a dry run fills the folders for a real one.
+func (d *Device) target() string {
+	if c := d.compiler(); c != nil {
+		return c.Target()
+	}
+	return d.engine.emulator.Name()
+}

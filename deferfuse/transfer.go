@@ -1,0 +1,172 @@
+package deferfuse
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gotpu/gotpu/internal/backend"
+	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/internal/ir"
+)
+
+// Values enter and leave a device here: from the host, from another device, and back to the host.
+// A transfer that lacks room first launches pending work, which may be all that holds its inputs.
+
+// Write makes a value from bytes that fill provides, on a mesh if it has a sharding. The caller must hold it.
+func (d *Device) Write(site *event.Site, t ir.Type, s *ir.Sharding, fill func([]byte)) (*Value, error) {
+	return d.newValue(site, t, s, func(b backend.Backend) (backend.Buffer, error) { return writeTo(b, t, s, fill) })
+}
+
+// A filler gives a value its memory.
+type filler func(backend.Backend) (backend.Buffer, error)
+
+func (d *Device) newValue(site *event.Site, t ir.Type, s *ir.Sharding, fill filler) (*Value, error) {
+	v := &Value{Type: t, Device: d, Sharding: s, site: site}
+	earlier := d.engine.refusal
+	err := d.transfer(v, fill)
+	if err == nil || errors.Is(err, backend.ErrInterrupted) {
+		return v, err
+	}
+	// Pending work may be all that holds earlier transfers. Launch what is flagged,
+	// and if that is not enough, everything that is held.
+	for _, asked := range [][]*Value{nil, d.held()} {
+		asked = slices.DeleteFunc(asked, (*Value).Dead)
+		if flushed := d.Flush(reasonPressure, asked...); flushed != nil {
+			return v, flushed
+		}
+		err = d.transfer(v, fill)
+		if err == nil || errors.Is(err, backend.ErrInterrupted) {
+			d.engine.refusal = earlier
+			break
+		}
+	}
+	return v, err
+}
+
+func (d *Device) transfer(v *Value, fill filler) error {
+	e := d.engine
+	start, size, mesh := e.now(), e.chip.Size(v.Local()), meshOf(v.Sharding)
+	e.sweepIfGrown()
+	if !e.leavesRoom(size) || mesh != nil || d.index > 0 {
+		if err := e.CatchUp(); err != nil {
+			return err
+		}
+	}
+	if !d.hasRoom(mesh, size) {
+		full := d.fullest(mesh)
+		return full.outOfHBM(event.Buffer{Type: v.Local(), Padded: size, Site: v.site}, full.freeBytes(), full.liveBuffers())
+	}
+	b := e.newBuffer(v)
+	err := e.allocateWithRetry(func() (err error) {
+		b.memory, err = fill(b.backend)
+		return err
+	})
+	if err != nil {
+		return d.explainHostError(v, err)
+	}
+	b.account.Size = size
+	end := e.now()
+	b.afterBacklog(size, func(b *buffer) { b.logTransfer(start, end) })
+	e.attach(b)
+	return nil
+}
+
+// Read computes a held value and queues a call of use with its bytes. The caller
+// declares how many bytes it will take to hold them.
+func (v *Value) Read(reason string, copied int64, use func([]byte)) backend.Future {
+	d := v.Device
+	if v.buffer == nil {
+		if err := d.Flush(reason, v); err != nil {
+			return backend.Finished(err)
+		}
+	}
+	start := d.engine.now()
+	if err := d.engine.CatchUp(); err != nil || v.buffer.lost != nil {
+		return backend.Finished(cmp.Or(err, v.buffer.lost))
+	}
+	if p, ok := v.buffer.memory.(*backend.Pieces); ok && !p.Complete() { // other hosts have the rest
+		whole := d.Record(v.site, ir.Reshard, v.Type, 0, d.engine.Target(nil), v)
+		whole.Hold(new(Owner))
+		defer whole.Drop()
+		return whole.Read(reason, copied, use)
+	}
+	v.buffer.touch()
+	d.engine.resendChecks()
+	return d.engine.checked(d.engine.logWait(reason, v.site, start, backend.Read(d.backend(), v.buffer.memory, copied, use)))
+}
+
+// A Source is what one device has of a value that is held.
+type Source struct {
+	*Value
+	// At is that device's coordinates, if the value is on a mesh.
+	At []int
+}
+
+// Assemble makes a value of copies, which a plugin makes from device to device. Find gives the
+// source of the piece at some coordinates; without a sharding there is one. The caller must hold it.
+func (d *Device) Assemble(site *event.Site, t ir.Type, s *ir.Sharding, sources []*Value, find func(at []int) Source) (*Value, error) {
+	for _, from := range sources {
+		if from.buffer == nil {
+			if err := from.Device.Flush(reasonCopy, from); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if err := d.engine.CatchUp(); err != nil {
+		return nil, err
+	}
+	return d.newValue(site, t, s, func(b backend.Backend) (backend.Buffer, error) {
+		if b.Capabilities().ShapesOnly {
+			return b.Write(t, nil)
+		} else if s == nil {
+			return find(nil).copyTo(b, t)
+		}
+		p, owners := backend.Layout(b, t, s)
+		for i, owner := range owners {
+			_, shard := s.Shard(t, p.At[i])
+			piece, err := find(p.At[i]).copyTo(owner, shard)
+			if err != nil {
+				p.Free()
+				return nil, err
+			}
+			p.Of = append(p.Of, piece)
+		}
+		return p, nil
+	})
+}
+
+func (s Source) copyTo(to backend.Backend, t ir.Type) (backend.Buffer, error) {
+	b := s.buffer
+	b.touch()
+	if b.lost != nil {
+		return nil, b.lost
+	}
+	memory := b.memory
+	if p, ok := memory.(*backend.Pieces); ok {
+		memory = p.Find(s.At)
+		if memory == nil {
+			return nil, fmt.Errorf("that shard of %v is on another host", s.Type)
+		} else if !p.Sharding.Equal(b.sharding) && !b.sharding.FirstTerm(s.At) {
+			// The backend keeps a partial sum added up, so the other terms are 0.
+			return to.Write(t, func(dst []byte) { clear(dst) })
+		}
+	}
+	if multi := to.Capabilities().MultiDevice; multi != nil && b.backend.Name() == to.Name() {
+		return multi.Copy(memory)
+	}
+	var staged []byte
+	if err := b.backend.Read(memory, t.Bytes(), func(data []byte) { staged = slices.Clone(data) })(); err != nil {
+		return nil, err
+	}
+	return to.Write(t, func(dst []byte) { copy(dst, staged) })
+}
+
+// writeTo is backend.Write, which on a backend without values costs the same for any number of devices.
+func writeTo(b backend.Backend, t ir.Type, s *ir.Sharding, fill func([]byte)) (backend.Buffer, error) {
+	if b.Capabilities().ShapesOnly {
+		s = nil
+	}
+	return backend.Write(b, t, s, fill)
+}
