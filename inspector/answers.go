@@ -33,7 +33,8 @@ func (a *answerer) answer(route string, query url.Values) (any, error) {
 	numbers := map[string]int{}
 	for _, name := range []string{"run", "step", "node", "group"} {
 		var err error
-		if numbers[name], err = strconv.Atoi(query.Get(name)); err != nil && query.Has(name) {
+		numbers[name], err = strconv.Atoi(query.Get(name))
+		if err != nil && query.Has(name) {
 			return nil, fmt.Errorf("the %s %.40q is not a whole number", name, query.Get(name))
 		}
 	}

@@ -30,7 +30,8 @@ type pulse struct {
 func (s *Server) pulse() pulse {
 	p := pulse{changes: s.changes.Load()}
 	if session, live := s.subject.(running); live {
-		if _, p.running, p.serial = session.Activity(); p.running {
+		_, p.running, p.serial = session.Activity()
+		if p.running {
 			return p
 		}
 		if cells := profiler.PeekTimeline().Cells; len(cells) > 0 {

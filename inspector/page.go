@@ -29,7 +29,8 @@ func (s shell) write(w io.Writer, place func(name, mediaType string) (specifier,
 	imports := map[string]string{}
 	for _, name := range modules {
 		specifier, address := place(name, "text/javascript")
-		if imports[specifier] = address; name == "main.js" {
+		imports[specifier] = address
+		if name == "main.js" {
 			imports["main"] = address
 		}
 	}

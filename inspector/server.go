@@ -77,7 +77,8 @@ func listen(address string, from subject) (*Server, error) {
 	if at.IP.IsUnspecified() {
 		at.IP = net.IPv4(127, 0, 0, 1)
 	}
-	if s.proxy, err = proxyOf(at.Port); err != nil {
+	s.proxy, err = proxyOf(at.Port)
+	if err != nil {
 		_ = listener.Close()
 		return nil, err
 	}

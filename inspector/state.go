@@ -90,7 +90,8 @@ func stateOf(from subject, busy bool) state {
 		s.HBM.OutOfMemory = new(brief(*s.HBM.OutOfMemory, maxRows))
 	}
 	t := &s.Timeline
-	if t.Lifetimes, t.Plans = nil, nil; len(t.Cells) > maxCells {
+	t.Lifetimes, t.Plans = nil, nil
+	if len(t.Cells) > maxCells {
 		t.Cells = t.Cells[len(t.Cells)-maxCells:]
 		t.Points = slices.DeleteFunc(slices.Clone(t.Points), func(p profiler.Point) bool { return p.Run < t.Cells[0].Run })
 	}
@@ -161,7 +162,8 @@ func sourcesOf(from subject) (kept []Source) {
 	room := maxSourceLines
 	for _, s := range slices.Backward(from.sources()) {
 		lines := strings.SplitN(s.Text, "\n", room+1)
-		if s.Omitted = len(lines) > room; s.Omitted && len(kept) > 0 {
+		s.Omitted = len(lines) > room
+		if s.Omitted && len(kept) > 0 {
 			break
 		}
 		lines = first(lines, room)

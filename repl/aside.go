@@ -12,7 +12,8 @@ func (p *printer) setAside(on bool) {
 	if p.aside != nil && p.aside.Len() > 0 {
 		p.print(piece{text: p.aside.String()})
 	}
-	if p.endLine(); on {
+	p.endLine()
+	if on {
 		p.aside = new(strings.Builder)
 	} else {
 		p.aside = nil
@@ -20,7 +21,8 @@ func (p *printer) setAside(on bool) {
 }
 
 func (p *printer) putAside(text string) {
-	if p.aside.WriteString(text); p.aside.Len() > maxAside {
+	p.aside.WriteString(text)
+	if p.aside.Len() > maxAside {
 		_, newer, _ := strings.Cut(p.aside.String()[maxAside/2:], "\n")
 		p.aside.Reset()
 		p.aside.WriteString("[some output of goroutines is left out here]\n" + newer)

@@ -69,7 +69,8 @@ func (p *printer) runFile(s *interp.Session, path, output string) (status int, e
 	// A Ctrl-C now would only lose the run.
 	_, stop := interruptible()
 	defer stop()
-	if err = atomicfile.Write(target, notebook.Encode); err == nil {
+	err = atomicfile.Write(target, notebook.Encode)
+	if err == nil {
 		fmt.Fprintln(p.stderr, "Wrote", output)
 	}
 	return status, err

@@ -38,7 +38,8 @@ var browserKeys = map[string]browse.Tab{"ctrl+o": browse.Tensors, "f2": browse.T
 // press takes either a key's name or the text that it types.
 func (m *model) press(key, text string) tea.Cmd {
 	b, chord := &m.buffer, m.chord
-	if m.chord = false; m.search != nil && m.pressInSearch(key, text) || m.menu != nil && m.pressInMenu(key, text) {
+	m.chord = false
+	if m.search != nil && m.pressInSearch(key, text) || m.menu != nil && m.pressInMenu(key, text) {
 		return nil
 	}
 	if tab, opens := browserKeys[key]; opens {
@@ -104,7 +105,8 @@ func (m *model) noteError(err error) {
 // paste runs nothing, and keeps the text's own indents.
 func (m *model) paste(text string) {
 	b := &m.buffer
-	switch m.menu = nil; {
+	m.menu = nil
+	switch {
 	case len(text)+len(b.Text()) > interp.MaxCellBytes:
 		m.note = fmt.Sprintf("Nothing is pasted: that is %s, and a cell's limit is %s.", units.Bytes(int64(len(text))), units.Bytes(interp.MaxCellBytes))
 	case m.search != nil:

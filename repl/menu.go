@@ -143,7 +143,8 @@ func (m *model) findHint() {
 		return
 	}
 	declaration, doc, _ := strings.Cut(m.session.Help(subject, len(subject)), "\n\n")
-	if m.hint = (hint{subject, declaration}); m.menu != nil {
+	m.hint = hint{subject: subject, text: declaration}
+	if m.menu != nil {
 		m.hint.text, _, _ = strings.Cut(doc, "\n\n")
 	}
 }

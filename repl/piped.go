@@ -136,7 +136,8 @@ func (p *partialCell) add(line string) (complete bool) {
 	case p.inText:
 		return false
 	case p.depth > 0:
-		if p.depth += bracketsOpened(line); p.depth > 0 {
+		p.depth += bracketsOpened(line)
+		if p.depth > 0 {
 			return false
 		}
 	}

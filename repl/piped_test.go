@@ -27,3 +27,24 @@ func TestInputIsCutIntoTheFewestLinesThatMakeACell(t *testing.T) {
 		}
 	}
 }
+
+func TestPipedInputAndItsExitStatus(t *testing.T) {
+	for _, c := range []struct {
+		name, input, stdout, stderr string
+		status                      int
+	}{
+		{name: "values", input: "x := 6\nx * 7\n", stdout: "42\n"},
+		{name: "a function from below", input: "twice(4)\nfunc twice(n int) int { return 2 * n }\n", stdout: "8\n"},
+		{name: "an error", input: "missing\n2\n", stdout: "2\n", stderr: "[1]:1:1: undefined: missing", status: 1},
+		{name: "an exit", input: "1\nos.Exit(3)\n2\n", stdout: "1\n", status: 3},
+		{name: "an exit after an error", input: "missing\nos.Exit(0)\n", stderr: "undefined: missing"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			out, errs := redirect(t, &stdout), redirect(t, &stderr)
+			status, err := RunPiped(newSession(t), strings.NewReader(c.input))
+			if err != nil || status != c.status || out() != c.stdout || !strings.Contains(errs(), c.stderr) {
+				t.Errorf("it gives %d and %v, and prints %q and %q", status, err, out(), errs())
+			}
+		})
+	}
+}

@@ -69,7 +69,8 @@ func (p *printer) clearIfDue() {
 	if !p.clearing || p.Screen() != display.Terminal {
 		return
 	}
-	if p.clearing, p.held = false, nil; len(p.tail) == 0 || p.tail[0].id != cellStart {
+	p.clearing, p.held = false, nil
+	if len(p.tail) == 0 || p.tail[0].id != cellStart {
 		p.endLine()
 	} else if rows := p.rows(p.tail); rows >= 0 {
 		// A count of 0 would be taken for 1.
@@ -211,7 +212,8 @@ func (p *printer) execute(s *interp.Session, name, text string, out interp.Outpu
 	ctx, stop := interruptible()
 	defer stop()
 	p.mu.Lock()
-	if p.clearing = false; p.Screen() == display.Terminal && !p.midLine {
+	p.clearing = false
+	if p.Screen() == display.Terminal && !p.midLine {
 		p.tail = []piece{{id: cellStart}}
 	}
 	p.mu.Unlock()

@@ -26,7 +26,7 @@ func (m *model) climb(step int) {
 func (m *model) recallCell(step int) {
 	text, cells := m.buffer.Text(), m.history.Cells
 	if m.recall == nil || m.recall.shown != text {
-		m.recall = &recall{text, len(cells), text}
+		m.recall = &recall{draft: text, at: len(cells), shown: text}
 	}
 	r := m.recall
 	if i := m.history.Find(r.at+step, step, func(c string) bool { return c != text && strings.HasPrefix(c, r.draft) }); i >= 0 {
@@ -101,7 +101,8 @@ func (m *model) find(from, step int, except string) {
 	if err == nil {
 		i = m.history.Find(from, step, func(c string) bool { return c != except && pattern.MatchString(c) })
 	}
-	if s.failing = i < 0; !s.failing {
+	s.failing = i < 0
+	if !s.failing {
 		m.buffer.Set(m.history.Cells[i])
 		s.at, s.found = i, [2]int{}
 		copy(s.found[:], pattern.FindStringIndex(m.buffer.Text()))

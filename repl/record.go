@@ -166,7 +166,8 @@ func (s saver) Save(name string, force bool) error {
 	if _, err := os.Lstat(path); err == nil && !force && !slices.Contains(s.t.saved, path) {
 		return fmt.Errorf("%s is there already; %%save -f replaces it", name)
 	}
-	if err = atomicfile.Write(name, s.t.notebook.Encode); err == nil {
+	err = atomicfile.Write(name, s.t.notebook.Encode)
+	if err == nil {
 		s.t.saved = append(s.t.saved, path)
 	}
 	return err

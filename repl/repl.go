@@ -65,7 +65,8 @@ func Run(s *interp.Session) (int, error) {
 	m := &model{session: s, transcript: newTranscript(s), paint: style.For(stdout), width: 80, height: 24, gauges: profiler.PeekGauges()}
 	fmt.Fprintln(stdout, banner(m.gauges))
 	var err error
-	if m.history, err = history.Open(history.Path()); err != nil {
+	m.history, err = history.Open(history.Path())
+	if err != nil {
 		warn(err)
 	}
 	// A Ctrl-C that comes just after its cell has ended must not end the session.
@@ -118,7 +119,8 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case tea.KeyPressMsg, tea.PasteMsg:
 		m.typed = append(m.typed, msg)
 	case finished:
-		if m.hidden = m.quit; m.quit {
+		m.hidden = m.quit
+		if m.quit {
 			return m, tea.Quit
 		}
 	case printed:
@@ -138,7 +140,9 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	before := m.serial
 	for !m.hidden && len(m.typed) > 0 {
 		next := m.typed[0]
-		m.typed, m.note, m.serial = m.typed[1:], "", m.serial+1
+		m.typed = m.typed[1:]
+		m.note = ""
+		m.serial++
 		if pasted, ok := next.(tea.PasteMsg); ok {
 			m.paste(pasted.Content)
 		} else if key := next.(tea.KeyPressMsg); key.Text != "" {
@@ -188,7 +192,8 @@ func (m *model) submit(run bool) tea.Cmd {
 		defer m.transcript.setAside(true)
 		fmt.Fprintln(stdout, echo)
 		if word := strings.TrimSuffix(strings.TrimSpace(text), "()"); word == "exit" || word == "quit" {
-			if m.quit = m.session.Help(word, len(word)) == ""; m.quit {
+			m.quit = m.session.Help(word, len(word)) == ""
+			if m.quit {
 				return
 			}
 		}

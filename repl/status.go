@@ -44,7 +44,8 @@ func statusLine(g profiler.Gauges, width int) (line string) {
 		{device, g.Mode, "modelled HBM " + live, units.Count(g.Hits, "hit")},
 		{device, g.Mode, "HBM ~" + live, units.Count(g.Hits, "hit")},
 	} {
-		if line = strings.Join(parts, " · "); termtext.Width(line) <= width {
+		line = strings.Join(parts, " · ")
+		if termtext.Width(line) <= width {
 			break
 		}
 	}

@@ -248,6 +248,24 @@ def test_resizing_in_tmux_leaves_one_prompt_and_all_of_the_scrollback(gotpu, tmp
         assert t.lines()[4:-1] == [*map(str, range(30)), f'[2] len("{"世界" * 20}")', "120", "[3]"]
 
 
+def test_a_report_fits_the_terminal_as_it_is_now(gotpu, tmp_path):
+    with Tmux([gotpu], tmp_path, {"GOTPU_HISTORY": "off"}) as t:
+        t.type("", "[1] ")
+        t.type('m := map[string]*tensor.Tensor{"权重": tensor.Ones(300, 5)}\r', "[2] ")
+        t.resize(50, 30)
+        t.until(lambda lines: "HBM ~" in lines[-1])
+        t.type("%hbm\r", "[3] ")
+        assert t.lines()[-5:-2] == [
+            "  owner   shape         in HBM  padding  made at",
+            "  m.权重  f32[300,5]  12.0 KiB      51%  [1]:1",
+            "  (no room for: kind, if row-major)",
+        ]
+        t.resize(120, 30)
+        t.until(lambda lines: "medium precision" in lines[-1])
+        t.type("%hbm\r", "[4] ")
+        assert t.lines()[-3] == "  m.权重  variable  f32[300,5]  12.0 KiB      51%       152 KiB  [1]:1"
+
+
 def test_save_writes_a_notebook_that_runs_the_same(start, gotpu, tmp_path):
     (tmp_path / "theirs.ipynb").write_text("theirs")
     t = start("--chip", "v4")

@@ -109,7 +109,8 @@ func read(op string, value any) (r reading) {
 	if info := h.Info(op); ir.Count(info.Dims) != 1 || info.DType.IsComplex() {
 		dispatch.Fail(op, "it takes a number or a real tensor of one element, not %v", info.Type)
 	}
-	if r.launched = h.Pin(op); r.launched.Progress != backend.Pending {
+	r.launched = h.Pin(op)
+	if r.launched.Progress != backend.Pending {
 		return r
 	}
 	// A copy, since the caller may go on to change the tensor. Its label makes it a result of the next flush.
@@ -228,7 +229,8 @@ func (c *LossCurve) current(wait bool) *Plot {
 				latest = append(latest, s.name+" "+units.Number(s.y[n-1]))
 			}
 		}
-		if p.title = "no steps yet"; c.steps > 0 {
+		p.title = "no steps yet"
+		if c.steps > 0 {
 			p.title = strings.TrimSuffix("step "+units.Number(float64(c.steps))+": "+strings.Join(latest, ", "), ": ")
 		}
 		if len(p.series) == 1 {

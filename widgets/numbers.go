@@ -27,7 +27,8 @@ func numbers(op string, values any) (all []float64, whole bool) {
 		for _, n := range info.Dims {
 			long += min(max(n-1, 0), 1)
 		}
-		if mustFit(op, count); long > 1 || info.DType.IsComplex() {
+		mustFit(op, count)
+		if long > 1 || info.DType.IsComplex() {
 			dispatch.Fail(op, "it takes a vector of real numbers, not %v; select a row, or flatten it", info.Type)
 		}
 		return t.Float64s(), info.DType <= ir.Int64
@@ -44,7 +45,9 @@ func numbers(op string, values any) (all []float64, whole bool) {
 			v = v.Elem()
 		}
 		x, ok := number(v)
-		if all[i], whole = x, whole && ok && !v.CanFloat(); ok {
+		all[i] = x
+		whole = whole && ok && !v.CanFloat()
+		if ok {
 			continue
 		}
 		t, ok := list.Index(i).Interface().(*tensor.Tensor)

@@ -67,7 +67,8 @@ func (p *Plot) with(s series) *Plot {
 func points(op string, kind seriesKind, x, y any) series {
 	s := series{kind: kind}
 	s.x, _ = numbers(op, x)
-	if s.y, _ = numbers(op, y); len(s.x) != len(s.y) {
+	s.y, _ = numbers(op, y)
+	if len(s.x) != len(s.y) {
 		dispatch.Fail(op, "x has %s, and y has %s", units.Count(len(s.x), "value"), units.Count(len(s.y), ""))
 	}
 	return s

@@ -68,7 +68,8 @@ func (f frame) draw(canvas vg.CanvasSizer) {
 	defer fonts.Unlock()
 	p := plot.New()
 	p.Title.Text, p.Title.Padding, p.Y.Label.Text = f.title, 6, f.yLabel
-	if p.X.Label.Text = f.xLabel; f.omitted > 0 {
+	p.X.Label.Text = f.xLabel
+	if f.omitted > 0 {
 		p.X.Label.Text = strings.TrimSpace(f.xLabel + "  (" + f.caption() + ")")
 	}
 	for style, size := range map[*text.Style]vg.Length{
@@ -152,7 +153,8 @@ func (s scale) ticks() (ticks plot.ConstantTicks) {
 	}
 	if decades := s.high - s.low; s.log && decades >= 1 {
 		for power := math.Floor(s.low); power <= s.high+1; power += math.Ceil(decades / 8) {
-			if add(math.Pow(10, power), 1); decades < 3 {
+			add(math.Pow(10, power), 1)
+			if decades < 3 {
 				add(2*math.Pow(10, power), 1)
 				add(5*math.Pow(10, power), 1)
 			}

@@ -100,7 +100,8 @@ func (f frame) text() string {
 	}
 	var lines []string
 	add := func(line string) {
-		if line = strings.TrimRight(line, " "); line != "" {
+		line = strings.TrimRight(line, " ")
+		if line != "" {
 			lines = append(lines, line)
 		}
 	}

@@ -83,7 +83,8 @@ func (p *Progress) bundle(last bool) display.Bundle {
 		figures += " of " + units.Count(p.total, "")
 	}
 	if rate := float64(p.count) / seconds; p.count > 0 && seconds > 0 {
-		if figures += " in " + clock(seconds); rate < 1 {
+		figures += " in " + clock(seconds)
+		if rate < 1 {
 			figures += ", " + clock(1/rate) + " each"
 		} else if rate < 100 {
 			figures += fmt.Sprintf(", %.1f/s", rate)

@@ -70,7 +70,8 @@ var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // Replace puts text in place of a range, and the cursor after it. That is one step to undo.
 func (b *Buffer) Replace(from, to int, text string) {
-	if b.last = other; from == to && text == "" {
+	b.last = other
+	if from == to && text == "" {
 		return
 	}
 	b.undo = append(b.undo[max(len(b.undo)-maxUndo, 0):], b.state)
@@ -94,7 +95,8 @@ func (b *Buffer) Newline() {
 // Type adds what a key types. A word is one step to undo.
 func (b *Buffer) Type(text string) {
 	joins := b.last == typing && text != " " && len(b.undo) > 0
-	if b.Insert(text); joins && text != "" {
+	b.Insert(text)
+	if joins && text != "" {
 		b.undo = b.undo[:len(b.undo)-1]
 	}
 	b.last = typing
@@ -148,7 +150,8 @@ func (b *Buffer) Climb(step int) bool {
 		return false
 	}
 	for column, end := 0, b.lineEnd(); b.cursor < end; b.cursor = b.next(b.cursor) {
-		if column += width(style.Cluster(b.After())); column > b.column {
+		column += width(style.Cluster(b.After()))
+		if column > b.column {
 			break
 		}
 	}
