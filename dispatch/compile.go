@@ -45,7 +45,9 @@ type trace struct {
 	state guard.Set
 	// guards are the conditions that were given to Guard.
 	guards []func() bool
-	checks checkSchedule
+	// choices are those of Condition. They run the user's code, so only a call of the function asks them.
+	choices []func() bool
+	checks  checkSchedule
 	// runsHooks is set if the function takes a gradient, so that it matters which hooks its externals have.
 	runsHooks bool
 
@@ -180,7 +182,7 @@ func (c *Compiled) find(op string, traces []*trace, args []*Handle) (*trace, *ru
 			if variants < maxVariants && !hasConstants && t.state.ReferencesHold() {
 				continue
 			}
-		case t.conditionsHold():
+		case t.conditionsHold() && !slices.ContainsFunc(t.choices, func(holds func() bool) bool { return !holds() }):
 			return t, r
 		}
 		outdated = true

@@ -58,7 +58,7 @@ func Condition(now, later func() bool) (answer bool) {
 	state.CheckWrites()
 	state.Pause(func() { answer = now() })
 	with("", func(rt *runtime) {
-		rt.tracer.guards = append(rt.tracer.guards, func() bool { return later() == answer })
+		rt.tracer.choices = append(rt.tracer.choices, func() bool { return later() == answer })
 	})
 	return answer
 }
