@@ -47,6 +47,8 @@ type Base struct {
 	state []slot
 	// loads counts the times that the state has been replaced.
 	steps, loads int
+	// stepRate is the learning rate of the step that is being taken.
+	stepRate float64
 }
 
 // State declares a tensor that an optimiser keeps for each parameter, such as a running mean.

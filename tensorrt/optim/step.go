@@ -31,8 +31,6 @@ type Update struct {
 
 	base *Base
 	slot *slot
-	// rate points to the step's, which each replay sets anew.
-	rate *float64
 	// ahead counts the parameter's earlier steps in the compiled function that is being traced.
 	ahead int
 }
@@ -52,8 +50,8 @@ type Step struct {
 // With any other op, such as Pow, it is a graph break; make it a tensor first, with [tensor.Full].
 func (u Update) Vary(f func(s Step) float64) any {
 	u.mustBeGiven("Vary")
-	slot, rate := u.slot, u.rate
-	return dispatch.VaryOne(func() float64 { return f(Step{Rate: *rate, Count: slot.steps + 1}) })
+	base, slot := u.base, u.slot
+	return dispatch.VaryOne(func() float64 { return f(Step{Rate: base.stepRate, Count: slot.steps + 1}) })
 }
 
 // Guard returns what f says, for a choice between formulas. A compiled function asks f again before each
@@ -98,16 +96,16 @@ func (b *Base) Apply(rule Rule) {
 	for i, p := range parameters {
 		b.state[i].follow(p, b.NoMaster)
 	}
-	trace, rate := dispatch.TraceID(), new(float64)
+	trace := dispatch.TraceID()
 	dispatch.Step(func() {
-		atEachStep(func() { *rate = b.begin(rule) })
+		atEachStep(func() { b.begin(rule) })
 		var updated []*slot
 		tensor.NoGrad(func() {
 			for i, p := range parameters {
 				s := &b.state[i]
 				tensor.Scope(func() {
 					if grad := p.Grad(); grad != nil {
-						rule.apply(Update{Param: p, Grad: grad, base: b, slot: s, rate: rate, ahead: s.noteTraced(trace)})
+						rule.apply(Update{Param: p, Grad: grad, base: b, slot: s, ahead: s.noteTraced(trace)})
 						updated = append(updated, s)
 					}
 				})
@@ -125,14 +123,13 @@ func atEachStep(f func()) {
 	})
 }
 
-// begin checks the settings, and returns the step's rate.
-func (b *Base) begin(rule Rule) float64 {
-	rate := b.Rate()
-	CheckSetting("the learning rate", rate, math.Inf(1))
+// begin finds the step's rate, and checks the settings.
+func (b *Base) begin(rule Rule) {
+	b.stepRate = b.Rate()
+	CheckSetting("the learning rate", b.stepRate, math.Inf(1))
 	if rule.Check != nil {
 		rule.Check()
 	}
-	return rate
 }
 
 // count adds a step to the counts, until the step is undone.
