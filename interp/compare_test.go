@@ -48,6 +48,8 @@ var comparisons = map[string][3]string{
 	"an earlier graph":    {learner + "loss := net.Forward(x).Pow(2).Sum()", "loss.Backward(); opt.Step(); loss = nil", "step()"},
 	"a compiled step":     {learner + compiledStep, "for range 3 { fmt.Println(f.Call(x)[0]) }", "f.Call(x)[0], opt.Rate()"},
 	"one that was traced": {learner + compiledStep + "f.Call(x); f.Call(x)", "for range 3 { fmt.Println(f.Call(x)[0]) }", "f.Call(x)[0]"},
+	"a cast model":        {learner + "step()", "nn.Cast(net, tensor.Float64); x = x.Cast(tensor.Float64); step()", "step(), nn.Parameters(net)[0].Grad().Sum()"},
+	"a gradient hook":     {learner, "nn.Parameters(net)[0].RegisterHook(func(g *tensor.Tensor) *tensor.Tensor { return g.Neg() }); step()", "step()"},
 	"a frozen parameter":  {"w := tensor.Ones(2).RequireGrad(); v := tensor.Ones(2)", "w.Mul(3).Sum().Backward(); g := w.Grad(); w.Freeze(); fmt.Println(v.RequiresGrad()); v.RequireGrad();", "g, w.RequiresGrad()"},
 	"views and aliases": {
 		"a := tensor.Arange(6.0); row := a.Reshape(2, 3).Select(0, 1); same := a; b := tensor.Ones(6)",
