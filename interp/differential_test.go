@@ -39,11 +39,17 @@ func compareWithGo(t *testing.T, path string) {
 		path = filepath.Join(t.TempDir(), name)
 		writeFiles(t, filepath.Dir(path), map[string]string{name: string(source)})
 	}
-	want, err := exec.Command("go", "run", path).CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v\n%s", err, want)
+	// The compiler works while the sessions do.
+	var compiled strings.Builder
+	command := exec.CommandContext(t.Context(), "go", "run", path)
+	command.Stdout, command.Stderr = &compiled, &compiled
+	if err := command.Start(); err != nil {
+		t.Fatal(err)
 	}
-	file, _ := parser.ParseFile(token.NewFileSet(), path, source, 0)
+	file, err := parser.ParseFile(token.NewFileSet(), path, source, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
 	text, offset := string(source), func(pos token.Pos) int { return int(pos - file.FileStart) }
 	forms := [][]string{{text}}
 	for _, d := range file.Decls {
@@ -51,21 +57,31 @@ func compareWithGo(t *testing.T, path string) {
 			forms = append(forms, []string{text[:offset(f.Pos())] + text[offset(f.End()):], text[offset(f.Body.Lbrace)+1:offset(f.Body.Rbrace)] + ";"})
 		}
 	}
-	for _, cells := range forms {
-		n, stdout := open(t), ""
+	printed := make([]string, len(forms))
+	for i, cells := range forms {
+		n := open(t)
 		for _, text := range cells {
-			stdout += n.run(text)
+			printed[i] += n.run(text)
 		}
-		got := strings.Split(stdout, "\n")
-		for i, line := range strings.Split(string(want), "\n") {
-			if i >= len(got) {
-				t.Fatalf("as %d cells, the output ends before %q", len(cells), line)
-			} else if got[i] != line {
-				t.Errorf("as %d cells:\ngot  %s\nwant %s", len(cells), got[i], line)
-			}
+	}
+	if err := command.Wait(); err != nil {
+		t.Fatalf("%v\n%s", err, &compiled)
+	}
+	for i, cells := range forms {
+		compareLines(t, len(cells), printed[i], compiled.String())
+	}
+}
+
+func compareLines(t *testing.T, cells int, printed, want string) {
+	got := strings.Split(printed, "\n")
+	for i, line := range strings.Split(want, "\n") {
+		if i >= len(got) {
+			t.Fatalf("as %d cells, the output ends before %q", cells, line)
+		} else if got[i] != line {
+			t.Errorf("as %d cells:\ngot  %s\nwant %s", cells, got[i], line)
 		}
-		if len(stdout) > len(want) {
-			t.Errorf("as %d cells, the output goes on: %q", len(cells), stdout[len(want):])
-		}
+	}
+	if len(printed) > len(want) {
+		t.Errorf("as %d cells, the output goes on: %q", cells, printed[len(want):])
 	}
 }

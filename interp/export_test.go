@@ -13,36 +13,47 @@ func (n *notebook) exported() string {
 	n.t.Helper()
 	dir := filepath.Join(n.t.TempDir(), "a folder")
 	n.run("%export " + dir)
+	return runExported(n.t, dir)
+}
+
+func runExported(t testing.TB, dir string) string {
+	t.Helper()
 	command := exec.Command("go", "run", ".")
 	command.Dir, command.Stderr = dir, new(strings.Builder)
 	out, err := command.Output()
 	if err != nil {
 		text, _ := os.ReadFile(filepath.Join(dir, "main.go"))
-		n.t.Fatalf("%v\n%s\n%s", err, command.Stderr, text)
+		t.Fatalf("%v\n%s\n%s", err, command.Stderr, text)
 	}
 	return string(out)
 }
 
 func TestAnExportedSessionPrintsTheSame(t *testing.T) {
-	for name, script := range scripts {
+	// The sessions run in turn, and then the programs are compiled side by side.
+	check := func(name, want string, play func(*notebook)) {
+		dir := filepath.Join(t.TempDir(), "a folder")
 		t.Run(name, func(t *testing.T) {
 			n := open(t)
-			if n.play(script[0]); n.exported() != script[1] {
-				t.Errorf("got %q, want %q", n.exported(), script[1])
+			play(n)
+			n.run("%export " + dir)
+		})
+		t.Run(name+" compiled", func(t *testing.T) {
+			t.Parallel()
+			if got := runExported(t, dir); got != want {
+				t.Errorf("got %q, want %q", got, want)
 			}
 		})
+	}
+	for name, script := range scripts {
+		check(name, script[1], func(n *notebook) { n.play(script[0]) })
 	}
 	for _, c := range notebookCases(t) {
 		if strings.Contains(c.Name, "goroutine-panic") || strings.Contains(c.Name, "timer") || strings.Contains(c.Name, "recursion") {
 			continue // a program does not outlive these
 		}
-		t.Run(c.Name, func(t *testing.T) {
-			n := open(t)
+		check(c.Name, c.Stdout, func(n *notebook) {
 			for _, text := range c.Cells {
 				_ = n.try(text + "\n;")
-			}
-			if got := n.exported(); got != c.Stdout {
-				t.Errorf("got %q, want %q", got, c.Stdout)
 			}
 		})
 	}
