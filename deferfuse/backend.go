@@ -72,10 +72,7 @@ func (e *Engine) SetBackend(to backend.Backend) error {
 		b.memory.Free()
 		b.memory, b.backend = memory, backendOn(to, b.device.index)
 	}
-	e.backend, e.can = to, to.Capabilities()
-	if to != e.emulator && e.can.Compiler == nil && !slices.Contains(e.loaders, to.Name()) {
-		e.loaders = append(e.loaders, to.Name())
-	}
+	e.use(to)
 	return nil
 }
 
@@ -86,6 +83,33 @@ func (b *buffer) copyThroughHost(to backend.Backend) (backend.Buffer, error) {
 		return nil, err
 	}
 	return backend.Write(to, b.whole, b.sharding, func(data []byte) { copy(data, staged) })
+}
+
+// Backpressure returns nil, unless work has been queued beyond a backend's limit. After a call that
+// may have launched, the host should wait for it outside its lock. Otherwise the next launch waits
+// under the lock. Only an interrupt makes the wait fail, and what was queued then stands.
+func (e *Engine) Backpressure() backend.Future {
+	for _, queue := range e.queues {
+		if wait := queue.Backpressure(); wait != nil {
+			return wait
+		}
+	}
+	return nil
+}
+
+// use makes a backend the TPUs', and notes what it can do.
+func (e *Engine) use(b backend.Backend) {
+	e.backend = b
+	e.can = b.Capabilities()
+	e.queues = nil
+	for _, each := range slices.Compact([]backend.Backend{b, e.emulator}) {
+		if queue := each.Capabilities().Queue; queue != nil {
+			e.queues = append(e.queues, queue)
+		}
+	}
+	if b != e.emulator && e.can.Compiler == nil && !slices.Contains(e.loaders, b.Name()) {
+		e.loaders = append(e.loaders, b.Name())
+	}
 }
 
 // drainAll returns a Future for both devices' backends.

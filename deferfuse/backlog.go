@@ -60,7 +60,13 @@ func (e *Engine) queueCompile(ticket cache.Ticket[*executable], r *compileReques
 		}
 		r.start = event.Now()
 		ticket.Fetch(r)
-		e.host.Locked(e.advance)
+		for {
+			var wait backend.Future
+			e.host.Locked(func() { wait = e.advance() })
+			if wait == nil || wait() != nil {
+				return
+			}
+		}
 	}()
 }
 
@@ -94,7 +100,7 @@ func (l *launch) ready() bool {
 // started by its caller, so that the error comes at its line and loses nothing.
 func (e *Engine) postpone(l *launch) bool {
 	q := &e.backlog
-	e.advance()
+	_ = e.advance() // the goroutine of the oldest launch's compile waits for room
 	if len(q.entries) == 0 && l.ready() || q.waiting == maxWaiting || q.closed {
 		return false
 	}
@@ -130,13 +136,18 @@ func (e *Engine) postpone(l *launch) bool {
 	return true
 }
 
-// advance starts the launches whose executables are ready.
-func (e *Engine) advance() {
+// advance starts the launches that need wait neither for the compiler nor for room in a queue.
+// If it stops for room, it returns the wait for that.
+func (e *Engine) advance() backend.Future {
 	for e.Behind() && e.backlog.entries[0].launch.ready() {
+		if wait := e.Backpressure(); wait != nil {
+			return wait
+		}
 		if e.StartNext() != nil {
-			return
+			break
 		}
 	}
+	return nil
 }
 
 // CatchUp starts every launch that has been asked for. Only an interrupt makes it fail.

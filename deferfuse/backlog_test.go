@@ -91,3 +91,48 @@ func TestALateFailureNamesItsLine(t *testing.T) {
 		t.Errorf("afterwards: %v, with %d bytes in use", err, memory.Budget-memory.Free())
 	}
 }
+
+// throttled is gated with a queue that is over its limit until room is closed.
+type throttled struct {
+	gated
+	waiting, room chan struct{}
+}
+
+func (b throttled) Capabilities() backend.Capabilities { return backend.Capabilities{Queue: b} }
+
+func (b throttled) Backpressure() backend.Future {
+	select {
+	case <-b.room:
+		return nil
+	default:
+	}
+	return func() error {
+		b.waiting <- struct{}{}
+		<-b.room
+		return nil
+	}
+}
+
+func TestTheBacklogWaitsForRoomWithoutTheLock(t *testing.T) {
+	r := newRig(t, 8)
+	results := make(chan error)
+	device := throttled{gated: gated{Backend: emulated.New(), results: results}, waiting: make(chan struct{}), room: make(chan struct{})}
+	r.Engine = New(Options{Host: r.host, Emulator: device, Chip: r.Chip()})
+	y := r.op(ir.Sqrt, r.tileOf(4))
+	r.must(r.tpu.Flush("test", y))
+	reached := make(chan struct{})
+	r.Mark(func() { close(reached) }, func(backend.Future) {})
+	r.host.Unlock()
+	close(results)
+
+	<-device.waiting
+	r.host.Locked(func() {
+		if !r.Behind() {
+			t.Error("the launch was started on a full queue")
+		}
+	})
+	close(device.room)
+	<-reached // with no help from this goroutine
+	r.host.Lock()
+	r.want(y, 2)
+}

@@ -54,6 +54,8 @@ type Engine struct {
 	// backend runs the work of the TPUs, and can is its capabilities.
 	backend backend.Backend
 	can     backend.Capabilities
+	// queues has those of backend and emulator.
+	queues []backend.Queue
 	// loaders names the backends other than the emulator that have loaded gotpu's own executables.
 	loaders []string
 
@@ -129,14 +131,13 @@ func New(o Options) *Engine {
 	e := &Engine{
 		host:        o.Host,
 		emulator:    o.Emulator,
-		backend:     o.Emulator,
-		can:         o.Emulator.Capabilities(),
 		deviceCount: 1,
 		records:     newRecords(),
 		chip:        o.Chip,
 		cache:       cache.New[*executable](o.SharedCache, o.RemoteCache, fusion.Version),
 		history:     newHistory(),
 	}
+	e.use(o.Emulator)
 	e.tpu = e.newTPU(0)
 	e.cpu = &Device{name: "cpu", engine: e, kept: map[uint64]struct{}{}}
 	e.devices = []*Device{e.tpu, e.cpu}

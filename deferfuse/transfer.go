@@ -19,6 +19,15 @@ func (d *Device) Write(site *event.Site, t ir.Type, s *ir.Sharding, fill func([]
 	return d.newValue(site, t, s, func(b backend.Backend) (backend.Buffer, error) { return writeTo(b, t, s, fill) })
 }
 
+// BeforeWrite returns what a Write of a type would now wait for on the device, or nil. The host
+// should wait for that outside its lock, and may then ask again.
+func (d *Device) BeforeWrite(t ir.Type) backend.Future {
+	if queue := d.backend().Capabilities().Queue; queue != nil {
+		return queue.BeforeWrite(t.Bytes())
+	}
+	return nil
+}
+
 // A filler gives a value its memory.
 type filler func(backend.Backend) (backend.Buffer, error)
 
@@ -104,7 +113,7 @@ type Source struct {
 	At []int
 }
 
-// Assemble makes a value of copies, which a plugin makes from device to device. Find gives the
+// Assemble makes a value of copies, which do not wait if the backend has a Copier. Find gives the
 // source of the piece at some coordinates; without a sharding there is one. The caller must hold it.
 func (d *Device) Assemble(site *event.Site, t ir.Type, s *ir.Sharding, sources []*Value, find func(at []int) Source) (*Value, error) {
 	for _, from := range sources {
@@ -153,8 +162,8 @@ func (s Source) copyTo(to backend.Backend, t ir.Type) (backend.Buffer, error) {
 			return to.Write(t, func(dst []byte) { clear(dst) })
 		}
 	}
-	if multi := to.Capabilities().MultiDevice; multi != nil && b.backend.Name() == to.Name() {
-		return multi.Copy(memory)
+	if copier := to.Capabilities().Copier; copier != nil && b.backend.Name() == to.Name() {
+		return copier.Copy(memory)
 	}
 	var staged []byte
 	if err := b.backend.Read(memory, t.Bytes(), func(data []byte) { staged = slices.Clone(data) })(); err != nil {

@@ -15,8 +15,10 @@ type Capabilities struct {
 	Compiler Compiler
 	// MultiDevice is set if each of its devices has memory of its own.
 	MultiDevice MultiDevice
-	// Interrupter is set if it has waits that an interrupt must end.
-	Interrupter Interrupter
+	// Copier is set if it can copy its own buffers without going through the host.
+	Copier Copier
+	// Queue is set if its work runs after the call that asks for it has returned.
+	Queue Queue
 	// Hardware is set if it drives devices that exist. Otherwise they are modelled.
 	Hardware *Hardware
 }
@@ -50,12 +52,21 @@ type MultiDevice interface {
 	On(device int) Backend
 	// Layout returns Pieces that lack only their buffers, and the backend that each belongs on.
 	Layout(t ir.Type, s *ir.Sharding) (*Pieces, []Backend)
-	// Copy makes a buffer on this device from one of any, without waiting.
+}
+
+// Copier copies buffers in the order of the queue.
+type Copier interface {
+	// Copy makes a buffer on this device from one on any of the backend's, without waiting for its values.
 	Copy(from Buffer) (Buffer, error)
 }
 
-// Interrupter ends a backend's waits.
-type Interrupter interface {
+// Queue lets the runtime do a backend's waiting outside its own lock, and end it.
+type Queue interface {
+	// Backpressure returns nil, unless the queue is over its limit. A full queue takes one more
+	// job at once, but only one, so whoever has queued work should wait for this before queueing more.
+	Backpressure() Future
+	// BeforeWrite returns what a Write of so many bytes would now wait for, or nil.
+	BeforeWrite(bytes int64) Future
 	// Interrupt makes every wait, and all new work, end in ErrInterrupted until Resume. It may be
 	// called at any time.
 	Interrupt()

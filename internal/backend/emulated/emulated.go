@@ -72,10 +72,24 @@ const Name = "emulated"
 func (*Backend) Name() string { return Name }
 
 // Capabilities implements backend.Backend.
-func (b *Backend) Capabilities() backend.Capabilities { return backend.Capabilities{Interrupter: b} }
+func (b *Backend) Capabilities() backend.Capabilities {
+	return backend.Capabilities{Copier: b, Queue: b}
+}
 
 // stagingLimit is the most that Write copies twice to avoid waiting.
 const stagingLimit = 256 << 10
+
+// Backpressure implements backend.Queue.
+func (b *Backend) Backpressure() backend.Future { return b.queue.backpressure() }
+
+// BeforeWrite implements backend.Queue. A large write goes straight into its block, which queued
+// work may still be using for its last owner.
+func (b *Backend) BeforeWrite(bytes int64) backend.Future {
+	if bytes <= stagingLimit || b.queue.idle() {
+		return nil
+	}
+	return b.queue.drained()
+}
 
 // Write implements backend.Backend.
 func (b *Backend) Write(t ir.Type, fill func([]byte)) (backend.Buffer, error) {

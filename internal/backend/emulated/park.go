@@ -42,12 +42,16 @@ func (b *Backend) Resume() bool {
 			t.vacate()
 		case *upload:
 			t.to.vacate()
+		case *bufferCopy:
+			t.to.vacate()
 		}
 	}
 	// Readers come first, so that a result with no holds is known to be dead.
 	for _, j := range slices.Backward(jobs) {
 		switch t := j.task.(type) {
 		case *launch:
+			t.park()
+		case *bufferCopy:
 			t.park()
 		case *upload:
 			park(&parked{order: -1, result: t.to, start: t.start}) // it reads nothing, so it may go first

@@ -13,13 +13,14 @@ import (
 
 // The host may run ahead of the device by maxJobs, but by only two once they come
 // to maxWork, so that a cell's lines keep pace with its work, and an interrupt
-// leaves little of it to finish.
+// leaves little of it to finish. A full queue takes one more job without waiting,
+// so that its caller can wait outside the runtime's lock: see backend.Queue.
 const (
 	maxJobs = 32
 	maxWork = 1 << 29
 )
 
-// A task is what a job does: a launch, an upload or a read.
+// A task is what a job does: a launch, an upload, a copy or a read.
 type task interface{ step(pool workerPool, n int) }
 
 // A read is a task that runs on the host.
@@ -91,8 +92,11 @@ type queue struct {
 	jobs    []*job // the first is running, unless interrupted
 	work    int    // of them all
 	fault   error
-	// interrupted changes only under the lock.
-	interrupted atomic.Bool
+	// interrupts counts them, so that a wait sees one that has already been ended.
+	interrupts int
+	// These change only under the lock. overflowed is set once the queue has been over its limit,
+	// until backpressure finds that it no longer is.
+	interrupted, overflowed atomic.Bool
 }
 
 func (q *queue) idle() bool {
@@ -107,8 +111,53 @@ func (q *queue) waitIdle() error {
 
 // waitForRoom comes before anything is changed for a new job, so that an
 // interrupt leaves nothing to undo.
-func (q *queue) waitForRoom() error {
-	return q.waitWhile(func() bool { return len(q.jobs) >= maxJobs || len(q.jobs) >= 2 && q.work > maxWork })
+func (q *queue) waitForRoom() error { return q.waitWhile(q.overLimit) }
+
+// overLimit reports whether the queue would be full without its newest job. It needs the lock.
+func (q *queue) overLimit() bool {
+	earlier := len(q.jobs) - 1
+	return earlier >= maxJobs || earlier >= 2 && q.work-q.jobs[earlier].work > maxWork
+}
+
+// backpressure takes no lock unless the queue has overflowed, since it is asked after every op.
+func (q *queue) backpressure() backend.Future {
+	if !q.overflowed.Load() {
+		return nil
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.overLimit() {
+		q.overflowed.Store(false)
+		return nil
+	}
+	return q.futureWhile(q.overLimit)
+}
+
+// drained returns a Future for the jobs that are queued now. Unlike a read, it takes no place in the queue.
+func (q *queue) drained() backend.Future {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.jobs) == 0 {
+		return backend.Finished(nil)
+	}
+	newest := q.jobs[len(q.jobs)-1]
+	return q.futureWhile(func() bool { return !newest.done })
+}
+
+// futureWhile needs the lock. Any interrupt from now on ends its Future.
+func (q *queue) futureWhile(busy func() bool) backend.Future {
+	before := q.interrupts
+	return func() error {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		for !q.interrupted.Load() && q.interrupts == before {
+			if !busy() {
+				return nil
+			}
+			q.changed.Wait()
+		}
+		return backend.ErrInterrupted
+	}
 }
 
 func (q *queue) waitWhile(busy func() bool) error {
@@ -139,6 +188,9 @@ func (q *queue) submit(j *job) {
 	defer q.mu.Unlock()
 	q.work += j.work
 	q.jobs = append(q.jobs, j)
+	if q.overLimit() {
+		q.overflowed.Store(true)
+	}
 	if len(q.jobs) == 1 && q.startFirst() != nil {
 		goWarm(func() { q.serve(j) })
 	}
@@ -222,6 +274,7 @@ func (q *queue) interrupt() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.interrupted.Store(true)
+	q.interrupts++
 	if len(q.jobs) > 0 && q.jobs[0].pausable && q.jobs[0].begun() {
 		q.jobs[0].paused.Store(true)
 	}

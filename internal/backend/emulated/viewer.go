@@ -44,6 +44,8 @@ func anyResult(jobs []*job, f func(*buffer) bool) bool {
 			return slices.ContainsFunc(t.program.x.Outputs, func(out int) bool { return f(t.owners[out]) })
 		case *upload:
 			return f(t.to)
+		case *bufferCopy:
+			return f(t.to)
 		}
 		return false
 	})

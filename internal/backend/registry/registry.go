@@ -133,8 +133,8 @@ func hasAccelerator(d backend.Driver) (found bool) {
 func (s *Set) Interrupt() {
 	s.host.Interrupt()
 	for _, b := range *s.guests.Load() {
-		if interrupter := b.Capabilities().Interrupter; interrupter != nil {
-			interrupter.Interrupt()
+		if queue := b.Capabilities().Queue; queue != nil {
+			queue.Interrupt()
 		}
 	}
 }
@@ -145,8 +145,8 @@ func (s *Set) Interrupted() bool { return s.host.Interrupted() }
 // Resume ends an interrupt, and reports whether there was one.
 func (s *Set) Resume() bool {
 	for _, b := range *s.guests.Load() {
-		if interrupter := b.Capabilities().Interrupter; interrupter != nil {
-			interrupter.Resume()
+		if queue := b.Capabilities().Queue; queue != nil {
+			queue.Resume()
 		}
 	}
 	return s.host.Resume()

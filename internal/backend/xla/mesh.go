@@ -77,7 +77,7 @@ func (p *plugin) Layout(t ir.Type, s *ir.Sharding) (pieces *backend.Pieces, owne
 	return pieces, owners
 }
 
-// Copy implements backend.MultiDevice. On one device it shares the buffer, which no launch then takes over.
+// Copy implements backend.Copier. On one device it shares the buffer, which no launch then takes over.
 func (b *Backend) Copy(from backend.Buffer) (backend.Buffer, error) {
 	own, ok := from.(*buffer)
 	switch {

@@ -117,7 +117,7 @@ func (q *queue) waitWhile(busy func() bool) error {
 }
 
 func (q *queue) waitForRoom() error {
-	return q.waitWhile(func() bool { return len(q.jobs) >= maxJobs })
+	return q.waitWhile(func() bool { return len(q.jobs) > maxJobs })
 }
 func (q *queue) waitFor(n int64) error { return q.waitWhile(func() bool { return q.finished < n }) }
 
@@ -126,6 +126,19 @@ func (q *queue) lastFinished() int64 {
 	defer q.mu.Unlock()
 	return q.finished
 }
+
+// Backpressure implements backend.Queue.
+func (b *Backend) Backpressure() backend.Future {
+	b.queue.mu.Lock()
+	defer b.queue.mu.Unlock()
+	if len(b.queue.jobs) <= maxJobs {
+		return nil
+	}
+	return b.queue.waitForRoom
+}
+
+// BeforeWrite implements backend.Queue. A write of any size needs only a place in the queue.
+func (b *Backend) BeforeWrite(int64) backend.Future { return b.Backpressure() }
 
 // Interrupt ends every wait, and until Resume refuses new work. What the plugin has
 // been given runs on, since PJRT cannot stop it. It may be called at any time.

@@ -129,7 +129,7 @@ func (*Backend) Name() string { return Name }
 
 // Capabilities implements backend.Backend.
 func (b *Backend) Capabilities() backend.Capabilities {
-	return backend.Capabilities{Compiler: b, MultiDevice: b, Interrupter: b, Hardware: b.hardware}
+	return backend.Capabilities{Compiler: b, MultiDevice: b, Copier: b, Queue: b, Hardware: b.hardware}
 }
 
 // Description is what a plugin says of itself.
