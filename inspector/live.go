@@ -34,7 +34,7 @@ func (s *Server) pulse() pulse {
 		if p.running {
 			return p
 		}
-		if cells := profiler.PeekTimeline().Cells; len(cells) > 0 {
+		if cells := profiler.TimelineNow().Cells; len(cells) > 0 {
 			p.step = cells[len(cells)-1].LastStep
 		}
 	}

@@ -163,8 +163,8 @@ func TestLiveLookingChangesNothing(t *testing.T) {
 					look()
 				}
 				<-done
-				h, c := profiler.ReadHBM(), profiler.ReadCache()
-				all += fmt.Sprintln(n.output.String(), h.LiveBytes, h.PeakBytes, len(h.Buffers), c.Compiles+c.Hits.Shared, c.Hits.Memory, profiler.ReadGraph().Executables)
+				h, c := profiler.HBMAfterGC(), profiler.CacheAfterCompiles()
+				all += fmt.Sprintln(n.output.String(), h.LiveBytes, h.PeakBytes, len(h.Buffers), c.Compiles+c.Hits.Shared, c.Hits.Memory, profiler.GraphAfterCompiles().Executables)
 			}
 			return all, drawn.Load()
 		}

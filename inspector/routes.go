@@ -113,7 +113,7 @@ func lookAtTensor(_ Session, r *http.Request) (any, error) {
 
 func pending(_ Session, r *http.Request) (any, error) {
 	name := r.URL.Query().Get("name")
-	p, waiting := profiler.ReadPendingTensor(name)
+	p, waiting := profiler.PreviewTensor(name)
 	if !waiting {
 		return nil, fmt.Errorf("%.100s is not pending", name)
 	}

@@ -138,7 +138,7 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 			}
 		}
 	}
-	if n.send("setting?name=mode&value=fuse"); profiler.ReadStatus().Mode != "strict" {
+	if n.send("setting?name=mode&value=fuse"); profiler.StatusNow().Mode != "strict" {
 		t.Error("a request that was refused, or a GET, changed the mode")
 	}
 	for _, route := range everyRoute {
@@ -202,7 +202,7 @@ func TestBadQuestionsNameTheirCause(t *testing.T) {
 	n, stop := open(t)
 	defer stop()
 	n.run("x := tensor.Ones(2, 3)")
-	key := profiler.ReadGraph().Programs[0].Key
+	key := profiler.GraphAfterCompiles().Programs[0].Key
 	for route, want := range map[string]string{
 		"moment?step=x":             `the step "x" is not a whole number`,
 		"nodes?form=kernels&key=00": "no longer kept",
@@ -228,7 +228,7 @@ func TestBadQuestionsNameTheirCause(t *testing.T) {
 func TestACaptureIsServedAndCannotBeChanged(t *testing.T) {
 	n, stop := open(t)
 	n.run("x := tensor.Ones(8, 128)")
-	capture := profiler.ReadCapture()
+	capture := profiler.CaptureAfterGC()
 	stop()
 	s, err := inspector.Serve("", capture)
 	if err != nil {

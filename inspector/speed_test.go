@@ -23,7 +23,7 @@ func BenchmarkOpenLargeGraph(b *testing.B) {
 	n, stop := open(b)
 	defer stop()
 	n.run(large)
-	g := profiler.ReadGraph()
+	g := profiler.GraphAfterCompiles()
 	p := g.Programs[g.Main()]
 	for _, form := range []string{"kernels", "ops"} {
 		b.Run(form, func(b *testing.B) {

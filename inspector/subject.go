@@ -38,20 +38,20 @@ func (r running) state(busy bool) state {
 		}
 	}
 	if busy || s.Running {
-		s.HBM = profiler.PeekHBM()
+		s.HBM = profiler.HBMNow()
 	} else {
-		s.HBM = profiler.ReadHBM()
+		s.HBM = profiler.HBMAfterGC()
 	}
-	s.Status, s.Timeline, s.Cache = profiler.ReadStatus(), profiler.PeekTimeline(), profiler.ReadCache()
-	s.Tensors, s.Mesh = profiler.ReadTensors().Tensors, profiler.PeekSeveral()
+	s.Status, s.Timeline, s.Cache = profiler.StatusNow(), profiler.TimelineNow(), profiler.CacheAfterCompiles()
+	s.Tensors, s.Mesh = profiler.TensorsNow().Tensors, profiler.MeshNow()
 	return s
 }
 
-func (running) graph(run int) profiler.Graph                { return profiler.ReadGraphOf(run) }
-func (running) profile(run, spans int) profiler.Profile     { return profiler.ReadProfile(run, spans) }
-func (running) moment(step int64, node int) profiler.Moment { return profiler.PeekMoment(step, node) }
+func (running) graph(run int) profiler.Graph                { return profiler.GraphOfRun(run) }
+func (running) profile(run, spans int) profiler.Profile     { return profiler.ProfileOfRun(run, spans) }
+func (running) moment(step int64, node int) profiler.Moment { return profiler.MomentNow(step, node) }
 func (r running) sources() []Source                         { return r.Sources() }
-func (running) capture() *profiler.Capture                  { return profiler.ReadCapture() }
+func (running) capture() *profiler.Capture                  { return profiler.CaptureAfterGC() }
 
 type saved struct{ *profiler.Capture }
 

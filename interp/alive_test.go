@@ -81,19 +81,19 @@ func TestLongLoopsDoLinearWorkInFlatMemory(t *testing.T) {
 			inEachMode(t, func(n *notebook) {
 				n.run(regression)
 				n.run(fmt.Sprintf(loop, 1000))
-				short, hbm, compiles, before := profiler.ReadGraph().Kernels, profiler.ReadHBM(), profiler.ReadCache().Compiles, heap()
+				short, hbm, compiles, before := profiler.GraphAfterCompiles().Kernels, profiler.HBMAfterGC(), profiler.CacheAfterCompiles().Compiles, heap()
 				forced := collections()
 				n.run(fmt.Sprintf(loop, 5000))
 				if forced = collections() - forced; forced != 0 && name != "in a field" {
 					n.t.Errorf("%d collections were forced", forced)
 				}
-				if long := profiler.ReadGraph().Kernels; long > short*5*11/10 {
+				if long := profiler.GraphAfterCompiles().Kernels; long > short*5*11/10 {
 					n.t.Errorf("1,000 steps ran %d kernels, and 5,000 ran %d", short, long)
 				}
-				if after := profiler.ReadHBM(); after.PeakBytes > hbm.PeakBytes+1024 || after.LiveBytes != hbm.LiveBytes {
+				if after := profiler.HBMAfterGC(); after.PeakBytes > hbm.PeakBytes+1024 || after.LiveBytes != hbm.LiveBytes {
 					n.t.Errorf("HBM went from %d (peak %d) to %d (peak %d)", hbm.LiveBytes, hbm.PeakBytes, after.LiveBytes, after.PeakBytes)
 				}
-				if more := profiler.ReadCache().Compiles - compiles; more > 4 {
+				if more := profiler.CacheAfterCompiles().Compiles - compiles; more > 4 {
 					n.t.Errorf("%d more compiles", more)
 				}
 				if grown := heap() - before; grown > 4<<20 {
@@ -137,7 +137,7 @@ func TestFiguresDoNotDependOnTheCollector(t *testing.T) {
 			"kept = nil\nx.Add(1).Sum()",
 		} {
 			n.run(text)
-			all = append(all, profiler.ReadGraph(), profiler.ReadHBM(), profiler.ReadCache().Compiles)
+			all = append(all, profiler.GraphAfterCompiles(), profiler.HBMAfterGC(), profiler.CacheAfterCompiles().Compiles)
 		}
 		return all
 	}
@@ -171,7 +171,7 @@ func TestChainsOnAQuarterOfHBM(t *testing.T) {
 			if n.run(text); collections() != before {
 				t.Error("it needed the collector")
 			}
-			if peak := profiler.ReadHBM().PeakBytes; peak != 3<<20 {
+			if peak := profiler.HBMAfterGC().PeakBytes; peak != 3<<20 {
 				t.Errorf("the peak is %d", peak)
 			}
 			n.want("y.Max().Item()", "21")
@@ -226,7 +226,7 @@ func TestNothingThatIsKeptIsFreed(t *testing.T) {
 			defer keep(one())
 			tensor.Try(func() { keep(one()); pass(one()).MatMul(tensor.Ones(2)) })
 		}`)
-		profiler.ReadHBM()
+		profiler.HBMAfterGC()
 		n.want("total := 0.0\nfor range 3 { for _, read := range reads { total += read().Item() } }\ntotal == float64(3*len(reads)) && len(reads) == 42", "true")
 	})
 }
@@ -325,7 +325,7 @@ func TestAModelWhoseTypeIsRedefinedGivesUpItsTensors(t *testing.T) {
 			func run(net) *tensor.Tensor { return model.Forward(tensor.Ones(4)) }
 			run(model).Sum().Item()`)
 	}
-	if got := owners(profiler.ReadHBM()); !slices.Equal(got, []string{"model.W"}) {
+	if got := owners(profiler.HBMAfterGC()); !slices.Equal(got, []string{"model.W"}) {
 		t.Errorf("got %q", got)
 	}
 }

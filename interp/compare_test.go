@@ -82,7 +82,7 @@ func TestComparedRunsAreThoseOfSessionsThatRunTheCellOnce(t *testing.T) {
 	for name, c := range comparisons {
 		t.Run(name, func(t *testing.T) {
 			probe := func(n *notebook) string {
-				return n.run("fmt.Println("+c[2]+");") + fmt.Sprint(profiler.ReadHBM().LiveBytes, listed(), dispatch.Get("mode"))
+				return n.run("fmt.Println("+c[2]+");") + fmt.Sprint(profiler.HBMAfterGC().LiveBytes, listed(), dispatch.Get("mode"))
 			}
 			var alone []profiler.Timing
 			var want string

@@ -54,7 +54,7 @@ func TestSynchronizeAndEventsComputeLocals(t *testing.T) {
 	for _, wait := range []string{"tpu.Synchronize()", "tpu.NewEvent().Record()"} {
 		n := open(t, "mode", "fuse")
 		n.run("func timed() float64 {\ny := tensor.Ones(4, 4).Exp()\n" + wait + "\nreturn y.Sum().Item()\n}\ntimed()")
-		if g := profiler.ReadGraph(); g.Launches != 2 || g.Executables[0].Ops != 2 || g.Executables[0].Reason == "recompute" {
+		if g := profiler.GraphAfterCompiles(); g.Launches != 2 || g.Executables[0].Ops != 2 || g.Executables[0].Reason == "recompute" {
 			t.Errorf("%s: %+v", wait, g.Executables)
 		}
 		n.Close()

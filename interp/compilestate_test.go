@@ -230,7 +230,7 @@ func TestTracesInCellsKeepNoReplacedModel(t *testing.T) {
 			})
 			for batch := 1; batch < 4; batch++ { step.Call(tensor.Ones(batch, 512)) }`)
 		n.run(replace)
-		if live := profiler.ReadHBM().LiveBytes; live < weight || live >= 2*weight {
+		if live := profiler.HBMAfterGC().LiveBytes; live < weight || live >= 2*weight {
 			t.Errorf("%s: %d bytes are live, and the new weight has %d", name, live, weight)
 		}
 		n.Close()

@@ -116,7 +116,7 @@ func TestAPackageThatUsesTensors(t *testing.T) {
 		func (s Shift) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Add(Bias) }`})
 	inEachMode(t, func(n *notebook) {
 		n.want("import \"example.com/own/layers\"\nnet := nn.Sequential{layers.Shift{nn.NewLinear(1, 1)}, layers.Shift{}}\nnet.Forward(tensor.Ones(2))", "f32[2] [3 3]")
-		if got, want := owners(profiler.ReadHBM()), []string{"layers.Bias", "net.0.bias", "net.0.weight"}; !slices.Equal(got, want) {
+		if got, want := owners(profiler.HBMAfterGC()), []string{"layers.Bias", "net.0.bias", "net.0.weight"}; !slices.Equal(got, want) {
 			n.t.Errorf("got %q", got)
 		}
 	})

@@ -13,7 +13,7 @@ import (
 )
 
 func listed() (names []string) {
-	for _, t := range profiler.ReadTensors().Tensors {
+	for _, t := range profiler.TensorsNow().Tensors {
 		names = append(names, t.Name+" "+t.Shape)
 	}
 	return names
@@ -56,7 +56,7 @@ net.Forward(x).Sum().Item()`
 				var looker sync.WaitGroup
 				looker.Go(func() {
 					for looking && ctx.Err() == nil {
-						for _, x := range profiler.ReadTensors().Tensors {
+						for _, x := range profiler.TensorsNow().Tensors {
 							r, _ := tensorinfo.Read(ctx, x.Name, tensorinfo.Look{Bins: 8, Window: &tensorinfo.Window{}})
 							if s := r.Statistics; s != nil && x.Name == "even" && s.Min != s.Max {
 								t.Errorf("half of an update shows: from %v to %v", s.Min, s.Max)
@@ -67,8 +67,8 @@ net.Forward(x).Sum().Item()`
 				result := n.run(training)
 				stop()
 				looker.Wait()
-				hbm := profiler.ReadHBM()
-				outcomes = append(outcomes, fmt.Sprint(result, hbm.LiveBytes, hbm.PeakBytes, profiler.ReadCache().Compiles, profiler.ReadGraph().Executables))
+				hbm := profiler.HBMAfterGC()
+				outcomes = append(outcomes, fmt.Sprint(result, hbm.LiveBytes, hbm.PeakBytes, profiler.CacheAfterCompiles().Compiles, profiler.GraphAfterCompiles().Executables))
 			})
 		}
 		if len(slices.Compact(outcomes)) != 1 {

@@ -102,10 +102,10 @@ func TestTrainingInCellsNeedsNoCollector(t *testing.T) {
 			if !slices.Contains(owners(first), "model.blocks.0.mlp.up.weight") || !slices.Contains(owners(first), "opt.state.0.exp_avg") {
 				n.t.Errorf("the owners are %v", owners(first))
 			}
-			compiles := profiler.ReadCache().Compiles
+			compiles := profiler.CacheAfterCompiles().Compiles
 			n.run(epoch)
-			if freed := uncollected(); freed != 0 || profiler.ReadCache().Compiles != compiles {
-				n.t.Errorf("an epoch left %d buffers to the collector, and compiled %d graphs", freed, profiler.ReadCache().Compiles-compiles)
+			if freed := uncollected(); freed != 0 || profiler.CacheAfterCompiles().Compiles != compiles {
+				n.t.Errorf("an epoch left %d buffers to the collector, and compiled %d graphs", freed, profiler.CacheAfterCompiles().Compiles-compiles)
 			}
 			peaks = append(peaks, read[profiler.HBM](n, "%hbm").PeakBytes)
 		}

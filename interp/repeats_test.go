@@ -58,9 +58,9 @@ func TestALoopThatReadsNothingSettles(t *testing.T) {
 		for _, steps := range []int{5, 20} {
 			n.run(fmt.Sprintf("for i := range %d { %s }", steps, loop))
 			if g := read[profiler.Graph](n, "%graph"); steps == 5 {
-				settled = profiler.ReadCache().Compiles
-			} else if g.Launches < steps-1 || profiler.ReadCache().Compiles != settled {
-				t.Errorf("%s: %d more compiles, in launches for %v", name, profiler.ReadCache().Compiles-settled, reasons(g))
+				settled = profiler.CacheAfterCompiles().Compiles
+			} else if g.Launches < steps-1 || profiler.CacheAfterCompiles().Compiles != settled {
+				t.Errorf("%s: %d more compiles, in launches for %v", name, profiler.CacheAfterCompiles().Compiles-settled, reasons(g))
 			}
 		}
 		n.Close()

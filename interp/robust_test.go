@@ -204,7 +204,7 @@ func TestInterruptingTheDevice(t *testing.T) {
 		n.interrupt("fmt.Println()\nfor range 100_000 { big = big.MatMul(big) }\nbig.Sum().Item()")
 		n.interrupt("fmt.Println()\nfor { tensor.Try(func() { big.MatMul(big).Sum().Item() }) }")
 		n.want("big = nil\nkept.Add(1).Sum().Item()", "4")
-		if live := profiler.ReadHBM().LiveBytes; live > 1<<20 {
+		if live := profiler.HBMAfterGC().LiveBytes; live > 1<<20 {
 			n.t.Errorf("%d bytes are still live", live)
 		}
 	})

@@ -50,4 +50,4 @@ func (s *Session) recordSetting(name, value string) {
 }
 
 // Backend says what runs the kernels now, in words that can follow "on".
-func (*Session) Backend() string { return profiler.PeekGauges().Where() }
+func (*Session) Backend() string { return profiler.GaugesNow().Where() }

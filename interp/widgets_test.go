@@ -32,14 +32,14 @@ train(nothing, func(loss *tensor.Tensor) { losses = append(losses, loss.Item()) 
 			n := open(t, "mode", mode)
 			n.run(training)
 			n.run("train(nothing, nothing)")
-			plain, unplotted := profiler.ReadGraph(), profiler.ReadHBM().LiveBytes
+			plain, unplotted := profiler.GraphAfterCompiles(), profiler.HBMAfterGC().LiveBytes
 			for _, arguments := range []string{"add, nothing", "nothing, add"} {
 				n.run("curve := widgets.NewLossCurve(); add := func(loss *tensor.Tensor) { curve.Add(loss) }; train(" + arguments + ")")
 				// A loss that its step has fused away is computed again the first time, and the last is left for the cell's end.
-				if extra := profiler.ReadGraph().Launches - plain.Launches; extra > 0 && mode == "strict" || extra > 4 {
+				if extra := profiler.GraphAfterCompiles().Launches - plain.Launches; extra > 0 && mode == "strict" || extra > 4 {
 					t.Errorf("train(%s) makes %d launches more than %d", arguments, extra, plain.Launches)
 				}
-				if live := profiler.ReadHBM().LiveBytes; live != unplotted {
+				if live := profiler.HBMAfterGC().LiveBytes; live != unplotted {
 					t.Errorf("the curve keeps %d bytes of HBM", live-unplotted)
 				}
 				shown := n.lastShown()

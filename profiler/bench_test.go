@@ -90,7 +90,7 @@ func BenchmarkMillionEvents(b *testing.B) {
 				events = log.Launches + log.Kernels
 			}
 		})
-		grown, tracks := heapMiB()-before, profiler.ReadProfile(0, profiler.AllSpans).Measured.Tracks
+		grown, tracks := heapMiB()-before, profiler.ProfileOfRun(0, profiler.AllSpans).Measured.Tracks
 		host, device := tracks[0], tracks[2]
 		b.ReportMetric(grown, "MiB")
 		b.ReportMetric(float64(host.Dropped+device.Dropped), "dropped")
@@ -114,7 +114,7 @@ func BenchmarkEverNewGraphs(b *testing.B) {
 				}
 			})
 		}
-		p := profiler.ReadProfile(0, 0)
+		p := profiler.ProfileOfRun(0, 0)
 		b.ReportMetric(float64(p.Unattributed), "unattributed")
 		compiled := dispatch.CacheAfterCompiles()
 		if _, err := compiled.Remove(compiled.List(cache.Query{}).Items); err != nil {
@@ -139,8 +139,8 @@ func BenchmarkPoll(b *testing.B) {
 		}
 	})
 	for b.Loop() {
-		profiler.PeekHBM()
-		profiler.PeekTimeline()
-		profiler.ReadProfile(1, 2000)
+		profiler.HBMNow()
+		profiler.TimelineNow()
+		profiler.ProfileOfRun(1, 2000)
 	}
 }

@@ -53,8 +53,8 @@ type Miss struct {
 	Summary string `json:"summary"`
 }
 
-// ReadCache reports the compile cache. It touches no folder.
-func ReadCache() (r Cache) {
+// CacheAfterCompiles reports the compile cache. It touches no folder.
+func CacheAfterCompiles() (r Cache) {
 	state := dispatch.StateAfterCompiles(snapshot.Query{Cache: true})
 	s := state.Cache
 	r.Backend = state.Backend.Name

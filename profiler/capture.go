@@ -43,12 +43,12 @@ const (
 	fewSpans     = 500
 )
 
-// ReadCapture takes every report. It forces a collection.
-func ReadCapture() *Capture {
+// CaptureAfterGC takes every report. It forces a collection.
+func CaptureAfterGC() *Capture {
 	c := &Capture{
 		Format: CaptureFormat, Version: CaptureVersion, Release: version.String(), Made: time.Now().UTC().Format(time.RFC3339),
-		Status: ReadStatus(), HBM: ReadHBM(), Timeline: PeekDetailedTimeline(),
-		Cache: ReadCache(), Tensors: ReadTensors(), Mesh: PeekSeveral(), Graphs: []Graph{}, Profiles: []Profile{},
+		Status: StatusNow(), HBM: HBMAfterGC(), Timeline: DetailedTimelineNow(),
+		Cache: CacheAfterCompiles(), Tensors: TensorsNow(), Mesh: MeshNow(), Graphs: []Graph{}, Profiles: []Profile{},
 	}
 	room := captureSpans
 	for _, cell := range slices.Backward(c.Timeline.Cells) {

@@ -18,11 +18,11 @@ type Gauges struct {
 	Hits, Compiles           int
 }
 
-// ReadGauges agrees with ReadHBM, and like it forces a collection.
-func ReadGauges() Gauges { return gaugesOf(dispatch.StateAfterGC(snapshot.Query{Cache: true})) }
+// GaugesAfterGC agrees with HBMAfterGC, and like it forces a collection.
+func GaugesAfterGC() Gauges { return gaugesOf(dispatch.StateAfterGC(snapshot.Query{Cache: true})) }
 
-// PeekGauges may still count buffers that nothing can reach.
-func PeekGauges() Gauges { return gaugesOf(dispatch.StateNow(snapshot.Query{Cache: true})) }
+// GaugesNow may still count buffers that nothing can reach.
+func GaugesNow() Gauges { return gaugesOf(dispatch.StateNow(snapshot.Query{Cache: true})) }
 
 func gaugesOf(s dispatch.State) Gauges {
 	answers := s.Cache.Answers

@@ -11,11 +11,11 @@ import (
 	"github.com/gotpu/gotpu/profiler/cost"
 )
 
-// ReadGraph reports the last cell that ran ops.
-func ReadGraph() Graph { return ReadGraphOf(0) }
+// GraphAfterCompiles reports the last cell that ran ops.
+func GraphAfterCompiles() Graph { return GraphOfRun(0) }
 
-// ReadGraphOf reports a cell's run. One that is no longer kept has an empty graph.
-func ReadGraphOf(run int) Graph { return graphOf(logOf(run, event.MaxLaunches, 0)) }
+// GraphOfRun reports a cell's run. One that is no longer kept has an empty graph.
+func GraphOfRun(run int) Graph { return graphOf(logOf(run, event.MaxLaunches, 0)) }
 
 // logOf copies a run's log. It waits for the compiler only if it is asked for the latest run,
 // since a launch that is waiting may begin one.
@@ -54,13 +54,13 @@ func graphOf(log *event.Snapshot) Graph {
 	return r
 }
 
-// ReadPending compiles the work that a tensor is waiting for, and reports it with its
+// Preview compiles the work that a tensor is waiting for, and reports it with its
 // predicted cost. It runs nothing, and the cache does not hear of it. It returns false if
 // the tensor is not pending.
-func ReadPending(h *dispatch.Handle) (Program, bool) { return pendingOf(h.Preview()) }
+func Preview(h *dispatch.Handle) (Program, bool) { return pendingOf(h.Preview()) }
 
-// ReadPendingTensor is ReadPending for the tensor that ReadTensors lists under a name.
-func ReadPendingTensor(name string) (Program, bool) { return pendingOf(dispatch.PreviewListed(name)) }
+// PreviewTensor is Preview for the tensor that TensorsNow lists under a name.
+func PreviewTensor(name string) (Program, bool) { return pendingOf(dispatch.PreviewListed(name)) }
 
 func pendingOf(p snapshot.Preview, pending bool) (Program, bool) {
 	if !pending {

@@ -10,23 +10,23 @@ import (
 	"github.com/gotpu/gotpu/internal/hbm"
 )
 
-// ReadStatus reports the settings.
-func ReadStatus() Status { return statusOf(dispatch.StateNow(snapshot.Query{})) }
+// StatusNow reports the settings.
+func StatusNow() Status { return statusOf(dispatch.StateNow(snapshot.Query{})) }
 
 func statusOf(s dispatch.State) Status {
 	return Status{Backend: s.Backend.Name, Chip: s.Chip.Name, Mode: s.Mode, Precision: s.Precision}
 }
 
-// ReadHBM reports the TPU's memory. It forces a garbage collection, so that
+// HBMAfterGC reports the TPU's memory. It forces a garbage collection, so that
 // what it reports does not depend on when the last one ran.
-func ReadHBM() HBM {
+func HBMAfterGC() HBM {
 	r := hbmOf(dispatch.StateAfterGC(snapshot.Query{Usage: true}))
 	r.Variables = holdingsOf(dispatch.Holdings(), r.Buffers)
 	return r
 }
 
-// PeekHBM is ReadHBM for a view that polls while a cell runs. Its report is Provisional.
-func PeekHBM() HBM {
+// HBMNow is HBMAfterGC for a view that polls while a cell runs. Its report is Provisional.
+func HBMNow() HBM {
 	r := hbmOf(dispatch.StateNow(snapshot.Query{Usage: true}))
 	r.Provisional = true
 	return r
@@ -145,8 +145,8 @@ func holdingsOf(variables []dispatch.Holding, buffers []Buffer) []Holding {
 	return holdings
 }
 
-// ReadLayout reports the size of a shape in XLA's notation.
-func ReadLayout(shape string) (r Layout, err error) {
+// LayoutOf reports the size of a shape in XLA's notation.
+func LayoutOf(shape string) (r Layout, err error) {
 	chip := dispatch.StateNow(snapshot.Query{}).Chip
 	r = Layout{Shape: shape, Chip: chip.Name}
 	r.PaddedBytes, r.UnpaddedBytes, err = chip.Measure(shape)

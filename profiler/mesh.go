@@ -108,11 +108,11 @@ const (
 	maxSharded = 1000
 )
 
-// ReadMesh forces a collection, as ReadHBM does.
-func ReadMesh() Mesh { return meshOf(dispatch.StateAfterGC(snapshot.Query{UsageOfAll: true})) }
+// MeshAfterGC forces a collection, as HBMAfterGC does.
+func MeshAfterGC() Mesh { return meshOf(dispatch.StateAfterGC(snapshot.Query{UsageOfAll: true})) }
 
-// PeekSeveral is ReadMesh for a view that polls while a cell runs. It returns nil if there is one device.
-func PeekSeveral() *Mesh {
+// MeshNow is MeshAfterGC for a view that polls while a cell runs. It returns nil if there is one device.
+func MeshNow() *Mesh {
 	if dispatch.StateNow(snapshot.Query{}).Devices == 1 {
 		return nil
 	}

@@ -23,7 +23,7 @@ func modelled(t *testing.T, make func() (a, b *tensor.Tensor), f func(a, b *tens
 		variable(t, "c", f(a, b))
 		tpu.Synchronize()
 	})
-	return profiler.ReadProfile(0, 0).Modelled
+	return profiler.ProfileOfRun(0, 0).Modelled
 }
 
 func zeros(d tensor.DType, a, b []int) func() (a, b *tensor.Tensor) {
@@ -109,7 +109,7 @@ func TestATrainingStepHasTheUsualFLOPs(t *testing.T) {
 		newSession(t, "backend", "dry", "mode", mode)
 		step := stepOf(nn.Sequential{nn.NewLinear(512, 1024), nn.ReLU{}, nn.NewLinear(1024, 256)}, tensor.Randn(64, 512))
 		runCell(t, "[1]", step)
-		wantNear(t, mode, profiler.ReadProfile(0, 0).Modelled.MatrixFLOPs, 64*(4*512*1024+6*1024*256))
+		wantNear(t, mode, profiler.ProfileOfRun(0, 0).Modelled.MatrixFLOPs, 64*(4*512*1024+6*1024*256))
 	}
 }
 
@@ -118,15 +118,15 @@ func TestAPendingTensorIsPredictedAndNotRun(t *testing.T) {
 	var x *tensor.Tensor
 	runCell(t, "[1]", func() { x = variable(t, "x", tensor.Ones(128, 128)) })
 	state := func() string {
-		h, c := profiler.ReadHBM(), profiler.ReadCache()
-		return fmt.Sprint(h.LiveBytes, h.PeakBytes, c.Compiles, c.Hits, len(c.Misses), profiler.ReadGraph().Executables)
+		h, c := profiler.HBMAfterGC(), profiler.CacheAfterCompiles()
+		return fmt.Sprint(h.LiveBytes, h.PeakBytes, c.Compiles, c.Hits, len(c.Misses), profiler.GraphAfterCompiles().Executables)
 	}
 	var pending profiler.Program
 	runCell(t, "[2]", func() {
 		h := x.MatMul(x)
 		variable(t, "y", h.Tanh().Add(h))
 		before, ok := state(), false
-		if pending, ok = profiler.ReadPendingTensor("y"); !ok || state() != before {
+		if pending, ok = profiler.PreviewTensor("y"); !ok || state() != before {
 			t.Fatalf("pending: %v; looking changed %s to %s", ok, before, state())
 		}
 	})
@@ -137,10 +137,10 @@ func TestAPendingTensorIsPredictedAndNotRun(t *testing.T) {
 	if got := strings.Join(calls, "; "); got != "matmul[] [0] [1]; tanh[0] [] [1]; add.Tensor[0 1] [] [1]" {
 		t.Errorf("the ops before fusion are %s", got)
 	}
-	if ran := profiler.ReadGraph().Programs[0]; ran.Key != pending.Key || ran.Cost != pending.Cost || pending.Cost.MatrixFLOPs != 2<<21 {
+	if ran := profiler.GraphAfterCompiles().Programs[0]; ran.Key != pending.Key || ran.Cost != pending.Cost || pending.Cost.MatrixFLOPs != 2<<21 {
 		t.Errorf("predicted %s at %+v, and ran %s at %+v", pending.Key, pending.Cost, ran.Key, ran.Cost)
 	}
-	if _, ok := profiler.ReadPendingTensor("y"); ok {
+	if _, ok := profiler.PreviewTensor("y"); ok {
 		t.Error("a computed tensor is still pending")
 	}
 }

@@ -133,12 +133,12 @@ type Kernel struct {
 	cost.Cost
 }
 
-// AllSpans asks ReadProfile for every span that is kept.
+// AllSpans asks ProfileOfRun for every span that is kept.
 const AllSpans = 1 << 30
 
-// ReadProfile reports a cell's run, with at most so many of the newest spans on each
+// ProfileOfRun reports a cell's run, with at most so many of the newest spans on each
 // track. It forces no collection. A run that is no longer kept has an empty profile.
-func ReadProfile(run, spans int) Profile {
+func ProfileOfRun(run, spans int) Profile {
 	return profileOf(logOf(run, spans, spans), spans)
 }
 

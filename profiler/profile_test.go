@@ -23,7 +23,7 @@ func TestEveryTableAndTrackAddsUp(t *testing.T) {
 		newSession(t, "mode", mode)
 		step := trainer(32, 128)
 		runCell(t, "[1]", func() { step(); step(); step() })
-		p, g := profiler.ReadProfile(0, profiler.AllSpans), profiler.ReadGraph()
+		p, g := profiler.ProfileOfRun(0, profiler.AllSpans), profiler.GraphAfterCompiles()
 		var kernels []profiler.Row
 		for _, k := range p.Kernels {
 			kernels = append(kernels, profiler.Row{MeasuredSeconds: k.MeasuredSeconds, Cost: k.Cost})
@@ -72,7 +72,7 @@ func TestTimeGoesToTheLineThatAsked(t *testing.T) {
 		}
 		x.To("cpu").MatMul(x.To("cpu"))
 	})
-	p := profiler.ReadProfile(0, 0)
+	p := profiler.ProfileOfRun(0, 0)
 	for line, calls := range map[string]int{once: 1, often: 3} {
 		if r := rowNamed(p.Lines, line); r.Calls != calls || r.MatrixFLOPs != float64(calls*2<<21) || r.MeasuredSeconds <= 0 {
 			t.Errorf("%s has %+v", line, r)
@@ -84,7 +84,7 @@ func TestTimeGoesToTheLineThatAsked(t *testing.T) {
 func TestTheDryBackendMeasuresNoKernels(t *testing.T) {
 	newSession(t, "backend", "dry")
 	runCell(t, "[1]", trainer(8, 8))
-	if p := profiler.ReadProfile(0, 10); p.Measured.DeviceSeconds != 0 || len(p.Measured.Tracks[2].Spans) != 0 || len(p.Modelled.Track.Spans) != 10 {
+	if p := profiler.ProfileOfRun(0, 10); p.Measured.DeviceSeconds != 0 || len(p.Measured.Tracks[2].Spans) != 0 || len(p.Modelled.Track.Spans) != 10 {
 		t.Errorf("%+v", p.Measured)
 	}
 }
@@ -99,13 +99,13 @@ func TestDroppedSpansAreCountedAndStayInTheTables(t *testing.T) {
 			x.Neg().Free()
 		}
 	})
-	p := profiler.ReadProfile(0, profiler.AllSpans)
+	p := profiler.ProfileOfRun(0, profiler.AllSpans)
 	host, device, chip := p.Measured.Tracks[0], p.Measured.Tracks[2], p.Modelled.Track
 	if device.Dropped != 1234 || device.Spans[0].Launch != 1235 || device.Spans[len(device.Spans)-1].Launch != ops ||
 		len(host.Spans)+host.Dropped != ops+1 || len(chip.Spans)+chip.Dropped != ops || rowNamed(p.Ops, "neg").Calls != ops {
 		t.Errorf("dropped %d, %d and %d; ops %+v", host.Dropped, device.Dropped, chip.Dropped, p.Ops)
 	}
-	if few := profiler.ReadProfile(0, 5).Measured.Tracks[2]; !slices.Equal(few.Spans, device.Spans[len(device.Spans)-5:]) || few.Dropped != ops-5 {
+	if few := profiler.ProfileOfRun(0, 5).Measured.Tracks[2]; !slices.Equal(few.Spans, device.Spans[len(device.Spans)-5:]) || few.Dropped != ops-5 {
 		t.Errorf("the newest 5 are %+v", few)
 	}
 }
@@ -120,14 +120,14 @@ func TestEarlierCellsAreKeptUpToALimit(t *testing.T) {
 			}
 		})
 	}
-	cells := profiler.PeekTimeline().Cells
+	cells := profiler.TimelineNow().Cells
 	for i, c := range cells {
-		g := profiler.ReadGraphOf(c.Run)
+		g := profiler.GraphOfRun(c.Run)
 		if c.Run != i+1 || c.Launches != i+1 || c.Kept != (i >= 5) || c.Kept != (g.Cell == c.Name && g.Launches == i+1) {
 			t.Fatalf("%+v has the graph of %q", c, g.Cell)
 		}
 	}
-	if len(cells) != 70 || profiler.ReadProfile(999, 1).Launches != 0 {
+	if len(cells) != 70 || profiler.ProfileOfRun(999, 1).Launches != 0 {
 		t.Errorf("%d cells", len(cells))
 	}
 }

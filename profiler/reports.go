@@ -13,8 +13,13 @@
 //	an op          Key and an index into that Program's Calls
 //	a buffer       ID; its Key and Node are the kernel that made it
 //
-// Functions whose names begin with Peek force no collection, and hold up a
-// running cell only to copy what they report.
+// A report is made from a snapshot of the runtime, and its function's name says what taking
+// that costs:
+//
+//	…Now            holds up a running cell only to copy, so a view may poll it
+//	…AfterCompiles  first waits for the compiler
+//	…AfterGC        also forces a garbage collection, so that its figures are final
+//	…OfRun          is …AfterCompiles for run 0, and …Now for any other
 package profiler
 
 import "github.com/gotpu/gotpu/profiler/cost"

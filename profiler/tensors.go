@@ -15,10 +15,10 @@ type Tensors struct {
 	Tensors []tensorinfo.Tensor `json:"tensors"`
 }
 
-// ReadTensors may be called while a cell runs. The paths into a variable are those
+// TensorsNow may be called while a cell runs. The paths into a variable are those
 // of its last assignment, or of the end of the last cell; all else is as it is now.
-func ReadTensors() Tensors {
-	status, all := ReadStatus(), dispatch.Catalogued()
+func TensorsNow() Tensors {
+	status, all := StatusNow(), dispatch.Catalogued()
 	r := Tensors{Backend: status.Backend, Chip: status.Chip, Tensors: slices.Grow([]tensorinfo.Tensor{}, len(all))}
 	for _, d := range all {
 		r.Tensors = append(r.Tensors, tensorinfo.Describe(d))

@@ -13,9 +13,9 @@ type Tiling struct {
 	RowMajorBytes int64 `json:"row_major_bytes,omitempty"`
 }
 
-// ReadTiling takes a shape as ReadLayout does.
-func ReadTiling(shape string) (r Tiling, err error) {
-	r.Layout, err = ReadLayout(shape)
+// TilingOf takes a shape as LayoutOf does.
+func TilingOf(shape string) (r Tiling, err error) {
+	r.Layout, err = LayoutOf(shape)
 	r.PaddedDims, r.RowMajorBytes = dispatch.StateNow(snapshot.Query{}).Chip.Explain(shape)
 	return r, err
 }

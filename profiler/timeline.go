@@ -22,7 +22,7 @@ type Timeline struct {
 	Cells []Cell `json:"cells"`
 	// Points are in order. A cell has up to 512, and fewer as it gets older.
 	Points []Point `json:"points"`
-	// Lifetimes and Plans are what Moment needs. PeekTimeline leaves them out.
+	// Lifetimes and Plans are what Moment needs. TimelineNow leaves them out.
 	Lifetimes []Lifetime `json:"lifetimes,omitempty"`
 	Plans     []Plan     `json:"plans,omitempty"`
 }
@@ -113,24 +113,24 @@ type Moment struct {
 // PeakNode asks for the kernel of a launch during which most is in use.
 const PeakNode = -1
 
-// PeekTimeline reports the cells and points. Its figures are final for the buffers that
-// had been dropped by the last ReadHBM.
-func PeekTimeline() Timeline { return timelineOf(dispatch.StateNow(snapshot.Query{Timeline: true})) }
+// TimelineNow reports the cells and points. Its figures are final for the buffers that
+// had been dropped by the last HBMAfterGC.
+func TimelineNow() Timeline { return timelineOf(dispatch.StateNow(snapshot.Query{Timeline: true})) }
 
-// PeekDetailedTimeline is PeekTimeline with the lifetimes and plans of every point, so that Moment
+// DetailedTimelineNow is TimelineNow with the lifetimes and plans of every point, so that Moment
 // needs no session.
-func PeekDetailedTimeline() Timeline {
+func DetailedTimelineNow() Timeline {
 	return timelineOf(dispatch.StateNow(snapshot.Query{Timeline: true, Detail: snapshot.AllPoints}))
 }
 
-// PeekMoment is Timeline.Moment for the running session.
-func PeekMoment(step int64, node int) Moment {
+// MomentNow is Timeline.Moment for the running session.
+func MomentNow(step int64, node int) Moment {
 	s := dispatch.StateNow(snapshot.Query{Timeline: true, Detail: snapshot.AtStep, Step: step})
 	return timelineOf(s).Moment(step, node)
 }
 
-// ReadPeak reports the peak of the last cell that ran ops. It forces a collection.
-func ReadPeak() Moment {
+// PeakAfterGC reports the peak of the last cell that ran ops. It forces a collection.
+func PeakAfterGC() Moment {
 	t := timelineOf(dispatch.StateAfterGC(snapshot.Query{Timeline: true, Detail: snapshot.AtPeak}))
 	var step int64
 	if len(t.Cells) > 0 {

@@ -38,8 +38,8 @@ func TestAnEarlierPeakNamesWhatHasSinceBeenFreed(t *testing.T) {
 	drop("big", big)
 	runCell(t, "[3]", func() { variable(t, "small", tensor.Ones(256, 1024)) })
 	var peaks []string
-	for _, c := range profiler.PeekTimeline().Cells {
-		m := profiler.PeekMoment(c.PeakStep, profiler.PeakNode)
+	for _, c := range profiler.TimelineNow().Cells {
+		m := profiler.MomentNow(c.PeakStep, profiler.PeakNode)
 		peaks = append(peaks, fmt.Sprintf("%s %d: %s", m.Cell, c.PeakBytes/mib, ownersOf(m.Buffers)))
 	}
 	if got := strings.Join(peaks, "; "); got != "[1] 4: big ones 4; [2] 12: temporary zeros 8, big ones 4; [3] 1: small ones 1" {
@@ -52,7 +52,7 @@ func TestThePeakOfAFusedStepIsInsideItsLaunch(t *testing.T) {
 	step := trainer(8192, 256)
 	runCell(t, "[1]", step)
 	runCell(t, "[2]", step)
-	m, h := profiler.ReadPeak(), profiler.ReadHBM()
+	m, h := profiler.PeakAfterGC(), profiler.HBMAfterGC()
 	if m.Bytes != h.PeakBytes || m.Bytes != slices.Max(m.KernelBytes) || m.Bytes < h.LiveBytes+3*8*mib || m.Kinds[0].Kind != "saved for backward" || m.Buffers[0].ID != 0 {
 		t.Errorf("a peak of %d (%d in the HBM report, with %d live) has %+v", m.Bytes, h.PeakBytes, h.LiveBytes, m.Kinds)
 	}
@@ -67,10 +67,10 @@ func TestBuffersAddUpAtEveryKernelOfEveryPoint(t *testing.T) {
 				step()
 			}
 		})
-		timeline, kinds := profiler.ReadCapture().Timeline, map[string]bool{}
+		timeline, kinds := profiler.CaptureAfterGC().Timeline, map[string]bool{}
 		for i, p := range timeline.Points {
 			peak := timeline.Moment(p.LastStep, profiler.PeakNode)
-			if peak.Bytes != p.Bytes || i%16 == 0 && !reflect.DeepEqual(peak, profiler.PeekMoment(p.Step, profiler.PeakNode)) {
+			if peak.Bytes != p.Bytes || i%16 == 0 && !reflect.DeepEqual(peak, profiler.MomentNow(p.Step, profiler.PeakNode)) {
 				t.Fatalf("%s: point %+v has %d bytes, or differs from the session's", mode, p, peak.Bytes)
 			}
 			for k := range max(len(peak.KernelBytes), 1) {
@@ -96,9 +96,9 @@ func TestNeitherTheCollectorNorAPollChangesAFigure(t *testing.T) {
 		var page sync.WaitGroup
 		page.Go(func() {
 			for poll && ctx.Err() == nil {
-				profiler.PeekHBM()
-				profiler.PeekMoment(int64(len(profiler.PeekTimeline().Points)), 1)
-				profiler.ReadProfile(1, 10)
+				profiler.HBMNow()
+				profiler.MomentNow(int64(len(profiler.TimelineNow().Points)), 1)
+				profiler.ProfileOfRun(1, 10)
 				runtime.Gosched()
 			}
 		})
@@ -108,14 +108,14 @@ func TestNeitherTheCollectorNorAPollChangesAFigure(t *testing.T) {
 			for i := range 500 { // nothing is released
 				x = tensor.Ones(128*(1+i*7%23), 128).RequireGrad().Detach().Sum(0).Add(x).RequireGrad().Detach()
 				if tpu.Synchronize(); every > 0 && i%every == 0 {
-					profiler.ReadHBM()
+					profiler.HBMAfterGC()
 				}
 			}
 		}
 		stop()
 		page.Wait()
 		collections = dispatch.StateAfterCompiles(snapshot.Query{}).Collections
-		peak, timeline := profiler.ReadPeak(), profiler.PeekTimeline()
+		peak, timeline := profiler.PeakAfterGC(), profiler.TimelineNow()
 		for i := range timeline.Points {
 			timeline.Points[i].Seconds = 0
 		}
@@ -147,10 +147,10 @@ func TestALongCellStillListsItsPeak(t *testing.T) {
 			})
 		}
 	})
-	if m := profiler.ReadPeak(); len(m.Buffers) != 401 || m.UnlistedBytes != 0 || ownersOf(m.Buffers) != "temporary zeros 4" {
+	if m := profiler.PeakAfterGC(); len(m.Buffers) != 401 || m.UnlistedBytes != 0 || ownersOf(m.Buffers) != "temporary zeros 4" {
 		t.Errorf("the peak lists %d buffers, and leaves out %d bytes", len(m.Buffers), m.UnlistedBytes)
 	}
-	if m := profiler.PeekMoment(400*10, profiler.PeakNode); m.UnlistedBytes != m.Bytes-512*int64(len(m.Buffers)) || m.UnlistedBytes == 0 {
+	if m := profiler.MomentNow(400*10, profiler.PeakNode); m.UnlistedBytes != m.Bytes-512*int64(len(m.Buffers)) || m.UnlistedBytes == 0 {
 		t.Errorf("an early point of %d bytes lists %d buffers, and says that it leaves out %d", m.Bytes, len(m.Buffers), m.UnlistedBytes)
 	}
 }
@@ -169,9 +169,9 @@ func TestDroppingAVariableFreesWhatWasSaid(t *testing.T) {
 					all[name] = variable(t, name, x)
 				}
 			})
-			before := profiler.ReadHBM()
+			before := profiler.HBMAfterGC()
 			drop(name, all[name])
-			freed := before.LiveBytes - profiler.ReadHBM().LiveBytes
+			freed := before.LiveBytes - profiler.HBMAfterGC().LiveBytes
 			said := before.Variables[slices.IndexFunc(before.Variables, func(h profiler.Holding) bool { return h.Name == name })]
 			if name == "w" {
 				want += 4 * mib // its gradient
@@ -189,11 +189,11 @@ func TestAnOptimiserSharesItsParameters(t *testing.T) {
 	runCell(t, "[1]", func() {
 		opt = optim.NewAdam([]*tensor.Tensor{variable(t, "w", tensor.Ones(256, 1024).RequireGrad())}, 0.1)
 	})
-	if got := profiler.ReadHBM().Variables; len(got) != 1 || got[0].FreesBytes != 0 || fmt.Sprint(got[0].SharedWith) != "[an optimiser]" {
+	if got := profiler.HBMAfterGC().Variables; len(got) != 1 || got[0].FreesBytes != 0 || fmt.Sprint(got[0].SharedWith) != "[an optimiser]" {
 		t.Errorf("with it: %+v", got)
 	}
 	runtime.KeepAlive(opt)
-	if got := profiler.ReadHBM().Variables; got[0].FreesBytes != mib {
+	if got := profiler.HBMAfterGC().Variables; got[0].FreesBytes != mib {
 		t.Errorf("without it: %+v", got)
 	}
 }
@@ -206,7 +206,7 @@ func TestATensorThatIsNamedLateNamesItsEarlierBuffers(t *testing.T) {
 		state.AddInPlace(1)
 		variable(t, "state", state)
 	})
-	if got := ownersOf(profiler.ReadPeak().Buffers); got != "temporary ones 2, state zeros 1" {
+	if got := ownersOf(profiler.PeakAfterGC().Buffers); got != "temporary ones 2, state zeros 1" {
 		t.Error(got)
 	}
 }
@@ -231,10 +231,10 @@ func TestRunningOutListsTheTemporariesOfTheLaunch(t *testing.T) {
 			t.Errorf("%q lacks %q", text, part)
 		}
 	}
-	if m := profiler.ReadHBM().OutOfMemory; m == nil || m.Bytes/mib != 76 || m.Refused.PaddedBytes != 24*mib || m.Cell != "[2]" {
+	if m := profiler.HBMAfterGC().OutOfMemory; m == nil || m.Bytes/mib != 76 || m.Refused.PaddedBytes != 24*mib || m.Cell != "[2]" {
 		t.Errorf("the report has %+v", m)
 	}
-	if runCell(t, "[3]", func() {}); profiler.ReadHBM().OutOfMemory != nil {
+	if runCell(t, "[3]", func() {}); profiler.HBMAfterGC().OutOfMemory != nil {
 		t.Error("the next cell still reports it")
 	}
 }

@@ -38,15 +38,15 @@ type Meter struct{ run, compiles int }
 
 // StartMeter must be called between cells.
 func StartMeter() Meter {
-	m := Meter{compiles: ReadCache().Compiles}
-	if cells := PeekTimeline().Cells; len(cells) > 0 {
+	m := Meter{compiles: CacheAfterCompiles().Compiles}
+	if cells := TimelineNow().Cells; len(cells) > 0 {
 		m.run = cells[len(cells)-1].Run
 	}
 	return m
 }
 
 func (m Meter) cells() []Cell {
-	return slices.DeleteFunc(PeekTimeline().Cells, func(c Cell) bool { return c.Run <= m.run })
+	return slices.DeleteFunc(TimelineNow().Cells, func(c Cell) bool { return c.Run <= m.run })
 }
 
 // Read leaves Seconds to the caller. It forces a collection if any op has run.
@@ -54,13 +54,13 @@ func (m Meter) Read() (e Effort) {
 	if len(m.cells()) == 0 {
 		return e
 	}
-	ReadHBM() // which settles the peaks
-	e.Compiles = ReadCache().Compiles - m.compiles
+	HBMAfterGC() // which settles the peaks
+	e.Compiles = CacheAfterCompiles().Compiles - m.compiles
 	for _, c := range m.cells() {
 		e.Launches += c.Launches
 		e.PeakBytes = max(e.PeakBytes, c.PeakBytes)
 		e.Kernels += logOf(c.Run, 0, 0).Kernels
-		e.ModelledSeconds += ReadProfile(c.Run, 0).Modelled.ModelledSeconds
+		e.ModelledSeconds += ProfileOfRun(c.Run, 0).Modelled.ModelledSeconds
 	}
 	return e
 }
@@ -68,7 +68,7 @@ func (m Meter) Read() (e Effort) {
 // Profile reports the last of those cells that ran ops, without its spans. It is empty if none did.
 func (m Meter) Profile() Profile {
 	if len(m.cells()) == 0 {
-		return ReadProfile(-1, 0)
+		return ProfileOfRun(-1, 0)
 	}
-	return ReadProfile(0, 0)
+	return ProfileOfRun(0, 0)
 }

@@ -59,9 +59,9 @@ type Module struct {
 	Text string `json:"text"`
 }
 
-// ReadHLO reports the last cell that ran ops. On the xla backend a module is what XLA was
+// HLOAfterCompiles reports the last cell that ran ops. On the xla backend a module is what XLA was
 // given, and on the others what a TPU would be.
-func ReadHLO() HLO {
+func HLOAfterCompiles() HLO {
 	printNatively := dispatch.StateNow(snapshot.Query{}).Backend.Module
 	log := dispatch.LogAfterCompiles(0, 0)
 	r := HLO{Cell: log.Cell, Modules: []Module{}}

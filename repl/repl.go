@@ -62,7 +62,7 @@ type model struct {
 
 // Run reads cells from the terminal until Ctrl-D, and returns the status to exit with.
 func Run(s *interp.Session) (int, error) {
-	m := &model{session: s, transcript: newTranscript(s), paint: style.For(stdout), width: 80, height: 24, gauges: profiler.PeekGauges()}
+	m := &model{session: s, transcript: newTranscript(s), paint: style.For(stdout), width: 80, height: 24, gauges: profiler.GaugesNow()}
 	fmt.Fprintln(stdout, banner(m.gauges))
 	var err error
 	m.history, err = history.Open(history.Path())
@@ -205,7 +205,7 @@ func (m *model) submit(run bool) tea.Cmd {
 			m.exit, m.quit = err.Status, true
 		} else {
 			m.transcript.report(err)
-			m.gauges, m.unsettled = profiler.PeekGauges(), true
+			m.gauges, m.unsettled = profiler.GaugesNow(), true
 		}
 	})
 }

@@ -70,9 +70,9 @@ func (m *model) readGauges() tea.Cmd {
 	if m.hidden {
 		return watchGauges()
 	}
-	r, read := reading{serial: m.serial}, profiler.PeekGauges
+	r, read := reading{serial: m.serial}, profiler.GaugesNow
 	if m.unsettled {
-		m.unsettled, read = false, profiler.ReadGauges
+		m.unsettled, read = false, profiler.GaugesAfterGC
 	}
 	return func() tea.Msg {
 		r.Gauges = read()
@@ -82,7 +82,7 @@ func (m *model) readGauges() tea.Cmd {
 
 func (m *model) cycleMode() error {
 	modes := []string{"strict", "debug", "fuse"}
-	err := m.session.Set("mode", modes[(slices.Index(modes, profiler.ReadStatus().Mode)+1)%len(modes)])
-	m.gauges = profiler.PeekGauges()
+	err := m.session.Set("mode", modes[(slices.Index(modes, profiler.StatusNow().Mode)+1)%len(modes)])
+	m.gauges = profiler.GaugesNow()
 	return err
 }

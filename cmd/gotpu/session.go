@@ -120,7 +120,7 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) (int, error) {
 		status, err := repl.RunFile(s, args[0], f.output)
 		// Reports are written whatever the status, since a run that has failed needs one most.
 		if err == nil && len(reports) > 0 {
-			err = writeReports(reports, profiler.ReadCapture(), stderr)
+			err = writeReports(reports, profiler.CaptureAfterGC(), stderr)
 		}
 		return status, err
 	})

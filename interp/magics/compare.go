@@ -71,7 +71,7 @@ func (m *Magics) compare(ctx context.Context, call cellCall) error {
 			return err
 		}
 		defer start.Close()
-		report.Status = profiler.ReadStatus()
+		report.Status = profiler.StatusNow()
 		own := dispatch.Get(report.Setting)
 		c := comparer{Magics: m, call: call, start: start, report: report, results: make([]tensorinfo.Results, len(report.Runs))}
 		err = c.runAll(ctx, own)

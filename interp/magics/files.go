@@ -54,7 +54,7 @@ func (m *Magics) writeReport(_ context.Context, text string) error {
 	if name == "" {
 		return errors.New("the form is %report FILE, with a name that ends in .html, .json, .pprof or .gotpu")
 	}
-	if err := formats.WriteFile(name, profiler.ReadCapture(), inspector.WriteReport); err != nil {
+	if err := formats.WriteFile(name, profiler.CaptureAfterGC(), inspector.WriteReport); err != nil {
 		return err
 	}
 	m.note("Wrote %s", name)

@@ -85,8 +85,8 @@ func (m *Magics) RefreshPanel() {
 	for name, choice := range p.switches {
 		choice.Set(dispatch.Get(name))
 	}
-	p.backend.Set("Running on " + profiler.PeekGauges().Where() + ".")
-	p.measure(profiler.ReadHBM)
+	p.backend.Set("Running on " + profiler.GaugesNow().Where() + ".")
+	p.measure(profiler.HBMAfterGC)
 }
 
 func (p *panel) measure(read func() profiler.HBM) {
@@ -121,7 +121,7 @@ func (m *Magics) FollowPanel() (ended func()) {
 		for {
 			select {
 			case <-time.After(gaugePause):
-				p.measure(profiler.PeekHBM)
+				p.measure(profiler.HBMNow)
 			case <-stop:
 				return
 			}

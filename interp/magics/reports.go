@@ -20,7 +20,7 @@ import (
 
 // who reports every tensor, one tensor with its statistics, or the tensors inside one variable.
 func (*Magics) who(ctx context.Context, name string) (document.Report, error) {
-	r := profiler.ReadTensors()
+	r := profiler.TensorsNow()
 	if name == "" {
 		return r, nil
 	}
@@ -45,19 +45,19 @@ func (*Magics) who(ctx context.Context, name string) (document.Report, error) {
 func (*Magics) hbm(_ context.Context, when string) (document.Report, error) {
 	switch when {
 	case "":
-		return profiler.ReadHBM(), nil
+		return profiler.HBMAfterGC(), nil
 	case "peak":
-		return profiler.ReadPeak(), nil
+		return profiler.PeakAfterGC(), nil
 	case "timeline":
-		profiler.ReadHBM() // which settles the figures
-		return profiler.PeekTimeline(), nil
+		profiler.HBMAfterGC() // which settles the figures
+		return profiler.TimelineNow(), nil
 	}
 	return nil, fmt.Errorf("%q is not understood; the form is %%hbm [peak | timeline] [--json]", when)
 }
 
 // graph narrows the report to the executables whose keys begin with key.
 func (*Magics) graph(_ context.Context, key string) (document.Report, error) {
-	r := profiler.ReadGraph()
+	r := profiler.GraphAfterCompiles()
 	r.Executables = slices.DeleteFunc(r.Executables, func(l profiler.Launch) bool { return !strings.HasPrefix(l.Key, key) })
 	r.Programs = slices.DeleteFunc(r.Programs, func(p profiler.Program) bool { return !strings.HasPrefix(p.Key, key) })
 	if key != "" && len(r.Programs) == 0 {
@@ -68,7 +68,7 @@ func (*Magics) graph(_ context.Context, key string) (document.Report, error) {
 
 // hlo narrows its report as graph does.
 func (*Magics) hlo(_ context.Context, key string) (document.Report, error) {
-	r := profiler.ReadHLO()
+	r := profiler.HLOAfterCompiles()
 	r.Modules = slices.DeleteFunc(r.Modules, func(m profiler.Module) bool { return !strings.HasPrefix(m.Key, key) })
 	if key != "" && len(r.Modules) == 0 {
 		return nil, noSuchExecutable(key)
@@ -80,11 +80,11 @@ func noSuchExecutable(key string) error {
 	return fmt.Errorf("the last cell that ran ops has no executable whose key begins with %q; %%graph lists them", key)
 }
 
-func lastProfile() profiler.Profile { return profiler.ReadProfile(0, 0) }
+func lastProfile() profiler.Profile { return profiler.ProfileOfRun(0, 0) }
 
 func (*Magics) cache(_ context.Context, argument string) (document.Report, error) {
 	if argument == "" {
-		return profiler.ReadCache(), nil
+		return profiler.CacheAfterCompiles(), nil
 	}
 	request, err := command.Parse(strings.Fields(argument))
 	if err != nil {
@@ -99,12 +99,12 @@ func (*Magics) cache(_ context.Context, argument string) (document.Report, error
 
 // layout takes a shape, or the name of a tensor.
 func (*Magics) layout(_ context.Context, shape string) (document.Report, error) {
-	for _, t := range profiler.ReadTensors().Tensors {
+	for _, t := range profiler.TensorsNow().Tensors {
 		if t.Name == shape {
 			shape = t.Shape
 		}
 	}
-	tiling, err := profiler.ReadTiling(shape)
+	tiling, err := profiler.TilingOf(shape)
 	if err != nil {
 		return nil, err
 	}

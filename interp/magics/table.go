@@ -37,7 +37,7 @@ func table() []magic {
 		{name: "%hbm", argument: "[peak | timeline]", help: "what is in HBM, and who holds it; or at the last peak, or over time",
 			read: (*Magics).hbm, words: []string{"peak", "timeline"}},
 		{name: "%graph", argument: "[KEY]", help: "the kernels of the last cell that ran ops, or of one of its executables", read: (*Magics).graph},
-		{name: "%mesh", help: "each device's HBM, how tensors lie on a mesh, and that cell's collectives", read: reading(profiler.ReadMesh)},
+		{name: "%mesh", help: "each device's HBM, how tensors lie on a mesh, and that cell's collectives", read: reading(profiler.MeshAfterGC)},
 		{name: "%hlo", argument: "[KEY]", help: "the StableHLO of that cell's largest executable, or of another", read: (*Magics).hlo},
 		{name: "%profile", help: "where the time of that cell went", read: reading(lastProfile)},
 		{name: "%cache", argument: "[COMMAND]", help: "the compile cache and its misses; list, show KEY, remove KEY, prune or verify its entries",

@@ -18,7 +18,7 @@ func (m *Magics) timeOnce(ctx context.Context, c cellCall) error {
 	if err != nil {
 		return err
 	}
-	r := profiler.Timing{Status: profiler.ReadStatus(), Effort: meter.Read()}
+	r := profiler.Timing{Status: profiler.StatusNow(), Effort: meter.Read()}
 	r.Seconds = seconds
 	if r.Launches > 0 {
 		r.Mode = lastProfile().Mode
@@ -119,7 +119,7 @@ func summariseRuns(first float64, times []float64, total profiler.Effort) profil
 	slices.Sort(times)
 	n := len(times)
 	return profiler.Repeats{
-		Status: profiler.ReadStatus(),
+		Status: profiler.StatusNow(),
 		Effort: profiler.Effort{
 			Seconds:         (times[(n-1)/2] + times[n/2]) / 2,
 			ModelledSeconds: total.ModelledSeconds / float64(n),

@@ -93,7 +93,7 @@ func worstPadding(cells []profiler.Cell) []profiler.Waste {
 		if c.Name == "load" {
 			continue
 		}
-		for _, p := range profiler.ReadGraphOf(c.Run).Programs {
+		for _, p := range profiler.GraphOfRun(c.Run).Programs {
 			for _, n := range p.Nodes {
 				if n.PaddedBytes > n.Bytes && byShape[n.Shape].Of == "" {
 					byShape[n.Shape] = profiler.Waste{Shape: n.Shape, PaddedBytes: n.PaddedBytes, UnpaddedBytes: n.Bytes, Of: origin(n)}

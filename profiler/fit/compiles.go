@@ -31,17 +31,17 @@ func (s *study) costOfShapes(bounds []int) (cost profiler.ShapeCost, err error) 
 	_, err = s.try(s.target, func(t *trial) {
 		t.bounds = bounds
 		// What a folder answers would have been a compile from an empty cache.
-		misses := func() int { c := profiler.ReadCache(); return c.Compiles + c.Hits.Shared + c.Hits.Remote }
-		loading, seen := misses(), len(profiler.PeekTimeline().Cells)
+		misses := func() int { c := profiler.CacheAfterCompiles(); return c.Compiles + c.Hits.Shared + c.Hits.Remote }
+		loading, seen := misses(), len(profiler.TimelineNow().Cells)
 		for _, shape := range s.Shapes {
 			if s.Train {
 				t.train("step", shape)
 			} else {
 				s.subject.infer(t, shape)
 			}
-			cells := profiler.PeekTimeline().Cells // now, since only the latest are kept
+			cells := profiler.TimelineNow().Cells // now, since only the latest are kept
 			for _, c := range cells[seen:] {
-				cost.ModelledSeconds += profiler.ReadProfile(c.Run, 0).Modelled.ModelledSeconds
+				cost.ModelledSeconds += profiler.ProfileOfRun(c.Run, 0).Modelled.ModelledSeconds
 			}
 			seen = len(cells)
 		}

@@ -39,7 +39,7 @@ func Answer(q Question) (r profiler.Fit, capture *profiler.Capture, err error) {
 	defer source.SetLocator(nil)
 	defer runtime.KeepAlive(s)
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // trials keep little, and make much garbage
-	device := profiler.PeekHBM()
+	device := profiler.HBMNow()
 	s.target = target{chip: device.Chip, devices: dist.Devices()}
 	s.capacity = device.CapacityBytes
 	if err := q.checkDevices(s.devices); err != nil {
@@ -73,7 +73,7 @@ const notableGather = 1 << 20
 
 // report reads the session that the trial has left.
 func (t *trial) report() profiler.Fit {
-	cells, status, shape := stages(), profiler.ReadStatus(), t.whole(t.subject.shape())
+	cells, status, shape := stages(), profiler.StatusNow(), t.whole(t.subject.shape())
 	top, step := highest(cells), timed(cells)
 	r := profiler.Fit{
 		Modelled: true, Backend: status.Backend, Model: t.Model, Parameters: t.count, TrainedParameters: t.trainedCount,
@@ -85,9 +85,9 @@ func (t *trial) report() profiler.Fit {
 	if t.gatheredBytes >= notableGather {
 		r.Notes = append(r.Notes, t.gathered)
 	}
-	r.Kinds, r.Modules = breakDown(profiler.PeekMoment(top.PeakStep, profiler.PeakNode))
+	r.Kinds, r.Modules = breakDown(profiler.MomentNow(top.PeakStep, profiler.PeakNode))
 	for _, c := range cells {
-		p := profiler.ReadProfile(c.Run, 0)
+		p := profiler.ProfileOfRun(c.Run, 0)
 		r.Stages = append(r.Stages, profiler.Stage{Name: c.Name, PeakBytes: c.PeakBytes, Launches: c.Launches, Cost: p.Modelled.Cost})
 		if c != step {
 			continue
@@ -134,7 +134,7 @@ func (t *trial) assumptions(status profiler.Status) profiler.FitAssumptions {
 
 // capture has the chip's capacity, and not the trial's.
 func (s *study) capture() *profiler.Capture {
-	c := profiler.ReadCapture()
+	c := profiler.CaptureAfterGC()
 	c.HBM.CapacityBytes, c.Timeline.CapacityBytes = s.capacity, s.capacity
 	for i := range c.Timeline.Cells {
 		c.Timeline.Cells[i].CapacityBytes = s.capacity

@@ -149,7 +149,7 @@ func (s *study) slice(devices int) profiler.Spread {
 
 // exchanges sums the collectives of the last stage by their kind and axis.
 func exchanges() (all []profiler.Exchange) {
-	for _, c := range profiler.ReadMesh().Collectives {
+	for _, c := range profiler.MeshAfterGC().Collectives {
 		i := slices.IndexFunc(all, func(e profiler.Exchange) bool { return e.Kind == c.Kind && e.Axis == c.Axis })
 		if i < 0 {
 			i = len(all)

@@ -202,8 +202,8 @@ func (t *trial) runAsked() { t.run(t.subject.shape()) }
 
 // stages lists the cells of the latest trial.
 func stages() []profiler.Cell {
-	profiler.ReadHBM() // which settles the peaks
-	return profiler.PeekTimeline().Cells
+	profiler.HBMAfterGC() // which settles the peaks
+	return profiler.TimelineNow().Cells
 }
 
 // highest returns the last stage that has the peak.

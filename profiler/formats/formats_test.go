@@ -40,7 +40,7 @@ func trainingCapture(t *testing.T, settings ...string) *profiler.Capture {
 	}
 	train(t, "[1]", 8, 1)
 	train(t, "[2]", 128, 2)
-	return profiler.ReadCapture()
+	return profiler.CaptureAfterGC()
 }
 
 // train runs a cell that takes steps of Adam on a perceptron.

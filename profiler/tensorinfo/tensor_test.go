@@ -126,8 +126,8 @@ func TestSlices(t *testing.T) {
 func TestAPendingTensorIsNotRun(t *testing.T) {
 	freshRuntime(t, "fuse")
 	x := tensor.Ones(4).Add(1)
-	if r := lookAt(t, x, tensorinfo.Look{Bins: 1}); r.State != "pending" || r.Statistics != nil || r.Unavailable == "" || profiler.ReadGraph().Launches != 0 {
-		t.Errorf("got %+v, after %d launches", r, profiler.ReadGraph().Launches)
+	if r := lookAt(t, x, tensorinfo.Look{Bins: 1}); r.State != "pending" || r.Statistics != nil || r.Unavailable == "" || profiler.GraphAfterCompiles().Launches != 0 {
+		t.Errorf("got %+v, after %d launches", r, profiler.GraphAfterCompiles().Launches)
 	}
 	x.Float64s()
 	if r := lookAt(t, x, tensorinfo.Look{Bins: 1}); r.State != "ready" || r.Statistics.Mean != 2 {
@@ -141,7 +141,7 @@ func TestATensorRunsAndThenIsReady(t *testing.T) {
 	list(t, "done", a)
 	dispatch.Synchronize()
 	list(t, "product", huge.MatMul(huge.T()))
-	states := func() string { all := profiler.ReadTensors().Tensors; return all[0].State + " " + all[1].State }
+	states := func() string { all := profiler.TensorsNow().Tensors; return all[0].State + " " + all[1].State }
 	running := states()
 	dispatch.Interrupt()
 	if got := running + ", " + states(); got != "ready running, ready pending" {

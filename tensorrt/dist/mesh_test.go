@@ -122,7 +122,7 @@ func TestUnevenShards(t *testing.T) {
 // collectives counts those of the last cell, by kind.
 func collectives() map[string]int {
 	counts := map[string]int{}
-	for _, c := range profiler.ReadMesh().Collectives {
+	for _, c := range profiler.MeshAfterGC().Collectives {
 		counts[c.Kind] += c.Count
 	}
 	return counts
@@ -180,7 +180,7 @@ func TestAnOpWithNoRuleGathersAndSaysSo(t *testing.T) {
 func TestEachDeviceHasItsOwnHBM(t *testing.T) {
 	start(t, "capacity", "1MiB")
 	live := func() (kibibytes []int64) {
-		for _, d := range profiler.ReadMesh().Devices {
+		for _, d := range profiler.MeshAfterGC().Devices {
 			kibibytes = append(kibibytes, d.LiveBytes>>10)
 		}
 		return kibibytes

@@ -143,7 +143,7 @@ func TestAnExportedProgramUnderEachStrategy(t *testing.T) {
 			opt.Step()
 			losses = append(losses, loss.Item())
 		}
-		if sharded := len(profiler.ReadMesh().Collectives) > 0; sharded != (dist.MeshOf(nn.Parameters(program)[0]) != nil) {
+		if sharded := len(profiler.MeshAfterGC().Collectives) > 0; sharded != (dist.MeshOf(nn.Parameters(program)[0]) != nil) {
 			t.Errorf("collectives ran: %v", sharded)
 		}
 		return losses
@@ -169,7 +169,7 @@ func TestFSDPHoldsAQuarter(t *testing.T) {
 				x.step(tensors{x.place(tokens), x.place(labels)})
 				x.opt.ZeroGrad()
 			})
-			live[name] = profiler.ReadMesh().Devices
+			live[name] = profiler.MeshAfterGC().Devices
 			x.opt.ZeroGrad() // which keeps it all alive until here
 		}
 		for _, d := range live["FSDP"] {
@@ -267,8 +267,8 @@ func TestManyDevicesCostNoMoreThanFew(t *testing.T) {
 		tokens = mesh.Distribute(tokens, dist.Shard(0))
 		lossOf(net.Forward(tokens), tokens).Backward()
 		tpu.Synchronize()
-		if kernels[size] = profiler.ReadGraph().Kernels; profiler.ReadHBM().PeakBytes > 16<<20 {
-			t.Errorf("one of %d devices takes %d bytes", size, profiler.ReadHBM().PeakBytes)
+		if kernels[size] = profiler.GraphAfterCompiles().Kernels; profiler.HBMAfterGC().PeakBytes > 16<<20 {
+			t.Errorf("one of %d devices takes %d bytes", size, profiler.HBMAfterGC().PeakBytes)
 		}
 	}
 	want(t, kernels[16384], fmt.Sprint(kernels[128]))

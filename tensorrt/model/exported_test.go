@@ -112,7 +112,7 @@ func TestWrongCallsOfAProgram(t *testing.T) {
 func TestPythonsLinesReachReports(t *testing.T) {
 	p := loadCounter(t, "emulated", "counter.pt2")
 	p.Call(tensor.From([]int{0, 1}), tensor.From(1.0))[0].Float64s()
-	graph, ops := profiler.ReadGraph(), map[string]bool{}
+	graph, ops := profiler.GraphAfterCompiles(), map[string]bool{}
 	for _, program := range graph.Programs {
 		for _, call := range program.Calls {
 			ops[call.At+" "+call.Module+" "+call.Name] = true
@@ -131,7 +131,7 @@ func TestCallsLeaveNothingToTheCollector(t *testing.T) {
 			tensor.Scope(func() { p.Call(tensor.From([]int{0, 1}), tensor.From(1.0))[0].Float64s() })
 		}
 		dispatch.Synchronize()
-		return profiler.PeekHBM().LiveBytes
+		return profiler.HBMNow().LiveBytes
 	}
 	if first, later := live(2), live(20); later != first {
 		t.Errorf("%d bytes were live, and then %d", first, later)

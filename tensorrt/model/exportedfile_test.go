@@ -120,7 +120,7 @@ func TestBadArchivesAreRefused(t *testing.T) {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
 	}
-	if live := profiler.PeekHBM().LiveBytes; live != 0 {
+	if live := profiler.HBMNow().LiveBytes; live != 0 {
 		t.Errorf("the refused files left %d bytes in HBM", live)
 	}
 	if _, err := model.LoadExported(path + ".gone"); !errors.Is(err, fs.ErrNotExist) {

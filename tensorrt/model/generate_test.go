@@ -31,10 +31,10 @@ func TestNothingCompilesAfterTheSecondToken(t *testing.T) {
 			for _, options := range []model.GenerateOptions{{}, {Temperature: 0.7, TopK: 20, TopP: 0.9, RepetitionPenalty: 1.2}} {
 				options.MaxTokens = 2
 				m.GenerateTokens([][]int{{1, 2, 3}}, options)
-				before := profiler.ReadCache().Compiles
+				before := profiler.CacheAfterCompiles().Compiles
 				options.MaxTokens, options.Temperature = 12, 2*options.Temperature
 				rows := m.GenerateTokens([][]int{{9, 8, 7, 6, 5, 4}}, options)
-				if now := profiler.ReadCache().Compiles; now != before || before == 0 || len(rows[0]) != 12 {
+				if now := profiler.CacheAfterCompiles().Compiles; now != before || before == 0 || len(rows[0]) != 12 {
 					t.Errorf("in %s, 2 tokens took %d compiles, and %d more took %d", mode, before, len(rows[0]), now-before)
 				}
 			}
@@ -116,12 +116,12 @@ func TestTextIsStreamedStoppedAndEnded(t *testing.T) {
 	}
 
 	options.IgnoreEnd = true
-	before := profiler.PeekHBM().LiveBytes
+	before := profiler.HBMNow().LiveBytes
 	for range m.Stream("ab c", options) {
 		break
 	}
 	// The cache has 16 KiB. Outside cells, the few tokens that tracing sees wait for the collector.
-	if after := profiler.PeekHBM().LiveBytes; after-before > 4<<10 {
+	if after := profiler.HBMNow().LiveBytes; after-before > 4<<10 {
 		t.Errorf("%d bytes were live before a loop that was left, and %d after", before, after)
 	}
 }

@@ -132,7 +132,7 @@ func TestAPassLeavesNoHandleToTheCollector(t *testing.T) {
 		ids := tensor.RandInt(0, 300, 2, 9)
 		live := func() (bytes int64) {
 			tpu.Synchronize()
-			return profiler.PeekHBM().LiveBytes
+			return profiler.HBMNow().LiveBytes
 		}
 		before := live()
 		for _, m.Checkpointing = range []bool{false, true} {

@@ -63,12 +63,12 @@ func TestQuantisedWeightsStayPackedAndGiveTheLogitsOfTheirValues(t *testing.T) {
 
 	load := func(config string, state map[string]*tensor.Tensor) (*model.LanguageModel, int64) {
 		folder := savedModel(t, config, state)
-		before := profiler.ReadHBM().LiveBytes
+		before := profiler.HBMAfterGC().LiveBytes
 		m, err := model.LoadLanguageModel(folder)
 		if err != nil {
 			t.Fatal(err)
 		}
-		return m, profiler.PeekHBM().LiveBytes - before
+		return m, profiler.HBMNow().LiveBytes - before
 	}
 	want, whole := load(config, plain)
 	got, narrow := load(`{"quantization_config": {"quant_method": "compressed-tensors"},`+config[1:], packed)
@@ -132,9 +132,9 @@ func TestAFolderThatDoesNotFitIsRefusedAndTakesNoMemory(t *testing.T) {
 		"has no config.json":                                 t.TempDir(),
 		"is a file; give the folder":                         filepath.Join(without, "config.json"),
 	} {
-		before := profiler.PeekHBM().LiveBytes
+		before := profiler.HBMNow().LiveBytes
 		_, err := model.LoadLanguageModel(folder)
-		if wantRefusal(t, err, want); profiler.PeekHBM().LiveBytes != before {
+		if wantRefusal(t, err, want); profiler.HBMNow().LiveBytes != before {
 			t.Errorf("%s: memory was kept", want)
 		}
 	}

@@ -109,9 +109,9 @@ func TestAHookKeepsNeitherItsModelNorAReplacedOutput(t *testing.T) {
 	start(t)
 	layer, x, constant := nn.NewLinear(64, 64), tensor.Ones(64, 64), tensor.Ones(1)
 	nn.RegisterForwardHook(layer, "", func(_, _ *tensor.Tensor) *tensor.Tensor { return constant })
-	before := profiler.ReadHBM().LiveBytes
+	before := profiler.HBMAfterGC().LiveBytes
 	nn.Sequential{layer, nn.ReLU{}}.Forward(x).Free()
-	want(t, "0 1", profiler.ReadHBM().LiveBytes-before, constant.Item())
+	want(t, "0 1", profiler.HBMAfterGC().LiveBytes-before, constant.Item())
 	runtime.KeepAlive([]any{layer, x})
 
 	pointer := weak.Make(layer)

@@ -74,11 +74,11 @@ func TestModulesLeaveNothingBehind(t *testing.T) {
 	block.Dropout.P, block.Attention.Dropout = 0.1, 0.1
 	model, x := nn.Sequential{nn.NewConv1d(4, 4, 1), nn.NewBatchNorm(4), block, nn.NewRMSNorm(8), nn.Flatten{}}, tensor.Randn(2, 4, 8)
 	for i := range 2 {
-		before := profiler.ReadHBM().LiveBytes
+		before := profiler.HBMAfterGC().LiveBytes
 		y := model.Forward(x)
-		held := profiler.ReadHBM().LiveBytes - before
+		held := profiler.HBMAfterGC().LiveBytes - before
 		y.Free()
-		if left := profiler.ReadHBM().LiveBytes - before; held == 0 || left != 0 {
+		if left := profiler.HBMAfterGC().LiveBytes - before; held == 0 || left != 0 {
 			t.Errorf("pass %d holds %d bytes, and leaves %d", i, held, left)
 		}
 		nn.Eval(model)

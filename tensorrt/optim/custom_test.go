@@ -230,8 +230,8 @@ func TestStateFollowsAModelThatIsCastOrMoved(t *testing.T) {
 		}
 		// With a constant gradient, each of Adam's steps is the rate.
 		const want = "[0.8125 f32 tpu:0 false 0.6250 f32 tpu:0 true 0.4375 f32 cpu true 0.2500 f64 cpu false]"
-		if got := fmt.Sprint(seen); got != want || profiler.ReadHBM().LiveBytes != 0 {
-			t.Errorf("compiled=%v: got %s, with %d bytes left in HBM", compiled, got, profiler.ReadHBM().LiveBytes)
+		if got := fmt.Sprint(seen); got != want || profiler.HBMAfterGC().LiveBytes != 0 {
+			t.Errorf("compiled=%v: got %s, with %d bytes left in HBM", compiled, got, profiler.HBMAfterGC().LiveBytes)
 		}
 	}
 }

@@ -85,9 +85,9 @@ func TestStepsCompileNothingAndHoldNothingMore(t *testing.T) {
 			x := tensor.Randn(300).RequireGrad()
 			o := fresh(x)
 			train(o, x, 3)
-			compiles, live := profiler.ReadCache().Compiles, profiler.ReadHBM().LiveBytes
-			if train(o, x, 20); profiler.ReadCache().Compiles != compiles || profiler.ReadHBM().LiveBytes != live {
-				t.Errorf("%s in %s: %d more compiles, %d more bytes", name, mode, profiler.ReadCache().Compiles-compiles, profiler.ReadHBM().LiveBytes-live)
+			compiles, live := profiler.CacheAfterCompiles().Compiles, profiler.HBMAfterGC().LiveBytes
+			if train(o, x, 20); profiler.CacheAfterCompiles().Compiles != compiles || profiler.HBMAfterGC().LiveBytes != live {
+				t.Errorf("%s in %s: %d more compiles, %d more bytes", name, mode, profiler.CacheAfterCompiles().Compiles-compiles, profiler.HBMAfterGC().LiveBytes-live)
 			}
 			train(o, x, 1)
 		}

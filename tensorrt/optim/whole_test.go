@@ -250,10 +250,10 @@ func TestALoadHappensWholeOrNotAtAll(t *testing.T) {
 					t.Fatalf("%s: a load that gave %v changed the state", mode, err)
 				}
 			}
-			live := profiler.ReadHBM().LiveBytes
+			live := profiler.HBMAfterGC().LiveBytes
 			dispatch.BeginCell("load")
-			if err := nn.LoadStateDict(to.net, weights); err != nil || profiler.ReadHBM().PeakBytes > live {
-				t.Errorf("%s: %v, with a peak of %d from %d", mode, err, profiler.ReadHBM().PeakBytes, live)
+			if err := nn.LoadStateDict(to.net, weights); err != nil || profiler.HBMAfterGC().PeakBytes > live {
+				t.Errorf("%s: %v, with a peak of %d from %d", mode, err, profiler.HBMAfterGC().PeakBytes, live)
 			}
 			if err := to.opt.LoadStateDict(moments); err != nil || to.state() != from.state() {
 				t.Errorf("%s: the states differ after %v", mode, err)

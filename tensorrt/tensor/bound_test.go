@@ -39,7 +39,7 @@ func languageModel() func(in []*tensor.Tensor) []*tensor.Tensor {
 func named(t *tensor.Tensor, name string) { (*dispatch.Handle)(t).Bind(name) }
 
 func misses() (text string) {
-	all := profiler.ReadCache().Misses
+	all := profiler.CacheAfterCompiles().Misses
 	for _, m := range all[:min(len(all), 12)] {
 		text += fmt.Sprintf("\n%s: %s", m.Summary, m.Reason)
 	}
@@ -86,11 +86,11 @@ func TestLengthsUnderABoundShareExecutables(t *testing.T) {
 					}
 				})
 			}
-			before := profiler.ReadCache().Compiles
+			before := profiler.CacheAfterCompiles().Compiles
 			for length := range unpadded {
 				run(length)
 			}
-			if got := profiler.ReadCache().Compiles - before; how != "strict" && got > 4 {
+			if got := profiler.CacheAfterCompiles().Compiles - before; how != "strict" && got > 4 {
 				t.Errorf("%d compiles: %v", got, misses())
 			}
 			// The rest need only their keys, and the dry backend has its own entries in memory.
@@ -98,14 +98,14 @@ func TestLengthsUnderABoundShareExecutables(t *testing.T) {
 				t.Fatal(err)
 			}
 			sampled := unpadded
-			unpadded, before = nil, profiler.ReadCache().Compiles
+			unpadded, before = nil, profiler.CacheAfterCompiles().Compiles
 			defer func() { unpadded = sampled }()
 			for length := 1; length <= 512; length++ {
 				if run(length); how == "strict" && length == 300 { // by when each op has met each padded size
-					before = profiler.ReadCache().Compiles
+					before = profiler.CacheAfterCompiles().Compiles
 				}
 			}
-			if got := profiler.ReadCache().Compiles - before; got > 4 {
+			if got := profiler.CacheAfterCompiles().Compiles - before; got > 4 {
 				t.Errorf("%d compiles: %v", got, misses())
 			}
 		})
@@ -123,7 +123,7 @@ func TestAGrowingCacheSharesExecutables(t *testing.T) {
 			t.Fatalf("the sum is wrong at %d", n)
 		}
 	}
-	if r := profiler.ReadCache(); r.Compiles > 8 { // one for each padded size, and one for each step up
+	if r := profiler.CacheAfterCompiles(); r.Compiles > 8 { // one for each padded size, and one for each step up
 		t.Errorf("%d compiles: %v", r.Compiles, misses())
 	}
 }

@@ -134,7 +134,7 @@ func TestACheckWaitsForNothingAndNamesItsLine(t *testing.T) {
 		x := tensor.From([]int{0, 1, 2})
 		wantError(t, func() { x.FloorDiv(0) }, "integer division by zero")
 		tpu.Synchronize()
-		live, bad := profiler.ReadHBM().LiveBytes, tensor.From([]int{3})
+		live, bad := profiler.HBMAfterGC().LiveBytes, tensor.From([]int{3})
 		line := nextLine()
 		x.IndexSelect(0, bad).Free()
 		bad.Free()
@@ -145,8 +145,8 @@ func TestACheckWaitsForNothingAndNamesItsLine(t *testing.T) {
 			t.Errorf("%s: the cell ended with %s", mode, err)
 		}
 		dispatch.BeginCell("next")
-		if err := tensor.Try(tpu.Synchronize); err != nil || profiler.ReadHBM().LiveBytes != live {
-			t.Errorf("%s: the next cell has %v, and %d bytes", mode, err, profiler.ReadHBM().LiveBytes)
+		if err := tensor.Try(tpu.Synchronize); err != nil || profiler.HBMAfterGC().LiveBytes != live {
+			t.Errorf("%s: the next cell has %v, and %d bytes", mode, err, profiler.HBMAfterGC().LiveBytes)
 		}
 		x.Free()
 	}

@@ -180,8 +180,8 @@ func TestACompiledCallIsOneLaunchAndLeavesNothing(t *testing.T) {
 		for range 5 {
 			dispatch.BeginCell("step")
 			tensor.Scope(func() { f.Call(x) })
-			g := profiler.ReadGraph()
-			figures = append(figures, fmt.Sprint(g.Launches, g.Executables[0].Reason, profiler.ReadCache().Compiles, profiler.ReadHBM().LiveBytes))
+			g := profiler.GraphAfterCompiles()
+			figures = append(figures, fmt.Sprint(g.Launches, g.Executables[0].Reason, profiler.CacheAfterCompiles().Compiles, profiler.HBMAfterGC().LiveBytes))
 		}
 		if figures[2] != figures[3] || figures[2] != figures[4] || !strings.HasPrefix(figures[3], "1compiled call") {
 			t.Errorf("in %s mode: %q", mode, figures)

@@ -190,7 +190,7 @@ func TestOldTracesKeepNoReplacedWeights(t *testing.T) {
 		layer.Weight = tensor.From(make([][512]float32, 512))
 		tensor.Scope(func() { tensor.NoGrad(func() { f.Call(tensor.Ones(batch, 512))[0].Item() }) })
 	}
-	if live := profiler.ReadHBM().LiveBytes; live < 1<<20 || live >= 2<<20 {
+	if live := profiler.HBMAfterGC().LiveBytes; live < 1<<20 || live >= 2<<20 {
 		t.Errorf("%d bytes are live, and a weight has %d", live, 1<<20)
 	}
 	runtime.KeepAlive(f)

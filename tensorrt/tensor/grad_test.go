@@ -58,7 +58,7 @@ func TestCheckpointChangesNoNumberAndSavesOnlyItsInput(t *testing.T) {
 					return tensor.Call("dropout", tensor.Call("layer_norm", x.MatMul(w), 128)[0].GELU(), 0.3, true)[0]
 				}
 				tpu.Synchronize()
-				before, loss := profiler.ReadHBM().LiveBytes, new(tensor.Tensor)
+				before, loss := profiler.HBMAfterGC().LiveBytes, new(tensor.Tensor)
 				tensor.Scope(func() {
 					tensor.Autocast(tensor.BFloat16, func() {
 						loss = wrap(func(x *tensor.Tensor) *tensor.Tensor { return wrap(inner, inner(x)).Sin().Sum() }, x).Keep()
@@ -66,7 +66,7 @@ func TestCheckpointChangesNoNumberAndSavesOnlyItsInput(t *testing.T) {
 				})
 				defer loss.Free()
 				loss.Item()
-				held = profiler.ReadHBM().LiveBytes - before
+				held = profiler.HBMAfterGC().LiveBytes - before
 				tensor.Rand(1) // which the second run must not notice
 				slope := tensor.Gradients(loss, x)[0]
 				slope.Square().Sum().Add(loss).Backward()
@@ -79,7 +79,7 @@ func TestCheckpointChangesNoNumberAndSavesOnlyItsInput(t *testing.T) {
 		if plain != again || little > much/4 {
 			t.Errorf("the numbers agree: %v; it holds %d bytes, against %d", plain == again, little, much)
 		}
-		if live := profiler.ReadHBM().LiveBytes; live != 0 {
+		if live := profiler.HBMAfterGC().LiveBytes; live != 0 {
 			t.Errorf("%d bytes are left", live)
 		}
 	})

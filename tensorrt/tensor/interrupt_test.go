@@ -25,7 +25,7 @@ func TestAnInterruptLastsUntilTheNextCell(t *testing.T) {
 	inEachMode(t, func(t *testing.T) {
 		x := tensor.From([]float32{1, 2})
 		x.MulInPlace(3)
-		launches := profiler.ReadGraph().Launches
+		launches := profiler.GraphAfterCompiles().Launches
 		dispatch.Interrupt()
 		wantInterrupted(t, func() { x.AddInPlace(1) })
 		wantInterrupted(t, func() { x.Float64s() })
@@ -37,12 +37,12 @@ func TestAnInterruptLastsUntilTheNextCell(t *testing.T) {
 		if err := errors.Join(tpu.Set("chip", "v5e"), tpu.Set("precision", "high")); err != nil {
 			t.Error(err)
 		}
-		if r := profiler.ReadHBM(); len(r.Buffers) != 1 || profiler.ReadGraph().Launches != launches {
+		if r := profiler.HBMAfterGC(); len(r.Buffers) != 1 || profiler.GraphAfterCompiles().Launches != launches {
 			t.Errorf("work was started, or x was lost: %v", r.Buffers)
 		}
 
 		dispatch.BeginCell("empty")
-		if err := dispatch.EndCell(); err != nil || profiler.ReadGraph().Cell == "empty" {
+		if err := dispatch.EndCell(); err != nil || profiler.GraphAfterCompiles().Cell == "empty" {
 			t.Errorf("an empty cell took up the interrupted one's work, or failed: %v", err)
 		}
 		if got := x.Float64s(); !slices.Equal(got, []float64{3, 6}) {
@@ -88,7 +88,7 @@ func TestAnInterruptLosesNothingThatIsCompiling(t *testing.T) {
 		x := tensor.Ones(n, n).Bound(0, 512)
 		x = blockedProduct(x, x, 32, 1).MulInPlace(2).AddInPlace(x)
 		if round%2 == 1 {
-			profiler.ReadStatus() // which waits for the compiler
+			profiler.StatusNow() // which waits for the compiler
 		}
 		dispatch.Interrupt()
 		dispatch.BeginCell("next")

@@ -95,7 +95,7 @@ func TestAKernelAndItsGradient(t *testing.T) {
 				}
 			})
 		}
-		if before := collections(); profiler.ReadHBM().LiveBytes != 0 || collections() != before {
+		if before := collections(); profiler.HBMAfterGC().LiveBytes != 0 || collections() != before {
 			t.Error("buffers outlived their last release")
 		}
 	})
@@ -106,13 +106,13 @@ func TestAKernelIsOneCachedKernel(t *testing.T) {
 	a := smallIntegers(256, 256)
 	tpu.Synchronize()
 	dispatch.BeginCell("kernel")
-	before := profiler.ReadCache().Compiles
+	before := profiler.CacheAfterCompiles().Compiles
 	for _, scale := range []float64{1, 3} {
 		blockedProduct(a, a, 128, scale).Free()
 	}
 	tpu.Synchronize()
-	g, kernel := profiler.ReadGraph(), profiler.ReadProfile(0, 0).Kernels[0]
-	want(t, fmt.Sprint(profiler.ReadCache().Compiles-before, g.Kernels, g.Programs[0].Nodes[1].Kind, " ", kernel.Name, kernel.MatrixFLOPs/(2*256*256*256)), "1 2custom product2")
+	g, kernel := profiler.GraphAfterCompiles(), profiler.ProfileOfRun(0, 0).Kernels[0]
+	want(t, fmt.Sprint(profiler.CacheAfterCompiles().Compiles-before, g.Kernels, g.Programs[0].Nodes[1].Kind, " ", kernel.Name, kernel.MatrixFLOPs/(2*256*256*256)), "1 2custom product2")
 }
 
 func TestAKernelWithScratchSkipsAndSeveralResults(t *testing.T) {
@@ -186,7 +186,7 @@ func TestFlashAttentionNeedsNoSquareInHBM(t *testing.T) {
 		x := tensor.Zeros(8, 8192, 128).RequireGrad()
 		attend(x).Sum().Backward()
 		tpu.Synchronize()
-		return profiler.ReadHBM().PeakBytes
+		return profiler.HBMAfterGC().PeakBytes
 	}
 	const scores = 8 * 8192 * 8192 * 4
 	flash := peak(func(x *tensor.Tensor) *tensor.Tensor { return nn.FlashAttention(x, x, x, true) })

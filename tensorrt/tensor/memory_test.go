@@ -28,7 +28,7 @@ func TestChainOnAQuarterOfHBMWithoutFreeing(t *testing.T) {
 	if got := y.Select(0, 0).Select(0, 0).Item(); got != 21 {
 		t.Errorf("got %v", got)
 	}
-	if peak := profiler.ReadHBM().PeakBytes; peak != 3<<20 {
+	if peak := profiler.HBMAfterGC().PeakBytes; peak != 3<<20 {
 		t.Errorf("the peak is %d, want three tensors", peak)
 	}
 	x.Free()
@@ -43,7 +43,7 @@ func TestAFusedAwayValueIsRecomputedOnceThenKept(t *testing.T) {
 		w.Mul(2).Item()
 	}
 	recomputes := 0
-	for _, l := range profiler.ReadGraph().Executables {
+	for _, l := range profiler.GraphAfterCompiles().Executables {
 		if l.Reason == "recompute" {
 			recomputes++
 		}
@@ -73,12 +73,12 @@ func TestThePendingGraphIsBounded(t *testing.T) {
 	if got := x.Max().Item(); got != 20_000 {
 		t.Errorf("got %v", got)
 	}
-	for _, l := range profiler.ReadGraph().Executables {
+	for _, l := range profiler.GraphAfterCompiles().Executables {
 		if l.Ops > 4096 {
 			t.Fatalf("a graph has %d ops", l.Ops)
 		}
 	}
-	if compiles := profiler.ReadCache().Compiles; compiles > 5 {
+	if compiles := profiler.CacheAfterCompiles().Compiles; compiles > 5 {
 		t.Errorf("%d compiles", compiles)
 	}
 }
@@ -135,7 +135,7 @@ func TestDryBackendPlansWithoutMemory(t *testing.T) {
 		loss := tensor.Ones(8, 65536).MatMul(w).Sum()
 		loss.Backward()
 		tpu.Synchronize()
-		if r := profiler.ReadHBM(); r.Backend != "dry" || r.LiveBytes>>30 != 16 {
+		if r := profiler.HBMAfterGC(); r.Backend != "dry" || r.LiveBytes>>30 != 16 {
 			t.Errorf("%s holds %d bytes", r.Backend, r.LiveBytes)
 		}
 		wantError(t, func() { loss.Item() }, "no values")

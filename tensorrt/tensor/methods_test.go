@@ -80,7 +80,7 @@ func TestACompositionIsOneOp(t *testing.T) {
 	y := tensor.Call("scaled_dot_product_attention", x, x, x)[0].Index(0, 0)
 	tensor.NoGrad(func() { tensor.Gradients(y, x) })
 	var launched []string
-	for _, p := range profiler.ReadGraph().Programs {
+	for _, p := range profiler.GraphAfterCompiles().Programs {
 		launched = append(launched, fmt.Sprint(p.Ops, profiler.OpNames(p.Nodes[len(p.Nodes)-1].Ops, 9)))
 	}
 	want(t, launched, "[1 [scaled_dot_product_attention] 1 [ones_like] 1 [∇select] 1 [∇select] 1 [∇scaled_dot_product_attention]]")

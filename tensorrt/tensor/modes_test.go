@@ -142,7 +142,7 @@ func TestModesAndThreadsAgreeBitForBit(t *testing.T) {
 				t.Fatalf("seed %d, observation %d: fused %s, Strict %s, Debug %v", seed, i, got, want[i], debugged)
 			}
 		}
-		if before := collections(); seed%10 == 0 && (profiler.ReadHBM().LiveBytes != 0 || collections() != before) {
+		if before := collections(); seed%10 == 0 && (profiler.HBMAfterGC().LiveBytes != 0 || collections() != before) {
 			t.Fatalf("seed %d: buffers outlived their last release", seed)
 		}
 	}
@@ -183,7 +183,7 @@ func TestKernelCounts(t *testing.T) {
 	} {
 		start(t, "mode", "fuse")
 		c.f(tensor.From(make([][8]float32, 8))).Float64s()
-		if g := profiler.ReadGraph(); g.Launches != 1 || g.Kernels != c.kernels {
+		if g := profiler.GraphAfterCompiles(); g.Launches != 1 || g.Kernels != c.kernels {
 			t.Errorf("%s: %d kernels in %d launches, want %d in 1", name, g.Kernels, g.Launches, c.kernels)
 		}
 	}
@@ -200,10 +200,10 @@ func TestScalarsOffsetsAndSeedsDoNotCompile(t *testing.T) {
 				}
 			})
 			if i == 2 {
-				compiles = profiler.ReadCache().Compiles
+				compiles = profiler.CacheAfterCompiles().Compiles
 			}
 		}
-		if got := profiler.ReadCache().Compiles; got != compiles {
+		if got := profiler.CacheAfterCompiles().Compiles; got != compiles {
 			t.Errorf("compiles went from %d to %d", compiles, got)
 		}
 	})

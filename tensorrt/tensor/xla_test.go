@@ -183,7 +183,7 @@ func TestTensorsFollowTheBackend(t *testing.T) {
 		}
 		x.AddInPlace(1)
 		tpu.Synchronize()
-		kind := profiler.ReadGraph().Programs
+		kind := profiler.GraphAfterCompiles().Programs
 		// What is being looked at is not donated.
 		peek := (*dispatch.Handle)(x).Pin("test")
 		x.MulInPlace(2).DivInPlace(2).NumElements()
@@ -203,7 +203,7 @@ func TestReportsHaveXLAsKernels(t *testing.T) {
 	tpu.Synchronize()
 	dispatch.BeginCell("layer")
 	tensor.NoGrad(func() { layer.Forward(x).Tanh().Float32s() })
-	p := profiler.ReadGraph().Programs[0]
+	p := profiler.GraphAfterCompiles().Programs[0]
 	last := p.Nodes[len(p.Nodes)-1]
 	if p.Cost.MatrixFLOPs != 2*16*64*32 || p.XLA.FLOPs < p.Cost.MatrixFLOPs || p.XLA.OutputBytes != 16*32*4 ||
 		last.Kind != "XLA loop fusion" || !last.Output || last.Ops[len(last.Ops)-1].Name != "tanh" {

@@ -19,7 +19,7 @@ func tensorPages() (pages []page, first int) { return []page{{name: "all", read:
 
 // tensorTable opens a grid of values, which is no document: it reads only what is on the screen.
 func tensorTable() view {
-	r := profiler.ReadTensors()
+	r := profiler.TensorsNow()
 	t := tableOf(r, "tensors")
 	t.opens = "values"
 	for i, row := range t.rows {
@@ -33,11 +33,11 @@ func graphPages() (pages []page, first int) {
 	add := func(cell string, run int) {
 		pages = append(pages, page{
 			name: "cell " + strings.Trim(cell, "[]"),
-			read: func() view { return tableOf(profiler.ReadGraphOf(run), "executables") },
+			read: func() view { return tableOf(profiler.GraphOfRun(run), "executables") },
 		})
 	}
-	last := profiler.ReadGraph()
-	for _, c := range profiler.PeekTimeline().Cells {
+	last := profiler.GraphAfterCompiles()
+	for _, c := range profiler.TimelineNow().Cells {
 		if c.Kept && c.Launches > 0 && c.Run != last.Run {
 			add(c.Name, c.Run)
 		}
@@ -48,24 +48,24 @@ func graphPages() (pages []page, first int) {
 
 func memoryPages() (pages []page, first int) {
 	return []page{
-		{name: "buffers", read: func() view { return tableOf(profiler.ReadHBM(), "buffers") }},
-		{name: "variables", read: func() view { return tableOf(profiler.ReadHBM(), "variables") }},
+		{name: "buffers", read: func() view { return tableOf(profiler.HBMAfterGC(), "buffers") }},
+		{name: "variables", read: func() view { return tableOf(profiler.HBMAfterGC(), "variables") }},
 		{name: "peak", read: peakTable},
 	}, 0
 }
 
 // peakTable shows the allocation that was refused, if there was one.
 func peakTable() view {
-	if r := profiler.ReadHBM(); r.OutOfMemory != nil {
+	if r := profiler.HBMAfterGC(); r.OutOfMemory != nil {
 		return tableOf(r, "refused")
 	}
-	return tableOf(profiler.ReadPeak(), "buffers")
+	return tableOf(profiler.PeakAfterGC(), "buffers")
 }
 
 func cachePages() (pages []page, first int) {
 	return []page{
-		{name: "memory", read: func() view { return tableOf(profiler.ReadCache(), "entries") }},
-		{name: "misses", read: func() view { return tableOf(profiler.ReadCache(), "misses") }},
+		{name: "memory", read: func() view { return tableOf(profiler.CacheAfterCompiles(), "entries") }},
+		{name: "misses", read: func() view { return tableOf(profiler.CacheAfterCompiles(), "misses") }},
 		{name: "folders", read: folderTable},
 	}, 0
 }
