@@ -1,324 +1,242 @@
 package dispatch
 
+// This file runs backward passes. Package autograd knows the graph. Here each op's gradient becomes a unit,
+// so that the modes treat it as they did the op, and what leaves collect is told to traces and the journal.
+
 import (
-	"cmp"
 	"slices"
 
-	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/dispatch/autograd"
+	"github.com/gotpu/gotpu/dispatch/core"
+	"github.com/gotpu/gotpu/dispatch/internal/debug"
+	"github.com/gotpu/gotpu/dispatch/internal/fault"
+	"github.com/gotpu/gotpu/dispatch/internal/journal"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
 // Backward adds the tensor's gradient to every leaf that it depends on, and frees
-// the values that were saved for that. Without a seed it must have one element.
-func (h *Handle) Backward(op string, seed *Handle) {
-	with(op, func(rt *runtime) {
-		rt.noGrad = true
-		p := rt.newPass(h.tensor().history(), rt.beforeTrace, func(n *node) bool { return n.leaf != nil })
-		defer p.close()
-		p.run(h.tensor().seed(seed), false)
+// the values that were saved for that. Without a cotangent it must have one element.
+func (h *Handle) Backward(op string, cotangent *Handle) {
+	With(op, func(l *Locked) {
+		l.NoGrad = true
+		output := l.Tensor(h)
+		p := autograd.NewPass(&l.Context, autograd.MustNodeOf(output), l.breakBeforeTrace, func(n *autograd.Node) bool { return n.Leaf != nil })
+		defer p.Close()
+		l.RunPass(p, l.cotangentFor(output, l.Optional(cotangent)), false)
+
 		// Leaves come last, so that a Backward which fails changes no gradient.
-		s := rt.beginSection()
-		defer s.abandon()
-		for _, n := range p.nodes {
-			if g := p.pending[n]; n.leaf != nil && g != nil {
-				n.leaf.accumulate(g)
-				p.setPending(n, nil)
-				rt.releaseScratch(0)
+		s := l.beginSection()
+		defer s.Abandon()
+		for _, n := range p.Nodes {
+			if g := p.Gradient(n); n.Leaf != nil && g != nil {
+				l.accumulate(n.Leaf, g)
+				p.SetGradient(n, nil)
+				l.ReleaseScratch(0)
 			}
 		}
-		s.finish("")
+		l.finishSection(s, "")
 	})
 }
 
 // Gradients returns those of a tensor of one element. It keeps the graph, and
 // outside NoGrad records its own.
 func Gradients(output *Handle, inputs []*Handle) (grads []*Handle) {
-	with("Gradients", func(rt *runtime) {
-		tensors := make([]*tensor, len(inputs))
-		for i, h := range inputs {
-			if tensors[i] = h.tensor(); tensors[i].gradNode() == nil {
-				fail("no gradient flows to input %d, %v; call RequireGrad before using it", i, tensors[i].Type)
+	With("Gradients", func(l *Locked) {
+		tensors := l.Tensors(inputs)
+		for i, t := range tensors {
+			if autograd.NodeOf(t) == nil {
+				fault.Fail("no gradient flows to input %d, %v; call RequireGrad before using it", i, t.Type)
 			}
 		}
-		for _, g := range rt.gradients(output.tensor(), output.tensor().seed(nil), tensors, rt.beforeTrace) {
-			if g.refs > 1 || g.store.refs > 1 || len(g.views) > 0 {
-				g = g.do("clone")
+		y := l.Tensor(output)
+		cotangent := l.cotangentFor(y, nil)
+		run := func(p *autograd.Pass) { l.RunPass(p, cotangent, true) }
+		for _, g := range autograd.Gradients(y, tensors, l.breakBeforeTrace, run) {
+			if !g.Unshared() {
+				g = g.Clone()
 			}
-			if !rt.noGrad && g.gradNode() == nil { // a constant, whose own gradients are zeros
-				g.setNode(rt.newNode())
+			if !l.NoGrad && autograd.NodeOf(g) == nil { // a constant, whose own gradients are zeros
+				autograd.SetNode(g, autograd.NewNode(&l.Context))
 			}
-			grads = append(grads, rt.handle(g))
+			grads = append(grads, l.NewHandle(g))
 		}
 	})
 	return grads
 }
 
-func (t *tensor) seed(given *Handle) *tensor {
+// cotangentFor returns the gradient with which a pass begins: the given one, or else 1.
+func (l *Locked) cotangentFor(output, given *core.Tensor) *core.Tensor {
 	switch {
-	case given != nil && !slices.Equal(given.tensor().Dims, t.Dims):
-		fail("the gradient %v does not have the shape of %v", given.tensor().Type, t.Type)
+	case given != nil && !slices.Equal(given.Dims, output.Dims):
+		fault.Fail("the gradient %v does not have the shape of %v", given.Type, output.Type)
 	case given != nil:
-		return given.tensor().movedTo(t.device()).cast(t.DType)
-	case ir.Count(t.Dims) != 1:
-		fail("it needs a tensor of one element, not %v; reduce it with Sum or Mean", t.Type)
-	case t.DType.IsComplex():
-		fail("it needs a real tensor, not %v", t.Type)
+		return l.Move(given, output.Device()).To(output.DType)
+	case ir.Count(output.Dims) != 1:
+		fault.Fail("it needs a tensor of one element, not %v; reduce it with Sum or Mean", output.Type)
+	case output.DType.IsComplex():
+		fault.Fail("it needs a real tensor, not %v", output.Type)
 	}
-	return t.do("ones_like")
+	return output.OnesLike()
 }
 
-// history returns the node of a tensor that must have one.
-func (t *tensor) history() *node {
-	if t.gradNode() == nil {
-		fail("%v does not depend on a tensor that called RequireGrad, or was computed inside NoGrad", t.Type)
-	}
-	return t.node
-}
-
-// beforeTrace stops no pass, but a trace cannot follow one into the ops that came before it.
-func (rt *runtime) beforeTrace(n *node) bool {
-	if tr := rt.tracer; tr != nil && n.order <= tr.floor && len(n.edges) > 0 {
-		tr.giveUp(rt.at, "its gradient goes on through ops that ran before it")
+// breakBeforeTrace stops no pass, but a trace cannot follow one into the ops that came before it.
+func (l *Locked) breakBeforeTrace(n *autograd.Node) (stop bool) {
+	if tr := l.OwnTracer(); tr != nil && tr.Predates(n) && len(n.Edges) > 0 {
+		l.BreakGraph("its gradient goes on through ops that ran before it")
 	}
 	return false
 }
 
-// gradients goes no further than the nodes at which it is told to stop. An input that output does not depend on gets zeros.
-func (rt *runtime) gradients(output, seed *tensor, inputs []*tensor, stop func(*node) bool) []*tensor {
-	targets := make([]*node, len(inputs))
-	for i, t := range inputs {
-		targets[i] = t.node
+// RunPass leaves a gradient at each of a pass's targets.
+func (l *Locked) RunPass(p *autograd.Pass, cotangent *core.Tensor, keepGraph bool) {
+	p.Begin(cotangent)
+	at, module := l.At, l.Module
+	l.Autocast = 0
+	if tr := l.OwnTracer(); tr != nil {
+		tr.BeginsPass()
 	}
-	p := rt.newPass(output.history(), stop, func(n *node) bool { return slices.Contains(targets, n) })
-	defer p.close()
-	p.run(seed, true)
-	grads := make([]*tensor, len(inputs))
-	for i, t := range inputs {
-		if grads[i] = p.pending[targets[i]]; grads[i] == nil {
-			grads[i] = t.zeros(t.Dims)
-		} else {
-			rt.scratch = append(rt.scratch, grads[i].retain())
+	for nodes := range p.Units() {
+		l.runHooks(p, nodes[0])
+		if nodes[0].Site != nil {
+			l.runGradientUnit(p, nodes, keepGraph)
 		}
 	}
-	return grads
+	l.At, l.Module = at, module // which an error leaves at the op that it names
 }
 
-// pullBack returns the gradient of f's argument, when its result's is g. It serves
-// the backward op of anything that is linear, or cheap to run again.
-func (x *tensor) pullBack(g *tensor, f func(x *tensor) *tensor) *tensor {
-	rt := x.rt
-	floor, outer := rt.nodes, rt.scopes
-	defer func() { rt.scopes = outer }()
-	if outer.noGrad || x.gradNode() == nil {
-		x = x.detached()
-		x.setNode(rt.newNode())
-	} else {
-		x = x.do("alias")
+// runGradientUnit takes the gradient through the nodes of one op.
+func (l *Locked) runGradientUnit(p *autograd.Pass, nodes []*autograd.Node, keepGraph bool) {
+	forward := nodes[0].Site
+	l.At, l.Module = forward.At, forward.Module
+	site := l.NewSite(forward.Op)
+	site.Backward = true
+	l.beginUnit(core.Unit{Site: site, Device: l.Engine.TPU()})
+	defer l.AbandonUnit()
+	defer l.ReleaseScratch(len(l.Scratch))
+
+	var watch *debug.Watch
+	var results []*core.Tensor
+	if l.Debugging() && !l.transaction.InSection() {
+		watch = p.Watch(nodes)
 	}
-	rt.noGrad, rt.region = false, nil
-	y := f(x)
-	if !slices.Equal(y.Dims, g.Dims) || !differentiable(y.DType) {
-		fail("the gradient %v does not fit the result, %v", g.Type, y.Type)
+	p.Propagate(nodes, keepGraph)
+	if watch != nil {
+		results = p.Results(nodes)
 	}
-	rt.noGrad = outer.noGrad || g.gradNode() == nil && len(x.node.edges) == 0
-	return rt.gradients(y, g.cast(y.DType), []*tensor{x}, func(n *node) bool { return n.order <= floor })[0]
+	l.finishUnit(watch, results)
 }
 
-// A pass takes a gradient from one node to some targets.
-type pass struct {
-	rt *runtime
-	// nodes lists those on the way, each before those that it leads to.
-	nodes []*node
-	// pending has an entry for each of them: its gradient so far.
-	pending  map[*node]*tensor
-	isTarget func(*node) bool
-	root     *node
-	// ends holds those that the gradient does not pass through.
-	ends      map[*node]bool
-	junctions map[*node]*junction
-	members   map[*node]member
-}
-
-func (rt *runtime) newPass(root *node, stop, isTarget func(*node) bool) *pass {
-	p := &pass{rt: rt, pending: map[*node]*tensor{}, isTarget: isTarget, root: root, ends: map[*node]bool{}}
-	below, seen := []*node{root}, map[*node]bool{root: true}
-	for i := 0; i < len(below); i++ {
-		if stop(below[i]) {
-			p.ends[below[i]] = true
-			continue
-		}
-		for _, e := range below[i].edges {
-			if !seen[e.to] {
-				seen[e.to], below = true, append(below, e.to)
-			}
-		}
-	}
-	slices.SortFunc(below, func(a, b *node) int { return cmp.Compare(a.order, b.order) })
-	for _, n := range below {
-		if isTarget(n) || !p.ends[n] && slices.ContainsFunc(n.edges, p.follows) {
-			p.nodes, p.pending[n] = append(p.nodes, n.retain()), nil
-		}
-	}
-	slices.Reverse(p.nodes)
-	p.members = p.findFamilies()
-	return p
-}
-
-func (p *pass) follows(e edge) bool {
-	_, onTheWay := p.pending[e.to]
-	return onTheWay
-}
-
-func (p *pass) spent() bool {
-	return slices.ContainsFunc(p.nodes, func(n *node) bool { return n.spent && !p.ends[n] && slices.ContainsFunc(n.edges, p.follows) })
-}
-
-func (p *pass) close() {
-	for _, m := range p.members {
-		m.setSum(nil)
-	}
-	for _, n := range p.nodes {
-		p.leave(n)
-		p.setPending(n, nil)
-		n.release()
-	}
-}
-
-// run leaves a gradient pending at each target.
-func (p *pass) run(seed *tensor, keepGraph bool) {
-	rt := p.rt
-	if p.spent() {
-		fail("an earlier Backward freed part of this graph; run the forward pass again")
-	}
-	if len(p.nodes) == 0 {
-		return
-	}
-	p.setPending(p.root, seed)
-	if rt.unit.site != nil {
-		p.propagate(p.nodes, keepGraph)
-		return
-	}
-	at, path := rt.at, rt.module.path
-	rt.autocast = 0
-	if tr := rt.tracer; tr != nil && tr.forward == nil {
-		tr.runsHooks = true
-	}
-	for rest := p.nodes; len(rest) > 0; {
-		n := 1
-		for n < len(rest) && rest[n].site == rest[0].site && len(rest[n].hooks) == 0 {
-			n++
-		}
-		p.runHooks(rest[0])
-		if rest[0].site != nil {
-			p.runUnit(rest[:n], keepGraph)
-		}
-		rest = rest[n:]
-	}
-	rt.at, rt.module.path = at, path // which an error leaves at the op that it names
-}
-
-// runUnit takes the gradient through the nodes of one op.
-func (p *pass) runUnit(nodes []*node, keepGraph bool) {
-	rt, from := p.rt, nodes[0].site
-	rt.at, rt.module.path = from.At, from.Module
-	rt.beginUnit(unit{site: &event.Site{Op: from.Op, At: from.At, Module: from.Module, Backward: true}, device: rt.engine.TPU()})
-	defer rt.abandonUnit()
-	defer rt.releaseScratch(len(rt.scratch))
-	var w *watch
-	if rt.debugging() && !rt.inAtomicSection() {
-		w = p.watchGradient(nodes)
-		p.watchFamilies(w, nodes)
-	}
-	p.propagate(nodes, keepGraph)
-	var results []*tensor
-	for _, n := range nodes {
-		for _, e := range n.edges {
-			if g := p.pending[e.to]; g != nil && w != nil && !slices.Contains(results, g) {
-				results = append(results, g)
-			}
-		}
-	}
-	rt.finishUnit(w, results)
-}
-
-func (p *pass) propagate(nodes []*node, keepGraph bool) {
-	rt, mark := p.rt, len(p.rt.scratch)
-	defer func(level *ir.Precision) { rt.level = level }(rt.level)
-	outer := rt.level
-	for _, n := range nodes {
-		n.awaitsBackward = false
-		rt.level = cmp.Or(n.level, outer)
-		gathered := p.gather(n, p.pending[n])
-		for _, e := range n.edges {
-			if g := p.pending[n]; g != nil && !gathered && p.follows(e) && !p.ends[n] {
-				rt.unit.device = g.device()
-				p.add(e.to, p.across(n, e, g))
-				rt.releaseScratch(mark)
-			}
-		}
-		if p.leave(n); !p.isTarget(n) {
-			p.setPending(n, nil)
-		}
-		if !keepGraph {
-			n.freeSaves()
-		}
-	}
-}
-
-// across returns the gradient at the far end of an edge, or nil.
-func (p *pass) across(n *node, e edge, g *tensor) *tensor {
-	conjugate := g.DType.IsComplex() && n.inputs.op != nil && n.inputs.op.View == nil
-	if conjugate {
-		g = g.conj()
-	}
-	if g = e.fn(g, &saved{n.inputs, n, p, e.item}); g == nil {
-		return nil
-	}
-	if conjugate {
-		g = g.conj()
-	}
-	return g.cast(promote(g.DType, e.DType)).sumTo(e.Dims).cast(e.DType).gradientAt(e)
-}
-
-func (p *pass) add(n *node, g *tensor) {
-	switch sum := p.pending[n]; {
-	case g == nil:
-	case sum == nil:
-		p.setPending(n, g)
-	default:
-		p.setPending(n, sum.add(g))
-	}
-}
-
-func (p *pass) setPending(n *node, g *tensor) {
-	holdGradient(g)
-	dropGradient(p.pending[n])
-	p.pending[n] = g
-}
-
-// holdGradient also flags g, which may be nil, so that it is not fused away if the graph is cut here.
-func holdGradient(g *tensor) {
-	if g != nil {
-		g.retain().store.owner.Saved++
-	}
-}
-
-func dropGradient(g *tensor) {
-	if g != nil {
-		g.store.owner.Saved--
-		g.release()
-	}
-}
-
-func (t *tensor) accumulate(g *tensor) {
-	t.rt.tracer.gradient(t, false)
-	g = g.movedTo(t.device()).cast(t.DType) // which differ if t has been converted since the forward pass
-	switch {
-	case t.grad != nil:
-		t.grad.do("add_.Tensor", g)
-	case g.refs == 1 && g.store.refs == 1 && len(g.views) == 0:
-		t.setGrad(g)
+func (l *Locked) accumulate(leaf, g *core.Tensor) {
+	l.noteGradientUse(leaf, false)
+	g = l.Move(g, leaf.Device()).To(leaf.DType) // which differ if it has been converted since the forward pass
+	switch sum := autograd.Grad(leaf); {
+	case sum != nil:
+		sum.AddInPlace(g)
+	case g.Unshared():
+		l.SetGrad(leaf, g)
 	default: // a gradient can be changed in place, so it shares nothing
-		t.setGrad(g.do("clone"))
+		l.SetGrad(leaf, g.Clone())
 	}
 }
+
+func (l *Locked) noteGradientUse(leaf *core.Tensor, replaced bool) {
+	if l.Tracing() {
+		l.OwnTracer().UsesGradient(leaf, replaced)
+	}
+}
+
+// SetGrad replaces what a leaf has collected, with nil for nothing.
+func (l *Locked) SetGrad(leaf, g *core.Tensor) {
+	l.noteGradientUse(leaf, true)
+	if l.transaction != nil && g != autograd.Grad(leaf) {
+		l.noteGradient(leaf)
+	}
+	autograd.SetGrad(leaf, g)
+}
+
+// noteGradient enters in the journal a change of the tensor that holds a leaf's gradient.
+func (l *Locked) noteGradient(leaf *core.Tensor) {
+	change := &journal.Change{Device: leaf.Device(), At: l.At}
+	var was *core.Storage
+	if g := autograd.Grad(leaf); g != nil {
+		was, change.Old = g.Store, g.Store.Value
+	}
+	change.Undo = func() {
+		if leaf.Refs() == 0 || !autograd.IsLeaf(leaf) {
+			return
+		}
+		if was == nil {
+			autograd.SetGrad(leaf, nil)
+			return
+		}
+		defer l.ReleaseScratch(len(l.Scratch))
+		if was.Value == nil {
+			was.Value = change.Old
+			change.Old.Restore(&was.Owner)
+		}
+		was.Owner.Gradient = true // already, so that a recipe is not asked for
+		autograd.SetGrad(leaf, l.Whole(was))
+	}
+	l.journal.Add(change, l.transaction)
+}
+
+// RequireGrad makes the tensor collect a gradient, unless one already flows
+// through it, and returns a new handle to it.
+func (h *Handle) RequireGrad() (same *Handle) {
+	With("RequireGrad", func(l *Locked) {
+		t := l.Tensor(h)
+		autograd.RequireGrad(t)
+		same = l.NewHandle(t)
+	})
+	return same
+}
+
+// RequiresGrad reports whether a gradient flows through the tensor.
+func (h *Handle) RequiresGrad(op string) (flows bool) {
+	With(op, func(l *Locked) { flows = autograd.NodeOf(l.Tensor(h)) != nil })
+	return flows
+}
+
+// Leaf returns a key that handles to one tensor share, if that tensor collects a
+// gradient, and otherwise nil.
+func (h *Handle) Leaf() (key any) {
+	h.IfLive(func(_ *Locked, t *core.Tensor) {
+		if autograd.IsLeaf(t) {
+			key = t
+		}
+	})
+	return key
+}
+
+// Parameter is Leaf for a tensor that collects a gradient, or did until it was frozen.
+func (h *Handle) Parameter() (key any) {
+	h.IfLive(func(_ *Locked, t *core.Tensor) {
+		if autograd.IsParameter(t) {
+			key = t
+		}
+	})
+	return key
+}
+
+// Freeze undoes RequireGrad, and drops the gradient.
+func (h *Handle) Freeze() {
+	With("Freeze", func(l *Locked) {
+		if t := l.Tensor(h); autograd.IsLeaf(t) {
+			l.SetGrad(t, nil)
+			autograd.Freeze(t)
+		}
+	})
+}
+
+// Grad returns the gradient that the tensor has collected, or nil.
+func (h *Handle) Grad() (grad *Handle) {
+	With("Grad", func(l *Locked) {
+		t := l.Tensor(h)
+		l.noteGradientUse(t, false)
+		grad = l.NewHandle(autograd.Grad(t))
+	})
+	return grad
+}
+
+// ZeroGrad drops the tensor's gradient.
+func (h *Handle) ZeroGrad() { With("ZeroGrad", func(l *Locked) { l.SetGrad(l.Tensor(h), nil) }) }

@@ -1,178 +1,219 @@
 package dispatch
 
+// This file is the way of one op. Dispatch finds the call's device. An op that the user has called then
+// gets Autocast's conversions, and runs as a unit. An op that is a part of another runs in that one's unit.
+
 import (
 	"slices"
+	"strings"
 
-	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/dispatch/autograd"
+	"github.com/gotpu/gotpu/dispatch/core"
+	"github.com/gotpu/gotpu/dispatch/internal/debug"
+	"github.com/gotpu/gotpu/dispatch/internal/fault"
+	"github.com/gotpu/gotpu/dispatch/internal/need"
+	"github.com/gotpu/gotpu/dispatch/ops"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/source"
 )
 
-// A call is one op being applied.
-type call struct {
-	arguments
-	rt     *runtime
-	device *deferfuse.Device
-	starts map[*int]value
-}
+// Keywords holds a call's arguments by name. It comes last.
+type Keywords = core.Keywords
 
 // Call applies an op by its ATen name. Errors name it by label. A result that the
 // op was asked to leave out is nil.
 func Call(label, name string, args ...any) (results []*Handle) {
-	with(label, func(rt *runtime) { results = rt.callByName(name, args) })
+	With(label, func(l *Locked) { results = l.callByName(name, args) })
 	return results
 }
 
-func (rt *runtime) callByName(name string, args []any) (results []*Handle) {
-	o := lookup(name)
-	for _, t := range rt.apply(o, rt.repeatable(o, args)) {
-		results = append(results, rt.handle(t))
+func (l *Locked) callByName(name string, args []any) []*Handle {
+	o, toBind := ops.Lookup(name), args
+	if observer := l.observer(); observer != nil {
+		toBind = observer.Arguments(o, args)
 	}
+	tensors := l.Apply(o, toBind...)
+	results := l.NewHandles(tensors)
 	if o.Rebinds && len(args) > 0 {
 		if self, ok := args[0].(*Handle); ok {
-			self.rebind(results[0].t)
+			l.Rebind(self, tensors[0])
 		}
 	}
 	return results
 }
 
-// do applies an op, and returns its first result.
-func (rt *runtime) do(name string, args ...any) *tensor { return rt.apply(ops()[name], args)[0] }
-
-// do applies an op with t as its first argument.
-func (t *tensor) do(name string, args ...any) *tensor { return t.all(name, args...)[0] }
-
-// all is do for every result.
-func (t *tensor) all(name string, args ...any) []*tensor {
-	return t.rt.apply(ops()[name], append([]any{t}, args...))
+// Origin is where an op was written, for one that an exported program replays.
+type Origin struct {
+	// At is used in place of the user's line, if it is known.
+	At source.Pos
+	// Module is a path within the module that is running.
+	Module string
 }
 
-func (rt *runtime) apply(o *op, given []any) []*tensor {
-	c := &call{arguments: arguments{o, o.bind(given)}, rt: rt}
-	if c.findDevice(); rt.unit.site != nil {
-		return c.run()
+func (from Origin) assume(l *Locked) {
+	if from.At.Line > 0 {
+		l.At = from.At
 	}
-	if rt.tracer.whole() {
-		c.checkVarying()
+	if from.Module != "" {
+		l.Module = joinPath(l.Module, from.Module)
 	}
-	if rt.autocast != 0 {
-		c.castArguments()
-	}
-	return c.runAsUnit()
 }
 
-// findDevice also fetches a tensor of no dimensions from the CPU, as PyTorch does.
-func (c *call) findDevice() {
-	mixed := false
-	c.eachTensor(func(_, _ int, t *tensor) {
-		mixed = mixed || c.device != nil && c.device != t.device()
-		if c.device = t.device(); c.rt.blocks != nil && c.device != c.rt.blocks {
-			fail("a kernel's body has only its blocks, and %v is not one; make it an input", t.Type)
-		}
+// Call applies an op by its ATen name, on behalf of the origin.
+func (from Origin) Call(name string, args ...any) (results []*Handle) {
+	With(name, func(l *Locked) {
+		from.assume(l)
+		results = l.callByName(name, args)
 	})
-	if mixed {
-		c.eachTensor(func(_, _ int, t *tensor) {
-			if t.device() != c.rt.engine.CPU() {
-				c.device = t.device()
-			}
-		})
-		if c.op.mutates {
-			c.device = c.self().device()
-		}
-		c.eachTensor(func(_, _ int, t *tensor) {
-			if t.device() != c.device && c.op.name != "copy_" && (t.rank() > 0 || t.device() != c.rt.engine.CPU()) {
-				fail("the operands are on %s and on %s; move one with To", c.device.Name(), t.store.value.Where())
-			}
-		})
-	}
-	if c.device == nil {
-		c.device = c.rt.unit.device
-	}
-	if c.device == nil || c.has("device") {
-		c.device = c.namedDevice()
-	}
-	if mixed || c.op.name == "_to_copy" && c.has("device") {
-		c.arguments = c.replaced(func(t *tensor) *tensor { return t.movedTo(c.device) })
-	}
+	return results
 }
 
-// namedDevice returns the argument "device", or else the usual one.
-func (c *call) namedDevice() *deferfuse.Device {
-	if c.rt.blocks != nil {
-		return c.rt.blocks
+// Fail panics with an *Error for the origin.
+func (from Origin) Fail(op, format string, args ...any) {
+	With(op, func(l *Locked) {
+		from.assume(l)
+		fault.Fail(format, args...)
+	})
+}
+
+// Step fails if the cell is interrupted, for a loop that may run no op.
+func (Origin) Step() { stopIfInterrupted() }
+
+// Op implements core.Dispatcher.
+func (*Locked) Op(name string) *core.Op { return ops.Named(name) }
+
+// Dispatch implements core.Dispatcher.
+func (l *Locked) Dispatch(c *core.Call) []*core.Tensor {
+	l.findDevice(c)
+	if l.Unit.Site != nil {
+		return l.run(c)
 	}
-	if name, given := c.get("device").(string); given {
-		return c.rt.deviceNamed(name)
+	if l.Tracing() && !c.Op.TakesVarying && slices.ContainsFunc(c.Args, varies) {
+		name, _, _ := strings.Cut(c.Op.Name, ".")
+		l.BreakGraph("it gives aten." + name + " a number that varies, which that op takes only as a tensor")
 	}
-	return c.rt.usualDevice()
+	if l.Autocast != 0 {
+		l.autocast(c)
+	}
+	return l.runAsUnit(c)
+}
+
+func varies(arg any) bool {
+	n, isNumber := arg.(core.Number)
+	return isNumber && n.Varies > 0
+}
+
+// autocast converts the call's floating-point arguments, as its op's policy says.
+func (l *Locked) autocast(c *core.Call) {
+	policy := c.Op.Autocast
+	if c.Op.AutocastFor != nil {
+		policy = c.Op.AutocastFor(c)
+	}
+	if policy == 0 {
+		return
+	}
+	to := ir.Float32
+	if policy == core.ToNarrow {
+		to = l.Autocast
+	}
+	c.Arguments = c.MapTensors(func(t *core.Tensor) *core.Tensor {
+		if !t.DType.IsFloat() || t.DType == ir.Float64 {
+			return t
+		}
+		return t.To(to)
+	})
+}
+
+func (l *Locked) runAsUnit(c *core.Call) []*core.Tensor {
+	l.beginUnit(core.Unit{Site: l.NewSite(strings.TrimPrefix(c.Op.Name, core.Private)), Device: c.Device})
+	defer l.AbandonUnit()
+	watch := l.watchCall(c)
+	mark := len(l.Scratch)
+	results := l.run(c)
+	if isComposition := c.Op.Lower == nil && c.Op.View == nil; isComposition && !c.Op.Shares {
+		// Each result must be a storage of its own, which the unit has made.
+		for i, t := range results {
+			if t != nil && (c.IsGiven(t) || len(t.Views) > 0 || slices.ContainsFunc(results[:i], t.SharesWith)) {
+				results[i] = t.Clone()
+			}
+		}
+		l.ReleaseScratch(mark, results...)
+	}
+	l.finishUnit(watch, results)
+	return results
+}
+
+// watchCall returns nil unless Debug mode is to check the op. One in an atomic section is not
+// launched alone, so the section is checked in its place.
+func (l *Locked) watchCall(c *core.Call) *debug.Watch {
+	switch {
+	case !l.Debugging():
+	case !l.transaction.InSection():
+		return debug.WatchCall(c)
+	case l.sectionWatch != nil && c.Op.View == nil:
+		l.sectionWatch.AddToSection(c)
+	}
+	return nil
 }
 
 // run applies the op as a part of the unit that is open.
-func (c *call) run() []*tensor {
-	switch o := c.op; {
+func (l *Locked) run(c *core.Call) []*core.Tensor {
+	switch o := c.Op; {
 	case o.View != nil:
-		return []*tensor{c.applyView()}
-	case o.mutates:
-		return []*tensor{c.applyInPlace()}
+		return []*core.Tensor{autograd.ApplyView(c)}
+	case o.Mutates:
+		return []*core.Tensor{l.runInPlace(c)}
 	case o.Lower != nil:
-		result := c.lower().tensor()
-		if n := c.newNode(result.DType); n != nil {
-			n.attach(result)
+		result := l.lower(c).Stored()
+		if n := autograd.NodeFor(c, result.DType); n != nil {
+			n.Attach(result)
 		}
-		return []*tensor{result}
-	case o.Recompute && c.needsGrad() && (c.rt.region == nil || !c.rt.region.ofOp):
-		return c.composeForgetting()
+		return []*core.Tensor{result}
 	}
-	return c.compose()
+	return autograd.Compose(c)
 }
 
-func (c *call) compose() (results []*tensor) {
-	mark := len(c.rt.scratch)
-	if c.op.Several != nil {
-		results = c.op.Several(c)
-	} else {
-		results = []*tensor{c.op.Compose(c)}
+func (l *Locked) lower(c *core.Call) *core.Tensor {
+	l.StopIfInterrupted()
+	if !l.Tracing() && !l.transaction.InSection() {
+		fault.Must(c.Device.CutIfFull())
 	}
-	c.rt.releaseScratch(mark, results...)
-	return results
+	return c.Lower()
 }
 
-func (c *call) lower() value {
-	stopIfInterrupted()
-	if !c.rt.tracer.whole() && !c.rt.inAtomicSection() {
-		must(c.device.CutIfFull())
-	}
-	return c.likeSelf(c.op.Lower(c))
-}
-
-func (c *call) applyInPlace() *tensor {
-	self := c.self()
-	if root := self.root(); !c.rt.noGrad && root.isLeaf() {
-		fail("a tensor that collects a gradient cannot be changed in place; do it inside tensor.NoGrad")
+func (l *Locked) runInPlace(c *core.Call) *core.Tensor {
+	self := c.Self()
+	if !l.NoGrad && autograd.IsLeaf(autograd.Root(self)) {
+		fault.Fail("a tensor that collects a gradient cannot be changed in place; do it inside tensor.NoGrad")
 	}
 	// The node comes first, since it may have to save self as it is now.
-	n := c.newNode(self.DType)
-	defer n.retain().release()
+	n := autograd.NodeFor(c, self.DType).Retain()
+	defer n.Release()
 
-	result := c.lower()
-	self.checkHolds(result.Type)
-	c.rt.overwrite(self, c.writeThrough(c.stored(self.store), self.views, result.to(self.DType)).keptIn(self.store))
+	result := l.lower(c)
+	need.Holds(self.Type, result.Type)
+	written := core.WriteThrough(c.ReadStorage(self.Store), self.Views, result.To(self.DType))
+	l.Overwrite(self, written.PlacedFor(self.Store).Unowned())
 	if n != nil {
-		n.attachInPlace(self)
+		n.AttachInPlace(self)
 	}
 	return self
 }
 
-func (t *tensor) checkHolds(result ir.Type) {
-	if !slices.Equal(result.Dims, t.Dims) {
-		fail("the result is %v, which does not fit %v", result, t.Type)
-	}
-	if kind(result.DType) > kind(t.DType) {
-		fail("the result is %v, which cannot be stored in %v", result.DType, t.Type)
-	}
+// Bound returns the tensor, or a copy of it, with a dimension whose size may vary up to a bound.
+func (h *Handle) Bound(dim, bound int) (marked *Handle) {
+	With("Bound", func(l *Locked) { marked = l.NewHandle(ops.Bound(l.Tensor(h), dim, bound)) })
+	return marked
 }
 
-// assign stores an op's result in t, which it must fit as it is.
-func (t *tensor) assign(result *tensor) *tensor {
-	t.checkHolds(result.Type)
-	return t.do("copy_", result)
+// Packing says how low-precision elements become a weight.
+type Packing = ops.Packing
+
+// Unpack returns a view of h, which is 8-bit floats or bytes of two FP4 numbers, as the weight that it
+// stands for. The global scale may be nil. Reports give the scales the name of the weight.
+func (h *Handle) Unpack(name string, p Packing, scale, global *Handle) (weight *Handle) {
+	With("", func(l *Locked) {
+		weight = l.NewHandle(ops.Unpack(name, p, l.Tensor(h), l.Tensor(scale), l.Optional(global)))
+	})
+	return weight
 }

@@ -6,145 +6,126 @@ package dispatch
 
 import (
 	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/dispatch/autograd"
+	"github.com/gotpu/gotpu/dispatch/core"
+	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-const reasonConvert = "converting a model"
-
 // A conversion changes the dtype or the device of some tensors.
 type conversion struct {
-	rt *runtime
+	l *Locked
 	// dtype is for floating-point tensors. If it is zero, or device is nil, that stays.
 	dtype  ir.DType
 	device *deferfuse.Device
 	// waiting has the tensors that have yet to be converted, and users counts all of them by storage.
-	waiting map[*tensor]bool
-	users   map[*storage]int
+	waiting map[*core.Tensor]bool
+	users   map[*core.Storage]int
 	// wholes has the new form of each storage that several of them share.
-	wholes map[*storage]*tensor
+	wholes map[*core.Storage]*core.Tensor
 }
 
 // Convert changes tensors and their gradients in place: the dtype of those that are floating-point, unless dtype
 // is zero, and the device, unless it is "". Those that share elements still do. One that has been computed from
 // a tensor with a gradient is left alone. They are converted one at a time, so the old buffers go as the new come.
 func Convert(op string, handles []*Handle, dtype ir.DType, device string) {
-	with(op, func(rt *runtime) {
-		c := &conversion{rt: rt, dtype: dtype, waiting: map[*tensor]bool{}, users: map[*storage]int{}, wholes: map[*storage]*tensor{}}
+	With(op, func(l *Locked) {
+		c := &conversion{l: l, dtype: dtype, waiting: map[*core.Tensor]bool{}, users: map[*core.Storage]int{}, wholes: map[*core.Storage]*core.Tensor{}}
 		if device != "" {
-			c.device = rt.deviceNamed(device)
+			c.device = l.deviceNamed(device)
 		}
-		for _, h := range handles {
-			c.add(h.tensor())
+		tensors := l.Tensors(handles)
+		for _, t := range tensors {
+			c.add(t)
 		}
 		if len(c.waiting) == 0 {
 			return
 		}
-		if rt.tracer != nil {
-			rt.tracer.unsettle(rt.at, "it changes the dtype or the device of a tensor in place")
+		if tr := l.OwnTracer(); tr != nil {
+			tr.Unsettle(l.At, "it changes the dtype or the device of a tensor in place")
 		}
-		rt.noGrad, rt.autocast = false, 0
+		l.NoGrad, l.Autocast = false, 0
 		defer func() {
 			for _, whole := range c.wholes {
-				whole.release()
+				whole.Release()
 			}
 		}()
-		for _, h := range handles {
-			c.convert(h.t)
-			rt.releaseScratch(0)
+		for _, t := range tensors {
+			c.convert(t)
+			l.ReleaseScratch(0)
 		}
 	})
 }
 
-func (c *conversion) add(t *tensor) {
+// leafBase returns the leaf that t is a view of, or nil.
+func leafBase(t *core.Tensor) *core.Tensor {
+	if base := autograd.Root(t); base != t && autograd.IsLeaf(base) {
+		return base
+	}
+	return nil
+}
+
+func (c *conversion) add(t *core.Tensor) {
 	casts := c.dtype != 0 && t.DType.IsFloat() && t.DType != c.dtype
-	moves := c.device != nil && t.device() != c.device
-	computed := t.gradNode() != nil && !t.root().isLeaf()
+	moves := c.device != nil && t.Device() != c.device
+	computed := autograd.NodeOf(t) != nil && !autograd.IsLeaf(autograd.Root(t))
 	if c.waiting[t] || computed || !casts && !moves {
 		return
 	}
-	if t.packed() {
-		fail("%v is a quantised weight, which cannot be converted; load it as it is wanted, or Clone it", t.Type)
+	if t.IsPacked() {
+		fault.Fail("%v is a quantised weight, which cannot be converted; load it as it is wanted, or Clone it", t.Type)
 	}
 	c.waiting[t] = true
-	c.users[t.store]++
-	if t.base != nil && t.base.isLeaf() {
-		c.add(t.base)
+	c.users[t.Store]++
+	if base := leafBase(t); base != nil {
+		c.add(base)
 	}
 }
 
-func (c *conversion) convert(t *tensor) {
+func (c *conversion) convert(t *core.Tensor) {
 	if !c.waiting[t] {
 		return
 	}
 	delete(c.waiting, t)
-	if base := t.base; base != nil && base.isLeaf() {
+	if base := leafBase(t); base != nil {
 		c.convert(base)
-		view := base.replay(t.pathFromBase())
-		t.takeStorage(view)
-		t.fromBase = view.fromBase
-		t.setNode(view.node)
+		autograd.FollowBase(t)
 		return
 	}
-	var converted *tensor
-	if c.users[t.store] > 1 && t.DType == t.store.DType {
-		converted = c.whole(t.store).replay(t.views)
+	var converted, gradient *core.Tensor
+	if c.users[t.Store] > 1 && t.DType == t.Store.DType {
+		converted = c.whole(t.Store).Replay(t.Views)
 	} else {
 		converted = c.copyOf(t)
 	}
-	var gradient *tensor
-	if t.grad != nil {
-		gradient = c.copyOf(t.grad)
+	collected := autograd.Grad(t)
+	if collected != nil {
+		gradient = c.copyOf(collected)
 	}
-	t.takeStorage(converted)
-	t.base.release()
-	t.base, t.fromBase = nil, nil
+	t.Rehouse(converted.Type, converted.Store, converted.Views)
+	autograd.ForgetBase(t)
 	if gradient != nil {
-		t.grad.takeStorage(gradient)
-		t.grad.store.owner.GradientOf = &t.store.owner
+		collected.Rehouse(gradient.Type, gradient.Store, gradient.Views)
+		collected.Store.Owner.GradientOf = &t.Store.Owner
 	}
 }
 
-func (c *conversion) whole(s *storage) *tensor {
+func (c *conversion) whole(s *core.Storage) *core.Tensor {
 	if c.wholes[s] == nil {
-		c.wholes[s] = c.copyOf(c.rt.newTensor(s.Type, s, nil)).retain()
+		c.wholes[s] = c.copyOf(c.l.Whole(s)).Retain()
 	}
 	return c.wholes[s]
 }
 
 // copyOf launches the copy at once, so that the old buffer can be freed before the next tensor's turn.
-func (c *conversion) copyOf(t *tensor) *tensor {
-	t = t.detached()
+func (c *conversion) copyOf(t *core.Tensor) *core.Tensor {
+	t = t.Detach()
 	if c.dtype != 0 && t.DType.IsFloat() {
-		t = t.cast(c.dtype)
+		t = t.To(c.dtype)
 	}
 	if c.device != nil {
-		t = t.movedTo(c.device)
+		t = c.l.Move(t, c.device)
 	}
-	must(c.rt.launch(t.device(), reasonConvert, []*tensor{t}))
+	fault.Must(launchOn(t.Device(), reasonConvert, []*core.Tensor{t}))
 	return t
-}
-
-// takeStorage makes t the same view of the same storage as another tensor. The storage takes over the old one's names and roles.
-func (t *tensor) takeStorage(of *tensor) {
-	old, s := t.store, of.store
-	s.refs++
-	s.flag(func(o *deferfuse.Owner) {
-		was := &old.owner
-		o.Names = append(o.Names, was.Names...)
-		if was.Path != "" {
-			o.Path = was.Path
-		}
-		o.Parameter, o.Gradient = o.Parameter || was.Parameter, o.Gradient || was.Gradient
-		was.Names, was.Path, was.Parameter, was.Gradient, was.GradientOf = nil, "", false, false, nil
-	})
-	t.Type, t.store, t.views, t.version = of.Type, s, of.views, s.version
-	old.release()
-}
-
-func (s *storage) release() {
-	s.refs--
-	if s.refs == 0 {
-		s.value.Drop()
-		s.value = nil
-	}
 }

@@ -8,7 +8,6 @@ package dispatch
 
 import (
 	"slices"
-	"sync/atomic"
 	"unsafe"
 	"weak"
 
@@ -36,38 +35,42 @@ type ForwardHook struct {
 type forwardHooks struct {
 	// byModule has lists that are never changed in place.
 	byModule map[ModuleKey][]ForwardHook
-	// digest stands for the set of hooks. It is part of a trace's signature, so removing a hook brings back the traces from before it.
-	digest uint64
+	digest   uint64
 }
 
-// forwardHookCount counts the hooks that have not been removed. While it is zero, no module looks for its own.
-var forwardHookCount atomic.Int64
+// AnyForwardHooks reports whether some module may have a hook. It takes no lock.
+func AnyForwardHooks() bool {
+	rt := existing()
+	return rt != nil && rt.forwardHookCount.Load() > 0
+}
 
-// AnyForwardHooks reports whether some module may have a hook.
-func AnyForwardHooks() bool { return forwardHookCount.Load() > 0 }
+// ForwardHookDigest stands for the set of hooks. It is part of a trace's signature, so removing a hook
+// brings back the traces from before it.
+func (l *Locked) ForwardHookDigest() uint64 { return l.forwardHooks.digest }
 
 // AddForwardHook gives a hook to the module of a type that lies at an address.
 func AddForwardHook(op string, address unsafe.Pointer, typeName string, hook ForwardHook) (remove func()) {
 	key := ModuleKey{Address: uintptr(address), Type: typeName}
-	hook.id, hook.module = hookIDs.Add(1), weak.Make((*byte)(address))
+	hook.module = weak.Make((*byte)(address))
+	rt := Current()
 	var table *forwardHooks
-	change := func(rt *runtime, hooks []ForwardHook, added int64) {
-		rt.tracer.giveUp(rt.at, "it changes a module's hooks")
+	change := func(l *Locked, hooks []ForwardHook, added int64) {
+		l.BreakGraph("it changes a module's hooks")
 		table.byModule[key] = hooks
 		table.digest ^= ir.SplitMix(uint64(hook.id), 1)
-		forwardHookCount.Add(added)
+		l.rt.forwardHookCount.Add(added)
 	}
-	with(op, func(rt *runtime) {
-		table = &rt.forwardHooks
+	rt.with(op, func(l *Locked) {
+		table, hook.id = &l.forwardHooks, l.nextHookID()
 		table.dropCollected()
-		change(rt, append(slices.Clip(table.byModule[key]), hook), 1)
+		change(l, append(slices.Clip(table.byModule[key]), hook), 1)
 	})
 	removed := false
 	return func() {
-		with(op, func(rt *runtime) {
+		rt.with(op, func(l *Locked) {
 			if !removed {
 				removed = true
-				change(rt, slices.DeleteFunc(slices.Clone(table.byModule[key]), func(h ForwardHook) bool { return h.id == hook.id }), -1)
+				change(l, slices.DeleteFunc(slices.Clone(table.byModule[key]), func(h ForwardHook) bool { return h.id == hook.id }), -1)
 			}
 		})
 	}
@@ -88,31 +91,31 @@ func (t *forwardHooks) dropCollected() {
 // A ModuleCall is a run of a module, as one of those who can see it does.
 type ModuleCall struct {
 	Key    ModuleKey
-	SeenBy Observer
+	SeenBy Witness
 	// OwnsOutput is set if the module gives its caller a reference to the output, which is released if a hook replaces that.
 	OwnsOutput bool
 }
 
-// An Observer can see a module run.
-type Observer int
+// A Witness can see a module run.
+type Witness int
 
-// The observers, in the order in which they see one call.
+// The witnesses, in the order in which they see one call.
 const (
-	ByContainer Observer = iota
+	ByContainer Witness = iota
 	ByInterpreter
 	ByModule
 )
 
-// Run returns forward(x), with the module's hooks around it, unless an earlier observer is calling them.
+// Run returns forward(x), with the module's hooks around it, unless an earlier witness is calling them.
 func (c ModuleCall) Run(x *Handle, forward func(*Handle) *Handle) *Handle {
 	var hooks []ForwardHook
 	var outer ModuleCall
-	with("", func(rt *runtime) { hooks, outer = rt.forwardHooks.of(c.Key), rt.module.hooked })
+	With("", func(l *Locked) { hooks, outer = l.forwardHooks.of(c.Key), l.hooked })
 	if hooks == nil {
 		return forward(x)
 	}
 	marked := func(x *Handle) (y *Handle) {
-		within("", func(s *scopes) { s.module.hooked = c }, func() { y = forward(x) })
+		Within("", func(_ *Locked, t *Thread) { t.hooked = c }, func() { y = forward(x) })
 		return y
 	}
 	if outer.Key == c.Key && outer.SeenBy < c.SeenBy {

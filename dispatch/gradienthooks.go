@@ -6,79 +6,104 @@ package dispatch
 
 import (
 	"slices"
-	"sync/atomic"
 
-	"github.com/gotpu/gotpu/internal/source"
+	"github.com/gotpu/gotpu/dispatch/autograd"
+	"github.com/gotpu/gotpu/dispatch/core"
+	"github.com/gotpu/gotpu/dispatch/internal/fault"
 )
 
-type gradientHook struct {
-	// id tells it from every other, so that a trace can guard on it and not keep it alive.
-	id int64
-	at source.Pos
-	f  func(gradient *Handle) *Handle
+func (l *Locked) nextHookID() int64 {
+	l.hooksMade++
+	return l.hooksMade
 }
-
-var hookIDs atomic.Int64
 
 // RegisterHook has each pass that reaches the tensor call f with its gradient. A result that is not nil replaces the gradient.
 func (h *Handle) RegisterHook(f func(gradient *Handle) *Handle) (remove func()) {
-	var n *node
-	id := hookIDs.Add(1)
-	with("RegisterHook", func(rt *runtime) {
-		n = h.tensor().history()
-		rt.noteHooksChanged(n)
-		n.hooks = append(slices.Clip(n.hooks), gradientHook{id: id, at: rt.at, f: f})
+	const op = "RegisterHook"
+	var n *autograd.Node
+	var id int64
+	With(op, func(l *Locked) {
+		n = autograd.MustNodeOf(l.Tensor(h))
+		id = l.nextHookID()
+		call := func(g *core.Tensor) *core.Tensor {
+			return l.CallWithGradients("this line's hook", l.Thread(), []*core.Tensor{g}, func(given []*Handle) []*Handle {
+				return []*Handle{f(given[0])}
+			})[0]
+		}
+		l.setHooks(n, append(slices.Clip(n.Hooks), autograd.Hook{ID: id, At: l.At, Fn: call}))
 	})
+	rt := h.rt
 	return func() {
-		with("RegisterHook", func(rt *runtime) {
-			rt.noteHooksChanged(n)
-			n.hooks = slices.DeleteFunc(slices.Clone(n.hooks), func(hook gradientHook) bool { return hook.id == id })
+		rt.with(op, func(l *Locked) {
+			l.setHooks(n, slices.DeleteFunc(slices.Clone(n.Hooks), func(hook autograd.Hook) bool { return hook.ID == id }))
 		})
 	}
 }
 
-func (rt *runtime) noteHooksChanged(n *node) {
-	if tr := rt.tracer; tr != nil && n.order <= tr.floor {
-		tr.giveUp(rt.at, "it changes the gradient hooks of an older tensor")
+func (l *Locked) setHooks(n *autograd.Node, hooks []autograd.Hook) {
+	if tr := l.OwnTracer(); tr != nil && tr.Predates(n) {
+		l.BreakGraph("it changes the gradient hooks of an older tensor")
 	}
+	n.Hooks = hooks
 }
 
-// hookIDs lists the hooks of a node, which may be nil.
-func (n *node) hookIDs() (ids []int64) {
-	if n != nil {
-		for _, hook := range n.hooks {
-			ids = append(ids, hook.id)
-		}
-	}
-	return ids
-}
-
-// runHooks replaces a node's pending gradient with what its hooks make of it.
-func (p *pass) runHooks(n *node) {
-	rt := p.rt
-	if len(n.hooks) == 0 || p.pending[n] == nil {
+// runHooks replaces a node's gradient with what its hooks make of it.
+func (l *Locked) runHooks(p *autograd.Pass, n *autograd.Node) {
+	if len(n.Hooks) == 0 || p.Gradient(n) == nil {
 		return
 	}
-	if tr := rt.tracer; tr != nil && tr.forward != nil {
-		// The gradient is being traced ahead of time. The real pass will call the hooks of the function's inputs.
-		if !p.ends[n] {
-			tr.giveUp(n.hooks[0].at, "one of its tensors has a gradient hook, and Backward is outside it")
+	if tr := l.OwnTracer(); tr != nil && tr.AheadOfTime() {
+		if !p.EndsAt(n) { // or else it is an input's, whose hooks the real pass will call
+			tr.Break(n.Hooks[0].At, "one of its tensors has a gradient hook, and Backward is outside it")
 		}
 		return
 	}
-	defer rt.releaseScratch(len(rt.scratch))
-	for _, hook := range n.hooks {
-		rt.at = hook.at
-		g := p.pending[n]
-		replaced := rt.callWithGradients("this line's hook", rt.scopes, []*tensor{g}, func(given []*Handle) []*Handle {
-			return []*Handle{hook.f(given[0])}
-		})[0]
+	defer l.ReleaseScratch(len(l.Scratch))
+	for _, hook := range n.Hooks {
+		l.At = hook.At
+		g := p.Gradient(n)
+		replaced := hook.Fn(g)
 		if replaced == nil {
 			continue
 		}
-		if !replaced.Equal(g.Type) || replaced.device() != g.device() {
-			fail("this line's hook was given a gradient %v on %s, and returned %v on %s", g.Type, g.device().Name(), replaced.Type, replaced.device().Name())
+		if !replaced.Equal(g.Type) || replaced.Device() != g.Device() {
+			fault.Fail("this line's hook was given a gradient %v on %s, and returned %v on %s",
+				g.Type, g.Device().Name(), replaced.Type, replaced.Device().Name())
 		}
-		p.setPending(n, replaced.gradientAt(edge{to: n}))
+		p.SetGradient(n, autograd.Edge{To: n}.Place(replaced))
 	}
+}
+
+// CallWithGradients calls the user's code in the middle of a pass. Errors call that code what.
+// Any gradient may be nil. What it returns lives as long as the scratch.
+func (l *Locked) CallWithGradients(what string, inside Thread, gradients []*core.Tensor, f func([]*Handle) []*Handle) []*core.Tensor {
+	given, versions := l.NewHandles(gradients), make([]int, len(gradients))
+	for i, g := range gradients {
+		if g != nil {
+			versions[i] = g.Store.Version
+		}
+	}
+	defer l.Unlocked(func() {
+		for _, h := range given {
+			h.Lent()
+		}
+	})
+	var returned []*Handle
+	l.RunUser(inside, func() { returned = f(slices.Clone(given)) })
+	for i, g := range gradients {
+		if g != nil && g.Store.Version != versions[i] {
+			fault.Fail("%s changed a gradient that it was given in place, and other tensors may share that; return a new one", what)
+		}
+	}
+	results := make([]*core.Tensor, len(returned))
+	for i, h := range returned {
+		if h == nil {
+			continue
+		}
+		results[i] = l.Lend(l.Tensor(h))
+		if l.NoGrad {
+			results[i] = results[i].Detach()
+		}
+	}
+	return results
 }

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/gotpu/gotpu/deferfuse"
-	"github.com/gotpu/gotpu/internal/backend"
-	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/dispatch/core"
+	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -18,12 +18,288 @@ import (
 // moment that it is dead. A reference that is never released is left to the
 // garbage collector.
 type Handle struct {
-	t    *tensor
+	// t is nil once the handle has been freed. It changes only under the lock.
+	t atomic.Pointer[core.Tensor]
+	// rt is nil in a zero Handle.
+	rt   *Runtime
 	refs int
-	// traced tells in which trace it was made, or else when: see tracer.ident.
-	traced int
+	// traceMark is the Context's when the handle was made.
+	traceMark int
 }
 
+// NewHandle gives a tensor to the user, in the Scope that is open. For nil it returns nil.
+func (l *Locked) NewHandle(t *core.Tensor) *Handle {
+	if t == nil {
+		return nil
+	}
+	h := l.Borrow(t.Retain())
+	l.rt.handlesMade.Add(1)
+	if o := l.observer(); o != nil {
+		o.Returns(t)
+	}
+	if l.Owned != nil {
+		*l.Owned = append(*l.Owned, h)
+	}
+	return h
+}
+
+// NewHandles is NewHandle for each of some tensors.
+func (l *Locked) NewHandles(tensors []*core.Tensor) []*Handle {
+	handles := make([]*Handle, len(tensors))
+	for i, t := range tensors {
+		handles[i] = l.NewHandle(t)
+	}
+	return handles
+}
+
+// Borrow returns a handle that nothing is told of. It takes no reference to t, so it
+// must not be freed unless the caller has given it one.
+func (l *Locked) Borrow(t *core.Tensor) *Handle {
+	t.Publish()
+	h := &Handle{rt: l.rt, refs: 1, traceMark: l.TraceMark()}
+	h.t.Store(t)
+	return h
+}
+
+// Tensor returns the tensor of a handle that the user has passed, and tells any trace or
+// checkpointed function that it is used.
+func (l *Locked) Tensor(h *Handle) *core.Tensor {
+	t := l.usable(h)
+	for _, other := range l.tracers {
+		if other.ID() != l.TraceMark() {
+			other.UsedElsewhere(h)
+		}
+	}
+	if l.Tracing() {
+		l.OwnTracer().Uses(h)
+	}
+	l.NoteRead(t)
+	l.operands = append(l.operands, t)
+	return t
+}
+
+func (l *Locked) usable(h *Handle) *core.Tensor {
+	t := h.Peek()
+	switch {
+	case h == nil:
+		fault.Fail("the tensor is nil")
+	case h.rt == nil:
+		fault.Fail("the tensor is a zero value; make one with tensor.From, tensor.Zeros or the like")
+	case t == nil:
+		fault.Fail("the tensor was freed")
+	case h.rt.closed.Load():
+		fault.Fail("the tensor belongs to a session that has ended")
+	case h.rt != l.rt:
+		fault.Fail("the tensor belongs to another runtime")
+	case t.Device().Gone():
+		fault.Fail("the tensor was on %s, and there are fewer devices now", t.Device().Name())
+	case t.Device().Blocks() && t.Device() != l.Blocks:
+		fault.Fail("the tensor is a kernel's block, which has no values outside that kernel's body")
+	}
+	return t
+}
+
+// Optional is Tensor for a handle that may be nil.
+func (l *Locked) Optional(h *Handle) *core.Tensor {
+	if h == nil {
+		return nil
+	}
+	return l.Tensor(h)
+}
+
+// Tensors is Tensor for each of some handles.
+func (l *Locked) Tensors(handles []*Handle) []*core.Tensor {
+	tensors := make([]*core.Tensor, len(handles))
+	for i, h := range handles {
+		tensors[i] = l.Tensor(h)
+	}
+	return tensors
+}
+
+// Argument implements core.Holder, for a call of the goroutine's runtime that holds the lock.
+func (h *Handle) Argument(ctx *core.Context) *core.Tensor {
+	return ctx.Dispatcher.(*Locked).Optional(h)
+}
+
+// Peek returns the handle's tensor without telling anything, or nil if it has none.
+func (h *Handle) Peek() *core.Tensor {
+	if h == nil {
+		return nil
+	}
+	return h.t.Load()
+}
+
+// Live is Peek, and also returns nil for a handle of another runtime.
+func (l *Locked) Live(h *Handle) *core.Tensor {
+	if h == nil || h.rt != l.rt {
+		return nil
+	}
+	return h.Peek()
+}
+
+// TraceMark tells in which trace the handle was made, or else when.
+func (h *Handle) TraceMark() int { return h.traceMark }
+
+// Rebind makes h refer to t, which takes over its names if it has a new storage.
+func (l *Locked) Rebind(h *Handle, t *core.Tensor) {
+	old := h.Peek()
+	if h.traceMark != l.TraceMark() || old.Store.TraceMark != h.traceMark {
+		l.BreakGraph("it changes the shape of an older tensor")
+	}
+	if from := &old.Store.Owner; t.Store != old.Store {
+		t.Store.Flag(func(o *deferfuse.Owner) { o.Names, o.Path = from.Names, from.Path })
+		from.Names = nil
+	}
+	t.Publish()
+	h.t.Store(t.Retain())
+	old.Release()
+}
+
+// Refs counts the references to a handle.
+func (l *Locked) Refs(h *Handle) int { return h.refs }
+
+// Revive makes a handle refer to t, even if it has been freed, and gives it so many references.
+func (l *Locked) Revive(h *Handle, t *core.Tensor, refs int) {
+	switch now := h.Peek(); {
+	case now == nil:
+		h.t.Store(t.Retain())
+	case now != t:
+		l.Rebind(h, t)
+	}
+	h.refs = refs
+}
+
+// IfLive runs f under the lock of the handle's runtime, unless there is no tensor behind it.
+func (h *Handle) IfLive(f func(l *Locked, t *core.Tensor)) {
+	if h == nil || h.rt == nil {
+		return
+	}
+	h.rt.lock.Lock()
+	defer h.rt.lock.Unlock()
+	if t := h.t.Load(); t != nil && !h.rt.closed.Load() {
+		f(&h.rt.locked, t)
+	}
+}
+
+// Retain adds a reference.
+func (h *Handle) Retain() { h.IfLive(func(*Locked, *core.Tensor) { h.refs++ }) }
+
+// Release takes away a reference, and frees the handle with the last.
+func (h *Handle) Release() {
+	h.IfLive(func(*Locked, *core.Tensor) {
+		h.refs--
+		if h.refs == 0 {
+			h.t.Swap(nil).Release()
+		}
+	})
+}
+
+// Free ends the handle, whatever its references.
+func (h *Handle) Free() { h.IfLive(func(*Locked, *core.Tensor) { h.t.Swap(nil).Release() }) }
+
+// FreeAll frees each of some handles.
+func FreeAll(handles []*Handle) {
+	for _, h := range handles {
+		h.Free()
+	}
+}
+
+// Lent ends the caller's reference to a handle that the user's code has been given, or
+// has returned. Compiled code may have kept it without a reference, so without a host it does nothing.
+func (h *Handle) Lent() {
+	if h != nil && h.rt != nil && h.rt.host != nil {
+		h.Release()
+	}
+}
+
+// Share returns a new handle to the same tensor, as an op's result is. For nil it returns nil.
+func (h *Handle) Share(op string) (shared *Handle) {
+	With(op, func(l *Locked) { shared = l.NewHandle(l.Optional(h)) })
+	return shared
+}
+
+// Alias returns a new handle to the same tensor, which no open Scope will free.
+func (h *Handle) Alias(op string) (alias *Handle) {
+	With(op, func(l *Locked) { alias = l.Borrow(l.Tensor(h).Retain()) })
+	return alias
+}
+
+// Bind notes that a session variable is about to hold h. It fails if the tensor cannot fit in memory.
+func (h *Handle) Bind(name string) {
+	var err error
+	h.IfLive(func(_ *Locked, t *core.Tensor) {
+		if !slices.Contains(t.Store.Owner.Names, name) {
+			err = t.Store.Value.Reserve()
+		}
+		if err == nil {
+			t.Store.Flag(func(o *deferfuse.Owner) { o.Names = append(o.Names, name) })
+		}
+	})
+	if err != nil {
+		With("", func(*Locked) { fault.Must(err) })
+	}
+}
+
+// Unbind undoes one Bind.
+func (h *Handle) Unbind(name string) {
+	h.IfLive(func(_ *Locked, t *core.Tensor) {
+		o := &t.Store.Owner
+		if i := slices.Index(o.Names, name); i >= 0 {
+			o.Names = slices.Delete(o.Names, i, i+1)
+			o.FormerName = name
+		}
+	})
+}
+
+// Label notes the path by which a session variable reaches h.
+func (h *Handle) Label(path string) {
+	h.IfLive(func(_ *Locked, t *core.Tensor) {
+		t.Store.Flag(func(o *deferfuse.Owner) { o.Path = path })
+		t.Store.Value.Touch()
+	})
+}
+
+// Type returns the tensor's dtype and shape, whose Dims must not be changed. It takes no lock,
+// unless it has an error to report, or a trace is being recorded, which must guard on the answer.
+func (h *Handle) Type(op string) (typ ir.Type) {
+	if t := h.Peek(); t != nil && h.rt.tracing.Load() == 0 && !h.rt.closed.Load() {
+		return t.PublishedType()
+	}
+	With(op, func(l *Locked) { typ = l.Tensor(h).Type })
+	return typ
+}
+
+// Strides returns how far apart neighbours lie in the storage, along each dimension.
+func (h *Handle) Strides(op string) (strides []int) {
+	With(op, func(l *Locked) { strides = slices.Clone(l.Tensor(h).Layout().Strides) })
+	return strides
+}
+
+// Device returns the name of the tensor's device.
+func (h *Handle) Device(op string) (name string) {
+	With(op, func(l *Locked) { name = l.Tensor(h).Device().Name() })
+	return name
+}
+
+// Identity returns a key that handles share if they are the whole of one storage, or one view of it.
+func (h *Handle) Identity() (key any) {
+	key = h
+	h.IfLive(func(_ *Locked, t *core.Tensor) {
+		key = t
+		if len(t.Views) == 0 {
+			key = t.Store
+		}
+	})
+	return key
+}
+
+// Storage returns a key that tensors share if they share their elements.
+func (h *Handle) Storage(op string) (key any) {
+	With(op, func(l *Locked) { key = l.Tensor(h).Store })
+	return key
+}
+
+// counting is about Go types, which belong to the process.
 var counting sync.Map // reflect.Type → true
 
 // CountReferences notes a type whose methods count references as lowered cells do: they
@@ -37,256 +313,4 @@ func CountReferences(t reflect.Type) {
 func CountsReferences(x any) bool {
 	_, ok := counting.Load(reflect.TypeOf(x))
 	return ok
-}
-
-var made atomic.Int64
-
-// HandlesMade counts the handles that the process has given out.
-func HandlesMade() int64 { return made.Load() }
-
-func (rt *runtime) handle(t *tensor) *Handle {
-	if t == nil {
-		return nil
-	}
-	h := &Handle{t.retain(), 1, rt.tracer.ident()}
-	made.Add(1)
-	rt.noteResult(t)
-	if rt.scope != nil {
-		*rt.scope = append(*rt.scope, h)
-	}
-	return h
-}
-
-// rebind makes h refer to t, which takes over its names if it has a new storage.
-func (h *Handle) rebind(t *tensor) {
-	old := h.t
-	if tr := t.rt.tracer; h.traced != tr.ident() || old.store.traced != h.traced {
-		tr.giveUp(t.rt.at, "it changes the shape of an older tensor")
-	}
-	if from := &old.store.owner; t.store != old.store {
-		t.store.flag(func(o *deferfuse.Owner) { o.Names, o.Path, from.Names = from.Names, from.Path, nil })
-	}
-	h.t = t.retain()
-	old.release()
-}
-
-func (h *Handle) tensor() *tensor {
-	switch {
-	case h == nil:
-		fail("the tensor is nil")
-	case h.t == nil && h.refs == 0:
-		fail("the tensor is a zero value; make one with tensor.From, tensor.Zeros or the like")
-	case h.t == nil:
-		fail("the tensor was freed")
-	case h.t.rt != current:
-		fail("the tensor belongs to a session that has ended")
-	case h.t.device().Gone():
-		fail("the tensor was on %s, and there are fewer devices now", h.t.device().Name())
-	case h.t.device().Blocks() && h.t.device() != current.blocks:
-		fail("the tensor is a kernel's block, which has no values outside that kernel's body")
-	}
-	current.tracer.touch(h)
-	current.noteOperand(h.t)
-	return h.t
-}
-
-// ifLive runs f under the lock, unless there is no tensor behind h.
-func (h *Handle) ifLive(f func()) {
-	if h == nil {
-		return
-	}
-	lock.Lock()
-	defer lock.Unlock()
-	if h.t != nil && h.t.rt == current {
-		f()
-	}
-}
-
-func (h *Handle) free() {
-	h.t.release()
-	h.t, h.refs = nil, -1
-}
-
-// Retain adds a reference.
-func (h *Handle) Retain() { h.ifLive(func() { h.refs++ }) }
-
-// Release takes away a reference, and frees the handle with the last.
-func (h *Handle) Release() {
-	h.ifLive(func() {
-		if h.refs--; h.refs == 0 {
-			h.free()
-		}
-	})
-}
-
-// Free ends the handle, whatever its references.
-func (h *Handle) Free() { h.ifLive(h.free) }
-
-// Bind notes that a session variable is about to hold h. It fails if the tensor
-// cannot fit in memory.
-func (h *Handle) Bind(name string) {
-	var err error
-	h.ifLive(func() {
-		s := h.t.store
-		if !slices.Contains(s.owner.Names, name) {
-			err = s.value.Reserve()
-		}
-		if err == nil {
-			s.flag(func(o *deferfuse.Owner) { o.Names = append(o.Names, name) })
-		}
-	})
-	if err != nil {
-		with("", func(*runtime) { must(err) })
-	}
-}
-
-// Unbind undoes one Bind.
-func (h *Handle) Unbind(name string) {
-	h.ifLive(func() {
-		o := &h.t.store.owner
-		if i := slices.Index(o.Names, name); i >= 0 {
-			o.Names, o.FormerName = slices.Delete(o.Names, i, i+1), name
-		}
-	})
-}
-
-// Label notes the path by which a session variable reaches h.
-func (h *Handle) Label(path string) {
-	h.ifLive(func() {
-		h.t.store.flag(func(o *deferfuse.Owner) { o.Path = path })
-		h.t.store.value.Touch()
-	})
-}
-
-// Info describes a tensor.
-type Info struct {
-	ir.Type
-	Device       string
-	RequiresGrad bool
-}
-
-// Info runs nothing. Its Dims must not be changed.
-func (h *Handle) Info(op string) (info Info) {
-	with(op, func(*runtime) {
-		t := h.tensor()
-		info = Info{t.Type, t.device().Name(), t.gradNode() != nil}
-	})
-	return info
-}
-
-// Leaf returns a key that handles to one tensor share, if that tensor collects a
-// gradient, and otherwise nil.
-func (h *Handle) Leaf() (key any) {
-	h.ifLive(func() {
-		if h.t.isLeaf() {
-			key = h.t
-		}
-	})
-	return key
-}
-
-// Parameter is Leaf for a tensor that collects a gradient, or did until it was frozen.
-func (h *Handle) Parameter() (key any) {
-	h.ifLive(func() {
-		if h.t.isLeaf() || h.t.frozen && h.t.node == nil {
-			key = h.t
-		}
-	})
-	return key
-}
-
-// Identity returns a key that handles share if they are the whole of one storage, or one view of it.
-func (h *Handle) Identity() (key any) {
-	key = h
-	h.ifLive(func() {
-		if key = h.t; len(h.t.views) == 0 {
-			key = h.t.store
-		}
-	})
-	return key
-}
-
-// Write returns a tensor on the usual device, whose bytes fill provides in row-major order.
-func Write(op string, t ir.Type, fill func([]byte)) (h *Handle) {
-	with(op, func(rt *runtime) { h = rt.handle(rt.tracer.constant(rt.write(rt.usualDevice(), t, nil, fill))) })
-	return h
-}
-
-func (rt *runtime) write(d *deferfuse.Device, t ir.Type, s *ir.Sharding, fill func([]byte)) *tensor {
-	must(packedType(t).Check())
-	if rt.blocks != nil {
-		fail("a kernel's body cannot send data from the host; make it an input")
-	}
-	v, err := d.Write(&event.Site{Op: "transfer", At: rt.at, Module: rt.module.path}, packedType(t), s, rt.notingData(t, fill))
-	must(err)
-	return rt.own(t, v)
-}
-
-// Read waits for the tensor, and calls use with its storage. The caller declares
-// how many bytes it will allocate for each element. A view costs no launch.
-func (h *Handle) Read(op string, perElement int, use func(l Layout, storage []byte)) {
-	await(op, func(rt *runtime) backend.Future {
-		t := h.tensor()
-		rt.launchChecks(t)
-		return t.queueRead(reasonRead, perElement, use)
-	})
-}
-
-// read is queueRead for a caller who keeps the lock while it waits.
-func (t *tensor) read(reason string, perElement int, use func(l Layout, storage []byte)) backend.Future {
-	wait := t.queueRead(reason, perElement, use)
-	return func() error {
-		err := wait()
-		for t.rt.retry(err) {
-			err = t.queueRead(reason, perElement, use)()
-		}
-		return err
-	}
-}
-
-// queueRead lets use give up, with stopIfInterrupted.
-func (t *tensor) queueRead(reason string, perElement int, use func(l Layout, storage []byte)) backend.Future {
-	stopIfInterrupted()
-	if tr := t.rt.tracer; tr != nil {
-		tr.giveUp(t.rt.at, "it reads a tensor on the host")
-		reason = reasonBreak
-	}
-	t = t.unpacked()
-	l := t.layout()
-	var stopped error
-	task := CurrentTask()
-	wait := t.store.value.Read(reason, int64(perElement)*int64(ir.Count(l.Dims)), func(b []byte) {
-		defer task.Join()() // this may be the device's goroutine
-		stopped = Try(func() { use(l, b) })
-	})
-	return func() error {
-		if err := wait(); err != nil {
-			return err
-		}
-		return stopped
-	}
-}
-
-// fetch waits for the elements of a tensor on which the shape of a result depends.
-func fetch[T ir.Element](t *tensor) (values []T) {
-	must(t.read(reasonShape, 8, func(l Layout, storage []byte) { values = Decode[T](l, storage) })())
-	return values
-}
-
-// integers sends numbers that were worked out on the host to the call's device.
-func (c *call) integers(values []int64, dims ...int) *tensor {
-	t := c.rt.write(c.device, ir.Type{DType: ir.Int64, Dims: dims}, nil, func(dst []byte) { copy(ir.As[int64](dst), values) })
-	return c.rt.tracer.constant(t)
-}
-
-// Alias returns a new handle to the same tensor, which no open Scope will free.
-func (h *Handle) Alias(op string) (alias *Handle) {
-	with(op, func(rt *runtime) { alias = &Handle{h.tensor().retain(), 1, rt.tracer.ident()} })
-	return alias
-}
-
-// Share returns a new handle to the same tensor, as an op's result is. For nil it returns nil.
-func (h *Handle) Share(op string) (shared *Handle) {
-	with(op, func(rt *runtime) { shared = rt.handle(h.tensorOrNil()) })
-	return shared
 }

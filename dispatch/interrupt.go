@@ -11,30 +11,54 @@ package dispatch
 import (
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/gotpu/gotpu/dispatch/internal/task"
 	"github.com/gotpu/gotpu/internal/backend"
 )
 
-// ErrInterrupted is the *Error of every op, read and wait of a goroutine that has been
-// stopped. It is one value, with no line or op, because errors.Is would otherwise need
-// a method on Error, whose methods are offered to users.
-var ErrInterrupted error = interrupted
+// A Task is the work of one goroutine, which can be stopped without disturbing any other.
+// While it is stopped, its ops and reads fail with ErrInterrupted. Stopping it does not end a
+// wait that has begun: Preempt does that.
+type Task = task.Task
 
-var interrupted = &Error{message: "interrupted"}
+// CurrentTask returns the calling goroutine's task, or nil if it has joined none.
+func CurrentTask() *Task { return task.Current() }
 
-// device is the current runtime's backends, for use without the lock.
-var device atomic.Pointer[backends]
+// Abandon undoes what a task has left of a training step that it will not finish. A stopped task
+// calls it before it cleans up, so that what it saves is the state after a whole step.
+func Abandon(t *Task) {
+	With("", func(l *Locked) {
+		if l.journal.Provisional.Task == t {
+			l.journal.UndoProvisional()
+		}
+	})
+}
+
+// Interrupted reports whether the calling goroutine's work should end.
+func Interrupted() bool {
+	rt := existing()
+	return task.CurrentIsStopped() || rt != nil && rt.stopsAll.Load()
+}
+
+// Interrupted implements core.Dispatcher.
+func (l *Locked) Interrupted() bool { return task.CurrentIsStopped() || l.rt.stopsAll.Load() }
+
+// Stops reports whether a task's work should end. Any goroutine may ask, and the task may be nil.
+func (rt *Runtime) Stops(t *Task) bool { return t.Stopped() || rt.stopsAll.Load() }
+
+func stopIfInterrupted() {
+	if Interrupted() {
+		panic(ErrInterrupted)
+	}
+}
 
 // Interrupt stops the device within a tile, and with it every goroutine's tensor work. Any
 // goroutine may call it at any time, and it does not wait. Until the next BeginCell, ops, reads
 // and waits panic with ErrInterrupted, while reports and settings work.
-func Interrupt() {
-	if d := device.Load(); d != nil {
-		d.stopsAll.Store(true)
-		d.Interrupt()
-	}
+func (rt *Runtime) Interrupt() {
+	rt.stopsAll.Store(true)
+	rt.backends.Interrupt()
 }
 
 // preemptEvery is how often Preempt interrupts the device while it waits for the lock.
@@ -42,18 +66,14 @@ const preemptEvery = 20 * time.Millisecond
 
 // Preempt stops the device within a tile, sets its unfinished work aside, and leaves it ready
 // for more. The waits of stopped tasks end with ErrInterrupted, and other goroutines go on.
-func Preempt() {
-	d := device.Load()
-	if d == nil {
-		return
-	}
-	// The lock's holder may be waiting for the device. If it has not been stopped it resumes
-	// the device, and may then wait for a stopped task's work again.
+func (rt *Runtime) Preempt() {
+	// The lock's holder may be waiting for room on the device. If it has not been stopped it
+	// resumes the device, and may then wait for a stopped task's work again.
 	locked := make(chan struct{})
 	var interrupter sync.WaitGroup
 	interrupter.Go(func() {
 		for {
-			d.Interrupt()
+			rt.backends.Interrupt()
 			select {
 			case <-locked:
 				return
@@ -61,50 +81,37 @@ func Preempt() {
 			}
 		}
 	})
-	lock.Lock()
-	defer lock.Unlock()
-	close(locked)
-	interrupter.Wait()
-	if d == &current.backends {
-		d.Interrupt()
-		current.setWorkAside()
-	}
+	rt.Lock(func(l *Locked) {
+		close(locked)
+		interrupter.Wait()
+		if !l.Closed() {
+			rt.backends.Interrupt()
+			l.setWorkAside()
+		}
+	})
 }
 
 // Interruptions counts the times that the device's work has been set aside.
 func Interruptions() (count int) {
-	with("", func(rt *runtime) { count = rt.interrupts })
+	With("", func(l *Locked) { count = l.interrupts })
 	return count
-}
-
-// stopIfInterrupted does not need the lock.
-func stopIfInterrupted() {
-	if Interrupted() {
-		panic(interrupted)
-	}
 }
 
 // retry reports whether err comes from an interrupt that was meant
 // for other goroutines, and if so makes the device ready for the caller to try again.
-func (rt *runtime) retry(err error) bool {
-	if !errors.Is(err, backend.ErrInterrupted) || Interrupted() {
+func (l *Locked) retry(err error) bool {
+	if !errors.Is(err, backend.ErrInterrupted) || l.Interrupted() || l.Closed() {
 		return false
 	}
-	rt.park()
+	l.park()
 	return true
-}
-
-// endInterrupt undoes Interrupt.
-func (rt *runtime) endInterrupt() {
-	rt.backends.stopsAll.Store(false)
-	rt.setWorkAside()
 }
 
 // setWorkAside resumes an interrupted device without the work that was queued or pending,
 // so that the next flush neither runs that work nor waits for it.
-func (rt *runtime) setWorkAside() {
-	if rt.park() {
-		for _, d := range rt.engine.Devices() {
+func (l *Locked) setWorkAside() {
+	if l.park() {
+		for _, d := range l.Engine.Devices() {
 			d.Shelve()
 		}
 	}
@@ -112,14 +119,14 @@ func (rt *runtime) setWorkAside() {
 
 // park resumes the device, and reports whether it was interrupted. A launch that was
 // waiting for its compile is parked like the rest, by interrupting it as it starts.
-func (rt *runtime) park() bool {
-	if !rt.backends.Resume() {
+func (l *Locked) park() bool {
+	if !l.rt.backends.Resume() {
 		return false
 	}
-	rt.interrupts++
-	for rt.engine.Behind() {
-		_ = rt.engine.StartNext() // if another interrupt refuses it, it is tried again
-		rt.backends.Park()
+	l.interrupts++
+	for l.Engine.Behind() {
+		_ = l.Engine.StartNext() // if another interrupt refuses it, it is tried again
+		l.rt.backends.Park()
 	}
 	return true
 }

@@ -3,90 +3,132 @@ package dispatch
 import (
 	"slices"
 
-	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/dispatch/core"
+	"github.com/gotpu/gotpu/dispatch/internal/debug"
+	"github.com/gotpu/gotpu/dispatch/internal/fault"
+	"github.com/gotpu/gotpu/dispatch/internal/journal"
 	"github.com/gotpu/gotpu/internal/goid"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// scopes is what one goroutine has open.
-type scopes struct {
-	noGrad bool
-	// scope collects the handles that the innermost Scope will free.
-	scope    *[]*Handle
-	autocast ir.DType
-	// level, if set, is used in place of the session's precision.
-	level  *ir.Precision
-	region *region
-	module module
-	tracer *tracer
+// A Thread is what one goroutine has open, with NoGrad, Scope and the like.
+type Thread struct {
+	core.Scopes
+	surroundings
+}
+
+// surroundings is the part of a Thread that ops do not see.
+type surroundings struct {
+	// Owned collects the handles that the innermost Scope will free.
+	Owned *[]*Handle
+
+	model *model
+	// hooked is the innermost running call of a module that has hooks.
+	hooked ModuleCall
 	stream *Stream
 	// transaction, if set, groups the changes that the goroutine makes.
-	transaction *transaction
-	// ownRandom, if set, is drawn from in place of the session's random numbers.
-	ownRandom *RandomState
-	// home, if set, is where new tensors go.
-	home *deferfuse.Device
-	// blocks is the device of the kernel whose body is being traced.
-	blocks *deferfuse.Device
+	transaction *journal.Transaction
+	// sectionWatch is what Debug mode knows of the inputs of the atomic section that is open.
+	sectionWatch *debug.Watch
 }
 
-func (rt *runtime) thread() scopes {
-	if len(rt.threads) > 0 {
-		return rt.threads[goid.Get()]
+// Thread returns what is open around the call that holds the lock.
+func (l *Locked) Thread() Thread { return Thread{Scopes: l.Scopes, surroundings: l.surroundings} }
+
+// SetThread changes that, until the call ends.
+func (l *Locked) SetThread(t Thread) { l.Scopes, l.surroundings = t.Scopes, t.surroundings }
+
+// Isolated returns a thread with nothing open but the module, and a Scope of its own.
+func (t Thread) Isolated() Thread {
+	return Thread{Scopes: core.Scopes{Module: t.Module}, surroundings: surroundings{Owned: new([]*Handle), model: t.model, hooked: t.hooked}}
+}
+
+// Resumed returns an earlier thread, for code that runs again in the middle of the current call. It keeps
+// the current scopes of ops and the current transaction, and leaves the handles that it makes to no Scope.
+func (l *Locked) Resumed(earlier Thread) Thread {
+	t := l.Thread()
+	t.Owned, t.model, t.hooked, t.stream = nil, earlier.model, earlier.hooked, earlier.stream
+	return t
+}
+
+func (l *Locked) savedThread() Thread {
+	if len(l.threads) == 0 {
+		return Thread{}
 	}
-	return scopes{}
+	return l.threads[goid.Get()]
 }
 
-// enter changes the goroutine's scopes. The function that changes them back takes the lock.
-func (rt *runtime) enter(inner scopes) (leave func()) {
+// enter changes the goroutine's thread for its later calls. The function that changes it back takes the lock.
+func (l *Locked) enter(inner Thread) (leave func()) {
 	id := goid.Get()
-	outer, nested := rt.threads[id]
-	rt.threads[id] = inner
+	outer, nested := l.threads[id]
+	l.threads[id] = inner
 	return func() {
-		lock.Lock()
-		defer lock.Unlock()
-		if rt.threads[id] = outer; !nested {
-			delete(rt.threads, id)
+		l.rt.lock.Lock()
+		defer l.rt.lock.Unlock()
+		if nested {
+			l.threads[id] = outer
+		} else {
+			delete(l.threads, id)
 		}
 	}
 }
 
-// within runs f with the goroutine's scopes changed.
-func within(op string, change func(*scopes), f func()) {
+// Within runs f with the goroutine's thread changed. It calls change under the lock.
+func Within(op string, change func(l *Locked, t *Thread), f func()) {
 	var leave func()
-	with(op, func(rt *runtime) {
+	With(op, func(l *Locked) {
 		if f == nil {
-			fail("the function is nil")
+			fault.Fail("the function is nil")
 		}
-		inner := rt.scopes
-		change(&inner)
-		leave = rt.enter(inner)
+		inner := l.Thread()
+		change(l, &inner)
+		leave = l.enter(inner)
 	})
 	defer leave()
 	f()
 }
 
+// RunUser runs the user's code in the middle of a call, without the lock, and with a thread of its own.
+func (l *Locked) RunUser(thread Thread, f func()) {
+	leave := l.enter(thread)
+	l.Unlocked(func() {
+		defer leave()
+		f()
+	})
+}
+
 // NoGrad runs f without recording gradients on this goroutine.
-func NoGrad(f func()) { within("NoGrad", func(s *scopes) { s.noGrad = true }, f) }
+func NoGrad(f func()) { Within("NoGrad", func(_ *Locked, t *Thread) { t.NoGrad = true }, f) }
 
 // EnableGrad runs f with gradients recorded on this goroutine, whatever is open around it.
 func EnableGrad(f func()) {
-	within("EnableGrad", func(s *scopes) { s.noGrad = s.blocks != nil }, f)
+	Within("EnableGrad", func(_ *Locked, t *Thread) { t.NoGrad = t.Blocks != nil }, f)
 }
 
-// Unscoped runs f, whose handles no open Scope will free.
-func Unscoped(f func()) { within("", func(s *scopes) { s.scope = nil }, f) }
+// Autocast runs f with matrix products and convolutions in a narrow dtype.
+func Autocast(d ir.DType, f func()) {
+	Within("Autocast", func(_ *Locked, t *Thread) {
+		switch d {
+		case ir.Float32:
+			t.Autocast = 0
+		case ir.BFloat16, ir.Float16:
+			t.Autocast = d
+		default:
+			fault.Fail("the dtype must be BFloat16 or Float16, or Float32 to turn it off, not %v", d)
+		}
+	}, f)
+}
 
 // Scope runs f, and frees the handles that this goroutine made meanwhile.
 func Scope(f func()) {
 	var made []*Handle
-	defer func() {
-		for _, h := range made {
-			h.Free()
-		}
-	}()
-	within("Scope", func(s *scopes) { s.scope = &made }, f)
+	defer func() { FreeAll(made) }()
+	Within("Scope", func(_ *Locked, t *Thread) { t.Owned = &made }, f)
 }
+
+// Unscoped runs f, whose handles no open Scope will free.
+func Unscoped(f func()) { Within("", func(_ *Locked, t *Thread) { t.Owned = nil }, f) }
 
 // A Pipe is a Scope that can be emptied while it is open, and that one handle can leave.
 type Pipe struct {
@@ -98,23 +140,12 @@ type Pipe struct {
 // OpenPipe begins to collect the handles that this goroutine makes. The caller must Close it.
 func OpenPipe() *Pipe {
 	p := new(Pipe)
-	rt := lockedRuntime()
-	defer lock.Unlock()
-	inner := rt.thread()
-	p.outer, inner.scope = inner.scope, &p.made
-	p.leave = rt.enter(inner)
+	Current().Lock(func(l *Locked) {
+		inner := l.savedThread()
+		p.outer, inner.Owned = inner.Owned, &p.made
+		p.leave = l.enter(inner)
+	})
 	return p
-}
-
-// lockedRuntime takes the lock, and starts a runtime if there is none. Unlike with, it does not look for the user's line.
-func lockedRuntime() *runtime {
-	lock.Lock()
-	if current == nil {
-		lock.Unlock()
-		with("", func(*runtime) {})
-		lock.Lock()
-	}
-	return current
 }
 
 // FreeAllBut frees the handles that have been collected, except for one.

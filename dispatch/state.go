@@ -25,30 +25,30 @@ type State struct {
 	Meshes []*ir.Mesh
 }
 
-func (rt *runtime) state(q snapshot.Query) State {
-	return State{State: rt.engine.Snapshot(q), Mode: rt.chosen["mode"], Precision: rt.chosen["precision"], Meshes: slices.Clone(rt.meshes)}
+func (l *Locked) state(q snapshot.Query) State {
+	return State{State: l.Engine.Snapshot(q), Mode: l.chosen["mode"], Precision: l.chosen["precision"], Meshes: slices.Clone(l.Meshes)}
 }
 
 // StateNow neither waits nor collects.
 func StateNow(q snapshot.Query) (s State) {
-	with("", func(rt *runtime) { s = rt.state(q) })
+	With("", func(l *Locked) { s = l.state(q) })
 	return s
 }
 
 // StateAfterCompiles waits for the compiler.
 func StateAfterCompiles(q snapshot.Query) (s State) {
-	with("", func(rt *runtime) {
-		_ = rt.engine.CatchUp()
-		s = rt.state(q)
+	With("", func(l *Locked) {
+		_ = l.Engine.CatchUp()
+		s = l.state(q)
 	})
 	return s
 }
 
 // StateAfterGC waits for the compiler, and forces a garbage collection.
 func StateAfterGC(q snapshot.Query) (s State) {
-	with("", func(rt *runtime) {
-		rt.engine.Collect()
-		s = rt.state(q)
+	With("", func(l *Locked) {
+		l.Engine.Collect()
+		s = l.state(q)
 	})
 	return s
 }
@@ -57,7 +57,7 @@ func StateAfterGC(q snapshot.Query) (s State) {
 // kind of event. Run 0 is the latest, and a run that is no longer kept has an empty log.
 func LogNow(run, launches, others int) *event.Snapshot {
 	var copyLog func(launches, others int) *event.Snapshot
-	with("", func(rt *runtime) { copyLog = rt.engine.LogOf(run) })
+	With("", func(l *Locked) { copyLog = l.Engine.LogOf(run) })
 	return copyLog(launches, others)
 }
 
@@ -69,32 +69,11 @@ func LogAfterCompiles(launches, others int) *event.Snapshot {
 
 // CacheAfterCompiles returns the runtime's compile cache, which is safe for concurrent use.
 func CacheAfterCompiles() (b cache.Browser) {
-	with("", func(rt *runtime) {
-		_ = rt.engine.CatchUp()
-		b = rt.engine.Cache()
+	With("", func(l *Locked) {
+		_ = l.Engine.CatchUp()
+		b = l.Engine.Cache()
 	})
 	return b
-}
-
-// Preview compiles the work that the tensor is waiting for, outside the lock, and launches nothing.
-// It returns false if the tensor is not pending, or has been freed.
-func (h *Handle) Preview() (p snapshot.Preview, pending bool) {
-	var compile func() snapshot.Preview
-	h.ifLive(func() { compile = h.t.store.value.Preview() })
-	if compile == nil {
-		return p, false
-	}
-	return compile(), true
-}
-
-// PreviewListed is Preview for a tensor of the catalogue. It also returns false if none has that name.
-func PreviewListed(name string) (p snapshot.Preview, pending bool) {
-	var compile func() snapshot.Preview
-	withListed(name, func(_ *runtime, _ string, t *tensor) { compile = t.store.value.Preview() })
-	if compile == nil {
-		return p, false
-	}
-	return compile(), true
 }
 
 // ShapesOnly reports whether the backend computes no values, so that every read fails.

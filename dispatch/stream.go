@@ -7,13 +7,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/internal/backend"
 )
 
 // Mark is a place in the device's queue. A nil one has been reached.
 type Mark struct {
-	rt *runtime
+	l *Locked
 	// order counts the runtime's marks, and interrupts its interrupts, when this was made.
 	order, interrupts int
 	wait              backend.Future
@@ -27,47 +27,36 @@ type Stream struct {
 	last *Mark
 }
 
-// launchHeld is flush for a caller who is about to time the work. Cells hold no value
-// that they cannot read, so there it computes locals too.
-func (rt *runtime) launchHeld(reason string) {
-	rt.tracer.giveUp(rt.at, "it waits for the device")
-	stopIfInterrupted()
-	if cells.Load() != nil {
-		must(rt.eachDevice(func(d *deferfuse.Device) error { return d.FlushHeld(reason) }))
+func (l *Locked) mark() *Mark {
+	l.flushHeld(reasonStream)
+	m := &Mark{l: l, order: 1, interrupts: l.interrupts}
+	if l.lastMark != nil {
+		m.order += l.lastMark.order
 	}
-	must(rt.flush(reason))
-}
-
-func (rt *runtime) mark() *Mark {
-	rt.launchHeld(reasonStream)
-	m := &Mark{rt: rt, order: 1, interrupts: rt.interrupts}
-	if rt.lastMark != nil {
-		m.order += rt.lastMark.order
-	}
-	rt.lastMark = m
-	rt.engine.Mark(func() { m.reached.Store(new(time.Now())) }, func(wait backend.Future) { m.wait = wait })
+	l.lastMark = m
+	l.Engine.Mark(func() { m.reached.Store(new(time.Now())) }, func(wait backend.Future) { m.wait = wait })
 	return m
 }
 
 // passed takes a mark that an interrupt has dropped as reached, as Synchronize does parked work.
 func (m *Mark) passed() bool {
-	return m == nil || m.reached.Load() != nil || m.rt != current || m.interrupts != m.rt.interrupts
+	return m == nil || m.reached.Load() != nil || m.l.Closed() || m.interrupts != m.l.interrupts
 }
 
 // Reached does not wait.
 func (m *Mark) Reached(op string) (reached bool) {
-	with(op, func(*runtime) { reached = m.passed() })
+	With(op, func(*Locked) { reached = m.passed() })
 	return reached
 }
 
 // Wait returns when the mark was reached, or the zero time if an interrupt came first.
 func (m *Mark) Wait(op string) (at time.Time) {
-	await(op, func(rt *runtime) backend.Future {
-		rt.tracer.giveUp(rt.at, "it waits for the device")
+	Await(op, func(l *Locked) backend.Future {
+		l.BreakGraph("it waits for the device")
 		if m.passed() {
 			return backend.Finished(nil)
 		}
-		must(rt.engine.CatchUp())
+		fault.Must(l.Engine.CatchUp())
 		return m.wait
 	})
 	if m != nil && m.reached.Load() != nil {
@@ -80,12 +69,15 @@ func (s *Stream) isOpen() bool { return s == nil || s.open > 0 }
 
 // Mark launches the stream's pending work, and returns the place where it ends.
 func (s *Stream) Mark(op string) (m *Mark) {
-	with(op, func(rt *runtime) {
-		if s.isOpen() {
-			m = rt.mark()
-		} else if m = s.last; m.passed() {
+	With(op, func(l *Locked) {
+		switch {
+		case s.isOpen():
+			m = l.mark()
+		case s.last.passed():
 			m = new(Mark)
 			m.reached.Store(new(time.Now()))
+		default:
+			m = s.last
 		}
 	})
 	return m
@@ -93,9 +85,9 @@ func (s *Stream) Mark(op string) (m *Mark) {
 
 // Idle reports whether the stream's work has ended. Asking often does not fill the queue with marks.
 func (s *Stream) Idle(op string) (idle bool) {
-	with(op, func(rt *runtime) {
+	With(op, func(l *Locked) {
 		if s.isOpen() {
-			idle = rt.lastMark.passed() && rt.mark().passed()
+			idle = l.lastMark.passed() && l.mark().passed()
 		} else {
 			idle = s.last.passed()
 		}
@@ -105,7 +97,7 @@ func (s *Stream) Idle(op string) (idle bool) {
 
 // Follow makes the stream's work end no sooner than m.
 func (s *Stream) Follow(op string, m *Mark) {
-	with(op, func(*runtime) {
+	With(op, func(*Locked) {
 		if s != nil && !m.passed() && (s.last.passed() || s.last.order < m.order) {
 			s.last = m
 		}
@@ -116,19 +108,19 @@ func (s *Stream) Follow(op string, m *Mark) {
 func WithStream(s *Stream, f func()) {
 	const op = "WithStream"
 	if s != nil {
-		with(op, func(*runtime) { s.open++ })
-		defer with(op, func(*runtime) { s.open-- })
+		With(op, func(*Locked) { s.open++ })
+		defer With(op, func(*Locked) { s.open-- })
 	}
-	within(op, func(inner *scopes) { inner.stream = s }, f)
-	with(op, func(rt *runtime) {
-		if s != nil && rt.tracer == nil { // a compiled call is one launch, on its caller's stream
-			s.last = rt.mark()
+	Within(op, func(_ *Locked, inner *Thread) { inner.stream = s }, f)
+	With(op, func(l *Locked) {
+		if s != nil && l.Tracer == nil { // a compiled call is one launch, on its caller's stream
+			s.last = l.mark()
 		}
 	})
 }
 
 // CurrentStream returns this goroutine's.
 func CurrentStream() (s *Stream) {
-	with("", func(rt *runtime) { s = rt.stream })
+	With("", func(l *Locked) { s = l.stream })
 	return s
 }

@@ -1,162 +1,159 @@
 package dispatch
 
+// A unit is one op that the user has called, or its gradient: see core.Unit. How a unit ends is all
+// that sets the modes apart. Strict launches it. Debug launches it, waits, and checks its results.
+// DeferAndFuse leaves it pending. If a unit fails, its writes are undone.
+
 import (
 	"slices"
-	"strings"
 
 	"github.com/gotpu/gotpu/deferfuse"
-	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/dispatch/autograd"
+	"github.com/gotpu/gotpu/dispatch/core"
+	"github.com/gotpu/gotpu/dispatch/internal/debug"
+	"github.com/gotpu/gotpu/dispatch/internal/fault"
+	"github.com/gotpu/gotpu/dispatch/internal/journal"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// A unit is what Strict mode launches at once, and Debug mode checks: one op that
-// the user called, or its gradient, with all the ops that it is composed of.
-type unit struct {
-	site *event.Site // nil between units
-	// device is where an op without operands puts its result.
-	device *deferfuse.Device
-	// recorded is unset as long as it has only made views.
-	recorded bool
-	// hash is of its primitives and their types.
-	hash   uint64
-	writes []write
-	// checked lists the index tensors that it has checked. failed, if set, is a Bool that is
-	// true if any check has failed, and makes the unit's writes change nothing.
-	checked []checkedIndex
-	failed  *tensor
-}
-
 // A write is a change to a storage that is older than the unit, with the history that it had.
 type write struct {
-	change  *change
-	root    *tensor
-	node    *node
+	change  *journal.Change
+	root    *core.Tensor
+	node    *autograd.Node
 	version int
 }
 
-func (c *call) runAsUnit() []*tensor {
-	rt := c.rt
-	rt.beginUnit(unit{site: &event.Site{Op: strings.TrimPrefix(c.op.name, private), At: rt.at, Module: rt.module.path}, device: c.device})
-	defer rt.abandonUnit()
-	var w *watch
-	if rt.debugging() && c.op.View == nil {
-		w = c.watchUnit()
-	}
-	mark, results := len(rt.scratch), c.run()
-	if c.op.Lower == nil && c.op.View == nil && !c.op.Shares {
-		for i, t := range results {
-			if t != nil && (!t.isNew() || slices.ContainsFunc(results[:i], t.sharesWith)) {
-				results[i] = t.do("clone")
-			}
-		}
-		rt.releaseScratch(mark, results...)
-	}
-	rt.finishUnit(w, results)
-	return results
+func (l *Locked) beginUnit(u core.Unit) {
+	l.cutIfRepeated()
+	l.Unit = u
 }
 
-// isNew reports whether t is a storage that the unit has made, and not a view of one.
-func (t *tensor) isNew() bool { return t.store.site == t.rt.unit.site && len(t.views) == 0 }
-
-func (t *tensor) sharesWith(other *tensor) bool { return other != nil && other.store == t.store }
-
-// overwrite gives t's storage a new value.
-func (rt *runtime) overwrite(t *tensor, x value) {
-	if t.store.traced != rt.tracer.ident() {
-		rt.tracer.refuseInCustomGradient("changes an older tensor in place")
+// cutIfRepeated is where DeferAndFuse cuts a graph whose ops repeat. That waits for the
+// next op, so that the last one's operands have been released.
+func (l *Locked) cutIfRepeated() {
+	if l.mode != fuse || l.Tracer != nil || l.Blocks != nil || l.transaction.InSection() {
+		return
 	}
-	s, v := t.store, x.fresh()
-	if s.site == rt.unit.site {
-		old := s.value
-		v.Hold(&s.owner)
-		s.value = v
+	l.StopIfInterrupted()
+	livenessIsExact := l.Host() != nil
+	for _, d := range l.Engine.Devices() {
+		fault.Must(d.CutIfRepeated(livenessIsExact))
+	}
+}
+
+// Overwrite gives t's storage a new value, which has no owner yet.
+func (l *Locked) Overwrite(t *core.Tensor, v *deferfuse.Value) {
+	s := t.Store
+	if l.Tracer != nil && s.TraceMark != l.TraceMark() {
+		l.Tracer.Effect("changes an older tensor in place")
+	}
+	old := s.Value
+	madeByUnit := s.Site == l.Unit.Site
+	if !madeByUnit {
+		root := autograd.Root(t)
+		l.writes = append(l.writes, write{change: l.noteWrite(t), root: root.Retain(), node: autograd.NodeOf(root).Retain(), version: s.Version})
+		s.Owner.Mutated = true
+	}
+	v.Hold(&s.Owner)
+	s.Value = v
+	s.Version++
+	if madeByUnit {
 		old.Drop()
-	} else {
-		root := t.root()
-		rt.unit.writes = append(rt.unit.writes, write{change: rt.noteWrite(t), root: root.retain(), node: root.node.retain(), version: s.version})
-		v.Hold(&s.owner)
-		s.value = v
-		s.owner.Mutated = true
 	}
-	s.version++
+}
+
+// noteWrite enters in the journal a write that is about to replace the value of t's storage.
+func (l *Locked) noteWrite(t *core.Tensor) *journal.Change {
+	root, s := autograd.Root(t), t.Store
+	old, hadHistory := s.Value, autograd.NodeOf(root) != nil
+	undo := func() {
+		made := s.Value
+		if made == nil || made.Device != old.Device || !made.Sharding.Equal(old.Sharding) {
+			return // it has been freed, or moved to a mesh
+		}
+		old.Restore(&s.Owner)
+		s.Value = old
+		made.Drop()
+		s.Version++ // which outdates what was saved from the value that goes
+		if root.Refs() > 0 && !hadHistory && !autograd.IsLeaf(root) {
+			autograd.SetNode(root, nil)
+		}
+	}
+	change := &journal.Change{Undo: undo, Device: old.Device, Store: s, Old: old, At: l.At}
+	l.journal.AddWrite(change, l.transaction)
+	return change
 }
 
 // eagerReason says why Strict or Debug launches.
-func (rt *runtime) eagerReason() string {
-	if rt.mode == debug {
-		return reasonDebug
+func (l *Locked) eagerReason() string {
+	if l.DebugMode {
+		return debug.Reason
 	}
 	return reasonStrict
 }
 
-// finishUnit is all that sets the eager modes apart from DeferAndFuse.
-func (rt *runtime) finishUnit(w *watch, results []*tensor) {
-	u := &rt.unit
+// FinishUnit ends a unit that has succeeded, and that Debug mode does not check.
+func (l *Locked) FinishUnit() { l.finishUnit(nil, nil) }
+
+func (l *Locked) finishUnit(watch *debug.Watch, results []*core.Tensor) {
 	movesParameters := false
-	for _, write := range u.writes {
-		movesParameters = movesParameters || write.change.store.owner.Parameter
-		if rt.holdsChanges() {
-			write.change.hold(strongly)
-		} else {
-			write.change.loosen() // so that the launch may take over the old buffer
-		}
+	for _, w := range l.writes {
+		movesParameters = movesParameters || w.change.Store.Owner.Parameter
+		l.journal.Settle(w.change)
 	}
-	u.failed.release()
-	u.failed = nil
+	l.Unit.ForgetFailure()
+	unit, inSection := l.Unit, l.transaction.InSection()
 	switch {
-	case !u.recorded || rt.tracer != nil || rt.blocks != nil:
-	case rt.mode == fuse:
-		u.device.NoteOp(ir.SplitMix(u.hash, 1))
-	case !rt.inAtomicSection():
-		must(rt.eachDevice(func(d *deferfuse.Device) error { return rt.launch(d, rt.eagerReason(), results) }))
+	case !unit.Recorded || l.Tracer != nil || l.Blocks != nil:
+	case l.mode == fuse:
+		unit.Device.NoteOp(ir.SplitMix(unit.Hash, 1))
+	case !inSection:
+		l.Launch(l.eagerReason(), results)
 	}
-	if movesParameters && !rt.inAtomicSection() {
-		rt.confirmProvisional()
+	if movesParameters && !inSection {
+		l.journal.ConfirmProvisional()
 	}
-	if w != nil && u.recorded {
-		defer w.check(*u, results)
+	l.closeUnit()
+	if watch != nil && unit.Recorded {
+		l.checkUnit(unit, watch, results)
 	}
-	rt.closeUnit()
 }
 
-// launch computes a device's results, and with them whatever is flagged.
-func (rt *runtime) launch(d *deferfuse.Device, reason string, results []*tensor) error {
-	if d.Idle() {
-		return nil
-	}
-	values := make([]*deferfuse.Value, 0, len(results))
-	for _, t := range results {
-		if t != nil && t.device() == d {
-			values = append(values, t.store.value)
+// checkUnit is Debug mode's wait for a unit, and its look at the results.
+func (l *Locked) checkUnit(unit core.Unit, watch *debug.Watch, results []*core.Tensor) {
+	if err := l.waitFor(l.Engine.Drain); err != nil {
+		for _, diagnose := range unit.Diagnoses {
+			diagnose()
 		}
+		fault.Must(err)
 	}
-	return d.Flush(reason, values...)
+	watch.Check(unit.Site, results, func(message string) { l.WarnOnce(unit.Site.At.String(), "%s", message) })
 }
 
-// abandonUnit undoes the writes of a unit that has failed.
-func (rt *runtime) abandonUnit() {
-	if rt.unit.site == nil {
+// AbandonUnit is deferred. If the unit is still open it has failed, and its writes are undone.
+func (l *Locked) AbandonUnit() {
+	if l.Unit.Site == nil {
 		return
 	}
-	for _, w := range slices.Backward(rt.unit.writes) {
-		w.change.revert()
-		if w.change.undone {
-			w.change.store.version = w.version // since nothing outside the unit has seen another
-			w.root.setNode(w.node)
+	for _, w := range slices.Backward(l.writes) {
+		if w.change.Revert() {
+			w.change.Store.Version = w.version // since nothing outside the unit has seen another
+			autograd.SetNode(w.root, w.node)
 		}
 	}
-	rt.trimJournal()
-	for _, d := range rt.engine.Devices() {
-		d.ForgetChecks(rt.unit.site)
+	l.journal.Trim()
+	for _, d := range l.Engine.Devices() {
+		d.ForgetChecks(l.Unit.Site)
 	}
-	rt.closeUnit()
+	l.closeUnit()
 }
 
-func (rt *runtime) closeUnit() {
-	for _, w := range rt.unit.writes {
-		w.node.release()
-		w.root.release()
+func (l *Locked) closeUnit() {
+	for _, w := range l.writes {
+		w.node.Release()
+		w.root.Release()
 	}
-	rt.unit.failed.release()
-	rt.unit = unit{}
+	l.writes = nil
+	l.CloseUnit()
 }

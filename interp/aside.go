@@ -5,7 +5,6 @@ import (
 	"go/parser"
 	"reflect"
 
-	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/interp/internal/cell"
@@ -19,7 +18,7 @@ const callbackName, expressionName = "[callback]", "[expression]"
 // their failure: in the area that they were writing to, or else on standard error.
 func (s *Session) Call(ctx context.Context, f func(), out Output) {
 	defer s.enter(callbackName, out)()
-	dispatch.BeginCell(callbackName)
+	s.runtime.BeginCell(callbackName)
 	step := func([]reflect.Value) []reflect.Value {
 		f()
 		return []reflect.Value{reflect.ValueOf(1)} // the next step, of which there is none
@@ -58,7 +57,7 @@ func (s *Session) Evaluate(ctx context.Context, expression string) (display.Bund
 	defer s.streams.send(func(Output) {})
 	c, err := s.compile(ctx, part)
 	if err == nil {
-		dispatch.BeginCell(expressionName)
+		s.runtime.BeginCell(expressionName)
 		_, err = s.perform(ctx, c, s.labelTensors)
 	}
 	var bundle display.Bundle

@@ -82,7 +82,7 @@ func TestComparedRunsAreThoseOfSessionsThatRunTheCellOnce(t *testing.T) {
 	for name, c := range comparisons {
 		t.Run(name, func(t *testing.T) {
 			probe := func(n *notebook) string {
-				return n.run("fmt.Println("+c[2]+");") + fmt.Sprint(profiler.HBMAfterGC().LiveBytes, listed(), dispatch.Get("mode"))
+				return n.run("fmt.Println("+c[2]+");") + fmt.Sprint(profiler.HBMAfterGC().LiveBytes, listed(), dispatch.Current().Get("mode"))
 			}
 			var alone []profiler.Timing
 			var want string
@@ -140,7 +140,7 @@ func TestAComparisonThatFailsLeavesOneRun(t *testing.T) {
 
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
-		for dispatch.Get("mode") != "fuse" || !strings.Contains(fmt.Sprint(listed()), "third") {
+		for dispatch.Current().Get("mode") != "fuse" || !strings.Contains(fmt.Sprint(listed()), "third") {
 			runtime.Gosched()
 		}
 		cancel()

@@ -166,9 +166,9 @@ func TestAGraphBreakNamesItsLineAndItsCause(t *testing.T) {
 
 // ran reports whether a cell that makes one compiled call, with one result, has run the function.
 func (n *notebook) ran(call string) bool {
-	before := dispatch.HandlesMade()
+	before := dispatch.Current().HandlesMade()
 	n.run(call + ";")
-	return dispatch.HandlesMade()-before > 1
+	return dispatch.Current().HandlesMade()-before > 1
 }
 
 func TestATrainingStepInACellIsTracedOnce(t *testing.T) {

@@ -57,7 +57,7 @@ func (s *Session) writeNotes() {
 }
 
 func (s *Session) applyChoice(setting, value string) error {
-	if dispatch.Get(setting) == value {
+	if s.runtime.Get(setting) == value {
 		return nil
 	}
 	err := s.set(setting, value)

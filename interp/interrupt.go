@@ -63,14 +63,14 @@ func interruptDevice(ctx context.Context) (release func()) {
 	done := make(chan struct{})
 	cancel := context.AfterFunc(ctx, func() {
 		task.SetStopped(true)
-		dispatch.Preempt()
+		dispatch.Current().Preempt()
 		close(done)
 	})
 	return func() {
 		if !cancel() {
 			<-done
-		} else if task.Interrupted() {
-			dispatch.Preempt()
+		} else if dispatch.Current().Stops(task) {
+			dispatch.Current().Preempt()
 		}
 		leave()
 		task.SetStopped(false)
@@ -81,7 +81,7 @@ func interruptDevice(ctx context.Context) (release func()) {
 // is as its code did if that failed.
 func awaitDevice(ctx context.Context, ended *hooks.Panic) *hooks.Panic {
 	defer interruptDevice(ctx)()
-	if err := dispatch.EndCell(); err != nil && ended == nil {
+	if err := dispatch.Current().EndCell(); err != nil && ended == nil {
 		return &hooks.Panic{Kind: hooks.Panicked, Value: err, Message: err.Error()}
 	}
 	return ended
@@ -111,7 +111,7 @@ func (s *Session) outcome(ctx context.Context, run *hooks.Run) *hooks.Panic {
 		// For a cell that was left behind earlier, this is the second interrupt.
 		s.linker.AbortStopped()
 		run.Stop(&hooks.Panic{Kind: hooks.Interrupted})
-		dispatch.Preempt()
+		dispatch.Current().Preempt()
 	case <-run.Stopped:
 	}
 	s.awaitStopped(ctx, run)
@@ -158,7 +158,7 @@ func (s *Session) awaitStopped(ctx context.Context, run *hooks.Run) {
 		case <-abort:
 			abort = nil
 			s.linker.AbortStopped()
-			dispatch.Preempt()
+			dispatch.Current().Preempt()
 			lastProgress = time.Now()
 		case <-time.After(2 * time.Millisecond):
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/interp/magics"
 	"github.com/gotpu/gotpu/profiler/tensorinfo"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -52,7 +53,7 @@ func (r repeatable) Run(ctx context.Context) (seconds float64, err error) {
 func (r repeatable) Repeat(ctx context.Context, again func(seconds float64) bool) error {
 	var failure *Error
 	r.s.quietly(func() {
-		dispatch.BeginCell(r.code.part.Unit) // one for all the runs, or they would push every other cell out of the reports
+		dispatch.Current().BeginCell(r.code.part.Unit) // one for all the runs, or they would push every other cell out of the reports
 		for {
 			elapsed := r.s.stopwatch()
 			_, failure = r.s.perform(ctx, r.code, r.s.labelMentioned)
@@ -70,7 +71,7 @@ func (r repeatable) Snapshot(ctx context.Context, setting string) (magics.Snapsh
 	if err != nil {
 		return nil, err
 	}
-	return &replay{repeatable: r, start: start, steps: len(r.s.history), setting: setting, own: dispatch.Get(setting)}, nil
+	return &replay{repeatable: r, start: start, steps: len(r.s.history), setting: setting, own: dispatch.Current().Get(setting)}, nil
 }
 
 // A replay implements magics.Snapshot, which describes its methods.
@@ -92,13 +93,13 @@ func (r *replay) Restore(ctx context.Context) error {
 }
 
 func (r *replay) Vary(value string) (err error) {
-	r.s.quietly(func() { err = dispatch.Set(r.setting, value) })
+	r.s.quietly(func() { err = dispatch.Current().Set(r.setting, value) })
 	return err
 }
 
 func (r *replay) Run(ctx context.Context, quiet bool, results *tensorinfo.Results) (seconds float64, err error) {
 	// If this run is the last, an exported program makes it, under the same value.
-	if value := dispatch.Get(r.setting); value != r.own {
+	if value := dispatch.Current().Get(r.setting); value != r.own {
 		r.s.recordSetting(r.setting, value)
 		defer r.s.recordSetting(r.setting, r.own)
 	}
@@ -128,7 +129,7 @@ func addShown(results *tensorinfo.Results, values []any) {
 			name += fmt.Sprint(" ", i+1)
 		}
 		if x, ok := value.(*tensor.Tensor); ok && x != nil {
-			results.AddTensor(name, (*dispatch.Handle)(x).Pin(""))
+			results.AddTensor(name, inspect.Pin("", (*dispatch.Handle)(x)))
 		} else if numbers, ok := floats(value); ok {
 			results.AddNumbers(name, numbers)
 		}

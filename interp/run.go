@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/interp/internal/cell"
 	"github.com/gotpu/gotpu/interp/internal/check"
@@ -144,7 +143,7 @@ func (s *Session) compile(ctx context.Context, part cell.Part) (*compiled, *Erro
 
 // runOnce runs code as a cell of its own, for reports and for %export.
 func (s *Session) runOnce(ctx context.Context, c *compiled) *Error {
-	dispatch.BeginCell(c.part.Unit)
+	s.runtime.BeginCell(c.part.Unit)
 	step, err := s.perform(ctx, c, s.labelTensors)
 	s.history = append(s.history, step)
 	return err

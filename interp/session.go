@@ -15,7 +15,6 @@ import (
 	"github.com/gotpu/gotpu/inspector"
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/hostmem"
-	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/interp/internal/cell"
 	"github.com/gotpu/gotpu/interp/internal/check"
@@ -60,6 +59,7 @@ type Session struct {
 	linker    *link.Linker
 	variables variables
 
+	runtime   *dispatch.Runtime
 	streams   *streams
 	history   []export.Step
 	inspector *inspector.Server
@@ -90,10 +90,10 @@ func New(o Options) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := dispatch.Start(o.Settings); err != nil {
+	s := &Session{scope: check.NewScope(nil), address: address, sources: map[string]string{}}
+	if s.runtime, err = dispatch.Start(dispatch.Options{Settings: o.Settings, Host: listener{s}}); err != nil {
 		return nil, err
 	}
-	s := &Session{scope: check.NewScope(nil), address: address, sources: map[string]string{}}
 	if s.streams, err = newStreams(o); err != nil {
 		return nil, err
 	}
@@ -105,8 +105,6 @@ func New(o Options) (*Session, error) {
 			s.recordSetting(setting.Name, o.Settings[setting.Name])
 		}
 	}
-	source.SetLocator(s.linker.Here)
-	dispatch.Serve(listener{s})
 	display.SetHost(listener{s})
 	display.SetSink(func(id string, b display.Bundle, update bool) {
 		s.streams.send(func(out Output) { out.Display(id, b, update) })
@@ -117,11 +115,6 @@ func New(o Options) (*Session, error) {
 // Close stops the cells' goroutines, the inspector and the capture of output.
 func (s *Session) Close() {
 	s.linker.StopAll(&hooks.Panic{Kind: hooks.Exited})
-	for _, v := range s.holders() {
-		dispatch.Catalogue(v.Name)
-	}
-	source.SetLocator(nil)
-	dispatch.Serve(nil)
 	display.SetSink(nil)
 	display.SetHost(nil)
 	if s.inspector != nil {
@@ -129,6 +122,7 @@ func (s *Session) Close() {
 	}
 	s.scope.Workspace.Close()
 	s.streams.close()
+	s.runtime.Close()
 }
 
 // locked runs f while nothing else checks, compiles or defines.

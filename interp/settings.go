@@ -37,7 +37,7 @@ func (s *Session) Set(name, value string) error {
 }
 
 func (s *Session) set(name, value string) error {
-	err := dispatch.Set(name, value)
+	err := s.runtime.Set(name, value)
 	if err == nil {
 		s.recordSetting(name, value)
 	}

@@ -1,6 +1,9 @@
 package interp
 
-import "github.com/gotpu/gotpu/internal/secret"
+import (
+	"github.com/gotpu/gotpu/internal/secret"
+	"github.com/gotpu/gotpu/internal/source"
+)
 
 // SourceText lets reports quote the lines that they name. It leaves out secrets.
 func (s listener) SourceText(unit string) string {
@@ -9,3 +12,6 @@ func (s listener) SourceText(unit string) string {
 	s.mu.Unlock()
 	return secret.Hide(text)
 }
+
+// Here implements dispatch.Host.
+func (s listener) Here() source.Pos { return s.linker.Here() }

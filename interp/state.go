@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/internal/hostmem"
 	"github.com/gotpu/gotpu/interp/internal/check"
 	"github.com/gotpu/gotpu/interp/internal/hooks"
@@ -21,7 +22,7 @@ import (
 // A state is the session's variables and all that they lead to, at one moment.
 type state struct {
 	data      *snapshot.Snapshot
-	tensors   *dispatch.Snapshot
+	tensors   *inspect.Snapshot
 	variables map[*check.Entity]variable
 	// held has what each variable that is a tensor held, and sums a hash of each that is floats.
 	held map[*check.Entity]*dispatch.Handle
@@ -56,7 +57,7 @@ func (s *Session) takeState(ctx context.Context, name string) (*state, error) {
 	for _, v := range inOrder(st.variables) {
 		pointers = append(pointers, v.value())
 	}
-	dispatch.BeginCell(name)
+	s.runtime.BeginCell(name)
 	defer interruptDevice(ctx)()
 	return st, s.alone(ctx, func() (err error) {
 		for e, v := range st.variables {
@@ -67,7 +68,7 @@ func (s *Session) takeState(ctx context.Context, name string) (*state, error) {
 			}
 		}
 		if st.data, err = snapshot.Take(pointers, hostmem.DefaultBudget()/2); err == nil {
-			st.tensors, err = dispatch.TakeSnapshot(st.data.Tensors)
+			st.tensors, err = inspect.TakeSnapshot(st.data.Tensors)
 		}
 		return err
 	})

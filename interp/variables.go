@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
+	"github.com/gotpu/gotpu/dispatch/trace"
 	"github.com/gotpu/gotpu/internal/guard"
 	"github.com/gotpu/gotpu/internal/walk"
 	"github.com/gotpu/gotpu/interp/internal/check"
@@ -91,7 +93,7 @@ func (s *Session) discard(e *check.Entity) {
 	delete(s.variables.all, e)
 	if i, holds := s.variables.find(e); holds {
 		s.variables.holders = slices.Delete(s.variables.holders, i, i+1)
-		dispatch.Catalogue(e.Name)
+		inspect.Catalogue(e.Name)
 	}
 	// Code that reaches a variable or a function has its address, whereas the entity lasts as
 	// long as any type from its cell.
@@ -125,14 +127,14 @@ func (s *Session) labelTensors(u *check.Unit) {
 	needed := false
 	s.locked(func() {
 		before := s.variables.handles
-		s.variables.handles = dispatch.HandlesMade()
+		s.variables.handles = s.runtime.HandlesMade()
 		needed = s.variables.handles != before || before > 0 && slices.ContainsFunc(u.Entities(), func(e *check.Entity) bool {
 			_, holds := s.variables.find(e)
 			return holds
 		})
 	})
 	if needed {
-		s.linker.Alone(dispatch.DropOutdatedTraces)
+		s.linker.Alone(trace.DropOutdated)
 		s.labelAll()
 	}
 }
@@ -179,16 +181,16 @@ func (s *Session) search(g *code.Global, steps int) {
 
 // label also lists the tensors for reports, which cannot look for themselves while a cell runs.
 func (v variable) label(steps int) {
-	var found []dispatch.Listing
+	var found []inspect.Listing
 	if !v.value().Elem().IsZero() {
 		walk.Find(v.value().Interface(), steps, func(path string, t *tensor.Tensor) {
 			h, name := (*dispatch.Handle)(t), strings.TrimSuffix(v.Name+"."+path, ".")
-			if found = append(found, h.Listed(name)); !v.isTensor() {
+			if found = append(found, inspect.Listed(h, name)); !v.isTensor() {
 				h.Label(name)
 			}
 		})
 	}
-	dispatch.Catalogue(v.Name, found...)
+	inspect.Catalogue(v.Name, found...)
 }
 
 func (s listener) Alone(f func()) { s.linker.Alone(f) }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/ir"
@@ -57,10 +58,10 @@ func graphOf(log *event.Snapshot) Graph {
 // Preview compiles the work that a tensor is waiting for, and reports it with its
 // predicted cost. It runs nothing, and the cache does not hear of it. It returns false if
 // the tensor is not pending.
-func Preview(h *dispatch.Handle) (Program, bool) { return pendingOf(h.Preview()) }
+func Preview(h *dispatch.Handle) (Program, bool) { return pendingOf(inspect.Preview(h)) }
 
 // PreviewTensor is Preview for the tensor that TensorsNow lists under a name.
-func PreviewTensor(name string) (Program, bool) { return pendingOf(dispatch.PreviewListed(name)) }
+func PreviewTensor(name string) (Program, bool) { return pendingOf(inspect.PreviewListed(name)) }
 
 func pendingOf(p snapshot.Preview, pending bool) (Program, bool) {
 	if !pending {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
 )
@@ -21,7 +22,7 @@ func statusOf(s dispatch.State) Status {
 // what it reports does not depend on when the last one ran.
 func HBMAfterGC() HBM {
 	r := hbmOf(dispatch.StateAfterGC(snapshot.Query{Usage: true}))
-	r.Variables = holdingsOf(dispatch.Holdings(), r.Buffers)
+	r.Variables = holdingsOf(inspect.Holdings(), r.Buffers)
 	return r
 }
 
@@ -104,7 +105,7 @@ func arrange(buffers []Buffer) []Usage {
 
 const maxSharers = 8
 
-func holdingsOf(variables []dispatch.Holding, buffers []Buffer) []Holding {
+func holdingsOf(variables []inspect.Holding, buffers []Buffer) []Holding {
 	sizes, holders := map[int64]int64{}, map[int64][]string{}
 	for _, b := range buffers {
 		sizes[b.ID] = b.PaddedBytes

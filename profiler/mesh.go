@@ -6,6 +6,7 @@ import (
 
 	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/ir"
@@ -130,7 +131,7 @@ func meshOf(s dispatch.State) Mesh {
 	for _, m := range s.Meshes {
 		r.Meshes = append(r.Meshes, layoutOf(m, s.Backend.Hardware.Torus(s.Chip, len(m.Devices)), s.Chip))
 	}
-	for _, d := range dispatch.Catalogued() {
+	for _, d := range inspect.Catalogued() {
 		if d.Sharding != nil && len(r.Tensors) < maxSharded {
 			r.Tensors = append(r.Tensors, shardedOf(d))
 		}
@@ -160,7 +161,7 @@ func layoutOf(m *ir.Mesh, torus hbm.Torus, chip hbm.Chip) MeshLayout {
 	return l
 }
 
-func shardedOf(d dispatch.Description) ShardedTensor {
+func shardedOf(d inspect.Description) ShardedTensor {
 	m := d.Sharding.Mesh
 	t := ShardedTensor{Name: d.Name, Shape: d.Whole.String(), Dims: append([]int{}, d.Whole.Dims...), Mesh: m.String(), PaddedBytes: d.Stored, Shards: []Shard{}}
 	for _, p := range d.Sharding.Of {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/optim"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -21,7 +22,7 @@ func newSession(t testing.TB, settings ...string) {
 	for i := 0; i < len(settings); i += 2 {
 		choices[settings[i]] = settings[i+1]
 	}
-	if err := dispatch.Start(choices); err != nil {
+	if _, err := dispatch.Start(dispatch.Options{Settings: choices}); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -29,9 +30,9 @@ func newSession(t testing.TB, settings ...string) {
 // runCell frees what f has made and has not given to a variable, as a cell does.
 func runCell(t testing.TB, name string, f func()) {
 	t.Helper()
-	dispatch.BeginCell(name)
+	dispatch.Current().BeginCell(name)
 	tensor.Scope(f)
-	if err := dispatch.EndCell(); err != nil {
+	if err := dispatch.Current().EndCell(); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -40,13 +41,13 @@ func runCell(t testing.TB, name string, f func()) {
 func variable(t testing.TB, name string, x *tensor.Tensor) *tensor.Tensor {
 	h := (*dispatch.Handle)(x).Alias("")
 	h.Bind(name)
-	dispatch.Catalogue(name, h.Listed(name))
+	inspect.Catalogue(name, inspect.Listed(h, name))
 	t.Cleanup(func() { drop(name, (*tensor.Tensor)(h)) })
 	return (*tensor.Tensor)(h)
 }
 
 func drop(name string, x *tensor.Tensor) {
-	dispatch.Catalogue(name)
+	inspect.Catalogue(name)
 	(*dispatch.Handle)(x).Unbind(name)
 	(*dispatch.Handle)(x).Free()
 }

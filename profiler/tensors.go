@@ -3,7 +3,7 @@ package profiler
 import (
 	"slices"
 
-	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
 
@@ -18,7 +18,7 @@ type Tensors struct {
 // TensorsNow may be called while a cell runs. The paths into a variable are those
 // of its last assignment, or of the end of the last cell; all else is as it is now.
 func TensorsNow() Tensors {
-	status, all := StatusNow(), dispatch.Catalogued()
+	status, all := StatusNow(), inspect.Catalogued()
 	r := Tensors{Backend: status.Backend, Chip: status.Chip, Tensors: slices.Grow([]tensorinfo.Tensor{}, len(all))}
 	for _, d := range all {
 		r.Tensors = append(r.Tensors, tensorinfo.Describe(d))

@@ -104,7 +104,7 @@ func TestNeitherTheCollectorNorAPollChangesAFigure(t *testing.T) {
 		})
 		x := tensor.Ones(128)
 		for cell := range 3 {
-			dispatch.BeginCell(fmt.Sprint(cell))
+			dispatch.Current().BeginCell(fmt.Sprint(cell))
 			for i := range 500 { // nothing is released
 				x = tensor.Ones(128*(1+i*7%23), 128).RequireGrad().Detach().Sum(0).Add(x).RequireGrad().Detach()
 				if tpu.Synchronize(); every > 0 && i%every == 0 {
@@ -220,9 +220,9 @@ func TestRunningOutListsTheTemporariesOfTheLaunch(t *testing.T) {
 			variable(t, fmt.Sprint("v", i), tensor.Ones(1, 1))
 		}
 	})
-	dispatch.BeginCell("[2]")
+	dispatch.Current().BeginCell("[2]")
 	tensor.Scope(func() { tensor.Randn(6144, 1024).MatMul(w).Tanh().MatMul(w).Tanh().Sum().Backward() })
-	text := strings.Join(strings.Fields(fmt.Sprint(dispatch.EndCell())), " ")
+	text := strings.Join(strings.Fields(fmt.Sprint(dispatch.Current().EndCell())), " ")
 	for _, part := range []string{
 		"needs 24.0 MiB, and 12.0 MiB of 64.0 MiB are free saved for backward 24.0 MiB f32[6144,1024] made at " + sourcetest.File(),
 		"saved for backward 48.0 MiB 2 buffers 0 B of it padding parameter 4.0 MiB 1 buffer", "variable 2.5 KiB 5 buffers 2.5 KiB of it padding",

@@ -106,7 +106,7 @@ func newTranscript(s *interp.Session) *transcript {
 // changedSettings returns the magics that would do what has been done since it was last called.
 func (t *transcript) changedSettings() (magics []string) {
 	for _, setting := range dispatch.Settings {
-		if now := dispatch.Get(setting.Name); now != t.settings[setting.Name] {
+		if now := dispatch.Current().Get(setting.Name); now != t.settings[setting.Name] {
 			t.settings[setting.Name], magics = now, append(magics, "%"+setting.Name+" "+now)
 		}
 	}

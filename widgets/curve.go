@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/ir"
@@ -39,7 +40,7 @@ type LossCurve struct {
 type reading struct {
 	series, step int
 	pending      *dispatch.Handle
-	launched     *dispatch.Pinned
+	launched     *inspect.Pinned
 	value        float64
 	// lost is set if it could not be computed.
 	lost bool
@@ -106,10 +107,10 @@ func read(op string, value any) (r reading) {
 		dispatch.Fail(op, "it takes a number or a tensor of one element, not %T", value)
 	}
 	h := (*dispatch.Handle)(t)
-	if info := h.Info(op); ir.Count(info.Dims) != 1 || info.DType.IsComplex() {
-		dispatch.Fail(op, "it takes a number or a real tensor of one element, not %v", info.Type)
+	if info := h.Type(op); ir.Count(info.Dims) != 1 || info.DType.IsComplex() {
+		dispatch.Fail(op, "it takes a number or a real tensor of one element, not %v", info)
 	}
-	r.launched = h.Pin(op)
+	r.launched = inspect.Pin(op, h)
 	if r.launched.Progress != backend.Pending {
 		return r
 	}
@@ -150,7 +151,7 @@ func (r *reading) release() {
 	if r.pending == nil {
 		return
 	}
-	if p := r.pending.Pin(""); p.Progress != backend.Pending {
+	if p := inspect.Pin("", r.pending); p.Progress != backend.Pending {
 		r.pending.Free()
 		r.pending, r.launched = nil, p
 	}

@@ -25,10 +25,10 @@ import (
 // greatest if any is outside that. A pixel that is not finite is magenta.
 func Image(t *tensor.Tensor) image.Image {
 	const op = "Image"
-	info := (*dispatch.Handle)(t).Info(op)
+	info := (*dispatch.Handle)(t).Type(op)
 	dims, strides, ok := imageLayout(info.Dims)
 	if !ok || info.DType.IsComplex() || ir.Count(dims) == 0 {
-		dispatch.Fail(op, "%v is not [height, width] with 1, 3 or 4 channels before or after, nor a batch of those", info.Type)
+		dispatch.Fail(op, "%v is not [height, width] with 1, 3 or 4 channels before or after, nor a batch of those", info)
 	}
 	mustFit(op, ir.Count(dims))
 	values := t.Float64s()

@@ -22,14 +22,14 @@ func mustFit(op string, count int) {
 // numbers copies a vector: a tensor, or a slice or an array of Go numbers or of tensors with one element.
 func numbers(op string, values any) (all []float64, whole bool) {
 	if t, ok := values.(*tensor.Tensor); ok {
-		info := (*dispatch.Handle)(t).Info(op)
+		info := (*dispatch.Handle)(t).Type(op)
 		count, long := ir.Count(info.Dims), 0
 		for _, n := range info.Dims {
 			long += min(max(n-1, 0), 1)
 		}
 		mustFit(op, count)
 		if long > 1 || info.DType.IsComplex() {
-			dispatch.Fail(op, "it takes a vector of real numbers, not %v; select a row, or flatten it", info.Type)
+			dispatch.Fail(op, "it takes a vector of real numbers, not %v; select a row, or flatten it", info)
 		}
 		return t.Float64s(), info.DType <= ir.Int64
 	}

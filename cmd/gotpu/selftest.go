@@ -91,7 +91,7 @@ func selfTest() (checks []check) {
 		c := check{Name: test.name, Limit: test.limit}
 		var results [2][]float64
 		for i, backend := range []string{"emulated", "xla"} {
-			err := dispatch.Start(map[string]string{"backend": backend, "mode": test.mode, "precision": test.precision})
+			_, err := dispatch.Start(dispatch.Options{Settings: map[string]string{"backend": backend, "mode": test.mode, "precision": test.precision}})
 			if err == nil {
 				err = tensor.Try(func() { results[i] = test.run().Float64s() })
 			}

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 )
 
 // Pos is a line in a cell or a file. The zero Pos is unknown.
@@ -25,24 +24,8 @@ func (p Pos) String() string {
 	return p.Unit + ":" + strconv.Itoa(p.Line)
 }
 
-var locator atomic.Pointer[func() Pos]
-
-// SetLocator makes Here ask f, which runs on the goroutine being located. An
-// interpreter needs it because Go's stack shows only the interpreter's frames.
-// A nil f goes back to reading the stack.
-func SetLocator(f func() Pos) {
-	if f == nil {
-		locator.Store(nil)
-		return
-	}
-	locator.Store(&f)
-}
-
-// Here returns the user's line on the calling goroutine.
+// Here returns the line of compiled code that has called into gotpu, on the calling goroutine.
 func Here() Pos {
-	if f := locator.Load(); f != nil {
-		return (*f)()
-	}
 	// Reading the stack takes time for each frame, and the user's line is usually near.
 	var near [24]uintptr
 	count := runtime.Callers(2, near[:])

@@ -72,14 +72,14 @@ func (m *Magics) compare(ctx context.Context, call cellCall) error {
 		}
 		defer start.Close()
 		report.Status = profiler.StatusNow()
-		own := dispatch.Get(report.Setting)
+		own := dispatch.Current().Get(report.Setting)
 		c := comparer{Magics: m, call: call, start: start, report: report, results: make([]tensorinfo.Results, len(report.Runs))}
 		err = c.runAll(ctx, own)
 		for i := range c.results {
 			c.results[i].Close()
 		}
 		if stuck := start.Vary(own); stuck != nil && err == nil {
-			return fmt.Errorf("%s is left at %s: %w", report.Setting, dispatch.Get(report.Setting), stuck)
+			return fmt.Errorf("%s is left at %s: %w", report.Setting, dispatch.Current().Get(report.Setting), stuck)
 		}
 		return err
 	})

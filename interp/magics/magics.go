@@ -160,7 +160,7 @@ func withoutComment(text string) string {
 // set shows a setting if no value is given.
 func (m *Magics) set(name, value string) error {
 	if value == "" {
-		m.println(dispatch.Get(name))
+		m.println(dispatch.Current().Get(name))
 		return nil
 	}
 	return m.session.Set(name, value)

@@ -35,7 +35,7 @@ type fake struct {
 }
 
 func newFake(t *testing.T) *fake {
-	if err := dispatch.Start(map[string]string{"backend": "emulated", "mode": "debug"}); err != nil {
+	if _, err := dispatch.Start(dispatch.Options{Settings: map[string]string{"backend": "emulated", "mode": "debug"}}); err != nil {
 		t.Fatal(err)
 	}
 	f := &fake{t: t}
@@ -124,7 +124,7 @@ func (c fakeCode) Snapshot(context.Context, string) (Snapshot, error) { return f
 
 type fakeSnapshot struct{ *fake }
 
-func (s fakeSnapshot) Vary(value string) error            { return dispatch.Set("mode", value) }
+func (s fakeSnapshot) Vary(value string) error            { return dispatch.Current().Set("mode", value) }
 func (s fakeSnapshot) AddChanges(*tensorinfo.Results) int { return 0 }
 func (s fakeSnapshot) Close()                             { s.ask("close") }
 
@@ -135,7 +135,7 @@ func (s fakeSnapshot) Restore(context.Context) error {
 
 // Run gives the length of the mode's name as its result.
 func (s fakeSnapshot) Run(_ context.Context, quiet bool, results *tensorinfo.Results) (float64, error) {
-	mode := dispatch.Get("mode")
+	mode := dispatch.Current().Get("mode")
 	s.ask(mode, map[bool]string{true: "quietly", false: "aloud"}[quiet])
 	results.AddNumbers("x", []float64{float64(len(mode))})
 	return 1, s.fails[mode]
@@ -212,8 +212,8 @@ func TestAnInterruptEndsAComparisonAndRestoresTheSetting(t *testing.T) {
 	stop := &CodeError{Err: errors.New("interrupted"), Interrupted: true}
 	f.fails = map[string]error{"strict": stop}
 	err := f.run("%%compare --json\nf()")
-	if !errors.Is(err, stop) || !slices.Equal(f.asked, []string{"compile f()", "strict quietly", "close"}) || len(f.printed) > 0 || dispatch.Get("mode") != "debug" {
-		t.Errorf("it gives %v after %q, prints %q and leaves %s mode", err, f.asked, f.printed, dispatch.Get("mode"))
+	if !errors.Is(err, stop) || !slices.Equal(f.asked, []string{"compile f()", "strict quietly", "close"}) || len(f.printed) > 0 || dispatch.Current().Get("mode") != "debug" {
+		t.Errorf("it gives %v after %q, prints %q and leaves %s mode", err, f.asked, f.printed, dispatch.Current().Get("mode"))
 	}
 }
 

@@ -50,11 +50,11 @@ func (m *Magics) newPanel() *panel {
 	for _, name := range switchable {
 		choice := widgets.NewDropdown(name, settingNamed(name).Values...)
 		choice.OnChange(func(value string) {
-			if value == dispatch.Get(name) { // the switch is following the setting
+			if value == dispatch.Current().Get(name) { // the switch is following the setting
 				return
 			}
 			if err := m.session.Set(name, value); err != nil {
-				refusal.Set(fmt.Sprintf("The %s stays %s: %v", name, dispatch.Get(name), err))
+				refusal.Set(fmt.Sprintf("The %s stays %s: %v", name, dispatch.Current().Get(name), err))
 			} else {
 				refusal.Set("")
 			}
@@ -83,7 +83,7 @@ func (m *Magics) RefreshPanel() {
 		return
 	}
 	for name, choice := range p.switches {
-		choice.Set(dispatch.Get(name))
+		choice.Set(dispatch.Current().Get(name))
 	}
 	p.backend.Set("Running on " + profiler.GaugesNow().Where() + ".")
 	p.measure(profiler.HBMAfterGC)

@@ -67,7 +67,7 @@ func table() []magic {
 	for _, setting := range dispatch.Settings {
 		all = append(all, magic{
 			name: "%" + setting.Name, argument: "[VALUE]", words: setting.Values,
-			help: fmt.Sprintf("%s: %s (now %s)", setting.Help, setting.Choices(), dispatch.Get(setting.Name)),
+			help: fmt.Sprintf("%s: %s (now %s)", setting.Help, setting.Choices(), dispatch.Current().Get(setting.Name)),
 			run:  func(m *Magics, _ context.Context, value string) error { return m.set(setting.Name, value) },
 		})
 	}

@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
-	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/tensorrt/dist"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -26,17 +25,19 @@ type study struct {
 	capacity int64
 	// latest keeps its tensors from the collector, which would have the ledger refund them.
 	latest *trial
+	// runtime is that trial's, and unbind takes the goroutine off it.
+	runtime *dispatch.Runtime
+	unbind  func()
+	host    counted
 }
 
-// Answer replaces the process's session, many times. The capture is nil unless it was asked for.
+// Answer runs many trials, each in a runtime of its own, and leaves the caller's alone. The capture is nil unless it was asked for.
 func Answer(q Question) (r profiler.Fit, capture *profiler.Capture, err error) {
 	s := &study{Question: &q}
+	defer s.stop()
 	if err := cmp.Or(q.check(), s.start(nil)); err != nil {
 		return r, nil, err
 	}
-	dispatch.Serve(counted{})
-	defer dispatch.Serve(nil)
-	defer source.SetLocator(nil)
 	defer runtime.KeepAlive(s)
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // trials keep little, and make much garbage
 	device := profiler.HBMNow()

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/units"
@@ -83,7 +82,7 @@ func (t *trial) makeMesh() {
 	}
 	t.mesh = dist.NewMesh(axes...)
 	// The runtime would warn of each in every trial.
-	dispatch.OnGather(func(by *event.Site, operand ir.Type, c *ir.Collective) {
+	t.runtime.OnGather(func(by *event.Site, operand ir.Type, c *ir.Collective) {
 		if c.Bytes > t.gatheredBytes {
 			t.gatheredBytes = c.Bytes
 			t.gathered = fmt.Sprintf("Some ops cannot work on shards, so their operands are gathered. The largest is %v, for %s in %s.",

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/internal/guard"
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/internal/walk"
@@ -29,7 +30,7 @@ const (
 // boundless is the capacity of a trial, so that one that does not fit still has a peak.
 const boundless = "1024PiB"
 
-// A trial is one run of the subject, in a session of its own. So no figure depends on which
+// A trial is one run of the subject, in a runtime of its own. So no figure depends on which
 // trials came before it.
 type trial struct {
 	*study
@@ -52,22 +53,44 @@ type trial struct {
 
 // counted stands in for the interpreter. A trial frees each tensor as a cell would, so its
 // graphs are cut as a cell's are.
-type counted struct{}
+type counted struct {
+	// stage stands for the user's line.
+	stage string
+}
 
-func (counted) Alone(f func()) { f() }
+func (c *counted) Here() source.Pos { return source.Pos{Unit: c.stage} }
 
-func (counted) Host(f func()) { f() }
+func (*counted) SourceText(string) string { return "" }
 
-func (counted) Watch(_ *guard.Set, f func()) { f() }
+func (*counted) Swallowed(*dispatch.Error) {}
 
-func (counted) Parts(model any) map[walk.ID]string { return walk.Parts[tensor.Tensor](model, 0) }
+func (*counted) Alone(f func()) { f() }
 
-// start replaces the process's session.
+func (*counted) Host(f func()) { f() }
+
+func (*counted) Watch(_ *guard.Set, f func()) { f() }
+
+func (*counted) Parts(model any) map[walk.ID]string { return walk.Parts[tensor.Tensor](model, 0) }
+
+// start closes the last trial's runtime, and binds the goroutine to a new one.
 func (s *study) start(settings map[string]string) error {
 	all := map[string]string{"backend": "dry", "mode": "fuse"}
 	maps.Copy(all, s.Settings)
 	maps.Copy(all, settings)
-	return dispatch.Start(all)
+	s.stop()
+	rt, err := dispatch.New(dispatch.Options{Settings: all, Host: &s.host})
+	if err == nil {
+		s.runtime, s.unbind = rt, rt.Bind()
+	}
+	return err
+}
+
+func (s *study) stop() {
+	if s.runtime != nil {
+		s.unbind()
+		s.runtime.Close()
+		s.runtime = nil
+	}
 }
 
 // try loads the model on a target, and calls run.
@@ -108,17 +131,17 @@ func (t *trial) load() (err error) {
 // stage runs f as a cell. Its ops have the stage's name for a line, unless they have one in Python.
 func (t *trial) stage(name string, f func()) {
 	t.running = name
-	source.SetLocator(func() source.Pos { return source.Pos{Unit: name} })
-	dispatch.BeginCell(name)
+	t.host.stage = name
+	t.runtime.BeginCell(name)
 	f()
-	if err := dispatch.EndCell(); err != nil {
+	if err := t.runtime.EndCell(); err != nil {
 		panic(err)
 	}
 }
 
 // label names the tensors that something leads to, which also has them computed.
 func label(root string, holder any) {
-	var found []dispatch.Listing
+	var found []inspect.Listing
 	walk.Find(holder, 0, func(path string, t *tensor.Tensor) {
 		if root == cacheRoot && strings.HasPrefix(path, "-") { // the model that it is for
 			return
@@ -126,9 +149,9 @@ func label(root string, holder any) {
 		h := (*dispatch.Handle)(t)
 		name := strings.TrimSuffix(strings.ReplaceAll(root+"."+path, ".-.", "."), ".")
 		h.Label(name)
-		found = append(found, h.Listed(name))
+		found = append(found, inspect.Listed(h, name))
 	})
-	dispatch.Catalogue(root, found...)
+	inspect.Catalogue(root, found...)
 }
 
 func free(tensors ...*tensor.Tensor) {

@@ -35,7 +35,7 @@ func trainingCapture(t *testing.T, settings ...string) *profiler.Capture {
 	for pair := range slices.Chunk(settings, 2) {
 		choices[pair[0]] = pair[1]
 	}
-	if err := dispatch.Start(choices); err != nil {
+	if _, err := dispatch.Start(dispatch.Options{Settings: choices}); err != nil {
 		t.Fatal(err)
 	}
 	train(t, "[1]", 8, 1)
@@ -48,7 +48,7 @@ func train(t *testing.T, cell string, width, steps int) {
 	net := nn.Sequential{nn.NewLinear(width, width), nn.GELU{}, nn.NewLinear(width, width), nn.GELU{}, nn.NewLinear(width, 10)}
 	x := tensor.Randn(32, width)
 	opt := optim.NewAdam(nn.Parameters(net), 1e-3)
-	dispatch.BeginCell(cell)
+	dispatch.Current().BeginCell(cell)
 	for range steps {
 		tensor.Scope(func() {
 			opt.ZeroGrad()
@@ -57,7 +57,7 @@ func train(t *testing.T, cell string, width, steps int) {
 			opt.Step()
 		})
 	}
-	if err := dispatch.EndCell(); err != nil {
+	if err := dispatch.Current().EndCell(); err != nil {
 		t.Fatal(err)
 	}
 }

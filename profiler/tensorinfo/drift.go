@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -27,7 +28,7 @@ type Drift struct {
 type Results struct {
 	names  []string
 	values map[string]elements
-	peeks  []*dispatch.Pinned
+	peeks  []*inspect.Pinned
 }
 
 func (r *Results) add(name string, l dispatch.Layout, storage []byte) {
@@ -41,7 +42,7 @@ func (r *Results) add(name string, l dispatch.Layout, storage []byte) {
 }
 
 // AddTensor takes over a peek, and waits for it.
-func (r *Results) AddTensor(name string, p *dispatch.Pinned) {
+func (r *Results) AddTensor(name string, p *inspect.Pinned) {
 	r.peeks = append(r.peeks, p)
 	if l, storage, err := p.Values(context.Background()); err == nil {
 		r.add(name, l.Parts(), storage)

@@ -8,6 +8,7 @@ import (
 	"errors"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -37,7 +38,7 @@ type Tensor struct {
 }
 
 // Describe turns the runtime's description of a tensor into a report.
-func Describe(d dispatch.Description) Tensor {
+func Describe(d inspect.Description) Tensor {
 	return Tensor{
 		Name: d.Name, Variable: d.Variable, Kind: d.Kind, Shape: d.String(), DType: d.DType.String(), Dims: append([]int{}, d.Dims...),
 		Device: d.Device, Sharding: d.Sharding.String(), Bytes: d.Bytes(), PaddedBytes: d.Stored, View: d.View, RequiresGrad: d.RequiresGrad,
@@ -74,7 +75,7 @@ type Look struct {
 // is running, and leaves one that is pending so. It reads on the caller's goroutine, holds
 // up no cell, and takes memory only for its answer.
 func Read(ctx context.Context, name string, look Look) (Detail, error) {
-	p, err := dispatch.PinListed(name)
+	p, err := inspect.PinListed(name)
 	if err != nil {
 		return Detail{}, err
 	}
@@ -84,7 +85,7 @@ func Read(ctx context.Context, name string, look Look) (Detail, error) {
 
 // ReadHandle is Read for a tensor that a cell shows, and which an interrupt ends.
 func ReadHandle(h *dispatch.Handle, look Look) (Detail, error) {
-	p := h.Pin("")
+	p := inspect.Pin("", h)
 	defer p.Close()
 	return look.at(context.Background(), p, func() error {
 		if dispatch.Interrupted() {
@@ -94,7 +95,7 @@ func ReadHandle(h *dispatch.Handle, look Look) (Detail, error) {
 	})
 }
 
-func (look Look) at(ctx context.Context, p *dispatch.Pinned, stop func() error) (r Detail, err error) {
+func (look Look) at(ctx context.Context, p *inspect.Pinned, stop func() error) (r Detail, err error) {
 	if look.Bins < 0 || look.Bins > MaxBins {
 		return r, errors.New("a histogram has from 1 to 1,024 bins")
 	}

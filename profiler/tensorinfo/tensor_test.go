@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/profiler/tensorinfo"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -21,16 +22,16 @@ import (
 func freshRuntime(t testing.TB, mode string) {
 	t.Setenv("GOTPU_CACHE_SHARED", "off")
 	t.Setenv("GOTPU_CACHE_REMOTE", "off")
-	if err := dispatch.Start(map[string]string{"mode": mode}); err != nil {
+	if _, err := dispatch.Start(dispatch.Options{Settings: map[string]string{"mode": mode}}); err != nil {
 		t.Fatal(err)
 	}
-	dispatch.BeginCell(t.Name())
+	dispatch.Current().BeginCell(t.Name())
 }
 
 // list makes x the tensor of a variable, for as long as the test lasts.
 func list(t testing.TB, name string, x *tensor.Tensor) {
-	dispatch.Catalogue(name, (*dispatch.Handle)(x).Listed(name))
-	t.Cleanup(func() { dispatch.Catalogue(name); runtime.KeepAlive(x) })
+	inspect.Catalogue(name, inspect.Listed((*dispatch.Handle)(x), name))
+	t.Cleanup(func() { inspect.Catalogue(name); runtime.KeepAlive(x) })
 }
 
 func lookAt(t testing.TB, x *tensor.Tensor, look tensorinfo.Look) tensorinfo.Detail {
@@ -143,14 +144,14 @@ func TestATensorRunsAndThenIsReady(t *testing.T) {
 	list(t, "product", huge.MatMul(huge.T()))
 	states := func() string { all := profiler.TensorsNow().Tensors; return all[0].State + " " + all[1].State }
 	running := states()
-	dispatch.Interrupt()
+	dispatch.Current().Interrupt()
 	if got := running + ", " + states(); got != "ready running, ready pending" {
 		t.Errorf("before and after an interrupt: %s", got)
 	}
 	if r, err := tensorinfo.Read(context.Background(), "done", tensorinfo.Look{Bins: 1}); err != nil || r.Statistics.Mean != 1 {
 		t.Errorf("after an interrupt: %+v, %v", r, err)
 	}
-	dispatch.BeginCell("next")
+	dispatch.Current().BeginCell("next")
 	if r := lookAt(t, a.MatMul(a), tensorinfo.Look{Bins: 1}); r.State != "ready" || r.Statistics.Min != 500 {
 		t.Errorf("it is not waited for: %+v", r)
 	}

@@ -24,9 +24,10 @@ func start(t testing.TB, settings ...string) {
 	for i := 0; i < len(settings); i += 2 {
 		choices[settings[i]] = settings[i+1]
 	}
-	check(t, dispatch.Start(choices))
-	dispatch.BeginCell(t.Name())
-	t.Cleanup(func() { _ = dispatch.Start(nil) })
+	_, err := dispatch.Start(dispatch.Options{Settings: choices})
+	check(t, err)
+	dispatch.Current().BeginCell(t.Name())
+	t.Cleanup(func() { dispatch.Current().Close() })
 }
 
 func check(t testing.TB, err error) {

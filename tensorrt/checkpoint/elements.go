@@ -145,7 +145,7 @@ func itemsOf(tensors map[string]*tensor.Tensor) ([]item, error) {
 		if !utf8.ValidString(name) {
 			return nil, fmt.Errorf("the name %q is not UTF-8", name)
 		}
-		if err := tensor.Try(func() { it.Type = it.handle.Info("").Type }); err != nil {
+		if err := tensor.Try(func() { it.Type = it.handle.Type("") }); err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", name, err)
 		}
 		items = append(items, it)

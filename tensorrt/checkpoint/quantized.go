@@ -210,8 +210,6 @@ func (q *quantized) load() (weight *tensor.Tensor, err error) {
 		defer t.Free()
 		parts[i] = (*dispatch.Handle)(t)
 	}
-	packing := q.Packing
-	packing.Scale, packing.Global = parts[1], parts[2]
-	err = tensor.Try(func() { weight = (*tensor.Tensor)(parts[0].Unpack(q.name, packing)) })
+	err = tensor.Try(func() { weight = (*tensor.Tensor)(parts[0].Unpack(q.name, q.Packing, parts[1], parts[2])) })
 	return weight, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/tensorrt/checkpoint"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -99,7 +100,7 @@ func TestAPackedWeightServesAsAnyOther(t *testing.T) {
 		wantError(t, tensor.Try(func() { w.Narrow(0, 0, 1).AddInPlace(1) }), "a packed weight cannot be written")
 		wantError(t, tensor.Try(func() { tensor.Call("as_strided", w, []int{2}, []int{3}) }), "a packed weight has no strides")
 
-		shown := (*dispatch.Handle)(w).Pin("")
+		shown := inspect.Pin("", (*dispatch.Handle)(w))
 		l, storage, err := shown.Values(t.Context())
 		if check(t, err); !slices.Equal(dispatch.Decode[float32](l, storage), w.Float32s()) {
 			t.Error("a cell would show other values")

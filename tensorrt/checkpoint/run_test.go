@@ -212,7 +212,7 @@ func TestALoadThatIsCutShortChangesNothing(t *testing.T) {
 				stop := dispatch.FailLaunch(failures, interrupt)
 				_, err := checkpoint.LoadRun(v1, r.net, r.adam, r.sgd)
 				stop()
-				dispatch.BeginCell("next")
+				dispatch.Current().BeginCell("next")
 				if changed := describe(r.state()) != before; changed != (err == nil) {
 					t.Fatalf("in %s mode, failing launch %d gives %v, and the run has changed: %v", mode, failures, err, changed)
 				}

@@ -117,18 +117,18 @@ func TestRunningOutOfHBMLeavesNothing(t *testing.T) {
 func TestAFailedSaveLosesNothing(t *testing.T) {
 	start(t, "backend", "dry")
 	valueless := tensor.Ones(3)
-	check(t, dispatch.Set("backend", "emulated"))
+	check(t, dispatch.Current().Set("backend", "emulated"))
 	folder, old := t.TempDir(), tensors{"a": tensor.Ones(2), "b": tensor.Arange(2)}
 	for _, name := range []string{"model.safetensors", "x.npz"} {
 		path := filepath.Join(folder, name)
 		check(t, checkpoint.Save(path, old))
 		wantError(t, checkpoint.Save(path, tensors{"a": tensor.Zeros(1 << 18), "z": valueless}), `tensor "z"`)
 		wantError(t, checkpoint.Save(path, tensors{"a": nil}), `tensor "a"`)
-		dispatch.Interrupt()
+		dispatch.Current().Interrupt()
 		if err := checkpoint.Save(path, old); !errors.Is(err, dispatch.ErrInterrupted) {
 			t.Errorf("an interrupted save gives %v", err)
 		}
-		dispatch.BeginCell("next")
+		dispatch.Current().BeginCell("next")
 		wantSame(t, load(t, path), old)
 	}
 	wantError(t, checkpoint.SaveSharded(folder, tensors{"a": old["a"], "z": valueless}, 1), `tensor "z"`)

@@ -19,14 +19,14 @@ func ShuffledBatches(size int, inputs, targets *tensor.Tensor) func(yield func(x
 }
 
 func batches(label string, size int, inputs, targets *tensor.Tensor, shuffled bool) func(yield func(x, y *tensor.Tensor) bool) {
-	in := (*dispatch.Handle)(inputs).Info(label)
+	in := (*dispatch.Handle)(inputs).Type(label)
 	if size < 1 || len(in.Dims) == 0 {
-		dispatch.Fail(label, "%v cannot be taken %d rows at a time", in.Type, size)
+		dispatch.Fail(label, "%v cannot be taken %d rows at a time", in, size)
 	}
 	rows := in.Dims[0]
 	if inputs = inputs.Keep(); targets != nil {
-		if out := (*dispatch.Handle)(targets).Info(label); len(out.Dims) == 0 || out.Dims[0] != rows {
-			dispatch.Fail(label, "the inputs, %v, and the targets, %v, differ in their number of rows", in.Type, out.Type)
+		if out := (*dispatch.Handle)(targets).Type(label); len(out.Dims) == 0 || out.Dims[0] != rows {
+			dispatch.Fail(label, "the inputs, %v, and the targets, %v, differ in their number of rows", in, out)
 		}
 		targets = targets.Keep()
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
-	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -30,7 +29,7 @@ func (m *meeting) free() {
 // meet returns this rank's share of what exchange makes of all their tensors. The caller must free it.
 func (r *Rank) meet(op, arguments string, t *tensor.Tensor, exchange func(given []*tensor.Tensor) (results []*tensor.Tensor)) *tensor.Tensor {
 	x := r.checked(op)
-	c := &call{fmt.Sprintf("%s(%s)", op, arguments), source.Here(), r.rank}
+	c := &call{fmt.Sprintf("%s(%s)", op, arguments), dispatch.Here(), r.rank}
 	if r.axis >= 0 {
 		c.what += fmt.Sprintf(" along %q", x.mesh.inner.Axes[r.axis].Name)
 	}
@@ -79,7 +78,7 @@ func (r *Rank) collective(op, arguments string, t *tensor.Tensor, combine func(*
 		}
 		return all
 	}
-	own := r.meet(op, fmt.Sprint(handle(t).Info(op).Type, arguments), t, func(given []*tensor.Tensor) []*tensor.Tensor {
+	own := r.meet(op, fmt.Sprint(handle(t).Type(op), arguments), t, func(given []*tensor.Tensor) []*tensor.Tensor {
 		parts := slices.Clone(given)
 		for rank, t := range given {
 			if t != nil {
@@ -130,9 +129,9 @@ func joined(dim int) func(*tensor.Tensor) *tensor.Tensor {
 }
 
 func dimension(op string, t *tensor.Tensor, dim int) int {
-	info := handle(t).Info(op)
+	info := handle(t).Type(op)
 	if rank := len(info.Dims); dim < -rank || dim >= rank {
-		dispatch.Fail(op, "dimension %d is out of range for %v", dim, info.Type)
+		dispatch.Fail(op, "dimension %d is out of range for %v", dim, info)
 	}
 	return (dim + len(info.Dims)) % len(info.Dims)
 }
@@ -165,7 +164,7 @@ func (r *Rank) AllToAll(t *tensor.Tensor, split, join int) *tensor.Tensor {
 func (r *Rank) Broadcast(t *tensor.Tensor, root int) *tensor.Tensor {
 	const op = "Broadcast"
 	if r.peer(op, root) == r.rank {
-		handle(t).Info(op)
+		handle(t).Type(op)
 	}
 	own := r.meet(op, fmt.Sprint("from rank ", root), t, func(given []*tensor.Tensor) []*tensor.Tensor {
 		copies := make([]*tensor.Tensor, len(given))

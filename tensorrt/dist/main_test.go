@@ -27,11 +27,11 @@ func start(t testing.TB, settings ...string) {
 	for i := 0; i < len(settings); i += 2 {
 		choices[settings[i]] = settings[i+1]
 	}
-	if err := dispatch.Start(choices); err != nil {
+	if _, err := dispatch.Start(dispatch.Options{Settings: choices}); err != nil {
 		t.Fatal(err)
 	}
-	dispatch.BeginCell(t.Name())
-	t.Cleanup(func() { _ = dispatch.Start(nil) })
+	dispatch.Current().BeginCell(t.Name())
+	t.Cleanup(func() { dispatch.Current().Close() })
 }
 
 func onEachBackend(t *testing.T, f func(t *testing.T), settings ...string) {

@@ -10,16 +10,17 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/sharding"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
 // Devices returns the number of TPUs, on all hosts.
-func Devices() int { return dispatch.ReadWorld("Devices").Devices }
+func Devices() int { return sharding.ReadWorld("Devices").Devices }
 
 // Host returns this process's index, and the number of processes. That is 1 except on a slice of several hosts.
 func Host() (index, count int) {
-	w := dispatch.ReadWorld("Host")
+	w := sharding.ReadWorld("Host")
 	return w.Host, w.Hosts
 }
 
@@ -39,7 +40,7 @@ func NewMesh(axes ...Axis) *Mesh {
 	for i, a := range axes {
 		named[i] = ir.Axis{Name: a.Name, Size: a.Size}
 	}
-	return &Mesh{dispatch.NewMesh("NewMesh", named)}
+	return &Mesh{sharding.NewMesh("NewMesh", named)}
 }
 
 func (m *Mesh) checked(op string) *ir.Mesh {
@@ -61,7 +62,7 @@ func (m *Mesh) Axes() (axes []Axis) {
 func (m *Mesh) Size() int { return len(m.checked("Size").Devices) }
 
 // Device returns the name of a rank's device, as "tpu:3".
-func (m *Mesh) Device(rank int) string { return dispatch.DeviceOf("Device", m.checked("Device"), rank) }
+func (m *Mesh) Device(rank int) string { return sharding.DeviceOf("Device", m.checked("Device"), rank) }
 
 // String gives it as "mesh(data=2, model=4)".
 func (m *Mesh) String() string {
@@ -131,7 +132,7 @@ func (m *Mesh) sharding(op string, t *tensor.Tensor, placements []Placement) *ir
 // Distribute returns a copy of a tensor with a placement for each axis; those left out are
 // Replicate. The tensor may be on any device or mesh, so this also redistributes. A gradient flows back.
 func (m *Mesh) Distribute(t *tensor.Tensor, placements ...Placement) *tensor.Tensor {
-	return (*tensor.Tensor)(handle(t).Distribute("Distribute", m.sharding("Distribute", t, placements)))
+	return (*tensor.Tensor)(sharding.Distribute("Distribute", handle(t), m.sharding("Distribute", t, placements)))
 }
 
 // FromLocal makes a tensor of what each rank has, on any devices. The ranks of other hosts are
@@ -144,23 +145,23 @@ func (m *Mesh) FromLocal(locals []*tensor.Tensor, placements ...Placement) *tens
 			some = t
 		}
 	}
-	return (*tensor.Tensor)(dispatch.FromLocal("FromLocal", m.sharding("FromLocal", some, placements), handles))
+	return (*tensor.Tensor)(sharding.FromLocal("FromLocal", m.sharding("FromLocal", some, placements), handles))
 }
 
 // Full returns a copy of all of a tensor on tpu:0, and on no mesh. A gradient flows back.
 // Reading a tensor's values needs no Full, and takes no HBM.
 func Full(t *tensor.Tensor) *tensor.Tensor {
-	return (*tensor.Tensor)(handle(t).Distribute("Full", nil))
+	return (*tensor.Tensor)(sharding.Distribute("Full", handle(t), nil))
 }
 
 // Local returns a copy of what one rank has of a tensor, on its device. No gradient flows back.
 func Local(t *tensor.Tensor, rank int) *tensor.Tensor {
-	return (*tensor.Tensor)(handle(t).Local("Local", rank))
+	return (*tensor.Tensor)(sharding.Local("Local", handle(t), rank))
 }
 
 // MeshOf returns nil unless the tensor is on a mesh.
 func MeshOf(t *tensor.Tensor) *Mesh {
-	if s := handle(t).Sharding("MeshOf"); s != nil {
+	if s := sharding.Of("MeshOf", handle(t)); s != nil {
 		return &Mesh{s.Mesh}
 	}
 	return nil
@@ -168,7 +169,7 @@ func MeshOf(t *tensor.Tensor) *Mesh {
 
 // Placements returns a tensor's along each axis of its mesh, or nil if it is on none.
 func Placements(t *tensor.Tensor) (placements []Placement) {
-	s := handle(t).Sharding("Placements")
+	s := sharding.Of("Placements", handle(t))
 	for a := 0; s != nil && a < len(s.Of); a++ {
 		placements = append(placements, Placement{s.Of[a] >= 0, s.Of[a].IsPartial(), max(int(s.Of[a]), 0)})
 	}

@@ -79,7 +79,7 @@ func (p program) results(in tensors) (all []float64) {
 
 func TestAnyPlacementGivesTheUnshardedResult(t *testing.T) {
 	onEachBackend(t, func(t *testing.T) {
-		tries, modes, backend := 12, []string{"fuse", "strict", "debug"}, dispatch.Get("backend")
+		tries, modes, backend := 12, []string{"fuse", "strict", "debug"}, dispatch.Current().Get("backend")
 		if backend == "xla" { // where each costs compiles
 			tries, modes = 1, modes[:1]
 		}
@@ -155,7 +155,7 @@ func TestPropagation(t *testing.T) {
 		{S0, R, moved(R), R, "all-gather:1"}, {R, R, moved(S1), S1, ""}, {P, R, moved(R), R, "all-reduce:1"},
 	} {
 		a, b := mesh.Distribute(tensor.Ones(8, 8), c.a), mesh.Distribute(tensor.Ones(8, 8), c.b)
-		dispatch.BeginCell("op")
+		dispatch.Current().BeginCell("op")
 		y := c.op(a, b)
 		tensor.Ones(1)
 		if got := fmt.Sprint(dist.Placements(y), collectives()); got != fmt.Sprintf("[%v] map[%s]", c.result, c.collective) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/sharding"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/walk"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -27,13 +28,13 @@ func (m *Mesh) weights(op string, model any) (all []*weight) {
 	walk.FindAll(model, 0, func(name string, t *tensor.Tensor) {
 		if slices.Contains(strings.Split(name, "."), "-") {
 			if t.Device() == "cpu" {
-				handle(t).Place(op, mesh.Replicate())
+				sharding.Place(op, handle(t), mesh.Replicate())
 			}
 			return
 		}
 		id := handle(t).Storage(op)
 		if byStorage[id] == nil {
-			w := &weight{Tensor: t, has: handle(t).Sharding(op).Settled()}
+			w := &weight{Tensor: t, has: sharding.Of(op, handle(t)).Settled()}
 			if w.has == nil || w.has.Mesh.ID != mesh.ID {
 				w.has = mesh.Replicate()
 			}
@@ -53,7 +54,7 @@ func (m *Mesh) weights(op string, model any) (all []*weight) {
 func (m *Mesh) DDP(model any, axis string) {
 	a := m.axis("DDP", axis)
 	for _, w := range m.weights("DDP", model) {
-		handle(w.Tensor).Place("DDP", w.has.With(a, ir.Replicated, false))
+		sharding.Place("DDP", handle(w.Tensor), w.has.With(a, ir.Replicated, false))
 	}
 }
 
@@ -70,7 +71,7 @@ func (m *Mesh) FSDP(model any, axis string) {
 				best = ir.Placement(d)
 			}
 		}
-		handle(w.Tensor).Place("FSDP", to.With(a, best, true))
+		sharding.Place("FSDP", handle(w.Tensor), to.With(a, best, true))
 	}
 }
 
@@ -94,7 +95,7 @@ func (m *Mesh) TensorParallel(model any, axis string, plan Plan) {
 		targets[i] = w.has.With(a, choose(w).of(op+" of "+w.names[0], w.Tensor), false)
 	}
 	for i, w := range all {
-		handle(w.Tensor).Place(op, targets[i])
+		sharding.Place(op, handle(w.Tensor), targets[i])
 	}
 }
 

@@ -188,10 +188,10 @@ func TestCollectivesOfAStep(t *testing.T) {
 		start(t, "mode", "fuse")
 		net := nn.Sequential{&nn.Linear{Weight: tensor.Randn(32, 8).RequireGrad()}, nn.ReLU{}, &nn.Linear{Weight: tensor.Randn(8, 32).RequireGrad()}}
 		x := strategies[name](net)(tensor.Randn(4, 8)).RequireGrad()
-		_ = dispatch.EndCell()
-		dispatch.BeginCell("step")
+		_ = dispatch.Current().EndCell()
+		dispatch.Current().BeginCell("step")
 		net.Forward(x).Tanh().Sum().Backward()
-		_ = dispatch.EndCell()
+		_ = dispatch.Current().EndCell()
 		want(t, collectives(), counts)
 	}
 }
@@ -202,7 +202,7 @@ func TestAWeightThatScalesIsGatheredBeforeItIsBroadcast(t *testing.T) {
 	mesh.FSDP(scale, "x")
 	x := mesh.Distribute(tensor.Ones(4, 8, 64).Cast(tensor.BFloat16), dist.Shard(0))
 	tpu.Synchronize()
-	dispatch.BeginCell("step")
+	dispatch.Current().BeginCell("step")
 	want(t, scale[0].Mul(x).Float64s()[100], "1")
 	want(t, collectives(), "map[all-gather:1]")
 }
@@ -263,7 +263,7 @@ func TestManyDevicesCostNoMoreThanFew(t *testing.T) {
 		mesh.FSDP(net, "x")
 		var tokens *tensor.Tensor
 		tensor.OnDevice("cpu", func() { tokens = tensor.Zeros(size, 64).Cast(tensor.Int64) })
-		dispatch.BeginCell("step")
+		dispatch.Current().BeginCell("step")
 		tokens = mesh.Distribute(tokens, dist.Shard(0))
 		lossOf(net.Forward(tokens), tokens).Backward()
 		tpu.Synchronize()

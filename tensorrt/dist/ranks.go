@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/sharding"
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -27,7 +28,7 @@ type Rank struct {
 // the mesh. [tensor.Seed] in f restarts that rank's alone.
 func (m *Mesh) Run(f func(r *Rank)) {
 	const op = "Run"
-	mesh, own := m.checked(op), dispatch.ReadWorld(op).Own
+	mesh, own := m.checked(op), sharding.ReadWorld(op).Own
 	if f == nil {
 		dispatch.Fail(op, "the function is nil")
 	}
@@ -37,7 +38,7 @@ func (m *Mesh) Run(f func(r *Rank)) {
 	streams := dispatch.SplitRandom(op, len(mesh.Devices))
 	for rank, device := range mesh.Devices {
 		if hosts == 1 || slices.Contains(own, device) {
-			x.ranks[rank] = &member{device: dispatch.DeviceOf(op, mesh, rank), random: streams[rank]}
+			x.ranks[rank] = &member{device: sharding.DeviceOf(op, mesh, rank), random: streams[rank]}
 		}
 	}
 	var all sync.WaitGroup
@@ -248,8 +249,8 @@ func copyTo(t *tensor.Tensor, device string) *tensor.Tensor {
 // Send starts a copy of a tensor to another rank, and does not wait for it to be received.
 func (r *Rank) Send(t *tensor.Tensor, to int) {
 	x, peer := r.checked("Send"), r.peer("Send", to)
-	handle(t).Info("Send")
-	l := letter{keep(func() *tensor.Tensor { return copyTo(t, x.ranks[peer].device) }), source.Here()}
+	handle(t).Type("Send")
+	l := letter{keep(func() *tensor.Tensor { return copyTo(t, x.ranks[peer].device) }), dispatch.Here()}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	route := [2]int{r.rank, peer}
@@ -261,7 +262,7 @@ func (r *Rank) Send(t *tensor.Tensor, to int) {
 // a pipeline calls RequireGrad on it, and later sends its Grad back.
 func (r *Rank) Recv(from int) *tensor.Tensor {
 	x, route := r.checked("Recv"), [2]int{r.peer("Recv", from), r.rank}
-	c := &call{fmt.Sprintf("Recv from rank %d", route[0]), source.Here(), r.rank}
+	c := &call{fmt.Sprintf("Recv from rank %d", route[0]), dispatch.Here(), r.rank}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.wait("Recv", c, func() bool { return len(x.mail[route]) > 0 })

@@ -45,7 +45,7 @@ func TestShardsFollowTheBackendAndLeakNothing(t *testing.T) {
 			want(t, far.Mul(2).To("tpu:1").Int64s(), "[0 2 4]")
 		}
 	})
-	_ = dispatch.EndCell()
+	_ = dispatch.Current().EndCell()
 	if after, _ := xla.Counts(); after != before {
 		t.Errorf("%d buffers are left", after-before)
 	}

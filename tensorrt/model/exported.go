@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/trace"
 	"github.com/gotpu/gotpu/internal/fixedmode"
 	"github.com/gotpu/gotpu/internal/typo"
 	"github.com/gotpu/gotpu/internal/units"
@@ -132,7 +133,7 @@ func (p *Program) call(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
 		if h == nil {
 			dispatch.Fail(op, "the input %s is nil", port.Name)
 		}
-		if got := h.Info(op).Type; got.DType != port.DType || len(got.Dims) != len(port.Sizes) {
+		if got := h.Type(op); got.DType != port.DType || len(got.Dims) != len(port.Sizes) {
 			dispatch.Fail(op, "the input %s must be %s, not %v", port.Name, specOf(g, port).typeText(), got)
 		}
 		if values[port.Index] = h; port.IsNumber {
@@ -146,7 +147,7 @@ func (p *Program) call(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
 	for _, w := range g.Weights {
 		values[w.Input] = (*dispatch.Handle)(p.holder(w)[w.Name])
 	}
-	defer dispatch.EnterModule(p)()
+	defer trace.EnterModule(p)()
 	results := machine.Run(g.Graph, values)
 	defer replay.Release(results)
 	for _, m := range g.Mutations {
@@ -170,7 +171,7 @@ func sizesGiven(op string, g *pt2.Program, values []any) [][]int {
 	for i, port := range g.Inputs {
 		switch x := values[port.Index].(type) {
 		case *dispatch.Handle:
-			sizes[i] = x.Info(op).Dims
+			sizes[i] = x.Type(op).Dims
 		case int:
 			sizes[i] = []int{x}
 		}
@@ -180,7 +181,7 @@ func sizesGiven(op string, g *pt2.Program, values []any) [][]int {
 
 // handOver returns a new handle to the same tensor, which belongs to any Scope that is open.
 func handOver(op string, h *dispatch.Handle) *tensor.Tensor {
-	return (*tensor.Tensor)(dispatch.Call(op, "to.dtype", h, h.Info(op).DType)[0])
+	return (*tensor.Tensor)(dispatch.Call(op, "to.dtype", h, h.Type(op).DType)[0])
 }
 
 func outputOf(op string, port pt2.Port, x any, dry bool) *tensor.Tensor {

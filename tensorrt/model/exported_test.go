@@ -16,11 +16,11 @@ import (
 
 func startExported(t testing.TB, backend string) {
 	t.Helper()
-	if err := dispatch.Start(map[string]string{"backend": backend, "mode": "fuse"}); err != nil {
+	if _, err := dispatch.Start(dispatch.Options{Settings: map[string]string{"backend": backend, "mode": "fuse"}}); err != nil {
 		t.Fatal(err)
 	}
-	dispatch.BeginCell(t.Name())
-	t.Cleanup(func() { _ = dispatch.Start(nil) })
+	dispatch.Current().BeginCell(t.Name())
+	t.Cleanup(func() { dispatch.Current().Close() })
 }
 
 // loadCounter loads what testdata/export_counter.py writes.

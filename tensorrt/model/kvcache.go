@@ -2,6 +2,7 @@ package model
 
 import (
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/trace"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -22,7 +23,7 @@ type cachedLayer struct{ keys, values *tensor.Tensor }
 // NewCache returns an empty cache for a batch of sequences of up to length tokens.
 func (m *LanguageModel) NewCache(batch, length int) *KVCache {
 	const op = "NewCache"
-	dispatch.BreakGraph("it makes a cache")
+	trace.BreakGraph("it makes a cache")
 	if m.need(op); batch < 1 || length < 1 {
 		dispatch.Fail(op, "the batch and the length must be at least 1, not %d and %d", batch, length)
 	}
@@ -37,7 +38,7 @@ func (m *LanguageModel) NewCache(batch, length int) *KVCache {
 
 // Len returns how many tokens of each sequence the cache holds.
 func (k *KVCache) Len() int {
-	dispatch.BreakGraph("it asks how full a cache is")
+	trace.BreakGraph("it asks how full a cache is")
 	return k.used
 }
 
@@ -81,7 +82,7 @@ func (m *LanguageModel) Next(ids *tensor.Tensor, cache *KVCache) (logits *tensor
 	flash := func() bool {
 		return m.FlashAttention && cache.used == 0 && !cache.padded && p.length > 1 && !p.windowed()
 	}
-	dispatch.Guard(func() [3]bool { return [3]bool{room(), inContext(), flash()} })
+	trace.Guard(func() [3]bool { return [3]bool{room(), inContext(), flash()} })
 	if !room() {
 		dispatch.Fail(op, "the cache holds %d of %d tokens, and has no room for %d more", cache.used, cache.length, p.length)
 	}
@@ -98,7 +99,7 @@ func (m *LanguageModel) Next(ids *tensor.Tensor, cache *KVCache) (logits *tensor
 		logits = m.logits(ids, p)
 		cache.next.AddInPlace(p.length).Free()
 	})
-	dispatch.Vary(func() []float64 { cache.used += p.length; return nil })
+	trace.Vary(func() []float64 { cache.used += p.length; return nil })
 	return logits
 }
 

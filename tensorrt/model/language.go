@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/trace"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -89,16 +90,16 @@ func (m *LanguageModel) need(op string) {
 
 func (m *LanguageModel) newPass(op string, ids *tensor.Tensor) *pass {
 	m.need(op)
-	t := (*dispatch.Handle)(ids).Info(op).Type
+	t := (*dispatch.Handle)(ids).Type(op)
 	if d := tensor.DType(t.DType); len(t.Dims) != 2 || min(t.Dims[0], t.Dims[1]) == 0 || d != tensor.Int64 && d != tensor.Int32 {
 		dispatch.Fail(op, "the tokens must be Int64 or Int32 of the shape [batch, length], not %v", t)
 	}
-	dispatch.Guard(func() [2]bool { return [2]bool{m.Checkpointing, m.FlashAttention} })
+	trace.Guard(func() [2]bool { return [2]bool{m.Checkpointing, m.FlashAttention} })
 	return &pass{config: &m.config, batch: t.Dims[0], length: t.Dims[1], checkpointed: m.Checkpointing, flash: m.FlashAttention}
 }
 
 func (m *LanguageModel) logits(ids *tensor.Tensor, p *pass) *tensor.Tensor {
-	defer dispatch.EnterModule(m)()
+	defer trace.EnterModule(m)()
 	if m.gpt2 != nil {
 		return chain(m.gpt2.hidden(ids, p)).through("lm_head", m.head).end()
 	}

@@ -37,11 +37,11 @@ func newRuntime(t testing.TB, settings ...string) {
 	for pair := range slices.Chunk(settings, 2) {
 		choices[pair[0]] = pair[1]
 	}
-	if err := dispatch.Start(choices); err != nil {
+	if _, err := dispatch.Start(dispatch.Options{Settings: choices}); err != nil {
 		t.Fatal(err)
 	}
-	dispatch.BeginCell(t.Name())
-	t.Cleanup(func() { _ = dispatch.Start(nil) })
+	dispatch.Current().BeginCell(t.Name())
+	t.Cleanup(func() { dispatch.Current().Close() })
 }
 
 func putFile(t testing.TB, folder, name, text string) string {

@@ -196,7 +196,7 @@ func TestAConfigurationByNameFetchesNothingElseAndCanBeInterrupted(t *testing.T)
 	newRuntime(t)
 	serveHub(t, func(w http.ResponseWriter, r *http.Request) {
 		if !strings.HasSuffix(r.URL.Path, "/config.json") {
-			dispatch.Interrupt()
+			dispatch.Current().Interrupt()
 			<-r.Context().Done()
 			return
 		}

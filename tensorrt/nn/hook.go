@@ -104,9 +104,9 @@ func identifyPart(op string, model any, path string) identity {
 }
 
 // run returns forward(x), which is a call of m, with the hooks around it.
-func (id identity) run(observer dispatch.Observer, m Module, x *tensor.Tensor, forward func(*tensor.Tensor) *tensor.Tensor) *tensor.Tensor {
+func (id identity) run(witness dispatch.Witness, m Module, x *tensor.Tensor, forward func(*tensor.Tensor) *tensor.Tensor) *tensor.Tensor {
 	key := dispatch.ModuleKey{Address: uintptr(id.address), Type: id.typeName}
-	call := dispatch.ModuleCall{Key: key, SeenBy: observer, OwnsOutput: isCounted(m)}
+	call := dispatch.ModuleCall{Key: key, SeenBy: witness, OwnsOutput: isCounted(m)}
 	return (*tensor.Tensor)(call.Run(handle(x), onHandles(forward)))
 }
 

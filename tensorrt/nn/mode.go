@@ -1,7 +1,7 @@
 package nn
 
 import (
-	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/trace"
 	"github.com/gotpu/gotpu/internal/fixedmode"
 	"github.com/gotpu/gotpu/internal/walk"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -13,7 +13,7 @@ type Mode struct{ evaluating bool }
 
 // Training is true until [Eval], and again after [Train].
 func (m *Mode) Training() bool {
-	dispatch.GuardFields(m)
+	trace.GuardFields(m)
 	return !m.evaluating
 }
 
@@ -38,7 +38,7 @@ func switchMode(op string, model any, training bool) {
 	})
 	refuseHidden(op, model, findModes)
 	walk.Find(model, 0, func(_ string, m *Mode) {
-		dispatch.GuardFields(m) // so that a trace sees the switch as an effect
+		trace.GuardFields(m) // so that a trace sees the switch as an effect
 		m.evaluating = !training
 	})
 }

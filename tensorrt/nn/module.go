@@ -10,6 +10,7 @@ import (
 	"reflect"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/trace"
 	"github.com/gotpu/gotpu/internal/walk"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -37,7 +38,7 @@ func Run(m Module, x *tensor.Tensor, forward func(x *tensor.Tensor) *tensor.Tens
 	if m == nil || forward == nil {
 		tensor.Fail("Run", "the module or the function is nil")
 	}
-	defer dispatch.EnterModule(m)()
+	defer trace.EnterModule(m)()
 	if !dispatch.AnyForwardHooks() {
 		return forward(x)
 	}
@@ -46,7 +47,7 @@ func Run(m Module, x *tensor.Tensor, forward func(x *tensor.Tensor) *tensor.Tens
 
 // GuardFields has [tensor.Compile] follow a layer's fields, as [Run] does. In compiled Go,
 // a method other than Forward calls it before it reads them.
-func GuardFields(m Module) { dispatch.GuardFields(m) }
+func GuardFields(m Module) { trace.GuardFields(m) }
 
 // TrackStatistics returns forward(), which also moves running statistics in place, as a [BatchNorm] does.
 // Statistic is any one of those tensors. If memory runs out or an interrupt comes before the parameters

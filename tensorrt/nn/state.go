@@ -92,7 +92,7 @@ func copyState(own, state map[string]*tensor.Tensor) {
 	}
 	// The device may have no room for a second model, so one tensor is sent at a time. The largest
 	// goes first, so that memory runs out before anything has changed, if it runs out at all.
-	bytes := func(name string) int64 { return handle(state[name]).Info("LoadStateDict").Bytes() }
+	bytes := func(name string) int64 { return handle(state[name]).Type("LoadStateDict").Bytes() }
 	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(bytes(b), bytes(a)) })
 	dispatch.Uninterrupted(func() {
 		for _, name := range names {

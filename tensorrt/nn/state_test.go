@@ -67,7 +67,7 @@ func TestAStateThatDoesNotFitChangesNothing(t *testing.T) {
 }
 
 func TestModulesLeaveNothingBehind(t *testing.T) {
-	if err := dispatch.Start(nil); err != nil {
+	if _, err := dispatch.Start(dispatch.Options{}); err != nil {
 		t.Fatal(err)
 	}
 	block := nn.NewTransformerBlock(8, 2, 16)

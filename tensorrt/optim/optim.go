@@ -14,6 +14,8 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
+	"github.com/gotpu/gotpu/dispatch/trace"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -76,7 +78,7 @@ func NewBase(label string, parameters []*tensor.Tensor, rate float64, states ...
 		}
 		taken = append(taken, s.Name)
 	}
-	dispatch.BreakGraph("it makes an optimiser")
+	trace.BreakGraph("it makes an optimiser")
 	own := keepParameters(label, parameters)
 	return Base{LR: rate, parameters: func() []*tensor.Tensor { return own }, declared: slices.Clone(states), state: make([]slot, len(own))}
 }
@@ -85,16 +87,16 @@ func NewBase(label string, parameters []*tensor.Tensor, rate float64, states ...
 func keepParameters(label string, parameters []*tensor.Tensor) (own []*tensor.Tensor) {
 	seen := map[any]bool{}
 	for i, p := range parameters {
-		info, id := handle(p).Info(label), handle(p).Parameter()
+		info, id := handle(p).Type(label), handle(p).Parameter()
 		if id == nil {
-			tensor.Fail(label, "parameter %d, %v, collects no gradient; it must come from RequireGrad", i, info.Type)
+			tensor.Fail(label, "parameter %d, %v, collects no gradient; it must come from RequireGrad", i, info)
 		}
 		if seen[id] {
 			continue
 		}
 		seen[id] = true
 		kept := p.Keep()
-		handle(kept).Optimised()
+		inspect.Optimised(handle(kept))
 		own = append(own, kept)
 	}
 	return own
@@ -118,7 +120,7 @@ func (b *Base) ZeroGrad() {
 
 // Rate returns the learning rate of the next step.
 func (b *Base) Rate() float64 {
-	dispatch.BreakGraph("it asks for an optimiser's rate") // which does nothing in code that each replay runs again
+	trace.BreakGraph("it asks for an optimiser's rate") // which does nothing in code that each replay runs again
 	if b.Schedule == nil {
 		return b.LR
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/trace"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -29,7 +30,7 @@ const (
 
 // follow converts the slot's tensors if the parameter has been cast or moved, or NoMaster has changed.
 func (s *slot) follow(p *tensor.Tensor, noMaster bool) {
-	info := handle(p).Info("Step")
+	info := handle(p).Type("Step")
 	dtype := tensor.DType(info.DType)
 	s.hasMaster = !noMaster && (dtype == tensor.BFloat16 || dtype == tensor.Float16)
 	if s.hasMaster {
@@ -38,7 +39,7 @@ func (s *slot) follow(p *tensor.Tensor, noMaster bool) {
 		master.Free()
 		delete(s.tensors, masterName)
 	}
-	if dtype == s.dtype && info.Device == s.device {
+	if dtype == s.dtype && p.Device() == s.device {
 		return
 	}
 	var all []*dispatch.Handle
@@ -46,9 +47,9 @@ func (s *slot) follow(p *tensor.Tensor, noMaster bool) {
 		all = append(all, handle(s.tensors[name]))
 	}
 	if len(all) > 0 {
-		dispatch.Convert("Step", all, ir.DType(dtype), info.Device)
+		dispatch.Convert("Step", all, ir.DType(dtype), p.Device())
 	}
-	s.dtype, s.device = dtype, info.Device
+	s.dtype, s.device = dtype, p.Device()
 }
 
 // noteTraced counts a step in a trace, and returns how many came before it there. The trace 0 is none.
@@ -66,7 +67,7 @@ func (s *slot) tensor(declared State, parameter *tensor.Tensor) *tensor.Tensor {
 		if s.tensors == nil {
 			s.tensors = map[string]*tensor.Tensor{}
 		}
-		dispatch.Untraced(func() { s.tensors[declared.Name] = declared.initial(parameter, s.dtype).Keep() })
+		trace.Untraced(func() { s.tensors[declared.Name] = declared.initial(parameter, s.dtype).Keep() })
 	}
 	return s.tensors[declared.Name]
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/trace"
 	"github.com/gotpu/gotpu/internal/statedict"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -19,7 +20,7 @@ func key(parameter int, name string) string { return "state." + strconv.Itoa(par
 // states, as "state.i.exp_avg". Its own count is "state.i.step", and a master copy is "state.i.master". A parameter
 // is left out if it has had no step, or has used none of the declared states. The tensors share the optimiser's storage.
 func (b *Base) StateDict() map[string]*tensor.Tensor {
-	dispatch.BreakGraph("it asks for an optimiser's state")
+	trace.BreakGraph("it asks for an optimiser's state")
 	state := map[string]*tensor.Tensor{stepsKey: tensor.Full(b.steps)}
 	for i, s := range b.state {
 		if s.steps == 0 || len(s.tensors) == 0 && len(b.declared) > 0 {
@@ -73,7 +74,7 @@ func (b *Base) load(state map[string]*tensor.Tensor) {
 func (b *Base) mismatch(state map[string]*tensor.Tensor) error {
 	wanted, given := map[string][]int{stepsKey: {}}, map[string][]int{}
 	for name, t := range state {
-		given[name] = handle(t).Info(fmt.Sprintf("%q in the state", name)).Dims
+		given[name] = handle(t).Type(fmt.Sprintf("%q in the state", name)).Dims
 	}
 	for i, p := range b.checkedParameters("LoadStateDict") {
 		has := func(s State) bool { return state[key(i, s.Name)] != nil }

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/trace"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -51,7 +52,7 @@ type Step struct {
 func (u Update) Vary(f func(s Step) float64) any {
 	u.mustBeGiven("Vary")
 	base, slot := u.base, u.slot
-	return dispatch.VaryOne(func() float64 { return f(Step{Rate: base.stepRate, Count: slot.steps + 1}) })
+	return trace.VaryOne(func() float64 { return f(Step{Rate: base.stepRate, Count: slot.steps + 1}) })
 }
 
 // Guard returns what f says, for a choice between formulas. A compiled function asks f again before each
@@ -59,7 +60,7 @@ func (u Update) Vary(f func(s Step) float64) any {
 func (u Update) Guard(f func(count int) bool) bool {
 	u.mustBeGiven("Guard")
 	slot, ahead := u.slot, u.ahead
-	return dispatch.Condition(func() bool { return f(slot.steps + 1) }, func() bool { return f(slot.steps + 1 + ahead) })
+	return trace.Condition(func() bool { return f(slot.steps + 1) }, func() bool { return f(slot.steps + 1 + ahead) })
 }
 
 // State returns the parameter's tensor of a name that was declared to [NewBase]. Change it in place.
@@ -92,11 +93,11 @@ func (b *Base) Apply(rule Rule) {
 		loads    int
 		noMaster bool
 	}
-	dispatch.Guard(func() outline { return outline{loads: b.loads, noMaster: b.NoMaster} })
+	trace.Guard(func() outline { return outline{loads: b.loads, noMaster: b.NoMaster} })
 	for i, p := range parameters {
 		b.state[i].follow(p, b.NoMaster)
 	}
-	trace := dispatch.TraceID()
+	trace := trace.ID()
 	dispatch.Step(func() {
 		atEachStep(func() { b.begin(rule) })
 		var updated []*slot
@@ -117,7 +118,7 @@ func (b *Base) Apply(rule Rule) {
 
 // atEachStep calls f now, and again at each replay of the function that is being compiled.
 func atEachStep(f func()) {
-	dispatch.Vary(func() []float64 {
+	trace.Vary(func() []float64 {
 		f()
 		return nil
 	})

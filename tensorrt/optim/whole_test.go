@@ -18,11 +18,11 @@ import (
 
 func start(t testing.TB, mode string) {
 	t.Helper()
-	if err := dispatch.Start(map[string]string{"mode": mode}); err != nil {
+	if _, err := dispatch.Start(dispatch.Options{Settings: map[string]string{"mode": mode}}); err != nil {
 		t.Fatal(err)
 	}
-	dispatch.BeginCell(t.Name())
-	t.Cleanup(func() { _ = dispatch.Start(nil) })
+	dispatch.Current().BeginCell(t.Name())
+	t.Cleanup(func() { dispatch.Current().Close() })
 }
 
 func set(t testing.TB, name, value string) {
@@ -154,8 +154,8 @@ func failAtEachLaunch(t *testing.T, r *trainer, failure string, states []string)
 		err := r.train(8)
 		stop()
 		if errors.Is(err, dispatch.ErrInterrupted) {
-			_ = dispatch.EndCell()
-			dispatch.BeginCell("next")
+			_ = dispatch.Current().EndCell()
+			dispatch.Current().BeginCell("next")
 		}
 		if (err != nil || launch == 0) && !strings.Contains(fmt.Sprint(err), failure) {
 			t.Fatalf("launch %d gave %v, and not %q", launch, err, failure)
@@ -246,12 +246,12 @@ func TestALoadHappensWholeOrNotAtAll(t *testing.T) {
 				stop := dispatch.FailLaunch(0, interrupt)
 				err := load()
 				stop()
-				if dispatch.BeginCell("next"); err == nil || to.state() != before {
+				if dispatch.Current().BeginCell("next"); err == nil || to.state() != before {
 					t.Fatalf("%s: a load that gave %v changed the state", mode, err)
 				}
 			}
 			live := profiler.HBMAfterGC().LiveBytes
-			dispatch.BeginCell("load")
+			dispatch.Current().BeginCell("load")
 			if err := nn.LoadStateDict(to.net, weights); err != nil || profiler.HBMAfterGC().PeakBytes > live {
 				t.Errorf("%s: %v, with a peak of %d from %d", mode, err, profiler.HBMAfterGC().PeakBytes, live)
 			}
@@ -330,7 +330,7 @@ func TestAnInterruptSparesAnotherTasksStep(t *testing.T) {
 		w := tensor.From([]float32{1})
 		dispatch.Step(func() {
 			w.AddInPlace(1)
-			dispatch.Preempt()
+			dispatch.Current().Preempt()
 			w.MulInPlace(3)
 		})
 		if leave(); w.Item() != 6 {

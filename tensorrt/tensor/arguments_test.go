@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/ops"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -93,7 +93,7 @@ func (c *caller) argument(kind, name string) any {
 // Whatever the arguments, an op and its gradients give a result or an *Error, and no other panic.
 func TestWrongArgumentsNeverCrash(t *testing.T) {
 	start(t, "capacity", "16MiB")
-	for i, overload := range dispatch.Overloads() {
+	for i, overload := range ops.Overloads() {
 		name, params, _ := strings.Cut(strings.TrimSuffix(overload.Schema, ")"), "(")
 		c := &caller{Rand: rand.New(rand.NewPCG(uint64(i), 1))}
 		for try := 0; try < *tries && !crashes(t, name, func() tensor.Kw {

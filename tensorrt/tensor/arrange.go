@@ -99,5 +99,5 @@ func (t *Tensor) Cast(dtype DType) *Tensor { return call("Cast", "to.dtype", t, 
 // To returns t if it is on the device, "tpu" or "cpu", and otherwise a copy there.
 // The CPU multiplies matrices in plain f32, and takes no HBM.
 func (t *Tensor) To(device string) *Tensor {
-	return call("To", "to.device", t, device, t.handle().Info("To").DType)
+	return call("To", "to.device", t, device, t.handle().Type("To").DType)
 }

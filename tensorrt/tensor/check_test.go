@@ -141,10 +141,10 @@ func TestACheckWaitsForNothingAndNamesItsLine(t *testing.T) {
 		for range 500 {
 			x.IndexSelect(0, x).Free()
 		}
-		if err := fmt.Sprint(dispatch.EndCell()); !strings.HasPrefix(err, line) {
+		if err := fmt.Sprint(dispatch.Current().EndCell()); !strings.HasPrefix(err, line) {
 			t.Errorf("%s: the cell ended with %s", mode, err)
 		}
-		dispatch.BeginCell("next")
+		dispatch.Current().BeginCell("next")
 		if err := tensor.Try(tpu.Synchronize); err != nil || profiler.HBMAfterGC().LiveBytes != live {
 			t.Errorf("%s: the next cell has %v, and %d bytes", mode, err, profiler.HBMAfterGC().LiveBytes)
 		}
@@ -183,8 +183,8 @@ func TestACheckOutlastsALaunchThatFails(t *testing.T) {
 	for name, fail := range map[string]func(){
 		"memory": func() { wantError(t, func() { tensor.Randn(1024, 1024).Float32s() }, "out of HBM") },
 		"interrupt": func() {
-			dispatch.Interrupt()
-			dispatch.BeginCell("next")
+			dispatch.Current().Interrupt()
+			dispatch.Current().BeginCell("next")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

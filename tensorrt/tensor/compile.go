@@ -1,11 +1,14 @@
 package tensor
 
-import "github.com/gotpu/gotpu/dispatch"
+import (
+	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/trace"
+)
 
 // Compiled is a function from [Compile].
 type Compiled struct {
 	// inner is a function so that nothing that looks through a model finds the traces.
-	inner func() *dispatch.Compiled
+	inner func() *trace.Compiled
 }
 
 // Compile returns f in a form that traces it for each signature, which is the
@@ -25,21 +28,21 @@ func Compile(f func(in []*Tensor) []*Tensor) *Compiled {
 	if f == nil {
 		dispatch.Fail("Compile", "the function is nil")
 	}
-	c := dispatch.Compile(func(in []*dispatch.Handle) []*dispatch.Handle {
+	c := trace.Compile(func(in []*dispatch.Handle) []*dispatch.Handle {
 		args := wrapAll(in)
-		dispatch.Temporary(args)
+		trace.Temporary(args)
 		results := f(args)
 		out := handles(results)
-		dispatch.GuardResults(results, out)
+		trace.GuardResults(results, out)
 		return out
 	})
-	return &Compiled{func() *dispatch.Compiled { return c }}
+	return &Compiled{func() *trace.Compiled { return c }}
 }
 
 // Call runs the function. Gradients flow through it.
 func (c *Compiled) Call(in ...*Tensor) []*Tensor { return wrapAll(c.checked("Call").Call(handles(in))) }
 
-func (c *Compiled) checked(op string) *dispatch.Compiled {
+func (c *Compiled) checked(op string) *trace.Compiled {
 	if c == nil || c.inner == nil {
 		dispatch.Fail(op, "the compiled function is nil or a zero value; make one with tensor.Compile")
 	}

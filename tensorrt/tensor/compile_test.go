@@ -178,7 +178,7 @@ func TestACompiledCallIsOneLaunchAndLeavesNothing(t *testing.T) {
 		})
 		var figures []string
 		for range 5 {
-			dispatch.BeginCell("step")
+			dispatch.Current().BeginCell("step")
 			tensor.Scope(func() { f.Call(x) })
 			g := profiler.GraphAfterCompiles()
 			figures = append(figures, fmt.Sprint(g.Launches, g.Executables[0].Reason, profiler.CacheAfterCompiles().Compiles, profiler.HBMAfterGC().LiveBytes))

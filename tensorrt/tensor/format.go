@@ -18,8 +18,8 @@ func (t *Tensor) String() string {
 	}
 	var text string
 	err := Try(func() {
-		info := t.handle().Info("")
-		if text = fmt.Sprint(info.Type, " "); info.Device == "cpu" {
+		info := t.handle().Type("")
+		if text = fmt.Sprint(info, " "); t.Device() == "cpu" {
 			text += "on cpu "
 		}
 		var p printer

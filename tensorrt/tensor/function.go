@@ -4,6 +4,8 @@ import (
 	"cmp"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/custom"
+	"github.com/gotpu/gotpu/dispatch/trace"
 )
 
 // Function is an op with a gradient of your own, as PyTorch's autograd.Function is.
@@ -29,17 +31,17 @@ type Context struct {
 	// Data is for Go values. Tensors belong in [Context.Save].
 	Data any
 	// call is a function so that nothing that looks through the user's data finds the gradient graph.
-	call func() *dispatch.FunctionCall
+	call func() *custom.FunctionCall
 }
 
 // Call runs the function, and returns its results. An input or a result may be nil.
 func (f Function) Call(in ...*Tensor) []*Tensor {
-	call := &dispatch.FunctionCall{Name: cmp.Or(f.Name, "Function")}
+	call := &custom.FunctionCall{Name: cmp.Or(f.Name, "Function")}
 	if f.Forward == nil {
 		dispatch.Fail(call.Name, "it has no Forward")
 	}
-	ctx := &Context{call: func() *dispatch.FunctionCall { return call }}
-	dispatch.Temporary(ctx)
+	ctx := &Context{call: func() *custom.FunctionCall { return call }}
+	trace.Temporary(ctx)
 	call.Forward = ctx.bind(f.Forward)
 	if f.Backward != nil {
 		call.Backward = ctx.bind(f.Backward)
@@ -50,7 +52,7 @@ func (f Function) Call(in ...*Tensor) []*Tensor {
 func (c *Context) bind(f func(*Context, []*Tensor) []*Tensor) func([]*dispatch.Handle) []*dispatch.Handle {
 	return func(given []*dispatch.Handle) []*dispatch.Handle {
 		tensors := wrapAll(given)
-		dispatch.Temporary(tensors)
+		trace.Temporary(tensors)
 		return handles(f(c, tensors))
 	}
 }
@@ -74,7 +76,7 @@ func (c *Context) MarkNonDifferentiable(results ...*Tensor) {
 	c.checked("MarkNonDifferentiable").MarkNonDifferentiable(handles(results))
 }
 
-func (c *Context) checked(op string) *dispatch.FunctionCall {
+func (c *Context) checked(op string) *custom.FunctionCall {
 	if c == nil || c.call == nil {
 		dispatch.Fail(op, "the context is nil or a zero value; use the one that Forward or Backward is given")
 	}

@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/recompute"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -10,7 +11,7 @@ import (
 func (t *Tensor) RequireGrad() *Tensor { return (*Tensor)(t.handle().RequireGrad()) }
 
 // RequiresGrad reports whether a gradient flows to or through t.
-func (t *Tensor) RequiresGrad() bool { return t.handle().Info("RequiresGrad").RequiresGrad }
+func (t *Tensor) RequiresGrad() bool { return t.handle().RequiresGrad("RequiresGrad") }
 
 // Backward adds the gradient of t, which has one element, to that of every tensor
 // that collects one and that t depends on.
@@ -18,7 +19,7 @@ func (t *Tensor) Backward() { t.handle().Backward("Backward", nil) }
 
 // BackwardWith is [Tensor.Backward] for a t of any shape, whose own gradient is given.
 func (t *Tensor) BackwardWith(gradient *Tensor) {
-	gradient.handle().Info("BackwardWith")
+	gradient.handle().Type("BackwardWith")
 	t.handle().Backward("BackwardWith", gradient.handle())
 }
 
@@ -43,7 +44,7 @@ func Checkpoint(f func(x *Tensor) *Tensor, x *Tensor) *Tensor {
 	if f == nil {
 		dispatch.Fail("Checkpoint", "the function is nil")
 	}
-	return (*Tensor)(dispatch.Checkpoint(func(h *dispatch.Handle) *dispatch.Handle { return f((*Tensor)(h)).handle() }, x.handle()))
+	return (*Tensor)(recompute.Checkpoint(func(h *dispatch.Handle) *dispatch.Handle { return f((*Tensor)(h)).handle() }, x.handle()))
 }
 
 // Autocast runs f with matrix products, convolutions and attention in BFloat16 or

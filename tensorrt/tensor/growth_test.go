@@ -135,7 +135,7 @@ func TestLoopsOfViewsDoWorkInProportionToTheirSteps(t *testing.T) {
 		t.Run(l.name, func(t *testing.T) {
 			inEachMode(t, func(t *testing.T) {
 				measure := func(steps int) (primitives, elements, executables int) {
-					dispatch.BeginCell(fmt.Sprint(steps))
+					dispatch.Current().BeginCell(fmt.Sprint(steps))
 					if got := l.run(steps); got != l.perStep*float64(steps) {
 						t.Errorf("%d steps give %v, want %v", steps, got, l.perStep*float64(steps))
 					}

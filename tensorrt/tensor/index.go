@@ -60,7 +60,7 @@ func (t *Tensor) IndexPut(value any, indices ...any) *Tensor {
 		given = s.own(call(label, "new_full", t, []int{}, value))
 	}
 	if s.picks == nil {
-		for rank := len(s.view.Shape()); len(given.handle().Info(label).Dims) > rank && given.Size(0) == 1; {
+		for rank := len(s.view.Shape()); len(given.handle().Type(label).Dims) > rank && given.Size(0) == 1; {
 			given = s.own(given.Select(0, 0))
 		}
 		s.own(call(label, "copy_", s.view, given))
@@ -89,7 +89,7 @@ func (s *selection) free() {
 
 // covers returns how many dimensions an index stands for.
 func covers(label string, index any) int {
-	if t, ok := index.(*Tensor); ok && t.handle().Info(label).DType <= ir.Uint8 {
+	if t, ok := index.(*Tensor); ok && t.handle().Type(label).DType <= ir.Uint8 {
 		return len(t.Shape())
 	}
 	if marker, _ := index.(Marker); marker == NewAxis || marker == Ellipsis {
@@ -99,7 +99,7 @@ func covers(label string, index any) int {
 }
 
 func (t *Tensor) selection(label string, indices []any) *selection {
-	whole := t.handle().Info(label).Type
+	whole := t.handle().Type(label)
 	spare := len(whole.Dims)
 	for _, index := range indices {
 		spare -= covers(label, index)

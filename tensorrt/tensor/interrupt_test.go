@@ -26,12 +26,12 @@ func TestAnInterruptLastsUntilTheNextCell(t *testing.T) {
 		x := tensor.From([]float32{1, 2})
 		x.MulInPlace(3)
 		launches := profiler.GraphAfterCompiles().Launches
-		dispatch.Interrupt()
+		dispatch.Current().Interrupt()
 		wantInterrupted(t, func() { x.AddInPlace(1) })
 		wantInterrupted(t, func() { x.Float64s() })
 		wantInterrupted(t, func() { tensor.From(1) })
 		wantInterrupted(t, tpu.Synchronize)
-		if err := dispatch.EndCell(); !errors.Is(err, dispatch.ErrInterrupted) {
+		if err := dispatch.Current().EndCell(); !errors.Is(err, dispatch.ErrInterrupted) {
 			t.Errorf("EndCell gave %v", err)
 		}
 		if err := errors.Join(tpu.Set("chip", "v5e"), tpu.Set("precision", "high")); err != nil {
@@ -41,8 +41,8 @@ func TestAnInterruptLastsUntilTheNextCell(t *testing.T) {
 			t.Errorf("work was started, or x was lost: %v", r.Buffers)
 		}
 
-		dispatch.BeginCell("empty")
-		if err := dispatch.EndCell(); err != nil || profiler.GraphAfterCompiles().Cell == "empty" {
+		dispatch.Current().BeginCell("empty")
+		if err := dispatch.Current().EndCell(); err != nil || profiler.GraphAfterCompiles().Cell == "empty" {
 			t.Errorf("an empty cell took up the interrupted one's work, or failed: %v", err)
 		}
 		if got := x.Float64s(); !slices.Equal(got, []float64{3, 6}) {
@@ -67,12 +67,12 @@ func TestInterruptsFromOtherGoroutines(t *testing.T) {
 					x.Free()
 					x, steps = next, steps+1
 					if i == 5*round {
-						interrupter.Go(dispatch.Interrupt)
+						interrupter.Go(dispatch.Current().Interrupt)
 					}
 				}
 			})
 			interrupter.Wait()
-			dispatch.BeginCell("next")
+			dispatch.Current().BeginCell("next")
 		}
 		if got := x.Select(0, 0).ArgMax().Item(); int(got) != steps%n || x.Sum().Item() != n {
 			t.Errorf("x is at %v after %d steps", got, steps)
@@ -90,8 +90,8 @@ func TestAnInterruptLosesNothingThatIsCompiling(t *testing.T) {
 		if round%2 == 1 {
 			profiler.StatusNow() // which waits for the compiler
 		}
-		dispatch.Interrupt()
-		dispatch.BeginCell("next")
+		dispatch.Current().Interrupt()
+		dispatch.Current().BeginCell("next")
 		if lo, hi := x.Min().Item(), x.Max().Item(); lo != float64(2*n+1) || hi != lo {
 			t.Fatalf("round %d: from %v to %v", round, lo, hi)
 		}

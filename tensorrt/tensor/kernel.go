@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/custom"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -77,15 +78,15 @@ type Step struct {
 
 // Call runs the kernel, and returns its results. It fails if a step does not fit the chip's VMEM.
 func (k Kernel) Call(in ...*Tensor) []*Tensor {
-	inner := dispatch.Kernel{Name: cmp.Or(k.Name, "kernel"), Batched: k.Batched, Grid: slices.Clone(k.Grid), Skip: k.Skip, Key: k.Key}
+	inner := custom.Kernel{Name: cmp.Or(k.Name, "kernel"), Batched: k.Batched, Grid: slices.Clone(k.Grid), Skip: k.Skip, Key: k.Key}
 	for _, b := range k.In {
-		inner.In = append(inner.In, dispatch.Block(b))
+		inner.In = append(inner.In, custom.Block(b))
 	}
 	for _, out := range k.Out {
-		inner.Out = append(inner.Out, dispatch.Output{Type: ir.Type{DType: ir.DType(out.DType), Dims: out.Shape}, Block: dispatch.Block(out.Block)})
+		inner.Out = append(inner.Out, custom.Output{Type: ir.Type{DType: ir.DType(out.DType), Dims: out.Shape}, Block: custom.Block(out.Block)})
 	}
 	for _, s := range k.Scratch {
-		inner.Scratch = append(inner.Scratch, dispatch.Scratch{Type: ir.Type{DType: ir.DType(s.DType), Dims: s.Shape}, Fill: s.Fill})
+		inner.Scratch = append(inner.Scratch, custom.Scratch{Type: ir.Type{DType: ir.DType(s.DType), Dims: s.Shape}, Fill: s.Fill})
 	}
 	if k.Body != nil {
 		inner.Body = func(at, in, out, scratch []*dispatch.Handle) {

@@ -105,7 +105,7 @@ func TestAKernelIsOneCachedKernel(t *testing.T) {
 	start(t)
 	a := smallIntegers(256, 256)
 	tpu.Synchronize()
-	dispatch.BeginCell("kernel")
+	dispatch.Current().BeginCell("kernel")
 	before := profiler.CacheAfterCompiles().Compiles
 	for _, scale := range []float64{1, 3} {
 		blockedProduct(a, a, 128, scale).Free()

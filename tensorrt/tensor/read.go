@@ -15,15 +15,15 @@ func read[T ir.Element](label string, t *Tensor) (values []T) {
 		values = dispatch.Decode[T](l, storage)
 	})
 	if values == nil {
-		dispatch.Fail(label, "%v is complex; use Complex128s, or take its Real part", t.handle().Info(label).Type)
+		dispatch.Fail(label, "%v is complex; use Complex128s, or take its Real part", t.handle().Type(label))
 	}
 	return values
 }
 
 // Item waits for a tensor of one element, and returns it.
 func (t *Tensor) Item() float64 {
-	if info := t.handle().Info("Item"); ir.Count(info.Dims) != 1 {
-		dispatch.Fail("Item", "it needs a tensor of one element, not %v; use Float64s", info.Type)
+	if info := t.handle().Type("Item"); ir.Count(info.Dims) != 1 {
+		dispatch.Fail("Item", "it needs a tensor of one element, not %v; use Float64s", info)
 	}
 	return read[float64]("Item", t)[0]
 }

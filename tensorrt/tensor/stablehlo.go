@@ -1,6 +1,9 @@
 package tensor
 
-import "github.com/gotpu/gotpu/dispatch"
+import (
+	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/custom"
+)
 
 // Export is one call of a compiled function as a StableHLO module, which JAX and XLA can run.
 type Export struct {
@@ -23,12 +26,12 @@ func (c *Compiled) Export(in ...*Tensor) Export {
 }
 
 // StableHLO is a module from elsewhere, as an op. It runs only on the xla backend.
-type StableHLO struct{ inner *dispatch.Foreign }
+type StableHLO struct{ inner *custom.Module }
 
 // ParseStableHLO takes a module's text, of up to 16 MiB, as JAX's Exported.mlir_module() gives it.
 // Its function main must take and give tensors of fixed shapes. XLA checks the rest at the first call.
 func ParseStableHLO(module string) (*StableHLO, error) {
-	f, err := dispatch.NewForeign(module)
+	f, err := custom.NewModule(module)
 	if err != nil {
 		return nil, err
 	}

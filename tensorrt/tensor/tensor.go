@@ -56,28 +56,28 @@ func Try(f func()) error { return dispatch.Try(f) }
 func Fail(label, format string, args ...any) { dispatch.Fail(label, format, args...) }
 
 // Shape returns the size of each dimension.
-func (t *Tensor) Shape() []int { return append([]int{}, t.handle().Info("Shape").Dims...) }
+func (t *Tensor) Shape() []int { return append([]int{}, t.handle().Type("Shape").Dims...) }
 
 // Size returns the size of one dimension. A negative one counts from the end.
 func (t *Tensor) Size(dim int) int {
-	info := t.handle().Info("Size")
+	info := t.handle().Type("Size")
 	if rank := len(info.Dims); dim < -rank || dim >= rank {
-		dispatch.Fail("Size", "dimension %d is out of range for %v", dim, info.Type)
+		dispatch.Fail("Size", "dimension %d is out of range for %v", dim, info)
 	}
 	return info.Dims[(dim+len(info.Dims))%len(info.Dims)]
 }
 
 // NumElements returns the product of the sizes.
-func (t *Tensor) NumElements() int { return ir.Count(t.handle().Info("NumElements").Dims) }
+func (t *Tensor) NumElements() int { return ir.Count(t.handle().Type("NumElements").Dims) }
 
 // DType returns the type of the elements.
-func (t *Tensor) DType() DType { return DType(t.handle().Info("DType").DType) }
+func (t *Tensor) DType() DType { return DType(t.handle().Type("DType").DType) }
 
 // Type returns the dtype and the shape as errors and reports give them: "f32[32,10]".
-func (t *Tensor) Type() string { return t.handle().Info("Type").Type.String() }
+func (t *Tensor) Type() string { return t.handle().Type("Type").String() }
 
 // Device returns "tpu:0", another TPU's name, or "cpu". For a tensor on a mesh it is "tpu:0".
-func (t *Tensor) Device() string { return t.handle().Info("Device").Device }
+func (t *Tensor) Device() string { return t.handle().Device("Device") }
 
 // OnDevice runs f with the tensors that this goroutine makes from nothing, or from host data,
 // going to a device: "cpu", or a TPU such as "tpu:1".

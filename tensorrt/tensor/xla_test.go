@@ -18,6 +18,7 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/internal/backend/xla"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/tensorrt/nn"
@@ -159,14 +160,14 @@ func TestXLAFromConcurrentGoroutinesWithInterrupts(t *testing.T) {
 							total.Sum().Item()
 						}
 						if n == 40 && i == 0 {
-							dispatch.Interrupt()
+							dispatch.Current().Interrupt()
 						}
 					}
 				})
 			})
 		}
 		workers.Wait()
-		dispatch.BeginCell("next")
+		dispatch.Current().BeginCell("next")
 	}
 	for i, total := range totals {
 		want(t, total.Max().Item(), fmt.Sprint(steps[i]))
@@ -185,7 +186,7 @@ func TestTensorsFollowTheBackend(t *testing.T) {
 		tpu.Synchronize()
 		kind := profiler.GraphAfterCompiles().Programs
 		// What is being looked at is not donated.
-		peek := (*dispatch.Handle)(x).Pin("test")
+		peek := inspect.Pin("test", (*dispatch.Handle)(x))
 		x.MulInPlace(2).DivInPlace(2).NumElements()
 		tpu.Synchronize()
 		layout, storage, err := peek.Values(context.Background())
@@ -201,7 +202,7 @@ func TestReportsHaveXLAsKernels(t *testing.T) {
 	layer, x := nn.NewLinear(64, 32), tensor.Randn(16, 64)
 	named(x, "x")
 	tpu.Synchronize()
-	dispatch.BeginCell("layer")
+	dispatch.Current().BeginCell("layer")
 	tensor.NoGrad(func() { layer.Forward(x).Tanh().Float32s() })
 	p := profiler.GraphAfterCompiles().Programs[0]
 	last := p.Nodes[len(p.Nodes)-1]

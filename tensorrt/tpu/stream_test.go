@@ -15,7 +15,7 @@ func TestMain(m *testing.M) { cachetest.Main(m) }
 
 // hold keeps the device's queue busy until the function that it returns is called.
 func hold(t *testing.T) (release func()) {
-	if err := dispatch.Start(nil); err != nil {
+	if _, err := dispatch.Start(dispatch.Options{}); err != nil {
 		t.Fatal(err)
 	}
 	entered, released := make(chan struct{}), make(chan struct{})
@@ -79,9 +79,9 @@ func TestEventsAndStreamsFollowTheirOwnWork(t *testing.T) {
 func TestAnEventThatAnInterruptDroppedHasNoTime(t *testing.T) {
 	release := hold(t)
 	e := tpu.DefaultStream().RecordEvent()
-	dispatch.Interrupt()
+	dispatch.Current().Interrupt()
 	release()
-	dispatch.BeginCell("next")
+	dispatch.Current().BeginCell("next")
 	if e.Synchronize(); !e.Query() {
 		t.Error("the event never completes")
 	}

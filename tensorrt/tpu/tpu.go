@@ -9,10 +9,10 @@ func Synchronize() { dispatch.Synchronize() }
 
 // Set changes a setting for the ops that follow, as the magic of its name does:
 // "mode", "precision", "chip", "capacity", "hostmem" or "backend".
-func Set(name, value string) error { return dispatch.Set(name, value) }
+func Set(name, value string) error { return dispatch.Current().Set(name, value) }
 
 // Get returns a setting's value, or "" if there is no such setting.
-func Get(name string) string { return dispatch.Get(name) }
+func Get(name string) string { return dispatch.Current().Get(name) }
 
 // WithPrecision runs f with the matrix products and convolutions of this goroutine,
 // and their gradients, at "medium", "high" or "highest" precision.

@@ -14,6 +14,8 @@ import (
 	"strconv"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/ops"
+	"github.com/gotpu/gotpu/dispatch/sharding"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/stablehlo"
 	"github.com/gotpu/gotpu/tensorrt/nn"
@@ -57,10 +59,10 @@ type request struct {
 }
 
 type reply struct {
-	Error   string              `json:"error,omitempty"`
-	Outputs map[string]array    `json:"outputs"`
-	Modules []module            `json:"modules"`
-	Schemas []dispatch.Overload `json:"schemas,omitempty"`
+	Error   string           `json:"error,omitempty"`
+	Outputs map[string]array `json:"outputs"`
+	Modules []module         `json:"modules"`
+	Schemas []ops.Overload   `json:"schemas,omitempty"`
 
 	Exported *exportedReply `json:"exported,omitempty"`
 }
@@ -79,7 +81,7 @@ func main() {
 		var r request
 		must(in.Decode(&r))
 		if r.HLO || r.Bounded || bounded { // each of which depends on all that a runtime has done
-			must(dispatch.Start(nil))
+			dispatch.Current().Close()
 		}
 		bounded = r.Bounded
 		for name, value := range r.Settings {
@@ -108,7 +110,7 @@ type tensors map[string]*tensor.Tensor
 
 func (r *request) run(answer *reply) {
 	if r.Schemas {
-		answer.Schemas = dispatch.Overloads()
+		answer.Schemas = ops.Overloads()
 	}
 	if r.Exported != nil {
 		answer.Exported = r.Exported.run()
@@ -131,7 +133,7 @@ func (r *request) run(answer *reply) {
 		env.shard(rand.New(rand.NewPCG(r.Sharded, 0)))
 	}
 	tpu.Synchronize()
-	dispatch.BeginCell("test")
+	dispatch.Current().BeginCell("test")
 	for _, s := range r.Steps {
 		switch {
 		case s.NoGrad:
@@ -158,7 +160,7 @@ func (r *request) run(answer *reply) {
 
 func (env tensors) shard(random *rand.Rand) {
 	meshes := [][]ir.Axis{{{Name: "x", Size: 4}}, {{Name: "x", Size: 3}}, {{Name: "x", Size: 2}, {Name: "y", Size: 2}}}
-	mesh := dispatch.NewMesh("shard", meshes[random.IntN(len(meshes))])
+	mesh := sharding.NewMesh("shard", meshes[random.IntN(len(meshes))])
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		t, s := env[name], mesh.Replicate()
 		for a := range s.Of {
@@ -168,7 +170,7 @@ func (env tensors) shard(random *rand.Rand) {
 			}
 		}
 		if random.IntN(8) > 0 {
-			(*dispatch.Handle)(t).Place("shard", s)
+			sharding.Place("shard", (*dispatch.Handle)(t), s)
 		}
 	}
 }

@@ -24,10 +24,10 @@ func TestMain(m *testing.M) { cachetest.Main(m) }
 func start(t *testing.T, mode string) {
 	t.Helper()
 	emulated.OnTile(func() {})
-	if err := dispatch.Start(map[string]string{"mode": mode}); err != nil {
+	if _, err := dispatch.Start(dispatch.Options{Settings: map[string]string{"mode": mode}}); err != nil {
 		t.Fatal(err)
 	}
-	dispatch.BeginCell("first")
+	dispatch.Current().BeginCell("first")
 }
 
 func inEachMode(t *testing.T, f func(t *testing.T, mode string)) {
@@ -44,7 +44,7 @@ func countTiles(interruptAt int64) *atomic.Int64 {
 	tiles := new(atomic.Int64)
 	emulated.OnTile(func() {
 		if tiles.Add(1) == interruptAt {
-			dispatch.Interrupt()
+			dispatch.Current().Interrupt()
 		}
 	})
 	return tiles
@@ -67,10 +67,10 @@ func interruptedCell(t *testing.T, f func()) {
 	if err := tensor.Try(func() { f(); tpu.Synchronize() }); !errors.Is(err, dispatch.ErrInterrupted) {
 		t.Fatalf("the cell ended with %v", err)
 	}
-	if err := dispatch.EndCell(); !errors.Is(err, dispatch.ErrInterrupted) {
+	if err := dispatch.Current().EndCell(); !errors.Is(err, dispatch.ErrInterrupted) {
 		t.Fatalf("EndCell gave %v", err)
 	}
-	dispatch.BeginCell("next")
+	dispatch.Current().BeginCell("next")
 }
 
 func wantAllMemoryBack(t *testing.T, held ...*tensor.Tensor) {
@@ -94,7 +94,7 @@ func TestEveryWaitEnds(t *testing.T) {
 	for name, wait := range map[string]func(){
 		"read":        func() { endless().Item() },
 		"synchronize": func() { endless(); tpu.Synchronize() },
-		"end of cell": func() { endless(); panic(dispatch.EndCell()) },
+		"end of cell": func() { endless(); panic(dispatch.Current().EndCell()) },
 		"move":        func() { endless().To("cpu") },
 		"large write": func() {
 			endless()
@@ -116,7 +116,7 @@ func TestEveryWaitEnds(t *testing.T) {
 				if got := tensor.Ones(2).Sum().Item() + kept.Sum().Item(); got != 5 {
 					t.Errorf("got %v", got)
 				}
-				if err := dispatch.EndCell(); err != nil {
+				if err := dispatch.Current().EndCell(); err != nil {
 					t.Error(err)
 				}
 			})
@@ -156,14 +156,14 @@ func TestEveryKindOfKernelStopsAndIsDropped(t *testing.T) {
 				var tiles atomic.Int64
 				emulated.OnTile(func() {
 					if tiles.Add(1) >= at {
-						dispatch.Interrupt()
+						dispatch.Current().Interrupt()
 					}
 				})
 				var result *tensor.Tensor
 				interruptedCell(t, func() { result = variable(func() *tensor.Tensor { return op(x, wide, index) }) })
 				if name == "scatter" { // the verdict on its indices arrives at the next read, and is kept until the cell ends
 					index.Int64s()
-					dispatch.BeginCell("last")
+					dispatch.Current().BeginCell("last")
 				}
 				wantAllMemoryBack(t, result, x, wide, index)
 				if got := tiles.Load(); got >= at+int64(runtime.GOMAXPROCS(0)) {
@@ -214,7 +214,7 @@ func TestOnlyTheKernelsThatAreNeededRun(t *testing.T) {
 		recorded := make(chan struct{})
 		one := variable(func() *tensor.Tensor { return tensor.Ones(1) })
 		tpu.Synchronize()
-		emulated.OnTile(sync.OnceFunc(func() { <-recorded; dispatch.Interrupt() }))
+		emulated.OnTile(sync.OnceFunc(func() { <-recorded; dispatch.Current().Interrupt() }))
 		endless := variable(func() *tensor.Tensor { return one.Expand(1<<23, 1<<23).Sum() })
 		later := variable(func() *tensor.Tensor { return one.Mul(3) })
 		interruptedCell(t, func() { close(recorded) })
@@ -247,14 +247,14 @@ func TestInterruptsChangeNoValueAndRepeatNoWork(t *testing.T) {
 		recorded := make(chan struct{})
 		emulated.OnTile(func() {
 			if <-recorded; tiles.Add(1)%every == 0 {
-				dispatch.Interrupt()
+				dispatch.Current().Interrupt()
 			}
 		})
 		results := mixed(x, w)
 		close(recorded)
 		for _, r := range results {
 			for tensor.Try(func() { values = append(values, r.Float32s()...) }) != nil {
-				dispatch.BeginCell("again")
+				dispatch.Current().BeginCell("again")
 			}
 		}
 		wantAllMemoryBack(t, results...)

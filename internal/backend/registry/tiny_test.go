@@ -8,6 +8,7 @@ import (
 
 	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/cachetest"
 	"github.com/gotpu/gotpu/internal/ir"
@@ -124,7 +125,7 @@ func TestMain(m *testing.M) { cachetest.Main(m) }
 
 func TestANewBackendIsOneRow(t *testing.T) {
 	device := new(tiny)
-	if err := dispatch.Start(map[string]string{"mode": "fuse"}, device.driver()); err != nil {
+	if _, err := dispatch.Start(dispatch.Options{Settings: map[string]string{"mode": "fuse"}, Backends: []backend.Driver{device.driver()}}); err != nil {
 		t.Fatal(err)
 	}
 	x := tensor.Arange(1.0, 4.0)
@@ -145,7 +146,7 @@ func TestANewBackendIsOneRow(t *testing.T) {
 		}
 	}
 
-	pinned := (*dispatch.Handle)(x).Pin("")
+	pinned := inspect.Pin("", (*dispatch.Handle)(x))
 	defer pinned.Close()
 	if _, data, err := pinned.Values(t.Context()); err != nil || !slices.Equal(ir.As[float32](data), []float32{1, 2, 3}) {
 		t.Errorf("a view sees %v, %v", ir.As[float32](data), err)

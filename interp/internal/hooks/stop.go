@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/interp/internal/reify"
 )
 
@@ -152,7 +153,7 @@ func (t *Thread) beginCleanup() {
 func (t *Thread) abandonIfInterrupted() {
 	if !t.abandoned && closed(t.run.Stopped) && t.run.reason.Kind == Interrupted {
 		t.abandoned = true
-		t.task.Abandon()
+		dispatch.Abandon(&t.task)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"reflect"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/interp/internal/code"
 	"github.com/gotpu/gotpu/interp/internal/reify"
 )
@@ -32,7 +33,7 @@ func Rebind(name string, old, fresh *dispatch.Handle) {
 	}()
 	fresh.Bind(name)
 	bound = true
-	dispatch.Catalogue(name, fresh.Listed(name))
+	inspect.Catalogue(name, inspect.Listed(fresh, name))
 	old.Unbind(name)
 	old.Release()
 }

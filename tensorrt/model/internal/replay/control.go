@@ -86,7 +86,7 @@ func (s *step) along(initial, tensors, others []any) []any {
 	if len(tensors) > 0 {
 		first, _ = tensors[0].(*dispatch.Handle)
 	}
-	if first == nil || len(first.Info(s.Target).Dims) == 0 || first.Info(s.Target).Dims[0] == 0 {
+	if first == nil || len(first.Type(s.Target).Dims) == 0 || first.Type(s.Target).Dims[0] == 0 {
 		s.fail("it needs a tensor with at least one row")
 	}
 	var rows [][]any
@@ -96,7 +96,7 @@ func (s *step) along(initial, tensors, others []any) []any {
 		}
 	}()
 	carried, n := initial, len(initial)
-	for i := range first.Info(s.Target).Dims[0] {
+	for i := range first.Type(s.Target).Dims[0] {
 		var slice []any
 		for _, x := range tensors {
 			slice = append(slice, s.Call("aten.select.int", x, 0, i)[0])

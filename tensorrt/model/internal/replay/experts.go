@@ -17,13 +17,13 @@ func (s *step) groupedProduct() []any {
 		s.args[2] = offsets
 	}
 	rows, matrices, offsets := s.tensor(0), s.tensor(1), s.tensor(2)
-	x, w, o := rows.Info(s.Target), matrices.Info(s.Target), offsets.Info(s.Target)
+	x, w, o := rows.Type(s.Target), matrices.Type(s.Target), offsets.Type(s.Target)
 	plain := len(x.Dims) == 2 && len(w.Dims) == 3 && len(o.Dims) == 1 && o.Dims[0] == w.Dims[0] && w.Dims[0] > 0 && w.Dims[0] <= maxGroups
 	for _, other := range append([]any{named["bias"], named["out_dtype"]}, s.args[3:]...) {
 		plain = plain && other == nil
 	}
 	if !plain {
-		s.fail("only rows, a matrix for each of up to %d groups, and their ends are supported, with no bias or dtype; not %v, %v and %v", maxGroups, x.Type, w.Type, o.Type)
+		s.fail("only rows, a matrix for each of up to %d groups, and their ends are supported, with no bias or dtype; not %v, %v and %v", maxGroups, x, w, o)
 	}
 	var held, parts []any
 	defer func() { Release(held) }()

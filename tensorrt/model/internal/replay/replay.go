@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/ops"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/pt2"
 )
@@ -180,7 +181,7 @@ func (s *step) tensor(i int) *dispatch.Handle { return argument[*dispatch.Handle
 
 // Number waits for the one element of a tensor.
 func (m *Machine) Number(h *dispatch.Handle) (x any) {
-	if t := h.Info("Call").Type; ir.Count(t.Dims) != 1 || t.DType.IsComplex() {
+	if t := h.Type("Call"); ir.Count(t.Dims) != 1 || t.DType.IsComplex() {
 		dispatch.Fail("Call", "%v is not one real number", t)
 	}
 	if m.Dry {
@@ -203,7 +204,7 @@ func (m *Machine) Number(h *dispatch.Handle) (x any) {
 func Unsupported(g *pt2.Graph) map[string][]*pt2.Node {
 	missing := map[string][]*pt2.Node{}
 	g.Each(func(n *pt2.Node) {
-		known := special[n.Target] != nil || pt2.IsFunction(n.Target) || dispatch.Knows(n.Target)
+		known := special[n.Target] != nil || pt2.IsFunction(n.Target) || ops.Knows(n.Target)
 		switch w := n.Widening; {
 		case w != nil && !runsWidened(n):
 			target := fmt.Sprintf("%s giving %v", n.Target, w.To)

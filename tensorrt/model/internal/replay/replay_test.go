@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/ops"
 	"github.com/gotpu/gotpu/internal/cachetest"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/pt2"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -98,7 +99,7 @@ func TestUnsupportedLooksInsideBranches(t *testing.T) {
 
 func TestEverySynonymNamesAnOp(t *testing.T) {
 	for synonym, op := range synonyms {
-		if !dispatch.Knows("aten." + op) {
+		if !ops.Knows("aten." + op) {
 			t.Errorf("%s stands for %s, which is not in the table", synonym, op)
 		}
 	}

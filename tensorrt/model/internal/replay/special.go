@@ -62,7 +62,7 @@ func (s *step) view(orCopy string) []any {
 	return s.op(orCopy)
 }
 
-func (s *step) dims() []int { return s.tensor(0).Info(s.Target).Dims }
+func (s *step) dims() []int { return s.tensor(0).Type(s.Target).Dims }
 
 func (s *step) dimension(rank int) int {
 	d := argument[int](s, 1, "a dimension")

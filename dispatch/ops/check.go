@@ -1,0 +1,58 @@
+package ops
+
+// This file checks the values that several families are given. See core.Call.Expect for how checks work.
+
+import (
+	"fmt"
+
+	"github.com/gotpu/gotpu/deferfuse"
+	"github.com/gotpu/gotpu/dispatch/core"
+	"github.com/gotpu/gotpu/dispatch/internal/debug"
+	"github.com/gotpu/gotpu/dispatch/internal/fault"
+	"github.com/gotpu/gotpu/internal/ir"
+)
+
+// checkIndices checks that each index is in [lo, size), or is allowed.
+func checkIndices(c *Call, name string, index Tensor, lo, size int, allowed ...int) {
+	if index.DType.IsInt() && c.ClaimCheck(index) {
+		checkRange(c, name, index, lo, size, allowed...)
+	}
+}
+
+// checkRange is checkIndexes for any tensor of integers.
+func checkRange(c *Call, name string, index Tensor, lo, size int, allowed ...int) {
+	if c.OmitsChecks() {
+		return
+	}
+	debug.DiagnoseIndices(name, index, lo, size, allowed)
+	x := c.Read(index).To(ir.Int64)
+	bad := x.Lt(x.Integer(lo)).Or(x.Integer(size).Le(x))
+	for _, n := range allowed {
+		bad = bad.And(x.Ne(x.Integer(n)))
+	}
+	witness := x.Maximum(c.Literal(ir.Const, core.Int(deferfuse.Passed+1), ir.Int64, x.Dims))
+	c.Expect(bad, witness, func(bad int64) string {
+		return fmt.Sprintf("%s holds %d, which is out of bounds for size %d", name, bad, size)
+	})
+}
+
+// checkDivisor checks the argument by which integers of some type are divided. A Go zero fails at once.
+func checkDivisor(c *Call, name string, as ir.Type) {
+	switch divisor := c.Get(name).(type) {
+	case core.Number:
+		if divisor.Real == 0 {
+			fault.Fail("integer division by zero")
+		}
+	case Tensor:
+		if c.IsGiven(divisor) && ir.Count(as.Dims) > 0 && !c.OmitsChecks() {
+			debug.DiagnoseDivisor(name, divisor)
+			c.Require(c.Read(divisor).To(as.DType).To(ir.Bool), "integer division by zero")
+		}
+	}
+}
+
+// checkProbabilities checks that each element is from 0 to 1.
+func checkProbabilities(c *Call, name string, t Tensor) {
+	x := c.Read(t).Wide()
+	c.Require(x.Constant(0).Le(x).And(x.Le(1)), name+" holds a NaN or a number outside 0 to 1, which is no probability")
+}
