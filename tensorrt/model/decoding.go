@@ -45,7 +45,7 @@ func (g *generation) run(emit func(row, id int)) {
 
 	var seen, ids *tensor.Tensor
 	if g.RepetitionPenalty != 0 && g.RepetitionPenalty != 1 {
-		seen = tensor.Full(false, batch, m.config.Vocabulary)
+		m.onDevice(func() { seen = tensor.Full(false, batch, m.config.Vocabulary) })
 	}
 	defer func() { freeEach(seen, ids) }()
 	compiled := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor {
@@ -63,7 +63,7 @@ func (g *generation) run(emit func(row, id int)) {
 		for i, row := range rows {
 			chunk[i] = row[start:min(start+promptChunk, length)]
 		}
-		step(tensor.From(chunk))
+		m.onDevice(func() { step(tensor.From(chunk)) })
 	}
 	for made := 1; ; made++ {
 		for row, id := range ids.Int64s() {
@@ -75,7 +75,7 @@ func (g *generation) run(emit func(row, id int)) {
 		if made == g.MaxTokens || !slices.Contains(g.done, false) {
 			return
 		}
-		step(ids)
+		m.onDevice(func() { step(ids) })
 	}
 }
 

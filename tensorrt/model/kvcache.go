@@ -27,12 +27,15 @@ func (m *LanguageModel) NewCache(batch, length int) *KVCache {
 	if m.need(op); batch < 1 || length < 1 {
 		dispatch.Fail(op, "the batch and the length must be at least 1, not %d and %d", batch, length)
 	}
-	c, like := &m.config, tensor.Kw{"dtype": m.dtype}
-	k := &KVCache{model: m, batch: batch, length: length, next: tensor.Full(0), padding: tensor.Full(0, batch, 1)}
-	for range c.Layers {
+	c, like := &m.config, tensor.Kw{"dtype": m.dtype()}
+	k := &KVCache{model: m, batch: batch, length: length}
+	m.onDevice(func() {
+		k.next, k.padding = tensor.Full(0), tensor.Full(0, batch, 1)
 		shape := []int{batch, c.KVHeads, length, c.HeadSize}
-		k.layers = append(k.layers, cachedLayer{tensor.Call("zeros", shape, like)[0], tensor.Call("zeros", shape, like)[0]})
-	}
+		for range c.Layers {
+			k.layers = append(k.layers, cachedLayer{keys: tensor.Call("zeros", shape, like)[0], values: tensor.Call("zeros", shape, like)[0]})
+		}
+	})
 	return k
 }
 
@@ -53,7 +56,8 @@ func (k *KVCache) Free() {
 // pad says that each row starts with so many tokens that nothing is to look at.
 func (k *KVCache) pad(counts []int) {
 	k.padding.Free()
-	k.padding, k.padded = chain(tensor.From(counts)).op("unsqueeze", 1).op("clone").end(), true
+	k.model.onDevice(func() { k.padding = chain(tensor.From(counts)).op("unsqueeze", 1).op("clone").end() })
+	k.padded = true
 }
 
 func (k *KVCache) write(layer int, slots, key, value *tensor.Tensor) {
@@ -90,7 +94,7 @@ func (m *LanguageModel) Next(ids *tensor.Tensor, cache *KVCache) (logits *tensor
 		dispatch.Fail(op, "the model has %d positions, not %d", m.config.Context, cache.used+p.length)
 	}
 	p.cache, p.checkpointed, p.flash = cache, false, flash()
-	tensor.NoGrad(func() {
+	read := func() {
 		p.slots = chain(tensor.Arange(p.length)).op("add.Tensor", cache.next).end()
 		if !p.flash {
 			p.visible = cache.visible(p)
@@ -98,7 +102,8 @@ func (m *LanguageModel) Next(ids *tensor.Tensor, cache *KVCache) (logits *tensor
 		defer freeEach(p.slots, p.visible)
 		logits = m.logits(ids, p)
 		cache.next.AddInPlace(p.length).Free()
-	})
+	}
+	m.onDevice(func() { tensor.NoGrad(read) })
 	trace.Vary(func() []float64 { cache.used += p.length; return nil })
 	return logits
 }

@@ -23,7 +23,6 @@ type LanguageModel struct {
 	FlashAttention bool
 
 	config Config
-	dtype  tensor.DType
 	// One of these is set.
 	gpt2  *gpt2     `nn:"transformer"`
 	llama *llama    `nn:"model"`
@@ -49,7 +48,7 @@ func buildLanguageModel(c Config, w *weightSource) (*LanguageModel, error) {
 	if err := cmp.Or(c.check(), checkModelDType(w.dtype)); err != nil {
 		return nil, err
 	}
-	m := &LanguageModel{config: c, dtype: w.dtype}
+	m := &LanguageModel{config: c}
 	err := tensor.Try(func() {
 		var embedding *tensor.Tensor
 		if c.Type == "gpt2" {
@@ -73,13 +72,26 @@ func buildLanguageModel(c Config, w *weightSource) (*LanguageModel, error) {
 // Config returns the model's architecture and sizes.
 func (m *LanguageModel) Config() Config { return m.config }
 
+// finalScale is a weight that is never quantised. Its dtype and device are the model's, which nn.Cast and nn.To may change.
+func (m *LanguageModel) finalScale() *tensor.Tensor {
+	if m.gpt2 != nil {
+		return m.gpt2.Norm.Weight
+	}
+	return m.llama.Norm.Weight
+}
+
+func (m *LanguageModel) dtype() tensor.DType { return m.finalScale().DType() }
+
+// onDevice runs f with new tensors going to the model's device.
+func (m *LanguageModel) onDevice(f func()) { tensor.OnDevice(m.finalScale().Device(), f) }
+
 // String describes the model in a line.
 func (m *LanguageModel) String() string {
 	if m == nil || m.head == nil {
 		return "no language model"
 	}
 	c := m.config
-	return fmt.Sprintf("%s in %v: %d layers of size %d, %d heads, %d tokens, %d positions", c.Type, m.dtype, c.Layers, c.Hidden, c.Heads, c.Vocabulary, c.Context)
+	return fmt.Sprintf("%s in %v: %d layers of size %d, %d heads, %d tokens, %d positions", c.Type, m.dtype(), c.Layers, c.Hidden, c.Heads, c.Vocabulary, c.Context)
 }
 
 func (m *LanguageModel) need(op string) {
@@ -119,7 +131,9 @@ func (m *LanguageModel) forward(ids *tensor.Tensor) *tensor.Tensor {
 	case p.flash && p.windowed():
 		dispatch.Fail(op, "FlashAttention cannot keep to this model's window of %d tokens; give no more than that, or turn it off", m.config.Window)
 	}
-	return m.logits(ids, p)
+	var logits *tensor.Tensor
+	m.onDevice(func() { logits = m.logits(ids, p) })
+	return logits
 }
 
 // Loss is the mean cross-entropy, in Float32, of predicting each label from the tokens before
@@ -134,6 +148,6 @@ func (m *LanguageModel) Loss(ids, labels *tensor.Tensor) *tensor.Tensor {
 	// Shifting the labels spares a copy of the logits.
 	following := chain(labels.Pad(-100, -1, 1)).cast(tensor.Int64).op("reshape", []int{-1}).end()
 	defer following.Free()
-	scores := chain(m.Forward(ids)).op("reshape", []int{-1, m.config.Vocabulary}).cast(max(m.dtype, tensor.Float32))
+	scores := chain(m.Forward(ids)).op("reshape", []int{-1, m.config.Vocabulary}).cast(max(m.dtype(), tensor.Float32))
 	return scores.then(func(scores *tensor.Tensor) *tensor.Tensor { return nn.CrossEntropy(scores, following) }).end()
 }

@@ -201,3 +201,25 @@ func TestBadTokensAndCachesAreRefused(t *testing.T) {
 	_, err = model.NewLanguageModel(model.Config{Type: "llama"}, tensor.Float32)
 	wantRefusal(t, err, "not from ReadConfig")
 }
+
+func TestAModelThatIsCastAndMovedStillGenerates(t *testing.T) {
+	forEachTinyModel(t, func(t *testing.T, m *model.LanguageModel) {
+		prompts, options := [][]int{{5, 6, 7}, {8}}, model.GenerateOptions{MaxTokens: 4, RepetitionPenalty: 1.5}
+		ids := tensor.From(prompts[:1])
+		logits, tokens := m.Forward(ids), fmt.Sprint(m.GenerateTokens(prompts, options))
+		nn.Cast(m, tensor.Float64)
+		nn.To(m, "cpu")
+		hooked := 0
+		nn.RegisterForwardHook(m, "lm_head", func(_, _ *tensor.Tensor) *tensor.Tensor {
+			hooked++
+			return nil
+		})
+		wantNear(t, "the logits", m.Forward(ids.To("cpu")).Cast(tensor.Float32).To("tpu"), logits)
+		if hooked != 1 || !strings.Contains(m.String(), "in f64") {
+			t.Errorf("the head ran %d times, in %v", hooked, m)
+		}
+		if got := fmt.Sprint(m.GenerateTokens(prompts, options)); got != tokens {
+			t.Errorf("it generates %s, not %s", got, tokens)
+		}
+	})
+}

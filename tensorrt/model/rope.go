@@ -8,6 +8,7 @@ import (
 	"math"
 
 	"github.com/gotpu/gotpu/internal/pyjson"
+	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -151,6 +152,10 @@ func newRotary(c *Config) *rotary {
 type rotation struct{ cos, sin *tensor.Tensor }
 
 func (r *rotary) at(positions *tensor.Tensor, dtype tensor.DType) rotation {
+	// The angles are no part of the model's state, so that a cast spares them. A move has to be followed here.
+	if device := positions.Device(); device != r.angles.Device() {
+		nn.To(r, device)
+	}
 	angles := chain(positions.Cast(tensor.Float32)).op("reshape", []int{-1, 1, positions.Size(-1), 1}).op("mul.Tensor", r.angles).end()
 	defer angles.Free()
 	finish := func(t *tensor.Tensor) *tensor.Tensor {
