@@ -99,6 +99,7 @@ func (l *Locked) RunPass(p *autograd.Pass, cotangent *core.Tensor, keepGraph boo
 		l.runHooks(p, nodes[0])
 		if nodes[0].Site != nil {
 			l.runGradientUnit(p, nodes, keepGraph)
+			l.Pace()
 		}
 	}
 	l.At, l.Module = at, module // which an error leaves at the op that it names

@@ -39,6 +39,7 @@ func (l *Locked) callByName(name string, args []any) []*Handle {
 			l.Rebind(self, tensors[0])
 		}
 	}
+	l.Pace()
 	return results
 }
 

@@ -60,6 +60,14 @@ func launchOn(d *deferfuse.Device, reason string, tensors []*core.Tensor) error 
 	return d.Flush(reason, values...)
 }
 
+// Pace waits, without the lock, while the device's queue is over its limit. It follows whatever may
+// have launched, so that the next launch need not wait under the lock.
+func (l *Locked) Pace() {
+	if full := l.Engine.Backpressure(); full != nil {
+		_ = l.wait(full) // only an interrupt ends it, which the next op will meet
+	}
+}
+
 // flush launches what is flagged on every device, as one step.
 func (l *Locked) flush(reason string) error {
 	if l.Interrupted() {

@@ -19,7 +19,7 @@
 //	sharding   tensors on several devices
 //	inspect    what reports may know of tensors
 //
-// Each imports only those above it in this list.
+// Each imports only those before it in this list.
 package dispatch
 
 import (

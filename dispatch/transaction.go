@@ -98,6 +98,7 @@ func (l *Locked) finishSection(s *journal.Section, reason string) {
 	if slices.ContainsFunc(written, func(s *core.Storage) bool { return s.Owner.Parameter }) {
 		l.journal.ConfirmProvisional()
 	}
+	l.Pace()
 	if l.sectionWatch != nil {
 		fault.Must(l.waitFor(l.Engine.Drain))
 		l.sectionWatch.CheckSection(&l.Context, written)

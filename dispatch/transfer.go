@@ -40,6 +40,7 @@ func (l *Locked) Write(d *deferfuse.Device, t ir.Type, s *ir.Sharding, fill func
 	if l.Blocks != nil {
 		fault.Fail("a kernel's body cannot send data from the host; make it an input")
 	}
+	l.waitToWrite(d, shape.AsReal(t))
 	observer, tracer := l.observer(), l.OwnTracer()
 	v, err := d.Write(l.NewSite("transfer"), shape.AsReal(t), s, func(dst []byte) {
 		fill(dst)
@@ -55,6 +56,17 @@ func (l *Locked) Write(d *deferfuse.Device, t ir.Type, s *ir.Sharding, fill func
 		return tracer.Sent(l.Own(t, v))
 	}
 	return l.Own(t, v)
+}
+
+// waitToWrite does, without the lock, the waiting that a large write to a busy device would do.
+func (l *Locked) waitToWrite(d *deferfuse.Device, t ir.Type) {
+	for busy := d.BeforeWrite(t); busy != nil; busy = d.BeforeWrite(t) {
+		err := l.wait(busy)
+		if !l.retry(err) {
+			fault.Must(err)
+			return
+		}
+	}
 }
 
 // Read waits for the tensor, and calls use with its storage. The caller declares

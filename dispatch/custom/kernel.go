@@ -87,7 +87,9 @@ func apply(l *dispatch.Locked, name string, inputs []*dispatch.Handle, f func(*d
 		Params:  []core.Param{{Name: "inputs", Kind: "Tensor[]"}},
 		Several: func(c *core.Call) []*core.Tensor { return f(l, c, c.Get("inputs").([]*core.Tensor)) },
 	}
-	return l.NewHandles(l.Apply(op, inputs))
+	results := l.NewHandles(l.Apply(op, inputs))
+	l.Pace()
+	return results
 }
 
 // differentiableOf returns a copy of a list, with nil for each tensor that can have no gradient.

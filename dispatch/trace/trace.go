@@ -214,7 +214,9 @@ func launchAll(l *dispatch.Locked, tensors []*core.Tensor) {
 
 func deliver(l *dispatch.Locked, outputs []*core.Tensor) []*dispatch.Handle {
 	launchAll(l, outputs)
-	return l.NewHandles(outputs)
+	handles := l.NewHandles(outputs)
+	l.Pace()
+	return handles
 }
 
 // play does what the function did, as one unit.
