@@ -160,6 +160,23 @@ func (e *Engine) CatchUp() error {
 	return nil
 }
 
+// CatchUpUntilFull is CatchUp, but stops where it would have to wait for room in a queue, and
+// returns that wait. It returns nil once it has caught up, or has been interrupted.
+func (e *Engine) CatchUpUntilFull() backend.Future {
+	for e.Behind() {
+		if wait := e.Backpressure(); wait != nil {
+			return wait
+		}
+		if e.StartNext() != nil {
+			break
+		}
+	}
+	return nil
+}
+
+// FarBehind reports whether the backlog is full, so that the next launch would have to catch up.
+func (e *Engine) FarBehind() bool { return e.backlog.waiting == maxWaiting }
+
 // Behind reports whether a launch has yet to be started.
 func (e *Engine) Behind() bool { return len(e.backlog.entries) > 0 }
 

@@ -63,8 +63,22 @@ func launchOn(d *deferfuse.Device, reason string, tensors []*core.Tensor) error 
 // Pace waits, without the lock, while the device's queue is over its limit. It follows whatever may
 // have launched, so that the next launch need not wait under the lock.
 func (l *Locked) Pace() {
+	if l.Engine.FarBehind() {
+		l.catchUp()
+	}
 	if full := l.Engine.Backpressure(); full != nil {
 		_ = l.wait(full) // only an interrupt ends it, which the next op will meet
+	}
+}
+
+// catchUp starts the launches that wait for the compiler. If they fill the device's queue, it waits
+// for room without the lock. After an interrupt it leaves the rest.
+func (l *Locked) catchUp() {
+	for {
+		full := l.Engine.CatchUpUntilFull()
+		if full == nil || l.wait(full) != nil {
+			return
+		}
 	}
 }
 

@@ -40,7 +40,7 @@ func eachSource(t *testing.T, visit func(dir string, f *ast.File)) {
 // Package core and the type Locked lead to the engine, which the rest of the module may see only in snapshots.
 func TestOnlyThisFolderSeesALockedRuntime(t *testing.T) {
 	t.Parallel()
-	sealed := []string{"deferfuse", "dispatch/core", "dispatch/autograd"}
+	sealed := []string{"dispatch/core", "dispatch/autograd"}
 	eachSource(t, func(dir string, f *ast.File) {
 		if top, _, _ := strings.Cut(dir, "/"); top == "dispatch" || top == "deferfuse" {
 			return
@@ -51,8 +51,14 @@ func TestOnlyThisFolderSeesALockedRuntime(t *testing.T) {
 			}
 		}
 		for n := range ast.Preorder(f) {
-			if s, ok := n.(*ast.SelectorExpr); ok && s.Sel.Name == "Locked" && fmt.Sprint(s.X) == "dispatch" {
-				t.Errorf("%s uses dispatch.Locked", dir)
+			s, ok := n.(*ast.SelectorExpr)
+			if !ok {
+				continue
+			}
+			switch name := fmt.Sprint(s.X, ".", s.Sel); {
+			case name == "deferfuse.OpenCache", name == "deferfuse.CheckExecutable": // which need no engine
+			case name == "dispatch.Locked", strings.HasPrefix(name, "deferfuse."):
+				t.Errorf("%s uses %s", dir, name)
 			}
 		}
 	})

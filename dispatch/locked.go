@@ -144,7 +144,10 @@ func Await(op string, f func(l *Locked) backend.Future) { Current().await(op, f)
 func (rt *Runtime) await(op string, f func(l *Locked) backend.Future) {
 	for {
 		var wait backend.Future
-		rt.with(op, func(l *Locked) { wait = f(l) })
+		rt.with(op, func(l *Locked) {
+			l.catchUp()
+			wait = f(l)
+		})
 		err := wait()
 		if err == nil {
 			return

@@ -45,6 +45,13 @@ func TestNothingWaitsForTheDeviceUnderTheLock(t *testing.T) {
 			endless()
 			tensor.From(make([]float32, 1<<20))
 		}},
+		{name: "a read behind many launches", mode: "strict", wait: func() {
+			x := endless()
+			for range 50 {
+				x = x.Add(1)
+			}
+			x.Item()
+		}},
 		{name: "a full queue", mode: "strict", wait: func() {
 			for x := endless(); ; {
 				x = x.Add(1)
