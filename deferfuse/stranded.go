@@ -14,8 +14,9 @@ import (
 // A stranded recipe is one that reads buffers, and was left by a flush that failed.
 type stranded struct {
 	recipe weak.Pointer[Value]
-	// inputs is cleared once the recipe has let go of them by itself.
-	inputs []*Value
+	// inputs is cleared once the recipe has let go of them by itself. It is weak too, so that
+	// one collection frees a model that the failure has left unreachable.
+	inputs []weak.Pointer[Value]
 }
 
 func (e *Engine) strand(graph []*Value) {
@@ -24,7 +25,12 @@ func (e *Engine) strand(graph []*Value) {
 		if v.dead || v.stranded != nil {
 			continue
 		}
-		inputs := slices.DeleteFunc(slices.Clone(v.args), func(arg *Value) bool { return arg.buffer == nil })
+		var inputs []weak.Pointer[Value]
+		for _, arg := range v.args {
+			if arg.buffer != nil {
+				inputs = append(inputs, weak.Make(arg))
+			}
+		}
 		if len(inputs) > 0 {
 			v.stranded = &stranded{recipe: weak.Make(v), inputs: inputs}
 			e.stranded = append(e.stranded, v.stranded)
@@ -46,9 +52,11 @@ func (e *Engine) releaseStranded() {
 		if s.inputs != nil && s.recipe.Value() != nil {
 			return false
 		}
-		for _, input := range s.inputs {
-			input.Unkeep()
-			e.unstranded++
+		for _, pointer := range s.inputs {
+			if input := pointer.Value(); input != nil {
+				input.Unkeep()
+				e.unstranded++
+			}
 		}
 		return true
 	})

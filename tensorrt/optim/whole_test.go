@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/dispatchtest"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/optim"
@@ -348,4 +349,16 @@ func TestDebugModeStopsAtAStepThatMakesANaN(t *testing.T) {
 	if err := tensor.Try(opt.Step); !strings.Contains(fmt.Sprint(err), "Step: its update made 3 NaN") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestAModelThatARefusedStepLeavesBehindGoesAtTheNextCollection(t *testing.T) {
+	dispatchtest.Bind(t, "mode", "fuse", "capacity", "3MiB")
+	dispatchtest.WantError(t, func() {
+		layer := nn.NewLinear(512, 512)
+		tpu.Synchronize()
+		opt := optim.NewAdam(nn.Parameters(layer), 0.1)
+		layer.Forward(tensor.Ones(1, 512)).Sum().Backward()
+		opt.Step()
+	}, "out of HBM")
+	dispatchtest.Want(t, profiler.HBMAfterGC().LiveBytes, "0")
 }
