@@ -24,18 +24,21 @@ func Mismatch(wanted, given map[string][]int) error {
 			unexpected = append(unexpected, fmt.Sprintf("%q", name))
 		}
 	}
-	var problems []string
-	for i, names := range [][]string{missing, unexpected, misshapen} {
-		const most = 6
-		if len(names) > most {
-			names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
-		}
-		if len(names) > 0 {
-			problems = append(problems, []string{"missing ", "unexpected ", ""}[i]+strings.Join(names, ", "))
-		}
-	}
-	if problems == nil {
+	problems := slices.Concat(listed("missing ", missing), listed("unexpected ", unexpected), listed("", misshapen))
+	if len(problems) == 0 {
 		return nil
 	}
 	return errors.New("the state does not fit: " + strings.Join(problems, "; "))
+}
+
+// listed returns one phrase for the first few of some items, or none if there are none.
+func listed(prefix string, items []string) []string {
+	const most = 6
+	if len(items) == 0 {
+		return nil
+	}
+	if len(items) > most {
+		items = append(items[:most], fmt.Sprintf("and %d more", len(items)-most))
+	}
+	return []string{prefix + strings.Join(items, ", ")}
 }

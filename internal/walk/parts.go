@@ -22,7 +22,8 @@ func Parts[T any](root any, limit int) map[ID]string {
 		}
 	}
 	w.part = func(v reflect.Value) {
-		if note(identify(v)); v.Kind() == reflect.Struct && v.CanAddr() {
+		note(identify(v))
+		if v.Kind() == reflect.Struct && v.CanAddr() {
 			note(identify(v.Addr()))
 		}
 	}
@@ -37,11 +38,11 @@ func identify(v reflect.Value) ID {
 	var id ID
 	switch v.Kind() {
 	case reflect.Pointer:
-		id = ID{v.Pointer(), v.Type().Elem().Size(), reflect.Pointer}
+		id = ID{address: v.Pointer(), size: v.Type().Elem().Size(), kind: reflect.Pointer}
 	case reflect.Slice:
-		id = ID{v.Pointer(), uintptr(v.Len()), reflect.Slice}
+		id = ID{address: v.Pointer(), size: uintptr(v.Len()), kind: reflect.Slice}
 	case reflect.Struct:
-		id = ID{fingerprint(v), v.Type().Size(), reflect.Struct}
+		id = ID{address: fingerprint(v), size: v.Type().Size(), kind: reflect.Struct}
 	}
 	if id.address == 0 || id.size == 0 {
 		return ID{}

@@ -19,8 +19,12 @@ func Implementers[I any](root any, visit func(path string, value I)) {
 	isCopy := func(v reflect.Value) bool {
 		return slices.ContainsFunc(copies, func(c reflect.Value) bool { return v.UnsafeAddr()-c.UnsafeAddr() < c.Type().Size() })
 	}
+	// behindPointer is set if the next value is what a pointer refers to, and that pointer has been dealt with.
+	behindPointer := false
 	w := &walker{target: anyStruct, seen: map[place]bool{}, everyPath: true}
 	w.open = func(v reflect.Value) reflect.Value {
+		hasPointer := behindPointer
+		behindPointer = false
 		if p, refers := placeOf(v); refers && (p.addr == 0 || w.seen[p]) || slices.Contains(w.path, "-") {
 			return reflect.Value{}
 		}
@@ -33,9 +37,10 @@ func Implementers[I any](root any, visit func(path string, value I)) {
 		case v.Kind() == reflect.Interface || v.Kind() == reflect.Func && v.IsNil():
 		case v.Type().Implements(iface):
 			visit(strings.Join(w.path, "."), v.Interface().(I))
-		case v.Addr().Type().Implements(iface) && !copied && !isCopy(v):
+		case v.Addr().Type().Implements(iface) && !hasPointer && !copied && !isCopy(v):
 			visit(strings.Join(w.path, "."), v.Addr().Interface().(I))
 		}
+		behindPointer = v.Kind() == reflect.Pointer && mayHold(v.Type(), anyStruct)
 		return v
 	}
 	w.value(reflect.ValueOf(root))

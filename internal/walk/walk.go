@@ -60,7 +60,8 @@ func (w *walker) value(v reflect.Value) {
 	if w.open != nil && v.IsValid() {
 		v = w.open(v)
 	}
-	if w.steps++; w.part != nil && v.IsValid() && v.Type() != w.target {
+	w.steps++
+	if w.part != nil && v.IsValid() && v.Type() != w.target {
 		w.part(v)
 	}
 	if w.spent() || !v.IsValid() || !mayHold(v.Type(), w.target) {
@@ -76,7 +77,8 @@ func (w *walker) value(v reflect.Value) {
 		if p.addr == 0 || w.seen[p] {
 			return
 		}
-		if w.seen[p] = true; w.everyPath {
+		w.seen[p] = true
+		if w.everyPath {
 			defer delete(w.seen, p)
 		}
 	}
@@ -131,7 +133,7 @@ func (w *walker) entries(m reflect.Value) {
 		if k.CanInterface() { // as an unexported field, it is printed without running the user's methods
 			k = reflect.ValueOf(struct{ key any }{k.Interface()}).Field(0)
 		}
-		all = append(all, entry{fmt.Sprint(k), v})
+		all = append(all, entry{name: fmt.Sprint(k), value: v})
 	}
 	slices.SortFunc(all, func(a, b entry) int { return cmp.Compare(a.name, b.name) })
 	for _, e := range all {

@@ -19,7 +19,8 @@ func (t *Tensor) String() string {
 	var text string
 	err := Try(func() {
 		info := t.handle().Type("")
-		if text = fmt.Sprint(info, " "); t.Device() == "cpu" {
+		text = fmt.Sprint(info, " ")
+		if t.Device() == "cpu" {
 			text += "on cpu "
 		}
 		var p printer

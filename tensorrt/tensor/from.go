@@ -69,7 +69,8 @@ func isList(k reflect.Kind) bool { return k == reflect.Slice || k == reflect.Arr
 // measure takes the shape from the first element at each depth.
 func (n *nest) measure(v reflect.Value) {
 	for ; isList(v.Kind()) && len(n.Dims) <= ir.MaxRank; v = concrete(v.Index(0)) {
-		if n.Dims = append(n.Dims, v.Len()); v.Len() > 0 {
+		n.Dims = append(n.Dims, v.Len())
+		if v.Len() > 0 {
 			continue
 		}
 		t := v.Type().Elem()
