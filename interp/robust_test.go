@@ -118,7 +118,7 @@ func TestGoroutinesMayRaceOnAMap(t *testing.T) {
 func TestDeepCallsThatEndAreNoError(t *testing.T) {
 	n := open(t)
 	n.run("func sum(n int, fail bool) int { if n > 0 { return n + sum(n-1, fail) } else if fail { panic(0) }; return 0 }")
-	n.want("sum(100_000, false)", "5000050000")
+	n.want(fmt.Sprintf("sum(%d, false)", deepestCall), fmt.Sprint(deepestCall*(deepestCall+1)/2))
 	n.wantError("sum(20_000, true)", "[1]:1: panic: 0", "from [3]:1")
 }
 
