@@ -11,7 +11,7 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// Reshape returns x itself if that has the shape.
+// Reshape gives x another shape. It returns x itself if that has the shape already.
 func (x *Tensor) Reshape(dims []int) *Tensor {
 	switch {
 	case slices.Equal(x.Dims, dims):

@@ -20,10 +20,16 @@ func (x *Tensor) Clone() *Tensor                     { return x.Call("clone") }
 func (x *Tensor) Alias() *Tensor                     { return x.Call("alias") }
 func (x *Tensor) CopyFrom(source *Tensor) *Tensor    { return x.Call("copy_", source) }
 func (x *Tensor) AddInPlace(y *Tensor) *Tensor       { return x.Call("add_.Tensor", y) }
-func (ctx *Context) Arange(n int) *Tensor            { return ctx.Call("arange", n) }
+
+// Arange counts from 0 to n − 1.
+func (ctx *Context) Arange(n int) *Tensor { return ctx.Call("arange", n) }
+
+// Zeros makes a tensor of some type.
 func (ctx *Context) Zeros(t ir.Type) *Tensor {
 	return ctx.Call("zeros", t.Dims, Keywords{"dtype": t.DType})
 }
+
+// TriuIndices returns the rows and the columns of the upper triangle of an n by n matrix.
 func (ctx *Context) TriuIndices(n, offset int) *Tensor { return ctx.Call("triu_indices", n, n, offset) }
 
 // Assign stores an op's result in x, which it must fit as it is.
@@ -94,6 +100,16 @@ func (x *Tensor) Transposed() *Tensor { return x.Transpose(-1, -2) }
 // Every takes every step-th element along dim.
 func (x *Tensor) Every(dim, step int) *Tensor { return x.Call("slice.Tensor", dim, nil, nil, step) }
 
+// ScatterEvery returns x with source in place of every step-th element along dim, from start on.
+func (x *Tensor) ScatterEvery(dim, start, step int, source *Tensor) *Tensor {
+	return x.Call("slice_scatter", source, dim, start, nil, step)
+}
+
+// RepeatInterleave repeats each slice along dim, with the copies side by side.
+func (x *Tensor) RepeatInterleave(repeats, dim int) *Tensor {
+	return x.Call("repeat_interleave.self_int", repeats, dim)
+}
+
 // Pad takes a pair of widths for each dimension, from the last backwards.
 func (x *Tensor) Pad(widths []int, value Operand) *Tensor {
 	return x.Call("constant_pad_nd", widths, value)
@@ -118,7 +134,7 @@ func (x *Tensor) CumSum(dim int) *Tensor                  { return x.Call("cumsu
 func (x *Tensor) CumProd(dim int) *Tensor                 { return x.Call("cumprod", dim) }
 func (x *Tensor) LogCumSumExp(dim int) *Tensor            { return x.Call("logcumsumexp", dim) }
 
-// SumKeepDims adds over dims, and keeps them with size 1. Unlike the op, it takes none to mean none.
+// SumKeepDims adds over dims, and keeps them with size 1. Given no dims, it returns x, where the op would add over all.
 func (x *Tensor) SumKeepDims(dims ...int) *Tensor {
 	if len(dims) == 0 {
 		return x
@@ -126,7 +142,7 @@ func (x *Tensor) SumKeepDims(dims ...int) *Tensor {
 	return x.Call("sum.dim_IntList", dims, true)
 }
 
-// MeanKeepDims is to the mean as SumKeepDims is to the sum.
+// MeanKeepDims averages over dims, and keeps them with size 1. Given no dims, it returns x.
 func (x *Tensor) MeanKeepDims(dims ...int) *Tensor {
 	if len(dims) == 0 {
 		return x

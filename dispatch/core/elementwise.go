@@ -5,6 +5,7 @@ package core
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/shape"
@@ -26,6 +27,9 @@ func (x *Tensor) lowerOperand(y Operand) *Tensor {
 
 // broadcastWith expands x to the shape that it has in common with y.
 func (x *Tensor) broadcastWith(y *Tensor) *Tensor {
+	if slices.Equal(x.Dims, y.Dims) {
+		return x
+	}
 	dims, ok := shape.Broadcast(x.Dims, y.Dims)
 	if !ok {
 		fault.Fail("shapes do not broadcast: %v and %v", x.Type, y.Type)
@@ -41,7 +45,7 @@ func (x *Tensor) unary(p ir.Prim, op string) *Tensor {
 	return x.Call(op)
 }
 
-// binary is to two operands as unary is to one.
+// binary is the primitive p of a lowered x and of y, or else the op of that name.
 func (x *Tensor) binary(p ir.Prim, op string, y Operand) *Tensor {
 	if x.IsLowered() {
 		other := x.lowerOperand(y)
@@ -102,6 +106,7 @@ func (x *Tensor) ErfInv() *Tensor { return x.unary(ir.ErfInv, "erfinv") }
 // Not is true where x is zero.
 func (x *Tensor) Not() *Tensor { return x.Eq(0) }
 
+// IsNaN is true where x differs from itself.
 func (x *Tensor) IsNaN() *Tensor { return x.Ne(x) }
 
 // Pow raises x to a power, which for a lowered x is a float.
@@ -154,6 +159,7 @@ func (x *Tensor) Where(yes, no Operand) *Tensor {
 	if !x.IsLowered() {
 		return x.Call("where.self", yes, no)
 	}
+	// A number takes the type of the other operand.
 	typed, isTensor := yes.(*Tensor)
 	if !isTensor {
 		typed = no.(*Tensor)
@@ -163,6 +169,7 @@ func (x *Tensor) Where(yes, no Operand) *Tensor {
 	return x.call.Record(ir.Select, a.DType, x.Dims, nil, x, a.Expand(x.Dims), b.Expand(x.Dims))
 }
 
+// IsInf is true where x, or either part of a complex x, is infinite.
 func (x *Tensor) IsInf() *Tensor {
 	switch {
 	case !x.IsLowered():
@@ -175,7 +182,7 @@ func (x *Tensor) IsInf() *Tensor {
 	return x.Abs().Eq(math.Inf(1))
 }
 
-// SignBit tells the two zeros apart, though not the NaNs.
+// SignBit is true where x is negative or −0. It is false for every NaN.
 func (x *Tensor) SignBit() *Tensor {
 	switch {
 	case !x.IsLowered():
@@ -189,13 +196,14 @@ func (x *Tensor) SignBit() *Tensor {
 // SignedLike gives x, which is not negative, the sign of y.
 func (x *Tensor) SignedLike(y *Tensor) *Tensor { return y.SignBit().Where(x.Neg(), x) }
 
-// Hypot scales by the greater side, so that the squares cannot overflow.
+// Hypot returns √(x² + y²). It scales by the greater side, so that the squares cannot overflow.
 func (x *Tensor) Hypot(y *Tensor) *Tensor {
 	if !x.IsLowered() {
 		return x.Call("hypot", y)
 	}
-	long, short := x.Abs().Maximum(y.Abs()), x.Abs().Minimum(y.Abs())
-	length := long.Not().Where(long, long.Mul(short.Div(long).Square().Add(1).Sqrt()))
+	long := x.Abs().Maximum(y.Abs())
+	short := x.Abs().Minimum(y.Abs())
+	length := long.Eq(0).Where(long, long.Mul(short.Div(long).Square().Add(1).Sqrt()))
 	return x.IsInf().Or(y.IsInf()).Where(math.Inf(1), length)
 }
 
@@ -204,8 +212,10 @@ func (x *Tensor) Sinh() *Tensor {
 	if !x.IsLowered() {
 		return x.Call("sinh")
 	}
-	expm1, root := x.Abs().Expm1(), x.Abs().Mul(0.5).Exp()
-	small, large := expm1.Add(expm1.Div(expm1.Add(1))).Mul(0.5), root.Mul(0.5).Mul(root)
+	expm1 := x.Abs().Expm1()
+	root := x.Abs().Mul(0.5).Exp()
+	small := expm1.Add(expm1.Div(expm1.Add(1))).Mul(0.5)
+	large := root.Mul(0.5).Mul(root)
 	return x.Abs().Lt(20).Where(small, large).SignedLike(x)
 }
 

@@ -1,9 +1,14 @@
 package ops
 
+// This file has scaled dot-product attention, as a composition in the Wide dtype. It saves only its
+// arguments, and recomputes the scores during the backward pass. The flash ops are those that PyTorch
+// chooses on a CPU. They compute the same, and always allow grouped queries.
+
 import (
 	"math"
 
 	"github.com/gotpu/gotpu/dispatch/autograd"
+	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/need"
 	"github.com/gotpu/gotpu/dispatch/internal/shape"
@@ -11,80 +16,112 @@ import (
 )
 
 func attentionOps() []Op {
-	const flash, operands = "_scaled_dot_product_flash_attention_for_cpu", "Tensor query, Tensor key, Tensor value, "
-	const rest = "*, Tensor? attn_mask=None, float? scale=None)"
-	return []Op{{
-		Schema:    "scaled_dot_product_attention(" + operands + "Tensor? attn_mask=None, float dropout_p=0.0, bool is_causal=False, *, float? scale=None, bool enable_gqa=False)",
-		Recompute: true,
-		Compose:   func(c *Call) Tensor { return attend(c, attentionScores(c), c.Bool("enable_gqa")) },
-	}, {
-		Schema: flash + "(" + operands + "float dropout_p=0.0, bool is_causal=False, " + rest, Recompute: true,
-		Several: func(c *Call) []Tensor {
-			scores := attentionScores(c)
-			return []Tensor{attend(c, scores, true), scores.Detach().LogSumExp([]int{-1}, false).NanToNum(math.NaN(), math.Inf(1), 0)}
+	return []Op{
+		{
+			Schema: "scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, " +
+				"float dropout_p=0.0, bool is_causal=False, *, float? scale=None, bool enable_gqa=False)",
+			Autocast:  core.ToNarrow,
+			Recompute: true,
+			Compose: func(c *Call) Tensor {
+				grouped := c.Bool("enable_gqa")
+				return attend(c, attentionScores(c, grouped), grouped)
+			},
 		},
-	}, {
-		Schema: flash + "_backward(Tensor grad_out, " + operands + "Tensor out, Tensor logsumexp, float dropout_p, bool is_causal, " + rest,
-		Several: func(c *Call) []Tensor {
-			g, weights := c.Self().WideFloat(), attentionScores(c).Sub(c.Tensor("logsumexp").Unsqueeze(-1)).Exp()
-			slopes := weights.Mul(g.MatMul(heads(c, "value", true).Transposed()).Sub(g.Mul(c.Tensor("out")).SumKeepDims(-1))).Mul(attentionScale(c))
-			toHeads := func(name string, g Tensor) Tensor {
-				return autograd.PullBack(c.Tensor(name).Detach(), g, func(x Tensor) Tensor { return repeatForGroups(c, name, x) })
-			}
-			return []Tensor{
-				slopes.MatMul(heads(c, "key", true)).To(c.Self().DType),
-				toHeads("key", slopes.Transposed().MatMul(heads(c, "query", false))), toHeads("value", weights.Transposed().MatMul(g)),
-			}
+		{
+			Schema: "_scaled_dot_product_flash_attention_for_cpu(Tensor query, Tensor key, Tensor value, " +
+				"float dropout_p=0.0, bool is_causal=False, *, Tensor? attn_mask=None, float? scale=None)",
+			Recompute: true,
+			Several: func(c *Call) []Tensor {
+				scores := attentionScores(c, true)
+				output := attend(c, scores, true)
+				logSumExp := scores.Detach().LogSumExp([]int{-1}, false)
+				// A row that is all masked gets 0 in place of −Inf.
+				return []Tensor{output, logSumExp.NanToNum(math.NaN(), math.Inf(1), 0)}
+			},
 		},
-	}}
+		{
+			Schema: "_scaled_dot_product_flash_attention_for_cpu_backward(Tensor grad_out, Tensor query, Tensor key, Tensor value, " +
+				"Tensor out, Tensor logsumexp, float dropout_p, bool is_causal, *, Tensor? attn_mask=None, float? scale=None)",
+			Several: attentionBackward,
+		},
+	}
 }
 
-// heads returns the query, the key or the value in its Wide dtype, and if grouped, with as many heads as the query.
-func heads(c *Call, name string, grouped bool) Tensor {
+// attentionOperand returns the query, the key or the value in its Wide dtype. If grouped is set, the
+// result has as many heads as the query.
+func attentionOperand(c *Call, name string, grouped bool) Tensor {
 	x := c.Tensor(name)
 	need.Rank("the "+name, x.Type, 2, ir.MaxRank)
-	if need.SameDType(c.Tensor("query").Type, x.Type); grouped {
+	need.SameDType(c.Tensor("query").Type, x.Type)
+	if grouped {
 		return repeatForGroups(c, name, x)
 	}
 	return x.WideFloat()
 }
 
+// repeatForGroups repeats each of x's heads for the query heads that share it, in the Wide dtype.
 func repeatForGroups(c *Call, name string, x Tensor) Tensor {
-	q := c.Tensor("query")
-	if q.Rank() < 3 || x.Rank() < 3 || q.Dims[q.Rank()-3] == x.Dims[x.Rank()-3] {
+	query := c.Tensor("query")
+	if query.Rank() < 3 || x.Rank() < 3 {
 		return x.WideFloat()
 	}
-	many, few := q.Dims[q.Rank()-3], x.Dims[x.Rank()-3]
-	if few == 0 || many%few != 0 {
-		fault.Fail("the %d heads of the query do not make groups for the %d of the %s", many, few, name)
+	queryHeads, ownHeads := query.Dims[query.Rank()-3], x.Dims[x.Rank()-3]
+	if queryHeads == ownHeads {
+		return x.WideFloat()
 	}
-	return x.WideFloat().Call("repeat_interleave.self_int", many/few, -3)
+	if ownHeads == 0 || queryHeads%ownHeads != 0 {
+		fault.Fail("the %d heads of the query do not make groups for the %d of the %s", queryHeads, ownHeads, name)
+	}
+	return x.WideFloat().RepeatInterleave(queryHeads/ownHeads, -3)
 }
 
 func attentionScale(c *Call) float64 {
-	q := c.Tensor("query")
-	return c.RealOr("scale", 1/math.Sqrt(float64(max(q.Dims[q.Rank()-1], 1))))
+	query := c.Tensor("query")
+	headSize := max(query.Dims[query.Rank()-1], 1)
+	return c.RealOr("scale", 1/math.Sqrt(float64(headSize)))
 }
 
-func attentionScores(c *Call) Tensor {
-	scores := heads(c, "query", false).MatMul(heads(c, "key", c.Bool("enable_gqa") || !c.Has("enable_gqa")).Transposed()).Mul(attentionScale(c))
+// attentionScores returns the scaled products of queries and keys, with the masks applied.
+func attentionScores(c *Call, grouped bool) Tensor {
+	query, key := attentionOperand(c, "query", false), attentionOperand(c, "key", grouped)
+	scores := query.MatMul(key.Transposed()).Mul(attentionScale(c))
 	if c.Bool("is_causal") {
-		square := scores.Dims[scores.Rank()-2:]
-		scores = c.Iota(square, 1).Le(c.Iota(square, 0)).Stored().Where(scores, math.Inf(-1))
+		matrix := scores.Dims[scores.Rank()-2:]
+		visible := c.Iota(matrix, 1).Le(c.Iota(matrix, 0)).Stored()
+		scores = visible.Where(scores, math.Inf(-1))
 	}
-	switch mask := c.Optional("attn_mask"); {
-	case mask == nil:
-	case !shape.ExpandsTo(mask.Dims, scores.Dims):
+	mask := c.Optional("attn_mask")
+	if mask == nil {
+		return scores
+	}
+	if !shape.ExpandsTo(mask.Dims, scores.Dims) {
 		fault.Fail("the mask %v does not broadcast to the scores, %v", mask.Type, scores.Dims)
-	case mask.DType == ir.Bool:
-		scores = mask.Where(scores, math.Inf(-1))
-	default:
-		scores = scores.Add(mask.WideFloat()).To(scores.DType)
 	}
-	return scores
+	if mask.DType == ir.Bool {
+		return mask.Where(scores, math.Inf(-1))
+	}
+	return scores.Add(mask.WideFloat()).To(scores.DType)
 }
 
+// attend weights the values by the softmax of the scores.
 func attend(c *Call, scores Tensor, grouped bool) Tensor {
 	weights := scores.SafeSoftmax(-1).Dropout(c.Get("dropout_p"), true)
-	return weights.MatMul(heads(c, "value", grouped)).To(c.Self().DType)
+	return weights.MatMul(attentionOperand(c, "value", grouped)).To(c.Self().DType)
+}
+
+// attentionBackward returns the gradients of the query, the key and the value.
+func attentionBackward(c *Call) []Tensor {
+	g := c.Self().WideFloat()
+	weights := attentionScores(c, true).Sub(c.Tensor("logsumexp").Unsqueeze(-1)).Exp()
+	weightsGrad := g.MatMul(attentionOperand(c, "value", true).Transposed())
+	// This is the gradient of softmax. Its sum of weights·weightsGrad along a row equals that of g·out.
+	productsGrad := weights.Mul(weightsGrad.Sub(g.Mul(c.Tensor("out")).SumKeepDims(-1))).Mul(attentionScale(c))
+
+	sumOverGroups := func(name string, grad Tensor) Tensor {
+		return autograd.PullBack(c.Tensor(name).Detach(), grad, func(x Tensor) Tensor { return repeatForGroups(c, name, x) })
+	}
+	queryGrad := productsGrad.MatMul(attentionOperand(c, "key", true)).To(c.Self().DType)
+	keyGrad := sumOverGroups("key", productsGrad.Transposed().MatMul(attentionOperand(c, "query", false)))
+	valueGrad := sumOverGroups("value", weights.Transposed().MatMul(g))
+	return []Tensor{queryGrad, keyGrad, valueGrad}
 }

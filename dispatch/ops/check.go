@@ -1,6 +1,7 @@
 package ops
 
-// This file checks the values that several families are given. See core.Call.Expect for how checks work.
+// This file has the checks of values that several families share. A check does not wait for its tensor.
+// It is recorded with the op's other primitives, and core.Call.Expect says how its failure is reported.
 
 import (
 	"fmt"
@@ -12,14 +13,14 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// checkIndices checks that each index is in [lo, size), or is allowed.
+// checkIndices is checkRange for an argument, unless a composition around the call has checked that already.
 func checkIndices(c *Call, name string, index Tensor, lo, size int, allowed ...int) {
 	if index.DType.IsInt() && c.ClaimCheck(index) {
 		checkRange(c, name, index, lo, size, allowed...)
 	}
 }
 
-// checkRange is checkIndexes for any tensor of integers.
+// checkRange checks that each element of a tensor of integers is in [lo, size), or is allowed.
 func checkRange(c *Call, name string, index Tensor, lo, size int, allowed ...int) {
 	if c.OmitsChecks() {
 		return
@@ -31,8 +32,8 @@ func checkRange(c *Call, name string, index Tensor, lo, size int, allowed ...int
 		bad = bad.And(x.Ne(x.Integer(n)))
 	}
 	witness := x.Maximum(c.Literal(ir.Const, core.Int(deferfuse.Passed+1), ir.Int64, x.Dims))
-	c.Expect(bad, witness, func(bad int64) string {
-		return fmt.Sprintf("%s holds %d, which is out of bounds for size %d", name, bad, size)
+	c.Expect(bad, witness, func(value int64) string {
+		return fmt.Sprintf("%s holds %d, which is out of bounds for size %d", name, value, size)
 	})
 }
 
@@ -54,5 +55,5 @@ func checkDivisor(c *Call, name string, as ir.Type) {
 // checkProbabilities checks that each element is from 0 to 1.
 func checkProbabilities(c *Call, name string, t Tensor) {
 	x := c.Read(t).Wide()
-	c.Require(x.Constant(0).Le(x).And(x.Le(1)), name+" holds a NaN or a number outside 0 to 1, which is no probability")
+	c.Require(x.Ge(0).And(x.Le(1)), name+" holds a NaN or a number outside 0 to 1, which is no probability")
 }

@@ -1,8 +1,13 @@
 package ops
 
+// This file has cross entropy and the negative log-likelihood. All of them come down to nll_loss, which
+// takes one row of log-probabilities for each sample. That op and nll_loss_backward are linear, and each
+// is the other's gradient. Neither scatters: the backward op compares each column's index with the target.
+
 import (
 	"slices"
 
+	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/need"
 	"github.com/gotpu/gotpu/dispatch/internal/shape"
@@ -10,118 +15,178 @@ import (
 )
 
 func classificationOps() []Op {
-	const operands, options = "(Tensor self, Tensor target, Tensor? weight", "=None, int reduction=1, int ignore_index=-100"
-	const given = ", int reduction, int ignore_index"
-	return []Op{{
-		Schema: "cross_entropy_loss" + operands + options + ", float label_smoothing=0.0)", Compose: crossEntropy,
-	}, {
-		Schema: "nll_loss_nd" + operands + options + ")", Aliases: "nll_loss2d",
-		Compose: func(c *Call) Tensor {
-			x, target := c.Self(), c.Tensor("target")
-			if x.Rank() <= 2 {
-				return x.Call("nll_loss", c.Args[1:]...)
-			}
-			need.Shape("the target", target.Type, ir.Pick(x.Dims, ir.Others(x.Rank(), []int{1})))
-			checkIndices(c, "target", target, 0, x.Dims[1], c.Int("ignore_index"))
-			losses := x.MoveDim(1, -1).Rows().Call("nll_loss", append([]any{target.Flatten()}, c.Args[2:]...)...)
-			if lossReduction(&c.Arguments) == "none" {
-				return losses.Reshape(target.Dims)
-			}
-			return losses
+	return []Op{
+		{
+			Schema: "cross_entropy_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, int ignore_index=-100, " +
+				"float label_smoothing=0.0)",
+			Autocast: core.ToFloat32,
+			Compose:  crossEntropy,
 		},
-	}, {
-		Schema: "nll_loss_forward" + operands + given + ")",
-		Several: func(c *Call) []Tensor {
-			x := c.Self()
-			losses, total := x.Call("nll_loss", c.Args[1:]...), totalWeight(c, x.Type).To(x.DType)
-			if lossReduction(&c.Arguments) == "none" && x.Rank() > 1 {
-				total = total.Constant(0)
-			}
-			return []Tensor{losses, total.Stored()}
+		{
+			Schema:   "nll_loss_nd(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, int ignore_index=-100)",
+			Aliases:  "nll_loss2d",
+			Autocast: core.ToFloat32,
+			Compose: func(c *Call) Tensor {
+				x, target, options := c.Self(), c.Tensor("target"), nllOptionsOf(c)
+				if x.Rank() <= 2 {
+					return nllLoss(x, target, options)
+				}
+				need.Shape("the target", target.Type, ir.Pick(x.Dims, ir.Others(x.Rank(), []int{1})))
+				checkIndices(c, "target", target, 0, x.Dims[1], options.ignoreIndex)
+				losses := nllLoss(x.MoveDim(1, -1).Rows(), target.Flatten(), options)
+				if reductionOf(c) == reduceNone {
+					return losses.Reshape(target.Dims)
+				}
+				return losses
+			},
 		},
-	}, {
-		Schema: "nll_loss" + operands + options + ")",
-		Lower: func(c *Call) Tensor {
-			checkClassification(c)
-			x, last := c.Lowered("self"), len(c.Tensor("self").Dims)-1
-			target, counted, weights := classTargets(c, x.Type)
-			losses := counted.Where(x.Gather(last, target).Wide().Mul(weights).Neg(), weights.Constant(0))
-			if lossReduction(&c.Arguments) == "none" {
-				return losses.Reshape(x.Dims[:last]).To(x.DType)
-			}
-			total := losses.Reduce(ir.ReduceSum, shape.Range(0, last+1), false)
-			if lossReduction(&c.Arguments) == "mean" {
-				total = total.Div(totalWeight(c, x.Type))
-			}
-			return total.To(x.DType)
+		{
+			Schema: "nll_loss_forward(Tensor self, Tensor target, Tensor? weight, int reduction, int ignore_index)",
+			Several: func(c *Call) []Tensor {
+				x := c.Self()
+				losses := nllLoss(x, c.Tensor("target"), nllOptionsOf(c))
+				total := totalWeight(c, x.Type).To(x.DType)
+				if reductionOf(c) == reduceNone && x.Rank() > 1 {
+					total = total.Constant(0)
+				}
+				return []Tensor{losses, total.Stored()}
+			},
 		},
-		Grads: []Formula{wrt("self", "target weight", func(g Tensor, s *Saved) Tensor {
-			return g.Call("nll_loss_backward", standIn(s, "self", g), s.Tensor("target"), s.Operand("weight"), s.Int("reduction"), s.Int("ignore_index"))
-		})},
-	}, {
-		Schema: "nll_loss_backward(Tensor grad_output, " + operands[1:] + given + ", Tensor? total_weight=None)",
-		Lower: func(c *Call) Tensor {
-			checkClassification(c)
-			t, g := c.Tensor("self").Type, c.Lowered("grad_output")
-			target, counted, weights := classTargets(c, t)
-			if want := t.Dims[:len(t.Dims)-1]; g.DType != t.DType || len(g.Dims) > 0 && !slices.Equal(g.Dims, want) {
-				fault.Fail("grad_output %v does not match %v", g.Type, t)
-			}
-			if len(g.Dims) > 0 {
-				g = g.Reshape(target.Dims)
-			}
-			slopes := weights.Mul(g.Wide()).Neg()
-			if lossReduction(&c.Arguments) == "mean" {
-				slopes = slopes.Div(totalWeight(c, t))
-			}
-			hit := c.Iota(t.Dims, len(t.Dims)-1).Eq(target)
-			return hit.Where(counted.Where(slopes, 0), c.Constant(0, slopes.DType, t.Dims)).To(t.DType)
+		{
+			Schema:   "nll_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, int ignore_index=-100)",
+			Autocast: core.ToFloat32,
+			Lower:    lowerNLLLoss,
+			Grads: []Formula{wrt("self", "target weight", func(g Tensor, s *Saved) Tensor {
+				return nllLossBackward(g, s.Type("self"), s.Tensor("target"), savedNLLOptions(s))
+			})},
 		},
-		Grads: []Formula{wrt("grad_output", "target weight", func(g Tensor, s *Saved) Tensor {
-			return g.Call("nll_loss", s.Tensor("target"), s.Operand("weight"), s.Int("reduction"), s.Int("ignore_index"))
-		})},
-	}}
+		{
+			Schema: "nll_loss_backward(Tensor grad_output, Tensor self, Tensor target, Tensor? weight, int reduction, int ignore_index, " +
+				"Tensor? total_weight=None)",
+			Lower: lowerNLLLossBackward,
+			Grads: []Formula{wrt("grad_output", "target weight", func(g Tensor, s *Saved) Tensor {
+				return nllLoss(g, s.Tensor("target"), savedNLLOptions(s))
+			})},
+		},
+	}
 }
 
+// nllOptions are the arguments that every op of this file takes after the target.
+type nllOptions struct {
+	// weight is nil, or has a number for each class.
+	weight      core.Operand
+	reduction   lossReduction
+	ignoreIndex int
+}
+
+func nllOptionsOf(c *Call) nllOptions {
+	return nllOptions{weight: c.Get("weight"), reduction: lossReduction(c.Int("reduction")), ignoreIndex: c.Int("ignore_index")}
+}
+
+func savedNLLOptions(s *Saved) nllOptions {
+	return nllOptions{weight: s.Operand("weight"), reduction: lossReduction(s.Int("reduction")), ignoreIndex: s.Int("ignore_index")}
+}
+
+func nllLoss(x, target Tensor, o nllOptions) Tensor {
+	return x.Call("nll_loss", target, o.weight, int(o.reduction), o.ignoreIndex)
+}
+
+func nllLossND(x, target Tensor, o nllOptions) Tensor {
+	return x.Call("nll_loss_nd", target, o.weight, int(o.reduction), o.ignoreIndex)
+}
+
+// nllLossBackward takes only the type of nll_loss's self. The op reads none of its values, so a broadcast zero stands in for it.
+func nllLossBackward(g Tensor, self ir.Type, target Tensor, o nllOptions) Tensor {
+	placeholder := g.Zeros(nil).To(self.DType).Expand(self.Dims)
+	return g.Call("nll_loss_backward", placeholder, target, o.weight, int(o.reduction), o.ignoreIndex)
+}
+
+// crossEntropy takes as its target either class numbers, or a probability for each class.
 func crossEntropy(c *Call) Tensor {
 	x, target, smoothing := c.Self(), c.Tensor("target"), c.Real("label_smoothing")
 	need.Rank("the scores", x.Type, 1, ir.MaxRank)
-	if need.Float(x.Type); !(smoothing >= 0 && smoothing <= 1) {
+	need.Float(x.Type)
+	if !(smoothing >= 0 && smoothing <= 1) { // A NaN fails too.
 		fault.Fail("label_smoothing must be from 0 to 1, not %v", smoothing)
 	}
-	dim := min(x.Rank()-1, 1)
-	logs, classes, weight := x.LogSoftmax(dim, ir.Wide(x.DType)), float64(x.Dims[dim]), c.Optional("weight")
+	classDim := min(x.Rank()-1, 1)
+	classes := float64(x.Dims[classDim])
+	logProbs := x.LogSoftmax(classDim, ir.Wide(x.DType))
+	weight := c.Optional("weight")
 	if weight != nil {
-		need.Shape("the weight", weight.Type, x.Dims[dim:dim+1])
+		need.Shape("the weight", weight.Type, x.Dims[classDim:classDim+1])
 		weight = weight.Wide()
 	}
-	weighted := func() Tensor {
-		if weight == nil {
-			return logs
-		}
-		return logs.Mul(weight.Reshape(shape.Collapsed(x.Dims[dim:], shape.Range(1, x.Rank()-dim))))
+	if slices.Equal(x.Dims, target.Dims) && target.DType.IsFloat() {
+		smoothed := target.Wide().Mul(1 - smoothing).Add(smoothing / classes)
+		return reduceLosses(c, weightClasses(logProbs, weight, classDim).Mul(smoothed).Sum(classDim).Neg(), x.DType)
 	}
-	if slices.Equal(x.Dims, target.Dims) && target.DType.IsFloat() { // probabilities
-		shares := target.Wide().Mul(1 - smoothing).Add(smoothing / classes)
-		return reduceLosses(c, weighted().Mul(shares).Sum(dim).Neg(), x.DType)
+
+	options := nllOptionsOf(c)
+	options.weight = weight
+	loss := nllLossND(logProbs, target, options)
+	if smoothing == 0 {
+		return loss.To(x.DType)
 	}
-	hard := func(logs Tensor, reduction any) Tensor {
-		return logs.Call("nll_loss_nd", target, weight, reduction, c.Get("ignore_index"))
+	// Smoothing mixes in the log-probabilities of all the classes, reduced as the loss was.
+	ignored := target.Eq(options.ignoreIndex)
+	allClasses := ignored.Where(0, weightClasses(logProbs, weight, classDim).Sum(classDim))
+	if options.reduction != reduceNone {
+		allClasses = allClasses.SumAll()
 	}
-	loss := hard(logs, c.Get("reduction"))
-	if smoothing > 0 {
-		even := target.Eq(c.Get("ignore_index")).Where(0, weighted().Sum(dim))
-		if lossReduction(&c.Arguments) != "none" {
-			even = even.SumAll()
-		}
-		if lossReduction(&c.Arguments) == "mean" {
-			even = even.Div(hard(logs.Full(logs.Dims, -1), 2))
-		}
-		loss = loss.Mul(1 - smoothing).Sub(even.Mul(smoothing / classes))
+	if options.reduction == reduceMean {
+		// Where every log-probability is −1, the sum of the losses is that of the samples' weights.
+		summed := nllOptions{weight: weight, reduction: reduceSum, ignoreIndex: options.ignoreIndex}
+		allClasses = allClasses.Div(nllLossND(logProbs.Full(logProbs.Dims, -1), target, summed))
 	}
-	return loss.To(x.DType)
+	return loss.Mul(1 - smoothing).Sub(allClasses.Mul(smoothing / classes)).To(x.DType)
 }
 
+// weightClasses multiplies x by a vector along classDim, unless that is nil.
+func weightClasses(x, weight Tensor, classDim int) Tensor {
+	if weight == nil {
+		return x
+	}
+	return x.Mul(weight.Reshape(shape.Collapsed(x.Dims[classDim:], shape.Range(1, x.Rank()-classDim))))
+}
+
+func lowerNLLLoss(c *Call) Tensor {
+	checkClassification(c)
+	x := c.Lowered("self")
+	last := x.Rank() - 1
+	target, counted, weights := classTargets(c, x.Type)
+	losses := counted.Where(x.Gather(last, target).Wide().Mul(weights).Neg(), 0)
+	reduction := reductionOf(c)
+	if reduction == reduceNone {
+		return losses.Reshape(x.Dims[:last]).To(x.DType)
+	}
+	total := losses.Reduce(ir.ReduceSum, shape.Range(0, x.Rank()), false)
+	if reduction == reduceMean {
+		total = total.Div(totalWeight(c, x.Type))
+	}
+	return total.To(x.DType)
+}
+
+func lowerNLLLossBackward(c *Call) Tensor {
+	checkClassification(c)
+	self, g := c.Tensor("self").Type, c.Lowered("grad_output")
+	last := len(self.Dims) - 1
+	target, counted, weights := classTargets(c, self)
+	if g.DType != self.DType || (g.Rank() > 0 && !slices.Equal(g.Dims, self.Dims[:last])) {
+		fault.Fail("grad_output %v does not match %v", g.Type, self)
+	}
+	if g.Rank() > 0 {
+		g = g.Reshape(target.Dims)
+	}
+	grads := weights.Mul(g.Wide()).Neg()
+	if reductionOf(c) == reduceMean {
+		grads = grads.Div(totalWeight(c, self))
+	}
+	isTarget := c.Iota(self.Dims, last).Eq(target)
+	return isTarget.Where(counted.Where(grads, 0), c.Constant(0, grads.DType, self.Dims)).To(self.DType)
+}
+
+// checkClassification checks the arguments self, target and weight of nll_loss or its backward op.
 func checkClassification(c *Call) {
 	x, target := c.Tensor("self").Type, c.Tensor("target")
 	last := len(x.Dims) - 1
@@ -131,33 +196,26 @@ func checkClassification(c *Call) {
 	if !target.DType.IsInt() {
 		fault.Fail("the class numbers must be integers, not %v; Cast them to tensor.Int64", target.Type)
 	}
-	if c.Has("weight") {
-		if w := c.Tensor("weight").Type; !w.Equal(ir.Type{DType: x.DType, Dims: x.Dims[last:]}) {
-			fault.Fail("the weight %v is not one number for each class of %v", w, x)
-		}
+	if weight := c.Optional("weight"); weight != nil && !weight.Equal(ir.Type{DType: x.DType, Dims: x.Dims[last:]}) {
+		fault.Fail("the weight %v is not one number for each class of %v", weight.Type, x)
 	}
 	checkIndices(c, "target", target, 0, x.Dims[last], c.Int("ignore_index"))
 }
 
-// totalWeight works the weights out again, which is cheaper than a buffer for them.
+// totalWeight sums the samples' weights. It works those out again, which is cheaper than a buffer for them.
 func totalWeight(c *Call, scores ir.Type) Tensor {
 	_, _, weights := classTargets(c, scores)
-	return weights.Reduce(ir.ReduceSum, ir.Others(len(scores.Dims), nil), false)
+	return weights.Reduce(ir.ReduceSum, shape.Range(0, len(scores.Dims)), false)
 }
 
-// classTargets returns, as columns, each sample's class, whether it counts, and its weight.
+// classTargets returns three lowered columns: each sample's class, whether it counts, and its weight, which is 0 if it does not.
 func classTargets(c *Call, scores ir.Type) (target, counted, weights Tensor) {
 	last := len(scores.Dims) - 1
 	target = c.Lowered("target").To(ir.Int64).Reshape(shape.Collapsed(scores.Dims, []int{last}))
-	counted = target.Ne(c.Integer(c.Int("ignore_index"), target.Dims))
+	counted = target.Ne(target.Integer(c.Int("ignore_index")))
 	weights = counted.To(ir.Wide(scores.DType))
 	if c.Has("weight") {
 		weights = weights.Mul(c.Lowered("weight").Expand(scores.Dims).Gather(last, target).Wide())
 	}
 	return target, counted, weights
-}
-
-// standIn has the type of an argument whose values a backward op does not read.
-func standIn(s *Saved, name string, g Tensor) Tensor {
-	return g.Zeros(nil).To(s.Type(name).DType).Expand(s.Type(name).Dims)
 }

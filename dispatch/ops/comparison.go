@@ -1,66 +1,136 @@
 package ops
 
+// This file has the ops that give Bool tensors or choose by them: comparisons, logic, tests of each
+// element, and where. The bitwise ops are here too, since on Bool tensors they are the logical ones.
+// The primitives for logic are those for numbers: and is Min, or is Max, and xor is Ne.
+
 import (
 	"math"
 	"slices"
-	"strings"
 
+	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/dtype"
 	"github.com/gotpu/gotpu/dispatch/internal/need"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-func comparison(name, alias string, p ir.Prim, left, right string) []Op {
-	return withScalar(Op{
-		Schema: name + ".Tensor(Tensor self, Tensor other)", InPlace: true, Aliases: alias,
-		Lower: func(c *Call) Tensor {
-			t := c.CommonType(left, right)
-			if t.DType.IsInt() && (c.IsNumber(left) || c.IsNumber(right)) { // which may not fit the tensor's dtype
-				t.DType = ir.Int64
-			}
-			return c.Operand(left, t.DType, t.Dims).Binary(p, c.Operand(right, t.DType, t.Dims))
-		},
-	})
+func comparisonOps() []Op {
+	return slices.Concat(orderOps(), logicalOps(), bitwiseOps(), whereOps(), predicateOps(), matchingOps())
 }
 
-func predicate(name string, f func(x Tensor) Tensor) Op {
-	return Op{Schema: name + "(Tensor self)", Lower: func(c *Call) Tensor { return f(c.Lowered("self").Wide()) }}
+func orderOps() []Op {
+	return withScalarVariants(
+		comparisonOp("eq", "", lowerComparison("self", ir.Eq, "other")),
+		comparisonOp("ne", "not_equal.Tensor", lowerComparison("self", ir.Ne, "other")),
+		comparisonOp("lt", "less.Tensor", lowerComparison("self", ir.Lt, "other")),
+		comparisonOp("le", "less_equal.Tensor", lowerComparison("self", ir.Le, "other")),
+		comparisonOp("gt", "greater.Tensor", lowerComparison("other", ir.Lt, "self")),
+		comparisonOp("ge", "greater_equal.Tensor", lowerComparison("other", ir.Le, "self")),
+	)
 }
 
-func logical(name string, p ir.Prim) Op {
-	return Op{Schema: "logical_" + name + "(Tensor self, Tensor other)", InPlace: true, Lower: func(c *Call) Tensor {
+func comparisonOp(name, aliases string, lower func(*Call) Tensor) Op {
+	return Op{
+		Schema:       name + ".Tensor(Tensor self, Tensor other)",
+		Aliases:      aliases,
+		InPlace:      true,
+		TakesVarying: true,
+		Lower:        lower,
+	}
+}
+
+func lowerComparison(left string, p ir.Prim, right string) func(*Call) Tensor {
+	return func(c *Call) Tensor {
+		t := c.CommonType(left, right)
+		if t.DType.IsInt() && (c.IsNumber(left) || c.IsNumber(right)) {
+			t.DType = ir.Int64 // The number may not fit the tensor's dtype.
+		}
+		return c.Operand(left, t.DType, t.Dims).Binary(p, c.Operand(right, t.DType, t.Dims))
+	}
+}
+
+func logicalOps() []Op {
+	return []Op{
+		{Schema: "logical_and(Tensor self, Tensor other)", InPlace: true, Lower: lowerLogical(ir.Min)},
+		{Schema: "logical_or(Tensor self, Tensor other)", InPlace: true, Lower: lowerLogical(ir.Max)},
+		{Schema: "logical_xor(Tensor self, Tensor other)", InPlace: true, Lower: lowerLogical(ir.Ne)},
+		{Schema: "logical_not(Tensor self)", InPlace: true, Lower: lowerPredicate(Tensor.Not)},
+	}
+}
+
+func lowerLogical(p ir.Prim) func(*Call) Tensor {
+	return func(c *Call) Tensor {
 		dims := c.CommonType("self", "other").Dims
 		return c.Operand("self", ir.Bool, dims).Binary(p, c.Operand("other", ir.Bool, dims))
-	}}
+	}
 }
 
-// bitwise is an op on integers, and Python's operator for it. On bools it is logic.
-func bitwise(name, operator string, p, logic ir.Prim) []Op {
-	o := Op{
-		Schema: "bitwise_" + name + ".Tensor(Tensor self, Tensor other)", InPlace: true,
-		Lower: pointwise("self other", dtype.Integral, func(x []Tensor) Tensor {
-			if x[0].DType.IsInt() {
-				return x[0].Binary(p, x[1])
+func bitwiseOps() []Op {
+	not := unary{
+		Schema:  "bitwise_not(Tensor self)",
+		InPlace: true,
+		DType:   dtype.Integral,
+		Lower: func(x Tensor) Tensor {
+			if x.DType.IsInt() {
+				return x.Binary(ir.Xor, x.Constant(-1))
 			}
-			if logic == 0 {
-				dtype.Numeric(ir.Bool)
-			}
-			return x[0].Binary(logic, x[1])
-		}),
-	}
-	named := withScalar(o)
-	if logic == 0 {
-		named[1] = variant(named[1], ".Scalar", ".Tensor_Scalar")
-	}
-	return slices.Concat(named, withScalar(notInPlace(renamed(o, "__"+operator+"__.Tensor"))))
+			return x.Not()
+		},
+		PiecewiseConstant: true,
+	}.op()
+	return slices.Concat(
+		[]Op{not},
+		bitwiseLogicOps("bitwise_and", "__and__", ir.And, ir.Min),
+		bitwiseLogicOps("bitwise_or", "__or__", ir.Or, ir.Max),
+		bitwiseLogicOps("bitwise_xor", "__xor__", ir.Xor, ir.Ne),
+		shiftOps("bitwise_left_shift", "__lshift__", ir.ShiftLeft),
+		shiftOps("bitwise_right_shift", "__rshift__", ir.ShiftRight),
+	)
 }
 
-func comparisonOps() []Op {
+// bitwiseLogicOps are the overloads of and, or, or xor, and of Python's operator for that.
+func bitwiseLogicOps(name, operator string, onIntegers, onBools ir.Prim) []Op {
+	o := binary{
+		Schema:  name + ".Tensor(Tensor self, Tensor other)",
+		InPlace: true,
+		Numbers: core.WrapAround,
+		DType:   dtype.Integral,
+		Lower: func(x, y Tensor) Tensor {
+			if x.DType.IsInt() {
+				return x.Binary(onIntegers, y)
+			}
+			return x.Binary(onBools, y)
+		},
+	}.op()
+	return withScalarVariants(o, notInPlace(renamed(o, operator+".Tensor")))
+}
+
+// shiftOps are the overloads of a shift, and of Python's operator for it.
+func shiftOps(name, operator string, p ir.Prim) []Op {
+	o := binary{
+		Schema:  name + ".Tensor(Tensor self, Tensor other)",
+		InPlace: true,
+		DType:   func(d ir.DType) ir.DType { return dtype.Numeric(dtype.Integral(d)) },
+		Lower:   func(x, y Tensor) Tensor { return x.Binary(p, y) },
+	}.op()
+	asOperator := notInPlace(renamed(o, operator+".Tensor"))
+	return []Op{
+		o,
+		withSchema(o, name+".Tensor_Scalar(Tensor self, Scalar other)"),
+		asOperator,
+		scalarVariant(asOperator),
+	}
+}
+
+func whereOps() []Op {
 	where := Op{
-		Schema: "where.self(Tensor condition, Tensor self, Tensor other)",
+		Schema:       "where.self(Tensor condition, Tensor self, Tensor other)",
+		Numbers:      core.MustFitWide,
+		TakesVarying: true,
 		Lower: func(c *Call) Tensor {
 			need.Bool("condition", c.Tensor("condition").Type)
-			d, dims := c.CommonType("self", "other").DType, c.CommonType("condition", "self", "other").Dims
+			d := c.CommonType("self", "other").DType
+			dims := c.CommonType("condition", "self", "other").Dims
 			return c.Operand("condition", ir.Bool, dims).Where(c.Operand("self", d, dims), c.Operand("other", d, dims))
 		},
 		Grads: []Formula{
@@ -69,10 +139,13 @@ func comparisonOps() []Op {
 		},
 	}
 	maskedFill := Op{
-		Schema: "masked_fill.Tensor(Tensor self, Tensor mask, Tensor value)", InPlace: true,
+		Schema:       "masked_fill.Tensor(Tensor self, Tensor mask, Tensor value)",
+		InPlace:      true,
+		TakesVarying: true,
 		Lower: func(c *Call) Tensor {
 			need.Bool("mask", c.Tensor("mask").Type)
-			d, dims := c.Self().DType, c.CommonType("self", "mask").Dims
+			d := c.Self().DType
+			dims := c.CommonType("self", "mask").Dims
 			return c.Operand("mask", ir.Bool, dims).Where(c.FillValue("value", d, dims), c.Operand("self", d, dims))
 		},
 		Grads: []Formula{
@@ -80,66 +153,83 @@ func comparisonOps() []Op {
 			wrt("value", "mask", func(g Tensor, s *Saved) Tensor { return s.Tensor("mask").Where(g, 0) }),
 		},
 	}
-	infinite := func(x Tensor) Tensor {
-		if x.DType.IsComplex() {
-			return x.Real().IsInf().Or(x.Imag().IsInf())
-		}
-		return x.IsInf()
+	return []Op{
+		where,
+		withSchema(where, "where.ScalarOther(Tensor condition, Tensor self, Scalar other)"),
+		withSchema(where, "where.ScalarSelf(Tensor condition, Scalar self, Tensor other)"),
+		withSchema(where, "where.Scalar(Tensor condition, Scalar self, Scalar other)"),
+		maskedFill,
+		withSchema(maskedFill, "masked_fill.Scalar(Tensor self, Tensor mask, Scalar value)"),
 	}
-	not := predicate("logical_not", Tensor.Not)
-	not.InPlace = true
-	const tolerances = "(Tensor self, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False)"
-	return slices.Concat(
-		comparison("eq", "", ir.Eq, "self", "other"), comparison("ne", "not_equal.Tensor", ir.Ne, "self", "other"),
-		comparison("lt", "less.Tensor", ir.Lt, "self", "other"), comparison("le", "less_equal.Tensor", ir.Le, "self", "other"),
-		comparison("gt", "greater.Tensor", ir.Lt, "other", "self"), comparison("ge", "greater_equal.Tensor", ir.Le, "other", "self"),
-		bitwise("and", "and", ir.And, ir.Min), bitwise("or", "or", ir.Or, ir.Max), bitwise("xor", "xor", ir.Xor, ir.Ne),
-		bitwise("left_shift", "lshift", ir.ShiftLeft, 0), bitwise("right_shift", "rshift", ir.ShiftRight, 0),
-		[]Op{
-			unary("bitwise_not", dtype.Integral, func(x Tensor) Tensor {
-				if x.DType.IsInt() {
-					return x.Binary(ir.Xor, x.Constant(-1))
-				}
-				return x.Not()
-			}, wrt("self", "", zeroGrad)),
-			logical("and", ir.Min), logical("or", ir.Max), logical("xor", ir.Ne), not,
-			where, variant(where, ".self", ".ScalarOther", "Tensor other", "Scalar other"), variant(where, ".self", ".ScalarSelf", "Tensor self", "Scalar self"),
-			variant(where, ".self", ".Scalar", "Tensor self", "Scalar self", "Tensor other", "Scalar other"),
-			maskedFill, variant(maskedFill, ".Tensor", ".Scalar", "Tensor value", "Scalar value"),
-			predicate("isnan", Tensor.IsNaN), predicate("isinf", infinite), predicate("signbit", Tensor.SignBit),
-			predicate("isfinite", func(x Tensor) Tensor { return x.IsNaN().Or(infinite(x)).Not() }),
-			predicate("isposinf", func(x Tensor) Tensor { return x.IsInf().And(x.Gt(0)) }),
-			predicate("isneginf", func(x Tensor) Tensor { return x.IsInf().And(x.Lt(0)) }),
-			{Schema: "isclose" + tolerances, Lower: func(c *Call) Tensor {
-				need.SameDType(c.Self().Type, c.Tensor("other").Type)
-				t := c.CommonType("self", "other")
-				x, y := c.Operand("self", t.DType, t.Dims), c.Operand("other", t.DType, t.Dims)
-				same := x.Eq(y)
-				if c.Bool("equal_nan") {
-					same = same.Or(x.IsNaN().And(y.IsNaN()))
-				}
-				x, y = x.To(dtype.Floating(t.DType)), y.To(dtype.Floating(t.DType))
-				apart, size := x.Sub(y).Abs(), y.Abs()
-				return same.Or(apart.Le(size.Mul(size.Scalar(c.Real("rtol"))).Add(size.Scalar(c.Real("atol")))).And(apart.Lt(math.Inf(1))))
-			}},
-			{Schema: "allclose" + tolerances, Compose: func(c *Call) Tensor { return c.Context().Call("isclose", c.Args...).All() }},
-			{Schema: "equal(Tensor self, Tensor other)", Compose: func(c *Call) Tensor {
-				if !slices.Equal(c.Self().Dims, c.Tensor("other").Dims) {
-					return c.Constant(0, ir.Bool, nil).Stored()
-				}
-				return c.Self().Eq(c.Tensor("other")).All()
-			}},
-			isIn("Tensor_Tensor(Tensor elements, Tensor test_elements"), isIn("Tensor_Scalar(Tensor elements, Scalar test_element"),
-		},
-	)
 }
 
-func isIn(overload string) Op {
-	return Op{Schema: "isin." + overload + ", *, bool assume_unique=False, bool invert=False)", Compose: func(c *Call) Tensor {
-		candidates := c.Args[1]
-		if strings.HasPrefix(overload, "Tensor_Tensor") {
-			candidates = c.Tensor("test_elements").Flatten()
-		}
-		return c.Self().Unsqueeze(-1).Eq(candidates).Call("any.dim", -1).Ne(c.Bool("invert"))
-	}}
+func predicateOps() []Op {
+	return []Op{
+		{Schema: "isnan(Tensor self)", Lower: lowerPredicate(Tensor.IsNaN)},
+		{Schema: "isinf(Tensor self)", Lower: lowerPredicate(Tensor.IsInf)},
+		{Schema: "signbit(Tensor self)", Lower: lowerPredicate(Tensor.SignBit)},
+		{Schema: "isfinite(Tensor self)", Lower: lowerPredicate(func(x Tensor) Tensor { return x.IsNaN().Or(x.IsInf()).Not() })},
+		{Schema: "isposinf(Tensor self)", Lower: lowerPredicate(func(x Tensor) Tensor { return x.IsInf().And(x.Gt(0)) })},
+		{Schema: "isneginf(Tensor self)", Lower: lowerPredicate(func(x Tensor) Tensor { return x.IsInf().And(x.Lt(0)) })},
+	}
+}
+
+func lowerPredicate(test func(x Tensor) Tensor) func(*Call) Tensor {
+	return func(c *Call) Tensor { return test(c.Lowered("self").Wide()) }
+}
+
+func matchingOps() []Op {
+	return []Op{
+		{
+			Schema: "isclose(Tensor self, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False)",
+			Lower:  lowerIsClose,
+		},
+		{
+			Schema:  "allclose(Tensor self, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False)",
+			Compose: func(c *Call) Tensor { return isClose(c).All() },
+		},
+		{
+			Schema: "equal(Tensor self, Tensor other)",
+			Compose: func(c *Call) Tensor {
+				x, y := c.Self(), c.Tensor("other")
+				if !slices.Equal(x.Dims, y.Dims) {
+					return c.Constant(0, ir.Bool, nil).Stored()
+				}
+				return x.Eq(y).All()
+			},
+		},
+		{
+			Schema:  "isin.Tensor_Tensor(Tensor elements, Tensor test_elements, *, bool assume_unique=False, bool invert=False)",
+			Compose: func(c *Call) Tensor { return isIn(c, c.Tensor("test_elements").Flatten()) },
+		},
+		{
+			Schema:  "isin.Tensor_Scalar(Tensor elements, Scalar test_element, *, bool assume_unique=False, bool invert=False)",
+			Compose: func(c *Call) Tensor { return isIn(c, c.Number("test_element")) },
+		},
+	}
+}
+
+// lowerIsClose is true where x equals y, or |x − y| is finite and at most rtol·|y| + atol.
+func lowerIsClose(c *Call) Tensor {
+	need.SameDType(c.Self().Type, c.Tensor("other").Type)
+	t := c.CommonType("self", "other")
+	x, y := c.Operand("self", t.DType, t.Dims), c.Operand("other", t.DType, t.Dims)
+	same := x.Eq(y)
+	if c.Bool("equal_nan") {
+		same = same.Or(x.IsNaN().And(y.IsNaN()))
+	}
+	d := dtype.Floating(t.DType)
+	x, y = x.To(d), y.To(d)
+	distance, size := x.Sub(y).Abs(), y.Abs()
+	tolerance := size.Mul(size.Scalar(c.Real("rtol"))).Add(size.Scalar(c.Real("atol")))
+	return same.Or(distance.Le(tolerance).And(distance.Lt(math.Inf(1))))
+}
+
+// isClose calls isclose with the arguments of an op that has the same parameters.
+func isClose(c *Call) Tensor { return c.Context().Call("isclose", c.Args...) }
+
+// isIn compares each of self's elements with every candidate. Those are a vector, or one number.
+func isIn(c *Call, candidates core.Operand) Tensor {
+	found := c.Self().Unsqueeze(-1).Eq(candidates).Any([]int{-1}, false)
+	return found.Ne(c.Bool("invert"))
 }

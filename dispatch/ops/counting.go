@@ -1,5 +1,8 @@
 package ops
 
+// This file has unique, bincount and histc. None has a gradient. The first two give results whose
+// shapes depend on the values, so they wait for those to reach the host.
+
 import (
 	"slices"
 
@@ -12,75 +15,119 @@ import (
 )
 
 func countingOps() []Op {
-	const extras = "bool return_inverse=False, bool return_counts=False"
 	return []Op{
-		{Schema: "_unique2(Tensor self, bool sorted=True, " + extras + ")", Several: func(c *Call) []Tensor {
-			sorted := c.Self().Detach().Flatten().CallAll("sort")
-			return distinctRuns(c, sorted[0], sorted[1])
-		}},
-		{Schema: "unique_consecutive(Tensor self, " + extras + ", int? dim=None)", Several: func(c *Call) []Tensor {
-			if c.Self().Rank() == 1 && c.Get("dim") == 0 {
-				c.Args[c.Op.Index("dim")] = nil
-			}
-			if !c.Has("dim") {
-				return distinctRuns(c, c.Self().Detach().Flatten(), nil)
-			}
-			results := distinctRuns(c, c.Self().Detach().MoveDim(c.Int("dim"), 0), nil)
-			results[0] = results[0].MoveDim(0, c.Int("dim"))
-			return results
-		}},
-		{Schema: "bincount(Tensor self, Tensor? weights=None, int minlength=0)", Compose: func(c *Call) Tensor {
-			x, size := c.Self(), c.Count("minlength", 0)
-			need.Rank("self", x.Type, 1, 1)
-			if dtype.Integral(dtype.Numeric(x.DType)); x.Dims[0] > 0 {
-				seen := core.ToHost[int64](x)
-				if slices.Min(seen) < 0 || slices.Max(seen) >= ir.MaxElements {
-					fault.Fail("it counts integers from 0 to 2^46, not from %d to %d", slices.Min(seen), slices.Max(seen))
-				}
-				size = max(size, int(slices.Max(seen))+1)
-			}
-			x, weights := x.To(ir.Int64), c.Optional("weights")
-			if weights == nil {
-				weights = x.Full(x.Dims, 1)
-			} else if weights.DType != ir.Float32 {
-				weights = weights.To(ir.Float64)
-			}
-			return weights.Zeros([]int{size}).IndexAdd(0, x, weights.Detach())
-		}},
-		{Schema: "histc(Tensor self, int bins=100, Scalar min=0, Scalar max=0)", Compose: func(c *Call) Tensor {
-			x, bins := c.Self().Detach().WideFloat().Flatten(), c.Count("bins", 1)
-			lo, hi := x.Full(nil, c.Real("min")), x.Full(nil, c.Real("max"))
-			if !(c.Real("min") <= c.Real("max")) {
-				fault.Fail("min, %v, is above max, %v", c.Real("min"), c.Real("max"))
-			}
-			if c.Real("min") == c.Real("max") && x.Dims[0] > 0 {
-				lo, hi = x.MinAll(), x.MaxAll()
-			}
-			lo, hi = lo.Sub(lo.Eq(hi).To(x.DType)), hi.Add(lo.Eq(hi))
-			bin, inside := x.Sub(lo).Mul(bins).Div(hi.Sub(lo)).To(ir.Int64), x.Ge(lo).And(x.Le(hi))
-			return bin.Zeros([]int{bins}).IndexAdd(0, bin, inside.To(ir.Int64)).To(c.Self().DType)
-		}},
+		{
+			Schema: "_unique2(Tensor self, bool sorted=True, bool return_inverse=False, bool return_counts=False)",
+			Several: func(c *Call) []Tensor {
+				sorted, origins := sortVector(c.Self().Detach().Flatten())
+				return uniqueElements(c, sorted, origins)
+			},
+		},
+		{
+			Schema:  "unique_consecutive(Tensor self, bool return_inverse=False, bool return_counts=False, int? dim=None)",
+			Several: uniqueConsecutive,
+		},
+		{
+			Schema:  "bincount(Tensor self, Tensor? weights=None, int minlength=0)",
+			Compose: binCount,
+		},
+		{
+			Schema:  "histc(Tensor self, int bins=100, Scalar min=0, Scalar max=0)",
+			Compose: histogram,
+		},
 	}
 }
 
-// distinctRuns returns the first of each run of equal rows, which run each of self's
-// is in, and the runs' lengths. Places, if not nil, says where the rows came from.
-func distinctRuns(c *Call, x, places Tensor) []Tensor {
+// equalRuns describes the runs of equal slices along the first dimension of a tensor.
+type equalRuns struct {
+	// isStart says of each slice whether it begins a run, and starts lists those that do.
+	isStart, starts Tensor
+}
+
+func findRuns(c *Call, x Tensor) equalRuns {
 	need.Rank("self", x.Type, 1, ir.MaxRank)
-	n := x.Dims[0]
-	begins := x.Ne(x.Roll(1, 0)).Call("any.dims", shape.Range(1, x.Rank())).Or(c.Arange(n).Not().Stored())
-	starts := begins.Nonzero().Flatten()
-	runs, lengths := starts.Zeros([]int{0}), starts.Zeros([]int{0})
-	if c.Bool("return_inverse") || c.Has("dim") {
-		if runs = begins.CumSum(0).Sub(1); places != nil {
-			runs = runs.IndexCopy(0, places, runs)
+	differsFromPrevious := x.Ne(x.Roll(1, 0)).Any(shape.Range(1, x.Rank()), false)
+	isFirst := c.Arange(x.Dims[0]).Eq(0).Stored()
+	isStart := differsFromPrevious.Or(isFirst)
+	return equalRuns{isStart: isStart, starts: isStart.Nonzero().Flatten()}
+}
+
+// inverse returns the number of the run that each slice is in.
+func (r equalRuns) inverse() Tensor { return r.isStart.CumSum(0).Sub(1) }
+
+// lengths returns the number of slices in each run.
+func (r equalRuns) lengths() Tensor {
+	end := r.starts.Full([]int{1}, r.isStart.Dims[0])
+	return diffWithEnd(r.starts, end)
+}
+
+// uniqueElements returns the first element of each run in a vector, the run that each of self's elements
+// is in, and the runs' lengths. The last two are empty unless the call asks for them. If the vector is
+// not in self's order, origins has the index in self of each element.
+func uniqueElements(c *Call, vector, origins Tensor) []Tensor {
+	runs := findRuns(c, vector)
+	inverse, counts := runs.starts.Zeros([]int{0}), runs.starts.Zeros([]int{0})
+	if c.Bool("return_inverse") {
+		inverse = runs.inverse()
+		if origins != nil {
+			inverse = inverse.IndexCopy(0, origins, inverse)
 		}
-		if !c.Has("dim") {
-			runs = runs.Reshape(c.Self().Dims)
+		inverse = inverse.Reshape(c.Self().Dims)
+	}
+	if c.Bool("return_counts") {
+		counts = runs.lengths()
+	}
+	return []Tensor{vector.IndexSelect(0, runs.starts), inverse, counts}
+}
+
+// uniqueConsecutive compares whole slices if it is given a dim. It then gives all three results, asked for or not, as PyTorch does.
+func uniqueConsecutive(c *Call) []Tensor {
+	x := c.Self().Detach()
+	if !c.Has("dim") || (x.Rank() == 1 && c.Int("dim") == 0) {
+		return uniqueElements(c, x.Flatten(), nil)
+	}
+	x = x.MoveDim(c.Int("dim"), 0)
+	runs := findRuns(c, x)
+	inverse, counts := runs.inverse(), runs.lengths()
+	return []Tensor{x.IndexSelect(0, runs.starts).MoveDim(0, c.Int("dim")), inverse, counts}
+}
+
+func binCount(c *Call) Tensor {
+	x, bins := c.Self(), c.Count("minlength", 0)
+	need.Rank("self", x.Type, 1, 1)
+	dtype.Integral(dtype.Numeric(x.DType)) // This refuses all but integers.
+	if x.Dims[0] > 0 {
+		values := core.ToHost[int64](x)
+		least, greatest := slices.Min(values), slices.Max(values)
+		if least < 0 || greatest >= ir.MaxElements {
+			fault.Fail("it counts integers from 0 to 2^46, not from %d to %d", least, greatest)
 		}
+		bins = max(bins, int(greatest)+1)
 	}
-	if c.Bool("return_counts") || c.Has("dim") {
-		lengths = starts.Call("diff", 1, 0, nil, starts.Full([]int{1}, n))
+	x = x.To(ir.Int64)
+	weights := c.Optional("weights")
+	if weights == nil {
+		weights = x.Full(x.Dims, 1)
+	} else if weights.DType != ir.Float32 {
+		weights = weights.To(ir.Float64)
 	}
-	return []Tensor{x.IndexSelect(0, starts), runs, lengths}
+	return weights.Zeros([]int{bins}).IndexAdd(0, x, weights.Detach())
+}
+
+// histogram counts the elements in equal bins from min to max. If those are equal, it takes the range of the elements.
+func histogram(c *Call) Tensor {
+	x, bins := c.Self().Detach().WideFloat().Flatten(), c.Count("bins", 1)
+	least, greatest := c.Real("min"), c.Real("max")
+	lo, hi := x.Full(nil, least), x.Full(nil, greatest)
+	if !(least <= greatest) { // A NaN fails too.
+		fault.Fail("min, %v, is above max, %v", least, greatest)
+	}
+	if least == greatest && x.Dims[0] > 0 {
+		lo, hi = x.MinAll(), x.MaxAll()
+	}
+	// A range that is still empty grows by 1 at each end.
+	lo, hi = lo.Sub(lo.Eq(hi).To(x.DType)), hi.Add(lo.Eq(hi))
+	bin := x.Sub(lo).Mul(bins).Div(hi.Sub(lo)).To(ir.Int64)
+	inRange := x.Ge(lo).And(x.Le(hi))
+	return bin.Zeros([]int{bins}).IndexAdd(0, bin, inRange.To(ir.Int64)).To(c.Self().DType)
 }

@@ -1,5 +1,10 @@
 package ops
 
+// This file has the connectionist temporal classification loss. It sums over every alignment of a
+// sequence of labels with the frames, by the forward algorithm of Graves et al. (2006). The states of an
+// alignment are the labels, with a blank before, between and after them. The loss is a composition that
+// is unrolled over the frames, and the lengths are read on the host.
+
 import (
 	"math"
 	"slices"
@@ -10,79 +15,108 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// ctcOp sums over every alignment of a sequence of labels with the frames, by
-// the forward algorithm of Graves et al. (2006).
-func ctcOp() Op {
-	return Op{
-		Schema: "ctc_loss.IntList(Tensor log_probs, Tensor targets, int[] input_lengths, int[] target_lengths, int blank=0, int reduction=1, bool zero_infinity=False)",
-		Compose: func(c *Call) Tensor {
-			logs, targets := c.Self().WideFloat(), c.Tensor("targets")
-			if need.Rank("log_probs", logs.Type, 2, 3); logs.Rank() == 2 {
-				logs = logs.Unsqueeze(1)
-			}
-			frames, lengths := sequenceLengths(c, "input_lengths", logs.Dims[1], logs.Dims[0]), sequenceLengths(c, "target_lengths", logs.Dims[1], ir.Count(targets.Dims))
-			losses := alignments(logs, paddedLabels(c, targets, lengths, logs.Dims[2]), c.FromHost(frames, len(frames)), c.FromHost(lengths, len(lengths)))
-			losses = losses.Gt(-impossible/2).Where(map[bool]float64{false: math.Inf(1)}[c.Bool("zero_infinity")], losses)
-			if lossReduction(&c.Arguments) == "mean" {
-				losses = losses.Div(c.FromHost(lengths, len(lengths)).ClampMin(1))
-			}
-			return reduceLosses(c, losses.Reshape(losses.Dims[:c.Self().Rank()-2]), c.Self().DType)
-		},
+func ctcOps() []Op {
+	ctc := Op{
+		Schema: "ctc_loss.IntList(Tensor log_probs, Tensor targets, int[] input_lengths, int[] target_lengths, " +
+			"int blank=0, int reduction=1, bool zero_infinity=False)",
+		Autocast: core.ToFloat32,
+		Compose:  ctcLoss,
 	}
+	return []Op{ctc, variant(ctc, ".IntList", ".Tensor", "int[]", "Tensor")}
 }
 
-// impossible stands for the logarithm of 0, whose gradients would be NaNs.
-const impossible = -1e30
+// logZero stands for the logarithm of 0. With −Inf in its place, the gradients would be NaNs.
+const logZero = -1e30
 
-// sequenceLengths returns one length, up to most, for each of n sequences.
-func sequenceLengths(c *Call, name string, n, most int) (lengths []int64) {
+func ctcLoss(c *Call) Tensor {
+	logProbs, targets := c.Self().WideFloat(), c.Tensor("targets")
+	need.Rank("log_probs", logProbs.Type, 2, 3)
+	if logProbs.Rank() == 2 {
+		logProbs = logProbs.Unsqueeze(1)
+	}
+	frames, batch, classes := logProbs.Dims[0], logProbs.Dims[1], logProbs.Dims[2]
+	inputLengths := sequenceLengths(c, "input_lengths", batch, frames)
+	targetLengths := sequenceLengths(c, "target_lengths", batch, ir.Count(targets.Dims))
+	labels := labelsWithBlanks(c, targets, targetLengths, classes)
+	losses := alignmentLosses(logProbs, labels, c.FromHost(inputLengths, batch), c.FromHost(targetLengths, batch))
+
+	ifUnalignable := math.Inf(1)
+	if c.Bool("zero_infinity") {
+		ifUnalignable = 0
+	}
+	losses = losses.Gt(-logZero/2).Where(ifUnalignable, losses)
+	if reductionOf(c) == reduceMean {
+		losses = losses.Div(c.FromHost(targetLengths, batch).ClampMin(1))
+	}
+	if c.Self().Rank() == 2 {
+		losses = losses.Reshape(nil)
+	}
+	return reduceLosses(c, losses, c.Self().DType)
+}
+
+// sequenceLengths returns an argument, a list or a tensor, that has a length up to limit for each of n sequences.
+func sequenceLengths(c *Call, name string, n, limit int) (lengths []int64) {
 	if t, isTensor := c.Get(name).(Tensor); isTensor {
 		lengths = core.ToHost[int64](t)
 	}
 	for _, length := range c.Ints(name) {
 		lengths = append(lengths, int64(length))
 	}
-	if len(lengths) != n || n == 0 || slices.Min(lengths) < 0 || slices.Max(lengths) > int64(most) {
-		fault.Fail("%s must be %d numbers from 0 to %d", name, n, most)
+	if len(lengths) != n || n == 0 || slices.Min(lengths) < 0 || slices.Max(lengths) > int64(limit) {
+		fault.Fail("%s must be %d numbers from 0 to %d", name, n, limit)
 	}
 	return lengths
 }
 
-// paddedLabels returns [sequence, state]: the targets, with a blank before, between and after them.
-func paddedLabels(c *Call, targets Tensor, lengths []int64, classes int) Tensor {
+// labelsWithBlanks returns the label of each state, as [sequence, state]. The targets are either a padded
+// row for each sequence, or all the sequences in one vector.
+func labelsWithBlanks(c *Call, targets Tensor, lengths []int64, classes int) Tensor {
 	need.Rank("targets", targets.Type, 1, 2)
-	longest := int(slices.Max(lengths))
-	places, start := make([]int64, 0, len(lengths)*longest), int64(0)
+	batch, longest := len(lengths), int(slices.Max(lengths))
+	indices := make([]int64, 0, batch*longest)
+	start := int64(0)
 	for _, length := range lengths {
 		for i := range int64(longest) {
-			places = append(places, start+i)
+			indices = append(indices, start+i)
 		}
 		if targets.Rank() == 2 {
-			length = int64(targets.Dims[1])
+			start += int64(targets.Dims[1])
+		} else {
+			start += length
 		}
-		start += length
 	}
-	rows := targets.To(ir.Int64).Take(c.FromHost(places, len(lengths), longest))
-	isPadding := c.Arange(longest).Stored().Ge(c.FromHost(lengths, len(lengths), 1))
+	rows := targets.To(ir.Int64).Take(c.FromHost(indices, batch, longest))
+	isPadding := c.Arange(longest).Stored().Ge(c.FromHost(lengths, batch, 1))
 	rows = isPadding.Where(0, rows)
 	checkRange(c, "targets", rows, 0, classes)
-	blanks := rows.Full([]int{len(lengths), 2*longest + 1}, c.Get("blank"))
-	return blanks.Call("slice_scatter", rows, 1, 1, nil, 2)
+	blanks := rows.Full([]int{batch, 2*longest + 1}, c.Get("blank"))
+	return blanks.ScatterEvery(1, 1, 2, rows)
 }
 
-func alignments(logs, labels, frames, lengths Tensor) Tensor {
-	shifted := func(x Tensor, by int, filling any) Tensor { return x.Pad([]int{by, -by}, filling) }
-	states := labels.Context().Arange(labels.Dims[1])
-	emitted := logs.Gather(2, labels.Expand(append([]int{logs.Dims[0]}, labels.Dims...))).ClampMin(impossible)
-	// Before the first frame, all paths stand at the first blank.
-	paths, skips := states.Eq(0).Where(logs.Zeros(labels.Dims), impossible), labels.Ne(labels.Roll(2, 1))
-	for t, frame := range emitted.Unbind(0) {
-		ways := core.Stack(0, paths, shifted(paths, 1, impossible), skips.Where(shifted(paths, min(2, labels.Dims[1]), impossible), impossible))
-		paths = frames.Unsqueeze(1).Gt(t).Where(ways.LogSumExp([]int{0}, false).Add(frame), paths)
+// alignmentLosses returns, for each sequence, the negative logarithm of the probability of all its alignments.
+func alignmentLosses(logProbs, labels, inputLengths, targetLengths Tensor) Tensor {
+	ctx := logProbs.Context()
+	frames, states := logProbs.Dims[0], labels.Dims[1]
+	advanced := func(x Tensor, by int) Tensor { return x.Pad([]int{by, -by}, logZero) }
+
+	state := ctx.Arange(states)
+	emissions := logProbs.Gather(2, labels.Expand(slices.Concat([]int{frames}, labels.Dims))).ClampMin(logZero)
+	// alpha has the log-probability of being in each state. Before the first frame, all is at the first blank.
+	alpha := state.Eq(0).Where(logProbs.Zeros(labels.Dims), logZero)
+	// An alignment may stay, go to the next state, or skip a blank that is between different labels.
+	maySkip := labels.Ne(labels.Roll(2, 1))
+	for t, emission := range emissions.Unbind(0) {
+		moves := core.Stack(0, alpha, advanced(alpha, 1), maySkip.Where(advanced(alpha, min(2, states)), logZero))
+		hasFrame := inputLengths.Unsqueeze(1).Gt(t)
+		alpha = hasFrame.Where(moves.LogSumExp([]int{0}, false).Add(emission), alpha)
 	}
-	end := lengths.Unsqueeze(1).Mul(2)
-	losses := states.Eq(end).Or(states.Eq(end.Sub(1))).Where(paths, impossible).LogSumExp([]int{1}, false).Neg()
-	// PyTorch's gradient is that of the scores before a log-softmax, which adds each frame's probabilities.
-	heard := logs.Context().Arange(logs.Dims[0]).Unsqueeze(1).Lt(frames).Where(logs.Exp().Sum(2), 0).Sum(0)
-	return losses.Add(heard.Sub(heard.Detach()))
+	lastBlank := targetLengths.Unsqueeze(1).Mul(2)
+	isFinal := state.Eq(lastBlank).Or(state.Eq(lastBlank.Sub(1)))
+	losses := isFinal.Where(alpha, logZero).LogSumExp([]int{1}, false).Neg()
+
+	// PyTorch's gradient is that of the scores before a log-softmax, which is greater by each frame's
+	// probabilities. This term adds those to the gradient, and nothing to the loss.
+	inSequence := ctx.Arange(frames).Unsqueeze(1).Lt(inputLengths)
+	totalProbability := inSequence.Where(logProbs.Exp().Sum(2), 0).Sum(0)
+	return losses.Add(totalProbability.Sub(totalProbability.Detach()))
 }

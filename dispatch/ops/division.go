@@ -1,84 +1,122 @@
 package ops
 
-import (
-	"slices"
+// This file has quotients and remainders. True division gives a float. The divisions that round keep
+// integers as they are, and so must check for a zero divisor. The primitives round toward zero, as C
+// does, and the ops that round down, as Python does, correct their results.
 
-	"github.com/gotpu/gotpu/dispatch/core"
+import (
 	"github.com/gotpu/gotpu/dispatch/internal/dtype"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
 func divisionOps() []Op {
-	quotientGrads := []Formula{
-		wrt("self", "other", func(g Tensor, s *Saved) Tensor {
-			if s.Has("rounding_mode") {
-				return zeroGrad(g, s)
-			}
-			return g.Div(s.Operand("other"))
-		}),
-		wrt("other", "self other", func(g Tensor, s *Saved) Tensor {
-			if s.Has("rounding_mode") {
-				return zeroGrad(g, s)
-			}
-			g = g.Wide()
-			y := s.Like(g, "other")
-			return g.Neg().Mul(s.Like(g, "self").Div(y).Div(y))
-		}),
+	lowerTrue := lowerBinary("self", "other", dtype.Floating, func(x, y Tensor) Tensor { return x.Div(y) })
+	lowerTruncated := lowerRoundedDivision(truncDivide)
+	lowerFloored := lowerRoundedDivision(floorDivide)
+	quotientGrads := []Formula{wrt("self", "other", dividendGrad), wrt("other", "self other", divisorGrad)}
+
+	divide := Op{
+		Schema:       "div.Tensor(Tensor self, Tensor other)",
+		Aliases:      "divide.Tensor true_divide.Tensor",
+		InPlace:      true,
+		TakesVarying: true,
+		Lower:        lowerTrue,
+		Grads:        quotientGrads,
 	}
-	divide, floored := binaryPrim(ir.Div, dtype.Floating), rounded(floorDivide)
-	truncated := rounded(func(x, y Tensor) Tensor { return ifFloat(trunc)(x.Div(y)) })
-	remainder := func(name, mode string, f func(x, y Tensor) Tensor) Op {
-		return Op{
-			Schema: name + ".Tensor(Tensor self, Tensor other)", InPlace: true, Lower: rounded(f),
-			Grads: []Formula{wrt("self", "", unchanged), gradBetween("other", "self", "other", func(g, x, y Tensor) Tensor {
-				return g.Neg().Mul(x.Call("div.Tensor_mode", y, core.Keywords{"rounding_mode": mode}))
-			})},
-		}
-	}
-	modulo := remainder("remainder", "floor", floorRemainder)
-	floorDivision := Op{Schema: "floor_divide(Tensor self, Tensor other)", InPlace: true, Lower: floored}
-	floorInPlace := notInPlace(variant(floorDivision, "(", "_.Tensor("))
-	return slices.Concat(withScalar(Op{
-		Schema: "div.Tensor(Tensor self, Tensor other)", InPlace: true, Aliases: "divide.Tensor true_divide.Tensor",
-		Lower: divide, Grads: quotientGrads,
-	}), withScalar(Op{
-		Schema: "div.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode)", InPlace: true, Grads: quotientGrads,
+	divideWithMode := Op{
+		Schema:       "div.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode)",
+		InPlace:      true,
+		TakesVarying: true,
 		Lower: func(c *Call) Tensor {
-			return map[string]func(*Call) Tensor{"": divide, "trunc": truncated, "floor": floored}[c.Choice("rounding_mode", "", "trunc", "floor")](c)
+			switch c.Choice("rounding_mode", "", "trunc", "floor") {
+			case "trunc":
+				return lowerTruncated(c)
+			case "floor":
+				return lowerFloored(c)
+			}
+			return lowerTrue(c)
 		},
-	}), withScalar(modulo), withScalar(remainder("fmod", "trunc", func(x, y Tensor) Tensor { return x.Fmod(y) })), []Op{
-		notInPlace(variant(modulo, ".Tensor(Tensor", ".Scalar_Tensor(Scalar")),
-		notInPlace(floorDivision), floorInPlace, variant(floorDivision, "(", ".Scalar(", "Tensor other", "Scalar other"),
-	})
+		Grads: quotientGrads,
+	}
+	remainder := Op{
+		Schema:  "remainder.Tensor(Tensor self, Tensor other)",
+		InPlace: true,
+		Lower:   lowerRoundedDivision(floorRemainder),
+		Grads:   remainderGrads("floor"),
+	}
+	fmod := Op{
+		Schema:  "fmod.Tensor(Tensor self, Tensor other)",
+		InPlace: true,
+		Lower:   lowerRoundedDivision(func(x, y Tensor) Tensor { return x.Fmod(y) }),
+		Grads:   remainderGrads("trunc"),
+	}
+	return append(withScalarVariants(divide, divideWithMode, remainder, fmod),
+		notInPlace(withSchema(remainder, "remainder.Scalar_Tensor(Scalar self, Tensor other)")),
+		Op{Schema: "floor_divide(Tensor self, Tensor other)", Lower: lowerFloored},
+		Op{Schema: "floor_divide_.Tensor(Tensor self, Tensor other)", Lower: lowerFloored},
+		Op{Schema: "floor_divide.Scalar(Tensor self, Scalar other)", InPlace: true, Lower: lowerFloored},
+	)
 }
 
-// rounded lowers a division that leaves integers integers.
-func rounded(f func(x, y Tensor) Tensor) func(*Call) Tensor {
-	return pointwise("self other", dtype.Numeric, func(x []Tensor) Tensor {
-		if !x[0].DType.IsInt() {
-			return f(x[0], x[1])
+func dividendGrad(g Tensor, s *Saved) Tensor {
+	if s.Has("rounding_mode") {
+		return zeroGrad(g, s)
+	}
+	return g.Div(s.Operand("other"))
+}
+
+func divisorGrad(g Tensor, s *Saved) Tensor {
+	if s.Has("rounding_mode") {
+		return zeroGrad(g, s)
+	}
+	g = g.Wide()
+	y := s.Like(g, "other")
+	return g.Neg().Mul(s.Like(g, "self").Div(y).Div(y))
+}
+
+// remainderGrads are the gradients of x − y·q, where q is x/y under a rounding mode.
+func remainderGrads(mode string) []Formula {
+	return []Formula{
+		wrt("self", "", unchanged),
+		gradFromBoth("other", "self", "other", func(g, x, y Tensor) Tensor { return g.Neg().Mul(x.DivRounding(y, mode)) }),
+	}
+}
+
+// lowerRoundedDivision is the lowering of a quotient or a remainder whose result for integers is an integer.
+func lowerRoundedDivision(f func(x, y Tensor) Tensor) func(*Call) Tensor {
+	return lowerBinary("self", "other", dtype.Numeric, func(x, y Tensor) Tensor {
+		if !x.DType.IsInt() {
+			return f(x, y)
 		}
-		checkDivisor(x[0].LoweredBy(), "other", x[1].Type)
-		return f(x[0], x[1]).UnlessFailed(x[0])
+		checkDivisor(x.LoweredBy(), "other", y.Type)
+		return f(x, y).UnlessFailed(x)
 	})
 }
 
-// overshoots reports where a truncated quotient, whose remainder is rest, is above the true one.
-func overshoots(rest, divisor Tensor) Tensor {
-	return rest.To(ir.Bool).And(rest.Lt(0).Ne(divisor.Lt(0)))
+func truncDivide(x, y Tensor) Tensor {
+	if x.DType.IsInt() {
+		return x.Div(y)
+	}
+	return trunc(x.Div(y))
 }
 
+// overshoots reports where a truncated quotient, which left some remainder, is above the true one.
+func overshoots(remainder, divisor Tensor) Tensor {
+	return remainder.To(ir.Bool).And(remainder.Lt(0).Ne(divisor.Lt(0)))
+}
+
+// floorRemainder returns the remainder that has the sign of y.
 func floorRemainder(x, y Tensor) Tensor {
-	rest := x.Fmod(y)
-	return overshoots(rest, y).Where(rest.Add(y), rest)
+	remainder := x.Fmod(y)
+	return overshoots(remainder, y).Where(remainder.Add(y), remainder)
 }
 
 // floorDivide takes the remainder off first, since a float's quotient may round up to a whole number.
 func floorDivide(x, y Tensor) Tensor {
-	rest := x.Fmod(y)
-	quotient := x.Sub(rest).Div(y).Sub(overshoots(rest, y).To(x.DType))
+	remainder := x.Fmod(y)
+	quotient := x.Sub(remainder).Div(y).Sub(overshoots(remainder, y).To(x.DType))
 	if x.DType.IsInt() {
 		return quotient
 	}
-	return y.Not().Where(x.Div(y), quotient.Round())
+	return y.Eq(0).Where(x.Div(y), quotient.Round())
 }

@@ -1,5 +1,9 @@
 package ops
 
+// This file has einsum, and the contractions that reduce to it. Each operand becomes a term, which has a
+// label for each dimension. The terms are multiplied from left to right, each pair by one batched matmul.
+// No better order is looked for, and the argument path is ignored.
+
 import (
 	"slices"
 	"strings"
@@ -12,85 +16,142 @@ import (
 
 func einsumOps() []Op {
 	return []Op{
-		{Schema: "einsum(str equation, Tensor[] tensors, *, int[]? path=None)", AutocastFor: einsumAutocast, Compose: func(c *Call) Tensor {
-			terms, result := parseEquation(c.Get("equation").(string), c.Tensors("tensors"))
-			return contract(terms, result)
-		}},
-		{Schema: "tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other)", Compose: func(c *Call) Tensor {
-			a, b := term{c.Self(), shape.Range(0, c.Self().Rank())}, term{c.Tensor("other"), shape.Range(ir.MaxRank, ir.MaxRank+c.Tensor("other").Rank())}
-			left, right, result := c.Ints("dims_self"), c.Ints("dims_other"), slices.Concat(a.labels, b.labels)
-			if len(left) != len(right) {
-				fault.Fail("the lists of dimensions, %v and %v, differ in length", left, right)
-			}
-			for i := range left {
-				shared, dim := shape.WrapBelow(left[i], a.Rank(), a.Type), shape.WrapBelow(right[i], b.Rank(), b.Type)
-				if !slices.Contains(result, shared) || !slices.Contains(result, b.labels[dim]) {
-					fault.Fail("a dimension is given twice in %v or in %v", left, right)
-				}
-				result = slices.DeleteFunc(result, func(label int) bool { return label == shared || label == b.labels[dim] })
-				b.labels[dim] = shared
-			}
-			return contract([]term{a, b}, result)
-		}},
-		{Schema: "bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None)", Compose: func(c *Call) Tensor {
-			y := c.Context().Call("einsum", "...i,oij,...j->...o", []Tensor{c.Self().Wide(), c.Tensor("weight").Wide(), c.Tensor("input2").Wide()})
-			return affine(y, nil, c.Optional("bias")).To(c.Self().DType)
-		}},
+		{
+			Schema:      "einsum(str equation, Tensor[] tensors, *, int[]? path=None)",
+			AutocastFor: einsumAutocast,
+			Compose:     func(c *Call) Tensor { return contract(parseEquation(c)) },
+		},
+		{
+			Schema:   "tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other)",
+			Autocast: core.ToNarrow,
+			Compose:  tensorDot,
+		},
+		{
+			Schema: "bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None)",
+			Compose: func(c *Call) Tensor {
+				y := einsum("...i,oij,...j->...o", c.Self().Wide(), c.Tensor("weight").Wide(), c.Tensor("input2").Wide())
+				return affine(y, nil, c.Optional("bias")).To(c.Self().DType)
+			},
+		},
 	}
 }
 
-// A term is a tensor with a label for each dimension. Those of an ellipsis count back from −1.
+func einsum(equation string, tensors ...Tensor) Tensor {
+	return tensors[0].Context().Call("einsum", equation, tensors)
+}
+
+// einsumAutocast narrows the operands only if the op sums over a dimension that two of them have.
+// Only then does PyTorch make it a matmul.
+func einsumAutocast(c *Call) core.CastPolicy {
+	terms, result := parseEquation(c)
+	termWith := map[int]int{}
+	for i, t := range terms {
+		for d, label := range t.labels {
+			if t.Dims[d] == 1 || slices.Contains(result, label) {
+				continue
+			}
+			if earlier, seen := termWith[label]; seen && earlier != i {
+				return core.ToNarrow
+			}
+			termWith[label] = i
+		}
+	}
+	return 0
+}
+
+// tensorDot gives every dimension a label of its own, and then gives each pair to sum over the same one.
+func tensorDot(c *Call) Tensor {
+	x, y := c.Self(), c.Tensor("other")
+	a := term{Tensor: x, labels: shape.Range(0, x.Rank())}
+	b := term{Tensor: y, labels: shape.Range(ir.MaxRank, ir.MaxRank+y.Rank())}
+	left, right := c.Ints("dims_self"), c.Ints("dims_other")
+	if len(left) != len(right) {
+		fault.Fail("the lists of dimensions, %v and %v, differ in length", left, right)
+	}
+	result := slices.Concat(a.labels, b.labels)
+	for i := range left {
+		aDim := shape.WrapBelow(left[i], a.Rank(), a.Type)
+		bDim := shape.WrapBelow(right[i], b.Rank(), b.Type)
+		aLabel, bLabel := a.labels[aDim], b.labels[bDim]
+		if !slices.Contains(result, aLabel) || !slices.Contains(result, bLabel) {
+			fault.Fail("a dimension is given twice in %v or in %v", left, right)
+		}
+		result = slices.DeleteFunc(result, func(label int) bool { return label == aLabel || label == bLabel })
+		b.labels[bDim] = aLabel
+	}
+	return contract([]term{a, b}, result)
+}
+
+// A term is a tensor with a label for each dimension. A letter's label is its code point. The
+// dimensions of an ellipsis have negative labels, and the last of them has −1, so that they broadcast.
 type term struct {
 	Tensor
 	labels []int
 }
 
-func parseEquation(equation string, tensors []Tensor) (terms []term, result []int) {
-	left, right, explicit := strings.Cut(strings.ReplaceAll(equation, " ", ""), "->")
-	labelsOf := func(text string, elided int) (labels []int) {
-		before, after, hasEllipsis := strings.Cut(text, "...")
-		for _, letter := range before + after {
-			if letter|0x20 < 'a' || letter|0x20 > 'z' {
-				fault.Fail("%q is not a letter or an ellipsis, in %q", letter, equation)
-			}
-			labels = append(labels, int(letter))
-		}
-		if hasEllipsis {
-			labels = slices.Insert(labels, len(before), shape.Range(-max(elided, 0), 0)...)
-		}
-		return labels
+const ellipsis = "..."
+
+// parseEquation returns an einsum's operands as terms, and the labels of its result.
+func parseEquation(c *Call) (terms []term, result []int) {
+	equation, tensors := c.Get("equation").(string), c.Tensors("tensors")
+	inputs, output, isExplicit := strings.Cut(strings.ReplaceAll(equation, " ", ""), "->")
+	operands := strings.Split(inputs, ",")
+	if len(operands) != len(tensors) {
+		fault.Fail("%q has %d operands, and there are %d tensors", equation, len(operands), len(tensors))
 	}
-	texts := strings.Split(left, ",")
-	if len(texts) != len(tensors) {
-		fault.Fail("%q has %d operands, and there are %d tensors", equation, len(texts), len(tensors))
-	}
-	seen, elided := map[int]int{}, 0
-	for i, text := range texts {
-		labels := labelsOf(text, tensors[i].Rank()-len(text)+len("..."))
-		if len(labels) != tensors[i].Rank() {
-			fault.Fail("%q does not name each dimension of %v", text, tensors[i].Type)
+	uses := map[int]int{}
+	ellipsisRank := 0
+	for i, subscripts := range operands {
+		t := tensors[i]
+		letters := len(subscripts) - len(ellipsis) // This counts only if there is an ellipsis.
+		labels := parseSubscripts(equation, subscripts, t.Rank()-letters)
+		if len(labels) != t.Rank() {
+			fault.Fail("%q does not name each dimension of %v", subscripts, t.Type)
 		}
 		for _, label := range labels {
-			seen[label]++
-			elided = max(elided, -label)
+			uses[label]++
+			ellipsisRank = max(ellipsisRank, -label)
 		}
-		terms = append(terms, term{tensors[i], labels})
+		terms = append(terms, term{Tensor: t, labels: labels})
 	}
-	if !explicit {
-		right = "..."
-		for letter := 'A'; letter <= 'z'; letter++ {
-			if seen[int(letter)] == 1 {
-				right += string(letter)
-			}
-		}
+	if !isExplicit {
+		output = implicitOutput(uses)
 	}
-	result = labelsOf(right, elided)
+	result = parseSubscripts(equation, output, ellipsisRank)
 	for i, label := range result {
-		if seen[label] == 0 || slices.Index(result, label) < i {
+		if uses[label] == 0 || slices.Contains(result[:i], label) {
 			fault.Fail("the result's %q is repeated, or is in no operand, in %q", rune(label), equation)
 		}
 	}
 	return terms, result
+}
+
+// parseSubscripts returns the labels in one part of an equation. An ellipsis there stands for ellipsisRank dimensions.
+func parseSubscripts(equation, subscripts string, ellipsisRank int) (labels []int) {
+	before, after, hasEllipsis := strings.Cut(subscripts, ellipsis)
+	for _, r := range before + after {
+		isLetter := ('a' <= r && r <= 'z') || ('A' <= r && r <= 'Z')
+		if !isLetter {
+			fault.Fail("%q is not a letter or an ellipsis, in %q", r, equation)
+		}
+		labels = append(labels, int(r))
+	}
+	if hasEllipsis {
+		labels = slices.Insert(labels, len(before), shape.Range(-max(ellipsisRank, 0), 0)...)
+	}
+	return labels
+}
+
+// implicitOutput returns the subscripts of a result that an equation leaves out: an ellipsis, and
+// then in order the letters that are used once.
+func implicitOutput(uses map[int]int) string {
+	output := ellipsis
+	for letter := 'A'; letter <= 'z'; letter++ {
+		if uses[int(letter)] == 1 {
+			output += string(letter)
+		}
+	}
+	return output
 }
 
 // contract multiplies the terms from left to right, and sums over each label as soon as it can.
@@ -103,99 +164,90 @@ func contract(terms []term, result []int) Tensor {
 		}
 		x = x.times(terms[i].withoutRepeats(), needed)
 	}
-	return x.only(result).arranged(result)
+	return x.summedTo(result).arranged(result)
 }
 
-// withoutRepeats takes the diagonal of dimensions that have one label.
+// labelsWithout returns t's labels, but for those of some dimensions.
+func (t term) labelsWithout(dims ...int) []int { return ir.Pick(t.labels, ir.Others(t.Rank(), dims)) }
+
+// withoutRepeats takes the diagonal of dimensions that have the same label.
 func (t term) withoutRepeats() term {
-	for i, label := range t.labels {
-		if first := slices.Index(t.labels, label); first < i {
-			if t.Dims[first] != t.Dims[i] {
-				fault.Fail("%q names dimensions of different sizes in %v", rune(label), t.Type)
-			}
-			return term{t.Diagonal(0, first, i), append(ir.Pick(t.labels, ir.Others(t.Rank(), []int{first, i})), label)}.withoutRepeats()
+	for d, label := range t.labels {
+		first := slices.Index(t.labels, label)
+		if first == d {
+			continue
 		}
+		if t.Dims[first] != t.Dims[d] {
+			fault.Fail("%q names dimensions of different sizes in %v", rune(label), t.Type)
+		}
+		diagonal := term{Tensor: t.Diagonal(0, first, d), labels: append(t.labelsWithout(first, d), label)}
+		return diagonal.withoutRepeats()
 	}
 	return t
 }
 
-// only sums over the labels that are not kept.
-func (t term) only(kept []int) term {
-	var over []int
+// summedTo sums over the labels that are not kept.
+func (t term) summedTo(kept []int) term {
+	var dims []int
 	for d, label := range t.labels {
 		if !slices.Contains(kept, label) {
-			over = append(over, d)
+			dims = append(dims, d)
 		}
 	}
-	if over == nil {
+	if dims == nil {
 		return t
 	}
-	return term{t.Sum(over...), ir.Pick(t.labels, ir.Others(t.Rank(), over))}
+	return term{Tensor: t.Sum(dims...), labels: t.labelsWithout(dims...)}
 }
 
-// arranged orders the dimensions by their labels, with one of size 1 for each that t lacks.
+// arranged puts the dimensions in the order of some labels, with one of size 1 for each label that t lacks.
 func (t term) arranged(labels []int) Tensor {
-	x, order := t.Tensor, make([]int, len(labels))
+	x := t.Tensor
+	order := make([]int, len(labels))
 	for i, label := range labels {
-		if order[i] = slices.Index(t.labels, label); order[i] < 0 {
-			order[i], x = x.Rank(), x.Unsqueeze(-1)
+		order[i] = slices.Index(t.labels, label)
+		if order[i] < 0 {
+			order[i] = x.Rank()
+			x = x.Unsqueeze(-1)
 		}
 	}
 	return x.Permute(order...)
 }
 
+// times multiplies two terms, and sums over the labels that are not needed later.
 func (t term) times(u term, needed []int) term {
-	t, u = t.only(slices.Concat(needed, u.labels)), u.only(slices.Concat(needed, t.labels))
-	var batch, left, inner, right []int
+	t, u = t.summedTo(slices.Concat(needed, u.labels)), u.summedTo(slices.Concat(needed, t.labels))
+	var batch, rows, inner []int
 	for _, label := range t.labels {
 		switch {
 		case !slices.Contains(u.labels, label):
-			left = append(left, label)
+			rows = append(rows, label)
 		case slices.Contains(needed, label):
 			batch = append(batch, label)
 		default:
 			inner = append(inner, label)
 		}
 	}
-	right = slices.DeleteFunc(slices.Clone(u.labels), func(label int) bool { return slices.Contains(t.labels, label) })
-	labels := slices.Concat(batch, left, right)
+	columns := slices.DeleteFunc(slices.Clone(u.labels), func(label int) bool { return slices.Contains(t.labels, label) })
+	labels := slices.Concat(batch, rows, columns)
 	if len(inner) == 0 {
-		return term{t.arranged(labels).Mul(u.arranged(labels)), labels}
+		return term{Tensor: t.arranged(labels).Mul(u.arranged(labels)), labels: labels}
 	}
-	a, b := t.arranged(slices.Concat(batch, left, inner)), u.arranged(slices.Concat(batch, inner, right))
-	start, middle, end := len(batch), len(batch)+len(left), len(batch)+len(inner)
-	shared, ok := shape.Broadcast(a.Dims[middle:], b.Dims[start:end])
+
+	// Merging each group of dimensions into one makes a [batch..., rows, inner] and b [batch..., inner, columns].
+	a := t.arranged(slices.Concat(batch, rows, inner))
+	b := u.arranged(slices.Concat(batch, inner, columns))
+	batchEnd := len(batch)
+	rowsEnd, innerEnd := batchEnd+len(rows), batchEnd+len(inner)
+	innerSizes, ok := shape.Broadcast(a.Dims[rowsEnd:], b.Dims[batchEnd:innerEnd])
 	if !ok {
 		fault.Fail("the sizes to sum over differ: %v and %v", t.Type, u.Type)
 	}
-	rows, columns := a.Dims[start:middle], b.Dims[end:]
-	a = a.Expand(slices.Concat(a.Dims[:middle], shared)).MergeDims(middle, a.Rank()).MergeDims(start, middle)
-	b = b.Expand(slices.Concat(b.Dims[:start], shared, columns)).MergeDims(end, b.Rank()).MergeDims(start, end)
+	rowSizes, columnSizes := a.Dims[batchEnd:rowsEnd], b.Dims[innerEnd:]
+	a = a.Expand(slices.Concat(a.Dims[:rowsEnd], innerSizes))
+	a = a.MergeDims(rowsEnd, a.Rank()).MergeDims(batchEnd, rowsEnd)
+	b = b.Expand(slices.Concat(b.Dims[:batchEnd], innerSizes, columnSizes))
+	b = b.MergeDims(innerEnd, b.Rank()).MergeDims(batchEnd, innerEnd)
 	y := a.MatMul(b)
-	return term{y.Reshape(slices.Concat(y.Dims[:start], rows, columns)), labels}
-}
-
-// contracts reports whether an einsum sums over a dimension that two operands have. Only then does PyTorch make it a matmul.
-func contracts(c *Call) bool {
-	terms, result := parseEquation(c.Get("equation").(string), c.Tensors("tensors"))
-	first := map[int]int{}
-	for i, t := range terms {
-		for d, label := range t.labels {
-			if t.Dims[d] == 1 || slices.Contains(result, label) {
-				continue
-			}
-			if earlier, seen := first[label]; seen && earlier != i {
-				return true
-			}
-			first[label] = i
-		}
-	}
-	return false
-}
-
-func einsumAutocast(c *Call) core.CastPolicy {
-	if contracts(c) {
-		return core.ToNarrow
-	}
-	return 0
+	return term{Tensor: y.Reshape(slices.Concat(y.Dims[:batchEnd], rowSizes, columnSizes)), labels: labels}
 }

@@ -1,7 +1,9 @@
 package ops
 
+// This file has the matrix products. Every one comes down to the primitive Dot, which accumulates in
+// the Wide dtype. An op that adds to a product does so before it rounds, so that it rounds only once.
+
 import (
-	"fmt"
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch/core"
@@ -12,93 +14,81 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
+// wideMatMulName names the private op that is matmul without the rounding of its result.
+const wideMatMulName = core.Private + "matmul"
+
+func wideMatMul(a, b Tensor) Tensor { return a.Call(wideMatMulName, b) }
+
 func matmulOps() []Op {
-	// scaled is beta·self + alpha·product, which is rounded once.
-	scaled := func(name, first, second string, product func(a, b Tensor) Tensor) Op {
-		schema := fmt.Sprintf("%s(Tensor self, Tensor %s, Tensor %s, *, Scalar beta=1, Scalar alpha=1)", name, first, second)
-		return Op{Schema: schema, InPlace: true, Compose: func(c *Call) Tensor {
-			self, a, b := c.Self(), c.Tensor(first), c.Tensor(second)
-			need.SameDType(self.Type, a.Type)
-			if need.SameDType(a.Type, b.Type); c.Number("alpha").Real != 1 { // so that the gradient is not rounded once it is scaled
-				a, b = a.Wide(), b.Wide()
-			}
-			y := product(a, b)
-			need.Expands("self", self.Type, y.Dims)
-			factor := func(t Tensor, name string) Tensor {
-				if n := c.Number(name); n.Real != 1 || n.Imag != 0 {
-					return t.Mul(t.Full(nil, n))
-				}
-				return t
-			}
-			addend := self.Wide()
-			if n := c.Number("beta"); n.Real == 0 && n.Imag == 0 { // which hides even a NaN
-				addend = addend.Fill(0)
-			}
-			return factor(y, "alpha").Add(factor(addend, "beta")).To(self.DType)
-		}}
-	}
-	ranked := func(left, right int) func(a, b Tensor) Tensor {
-		return func(a, b Tensor) Tensor {
-			if a.Rank() != left || b.Rank() != right || left == 3 && a.Dims[0] != b.Dims[0] {
-				fault.Fail("it needs tensors of %d and %d dimensions with the same batch, not %v and %v", left, right, a.Type, b.Type)
-			}
-			return a.Call(wideProduct, b)
-		}
-	}
-	plain := func(name, second string, product func(a, b Tensor) Tensor) Op {
-		return Op{Schema: name + "(Tensor self, Tensor " + second + ")", Compose: func(c *Call) Tensor {
-			return product(c.Self(), c.Tensor(second)).To(c.Self().DType)
-		}}
-	}
-	matmul := Op{
-		Schema: "matmul(Tensor self, Tensor other)",
-		Lower:  func(c *Call) Tensor { return product(c.Lowered("self"), c.Lowered("other")).To(c.Self().DType) },
-		Grads: []Formula{
-			wrt("self", "other", func(g Tensor, s *Saved) Tensor {
-				a, b := asMatrices(s.Type("self").Dims, s.Type("other").Dims)
-				g = g.To(s.Type("self").DType).Reshape(productDims(a, b))
-				return g.Call(wideProduct, s.Tensor("other").Reshape(b).Transposed()).SumTo(a).Reshape(s.Type("self").Dims)
-			}),
-			wrt("other", "self", func(g Tensor, s *Saved) Tensor {
-				a, b := asMatrices(s.Type("self").Dims, s.Type("other").Dims)
-				x, g := s.Tensor("self").Reshape(a), g.To(s.Type("self").DType).Reshape(productDims(a, b))
-				if len(b) == 2 { // one product over all the batches, and no sum
-					x, g = x.Rows(), g.Rows()
-				}
-				return x.Transposed().Call(wideProduct, g).SumTo(b).Reshape(s.Type("other").Dims)
-			}),
-		},
-	}
-	unrounded := renamed(matmul, wideProduct)
-	unrounded.Lower = func(c *Call) Tensor { return product(c.Lowered("self"), c.Lowered("other")) }
+	matmulGrads := []Formula{wrt("self", "other", leftFactorGrad), wrt("other", "self", rightFactorGrad)}
 	return []Op{
-		matmul, unrounded,
-		plain("mm", "mat2", ranked(2, 2)), plain("bmm", "mat2", ranked(3, 3)), plain("mv", "vec", ranked(2, 1)), plain("dot", "tensor", ranked(1, 1)),
-		plain("vdot", "other", func(a, b Tensor) Tensor { return ranked(1, 1)(a.Conj(), b) }),
-		scaled("addmm", "mat1", "mat2", ranked(2, 2)), scaled("addmv", "mat", "vec", ranked(2, 1)), scaled("baddbmm", "batch1", "batch2", ranked(3, 3)),
-		notInPlace(scaled("addbmm", "batch1", "batch2", func(a, b Tensor) Tensor { return ranked(3, 3)(a, b).Sum(0) })),
-		{Schema: "outer(Tensor self, Tensor vec2)", Compose: func(c *Call) Tensor {
-			need.Rank("self", c.Self().Type, 1, 1)
-			need.Rank("vec2", c.Tensor("vec2").Type, 1, 1)
-			return c.Self().Unsqueeze(1).Mul(c.Tensor("vec2"))
-		}},
 		{
-			Schema: "linear(Tensor input, Tensor weight, Tensor? bias=None)",
-			Lower: func(c *Call) Tensor {
-				x, w := c.Lowered("input"), c.Lowered("weight")
-				if len(w.Dims) != 2 || len(x.Dims) == 0 || x.Dims[len(x.Dims)-1] != w.Dims[1] {
-					fault.Fail("the input's last size must be the weight's second: the input is %v and the weight %v", x.Type, w.Type)
-				}
-				y := product(x, w.Permute([]int{1, 0}...))
-				if c.Has("bias") {
-					bias := c.Lowered("bias")
-					if bias.DType != x.DType || !shape.ExpandsTo(bias.Dims, y.Dims) {
-						fault.Fail("the bias %v does not match the input %v and the weight %v", bias.Type, x.Type, w.Type)
-					}
-					y = y.Add(bias.Wide())
-				}
-				return y.To(x.DType)
+			Schema:   "matmul(Tensor self, Tensor other)",
+			Autocast: core.ToNarrow,
+			Lower:    func(c *Call) Tensor { return recordMatMul(c.Lowered("self"), c.Lowered("other")).To(c.Self().DType) },
+			Grads:    matmulGrads,
+		},
+		{
+			Schema: wideMatMulName + "(Tensor self, Tensor other)",
+			Lower:  func(c *Call) Tensor { return recordMatMul(c.Lowered("self"), c.Lowered("other")) },
+			Grads:  matmulGrads,
+		},
+		{
+			Schema:   "mm(Tensor self, Tensor mat2)",
+			Autocast: core.ToNarrow,
+			Compose:  func(c *Call) Tensor { return matrixTimesMatrix(c.Self(), c.Tensor("mat2")).To(c.Self().DType) },
+		},
+		{
+			Schema:   "bmm(Tensor self, Tensor mat2)",
+			Autocast: core.ToNarrow,
+			Compose:  func(c *Call) Tensor { return batchTimesBatch(c.Self(), c.Tensor("mat2")).To(c.Self().DType) },
+		},
+		{
+			Schema:  "mv(Tensor self, Tensor vec)",
+			Compose: func(c *Call) Tensor { return matrixTimesVector(c.Self(), c.Tensor("vec")).To(c.Self().DType) },
+		},
+		{
+			Schema:  "dot(Tensor self, Tensor tensor)",
+			Compose: func(c *Call) Tensor { return vectorTimesVector(c.Self(), c.Tensor("tensor")).To(c.Self().DType) },
+		},
+		{
+			Schema:  "vdot(Tensor self, Tensor other)",
+			Compose: func(c *Call) Tensor { return vectorTimesVector(c.Self().Conj(), c.Tensor("other")).To(c.Self().DType) },
+		},
+		{
+			Schema:   "addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1)",
+			InPlace:  true,
+			Autocast: core.ToNarrow,
+			Compose:  addProduct("mat1", "mat2", matrixTimesMatrix),
+		},
+		{
+			Schema:  "addmv(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1)",
+			InPlace: true,
+			Compose: addProduct("mat", "vec", matrixTimesVector),
+		},
+		{
+			Schema:   "baddbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1)",
+			InPlace:  true,
+			Autocast: core.ToNarrow,
+			Compose:  addProduct("batch1", "batch2", batchTimesBatch),
+		},
+		{
+			Schema:   "addbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1)",
+			Autocast: core.ToNarrow,
+			Compose:  addProduct("batch1", "batch2", func(a, b Tensor) Tensor { return batchTimesBatch(a, b).Sum(0) }),
+		},
+		{
+			Schema: "outer(Tensor self, Tensor vec2)",
+			Compose: func(c *Call) Tensor {
+				need.Rank("self", c.Self().Type, 1, 1)
+				need.Rank("vec2", c.Tensor("vec2").Type, 1, 1)
+				return c.Self().Unsqueeze(1).Mul(c.Tensor("vec2"))
 			},
+		},
+		{
+			Schema:   "linear(Tensor input, Tensor weight, Tensor? bias=None)",
+			Autocast: core.ToNarrow,
+			Lower:    lowerLinear,
 			Grads: []Formula{
 				wrt("input", "weight", func(g Tensor, s *Saved) Tensor { return g.MatMul(s.Tensor("weight")) }),
 				wrt("weight", "input", func(g Tensor, s *Saved) Tensor { return g.Rows().Transposed().MatMul(s.Tensor("input").Rows()) }),
@@ -108,10 +98,84 @@ func matmulOps() []Op {
 	}
 }
 
-// wideProduct is matmul without the rounding of its result.
-const wideProduct = core.Private + "matmul"
+func vectorTimesVector(a, b Tensor) Tensor { return productOfRanks(a, 1, b, 1) }
+func matrixTimesVector(a, b Tensor) Tensor { return productOfRanks(a, 2, b, 1) }
+func matrixTimesMatrix(a, b Tensor) Tensor { return productOfRanks(a, 2, b, 2) }
+func batchTimesBatch(a, b Tensor) Tensor   { return productOfRanks(a, 3, b, 3) }
 
-// asMatrices makes a vector on the left a row, and one on the right a column.
+// productOfRanks is wideMatMul for operands that must have these ranks, and that do not broadcast.
+func productOfRanks(a Tensor, aRank int, b Tensor, bRank int) Tensor {
+	if a.Rank() != aRank || b.Rank() != bRank || (aRank == 3 && a.Dims[0] != b.Dims[0]) {
+		fault.Fail("it needs tensors of %d and %d dimensions with the same batch, not %v and %v", aRank, bRank, a.Type, b.Type)
+	}
+	return wideMatMul(a, b)
+}
+
+// addProduct is the composition that gives beta·self + alpha·multiply(a, b), for the arguments named left and right.
+func addProduct(left, right string, multiply func(a, b Tensor) Tensor) func(*Call) Tensor {
+	return func(c *Call) Tensor {
+		self, a, b := c.Self(), c.Tensor(left), c.Tensor(right)
+		alpha, beta := c.Number("alpha"), c.Number("beta")
+		need.SameDType(self.Type, a.Type)
+		need.SameDType(a.Type, b.Type)
+		if alpha.Real != 1 { // With narrow operands, the cotangent would be rounded after it is scaled.
+			a, b = a.Wide(), b.Wide()
+		}
+		product := multiply(a, b)
+		need.Expands("self", self.Type, product.Dims)
+		addend := self.Wide()
+		if isZero(beta) { // This hides even a NaN in self.
+			addend = addend.Fill(0)
+		}
+		return scaledBy(product, alpha).Add(scaledBy(addend, beta)).To(self.DType)
+	}
+}
+
+// scaledBy multiplies t by a number, which it first converts to t's dtype.
+func scaledBy(t Tensor, n core.Number) Tensor {
+	if isOne(n) {
+		return t
+	}
+	return t.Mul(t.Full(nil, n))
+}
+
+func lowerLinear(c *Call) Tensor {
+	x, weight := c.Lowered("input"), c.Lowered("weight")
+	if weight.Rank() != 2 || x.Rank() == 0 || x.Dims[x.Rank()-1] != weight.Dims[1] {
+		fault.Fail("the input's last size must be the weight's second: the input is %v and the weight %v", x.Type, weight.Type)
+	}
+	y := recordMatMul(x, weight.Permute(1, 0))
+	if c.Has("bias") {
+		bias := c.Lowered("bias")
+		if bias.DType != x.DType || !shape.ExpandsTo(bias.Dims, y.Dims) {
+			fault.Fail("the bias %v does not match the input %v and the weight %v", bias.Type, x.Type, weight.Type)
+		}
+		y = y.Add(bias.Wide())
+	}
+	return y.To(x.DType)
+}
+
+// leftFactorGrad is g · otherᵀ, summed over the batch dimensions that self was broadcast to.
+func leftFactorGrad(g Tensor, s *Saved) Tensor {
+	self := s.Type("self")
+	left, right := asMatrices(self.Dims, s.Type("other").Dims)
+	g = g.To(self.DType).Reshape(productDims(left, right))
+	return wideMatMul(g, s.Tensor("other").Reshape(right).Transposed()).SumTo(left).Reshape(self.Dims)
+}
+
+// rightFactorGrad is selfᵀ · g, summed over the batch dimensions that other was broadcast to.
+func rightFactorGrad(g Tensor, s *Saved) Tensor {
+	self, other := s.Type("self"), s.Type("other")
+	left, right := asMatrices(self.Dims, other.Dims)
+	x := s.Tensor("self").Reshape(left)
+	g = g.To(self.DType).Reshape(productDims(left, right))
+	if len(right) == 2 { // One product over all the batches leaves nothing to sum.
+		x, g = x.Rows(), g.Rows()
+	}
+	return wideMatMul(x.Transposed(), g).SumTo(right).Reshape(other.Dims)
+}
+
+// asMatrices returns the shapes of two factors, with a vector on the left as a row and one on the right as a column.
 func asMatrices(a, b []int) (left, right []int) {
 	if len(a) == 1 {
 		a = []int{1, a[0]}
@@ -122,7 +186,7 @@ func asMatrices(a, b []int) (left, right []int) {
 	return a, b
 }
 
-// productDims returns nil if the batch dimensions do not broadcast.
+// productDims returns the shape of a product of matrices, or nil if their batch dimensions do not broadcast.
 func productDims(a, b []int) []int {
 	batch, ok := shape.Broadcast(a[:len(a)-2], b[:len(b)-2])
 	if !ok {
@@ -131,31 +195,35 @@ func productDims(a, b []int) []int {
 	return slices.Concat(batch, []int{a[len(a)-2], b[len(b)-1]})
 }
 
-// product is matmul before its result is rounded to the operands' dtype.
-func product(x, y Tensor) Tensor {
+// recordMatMul is matmul for lowered tensors. It leaves the result in the Wide dtype.
+func recordMatMul(x, y Tensor) Tensor {
 	switch {
-	case len(x.Dims) == 0 || len(y.Dims) == 0:
+	case x.Rank() == 0 || y.Rank() == 0:
 		fault.Fail("both operands need at least one dimension: %v × %v", x.Type, y.Type)
 	case x.DType != y.DType:
 		fault.Fail("dtypes differ: %v × %v; Cast one", x.Type, y.Type)
 	}
-	a, b := asMatrices(x.Dims, y.Dims)
-	inner, dims := a[len(a)-1], productDims(a, b)
-	if inner != b[len(b)-2] {
+	left, right := asMatrices(x.Dims, y.Dims)
+	inner := left[len(left)-1]
+	if inner != right[len(right)-2] {
 		fault.Fail("inner sizes differ: %v × %v", x.Type, y.Type)
 	}
+	dims := productDims(left, right)
 	if dims == nil {
 		fault.Fail("batch sizes do not broadcast: %v × %v", x.Type, y.Type)
 	}
 	c, rank := x.LoweredBy(), len(dims)
-	result := c.Record(ir.Dot, ir.Wide(dtype.Numeric(x.DType)), dims, []int{int(c.Precision())},
-		x.Reshape(a).Expand(shape.Resized(dims, rank-1, inner)), y.Reshape(b).Expand(shape.Resized(dims, rank-2, inner)))
+	d := ir.Wide(dtype.Numeric(x.DType))
+	a := x.Reshape(left).Expand(shape.Resized(dims, rank-1, inner))
+	b := y.Reshape(right).Expand(shape.Resized(dims, rank-2, inner))
+	result := c.Record(ir.Dot, d, dims, []int{int(c.Precision())}, a, b)
 
+	// The result loses the dimensions that made matrices of vectors.
 	var added []int
-	if len(x.Dims) == 1 {
+	if x.Rank() == 1 {
 		added = append(added, rank-2)
 	}
-	if len(y.Dims) == 1 {
+	if y.Rank() == 1 {
 		added = append(added, rank-1)
 	}
 	return result.Reshape(ir.Pick(dims, ir.Others(rank, added)))

@@ -1,99 +1,174 @@
 package ops
 
-import (
-	"strings"
+// This file has the entry types of elementwise ops, which let such an op be written as its formula.
+// They broadcast the operands and promote them to one dtype. As in PyTorch, a narrow float is computed
+// in Float32 and rounded once, so a formula gets its operands in their Wide dtype.
 
+import (
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/dtype"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// pointwise lowers an elementwise op of the named operands. As in PyTorch, a
-// narrow float is computed in f32 and rounded once.
-func pointwise(operands string, rule dtype.Rule, f func(x []Tensor) Tensor) func(*Call) Tensor {
-	names := strings.Fields(operands)
+// A unary is the entry of an elementwise op of self. It sets one of the four fields for the gradient.
+// A field that Op also has means the same here.
+type unary struct {
+	Schema  string
+	Aliases string
+	InPlace bool
+	Numbers core.NumberPolicy
+	// DType gives the result's dtype from self's, or refuses that.
+	DType dtype.Rule
+	Lower func(x Tensor) Tensor
+
+	// Grad gives the gradient from the cotangent and from self, which it saves.
+	Grad func(g, x Tensor) Tensor
+	// GradFromResult saves the result instead.
+	GradFromResult func(g, y Tensor) Tensor
+	// PiecewiseConstant makes the gradient zero.
+	PiecewiseConstant bool
+	// Grads is for a gradient that saves neither of those or both, or that reads other arguments.
+	Grads []Formula
+}
+
+func (u unary) op() Op {
+	grads := u.Grads
+	switch {
+	case u.Grad != nil:
+		grads = []Formula{gradFrom("self", u.Grad)}
+	case u.GradFromResult != nil:
+		grads = []Formula{gradFrom(core.Result, u.GradFromResult)}
+	case u.PiecewiseConstant:
+		grads = []Formula{wrt("self", "", zeroGrad)}
+	}
+	return Op{
+		Schema:  u.Schema,
+		Aliases: u.Aliases,
+		InPlace: u.InPlace,
+		Numbers: u.Numbers,
+		Lower:   lowerUnary(u.DType, u.Lower),
+		Grads:   grads,
+	}
+}
+
+// A binary is the entry of an elementwise op of its first two arguments, x and y. Either may be a
+// number. A field that Op also has means the same here.
+type binary struct {
+	Schema       string
+	Aliases      string
+	InPlace      bool
+	Numbers      core.NumberPolicy
+	TakesVarying bool
+	// DType gives the result's dtype from the operands' common one, or refuses that.
+	DType dtype.Rule
+	Lower func(x, y Tensor) Tensor
+
+	// GradX and GradY give an operand's gradient from the cotangent and from both operands, which they save.
+	GradX, GradY func(g, x, y Tensor) Tensor
+	// Grads is for gradients that save something else.
+	Grads []Formula
+}
+
+func (b binary) op() Op {
+	params := paramsOf(b.Schema)
+	x, y := params[0].Name, params[1].Name
+	var grads []Formula
+	if b.GradX != nil {
+		grads = append(grads, gradFromBoth(x, x, y, b.GradX))
+	}
+	grads = append(grads, b.Grads...)
+	if b.GradY != nil {
+		grads = append(grads, gradFromBoth(y, x, y, b.GradY))
+	}
+	return Op{
+		Schema:       b.Schema,
+		Aliases:      b.Aliases,
+		InPlace:      b.InPlace,
+		Numbers:      b.Numbers,
+		TakesVarying: b.TakesVarying,
+		Lower:        lowerBinary(x, y, b.DType, b.Lower),
+		Grads:        grads,
+	}
+}
+
+// A ternary is the entry of an elementwise op of its first three arguments. Lower gets nil for one
+// that is not given. The fields mean what a binary's do.
+type ternary struct {
+	Schema       string
+	Aliases      string
+	InPlace      bool
+	Numbers      core.NumberPolicy
+	TakesVarying bool
+	DType        dtype.Rule
+	Lower        func(x, y, z Tensor) Tensor
+	Grads        []Formula
+}
+
+func (t ternary) op() Op {
+	params := paramsOf(t.Schema)
+	return Op{
+		Schema:       t.Schema,
+		Aliases:      t.Aliases,
+		InPlace:      t.InPlace,
+		Numbers:      t.Numbers,
+		TakesVarying: t.TakesVarying,
+		Lower:        lowerTernary(params[0].Name, params[1].Name, params[2].Name, t.DType, t.Lower),
+		Grads:        t.Grads,
+	}
+}
+
+// lowerUnary is the lowering that applies f to self.
+func lowerUnary(rule dtype.Rule, f func(x Tensor) Tensor) func(*Call) Tensor {
 	return func(c *Call) Tensor {
-		t := c.CommonType(names...)
-		t.DType = rule(t.DType)
-		x := make([]Tensor, len(names))
-		for i, name := range names {
-			switch _, isNumber := c.Get(name).(core.Number); {
-			case !c.Has(name):
-			case isNumber && t.DType.IsFloat():
-				x[i] = c.Operand(name, ir.Wide(t.DType), t.Dims)
-			default:
-				x[i] = c.Operand(name, t.DType, t.Dims).Wide()
-			}
-		}
-		return f(x).To(t.DType)
+		t := elementwiseType(c, rule, "self")
+		return f(wideOperand(c, "self", t)).To(t.DType)
 	}
 }
 
-func prim(p ir.Prim) func(x Tensor) Tensor { return func(x Tensor) Tensor { return x.Unary(p) } }
-
-func binaryPrim(p ir.Prim, rule dtype.Rule) func(*Call) Tensor {
-	return pointwise("self other", rule, func(x []Tensor) Tensor { return x[0].Binary(p, x[1]) })
-}
-
-// unary is an elementwise op of self, in place or not. It takes the schema's
-// name, or more of it if there are other arguments.
-func unary(schema string, rule dtype.Rule, f func(x Tensor) Tensor, grad Formula) Op {
-	if !strings.Contains(schema, "(") {
-		schema += "(Tensor self)"
+// lowerBinary is the lowering that applies f to the arguments named x and y.
+func lowerBinary(x, y string, rule dtype.Rule, f func(x, y Tensor) Tensor) func(*Call) Tensor {
+	return func(c *Call) Tensor {
+		t := elementwiseType(c, rule, x, y)
+		return f(wideOperand(c, x, t), wideOperand(c, y, t)).To(t.DType)
 	}
-	return Op{Schema: schema, InPlace: true, Grads: []Formula{grad}, Lower: pointwise("self", rule, func(x []Tensor) Tensor { return f(x[0]) })}
 }
 
-func withAliases(o Op, names string) Op {
-	o.Aliases = names
-	return o
+// lowerTernary is the lowering that applies f to the arguments named x, y and z.
+func lowerTernary(x, y, z string, rule dtype.Rule, f func(x, y, z Tensor) Tensor) func(*Call) Tensor {
+	return func(c *Call) Tensor {
+		t := elementwiseType(c, rule, x, y, z)
+		return f(wideOperand(c, x, t), wideOperand(c, y, t), wideOperand(c, z, t)).To(t.DType)
+	}
 }
 
-func notInPlace(o Op) Op {
-	o.InPlace = false
-	return o
+// elementwiseType returns the type of the result of an op on the named operands.
+func elementwiseType(c *Call, rule dtype.Rule, operands ...string) ir.Type {
+	t := c.CommonType(operands...)
+	t.DType = rule(t.DType)
+	return t
 }
 
-// gradFrom is the gradient of self, given self or the result. Both come in their Wide dtype.
-func gradFrom(read string, fn func(g, x Tensor) Tensor) Formula {
-	return wrt("self", read, func(g Tensor, s *Saved) Tensor { return fn(g.Wide(), s.Like(g.Wide(), read)) })
+// wideOperand lowers an argument to the result's shape and Wide dtype, or returns nil if it is not
+// given. A number is not rounded to a narrow float on the way.
+func wideOperand(c *Call, name string, result ir.Type) Tensor {
+	switch {
+	case !c.Has(name):
+		return nil
+	case result.DType.IsFloat() && c.IsNumber(name):
+		return c.Operand(name, ir.Wide(result.DType), result.Dims)
+	}
+	return c.Operand(name, result.DType, result.Dims).Wide()
 }
 
-// gradBetween is the gradient of one of two operands, given both in their Wide dtype.
-func gradBetween(of, first, second string, fn func(g, x, y Tensor) Tensor) Formula {
-	return wrt(of, first+" "+second, func(g Tensor, s *Saved) Tensor {
+// gradFrom is the formula for self's gradient, given the cotangent and one saved tensor in their Wide dtype.
+func gradFrom(saved string, f func(g, x Tensor) Tensor) Formula {
+	return wrt("self", saved, func(g Tensor, s *Saved) Tensor { return f(g.Wide(), s.Like(g.Wide(), saved)) })
+}
+
+// gradFromBoth is the formula for an argument's gradient, given the cotangent and two saved tensors in their Wide dtype.
+func gradFromBoth(of, x, y string, f func(g, x, y Tensor) Tensor) Formula {
+	return wrt(of, x+" "+y, func(g Tensor, s *Saved) Tensor {
 		g = g.To(ir.Wide(dtype.Promote(g.DType, s.Type(of).DType)))
-		return fn(g, s.Like(g, first), s.Like(g, second))
+		return f(g, s.Like(g, x), s.Like(g, y))
 	})
-}
-
-func scaledBy(factor float64) Formula {
-	return wrt("self", "", func(g Tensor, _ *Saved) Tensor { return g.Mul(factor) })
-}
-
-func unchanged(g Tensor, _ *Saved) Tensor { return g }
-func zeroGrad(g Tensor, _ *Saved) Tensor  { return g.Zeros(g.Dims) }
-
-// withScalar adds the overload that takes a Scalar as other.
-func withScalar(o Op) []Op {
-	scalar := variant(o, ".Tensor", ".Scalar", "Tensor other", "Scalar other", "*, Scalar alpha", "Scalar alpha")
-	return []Op{o, scalar}
-}
-
-// ifFloat applies a rounding, which leaves integers alone.
-func ifFloat(f func(x Tensor) Tensor) func(x Tensor) Tensor {
-	return func(x Tensor) Tensor {
-		if x.DType.IsInt() {
-			return x
-		}
-		return f(x)
-	}
-}
-
-func ceil(x Tensor) Tensor  { return x.Neg().Floor().Neg() }
-func trunc(x Tensor) Tensor { return x.Lt(0).Where(ceil(x), x.Floor()) }
-
-// logAddExp gives equal infinities back, where their difference would be a NaN.
-func logAddExp(x, y Tensor) Tensor {
-	return x.IsInf().And(x.Eq(y)).Where(x, x.Maximum(y).Add(x.Sub(y).Abs().Neg().Exp().Log1p()))
 }

@@ -1,5 +1,9 @@
 package ops
 
+// This file has sums, products, extremes, any and all. The overloads of a reduction share their code,
+// because an argument that an overload lacks counts as not given: without dim it reduces every
+// dimension, and without keepdim it drops them. Each accumulates in the Wide dtype.
+
 import (
 	"math"
 	"slices"
@@ -13,66 +17,114 @@ import (
 )
 
 func reductionOps() []Op {
-	sumGrad := []Formula{wrt("self", "", spread)}
-	meanGrad := []Formula{wrt("self", "", func(g Tensor, s *Saved) Tensor {
-		in := s.Type("self")
-		return spread(g.Div(max(ir.Count(ir.Pick(in.Dims, s.ReducedDims(in))), 1)), s)
-	})}
-	const whole, some = "(Tensor self, *, ScalarType? dtype=None)", "(Tensor self, int[]? dim, bool keepdim=False, *, ScalarType? dtype=None)"
-	prod := Op{Schema: "prod" + whole, Lower: accumulated(ir.ReduceProd), Grads: []Formula{wrt("self", "self", productGrad)}}
-	return slices.Concat([]Op{
-		{Schema: "sum" + whole, Lower: accumulated(ir.ReduceSum), Grads: sumGrad},
-		{Schema: "sum.dim_IntList" + some, Lower: accumulated(ir.ReduceSum), Grads: sumGrad},
-		{Schema: "mean" + whole, Lower: lowerMean, Grads: meanGrad},
-		{Schema: "mean.dim" + some, Lower: lowerMean, Grads: meanGrad},
-		prod, variant(prod, "(Tensor self,", ".dim_int(Tensor self, int dim, bool keepdim=False,"),
-		{Schema: "nansum(Tensor self, int[]? dim=None, bool keepdim=False, *, ScalarType? dtype=None)", Compose: func(c *Call) Tensor {
-			x := c.Self()
-			return x.MaskedFill(x.Ne(x), 0).Call("sum.dim_IntList", c.PassedTo("sum.dim_IntList"))
-		}},
-		{Schema: "sum_to_size(Tensor self, int[] size)", Shares: true, Compose: func(c *Call) Tensor {
-			if !shape.ExpandsTo(c.Ints("size"), c.Self().Dims) {
-				fault.Fail("%v does not broadcast to %v", c.Ints("size"), c.Self().Type)
-			}
-			if len(c.Ints("size")) == 0 {
-				return c.Self().SumAll()
-			}
-			return c.Self().SumTo(c.Ints("size"))
-		}},
-		{Schema: "aminmax(Tensor self, *, int? dim=None, bool keepdim=False)", Several: func(c *Call) []Tensor {
-			x, dims := c.Self(), c.ReducedDims(c.Self().Type)
-			return []Tensor{x.Amin(dims, c.Bool("keepdim")), x.Amax(dims, c.Bool("keepdim"))}
-		}},
+	return slices.Concat(
+		accumulationOps(),
+		extremeOps("max", ir.ReduceMax),
+		extremeOps("min", ir.ReduceMin),
+		quantifierOps("any", anyTrue),
+		quantifierOps("all", allTrue),
+	)
+}
+
+func accumulationOps() []Op {
+	sum := Op{
+		Schema: "sum(Tensor self, *, ScalarType? dtype=None)",
+		Lower:  lowerAccumulation(ir.ReduceSum),
+		Grads:  []Formula{wrt("self", "", sumGrad)},
+	}
+	mean := Op{
+		Schema: "mean(Tensor self, *, ScalarType? dtype=None)",
+		Lower:  lowerMean,
+		Grads: []Formula{wrt("self", "", func(g Tensor, s *Saved) Tensor {
+			t := s.Type("self")
+			count := countOver(t, s.ReducedDims(t))
+			return sumGrad(g.Div(max(count, 1)), s)
+		})},
+	}
+	prod := Op{
+		Schema:   "prod(Tensor self, *, ScalarType? dtype=None)",
+		Autocast: core.ToFloat32,
+		Lower:    lowerAccumulation(ir.ReduceProd),
+		Grads:    []Formula{wrt("self", "self", prodGrad)},
+	}
+	return []Op{
+		sum,
+		withSchema(sum, "sum.dim_IntList(Tensor self, int[]? dim, bool keepdim=False, *, ScalarType? dtype=None)"),
+		mean,
+		withSchema(mean, "mean.dim(Tensor self, int[]? dim, bool keepdim=False, *, ScalarType? dtype=None)"),
+		prod,
+		withSchema(prod, "prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None)"),
+		{
+			Schema: "nansum(Tensor self, int[]? dim=None, bool keepdim=False, *, ScalarType? dtype=None)",
+			Compose: func(c *Call) Tensor {
+				x := c.Self()
+				return sumAs(x.MaskedFill(x.IsNaN(), 0), c.Ints("dim"), c.Bool("keepdim"), c.DTypeOr(dtype.Summed(x.DType)))
+			},
+		},
+		{
+			Schema: "sum_to_size(Tensor self, int[] size)",
+			Shares: true,
+			Compose: func(c *Call) Tensor {
+				x, size := c.Self(), c.Ints("size")
+				if !shape.ExpandsTo(size, x.Dims) {
+					fault.Fail("%v does not broadcast to %v", size, x.Type)
+				}
+				if len(size) == 0 {
+					return x.SumAll()
+				}
+				return x.SumTo(size)
+			},
+		},
+		{
+			Schema: "aminmax(Tensor self, *, int? dim=None, bool keepdim=False)",
+			Several: func(c *Call) []Tensor {
+				x, keepDims := c.Self(), c.Bool("keepdim")
+				dims := c.ReducedDims(x.Type)
+				return []Tensor{x.Amin(dims, keepDims), x.Amax(dims, keepDims)}
+			},
+		},
 		{Schema: "count_nonzero(Tensor self, int? dim=None)", Compose: countNonzero},
 		{Schema: "count_nonzero.dim_IntList(Tensor self, int[] dim)", Compose: countNonzero},
-		{Schema: "trace(Tensor self)", Compose: func(c *Call) Tensor {
-			need.Rank("self", c.Self().Type, 2, 2)
-			return c.Self().Diagonal(0, 0, 1).SumAll()
-		}},
-	}, extremeOps("max", ir.ReduceMax), extremeOps("min", ir.ReduceMin), quantifier("any", true), quantifier("all", false))
+		{
+			Schema:   "trace(Tensor self)",
+			Autocast: core.ToFloat32,
+			Compose: func(c *Call) Tensor {
+				need.Rank("self", c.Self().Type, 2, 2)
+				return c.Self().Diagonal(0, 0, 1).SumAll()
+			},
+		},
+	}
+}
+
+// sumAs sums x over dims, as dtype d.
+func sumAs(x Tensor, dims []int, keepDims bool, d ir.DType) Tensor {
+	return x.Call("sum.dim_IntList", dims, keepDims, core.Keywords{"dtype": d})
 }
 
 func countNonzero(c *Call) Tensor {
-	return c.Self().Ne(0).Sum(c.ReducedDims(c.Self().Type)...)
+	x := c.Self()
+	return x.Ne(0).Sum(c.ReducedDims(x.Type)...)
 }
 
-// dropReduced takes the dimensions that were reduced out of t, unless the op keeps them.
-func dropReduced(a *core.Arguments, t Tensor, dims []int) Tensor {
-	if a.Bool("keepdim") {
+// countOver returns how many elements a reduction over dims combines into each result.
+func countOver(t ir.Type, dims []int) int { return ir.Count(ir.Pick(t.Dims, dims)) }
+
+// dropReduced takes the dimensions that were reduced out of t, unless the call keeps them.
+func dropReduced(c *Call, t Tensor, dims []int) Tensor {
+	if c.Bool("keepdim") {
 		return t
 	}
 	return t.Reshape(ir.Pick(t.Dims, ir.Others(t.Rank(), dims)))
 }
 
-// unreduced gives a reduction's result back its dimensions, with size 1.
-func unreduced(s *Saved, t Tensor) Tensor {
-	in := s.Type("self")
-	return t.Reshape(shape.Collapsed(in.Dims, s.ReducedDims(in)))
+// restoreReduced gives a reduction's result, or its cotangent, the reduced dimensions back with size 1.
+func restoreReduced(s *Saved, t Tensor) Tensor {
+	self := s.Type("self")
+	return t.Reshape(shape.Collapsed(self.Dims, s.ReducedDims(self)))
 }
 
-func spread(g Tensor, s *Saved) Tensor { return unreduced(s, g).Expand(s.Type("self").Dims) }
-
-func accumulated(p ir.Prim) func(*Call) Tensor {
+// lowerAccumulation is the lowering of a sum or a product.
+func lowerAccumulation(p ir.Prim) func(*Call) Tensor {
 	return func(c *Call) Tensor {
 		x := c.Lowered("self")
 		d := c.DTypeOr(dtype.Summed(x.DType))
@@ -80,100 +132,126 @@ func accumulated(p ir.Prim) func(*Call) Tensor {
 	}
 }
 
-// productGrad multiplies what comes before each element by what comes after, since
-// dividing the product by it would fail at a zero.
-func productGrad(g Tensor, s *Saved) Tensor {
-	in := s.Type("self")
-	x, dim := s.Like(g.Wide(), "self"), 0
-	if s.Has("dim") && len(in.Dims) > 0 {
-		dim = s.ReducedDims(in)[0]
-	} else {
-		x = x.Flatten()
-	}
-	before := func(x Tensor) Tensor {
-		return core.Cat(dim, x.Full(shape.Resized(x.Dims, dim, 1), 1), x).Narrow(dim, 0, x.Dims[dim]).CumProd(dim)
-	}
-	return unreduced(s, g).Mul(before(x).Mul(before(x.Flip(dim)).Flip(dim)).Reshape(in.Dims))
-}
-
 func lowerMean(c *Call) Tensor {
 	x := c.Lowered("self")
 	d, dims := c.DTypeOr(x.DType), c.ReducedDims(x.Type)
-	if !dtype.Differentiable(d) {
+	if !d.IsComplex() {
 		need.Float(ir.Type{DType: d, Dims: x.Dims})
 	}
 	sum := x.To(d).Reduce(ir.ReduceSum, dims, c.Bool("keepdim"))
-	return sum.Div(sum.Integer(ir.Count(ir.Pick(x.Dims, dims)))).To(d)
+	return sum.Div(sum.Integer(countOver(x.Type, dims))).To(d)
 }
 
-// quantifier is any or all, which looks for an element whose truth is sought.
-func quantifier(name string, sought bool) []Op {
-	o := Op{Schema: name + "(Tensor self)", Lower: func(c *Call) Tensor {
+func sumGrad(g Tensor, s *Saved) Tensor { return restoreReduced(s, g).Expand(s.Type("self").Dims) }
+
+// prodGrad multiplies what comes before each element by what comes after it. Dividing the product by
+// the element would fail at a zero.
+func prodGrad(g Tensor, s *Saved) Tensor {
+	self := s.Type("self")
+	x := s.Like(g.Wide(), "self")
+	dim := 0
+	if s.Has("dim") && len(self.Dims) > 0 {
+		dim = s.ReducedDims(self)[0]
+	} else {
+		x = x.Flatten()
+	}
+	g = restoreReduced(s, g)
+	before := exclusiveCumProd(x, dim)
+	after := exclusiveCumProd(x.Flip(dim), dim).Flip(dim)
+	return g.Mul(before.Mul(after).Reshape(self.Dims))
+}
+
+// exclusiveCumProd gives each element the product of those that come before it along dim.
+func exclusiveCumProd(x Tensor, dim int) Tensor {
+	ones := x.Full(shape.Resized(x.Dims, dim, 1), 1)
+	return core.Cat(dim, ones, x).Narrow(dim, 0, x.Dims[dim]).CumProd(dim)
+}
+
+// quantifierOps are the overloads of any or all.
+func quantifierOps(name string, quantify func(truth Tensor, dims []int, keepDims bool) Tensor) []Op {
+	lower := func(c *Call) Tensor {
 		x := c.Lowered("self")
-		dims, matches := c.ReducedDims(x.Type), x.To(ir.Bool)
-		if emptyList(c.Get("dim")) {
+		dims := c.ReducedDims(x.Type)
+		if emptyList(c.Get("dim")) { // Unlike other reductions, these take no dimensions to mean none.
 			dims = nil
 		}
-		if !sought {
-			matches = matches.Not()
-		}
-		found := matches.Reduce(ir.ReduceMax, dims, c.Bool("keepdim")).Gt(0)
-		if !sought {
-			found = found.Not()
-		}
+		result := quantify(x.To(ir.Bool), dims, c.Bool("keepdim"))
 		if x.DType == ir.Uint8 {
-			return found.To(ir.Uint8)
+			return result.To(ir.Uint8)
 		}
-		return found
-	}}
+		return result
+	}
 	return []Op{
-		o, variant(o, "(Tensor self", ".dim(Tensor self, int dim, bool keepdim=False"),
-		variant(o, "(Tensor self", ".dims(Tensor self, int[]? dim=None, bool keepdim=False"),
+		{Schema: name + "(Tensor self)", Lower: lower},
+		{Schema: name + ".dim(Tensor self, int dim, bool keepdim=False)", Lower: lower},
+		{Schema: name + ".dims(Tensor self, int[]? dim=None, bool keepdim=False)", Lower: lower},
 	}
 }
 
-// extremeCandidates returns self and the dimensions in which to look for an extreme.
-func extremeCandidates(c *Call) (Tensor, []int) {
-	x := c.Lowered("self")
-	dims := c.ReducedDims(x.Type)
-	if ir.Count(ir.Pick(x.Dims, dims)) == 0 {
-		fault.Fail("%v has no elements to choose from", x.Type)
-	}
-	return x, dims
+func anyTrue(truth Tensor, dims []int, keepDims bool) Tensor {
+	return truth.Reduce(ir.ReduceMax, dims, keepDims).Gt(0)
 }
 
-// extremeOps are those of max or of min. Equal extremes share the gradient, unless
-// the op says which it took.
+func allTrue(truth Tensor, dims []int, keepDims bool) Tensor {
+	return anyTrue(truth.Not(), dims, keepDims).Not()
+}
+
+// extremeOps are max, amax, argmax and max.dim, or the same four of min. Equal extremes share the
+// gradient, except in the overload that says which of them it took.
 func extremeOps(name string, p ir.Prim) []Op {
 	lower := func(c *Call) Tensor {
 		x, dims := extremeCandidates(c)
 		return x.Reduce(p, dims, c.Bool("keepdim")).To(x.DType)
 	}
-	shared := []Formula{wrt("self", "self result", func(g Tensor, s *Saved) Tensor {
-		x, best := s.Tensor("self"), unreduced(s, s.Tensor("result"))
-		chosen := x.Eq(best)
-		if s.Op.Name == name {
-			chosen = chosen.Or(x.Ne(x))
-		}
-		return unreduced(s, g).Div(chosen.SumKeepDims(s.ReducedDims(x.Type)...)).Mul(chosen)
-	})}
 	return []Op{
-		{Schema: name + "(Tensor self)", Lower: lower, Grads: shared},
-		{Schema: "a" + name + "(Tensor self, int[] dim=[], bool keepdim=False)", Lower: lower, Grads: shared},
-		{Schema: "arg" + name + "(Tensor self, int? dim=None, bool keepdim=False)", Lower: func(c *Call) Tensor {
-			x, dims := extremeCandidates(c)
-			return firstPlace(p, x, dims, c.Bool("keepdim"))
-		}},
-		{Schema: name + ".dim(Tensor self, int dim, bool keepdim=False)", Several: func(c *Call) []Tensor {
-			return valuesAndIndices(c, c.Self().Call("arg"+name, c.Int("dim"), true))
-		}},
+		{
+			Schema: name + "(Tensor self)",
+			Lower:  lower,
+			Grads:  []Formula{sharedAmong(func(x, extreme Tensor) Tensor { return x.Eq(extreme).Or(x.IsNaN()) })},
+		},
+		{
+			Schema: "a" + name + "(Tensor self, int[] dim=[], bool keepdim=False)",
+			Lower:  lower,
+			Grads:  []Formula{sharedAmong(func(x, extreme Tensor) Tensor { return x.Eq(extreme) })},
+		},
+		{
+			Schema: "arg" + name + "(Tensor self, int? dim=None, bool keepdim=False)",
+			Lower: func(c *Call) Tensor {
+				x, dims := extremeCandidates(c)
+				return firstExtremeIndex(p, x, dims, c.Bool("keepdim"))
+			},
+		},
+		{
+			Schema:  name + ".dim(Tensor self, int dim, bool keepdim=False)",
+			Several: func(c *Call) []Tensor { return valuesAndIndices(c, c.Self().Call("arg"+name, c.Int("dim"), true)) },
+		},
 	}
 }
 
-// valuesAndIndices returns self's elements at one place along dim, and that place.
-func valuesAndIndices(c *Call, place Tensor) []Tensor {
+// sharedAmong is the formula that divides the cotangent evenly among the elements that were chosen.
+func sharedAmong(isChosen func(x, extreme Tensor) Tensor) Formula {
+	return wrt("self", "self result", func(g Tensor, s *Saved) Tensor {
+		x := s.Tensor("self")
+		chosen := isChosen(x, restoreReduced(s, s.Tensor("result")))
+		return restoreReduced(s, g).Div(chosen.SumKeepDims(s.ReducedDims(x.Type)...)).Mul(chosen)
+	})
+}
+
+// extremeCandidates returns self lowered, and the dimensions to choose along. Those must not be empty.
+func extremeCandidates(c *Call) (Tensor, []int) {
+	x := c.Lowered("self")
+	dims := c.ReducedDims(x.Type)
+	if countOver(x.Type, dims) == 0 {
+		fault.Fail("%v has no elements to choose from", x.Type)
+	}
+	return x, dims
+}
+
+// valuesAndIndices returns self's elements at one index along dim, and that index.
+func valuesAndIndices(c *Call, index Tensor) []Tensor {
 	dims := c.ReducedDims(c.Self().Type)
-	return []Tensor{dropReduced(&c.Arguments, c.Self().Gather(c.Int("dim"), place), dims), dropReduced(&c.Arguments, place, dims)}
+	values := c.Self().Gather(c.Int("dim"), index)
+	return []Tensor{dropReduced(c, values, dims), dropReduced(c, index, dims)}
 }
 
 // flatPositions numbers the elements of a shape along dims, in row-major order.
@@ -188,10 +266,11 @@ func flatPositions(c *Call, sizes, dims []int) Tensor {
 	return flat
 }
 
-// firstPlace finds the first extreme. A NaN counts as one.
-func firstPlace(p ir.Prim, x Tensor, dims []int, keep bool) Tensor {
+// firstExtremeIndex finds the first element that equals the reduction p over dims. A NaN counts as an extreme.
+func firstExtremeIndex(p ir.Prim, x Tensor, dims []int, keepDims bool) Tensor {
+	c := x.LoweredBy()
 	x = x.Wide()
 	found := x.Eq(x.Reduce(p, dims, true)).Or(x.IsNaN())
-	nowhere := x.LoweredBy().Literal(ir.Const, core.Int(math.MaxInt64), ir.Int64, x.Dims)
-	return found.Where(flatPositions(x.LoweredBy(), x.Dims, dims), nowhere).Reduce(ir.ReduceMin, dims, keep)
+	nowhere := c.Literal(ir.Const, core.Int(math.MaxInt64), ir.Int64, x.Dims)
+	return found.Where(flatPositions(c, x.Dims, dims), nowhere).Reduce(ir.ReduceMin, dims, keepDims)
 }

@@ -1,5 +1,8 @@
 package ops
 
+// This file has softmax and its logarithm. Each subtracts the maximum along dim first, so that exp
+// cannot overflow. Their gradients need only the result, and are ATen's backward ops.
+
 import (
 	"math"
 
@@ -9,53 +12,76 @@ import (
 )
 
 func softmaxOps() []Op {
-	gradient := func(backward string) []Formula {
-		return []Formula{wrt("self", "result", func(g Tensor, s *Saved) Tensor {
-			return g.Call(backward, s.Tensor("result"), s.Int("dim"), g.DType)
-		})}
+	softmax := Op{
+		Schema: "softmax.int(Tensor self, int dim, ScalarType? dtype=None)",
+		Lower:  lowerSoftmax(probabilitiesOf),
+		Grads:  []Formula{wrt("self", "result", softmaxGrad)},
 	}
-	shares := func(x, greatest Tensor, dims []int) Tensor {
-		e := x.Sub(greatest).Exp()
-		return e.Div(e.Reduce(ir.ReduceSum, dims, true))
-	}
-	const typed, internal = "(Tensor self, int dim, ScalarType? dtype=None)", "(Tensor self, int dim, bool half_to_float)"
-	softmax := Op{Schema: "softmax.int" + typed, Lower: normalised(shares), Grads: gradient("_softmax_backward_data")}
 	logSoftmax := Op{
-		Schema: "log_softmax.int" + typed, Grads: gradient("_log_softmax_backward_data"),
-		Lower: normalised(func(x, greatest Tensor, dims []int) Tensor {
+		Schema: "log_softmax.int(Tensor self, int dim, ScalarType? dtype=None)",
+		Lower: lowerSoftmax(func(x, greatest Tensor, dims []int) Tensor {
 			shifted := x.Sub(greatest)
 			return shifted.Sub(shifted.Exp().Reduce(ir.ReduceSum, dims, true).Log())
 		}),
-	}
-	backward := func(name string, f func(g, y Tensor, dim int) Tensor) Op {
-		return Op{Schema: name + "(Tensor grad_output, Tensor output, int dim, ScalarType input_dtype)", Compose: func(c *Call) Tensor {
-			need.Shape("the gradient", c.Self().Type, c.Tensor("output").Dims)
-			return f(c.Self().WideFloat(), c.Tensor("output").WideFloat(), c.Int("dim")).To(c.Self().DType)
-		}}
+		Grads: []Formula{wrt("self", "result", logSoftmaxGrad)},
 	}
 	return []Op{
-		softmax, variant(softmax, "softmax.int"+typed, "_softmax"+internal),
-		logSoftmax, variant(logSoftmax, "log_softmax.int"+typed, "_log_softmax"+internal),
-		{ // a row that is all masked gives zeros
-			Schema: "_safe_softmax" + typed, Grads: softmax.Grads,
-			Lower: normalised(func(x, greatest Tensor, dims []int) Tensor {
-				return greatest.Eq(math.Inf(-1)).Expand(x.Dims).Where(x.Constant(0), shares(x, greatest, dims))
+		softmax,
+		withSchema(softmax, "_softmax(Tensor self, int dim, bool half_to_float)"),
+		logSoftmax,
+		withSchema(logSoftmax, "_log_softmax(Tensor self, int dim, bool half_to_float)"),
+		{
+			Schema: "_safe_softmax(Tensor self, int dim, ScalarType? dtype=None)",
+			Lower: lowerSoftmax(func(x, greatest Tensor, dims []int) Tensor {
+				allMasked := greatest.Eq(math.Inf(-1)).Expand(x.Dims)
+				return allMasked.Where(x.Constant(0), probabilitiesOf(x, greatest, dims))
 			}),
+			Grads: softmax.Grads,
 		},
-		backward("_softmax_backward_data", func(g, y Tensor, dim int) Tensor { return y.Mul(g.Sub(g.Mul(y).SumKeepDims(dim))) }),
-		backward("_log_softmax_backward_data", func(g, y Tensor, dim int) Tensor { return g.Sub(y.Exp().Mul(g.SumKeepDims(dim))) }),
+		{
+			Schema:  "_softmax_backward_data(Tensor grad_output, Tensor output, int dim, ScalarType input_dtype)",
+			Compose: softmaxBackward(func(g, y Tensor, dim int) Tensor { return y.Mul(g.Sub(g.Mul(y).SumKeepDims(dim))) }),
+		},
+		{
+			Schema:  "_log_softmax_backward_data(Tensor grad_output, Tensor output, int dim, ScalarType input_dtype)",
+			Compose: softmaxBackward(func(g, y Tensor, dim int) Tensor { return g.Sub(y.Exp().Mul(g.SumKeepDims(dim))) }),
+		},
 	}
 }
 
-// normalised gives f the maximum along dim, to take off so that exp cannot overflow.
-func normalised(f func(x, greatest Tensor, dims []int) Tensor) func(*Call) Tensor {
+// lowerSoftmax is the lowering that gives f self in its Wide dtype, and the maximum over dims.
+func lowerSoftmax(f func(x, greatest Tensor, dims []int) Tensor) func(*Call) Tensor {
 	return func(c *Call) Tensor {
 		x := c.Lowered("self")
-		if x = x.To(c.DTypeOr(x.DType)); c.Bool("half_to_float") {
+		x = x.To(c.DTypeOr(x.DType))
+		if c.Bool("half_to_float") {
 			x = x.Wide()
 		}
 		need.Float(x.Type)
-		dims, wide := shape.ReducedDims([]int{c.Int("dim")}, x.Type), x.Wide()
+		dims := shape.ReducedDims([]int{c.Int("dim")}, x.Type)
+		wide := x.Wide()
 		return f(wide, wide.Reduce(ir.ReduceMax, dims, true), dims).To(x.DType)
 	}
+}
+
+func probabilitiesOf(x, greatest Tensor, dims []int) Tensor {
+	e := x.Sub(greatest).Exp()
+	return e.Div(e.Reduce(ir.ReduceSum, dims, true))
+}
+
+// softmaxBackward is the composition that gives f the cotangent and the result, in their Wide dtype.
+func softmaxBackward(f func(g, y Tensor, dim int) Tensor) func(*Call) Tensor {
+	return func(c *Call) Tensor {
+		g, y := c.Self(), c.Tensor("output")
+		need.Shape("the gradient", g.Type, y.Dims)
+		return f(g.WideFloat(), y.WideFloat(), c.Int("dim")).To(g.DType)
+	}
+}
+
+func softmaxGrad(g Tensor, s *Saved) Tensor {
+	return g.Call("_softmax_backward_data", s.Tensor("result"), s.Int("dim"), g.DType)
+}
+
+func logSoftmaxGrad(g Tensor, s *Saved) Tensor {
+	return g.Call("_log_softmax_backward_data", s.Tensor("result"), s.Int("dim"), g.DType)
 }

@@ -4,6 +4,10 @@
 // each gradient. A view says which elements its result shares, and has formulas too. A composition calls
 // other ops, whose gradients then serve. All are written in the methods of Tensor, which package core
 // explains. No entry knows of backends, modes or the lock.
+//
+// To add an op, add its entry to the list that its family's function returns. An elementwise op is best
+// written as a unary, a binary or a ternary, which pointwise.go defines. If other families are to call it,
+// give it a method in package core. A new family also needs a row in families.
 package ops
 
 import (
@@ -28,6 +32,7 @@ type (
 	Saved   = core.Saved
 )
 
+// A family is a group of related ops.
 type family struct {
 	// name is its heading in the manual.
 	name string
@@ -84,7 +89,7 @@ var load = sync.OnceValue(func() *table {
 		for _, o := range f.ops() {
 			pure := t.add(f.name, o)
 			for alias := range strings.FieldsSeq(o.Aliases) {
-				t.add(f.name, renamed(o, alias))
+				t.add(f.name, aliasForm(o, alias))
 			}
 			if o.InPlace {
 				t.add(f.name, inPlaceForm(pure))
@@ -100,42 +105,56 @@ var load = sync.OnceValue(func() *table {
 // Load builds the table, if that has not been done. Its first use would do so otherwise.
 func Load() { load() }
 
-func (t *table) add(family string, o Op) *Op {
+// add parses an entry, and puts it in the table under a family's heading.
+func (t *table) add(heading string, o Op) *Op {
 	o.Parse()
-	if o.Mutates && !slices.ContainsFunc(o.Grads, func(f Formula) bool { return f.Of == "self" }) {
+	hasSelfGrad := slices.ContainsFunc(o.Grads, func(f Formula) bool { return f.Of == "self" })
+	if o.Mutates && !hasSelfGrad { // The op overwrites self, so no gradient may reach self's old values.
 		o.Grads = append(slices.Clip(o.Grads), wrt("self", "", zeroGrad))
 	}
 	if t.byName[o.Name] != nil {
 		panic("two ops are named " + o.Name)
 	}
-	t.byName[o.Name], t.familyOf[o.Name] = &o, family
+	t.byName[o.Name] = &o
+	t.familyOf[o.Name] = heading
 	return &o
 }
 
-// inPlaceForm returns the overload with a trailing underscore. A lowering stays as it is, and its
-// result is written to self. An op that only makes views has the caller's handle refer to the result.
-// Any other composition computes its result, and copies that to self. Autocast leaves all of them alone.
+// aliasForm returns the op under another name. A compiled function does not vary the numbers that an alias is given.
+func aliasForm(o Op, alias string) Op {
+	o.TakesVarying = false
+	return renamed(o, alias)
+}
+
+// inPlaceForm returns the overload with a trailing underscore. Autocast leaves it alone.
 func inPlaceForm(pure *Op) Op {
 	o := *pure
-	end := strings.IndexAny(o.Schema, ".(")
-	o.Schema = o.Schema[:end] + "_" + o.Schema[end:]
+	nameEnd := strings.IndexAny(o.Schema, ".(")
+	o.Schema = o.Schema[:nameEnd] + "_" + o.Schema[nameEnd:]
 	o.Autocast, o.AutocastFor = 0, nil
-	if o.Compose == nil || o.Shares {
-		o.Rebinds = o.Compose != nil || o.View != nil
-		return o
+	switch {
+	case o.View != nil || (o.Compose != nil && o.Shares):
+		// An op that only makes views has the caller's handle refer to the result.
+		o.Rebinds = true
+	case o.Compose != nil:
+		o.Shares, o.Recompute = true, false
+		o.Compose = func(c *Call) Tensor { return composeInPlace(c, pure) }
 	}
-	o.Shares, o.Recompute = true, false
-	o.Compose = func(c *Call) Tensor {
-		self, args := c.Self(), slices.Clone(c.Args)
-		for i, arg := range args {
-			if t, ok := arg.(Tensor); ok && t.SharesWith(self) && autograd.NeedsGrad(c) {
-				args[i] = t.Clone() // which a formula may save
-			}
-		}
-		before := c.Context().NewCall(c.Device, core.Arguments{Op: pure, Args: args})
-		return self.Assign(autograd.Compose(before)[0])
-	}
+	// A lowering needs no change. Its new name has the result written to self.
 	return o
+}
+
+// composeInPlace runs a composition, and copies its result to self.
+func composeInPlace(c *Call, pure *Op) Tensor {
+	self, args := c.Self(), slices.Clone(c.Args)
+	for i, arg := range args {
+		// A formula may save an argument, so one that is about to be overwritten is passed as a copy.
+		if t, ok := arg.(Tensor); ok && t.SharesWith(self) && autograd.NeedsGrad(c) {
+			args[i] = t.Clone()
+		}
+	}
+	pureCall := c.Context().NewCall(c.Device, core.Arguments{Op: pure, Args: args})
+	return self.Assign(autograd.Compose(pureCall)[0])
 }
 
 // Named returns the entry that has exactly this name, or nil.
@@ -152,8 +171,9 @@ func Lookup(name string) *Op {
 		return o
 	}
 	base, _, _ := strings.Cut(short, ".")
-	overloads := slices.DeleteFunc(names(), func(known string) bool { return known != base && !strings.HasPrefix(known, base+".") })
-	hint := typo.Hint(short, names())
+	isOtherOp := func(known string) bool { return known != base && !strings.HasPrefix(known, base+".") }
+	overloads := slices.DeleteFunc(publicNames(), isOtherOp)
+	hint := typo.Hint(short, publicNames())
 	if len(overloads) > 0 {
 		hint = fmt.Sprintf("; there is aten.%s", strings.Join(overloads, ", aten."))
 	}
@@ -169,14 +189,17 @@ func Knows(name string) bool {
 
 func isPrivate(name string) bool { return strings.HasPrefix(name, core.Private) }
 
-func names() []string { return slices.DeleteFunc(slices.Sorted(maps.Keys(load().byName)), isPrivate) }
+// publicNames returns the names that users can call, in order.
+func publicNames() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(load().byName)), isPrivate)
+}
 
 // Overload describes an op, for the manual and the tests.
 type Overload struct{ Family, Schema string }
 
 // Overloads lists every op that users have, by family and then by name.
 func Overloads() (all []Overload) {
-	sorted := names()
+	sorted := publicNames()
 	for _, f := range families {
 		for _, name := range sorted {
 			if load().familyOf[name] == f.name {
