@@ -30,15 +30,16 @@ func (c *Call) Expect(bad, witness *Tensor, explain func(witness int64) string) 
 	}
 	verdicts := bad.Where(witness, c.passed(bad.Dims)).AtLeast1D()
 	verdict := verdicts.Reduce(ir.ReduceMax, shape.Range(0, verdicts.Rank()), false)
-	if isInPlace(ctx.Unit.Site.Op) {
-		c.noteFailure(verdict.Ne(c.passed(nil)))
-	}
 
 	at, op := ctx.At, fault.InModule(ctx.Label, ctx.Module)
 	toError := func(witness int64) error { return fault.New(at, op, explain(witness)) }
 	c.Device.Check(verdict.value, toError)
 	if ctx.Tracing() {
 		ctx.Tracer.IsVerdict(toError)
+	}
+	// This comes last, since a trace takes the newest primitive for the verdict.
+	if isInPlace(ctx.Unit.Site.Op) {
+		c.noteFailure(verdict.Ne(c.passed(nil)))
 	}
 }
 

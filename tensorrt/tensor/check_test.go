@@ -208,3 +208,19 @@ func TestACheckedWriteThatWasFusedAwayCanBeReadLater(t *testing.T) {
 		want(t, doubled.Float32s(), "[14 0 10]")
 	})
 }
+
+func TestACompiledFunctionChecksItsWritesAtEachCall(t *testing.T) {
+	inEachMode(t, func(t *testing.T) {
+		counts := tensor.Zeros(3)
+		f := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor {
+			return tensor.Call("index_add_", counts, 0, in[0], tensor.Ones(1))
+		})
+		for _, index := range []int{1, 2, 1, 3, 0, 5, 1} {
+			err := tensor.Try(func() { f.Call(tensor.From([]int{index}))[0].Float32s() })
+			if strings.Contains(fmt.Sprint(err), "out of bounds") != (index >= 3) {
+				t.Errorf("index %d gave %v", index, err)
+			}
+		}
+		want(t, counts.Float32s(), "[1 3 1]")
+	})
+}
