@@ -117,7 +117,7 @@ func resizeImage(c *Call, f sampler, scales []string) Tensor {
 		default:
 			a.scale = float64(a.from) / float64(a.to)
 		}
-		if places, weights := f(a); weights.LoweredBy() == nil {
+		if places, weights := f(a); weights == nil {
 			x = x.IndexSelect(2+d, places.Stored())
 		} else {
 			need.Float(self.Type)
