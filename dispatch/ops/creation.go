@@ -1,9 +1,12 @@
 package ops
 
+// This file has the ops that make a tensor from numbers: filled ones, ranges, and the indices of a
+// triangle. They record literals and iotas, so nothing is sent from the host. An empty tensor is
+// zeros, so that no mode shows what was in memory.
+
 import (
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/dtype"
@@ -12,13 +15,59 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// typeToMake returns the type that an op is asked to make: of size, and otherwise like self.
-func typeToMake(c *Call, otherwise ir.DType) ir.Type {
-	t := ir.Type{DType: otherwise}
-	if c.Has("self") {
-		t = c.Tensor("self").Type
+// These end the schemas of ops that make a tensor. With likeKeywords it takes after self, and with longKeywords it is Int64 by default.
+const (
+	newKeywords  = "*, " + placement + ")"
+	likeKeywords = "*, " + placement + ", " + memoryFormat + ")"
+	longKeywords = "*, ScalarType? dtype=long, Layout? layout=None, Device? device=None, bool? pin_memory=None)"
+)
+
+func creationOps() []Op { return slices.Concat(filledOps(), rangeOps()) }
+
+func filledOps() []Op {
+	return []Op{
+		{Schema: "zeros(int[] size, " + newKeywords, Lower: filledWith(0)},
+		{Schema: "zeros_like(Tensor self, " + likeKeywords, Lower: filledWith(0)},
+		{Schema: "new_zeros(Tensor self, int[] size, " + newKeywords, Lower: filledWith(0)},
+		{Schema: "ones(int[] size, " + newKeywords, Lower: filledWith(1)},
+		{Schema: "ones_like(Tensor self, " + likeKeywords, Lower: filledWith(1)},
+		{Schema: "new_ones(Tensor self, int[] size, " + newKeywords, Lower: filledWith(1)},
+		{Schema: "empty.memory_format(int[] size, " + likeKeywords, Lower: filledWith(0)},
+		{Schema: "empty_like(Tensor self, " + likeKeywords, Lower: filledWith(0)},
+		{Schema: "new_empty(Tensor self, int[] size, " + newKeywords, Lower: filledWith(0)},
+		{Schema: "empty_strided(int[] size, int[] stride, " + newKeywords, Shares: true, Compose: emptyStrided},
+		{Schema: "new_empty_strided(Tensor self, int[] size, int[] stride, " + newKeywords, Shares: true, Compose: emptyStrided},
+		{
+			// Exported programs make the numbers for where with full and scalar_tensor, so those have its policy.
+			Schema:       "full(int[] size, Scalar fill_value, " + newKeywords,
+			Numbers:      core.MustFitWide,
+			TakesVarying: true,
+			Lower:        lowerFull,
+		},
+		{
+			Schema:       "full_like(Tensor self, Scalar fill_value, " + likeKeywords,
+			TakesVarying: true,
+			Lower:        lowerFull,
+		},
+		{Schema: "new_full(Tensor self, int[] size, Scalar fill_value, " + newKeywords, Lower: lowerFull},
+		{
+			Schema:  "scalar_tensor(Scalar s, " + newKeywords,
+			Numbers: core.MustFitWide,
+			Lower:   func(c *Call) Tensor { return c.FillValue("s", c.DTypeOr(ir.Float32), nil) },
+		},
+		{Schema: "eye(int n, " + newKeywords, Lower: lowerEye},
+		{Schema: "eye.m(int n, int m, " + newKeywords, Lower: lowerEye},
 	}
-	return ir.Type{DType: c.DTypeOr(t.DType), Dims: core.Or(c, "size", t.Dims)}
+}
+
+// typeToMake returns the type that the arguments size and dtype ask for. What they leave open
+// comes from self, and if there is none the dtype is otherwise.
+func typeToMake(c *Call, otherwise ir.DType) ir.Type {
+	like := ir.Type{DType: otherwise}
+	if c.Has("self") {
+		like = c.Tensor("self").Type
+	}
+	return ir.Type{DType: c.DTypeOr(like.DType), Dims: core.Or(c, "size", like.Dims)}
 }
 
 func filledWith(n float64) func(*Call) Tensor {
@@ -28,126 +77,164 @@ func filledWith(n float64) func(*Call) Tensor {
 	}
 }
 
-// makers returns an op in its three forms: of a size, like a tensor, and new beside one.
-func makers(name, arguments string, lower func(*Call) Tensor) []Op {
+func lowerFull(c *Call) Tensor {
+	t := typeToMake(c, c.Number("fill_value").DType())
+	return c.FillValue("fill_value", t.DType, t.Dims)
+}
+
+func emptyStrided(c *Call) Tensor {
+	t, strides := typeToMake(c, ir.Float32), c.Ints("stride")
+	storage := c.Constant(0, t.DType, []int{stridedExtent(t, strides)}).Stored()
+	return storage.AsStrided(t.Dims, strides)
+}
+
+func lowerEye(c *Call) Tensor {
+	n := c.Int("n")
+	dims := []int{n, c.IntOr("m", n)}
+	return c.Iota(dims, 0).Eq(c.Iota(dims, 1)).To(c.DTypeOr(ir.Float32))
+}
+
+func rangeOps() []Op {
 	return []Op{
-		{Schema: name + "(int[] size, " + arguments + "*, " + placement + ")", Lower: lower},
-		{Schema: name + "_like(Tensor self, " + arguments + "*, " + placement + ", " + memoryFormat + ")", Lower: lower},
-		{Schema: "new_" + name + "(Tensor self, int[] size, " + arguments + "*, " + placement + ")", Lower: lower},
+		{Schema: "arange(Scalar end, " + newKeywords, Lower: lowerArange},
+		{Schema: "arange.start(Scalar start, Scalar end, " + newKeywords, Lower: lowerArange},
+		{Schema: "arange.start_step(Scalar start, Scalar end, Scalar step=1, " + newKeywords, Lower: lowerArange},
+		{
+			Schema: "linspace(Scalar start, Scalar end, int steps, " + newKeywords,
+			Lower: func(c *Call) Tensor {
+				steps, d := c.Count("steps", 0), linspaceDType(c)
+				c.CheckFits("start", c.Number("start"), d)
+				c.CheckFits("end", c.Number("end"), d)
+				return evenSteps(c, steps, d).To(d)
+			},
+		},
+		{
+			Schema: "logspace(Scalar start, Scalar end, int steps, float base=10.0, " + newKeywords,
+			Lower: func(c *Call) Tensor {
+				steps, d := c.Count("steps", 0), linspaceDType(c)
+				exponents := evenSteps(c, steps, d)
+				return exponents.Argument("base").Pow(exponents).To(d)
+			},
+		},
+		{
+			Schema:  "tril_indices(int row, int col, int offset=0, " + longKeywords,
+			Compose: func(c *Call) Tensor { return readTriangle(c, true).indices(c) },
+		},
+		{
+			Schema:  "triu_indices(int row, int col, int offset=0, " + longKeywords,
+			Compose: func(c *Call) Tensor { return readTriangle(c, false).indices(c) },
+		},
 	}
-}
-
-func creationOps() []Op {
-	const keywords = "*, " + placement + ")"
-	// An empty tensor is zeros, so that no mode shows what was in memory.
-	empty := makers("empty", "", filledWith(0))
-	empty[0] = variant(empty[0], "(", ".memory_format(", ")", ", "+memoryFormat+")")
-	strided := Op{Schema: "empty_strided(int[] size, int[] stride, " + keywords, Shares: true, Compose: func(c *Call) Tensor {
-		t := typeToMake(c, ir.Float32)
-		return c.Constant(0, t.DType, []int{extent(t, c.Ints("stride"))}).Stored().AsStrided(t.Dims, c.Ints("stride"))
-	}}
-	identity := func(c *Call) Tensor {
-		dims := []int{c.Int("n"), c.IntOr("m", c.Int("n"))}
-		return c.Iota(dims, 0).Eq(c.Iota(dims, 1)).To(c.DTypeOr(ir.Float32))
-	}
-	return slices.Concat(
-		makers("zeros", "", filledWith(0)), makers("ones", "", filledWith(1)), empty,
-		makers("full", "Scalar fill_value, ", func(c *Call) Tensor {
-			t := typeToMake(c, c.Number("fill_value").DType())
-			return c.FillValue("fill_value", t.DType, t.Dims)
-		}), []Op{
-			strided, variant(strided, "empty_strided(", "new_empty_strided(Tensor self, "),
-			{Schema: "scalar_tensor(Scalar s, " + keywords, Lower: func(c *Call) Tensor { return c.FillValue("s", c.DTypeOr(ir.Float32), nil) }},
-			{Schema: "arange(Scalar end, " + keywords, Lower: lowerArange},
-			{Schema: "arange.start(Scalar start, Scalar end, " + keywords, Lower: lowerArange},
-			{Schema: "arange.start_step(Scalar start, Scalar end, Scalar step=1, " + keywords, Lower: lowerArange},
-			{Schema: "linspace(Scalar start, Scalar end, int steps, " + keywords, Lower: func(c *Call) Tensor { return evenSteps(c).To(linspaceDType(c)) }},
-			{Schema: "logspace(Scalar start, Scalar end, int steps, float base=10.0, " + keywords, Lower: func(c *Call) Tensor {
-				x := evenSteps(c)
-				return x.Argument("base").Pow(x).To(linspaceDType(c))
-			}},
-			{Schema: "eye(int n, " + keywords, Lower: identity}, {Schema: "eye.m(int n, int m, " + keywords, Lower: identity},
-			triangleIndices("tril"), triangleIndices("triu"),
-		})
-}
-
-// linspaceDType is the dtype of linspace.
-func linspaceDType(c *Call) ir.DType {
-	return c.DTypeOr(dtype.Floating(dtype.Promote(c.Number("start").DType(), c.Number("end").DType())))
-}
-
-// evenSteps counts from the nearer end, so that both are exact.
-func evenSteps(c *Call) Tensor {
-	n, d := c.Count("steps", 0), dtype.Promote(ir.Float64, linspaceDType(c))
-	index := c.Arange(n)
-	bound := func(name string) Tensor {
-		if c.Op.Name == "linspace" {
-			c.CheckFits(name, c.Number(name), linspaceDType(c))
-		}
-		if linspaceDType(c).IsInt() {
-			return c.Operand(name, linspaceDType(c), index.Dims).To(d)
-		}
-		return c.Operand(name, d, index.Dims)
-	}
-	start, end, i := bound("start"), bound("end"), index.To(d)
-	step := end.Sub(start).Div(i.Integer(max(n-1, 1)))
-	return index.Lt(index.Integer(max(n/2, 1))).Where(start.Add(step.Mul(i)), end.Sub(step.Mul(i.Integer(n-1).Sub(i))))
-}
-
-func triangleIndices(name string) Op {
-	return Op{Schema: name + "_indices(int row, int col, int offset=0, *, " + strings.Replace(placement, "None", "long", 1) + ")", Compose: func(c *Call) Tensor {
-		rows, cols, offset := c.Count("row", 0), c.Count("col", 0), min(max(c.Int("offset"), -ir.MaxElements), ir.MaxElements)
-		// The count of each row is known, so the host need not wait for nonzero.
-		width := func(row Tensor) Tensor {
-			edge := row.Add(row.Integer(offset))
-			if name == "tril" {
-				return clampIndex(edge.Add(1), cols+1)
-			}
-			return clampIndex(row.Integer(cols).Sub(edge), cols+1)
-		}
-		first := offset + 1 // the width of the first row of a lower triangle, if it had no bounds
-		if name == "triu" {
-			first = cols - rows - offset + 1
-		}
-		shape.Product(rows, cols)
-		empty := min(max(-first, 0), rows)
-		partial := min(max(cols-first, empty), rows)
-		total := (partial-empty)*(2*first+empty+partial-1)/2 + (rows-partial)*cols
-		ends, at := width(c.Arange(rows)).Stored().CumSum(0), c.Arange(total).Stored()
-		row := ends.Call("searchsorted.Tensor", at, core.Keywords{"right": true})
-		column := at.Sub(ends.IndexSelect(0, row)).Add(cols)
-		if name == "tril" {
-			column = column.Sub(cols).Add(width(c.Read(row)).Stored())
-		}
-		return core.Stack(0, row, column).To(c.DTypeOr(ir.Int64))
-	}}
 }
 
 func lowerArange(c *Call) Tensor {
 	start, end, step := core.Or(c, "start", core.Int(0)), c.Number("end"), core.Or(c, "step", core.Int(1))
 	if c.DTypeOr(0) == ir.Int64 {
-		start, end, step = core.Int(int(start.Encode(ir.Int64))), core.Int(int(end.Encode(ir.Int64))), core.Int(int(step.Encode(ir.Int64)))
+		start, end, step = wholePart(start), wholePart(end), wholePart(step)
 	}
-	exact := max(start.Kind, end.Kind, step.Kind, ir.Int64)
-	if exact.IsComplex() {
+	// The numbers are computed as Int64 if all are whole, and otherwise as Float64.
+	computed := max(start.Kind, end.Kind, step.Kind, ir.Int64)
+	if computed.IsComplex() {
 		dtype.RefuseComplex()
 	}
-	count := math.Ceil((end.Real - start.Real) / step.Real)
-	if exact == ir.Int64 && math.Abs(end.Real-start.Real) < 1<<62 {
+	span := end.Real - start.Real
+	count := math.Ceil(span / step.Real)
+	if computed == ir.Int64 && math.Abs(span) < 1<<62 { // the ends may be too large for a float64 to tell apart
 		count = math.Ceil(float64(end.Int-start.Int) / step.Real)
 	}
-	if !(count >= 0 && count <= ir.MaxElements) || (end.Real-start.Real)*step.Real < 0 {
+	if !(count >= 0 && count <= ir.MaxElements) || span*step.Real < 0 {
 		fault.Fail("steps of %v do not lead from %v to %v within the limit of 2^46 elements", step.Real, start.Real, end.Real)
 	}
-	dims := []int{int(count)}
+
 	if c.DTypeOr(0).IsInt() {
-		exact = ir.Int64
+		computed = ir.Int64
 	}
-	d := c.DTypeOr(min(exact, ir.Float32))
+	d := c.DTypeOr(min(computed, ir.Float32))
 	if d.IsFloat() && count > 0 {
 		c.CheckFits("the start", start, ir.Wide(d))
 		c.CheckFits("the last number", core.Float(start.Real+(count-1)*step.Real), ir.Wide(d))
 	}
-	steps := c.Iota(dims, 0).To(exact).Mul(c.Literal(ir.Scalar, step, exact, dims))
-	return steps.Add(c.Literal(ir.Scalar, start, exact, dims)).To(d)
+	dims := []int{int(count)}
+	distances := c.Iota(dims, 0).To(computed).Mul(c.Literal(ir.Scalar, step, computed, dims))
+	return distances.Add(c.Literal(ir.Scalar, start, computed, dims)).To(d)
+}
+
+func wholePart(n core.Number) core.Number { return core.Int(int(n.Encode(ir.Int64))) }
+
+// linspaceDType is the dtype of the result of linspace or logspace.
+func linspaceDType(c *Call) ir.DType {
+	return c.DTypeOr(dtype.Floating(dtype.Promote(c.Number("start").DType(), c.Number("end").DType())))
+}
+
+// evenSteps returns n numbers from the argument start to end, in 64 bits, for a result of dtype d.
+// It counts each from the nearer end, so that both ends are exact.
+func evenSteps(c *Call, n int, d ir.DType) Tensor {
+	wide := dtype.Promote(ir.Float64, d)
+	endsAs := wide
+	if d.IsInt() { // PyTorch then truncates the ends first
+		endsAs = d
+	}
+	index := c.Arange(n)
+	start := c.Operand("start", endsAs, index.Dims).To(wide)
+	end := c.Operand("end", endsAs, index.Dims).To(wide)
+	i := index.To(wide)
+	step := end.Sub(start).Div(i.Integer(max(n-1, 1)))
+	inFirstHalf := index.Lt(index.Integer(max(n/2, 1)))
+	fromStart := start.Add(step.Mul(i))
+	fromEnd := end.Sub(step.Mul(i.Integer(n - 1).Sub(i)))
+	return inFirstHalf.Where(fromStart, fromEnd)
+}
+
+// A matrixTriangle is the elements of a matrix that are on one side of a diagonal, or on it.
+type matrixTriangle struct {
+	rows, columns, offset int
+	isLower               bool
+}
+
+func readTriangle(c *Call, isLower bool) matrixTriangle {
+	t := matrixTriangle{
+		rows:    c.Count("row", 0),
+		columns: c.Count("col", 0),
+		offset:  min(max(c.Int("offset"), -ir.MaxElements), ir.MaxElements),
+		isLower: isLower,
+	}
+	shape.Product(t.rows, t.columns) // which refuses a matrix that is too large
+	return t
+}
+
+// widths counts the elements in each of some rows, which are lowered.
+func (t matrixTriangle) widths(rows Tensor) Tensor {
+	diagonal := rows.Add(rows.Integer(t.offset))
+	if t.isLower {
+		return clampIndex(diagonal.Add(1), t.columns+1)
+	}
+	return clampIndex(rows.Integer(t.columns).Sub(diagonal), t.columns+1)
+}
+
+// count returns the number of elements, so that the host need not wait for it.
+func (t matrixTriangle) count() int {
+	// From the triangle's narrow end, the widths would be narrowest, narrowest + 1 and so on, if the matrix had no sides.
+	narrowest := t.offset + 1
+	if !t.isLower {
+		narrowest = t.columns - t.rows - t.offset + 1
+	}
+	firstPartial := min(max(-narrowest, 0), t.rows)
+	firstFull := min(max(t.columns-narrowest, firstPartial), t.rows)
+	inPartialRows := (firstFull - firstPartial) * (2*narrowest + firstPartial + firstFull - 1) / 2
+	return inPartialRows + (t.rows-firstFull)*t.columns
+}
+
+// indices returns the row and the column of each element, in row-major order.
+func (t matrixTriangle) indices(c *Call) Tensor {
+	rowEnds := t.widths(c.Arange(t.rows)).Stored().CumSum(0)
+	positions := c.Arange(t.count()).Stored()
+	rows := rowEnds.SearchSortedRight(positions)
+	fromRowEnd := positions.Sub(rowEnds.IndexSelect(0, rows))
+	var columns Tensor
+	if t.isLower {
+		columns = fromRowEnd.Add(t.widths(c.Read(rows)).Stored())
+	} else {
+		columns = fromRowEnd.Add(t.columns)
+	}
+	return core.Stack(0, rows, columns).To(c.DTypeOr(ir.Int64))
 }

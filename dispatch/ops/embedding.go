@@ -1,9 +1,12 @@
 package ops
 
+// This file has the ops that look up rows of a table. An embedding is one gather, and its gradient adds
+// rows into zeros. An embedding bag also reduces each run of indices to one row. It finds the bag of
+// each index on the device, so no shape depends on the offsets.
+
 import (
 	"slices"
 
-	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/need"
 	"github.com/gotpu/gotpu/dispatch/internal/shape"
@@ -11,87 +14,146 @@ import (
 )
 
 func embeddingOps() []Op {
-	const bag = "(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, " +
+	const bagParams = "Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, " +
 		"Tensor? per_sample_weights=None, bool include_last_offset=False"
-	return []Op{{
-		Schema: "embedding(Tensor weight, Tensor indices, int padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False)",
-		Lower: func(c *Call) Tensor {
-			table, index := c.Lowered("weight"), loweredIndices(c, "indices")
-			need.Rank("the weight", table.Type, 2, 2)
-			checkIndices(c, "indices", c.Tensor("indices"), 0, table.Dims[0])
-			dims := append(slices.Clone(index.Dims), table.Dims[1])
-			index = index.AtLeast1D()
-			last := len(index.Dims) - 1
-			places := index.BroadcastInDim(append(slices.Clone(index.Dims), table.Dims[1]), shape.Range(0, last+1))
-			return table.Expand(shape.Resized(places.Dims, last, table.Dims[0])).Gather(last, places).Reshape(dims)
+	return []Op{
+		{
+			Schema: "embedding(Tensor weight, Tensor indices, int padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False)",
+			Lower:  lowerEmbedding,
+			Grads: []Formula{wrt("weight", "indices", func(g Tensor, s *Saved) Tensor {
+				rows := s.Type("weight").Dims[0]
+				return embeddingBackward(g, s.Tensor("indices"), rows, s.Int("padding_idx"), s.Bool("scale_grad_by_freq"))
+			})},
 		},
-		Grads: []Formula{wrt("weight", "indices", func(g Tensor, s *Saved) Tensor {
-			return g.Call("embedding_dense_backward", s.Tensor("indices"), s.Type("weight").Dims[0], s.Get("padding_idx"), s.Get("scale_grad_by_freq"))
-		})},
-	}, {
-		Schema: "embedding_dense_backward(Tensor grad_output, Tensor indices, int num_weights, int padding_idx, bool scale_grad_by_freq)",
-		Compose: func(c *Call) Tensor {
-			g, index, rows := c.Self(), indicesArgument(c, "indices"), c.Count("num_weights", 0)
-			need.Rank("the gradient", g.Type, index.Rank()+1, index.Rank()+1)
-			checkIndices(c, "indices", index, 0, rows)
-			index, updates := index.Flatten(), g.WideFloat().Rows()
-			if c.Bool("scale_grad_by_freq") {
-				counts := index.Zeros([]int{rows}).IndexAdd(0, index, index.Full(index.Dims, 1))
-				updates = updates.Div(counts.IndexSelect(0, index).Unsqueeze(1))
-			}
-			if c.Int("padding_idx") >= 0 {
-				updates = index.Unsqueeze(1).Eq(c.Get("padding_idx")).Where(0, updates)
-			}
-			return updates.Zeros([]int{rows, updates.Dims[1]}).IndexAdd(0, index, updates).To(g.DType)
+		{
+			Schema: "embedding_dense_backward(Tensor grad_output, Tensor indices, int num_weights, int padding_idx, " +
+				"bool scale_grad_by_freq)",
+			Compose: func(c *Call) Tensor {
+				g, index, rows := c.Self(), indicesArgument(c, "indices"), c.Count("num_weights", 0)
+				need.Rank("the gradient", g.Type, index.Rank()+1, index.Rank()+1)
+				checkIndices(c, "indices", index, 0, rows)
+				index = index.Flatten()
+				updates := g.WideFloat().Rows()
+				if c.Bool("scale_grad_by_freq") {
+					counts := index.Zeros([]int{rows}).IndexAdd(0, index, index.Full(index.Dims, 1))
+					updates = updates.Div(counts.IndexSelect(0, index).Unsqueeze(1))
+				}
+				if padding := c.Int("padding_idx"); padding >= 0 {
+					updates = index.Unsqueeze(1).Eq(padding).Where(0, updates)
+				}
+				return updates.Zeros([]int{rows, updates.Dims[1]}).IndexAdd(0, index, updates).To(g.DType)
+			},
 		},
-	},
-		{Schema: "embedding_bag" + bag + ")", Several: embeddingBag},
-		{Schema: "_embedding_bag" + bag + ", int padding_idx=-1)", Aliases: "_embedding_bag_forward_only", Several: embeddingBag},
-		variant(Op{Schema: "embedding_bag.padding_idx" + bag + ", int? padding_idx)", Several: embeddingBag}, "=False", "", "=0", "", "=None", ""),
+		{
+			Schema:  "embedding_bag(" + bagParams + ")",
+			Several: func(c *Call) []Tensor { return embeddingBag(c, -1) },
+		},
+		{
+			Schema:  "_embedding_bag(" + bagParams + ", int padding_idx=-1)",
+			Aliases: "_embedding_bag_forward_only",
+			Several: func(c *Call) []Tensor { return embeddingBag(c, c.Int("padding_idx")) },
+		},
+		{
+			// Only in this overload does a negative padding_idx count from the end.
+			Schema: "embedding_bag.padding_idx(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq, int mode, " +
+				"bool sparse, Tensor? per_sample_weights, bool include_last_offset, int? padding_idx)",
+			Several: func(c *Call) []Tensor {
+				weight, padding := c.Self(), c.IntOr("padding_idx", -1)
+				if c.Has("padding_idx") && padding < 0 && weight.Rank() > 0 {
+					padding += weight.Dims[0]
+				}
+				return embeddingBag(c, padding)
+			},
+		},
 	}
 }
 
-// embeddingBag returns each bag's result, each index's bag, each bag's size, and
-// in the mode max the row that gave each element.
-func embeddingBag(c *Call) []Tensor {
-	table, index, offsets := c.Self(), indicesArgument(c, "indices"), indicesArgument(c, "offsets")
-	need.Rank("the weight", table.Type, 2, 2)
+func embed(weight, index Tensor, padding int, scaleByFrequency bool) Tensor {
+	return weight.Call("embedding", index, padding, scaleByFrequency)
+}
+
+func embeddingBackward(g, index Tensor, rows, padding int, scaleByFrequency bool) Tensor {
+	return g.Call("embedding_dense_backward", index, rows, padding, scaleByFrequency)
+}
+
+// lowerEmbedding gathers along the indices' last dimension, from a table that is broadcast over their others.
+func lowerEmbedding(c *Call) Tensor {
+	weight, index := c.Lowered("weight"), loweredIndices(c, "indices")
+	need.Rank("the weight", weight.Type, 2, 2)
+	rows, width := weight.Dims[0], weight.Dims[1]
+	checkIndices(c, "indices", c.Tensor("indices"), 0, rows)
+	resultDims := append(slices.Clone(index.Dims), width)
+
+	index = index.AtLeast1D()
+	last := index.Rank() - 1
+	index = index.BroadcastInDim(append(slices.Clone(index.Dims), width), shape.Range(0, last+1))
+	return weight.Expand(shape.Resized(index.Dims, last, rows)).Gather(last, index).Reshape(resultDims)
+}
+
+// A bagging sends each of some rows to a bag. Those that are left out go to one more bag, which is then dropped.
+type bagging struct {
+	count int
+	// of has each row's bag, from 0 to count.
+	of Tensor
+}
+
+func (b bagging) sum(rows Tensor) Tensor {
+	return rows.Zeros([]int{b.count + 1, rows.Dims[1]}).IndexAdd(0, b.of, rows).Narrow(0, 0, b.count)
+}
+
+// reduce combines each bag's rows, and an initial value, as scatter_reduce does.
+func (b bagging) reduce(rows Tensor, initial any, reduce string) Tensor {
+	bags := rows.Full(shape.Resized(rows.Dims, 0, b.count+1), initial)
+	index := withTrailingDims(b.of, rows.Rank()).Expand(rows.Dims)
+	return bags.ScatterReduce(0, index, rows, reduce).Narrow(0, 0, b.count)
+}
+
+// argMax gives, for each bag and column, the first of the positions whose row has the greatest element or a NaN.
+func (b bagging) argMax(rows, positions Tensor) Tensor {
+	x, none := rows.Detach(), rows.Dims[0]
+	greatest := b.reduce(x, -greatestFloat[x.DType], "amax").Pad([]int{0, 0, 0, 1}, 0)
+	wins := x.Eq(greatest.IndexSelect(0, b.of)).Or(x.IsNaN())
+	return b.reduce(wins.Where(positions.Unsqueeze(1), none), none, "amin")
+}
+
+// embeddingBag returns each bag's result, each index's bag, each bag's size, and in the mode
+// max the row that gave each element. It leaves out the indices that equal padding.
+func embeddingBag(c *Call, padding int) []Tensor {
+	weight, index, offsets := c.Self(), indicesArgument(c, "indices"), indicesArgument(c, "offsets")
+	need.Rank("the weight", weight.Type, 2, 2)
 	need.Rank("the offsets", offsets.Type, 1, 1)
-	checkIndices(c, "indices", index, 0, table.Dims[0])
-	checkIndices(c, "offsets", offsets, 0, ir.Count(index.Dims)+1)
-	mode, bags, padding := c.Enum("mode", "sum", "mean", "max"), offsets.Dims[0], c.IntOr("padding_idx", -1)
+	count := ir.Count(index.Dims)
+	checkIndices(c, "indices", index, 0, weight.Dims[0])
+	checkIndices(c, "offsets", offsets, 0, count+1)
+	mode := c.Enum("mode", "sum", "mean", "max")
+
+	bags := bagging{count: offsets.Dims[0]}
 	if c.Bool("include_last_offset") {
-		bags--
-	}
-	if c.Op.Name == "embedding_bag.padding_idx" && c.Has("padding_idx") && padding < 0 {
-		padding += table.Dims[0]
+		bags.count--
 	}
 	index = index.Flatten()
-	positions := c.Arange(index.Dims[0]).Stored()
-	bag := offsets.Call("searchsorted.Tensor", positions, core.Keywords{"right": true}).Sub(1)
-	// What is left out goes to one more bag, which is then dropped.
-	to := index.Eq(padding).Where(bags, bag)
-	collected := func(x Tensor, start any, how string) Tensor {
-		all := x.Full(shape.Resized(x.Dims, 0, bags+1), start)
-		return all.ScatterReduce(0, to.Reshape(shape.Collapsed(x.Dims, shape.Range(1, x.Rank()))).Expand(x.Dims), x, how).Narrow(0, 0, bags)
-	}
-	sizes := collected(to.Full(to.Dims, 1), 0, "sum")
-	rows := table.Call("embedding", index, padding, c.Bool("scale_grad_by_freq")).WideFloat()
-	if weights := c.Optional("per_sample_weights"); weights != nil {
-		if mode != "sum" || ir.Count(weights.Dims) != index.Dims[0] {
+	positions := c.Arange(count).Stored()
+	bagOfIndex := offsets.SearchSortedRight(positions).Sub(1)
+	bags.of = index.Eq(padding).Where(bags.count, bagOfIndex)
+	sizes := bags.reduce(bags.of.Full(bags.of.Dims, 1), 0, "sum")
+
+	rows := embed(weight, index, padding, c.Bool("scale_grad_by_freq")).WideFloat()
+	if scales := c.Optional("per_sample_weights"); scales != nil {
+		if mode != "sum" || ir.Count(scales.Dims) != count {
 			fault.Fail("per_sample_weights needs the mode 0 (sum), and one number for each index")
 		}
-		rows = rows.Mul(weights.Flatten().Unsqueeze(1))
+		rows = rows.Mul(scales.Flatten().Unsqueeze(1))
 	}
-	result, winners := rows.Zeros([]int{bags + 1, rows.Dims[1]}).IndexAdd(0, to, rows).Narrow(0, 0, bags), sizes
+
+	result, winners := bags.sum(rows), sizes
 	switch {
 	case mode == "mean":
 		result = result.Div(sizes.ClampMin(1).Unsqueeze(1))
-	case mode == "max" && index.Dims[0] > 0:
-		seen := rows.Detach()
-		best := seen.Eq(collected(seen, -greatestFloat[seen.DType], "amax").Pad([]int{0, 0, 0, 1}, 0).IndexSelect(0, to)).Or(seen.Ne(seen))
-		first, filled := collected(best.Where(positions.Unsqueeze(1), index.Dims[0]), index.Dims[0], "amin"), sizes.Unsqueeze(1).Gt(0)
-		result, winners = filled.Where(rows.Gather(0, first), 0), filled.Where(index.Take(first), 0)
+	case mode == "max" && count > 0:
+		best := bags.argMax(rows, positions)
+		filled := sizes.Unsqueeze(1).Gt(0)
+		result = filled.Where(rows.Gather(0, best), 0)
+		winners = filled.Where(index.Take(best), 0)
 	}
-	return []Tensor{result.To(table.DType), bag.To(index.DType), sizes.To(index.DType), winners.To(index.DType)}
+	return []Tensor{result.To(weight.DType), bagOfIndex.To(index.DType), sizes.To(index.DType), winners.To(index.DType)}
 }

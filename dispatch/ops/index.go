@@ -1,5 +1,9 @@
 package ops
 
+// This file has the ops that gather and scatter along one dimension. The index of gather and scatter has
+// an entry for each element. That of index_select and its kin is a vector, each entry of which names a
+// whole slice. The primitives clamp their indices, so each lowering checks the user's first.
+
 import (
 	"slices"
 
@@ -10,34 +14,130 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// loweredIndices returns an argument that holds indices, as Int64.
+func indexOps() []Op { return slices.Concat(gatherOps(), scatterOps(), sliceIndexOps()) }
+
+func gatherOps() []Op {
+	return []Op{
+		{
+			Schema: "gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False)",
+			Lower: func(c *Call) Tensor {
+				x, index, dim := indexedOperands(c)
+				if ir.Count(index.Dims) == 0 {
+					return c.Constant(0, x.DType, index.Dims)
+				}
+				return coveredPart(x, index, dim).Gather(dim, index).Reshape(c.Tensor("index").Dims)
+			},
+			Grads: []Formula{wrt("self", "index", func(g Tensor, s *Saved) Tensor {
+				return g.Zeros(s.Type("self").Dims).ScatterAdd(s.Int("dim"), s.Tensor("index"), g)
+			})},
+		},
+		{
+			Schema:  "take(Tensor self, Tensor index)",
+			Compose: func(c *Call) Tensor { return indexBy(c.Self().Flatten(), indicesArgument(c, "index")) },
+		},
+		{
+			Schema: "take_along_dim(Tensor self, Tensor indices, int? dim=None)",
+			Compose: func(c *Call) Tensor {
+				x, index := c.Self(), indicesArgument(c, "indices")
+				if !c.Has("dim") {
+					x = x.Flatten()
+					index = index.Flatten()
+				}
+				need.Rank("the indices", index.Type, x.Rank(), x.Rank())
+				dim := shape.WrapBelow(c.IntOr("dim", 0), x.Rank(), x.Type)
+				dims, ok := shape.Broadcast(shape.Resized(x.Dims, dim, 1), index.Dims)
+				if !ok {
+					fault.Fail("shapes do not broadcast: %v and %v", x.Type, index.Type)
+				}
+				size := x.Dims[dim]
+				checkIndices(c, "indices", c.Tensor("indices"), -size, size)
+				x = x.Expand(shape.Resized(dims, dim, size))
+				return x.Gather(dim, countFromStart(c, index, size).Expand(dims))
+			},
+		},
+	}
+}
+
+func scatterOps() []Op {
+	srcGrad := wrt("src", "index", gatherToSource)
+	set := Op{
+		Schema:  "scatter.src(Tensor self, int dim, Tensor index, Tensor src)",
+		InPlace: true,
+		Lower:   func(c *Call) Tensor { return lowerScatter(c, ir.ScatterSet) },
+		Grads: []Formula{
+			srcGrad,
+			wrt("self", "index", func(g Tensor, s *Saved) Tensor { return g.ScatterValue(s.Int("dim"), s.Tensor("index"), 0) }),
+		},
+	}
+	combine := Op{
+		Schema:  "scatter.reduce(Tensor self, int dim, Tensor index, Tensor src, *, str reduce)",
+		InPlace: true,
+		Lower: func(c *Call) Tensor {
+			if autograd.NeedsGrad(c) {
+				fault.Fail("it has no gradient; use aten.scatter_reduce.two")
+			}
+			if c.Choice("reduce", "add", "multiply") == "add" {
+				return lowerScatter(c, ir.ScatterAdd)
+			}
+			return lowerScatter(c, ir.ScatterMul)
+		},
+	}
+	return []Op{
+		set,
+		variant(set, ".src", ".value", "Tensor src", "Scalar value"),
+		combine,
+		variant(combine, ".reduce", ".value_reduce", "Tensor src", "Scalar value"),
+		{
+			Schema:  "scatter_add(Tensor self, int dim, Tensor index, Tensor src)",
+			InPlace: true,
+			Lower:   func(c *Call) Tensor { return lowerScatter(c, ir.ScatterAdd) },
+			Grads:   []Formula{wrt("self", "", unchanged), srcGrad},
+		},
+		scatterReduceOp(),
+	}
+}
+
+// indicesArgument returns a stored argument, which must hold indices.
+func indicesArgument(c *Call, name string) Tensor {
+	index := c.Tensor(name)
+	need.Indices(name, index.Type)
+	return index
+}
+
+// loweredIndices is indicesArgument, lowered to Int64.
 func loweredIndices(c *Call, name string) Tensor {
 	return c.Read(indicesArgument(c, name)).To(ir.Int64)
 }
 
-// indicesAlong returns self and the argument index, with at least one dimension,
-// and the one that is indexed.
-func indicesAlong(c *Call) (x, index Tensor, dim int) {
+// clampIndex clamps lowered integers to [0, size).
+func clampIndex(x Tensor, size int) Tensor { return x.Minimum(x.Integer(size - 1)).Maximum(0) }
+
+// indexedOperands lowers self and the argument index, each with at least one dimension, and checks the index.
+func indexedOperands(c *Call) (x, index Tensor, dim int) {
 	x, dim = selfAndDim(c)
 	index = loweredIndices(c, "index").AtLeast1D()
 	checkIndices(c, "index", c.Tensor("index"), 0, x.Dims[dim])
 	return x, index, dim
 }
 
-// corner returns the start of x that an index covers, along every dimension but skip.
-func corner(x Tensor, index Tensor, skip int) Tensor {
-	whole := x.Type
-	for d := range max(len(x.Dims), len(index.Dims)) {
-		if len(x.Dims) != len(index.Dims) || d != skip && index.Dims[d] > x.Dims[d] {
-			fault.Fail("the index %v does not fit inside %v", index.Type, whole)
-		}
+// coveredPart cuts a lowered x to the index's size, along every dimension but skip.
+func coveredPart(x, index Tensor, skip int) Tensor {
+	fits := x.Rank() == index.Rank()
+	for d := 0; fits && d < x.Rank(); d++ {
+		fits = d == skip || index.Dims[d] <= x.Dims[d]
+	}
+	if !fits {
+		fault.Fail("the index %v does not fit inside %v", index.Type, x.Type)
+	}
+	for d, n := range index.Dims {
 		if d != skip {
-			x = x.Window(d, new(0), index.Dims[d], 1)
+			x = x.Window(d, new(0), n, 1)
 		}
 	}
 	return x
 }
 
+// scatter records one of the scatter primitives. Those that combine elements do so in the Wide dtype.
 func scatter(x Tensor, p ir.Prim, dim int, index, updates Tensor) Tensor {
 	need.SameDType(x.Type, updates.Type)
 	if ir.Count(index.Dims) == 0 {
@@ -46,21 +146,23 @@ func scatter(x Tensor, p ir.Prim, dim int, index, updates Tensor) Tensor {
 	if x.Dims[dim] == 0 {
 		fault.Fail("%v has no elements to change along dimension %d", x.Type, dim)
 	}
-	// Where the index is shorter than x, only a corner of x changes.
+	// Where the index is shorter than x, only the start of x changes.
 	for d, n := range index.Dims {
 		if d != dim && n < x.Dims[d] {
-			return x.UpdateWindow(d, new(0), 1, scatter(x.Window(d, new(0), n, 1), p, dim, index, updates))
+			changed := scatter(x.Window(d, new(0), n, 1), p, dim, index, updates)
+			return x.UpdateWindow(d, new(0), 1, changed)
 		}
 	}
+	c := x.LoweredBy()
 	updates = harmlessUpdates(x, p, dim, index, updates)
 	if p == ir.ScatterSet {
-		return x.LoweredBy().Record(p, x.DType, x.Dims, []int{dim}, x, index, updates)
+		return c.Record(p, x.DType, x.Dims, []int{dim}, x, index, updates)
 	}
-	return x.LoweredBy().Record(p, ir.Wide(x.DType), x.Dims, []int{dim}, x.Wide(), index, updates.Wide()).To(x.DType)
+	return c.Record(p, ir.Wide(x.DType), x.Dims, []int{dim}, x.Wide(), index, updates.Wide()).To(x.DType)
 }
 
-// harmlessUpdates returns a scatter's updates, or if the unit writes in place and one of its
-// checks fails, updates that change nothing.
+// harmlessUpdates returns a scatter's updates. If the unit writes in place and one of its
+// checks fails, it gives updates that change nothing instead.
 func harmlessUpdates(x Tensor, p ir.Prim, dim int, index, updates Tensor) Tensor {
 	if !x.Context().Unit.MayFail() {
 		return updates
@@ -74,160 +176,117 @@ func harmlessUpdates(x Tensor, p ir.Prim, dim int, index, updates Tensor) Tensor
 	return updates.UnlessFailed(x.Gather(dim, index))
 }
 
-// scatterOperands returns a scatter's operands, with the updates cut to the index's shape.
-func scatterOperands(c *Call) (x Tensor, dim int, index, updates Tensor) {
-	x, index, dim = indicesAlong(c)
+// scatterOperands is indexedOperands, and also gives src or value in the index's shape.
+func scatterOperands(c *Call) (x, index, updates Tensor, dim int) {
+	x, index, dim = indexedOperands(c)
 	switch {
 	case ir.Count(index.Dims) == 0:
-		return x, dim, index, x
+		return x, index, x, dim // any updates will do, since none is used
 	case c.Has("src"):
-		updates = corner(c.Lowered("src").AtLeast1D(), index, -1)
+		updates = coveredPart(c.Lowered("src").AtLeast1D(), index, -1)
 	default:
 		updates = c.FillValue("value", x.DType, index.Dims)
 	}
-	corner(x, index, dim)
-	return x, dim, index, updates
+	coveredPart(x, index, dim) // which refuses an index that is too large
+	return x, index, updates, dim
 }
 
-func scatterWith(p ir.Prim) func(*Call) Tensor {
-	return func(c *Call) Tensor {
-		x, dim, index, updates := scatterOperands(c)
-		return scatter(x, p, dim, index, updates).Reshape(c.Self().Dims)
-	}
+func lowerScatter(c *Call, p ir.Prim) Tensor {
+	x, index, updates, dim := scatterOperands(c)
+	return scatter(x, p, dim, index, updates).Reshape(c.Self().Dims)
 }
 
-// gatherToSource takes from t, which has the result's shape, what each element of src went to.
-func gatherToSource(s *Saved, t Tensor) Tensor {
+// gatherToSource gives each element of a scatter's src the element of t that it went to, or zero if it went nowhere.
+// The tensor t has the result's shape.
+func gatherToSource(t Tensor, s *Saved) Tensor {
 	src, index := s.Type("src"), s.Tensor("index")
 	if ir.Count(index.Dims) == 0 {
 		return t.Zeros(src.Dims)
 	}
-	var pad []int
+	var widths []int
 	for d, n := range slices.Backward(index.Dims[:min(index.Rank(), len(src.Dims))]) {
-		pad = append(pad, 0, src.Dims[d]-n)
+		widths = append(widths, 0, src.Dims[d]-n)
 	}
-	return t.Gather(s.Int("dim"), index).Pad(pad, 0).Reshape(src.Dims)
+	return t.Gather(s.Int("dim"), index).Pad(widths, 0).Reshape(src.Dims)
 }
 
-func indexOps() []Op {
-	const operands = "(Tensor self, int dim, Tensor index"
-	toSource := wrt("src", "index", func(g Tensor, s *Saved) Tensor { return gatherToSource(s, g) })
-	set := Op{
-		Schema: "scatter.src" + operands + ", Tensor src)", InPlace: true, Lower: scatterWith(ir.ScatterSet),
-		Grads: []Formula{toSource, wrt("self", "index", func(g Tensor, s *Saved) Tensor {
-			return g.ScatterValue(s.Int("dim"), s.Tensor("index"), 0)
-		})},
-	}
-	combining := Op{Schema: "scatter.reduce" + operands + ", Tensor src, *, str reduce)", InPlace: true, Lower: func(c *Call) Tensor {
-		if autograd.NeedsGrad(c) {
-			fault.Fail("it has no gradient; use aten.scatter_reduce.two")
-		}
-		return scatterWith(map[string]ir.Prim{"add": ir.ScatterAdd, "multiply": ir.ScatterMul}[c.Choice("reduce", "add", "multiply")])(c)
-	}}
-	return slices.Concat(sliceIndexOps(), []Op{{
-		Schema: "gather" + operands + ", *, bool sparse_grad=False)",
-		Lower: func(c *Call) Tensor {
-			x, index, dim := indicesAlong(c)
-			if ir.Count(index.Dims) == 0 {
-				return c.Constant(0, x.DType, index.Dims)
-			}
-			return corner(x, index, dim).Gather(dim, index).Reshape(c.Tensor("index").Dims)
+func sliceIndexOps() []Op {
+	fill := Op{
+		Schema:  "index_fill.int_Tensor(Tensor self, int dim, Tensor index, Tensor value)",
+		InPlace: true,
+		Compose: func(c *Call) Tensor {
+			x := c.Self().AtLeast1D()
+			dim := shape.WrapDim(c.Int("dim"), x.Type)
+			size := x.Dims[dim]
+			index := wrapIndices(c, "index", indicesArgument(c, "index"), size).AtLeast1D()
+			need.Rank("the index", index.Type, 0, 1)
+			mask := c.Constant(0, ir.Bool, []int{size}).Stored().ScatterValue(0, index, true)
+			return x.MaskedFill(withTrailingDims(mask, x.Rank()-dim), c.Get("value")).Reshape(c.Self().Dims)
 		},
-		Grads: []Formula{wrt("self", "index", func(g Tensor, s *Saved) Tensor {
-			return g.Zeros(s.Type("self").Dims).ScatterAdd(s.Int("dim"), s.Tensor("index"), g)
-		})},
-	},
-		set, variant(set, ".src", ".value", "Tensor src", "Scalar value"),
-		combining, variant(combining, ".reduce", ".value_reduce", "Tensor src", "Scalar value"),
+	}
+	return []Op{
 		{
-			Schema: "scatter_add" + operands + ", Tensor src)", InPlace: true, Lower: scatterWith(ir.ScatterAdd),
-			Grads: []Formula{wrt("self", "", unchanged), toSource},
-		}, {
-			Schema: "scatter_reduce.two" + operands + ", Tensor src, str reduce, *, bool include_self=True)", InPlace: true,
-			Lower: lowerScatterReduce,
+			Schema: "index_select(Tensor self, int dim, Tensor index)",
+			Lower: func(c *Call) Tensor {
+				x, index, dim := slicedOperands(c)
+				if c.Self().Rank() == 0 {
+					need.Shape("the index of a scalar", index.Type, []int{1})
+					return x.Reshape(nil)
+				}
+				return x.Gather(dim, index)
+			},
+			Grads: []Formula{wrt("self", "index", func(g Tensor, s *Saved) Tensor {
+				return g.Zeros(s.Type("self").Dims).IndexAdd(s.Int("dim"), s.Tensor("index"), g)
+			})},
+		},
+		{
+			Schema:  "index_add(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1)",
+			InPlace: true,
+			Lower:   func(c *Call) Tensor { return lowerSliceUpdate(c, ir.ScatterAdd) },
 			Grads: []Formula{
-				wrt("self", "self index src result", func(g Tensor, s *Saved) Tensor { return scatterReduceGrads(s, g)[0] }),
-				wrt("src", "self index src result", func(g Tensor, s *Saved) Tensor { return scatterReduceGrads(s, g)[1] }),
+				wrt("self", "", unchanged),
+				wrt("source", "index", func(g Tensor, s *Saved) Tensor { return timesAlpha(selectToSource(g, s), s) }),
 			},
 		},
-		{Schema: "take(Tensor self, Tensor index)", Compose: func(c *Call) Tensor {
-			return c.Self().Flatten().Call("index.Tensor", []Tensor{indicesArgument(c, "index")})
-		}},
-		{Schema: "take_along_dim(Tensor self, Tensor indices, int? dim=None)", Compose: func(c *Call) Tensor {
-			x, index := c.Self(), indicesArgument(c, "indices")
-			if !c.Has("dim") {
-				x, index = x.Flatten(), index.Flatten()
-			}
-			need.Rank("the indices", index.Type, x.Rank(), x.Rank())
-			dim := shape.WrapBelow(c.IntOr("dim", 0), x.Rank(), x.Type)
-			dims, ok := shape.Broadcast(shape.Resized(x.Dims, dim, 1), index.Dims)
-			if !ok {
-				fault.Fail("shapes do not broadcast: %v and %v", x.Type, index.Type)
-			}
-			checkIndices(c, "indices", c.Tensor("indices"), -x.Dims[dim], x.Dims[dim])
-			return x.Expand(shape.Resized(dims, dim, x.Dims[dim])).Gather(dim, countFromStart(c, index, x.Dims[dim]).Expand(dims))
-		}},
-	})
-}
-
-func indicesArgument(c *Call, name string) Tensor {
-	need.Indices(name, c.Tensor(name).Type)
-	return c.Tensor(name)
-}
-
-// sliceIndexOps take a vector of indices, each of which names a whole slice.
-func sliceIndexOps() []Op {
-	const operands = "(Tensor self, int dim, Tensor index"
-	vector := func(c *Call) (x, index Tensor, dim int) {
-		x, index, dim = indicesAlong(c)
-		need.Rank("the index", index.Type, 0, 1)
-		return x, index.BroadcastInDim(shape.Resized(x.Dims, dim, index.Dims[0]), []int{dim}), dim
-	}
-	update := func(p ir.Prim) func(*Call) Tensor {
-		return func(c *Call) Tensor {
-			x, index, dim := vector(c)
-			source := c.Lowered("source").AtLeast1D()
-			need.Shape("the source", source.Type, index.Dims)
-			if c.Has("alpha") {
-				source = timesUnlessOne(source.Wide(), "alpha").To(source.DType)
-			}
-			return scatter(x, p, dim, index, source).Reshape(c.Self().Dims)
-		}
-	}
-	picked := func(g Tensor, s *Saved) Tensor {
-		return g.IndexSelect(s.Int("dim"), s.Tensor("index")).Reshape(s.Type("source").Dims)
-	}
-	fill := Op{Schema: "index_fill.int_Tensor" + operands + ", Tensor value)", InPlace: true, Compose: func(c *Call) Tensor {
-		x := c.Self().AtLeast1D()
-		dim := shape.WrapDim(c.Int("dim"), x.Type)
-		index := wrapIndices(c, "index", indicesArgument(c, "index"), x.Dims[dim]).AtLeast1D()
-		need.Rank("the index", index.Type, 0, 1)
-		named := c.Constant(0, ir.Bool, x.Dims[dim:dim+1]).Stored().ScatterValue(0, index, true)
-		return x.MaskedFill(named.Reshape(shape.Collapsed(x.Dims[dim:], shape.Range(1, x.Rank()-dim))), c.Get("value")).Reshape(c.Self().Dims)
-	}}
-	return []Op{{
-		Schema: "index_select" + operands + ")",
-		Lower: func(c *Call) Tensor {
-			x, index, dim := vector(c)
-			if c.Self().Rank() == 0 {
-				need.Shape("the index of a scalar", index.Type, []int{1})
-				return x.Reshape(nil)
-			}
-			return x.Gather(dim, index)
+		{
+			Schema:  "index_copy(Tensor self, int dim, Tensor index, Tensor source)",
+			InPlace: true,
+			Lower:   func(c *Call) Tensor { return lowerSliceUpdate(c, ir.ScatterSet) },
+			Grads: []Formula{
+				wrt("source", "index", selectToSource),
+				wrt("self", "index", func(g Tensor, s *Saved) Tensor {
+					return g.IndexCopy(s.Int("dim"), s.Tensor("index"), g.Zeros(s.Type("source").Dims))
+				}),
+			},
 		},
-		Grads: []Formula{wrt("self", "index", func(g Tensor, s *Saved) Tensor {
-			return g.Zeros(s.Type("self").Dims).IndexAdd(s.Int("dim"), s.Tensor("index"), g)
-		})},
-	}, {
-		Schema: "index_add" + operands + ", Tensor source, *, Scalar alpha=1)", InPlace: true, Lower: update(ir.ScatterAdd),
-		Grads: []Formula{wrt("self", "", unchanged), wrt("source", "index", func(g Tensor, s *Saved) Tensor { return timesAlpha(picked(g, s), s) })},
-	}, {
-		Schema: "index_copy" + operands + ", Tensor source)", InPlace: true, Lower: update(ir.ScatterSet),
-		Grads: []Formula{wrt("source", "index", picked), wrt("self", "index", func(g Tensor, s *Saved) Tensor {
-			return g.IndexCopy(s.Int("dim"), s.Tensor("index"), g.Zeros(s.Type("source").Dims))
-		})},
-	}, fill, variant(fill, "int_Tensor", "int_Scalar", "Tensor value", "Scalar value")}
+		fill,
+		variant(fill, "int_Tensor", "int_Scalar", "Tensor value", "Scalar value"),
+	}
 }
 
-// clampIndex clamps lowered integers to [0, size).
-func clampIndex(x Tensor, size int) Tensor { return x.Minimum(x.Integer(size - 1)).Maximum(0) }
+// withTrailingDims puts dimensions of size 1 after x's, until there are so many. It then broadcasts from its first dimension.
+func withTrailingDims(x Tensor, rank int) Tensor {
+	return x.Reshape(slices.Concat(x.Dims, slices.Repeat([]int{1}, rank-x.Rank())))
+}
+
+// slicedOperands is indexedOperands for a vector of indices, which it broadcasts over each slice.
+func slicedOperands(c *Call) (x, index Tensor, dim int) {
+	x, index, dim = indexedOperands(c)
+	need.Rank("the index", index.Type, 0, 1)
+	return x, index.BroadcastInDim(shape.Resized(x.Dims, dim, index.Dims[0]), []int{dim}), dim
+}
+
+func lowerSliceUpdate(c *Call, p ir.Prim) Tensor {
+	x, index, dim := slicedOperands(c)
+	source := c.Lowered("source").AtLeast1D()
+	need.Shape("the source", source.Type, index.Dims)
+	if c.Has("alpha") {
+		source = timesUnlessOne(source.Wide(), "alpha").To(source.DType)
+	}
+	return scatter(x, p, dim, index, source).Reshape(c.Self().Dims)
+}
+
+// selectToSource gives each slice of the argument source the slice of g that it went to.
+func selectToSource(g Tensor, s *Saved) Tensor {
+	return g.IndexSelect(s.Int("dim"), s.Tensor("index")).Reshape(s.Type("source").Dims)
+}

@@ -1,8 +1,11 @@
 package ops
 
+// This file has the ops that change a tensor's shape or the order of its dimensions. They are
+// compositions of the views in view.go, so their results share self's storage. Only reshape and the
+// ops that call it may have to copy. An in-place form writes nothing, and rebinds self's handle.
+
 import (
 	"slices"
-	"strings"
 
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
@@ -11,183 +14,271 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// viewing is a composition of views.
-func viewing(schema string, f func(c *Call, x Tensor) Tensor) Op {
-	return Op{Schema: schema, Shares: true, Compose: func(c *Call) Tensor { return f(c, c.Self()) }}
-}
-
-// rebinding also makes the overload that changes what self's handle refers to.
-func rebinding(o Op) Op {
-	o.InPlace = true
-	return o
-}
-
 func reshapeOps() []Op {
-	squeeze := func(c *Call, x Tensor) Tensor {
-		gone := slices.DeleteFunc(c.ReducedDims(x.Type), func(d int) bool { return x.Dims[d] != 1 || emptyList(c.Get("dim")) })
-		return x.View(ir.Pick(x.Dims, ir.Others(x.Rank(), gone)))
-	}
-	transpose := viewing("transpose.int(Tensor self, int dim0, int dim1)", func(c *Call, x Tensor) Tensor {
-		order := shape.Range(0, x.Rank())
-		if a, b := shape.WrapDim(c.Args[1].(int), x.Type), shape.WrapDim(c.Args[2].(int), x.Type); a != b {
-			order[a], order[b] = b, a
-		}
-		return x.Permute(order...)
-	})
-	transposeInPlace := renamed(transpose, "transpose_")
-	transposeInPlace.Rebinds = true
-	move := viewing("movedim.intlist(Tensor self, int[] source, int[] destination)", moveDims)
-	all := []Op{
+	return slices.Concat(newShapeOps(), reorderOps(), broadcastOps(), splitOps(), functionalViewOps(), metadataOps())
+}
+
+func newShapeOps() []Op {
+	return []Op{
 		{
-			Schema: reshapedCopy + "(Tensor self, int[] shape)",
-			Lower:  func(c *Call) Tensor { return c.Lowered("self").Reshape(c.Ints("shape")) },
-			Grads:  []Formula{wrt("self", "", reshapedBack)},
+			Schema:  "alias(Tensor self)",
+			Aliases: "lift_fresh",
+			Shares:  true,
+			Compose: func(c *Call) Tensor { return c.Self().Permute(shape.Range(0, c.Self().Rank())...) },
 		},
-		withAliases(viewing("alias(Tensor self)", func(_ *Call, x Tensor) Tensor { return x.Permute(shape.Range(0, x.Rank())...) }), "lift_fresh"),
-		rebinding(viewing("detach(Tensor self)", func(_ *Call, x Tensor) Tensor { return x.Detach() })),
-		viewing("reshape(Tensor self, int[] shape)", reshape), viewing("_unsafe_view(Tensor self, int[] size)", reshape),
-		viewing("view_as(Tensor self, Tensor other)", func(c *Call, x Tensor) Tensor { return x.View(c.Tensor("other").Dims) }),
-		viewing("reshape_as(Tensor self, Tensor other)", func(c *Call, x Tensor) Tensor { return x.Call("reshape", c.Tensor("other").Dims) }),
-		viewing("expand_as(Tensor self, Tensor other)", func(c *Call, x Tensor) Tensor { return x.Expand(c.Tensor("other").Dims) }),
-		viewing("broadcast_to(Tensor self, int[] size)", func(c *Call, x Tensor) Tensor { return x.Expand(c.Ints("size")) }),
-		viewing("flatten.using_ints(Tensor self, int start_dim=0, int end_dim=-1)", func(c *Call, x Tensor) Tensor {
-			lo, hi := shape.WrapDim(c.Int("start_dim"), x.Type), shape.WrapDim(c.Int("end_dim"), x.Type)
-			if lo > hi {
-				fault.Fail("dimension %d comes after dimension %d", lo, hi)
-			}
-			return x.AtLeast1D().MergeDims(lo, hi+1)
-		}),
-		viewing("unflatten.int(Tensor self, int dim, int[] sizes)", func(c *Call, x Tensor) Tensor {
-			_, dim := layoutAndDim(c)
-			return x.SplitDim(dim, shape.Infer(c.Ints("sizes"), ir.Type{DType: x.DType, Dims: x.Dims[dim : dim+1]})...)
-		}),
-		rebinding(viewing("unsqueeze(Tensor self, int dim)", func(c *Call, x Tensor) Tensor {
-			return x.View(slices.Insert(slices.Clone(x.Dims), shape.WrapBelow(c.Int("dim"), x.Rank()+1, x.Type), 1))
-		})),
-		rebinding(viewing("squeeze(Tensor self)", squeeze)), rebinding(viewing("squeeze.dim(Tensor self, int dim)", squeeze)),
-		rebinding(viewing("squeeze.dims(Tensor self, int[] dim)", squeeze)),
-		transpose, transposeInPlace, variant(transpose, "transpose.int", "swapaxes", "dim", "axis"),
-		rebinding(viewing("t(Tensor self)", func(_ *Call, x Tensor) Tensor {
-			if x.Rank() > 2 {
-				fault.Fail("%v has more than 2 dimensions; say which to Transpose", x.Type)
-			}
-			return x.Transpose(0, -1)
-		})),
-		viewing("mT(Tensor self)", func(_ *Call, x Tensor) Tensor { return x.Transpose(-min(x.Rank(), 2), -1) }),
-		viewing("numpy_T(Tensor self)", func(_ *Call, x Tensor) Tensor {
-			order := shape.Range(0, x.Rank())
-			slices.Reverse(order)
-			return x.Permute(order...)
-		}),
-		move, variant(move, "intlist", "int", "int[]", "int"),
-		viewing("narrow(Tensor self, int dim, int start, int length)", func(c *Call, x Tensor) Tensor {
-			l, dim := layoutAndDim(c)
-			size, start, length := l.Dims[dim], sliceBound(c, "start", l.Dims[dim], 0), c.Int("length")
-			if given := c.Int("start"); given < -size || given > size || length < 0 || length > size-start {
-				fault.Fail("%d elements from %d are out of bounds for dimension %d of %v", length, given, dim, l.Type)
-			}
-			return x.Slice(dim, start, start+length)
-		}),
-		{Schema: "broadcast_tensors(Tensor[] tensors)", Shares: true, Several: func(c *Call) (results []Tensor) {
-			for _, t := range c.Tensors("tensors") {
-				results = append(results, t.Expand(core.BroadcastShape(c.Tensors("tensors")...)))
-			}
-			return results
-		}},
-		{Schema: "meshgrid(Tensor[] tensors)", Shares: true, Several: meshGrid},
-		{Schema: "meshgrid.indexing(Tensor[] tensors, *, str indexing)", Shares: true, Several: meshGrid},
+		{
+			Schema:  "detach(Tensor self)",
+			Shares:  true,
+			InPlace: true,
+			Compose: func(c *Call) Tensor { return c.Self().Detach() },
+		},
+		{
+			Schema:  "reshape(Tensor self, int[] shape)",
+			Shares:  true,
+			Compose: func(c *Call) Tensor { return viewOrCopy(c.Self(), c.Ints("shape")) },
+		},
+		{
+			Schema:  "_unsafe_view(Tensor self, int[] size)",
+			Shares:  true,
+			Compose: func(c *Call) Tensor { return viewOrCopy(c.Self(), c.Ints("size")) },
+		},
+		{
+			Schema:  "reshape_as(Tensor self, Tensor other)",
+			Shares:  true,
+			Compose: func(c *Call) Tensor { return viewOrCopy(c.Self(), c.Tensor("other").Dims) },
+		},
+		{
+			Schema: core.Private + "reshape(Tensor self, int[] shape)",
+			Lower:  func(c *Call) Tensor { return c.Lowered("self").Reshape(c.Ints("shape")) },
+			Grads:  []Formula{wrt("self", "", reshapeGrad)},
+		},
+		{
+			Schema:  "view_as(Tensor self, Tensor other)",
+			Shares:  true,
+			Compose: func(c *Call) Tensor { return c.Self().View(c.Tensor("other").Dims) },
+		},
+		{
+			Schema: "flatten.using_ints(Tensor self, int start_dim=0, int end_dim=-1)",
+			Shares: true,
+			Compose: func(c *Call) Tensor {
+				x := c.Self()
+				first := shape.WrapDim(c.Int("start_dim"), x.Type)
+				last := shape.WrapDim(c.Int("end_dim"), x.Type)
+				if first > last {
+					fault.Fail("dimension %d comes after dimension %d", first, last)
+				}
+				return x.AtLeast1D().MergeDims(first, last+1)
+			},
+		},
+		{
+			Schema: "unflatten.int(Tensor self, int dim, int[] sizes)",
+			Shares: true,
+			Compose: func(c *Call) Tensor {
+				layout, dim := layoutAndDim(c)
+				sizes := shape.Infer(c.Ints("sizes"), ir.Type{DType: layout.DType, Dims: layout.Dims[dim : dim+1]})
+				return c.Self().SplitDim(dim, sizes...)
+			},
+		},
+		{
+			Schema:  "unsqueeze(Tensor self, int dim)",
+			Shares:  true,
+			InPlace: true,
+			Compose: func(c *Call) Tensor {
+				x := c.Self()
+				dim := shape.WrapBelow(c.Int("dim"), x.Rank()+1, x.Type)
+				return x.View(slices.Insert(slices.Clone(x.Dims), dim, 1))
+			},
+		},
+		{Schema: "squeeze(Tensor self)", Shares: true, InPlace: true, Compose: squeezeDims},
+		{Schema: "squeeze.dim(Tensor self, int dim)", Shares: true, InPlace: true, Compose: squeezeDims},
+		{Schema: "squeeze.dims(Tensor self, int[] dim)", Shares: true, InPlace: true, Compose: squeezeDims},
+		{
+			Schema: "narrow(Tensor self, int dim, int start, int length)",
+			Shares: true,
+			Compose: func(c *Call) Tensor {
+				layout, dim := layoutAndDim(c)
+				size, given, length := layout.Dims[dim], c.Int("start"), c.Int("length")
+				start := sliceBound(c, "start", size, 0)
+				if given < -size || given > size || length < 0 || length > size-start {
+					fault.Fail("%d elements from %d are out of bounds for dimension %d of %v", length, given, dim, layout.Type)
+				}
+				return c.Self().Slice(dim, start, start+length)
+			},
+		},
 	}
-	return slices.Concat(all, splitOps(), copiesOfViews(), measureOps())
 }
 
-func emptyList(x any) bool {
-	list, isList := x.([]int)
-	return isList && len(list) == 0
-}
-
-func reshape(c *Call, x Tensor) Tensor {
-	dims := shape.Infer(c.Args[1].([]int), x.Type)
+// viewOrCopy gives x some sizes, of which one may be -1. It copies only if x's strides allow no view.
+func viewOrCopy(x Tensor, sizes []int) Tensor {
+	dims := shape.Infer(sizes, x.Type)
 	if x.Layout().ReshapedStrides(dims) == nil {
-		return x.Call(reshapedCopy, dims)
+		return reshapedCopy(x, dims)
 	}
 	return x.View(dims)
 }
 
 // reshapedCopy is stored in its new shape, and so is padded as that.
-const reshapedCopy = core.Private + "reshape"
+func reshapedCopy(x Tensor, dims []int) Tensor { return x.Call(core.Private+"reshape", dims) }
 
-func moveDims(c *Call, x Tensor) Tensor {
-	list := func(name string) []int {
-		dims := slices.Clone(core.Or(c, name, []int{c.IntOr(name, 0)}))
-		shape.ReducedDims(dims, x.Type) // which refuses repeats
-		for i, d := range dims {
-			dims[i] = shape.WrapDim(d, x.Type)
-		}
-		return dims
+// squeezeDims drops those of the named dimensions that have size 1. Unlike a reduction, it takes an empty list to name none.
+func squeezeDims(c *Call) Tensor {
+	x := c.Self()
+	if emptyList(c.Get("dim")) {
+		return x.View(x.Dims)
 	}
-	from, to := list("source"), list("destination")
+	dropped := slices.DeleteFunc(c.ReducedDims(x.Type), func(d int) bool { return x.Dims[d] != 1 })
+	return x.View(ir.Pick(x.Dims, ir.Others(x.Rank(), dropped)))
+}
+
+// emptyList reports whether an argument is an int[] that is given, and has no items.
+func emptyList(x any) bool {
+	list, isList := x.([]int)
+	return isList && len(list) == 0
+}
+
+func reorderOps() []Op {
+	return []Op{
+		{
+			Schema:  "transpose.int(Tensor self, int dim0, int dim1)",
+			Shares:  true,
+			Compose: func(c *Call) Tensor { return swapDims(c.Self(), c.Int("dim0"), c.Int("dim1")) },
+		},
+		{
+			Schema:  "transpose_(Tensor self, int dim0, int dim1)",
+			Shares:  true,
+			Rebinds: true,
+			Compose: func(c *Call) Tensor { return swapDims(c.Self(), c.Int("dim0"), c.Int("dim1")) },
+		},
+		{
+			Schema:  "swapaxes(Tensor self, int axis0, int axis1)",
+			Shares:  true,
+			Compose: func(c *Call) Tensor { return swapDims(c.Self(), c.Int("axis0"), c.Int("axis1")) },
+		},
+		{
+			Schema:  "t(Tensor self)",
+			Shares:  true,
+			InPlace: true,
+			Compose: func(c *Call) Tensor {
+				x := c.Self()
+				if x.Rank() > 2 {
+					fault.Fail("%v has more than 2 dimensions; say which to Transpose", x.Type)
+				}
+				return x.Transpose(0, -1)
+			},
+		},
+		{
+			Schema:  "mT(Tensor self)",
+			Shares:  true,
+			Compose: func(c *Call) Tensor { return c.Self().Transpose(-min(c.Self().Rank(), 2), -1) },
+		},
+		{
+			Schema: "numpy_T(Tensor self)",
+			Shares: true,
+			Compose: func(c *Call) Tensor {
+				order := shape.Range(0, c.Self().Rank())
+				slices.Reverse(order)
+				return c.Self().Permute(order...)
+			},
+		},
+		{
+			Schema:  "movedim.int(Tensor self, int source, int destination)",
+			Shares:  true,
+			Compose: func(c *Call) Tensor { return moveDims(c.Self(), []int{c.Int("source")}, []int{c.Int("destination")}) },
+		},
+		{
+			Schema:  "movedim.intlist(Tensor self, int[] source, int[] destination)",
+			Shares:  true,
+			Compose: func(c *Call) Tensor { return moveDims(c.Self(), c.Ints("source"), c.Ints("destination")) },
+		},
+	}
+}
+
+func swapDims(x Tensor, a, b int) Tensor {
+	a = shape.WrapDim(a, x.Type)
+	b = shape.WrapDim(b, x.Type)
+	order := shape.Range(0, x.Rank())
+	if a != b {
+		order[a], order[b] = b, a
+	}
+	return x.Permute(order...)
+}
+
+// moveDims puts each source dimension at its destination. The others keep their order.
+func moveDims(x Tensor, source, destination []int) Tensor {
+	from := distinctDims(source, x.Type)
+	to := distinctDims(destination, x.Type)
 	if len(from) != len(to) {
 		fault.Fail("%v and %v differ in length", from, to)
 	}
-	order, rest := make([]int, x.Rank()), ir.Others(x.Rank(), from)
+	order := make([]int, x.Rank())
+	unmoved := ir.Others(x.Rank(), from)
 	for d := range order {
 		if i := slices.Index(to, d); i >= 0 {
 			order[d] = from[i]
 		} else {
-			order[d], rest = rest[0], rest[1:]
+			order[d] = unmoved[0]
+			unmoved = unmoved[1:]
 		}
 	}
 	return x.Permute(order...)
 }
 
+// distinctDims wraps a list of t's dimensions, and keeps their order. None may be given twice.
+func distinctDims(given []int, t ir.Type) []int {
+	dims := make([]int, len(given))
+	for i, d := range given {
+		dims[i] = shape.WrapDim(d, t)
+		if slices.Contains(dims[:i], dims[i]) {
+			fault.Fail("dimension %d is given twice", dims[i])
+		}
+	}
+	return dims
+}
+
+func broadcastOps() []Op {
+	return []Op{
+		{
+			Schema:  "expand_as(Tensor self, Tensor other)",
+			Shares:  true,
+			Compose: func(c *Call) Tensor { return c.Self().Expand(c.Tensor("other").Dims) },
+		},
+		{
+			Schema:  "broadcast_to(Tensor self, int[] size)",
+			Shares:  true,
+			Compose: func(c *Call) Tensor { return c.Self().Expand(c.Ints("size")) },
+		},
+		{
+			Schema: "broadcast_tensors(Tensor[] tensors)",
+			Shares: true,
+			Several: func(c *Call) (results []Tensor) {
+				tensors := c.Tensors("tensors")
+				dims := core.BroadcastShape(tensors...)
+				for _, t := range tensors {
+					results = append(results, t.Expand(dims))
+				}
+				return results
+			},
+		},
+		{Schema: "meshgrid(Tensor[] tensors)", Shares: true, Several: meshGrid},
+		{Schema: "meshgrid.indexing(Tensor[] tensors, *, str indexing)", Shares: true, Several: meshGrid},
+	}
+}
+
 func meshGrid(c *Call) (grids []Tensor) {
 	vectors := c.Tensors("tensors")
-	order := shape.Range(0, len(vectors))
-	if c.Choice("indexing", "ij", "xy") == "xy" && len(order) > 1 {
-		order[0], order[1] = 1, 0
+	// Vector i runs along the grid's dimension along[i].
+	along := shape.Range(0, len(vectors))
+	if c.Choice("indexing", "ij", "xy") == "xy" && len(along) > 1 {
+		along[0], along[1] = 1, 0
 	}
 	dims := make([]int, len(vectors))
 	for i, t := range vectors {
 		need.Rank("each tensor", t.Type, 0, 1)
-		dims[order[i]] = ir.Count(t.Dims)
+		dims[along[i]] = ir.Count(t.Dims)
 	}
 	for i, t := range vectors {
-		grids = append(grids, t.Reshape(shape.Collapsed(dims, ir.Others(len(dims), order[i:i+1]))).Expand(dims))
+		across := ir.Others(len(dims), along[i:i+1])
+		grids = append(grids, t.Reshape(shape.Collapsed(dims, across)).Expand(dims))
 	}
 	return grids
-}
-
-// measureOps give what PyTorch gives as a number, as a tensor of no dimensions.
-func measureOps() []Op {
-	measure := func(schema string, f func(c *Call, l shape.Layout) int) Op {
-		return Op{Schema: schema, Shares: true, Compose: func(c *Call) Tensor { return c.Integer(f(c, c.Self().Layout()), nil).Stored() }}
-	}
-	return []Op{
-		measure("sym_size.int(Tensor self, int dim)", func(c *Call, _ shape.Layout) int { l, dim := layoutAndDim(c); return l.Dims[dim] }),
-		measure("sym_stride.int(Tensor self, int dim)", func(c *Call, _ shape.Layout) int { l, dim := layoutAndDim(c); return l.Strides[dim] }),
-		measure("sym_numel(Tensor self)", func(_ *Call, l shape.Layout) int { return ir.Count(l.Dims) }),
-		measure("sym_storage_offset(Tensor self)", func(c *Call, l shape.Layout) int {
-			c.Context().BreakGraph("it asks where a view starts")
-			return l.First
-		}),
-		{ // An exported program has the strides and the device that it had in PyTorch, so those are not checked.
-			Schema: "_assert_tensor_metadata(Tensor a, int[]? size=None, int[]? stride=None, ScalarType? dtype=None, *, Device? device=None, Layout? layout=None)",
-			Shares: true,
-			Several: func(c *Call) []Tensor {
-				x := c.Self()
-				if want := (ir.Type{DType: c.DTypeOr(x.DType), Dims: core.Or(c, "size", x.Dims)}); !want.Equal(x.Type) {
-					fault.Fail("the tensor is %v, and should be %v", x.Type, want)
-				}
-				return nil
-			},
-		},
-		{Schema: "sym_is_contiguous(Tensor self, MemoryFormat memory_format=0)", Shares: true, Compose: func(c *Call) Tensor {
-			x := c.Self()
-			if strings.HasPrefix(c.Get("memory_format").(string), "channels_last") {
-				x = x.MoveDim(min(x.Rank(), 2)-1, -1)
-			}
-			n := core.Bool(x.Layout().Contiguous())
-			return c.Literal(ir.Scalar, n, ir.Bool, nil).Stored()
-		}},
-	}
 }

@@ -1,7 +1,12 @@
 package ops
 
+// This file has the short-time Fourier transform, its inverse, and the windows that they take. The
+// transform unfolds a signal into overlapping frames, and transforms each. The inverse adds the frames
+// where they overlap, and divides by the window's square, added in the same way.
+
 import (
 	"math"
+	"slices"
 
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/dtype"
@@ -12,95 +17,128 @@ import (
 )
 
 func signalOps() []Op {
-	const framing = "(Tensor self, int n_fft, int? hop_length=None, int? win_length=None, Tensor? window=None, "
-	const rest = "bool normalized=False, bool? onesided=None, bool? return_complex=None, bool? align_to_window=None)"
-	all := []Op{
-		{Schema: "stft" + framing + rest, Compose: shortTimeTransform},
-		{Schema: "stft.center" + framing + "bool center=True, str pad_mode='reflect', " + rest, Compose: shortTimeTransform},
+	const (
+		frameParams  = "Tensor self, int n_fft, int? hop_length=None, int? win_length=None, Tensor? window=None"
+		resultParams = "bool normalized=False, bool? onesided=None, bool? return_complex=None, bool? align_to_window=None"
+	)
+	transforms := []Op{
 		{
-			Schema:  "istft" + framing + "bool center=True, bool normalized=False, bool? onesided=None, int? length=None, bool return_complex=False)",
-			Compose: overlapAdd,
+			Schema:   "stft(" + frameParams + ", " + resultParams + ")",
+			Autocast: core.ToFloat32,
+			Compose:  shortTimeFFT,
+		},
+		{
+			Schema:   "stft.center(" + frameParams + ", bool center=True, str pad_mode='reflect', " + resultParams + ")",
+			Autocast: core.ToFloat32,
+			Compose:  shortTimeFFT,
+		},
+		{
+			Schema: "istft(" + frameParams + ", bool center=True, bool normalized=False, bool? onesided=None, int? length=None, " +
+				"bool return_complex=False)",
+			Compose: inverseShortTimeFFT,
 		},
 	}
-	for name, terms := range map[string][]float64{"hann": {0.5, -0.5}, "hamming": {0.54, -0.46}, "blackman": {0.42, -0.5, 0.08}} {
-		window := Op{Schema: name + "_window(int window_length, *, " + placement + ")", Lower: func(c *Call) Tensor {
-			n, d := c.Count("window_length", 0), dtype.OnlyFloat(c.DTypeOr(ir.Float32))
-			if n == 1 {
-				return c.Constant(1, d, []int{1})
-			}
-			x, period := c.Arange(n).To(ir.Float64), n
-			if !core.Or(c, "periodic", true) {
-				period--
-			}
-			sum := x.Constant(terms[0])
-			for k := 1; k < len(terms); k++ {
-				sum = sum.Add(x.Mul(x.Scalar(2 * math.Pi * float64(k) / float64(period))).Cos().Mul(terms[k]))
-			}
-			return sum.To(d)
-		}}
-		all = append(all, window, variant(window, "(int window_length", ".periodic(int window_length, bool periodic"))
-	}
-	return all
+	return slices.Concat(
+		transforms,
+		cosineWindowOps("hann_window", 0.5, -0.5),
+		cosineWindowOps("hamming_window", 0.54, -0.46),
+		cosineWindowOps("blackman_window", 0.42, -0.5, 0.08),
+	)
 }
 
-// framing returns the size of a frame, the step between two, and the window, centred in one.
-func framing(c *Call) (size, hop int, window Tensor) {
-	size = c.Count("n_fft", 1)
+// cosineWindowOps makes both overloads of the window whose element x is the sum of coefficients[k] cos(2πkx / period).
+func cosineWindowOps(name string, coefficients ...float64) []Op {
+	lower := func(c *Call) Tensor {
+		n, d := c.Count("window_length", 0), dtype.OnlyFloat(c.DTypeOr(ir.Float32))
+		if n == 1 {
+			return c.Constant(1, d, []int{1})
+		}
+		period := n
+		if !core.Or(c, "periodic", true) {
+			period = n - 1
+		}
+		x := c.Arange(n).To(ir.Float64)
+		sum := x.Constant(coefficients[0])
+		for k := 1; k < len(coefficients); k++ {
+			angle := x.Mul(x.Scalar(2 * math.Pi * float64(k) / float64(period)))
+			sum = sum.Add(angle.Cos().Mul(coefficients[k]))
+		}
+		return sum.To(d)
+	}
+	return []Op{
+		{Schema: name + "(int window_length, *, " + placement + ")", Lower: lower},
+		{Schema: name + ".periodic(int window_length, bool periodic, *, " + placement + ")", Lower: lower},
+	}
+}
+
+// A framing says how a signal is cut into frames, and how each is transformed.
+type framing struct {
+	// size is that of a frame, and hop is the step from one to the next.
+	size, hop int
+	// window is centred in a frame, with zeros on either side.
+	window Tensor
+	norm   string
+}
+
+func readFraming(c *Call) framing {
+	size := c.Count("n_fft", 1)
 	hop, length := c.IntOr("hop_length", size/4), c.IntOr("win_length", size)
 	if hop < 1 || length < 1 || length > size || c.Bool("align_to_window") {
 		fault.Fail("it needs a positive hop_length, a win_length from 1 to n_fft, and no align_to_window")
 	}
-	if window = c.Optional("window"); window == nil {
+	window := c.Optional("window")
+	if window == nil {
 		window = c.Constant(1, c.Self().DType.Part(), []int{length}).Stored()
 	}
 	need.Shape("the window", window.Type, []int{length})
-	return size, hop, window.Pad([]int{(size - length) / 2, (size - length + 1) / 2}, 0)
+	norm := "backward"
+	if c.Bool("normalized") {
+		norm = "ortho"
+	}
+	spare := size - length
+	return framing{size: size, hop: hop, window: window.Pad([]int{spare / 2, spare - spare/2}, 0), norm: norm}
 }
 
-func fourierNorm(c *Call) core.Keywords {
-	return core.Keywords{"norm": map[bool]string{false: "backward", true: "ortho"}[c.Bool("normalized")]}
-}
-
-func shortTimeTransform(c *Call) Tensor {
+func shortTimeFFT(c *Call) Tensor {
 	x := c.Self()
 	need.Rank("self", x.Type, 1, 2)
 	need.FloatOrComplex(x.Type)
-	size, hop, window := framing(c)
+	f := readFraming(c)
 	if c.Bool("center") {
-		x = x.Call("pad", []int{size / 2, size / 2}, c.Get("pad_mode"))
+		x = padInMode(x, []int{f.size / 2, f.size / 2}, c.Get("pad_mode").(string))
 	}
-	frames, name := x.Unfold(-1, size, hop).Mul(window), "fft_fft"
-	if core.Or(c, "onesided", !frames.DType.IsComplex()) {
-		name = "fft_rfft"
-	}
-	result := frames.Call(name, fourierNorm(c)).Transposed()
+	frames := x.Unfold(-1, f.size, f.hop).Mul(f.window)
+	kind := fftKind{fromReal: core.Or(c, "onesided", !frames.DType.IsComplex())}
+	spectrogram := kind.alongLastDim(frames, -1, f.norm).Transposed()
 	if !core.Or(c, "return_complex", true) {
-		return result.ViewAsReal()
+		return spectrogram.ViewAsReal()
 	}
-	return result
+	return spectrogram
 }
 
-func overlapAdd(c *Call) Tensor {
+func inverseShortTimeFFT(c *Call) Tensor {
 	x := c.Self()
-	if need.Rank("self", x.Type, 2, 3); !x.DType.IsComplex() {
+	need.Rank("self", x.Type, 2, 3)
+	if !x.DType.IsComplex() {
 		fault.Fail("it needs a complex spectrogram, not %v", x.Type)
 	}
-	size, hop, window := framing(c)
-	frames, name := x.Transposed(), "fft_irfft"
-	if c.Bool("return_complex") {
-		name = "fft_ifft"
-	}
-	count := frames.Dims[x.Rank()-2]
-	total := size + shape.Product(count-1, hop)
-	added := func(frames Tensor) Tensor {
-		return frames.Call("unfold_backward", shape.Resized(frames.Dims[:frames.Rank()-1], frames.Rank()-2, total), -1, size, hop)
-	}
+	f := readFraming(c)
+	count := x.Dims[x.Rank()-1]
+	total := f.size + shape.Product(count-1, f.hop)
 	start := 0
 	if c.Bool("center") {
-		start = size / 2
+		start = f.size / 2
 	}
 	length := c.IntOr("length", total-2*start)
-	kept := func(t Tensor) Tensor { return t.Narrow(-1, start, min(length, total-start)) }
-	signal := kept(added(frames.Call(name, size, fourierNorm(c)).Mul(window))).Div(kept(added(window.Square().Expand([]int{count, size}))))
+	// overlapAdd sums frames into a signal, and drops the padding that centred them.
+	overlapAdd := func(frames Tensor) Tensor {
+		dims := append(slices.Clone(frames.Dims[:frames.Rank()-2]), total)
+		return unfoldBackward(frames, dims, -1, f.size, f.hop).Narrow(-1, start, min(length, total-start))
+	}
+
+	kind := fftKind{inverse: true, toReal: !c.Bool("return_complex")}
+	sum := overlapAdd(kind.alongLastDim(x.Transposed(), f.size, f.norm).Mul(f.window))
+	envelope := overlapAdd(f.window.Square().Expand([]int{count, f.size}))
+	signal := sum.Div(envelope)
 	return cutOrPad(signal, signal.Rank()-1, length)
 }

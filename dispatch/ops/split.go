@@ -1,5 +1,8 @@
 package ops
 
+// This file has the ops that cut a tensor into pieces along one dimension. Each piece is a view of
+// self. The ops differ only in where they cut.
+
 import (
 	"slices"
 
@@ -11,61 +14,105 @@ import (
 const maxPieces = 1 << 20
 
 func splitOps() []Op {
-	// A cutter gives the number of pieces in a length, and the bounds of each.
-	type cutter func(c *Call, length int) (pieces int, bounds func(i int) (lo, hi int))
-	split := func(schema string, cut cutter) Op {
-		return Op{Schema: schema, Shares: true, Several: func(c *Call) []Tensor {
-			l, dim := layoutAndDim(c)
-			count, bounds := cut(c, l.Dims[dim])
-			if count > maxPieces {
-				fault.Fail("%d pieces are more than the limit of 2^20", count)
-			}
-			pieces := make([]Tensor, count)
-			for i := range pieces {
-				if bounds == nil {
-					pieces[i] = c.Self().Select(dim, i)
-				} else {
-					lo, hi := bounds(i)
-					pieces[i] = c.Self().Slice(dim, lo, hi)
-				}
-			}
-			return pieces
-		}}
-	}
-	every := func(size int) func(int) (int, int) { return func(i int) (int, int) { return i * size, (i + 1) * size } }
-	listed := func(c *Call, length int) (int, func(int) (int, int)) {
-		sizes, ends := c.Args[1].([]int), []int{0}
-		for _, size := range sizes {
-			ends = append(ends, ends[len(ends)-1]+min(size, length+1))
-		}
-		if !slices.IsSorted(ends) || ends[len(sizes)] != length {
-			fault.Fail("the sizes %v do not add up to %d", sizes, length)
-		}
-		return len(sizes), func(i int) (int, int) { return ends[i], ends[i+1] }
-	}
 	return []Op{
-		withAliases(split("split.Tensor(Tensor self, int split_size, int dim=0)", func(c *Call, length int) (int, func(int) (int, int)) {
-			size := max(c.Count("split_size", min(length, 1)), 1)
-			return max(shape.CeilDiv(length, size), 1), every(size)
-		}), "unsafe_split.Tensor"),
-		split("split_with_sizes(Tensor self, int[] split_sizes, int dim=0)", listed),
-		split("split.sizes(Tensor self, int[] split_size, int dim=0)", listed),
-		withAliases(split("chunk(Tensor self, int chunks, int dim=0)", func(c *Call, length int) (int, func(int) (int, int)) {
-			size := shape.CeilDiv(length, c.Count("chunks", 1))
-			if size == 0 {
-				return c.Int("chunks"), every(0)
-			}
-			return shape.CeilDiv(length, size), every(size)
-		}), "unsafe_chunk"),
-		split("tensor_split.sections(Tensor self, int sections, int dim=0)", func(c *Call, length int) (int, func(int) (int, int)) {
-			n := c.Count("sections", 1)
-			start := func(i int) int { return i*(length/n) + min(i, length%n) }
-			return n, func(i int) (int, int) { return start(i), start(i + 1) }
-		}),
-		split("tensor_split.indices(Tensor self, int[] indices, int dim=0)", func(c *Call, length int) (int, func(int) (int, int)) {
-			ends := slices.Concat([]int{0}, c.Ints("indices"), []int{length})
-			return len(ends) - 1, func(i int) (int, int) { return ends[i], ends[i+1] }
-		}),
-		split("unbind.int(Tensor self, int dim=0)", func(_ *Call, length int) (int, func(int) (int, int)) { return length, nil }),
+		{
+			Schema:  "split.Tensor(Tensor self, int split_size, int dim=0)",
+			Aliases: "unsafe_split.Tensor",
+			Shares:  true,
+			Several: func(c *Call) []Tensor {
+				dim, length := dimAndLength(c)
+				size := max(c.Count("split_size", min(length, 1)), 1)
+				count := max(shape.CeilDiv(length, size), 1)
+				return cutAt(c.Self(), dim, count, func(i int) int { return i * size })
+			},
+		},
+		{
+			Schema:  "split_with_sizes(Tensor self, int[] split_sizes, int dim=0)",
+			Shares:  true,
+			Several: func(c *Call) []Tensor { return splitWithSizes(c, c.Ints("split_sizes")) },
+		},
+		{
+			Schema:  "split.sizes(Tensor self, int[] split_size, int dim=0)",
+			Shares:  true,
+			Several: func(c *Call) []Tensor { return splitWithSizes(c, c.Ints("split_size")) },
+		},
+		{
+			Schema:  "chunk(Tensor self, int chunks, int dim=0)",
+			Aliases: "unsafe_chunk",
+			Shares:  true,
+			Several: func(c *Call) []Tensor {
+				dim, length := dimAndLength(c)
+				count := c.Count("chunks", 1)
+				size := shape.CeilDiv(length, count)
+				if size > 0 {
+					count = shape.CeilDiv(length, size)
+				}
+				return cutAt(c.Self(), dim, count, func(i int) int { return i * size })
+			},
+		},
+		{
+			Schema: "tensor_split.sections(Tensor self, int sections, int dim=0)",
+			Shares: true,
+			Several: func(c *Call) []Tensor {
+				dim, length := dimAndLength(c)
+				count := c.Count("sections", 1)
+				return cutAt(c.Self(), dim, count, func(i int) int { return i*(length/count) + min(i, length%count) })
+			},
+		},
+		{
+			Schema: "tensor_split.indices(Tensor self, int[] indices, int dim=0)",
+			Shares: true,
+			Several: func(c *Call) []Tensor {
+				dim, length := dimAndLength(c)
+				starts := slices.Concat([]int{0}, c.Ints("indices"), []int{length})
+				return cutAt(c.Self(), dim, len(starts)-1, func(i int) int { return starts[i] })
+			},
+		},
+		{
+			Schema: "unbind.int(Tensor self, int dim=0)",
+			Shares: true,
+			Several: func(c *Call) []Tensor {
+				dim, length := dimAndLength(c)
+				pieces := makePieces(length)
+				for i := range pieces {
+					pieces[i] = c.Self().Select(dim, i)
+				}
+				return pieces
+			},
+		},
 	}
+}
+
+// dimAndLength returns the argument dim, and self's size along it.
+func dimAndLength(c *Call) (dim, length int) {
+	layout, dim := layoutAndDim(c)
+	return dim, layout.Dims[dim]
+}
+
+func makePieces(count int) []Tensor {
+	if count > maxPieces {
+		fault.Fail("%d pieces are more than the limit of 2^20", count)
+	}
+	return make([]Tensor, count)
+}
+
+// cutAt returns count slices of x. Slice i runs from start(i) up to start(i+1).
+func cutAt(x Tensor, dim, count int, start func(i int) int) []Tensor {
+	pieces := makePieces(count)
+	for i := range pieces {
+		pieces[i] = x.Slice(dim, start(i), start(i+1))
+	}
+	return pieces
+}
+
+func splitWithSizes(c *Call, sizes []int) []Tensor {
+	dim, length := dimAndLength(c)
+	starts := make([]int, len(sizes)+1)
+	for i, size := range sizes {
+		starts[i+1] = starts[i] + min(size, length+1) // which cannot overflow, and is still too large if size is
+	}
+	if !slices.IsSorted(starts) || starts[len(sizes)] != length {
+		fault.Fail("the sizes %v do not add up to %d", sizes, length)
+	}
+	return cutAt(c.Self(), dim, len(sizes), func(i int) int { return starts[i] })
 }

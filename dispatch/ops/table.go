@@ -96,9 +96,6 @@ var load = sync.OnceValue(func() *table {
 			}
 		}
 	}
-	for _, o := range t.byName {
-		assignPolicies(o)
-	}
 	return t
 })
 
