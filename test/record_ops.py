@@ -9,10 +9,13 @@ answers have no part in what is chosen. dispatch/ops/recording_test.go describes
 import collections
 import itertools
 import json
+import multiprocessing
+import os
 import re
 import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +29,7 @@ from conftest import ROOT, build
 from judge import Trial, close, hardest_trial, inexact, widened
 from opinfo import Call
 from programs import DTYPES, NAMES, Driver, decode, overload
+from sweep import FIXED_INSTRUCTIONS
 
 TESTDATA = ROOT / "dispatch/ops/testdata"
 # A call is best with about this many elements in its arguments.
@@ -211,13 +215,19 @@ def record(schemas: Schemas, calls: Iterable[Call]) -> None:
         path.write_text("\n\n".join([header(texts), *texts]) + "\n")
 
 
-def main() -> None:
+def record_all(schemas: Schemas) -> None:
     torch.set_num_threads(1)
     torch.use_deterministic_algorithms(True, warn_only=True)
     warnings.simplefilter("ignore")
+    record(schemas, candidates(schemas))
+
+
+def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Driver(build("./test/driver", Path(folder))) as driver:
         schemas = driver.schemas()
-    record(schemas, candidates(schemas))
+    os.environ.update(FIXED_INSTRUCTIONS)  # which only a new process heeds
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(record_all, schemas).result()
 
 
 if __name__ == "__main__":

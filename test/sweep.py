@@ -19,6 +19,8 @@ from programs import NAMES, Driver
 
 # So many of an OpInfo's calls of each op in each dtype are judged, before any is left out. On XLA each costs a compile.
 ALWAYS = {"emulated": 3, "xla": 0}
+# PyTorch's last digits depend on the instructions that it picks.
+FIXED_INSTRUCTIONS = {"ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 driver = table = share = None
 
@@ -94,8 +96,7 @@ def sweep(binary, names=(), backend="emulated", one_in=1):
     chosen = [None] if not names or "samples" in names else []
     chosen += [i for i, info in enumerate(opinfo.op_db) if not names or info.name.rpartition(".")[2] in names]
     found = Findings()
-    # PyTorch's last digits depend on the instructions that it picks.
-    os.environ.update(ATEN_CPU_CAPABILITY="avx2", MKL_ENABLE_INSTRUCTIONS="AVX2", ONEDNN_MAX_CPU_ISA="AVX2")
+    os.environ.update(FIXED_INSTRUCTIONS)
     with ProcessPoolExecutor(
         os.cpu_count(), multiprocessing.get_context("spawn"), start, (binary, backend, one_in)
     ) as pool:
