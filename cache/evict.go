@@ -40,7 +40,8 @@ func (f *folder) addUsage(size int64) (over bool, err error) {
 func (f *folder) changeUsage(change func(blocks int64) int64) int64 {
 	before, _ := patiently(f, func() (before int64, err error) {
 		err = f.use(f.path(usageName), os.O_WRONLY, func(file *os.File, blocks int64) error {
-			if before = blocks; change(blocks) == blocks {
+			before = blocks
+			if change(blocks) == blocks {
 				return nil
 			}
 			return file.Truncate(max(change(blocks), 0))

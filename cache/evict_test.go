@@ -90,7 +90,8 @@ func TestEvictionKeepsWhatWasUsedLast(t *testing.T) {
 func TestTheDefaultLimitLeavesRoomInASmallFileSystem(t *testing.T) {
 	f := newFolder(Shared, t.TempDir(), "v2")
 	for size, want := range map[int64]int64{64 << 20: 16 << 20, 1 << 40: 128 << 20, 0: 128 << 20} {
-		if f.capacity.Store(size); f.limit() != want {
+		f.capacity.Store(size)
+		if f.limit() != want {
 			t.Errorf("on %d bytes the limit is %d", size, f.limit())
 		}
 	}

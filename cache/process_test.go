@@ -99,7 +99,8 @@ func TestEightProcessesCompileEachKeyOnce(t *testing.T) {
 		for _, lines := range outputs {
 			lines.Scan()
 			n, err := strconv.Atoi(lines.Text())
-			if total += n; err != nil {
+			total += n
+			if err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -124,7 +125,8 @@ func TestAStoppedLockHolderIsWaitedForOnce(t *testing.T) {
 	c := unhurried(root, "")
 	wait := &c.folders[0].lockWait
 	wait.free, wait.total = 50*time.Millisecond, 50*time.Millisecond
-	if get(t, c, behind[0]); wait.left() != 0 {
+	get(t, c, behind[0])
+	if wait.left() != 0 {
 		t.Fatalf("the lock was not waited for: %v is left", wait.left())
 	}
 	wait.free = time.Hour // which a second wait would take

@@ -138,7 +138,8 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 			}
 		}
 	}
-	if n.send("setting?name=mode&value=fuse"); profiler.StatusNow().Mode != "strict" {
+	n.send("setting?name=mode&value=fuse")
+	if profiler.StatusNow().Mode != "strict" {
 		t.Error("a request that was refused, or a GET, changed the mode")
 	}
 	for _, route := range everyRoute {

@@ -84,7 +84,8 @@ func TestLongLoopsDoLinearWorkInFlatMemory(t *testing.T) {
 				short, hbm, compiles, before := profiler.GraphAfterCompiles().Kernels, profiler.HBMAfterGC(), profiler.CacheAfterCompiles().Compiles, heap()
 				forced := collections()
 				n.run(fmt.Sprintf(loop, 5000))
-				if forced = collections() - forced; forced != 0 && name != "in a field" {
+				forced = collections() - forced
+				if forced != 0 && name != "in a field" {
 					n.t.Errorf("%d collections were forced", forced)
 				}
 				if long := profiler.GraphAfterCompiles().Kernels; long > short*5*11/10 {
@@ -168,7 +169,8 @@ func TestChainsOnAQuarterOfHBM(t *testing.T) {
 			n := open(t, "capacity", "4MiB")
 			n.run("x := tensor.Ones(512, 512)")
 			before := collections()
-			if n.run(text); collections() != before {
+			n.run(text)
+			if collections() != before {
 				t.Error("it needed the collector")
 			}
 			if peak := profiler.HBMAfterGC().PeakBytes; peak != 3<<20 {
@@ -250,7 +252,8 @@ func TestASliceOfResultsIsReleasedUnlessItIsKept(t *testing.T) {
 			return dispatch.StateAfterCompiles(snapshot.Query{}).LiveBytes
 		}
 		before := live()
-		if n.want("dropped()", "6138"); live() != before {
+		n.want("dropped()", "6138")
+		if live() != before {
 			n.t.Errorf("HBM went from %d to %d bytes", before, live())
 		}
 		n.run(`

@@ -54,7 +54,8 @@ func TestMissesAreExplainedByWhatEarlierSessionsLeft(t *testing.T) {
 			n := open(t)
 			n.run(cell)
 			m := read[profiler.Cache](n, "%cache").Misses[0]
-			if key = m.Key; !strings.HasPrefix(m.Reason, want) {
+			key = m.Key
+			if !strings.HasPrefix(m.Reason, want) {
 				t.Errorf("%+v", m)
 			}
 		})

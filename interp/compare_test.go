@@ -155,7 +155,8 @@ func TestAComparisonThatFailsLeavesOneRun(t *testing.T) {
 func TestAComparisonSaysWhatItCannotRestore(t *testing.T) {
 	n := open(t)
 	n.run("next := func() func() float64 { t := tensor.Zeros(1); return func() float64 { return t.AddInPlace(1).Item() } }()")
-	if n.run("%%compare\nnext()"); !strings.Contains(n.lastShown(), "changes 1 tensor that only a closure holds") {
+	n.run("%%compare\nnext()")
+	if !strings.Contains(n.lastShown(), "changes 1 tensor that only a closure holds") {
 		t.Errorf("got\n%s", n.lastShown())
 	}
 	n.run("var stop atomic.Bool; go func() { for !stop.Load() {} }()")
@@ -182,7 +183,8 @@ func TestAnExportMakesTheRunThatWasKept(t *testing.T) {
 	n := open(t)
 	n.run("x := tensor.Full(1.001, 1, 1)")
 	_, want, _ := reported[profiler.Comparison](n, "%%compare precision high highest", "x = x.MatMul(x); fmt.Println(x);")
-	if want += n.run("fmt.Println(x.MatMul(x));"); n.exported() != want {
+	want += n.run("fmt.Println(x.MatMul(x));")
+	if n.exported() != want {
 		t.Errorf("got %q, want %q", n.exported(), want)
 	}
 }
@@ -206,7 +208,8 @@ func TestCellMagicsNameMistakes(t *testing.T) {
 	} {
 		n.wantError(text, want)
 	}
-	if n.want("%mode", "strict\n"); len(n.shown) > 0 {
+	n.want("%mode", "strict\n")
+	if len(n.shown) > 0 {
 		t.Error(n.shown[0][display.Text])
 	}
 }

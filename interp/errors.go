@@ -122,7 +122,8 @@ func (s *Session) fromPanic(p *hooks.Panic, cell string) *Error {
 		e.Kind, e.Message = "Interrupted", fmt.Sprintf("%v: %s", at, cmp.Or(p.Message, "interrupted"))
 	case isOp:
 		// A fused op or a gradient fails later than the line that it came from.
-		if e.Kind, e.Message = "TensorError", failed.Error(); dispatch.PosOf(failed) == (source.Pos{}) {
+		e.Kind, e.Message = "TensorError", failed.Error()
+		if dispatch.PosOf(failed) == (source.Pos{}) {
 			e.Message = fmt.Sprintf("%v: %s", at, e.Message)
 		} else if made := dispatch.PosOf(failed); made != at {
 			at, callers = made, trace
@@ -133,7 +134,8 @@ func (s *Session) fromPanic(p *hooks.Panic, cell string) *Error {
 		e.Kind, e.Message = "Exit", fmt.Sprintf("%v: %s", at, p.Message)
 	}
 	first, rest, more := strings.Cut(e.Message, "\n")
-	if e.Message = first; s.quote(at) != "" {
+	e.Message = first
+	if s.quote(at) != "" {
 		e.Detail = append(e.Detail, "    "+s.quote(at))
 	}
 	if more {

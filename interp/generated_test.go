@@ -99,7 +99,8 @@ var expressions = map[string][]string{
 }
 
 func (g *generator) expr(t string) string {
-	if g.depth++; g.depth > 3 || g.IntN(4) == 0 {
+	g.depth++
+	if g.depth > 3 || g.IntN(4) == 0 {
 		g.depth--
 		return g.place(t)
 	}
@@ -108,7 +109,8 @@ func (g *generator) expr(t string) string {
 }
 
 func (g *generator) block() string {
-	if g.loops++; g.loops > 3 {
+	g.loops++
+	if g.loops > 3 {
 		g.loops--
 		return "{ " + g.expand("@I += $I") + " }"
 	}

@@ -95,7 +95,8 @@ func TestDeferredCallsOfEveryKindOfStop(t *testing.T) {
 		"forced := lingering()\ngo func() { defer report(); defer func() { <-forced }(); busy() }()\nselect {}",
 		"func() { defer report(); defer panic(`another`); busy() }()",
 	} {
-		if n.runInterrupted(cell); n.stdout.String() != "3" {
+		n.runInterrupted(cell)
+		if n.stdout.String() != "3" {
 			t.Errorf("%s\nprints %q", cell, n.stdout.String())
 		}
 	}

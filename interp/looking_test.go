@@ -28,7 +28,8 @@ func TestVariablesListTheirTensors(t *testing.T) {
 		{`net = nil; m := map[string]*tensor.Tensor{}; m["t"] = x.T(); x = nil`, "m.t f32[3,2]"},
 		{`delete(m, "t")`, ""},
 	} {
-		if n.run(step[0]); strings.Join(listed(), ", ") != step[1] {
+		n.run(step[0])
+		if strings.Join(listed(), ", ") != step[1] {
 			t.Errorf("after %s: %v, want %s", step[0], listed(), step[1])
 		}
 	}

@@ -195,7 +195,8 @@ func (n *notebook) play(script string) (output string) {
 		if err := n.try(text); err != nil && err.Kind != "Panic" || n.stderr.Len() > 0 {
 			n.t.Fatal(err, n.stderr.String())
 		}
-		if output += n.stdout.String() + n.result; n.result != "" {
+		output += n.stdout.String() + n.result
+		if n.result != "" {
 			output += "\n"
 		}
 	}

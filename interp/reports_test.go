@@ -58,7 +58,8 @@ func TestGraphOfOneExecutable(t *testing.T) {
 	n := open(t)
 	n.run("x := tensor.Ones(8, 8); x.MatMul(x);")
 	key := read[profiler.Graph](n, "%graph").Programs[1].Key
-	if n.wantShown("%graph "+key[:6], "Kernels of "+key[:8], "matmul f32[8,8]"); strings.Contains(n.lastShown(), "ones") {
+	n.wantShown("%graph "+key[:6], "Kernels of "+key[:8], "matmul f32[8,8]")
+	if strings.Contains(n.lastShown(), "ones") {
 		t.Errorf("the other executable shows too:\n%s", n.lastShown())
 	}
 }

@@ -140,7 +140,8 @@ func TestEndlessRecursionGivesItsMemoryBack(t *testing.T) {
 func TestClosingTheStandardFilesLastsOneCell(t *testing.T) {
 	n := open(t)
 	n.run("os.Stdout.Close()\nos.Stderr.Close()")
-	if n.want("log.Print(1)\nfmt.Print(2)", "2"); !strings.HasSuffix(n.stderr.String(), " 1\n") {
+	n.want("log.Print(1)\nfmt.Print(2)", "2")
+	if !strings.HasSuffix(n.stderr.String(), " 1\n") {
 		t.Errorf("stderr is %q", n.stderr.String())
 	}
 }

@@ -144,7 +144,8 @@ func TestAClosedSessionIsCollected(t *testing.T) {
 		n := open(t)
 		n.run("type T int\nfunc (T) String() string { return `t` }\nfmt.Sprint(T(0))")
 		runtime.GC()
-		if n.run("fmt.Print(T(1))"); n.stdout.String() != "t" {
+		n.run("fmt.Print(T(1))")
+		if n.stdout.String() != "t" {
 			t.Errorf("after a collection the method gives %q", n.stdout.String())
 		}
 		session = weak.Make(n.Session)

@@ -17,7 +17,8 @@ func BenchmarkSmallCells(b *testing.B) {
 		for i := 1; i <= 2000; i++ {
 			text := fmt.Sprintf("v%d := v%d*3%%7 + 1\nfunc f%[1]d(x int) int { return x + v%[1]d }\nf%[2]d(v%[1]d)", i, i-1)
 			start := time.Now()
-			if n.run(text); i <= 100 {
+			n.run(text)
+			if i <= 100 {
 				first = append(first, time.Since(start))
 			} else if i > 1900 {
 				last = append(last, time.Since(start))

@@ -43,7 +43,8 @@ func inOrder(variables map[*check.Entity]variable) []variable {
 // alone runs f once no goroutine of a cell is running. One that a cell has waited for may take a moment to end.
 func (s *Session) alone(ctx context.Context, f func() error) (err error) {
 	for deadline, done := time.Now().Add(4*grace), false; ; time.Sleep(time.Millisecond) {
-		if s.linker.Alone(func() { done, err = true, f() }); done {
+		s.linker.Alone(func() { done, err = true, f() })
+		if done {
 			return err
 		} else if ctx.Err() != nil || time.Now().After(deadline) {
 			return errors.New("a goroutine that a cell started is still running, and could be using the variables")

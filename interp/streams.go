@@ -125,7 +125,8 @@ func (s *streams) flush(p **pipe, standard **os.File) {
 	if err == nil {
 		<-old.reached
 	} else if fresh, err := s.newPipe(old.name); err == nil {
-		if *p = fresh; *standard == old.file {
+		*p = fresh
+		if *standard == old.file {
 			*standard = fresh.file
 		}
 		if log.Writer() == old.file {

@@ -185,7 +185,8 @@ func (v variable) label(steps int) {
 	if !v.value().Elem().IsZero() {
 		walk.Find(v.value().Interface(), steps, func(path string, t *tensor.Tensor) {
 			h, name := (*dispatch.Handle)(t), strings.TrimSuffix(v.Name+"."+path, ".")
-			if found = append(found, inspect.Listed(h, name)); !v.isTensor() {
+			found = append(found, inspect.Listed(h, name))
+			if !v.isTensor() {
 				h.Label(name)
 			}
 		})

@@ -68,7 +68,8 @@ func TestALossCurveTakesATensorAsItIsThen(t *testing.T) {
 
 func TestALossCurveOnTheDryBackendHasNoPoints(t *testing.T) {
 	n := open(t, "backend", "dry")
-	if n.run("widgets.NewLossCurve().Add(tensor.Ones(1))"); !strings.HasPrefix(n.lastShown(), "step 1\n") {
+	n.run("widgets.NewLossCurve().Add(tensor.Ones(1))")
+	if !strings.HasPrefix(n.lastShown(), "step 1\n") {
 		t.Errorf("got\n%s", n.lastShown())
 	}
 }

@@ -29,9 +29,12 @@ func (k *kernel) answerExecute(ctx context.Context, r *request) (aborted int) {
 		a := execution{StoreHistory: true, StopOnError: true}
 		if err := r.read(&a); err != nil {
 			reply = failure("BadRequest", err.Error(), nil)
-		} else if reply = k.execute(ctx, r, a); reply["status"] == "error" && a.StopOnError && !a.Silent {
-			time.Sleep(stragglers)
-			aborted = len(k.shell) // and nothing that is sent once the client has this reply
+		} else {
+			reply = k.execute(ctx, r, a)
+			if reply["status"] == "error" && a.StopOnError && !a.Silent {
+				time.Sleep(stragglers)
+				aborted = len(k.shell) // and nothing that is sent once the client has this reply
+			}
 		}
 		reply["execution_count"] = k.count
 		return reply

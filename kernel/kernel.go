@@ -105,7 +105,8 @@ func (k *kernel) listen() (sockets []*socket.Socket, err error) {
 	}
 	c := k.connection
 	// It is first, since the others publish on it.
-	if k.iopub = open(c.IOPub, zmq4.Pub, maxSignal, func(*socket.Peer, [][]byte) {}); err == nil {
+	k.iopub = open(c.IOPub, zmq4.Pub, maxSignal, func(*socket.Peer, [][]byte) {})
+	if err == nil {
 		k.status(nil, "starting")
 	}
 	k.stdin = open(c.Stdin, zmq4.Router, maxMessage, k.verified(k.questions.receive))

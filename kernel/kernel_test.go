@@ -128,7 +128,8 @@ func FuzzComms(f *testing.F) {
 		}
 		cs.handle(&request{kind: []string{"comm_open", "comm_msg", "comm_close"}[kind%3], content: fmt.Appendf(nil, `{"comm_id":%q,"data":%s}`, id, data)})
 		cs.CloseAll(id)
-		if cs.CloseAll(""); len(cs.list(commMessage{Target: widgetTarget})["comms"].(object))+len(cs.states()) > 0 {
+		cs.CloseAll("")
+		if len(cs.list(commMessage{Target: widgetTarget})["comms"].(object))+len(cs.states()) > 0 {
 			t.Fatal("a model is left open")
 		}
 	})

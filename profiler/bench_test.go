@@ -61,7 +61,8 @@ func BenchmarkRecording(b *testing.B) {
 			}
 			slices.Sort(ratios)
 			median := ratios[len(ratios)/2]
-			if b.ReportMetric(median, "on/off"); median > c.limit && len(ratios) >= 100 {
+			b.ReportMetric(median, "on/off")
+			if median > c.limit && len(ratios) >= 100 {
 				b.Errorf("recording costs %.1f%%", 100*(median-1))
 			}
 		})
@@ -123,7 +124,8 @@ func BenchmarkEverNewGraphs(b *testing.B) {
 		before := heapMiB()
 		dispatch.DropRecords()
 		kept := before - heapMiB()
-		if b.ReportMetric(kept, "MiB"); kept > 96 {
+		b.ReportMetric(kept, "MiB")
+		if kept > 96 {
 			b.Errorf("the record keeps %.0f MiB", kept)
 		}
 	}

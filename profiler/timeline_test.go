@@ -107,7 +107,8 @@ func TestNeitherTheCollectorNorAPollChangesAFigure(t *testing.T) {
 			dispatch.Current().BeginCell(fmt.Sprint(cell))
 			for i := range 500 { // nothing is released
 				x = tensor.Ones(128*(1+i*7%23), 128).RequireGrad().Detach().Sum(0).Add(x).RequireGrad().Detach()
-				if tpu.Synchronize(); every > 0 && i%every == 0 {
+				tpu.Synchronize()
+				if every > 0 && i%every == 0 {
 					profiler.HBMAfterGC()
 				}
 			}
@@ -176,7 +177,8 @@ func TestDroppingAVariableFreesWhatWasSaid(t *testing.T) {
 			if name == "w" {
 				want += 4 * mib // its gradient
 			}
-			if slices.Sort(said.SharedWith); said.FreesBytes != freed || freed != want || name == "x" && fmt.Sprint(said.SharedWith) != "[loss row]" {
+			slices.Sort(said.SharedWith)
+			if said.FreesBytes != freed || freed != want || name == "x" && fmt.Sprint(said.SharedWith) != "[loss row]" {
 				t.Errorf("%s: dropping %s freed %d bytes, want %d; the report had %+v", mode, name, freed, want, said)
 			}
 		}
@@ -234,7 +236,8 @@ func TestRunningOutListsTheTemporariesOfTheLaunch(t *testing.T) {
 	if m := profiler.HBMAfterGC().OutOfMemory; m == nil || m.Bytes/mib != 76 || m.Refused.PaddedBytes != 24*mib || m.Cell != "[2]" {
 		t.Errorf("the report has %+v", m)
 	}
-	if runCell(t, "[3]", func() {}); profiler.HBMAfterGC().OutOfMemory != nil {
+	runCell(t, "[3]", func() {})
+	if profiler.HBMAfterGC().OutOfMemory != nil {
 		t.Error("the next cell still reports it")
 	}
 }

@@ -177,7 +177,8 @@ func (n *Node) applyFormula(e Edge, g *core.Tensor) *core.Tensor {
 	if !g.DType.IsComplex() || n.inputs.Op.View != nil {
 		return e.formula.Fn(g, saved)
 	}
-	if g = e.formula.Fn(g.Conj(), saved); g == nil {
+	g = e.formula.Fn(g.Conj(), saved)
+	if g == nil {
 		return nil
 	}
 	return g.Conj()

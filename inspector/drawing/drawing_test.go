@@ -64,7 +64,8 @@ func TestEveryKernelOfARandomGraphCanBeReached(t *testing.T) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		modules := make([]string, 1+r.IntN(600))
 		for i := range modules {
-			if modules[i] = modules[max(i-1, 0)]; r.IntN(4) == 0 {
+			modules[i] = modules[max(i-1, 0)]
+			if r.IntN(4) == 0 {
 				modules[i] = []string{"", "a", "a.b", "a.c", "ab", "d.0.e", "d.1.e", ".", "a..b"}[r.IntN(9)]
 			}
 		}

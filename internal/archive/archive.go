@@ -60,14 +60,16 @@ func Open(source io.ReaderAt, size int64) (*Archive, error) {
 		if a.members[m.Name] != nil {
 			return nil, fmt.Errorf("the archive has two members named %.200q", m.Name)
 		}
-		if packed += m.CompressedSize64; packed > uint64(size) {
+		packed += m.CompressedSize64
+		if packed > uint64(size) {
 			return nil, errors.New("the archive's members overlap, as in a zip bomb")
 		}
 		if m.UncompressedSize64 > allowed-unpacked {
 			return nil, fmt.Errorf("the archive would unpack to more than %s, which is the limit for one of %s; if it is no zip bomb, save it uncompressed",
 				units.Bytes(int64(allowed)), units.Bytes(size))
 		}
-		if unpacked += m.UncompressedSize64; !strings.HasSuffix(m.Name, "/") {
+		unpacked += m.UncompressedSize64
+		if !strings.HasSuffix(m.Name, "/") {
 			a.names, a.members[m.Name] = append(a.names, m.Name), m
 		}
 	}
@@ -184,7 +186,8 @@ func (m *member) Read(dst []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n, err := m.ReadCloser.Read(dst[:min(int64(len(dst)), m.left)])
-	if m.left -= int64(n); m.left == 0 && err == nil {
+	m.left -= int64(n)
+	if m.left == 0 && err == nil {
 		// Package zip checks only when it is asked for more.
 		_, err = io.ReadFull(m.ReadCloser, make([]byte, 1))
 	}

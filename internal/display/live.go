@@ -108,7 +108,8 @@ func (l *Live) begin(last bool) bool {
 	if l.timer != nil {
 		l.timer.Stop()
 	}
-	if l.timer = nil; last && i >= 0 {
+	l.timer = nil
+	if last && i >= 0 {
 		unsettled.all = slices.Delete(unsettled.all, i, i+1)
 	}
 	return i >= 0

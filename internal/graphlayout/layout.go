@@ -139,14 +139,16 @@ func levels(boxes []Box) []int {
 	placed, used := make([]bool, len(boxes)), map[int]float64{}
 	fits := func(row int, width float64) bool { return used[row] == 0 || width == 0 || used[row]+width <= rowWidth }
 	for i, b := range boxes {
-		if placed[i] = b.First; len(b.Inputs) == 0 && read[i] {
+		placed[i] = b.First
+		if len(b.Inputs) == 0 && read[i] {
 			continue
 		} else if b.Last {
 			level[i] = slices.Max(level) + 1
 		}
 		above := 0.0
 		for _, in := range b.Inputs {
-			if level[i] = max(level[i], level[in]+1); !placed[in] {
+			level[i] = max(level[i], level[in]+1)
+			if !placed[in] {
 				above += boxes[in].Width + columnGap
 			}
 		}

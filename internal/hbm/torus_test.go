@@ -47,7 +47,8 @@ func TestNeighboursAreAsNearAsAMeshSays(t *testing.T) {
 		for position, device := range m.Devices {
 			for a := range axes {
 				next := m.Coordinates(position)
-				if next[a]++; next[a] == c.sizes[a] {
+				next[a]++
+				if next[a] == c.sizes[a] {
 					continue
 				}
 				_, here := torus.Place(device)

@@ -56,7 +56,8 @@ func marshal(value any) json.RawMessage {
 // it has no place for are moved there, where any is valid.
 func (o object) takeMetadata(minor int, known ...string) (metadata object, err error) {
 	err = o.get("metadata", &metadata)
-	if delete(o, "metadata"); metadata == nil {
+	delete(o, "metadata")
+	if metadata == nil {
 		metadata = object{}
 	}
 	for _, key := range slices.Sorted(maps.Keys(o)) {
@@ -149,7 +150,8 @@ func Parse(text string) (*Notebook, error) {
 			return nil, fmt.Errorf("it is not a notebook: cell %d: %w", i+1, err)
 		}
 		// Some editors give ids to the cells of an older format, which has none.
-		if n.cells = append(n.cells, c); c.fields["id"] != nil || n.minor < 0 {
+		n.cells = append(n.cells, c)
+		if c.fields["id"] != nil || n.minor < 0 {
 			n.minor = max(n.minor, newestMinor)
 		}
 	}
@@ -226,7 +228,8 @@ func (n *Notebook) giveIDs() {
 // fill gives an object of the metadata those of some fields that it lacks.
 func (n *Notebook) fill(key string, defaults map[string]string) {
 	var o object
-	if _ = n.metadata.get(key, &o); o == nil {
+	_ = n.metadata.get(key, &o)
+	if o == nil {
 		o = object{}
 	}
 	for name, value := range defaults {

@@ -59,7 +59,8 @@ func (c *Cell) add(o *output) (kept bool) {
 		c.run = run{count: c.count}
 	}
 	list := &c.outputs
-	if kept = c.size < c.notebook.MaxOutput; !kept {
+	kept = c.size < c.notebook.MaxOutput
+	if !kept {
 		list = &c.ending
 	}
 	if n := len(*list); n > 0 && o.kind == "stream" && (*list)[n-1].kind == o.kind && (*list)[n-1].name == o.name {

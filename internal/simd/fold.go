@@ -54,11 +54,13 @@ func Extreme(p ir.Prim, a []float32) float32 {
 	}
 	if whole := len(a) &^ 15; whole > 0 && best.extremeLanes != nil {
 		lanes := best.extremeLanes(p, a[:whole])
-		if take(lanes[:]); x != 0 { // the lanes may have lost a zero's sign
+		take(lanes[:])
+		if x != 0 { // the lanes may have lost a zero's sign
 			a = a[whole:]
 		}
 	}
-	if take(a); x != x {
+	take(a)
+	if x != x {
 		return float32(math.NaN())
 	}
 	return x

@@ -75,7 +75,8 @@ const MaxStreams = vector.MaxStreams
 
 // Run goes over some rows of a Frame, which must then be set again. For each element, it prefetches four bytes from ahead on, if that is not nil.
 func (l *Loop) Run(f *Frame, rows, cols int, ahead []byte) {
-	if f.Rows, f.Cols, f.Ahead = rows, cols, math.MinInt; ahead != nil {
+	f.Rows, f.Cols, f.Ahead = rows, cols, math.MinInt
+	if ahead != nil {
 		f.Ahead = int(uintptr(unsafe.Pointer(unsafe.SliceData(ahead))))
 	}
 	enter(l.code, f)

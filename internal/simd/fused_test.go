@@ -106,7 +106,8 @@ func TestALoopGivesItsRoutinesBits(t *testing.T) {
 		}
 		loop.Run(frame, c.rows, c.cols, nil)
 		ir.Decode(got, d, stored, 0, 1)
-		if runtime.KeepAlive(c); !slices.EqualFunc(got, want, sameBits) {
+		runtime.KeepAlive(c)
+		if !slices.EqualFunc(got, want, sameBits) {
 			t.Fatalf("trial %d, %v:\n got %v\nwant %v", trial, fold, got, want)
 		}
 	}
@@ -125,7 +126,8 @@ func TestMovesAgreeWithPlainLoops(t *testing.T) {
 
 		offsets := make([]int, n)
 		for j := range offsets {
-			if offsets[j] = j - 2 + trial%2*r.IntN(40); r.IntN(5) == 0 {
+			offsets[j] = j - 2 + trial%2*r.IntN(40)
+			if r.IntN(5) == 0 {
 				offsets[j] = -1
 			}
 		}

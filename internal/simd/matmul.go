@@ -73,10 +73,12 @@ func reserve(scratch *[]float32, n int) []float32 {
 func (w *Workspace) matMul(r *routines, c []float32, stride int, a, b Operand, m, n, k int, level ir.Precision, done func(lo, hi int)) {
 	if lying, ok := b.(*Matrix); ok && r.isThin(lying, m, n, k, level) {
 		w.thinProduct(r, c, stride, a, lying, m, n&^7, k)
-		if w.rest = lying.From(0, n&^7); n%8 != 0 {
+		w.rest = lying.From(0, n&^7)
+		if n%8 != 0 {
 			w.matMul(r, c[n&^7:], stride, a, &w.rest, m, n%8, k, level, nil)
 		}
-		if w.rest = (Matrix{}); done != nil {
+		w.rest = (Matrix{})
+		if done != nil {
 			done(0, m)
 		}
 		return
@@ -220,7 +222,8 @@ func (w *Workspace) tiles(b *block, c []float32, stride, rows, n, lo, hi int, ad
 		}
 		a, some := w.a[i*panelStride+lo:], min(height, rows-i)
 		for j, tiles := 0, 0; j < n; j += tiles * r.cols {
-			if tiles = max((n-j)/r.cols, 1); b.nextRows > 0 {
+			tiles = max((n-j)/r.cols, 1)
+			if b.nextRows > 0 {
 				tiles = min(tiles, max(n/r.cols/6, 2))
 			}
 			for range min(b.nextRows, 3) {

@@ -47,13 +47,15 @@ func (r *routines) gather(dst []float32, dstStride int, src []float32, srcStride
 		var lanes [8]int32
 		first, last, even := 0, -1, true
 		for j, at := range offsets[:8] {
-			if lanes[j] = int32(max(at, -1)); at >= 0 && last < 0 {
+			lanes[j] = int32(max(at, -1))
+			if at >= 0 && last < 0 {
 				first = at - j
 			}
 			last, even = max(last, at), even && (at < 0 || at == first+j)
 		}
 		// Indexing checks the bounds that the assembly does not.
-		if _ = dst[(rows-1)*dstStride+7]; last >= 0 {
+		_ = dst[(rows-1)*dstStride+7]
+		if last >= 0 {
 			_ = src[(rows-1)*srcStride+last]
 		}
 		r.gather8(dst, dstStride, src, srcStride, rows, lanes, first, even)
@@ -61,7 +63,8 @@ func (r *routines) gather(dst []float32, dstStride int, src []float32, srcStride
 	for i := 0; i < rows && len(offsets) > 0; i++ {
 		row := dst[i*dstStride:][:len(offsets)]
 		for j, at := range offsets {
-			if row[j] = 0; at >= 0 {
+			row[j] = 0
+			if at >= 0 {
 				row[j] = src[i*srcStride+at]
 			}
 		}

@@ -17,7 +17,8 @@ func TestBoolsDecodeToZerosAndOnes(t *testing.T) {
 			src[i+1] = byte(r.IntN(2))
 			want[i] = float32(src[i+1])
 		}
-		if Decode(got[:n], ir.Bool, src, 1, 1); !slices.Equal(got, want) {
+		Decode(got[:n], ir.Bool, src, 1, 1)
+		if !slices.Equal(got, want) {
 			t.Fatalf("%v, not %v", got, want)
 		}
 	}
@@ -37,7 +38,8 @@ func TestExtremeSeesEveryElement(t *testing.T) {
 				t.Fatalf("%v with a NaN at %d gives %g", p, at, got)
 			}
 			x = slices.Repeat([]float32{0 * -most}, n)
-			if x[at] = 0 * most; !sameBits(Extreme(p, x), x[at]) {
+			x[at] = 0 * most
+			if !sameBits(Extreme(p, x), x[at]) {
 				t.Fatalf("%v with %g at %d gives the other zero", p, x[at], at)
 			}
 		}

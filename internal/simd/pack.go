@@ -50,7 +50,8 @@ func (w *Workspace) packPart(r *routines, dst []float32, stride int, from Operan
 		r.pack(dst, stride, m.From(row, col), rows, cols, true)
 		return
 	}
-	if from.Pack(dst, stride, row, col, rows, cols); stride <= maxCols {
+	from.Pack(dst, stride, row, col, rows, cols)
+	if stride <= maxCols {
 		rows, cols = 1, rows*stride
 	}
 	for i := range rows {

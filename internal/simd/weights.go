@@ -27,7 +27,8 @@ func (w *Workspace) PackWeights(dst Weights, b *Matrix, n, k int) {
 		depth := min(BlockDepth, k-from)
 		panel := reserve(&w.b, 16*depth)
 		for j := 0; j < n; j += 16 {
-			if w.pause(); n-j < 16 {
+			w.pause()
+			if n-j < 16 {
 				clear(panel)
 			}
 			w.packPart(best, panel, 16, b, from, j, depth, min(16, n-j), 0)

@@ -116,7 +116,8 @@ func (s *Stream) take(next chunk) {
 	}
 	end := len(s.raw)
 	if !errors.Is(s.err, io.EOF) {
-		if end = lastLineEnd(s.raw); end <= before {
+		end = lastLineEnd(s.raw)
+		if end <= before {
 			return
 		}
 	}

@@ -56,7 +56,8 @@ func BenchmarkDeviceCount(b *testing.B) {
 		}
 	}
 	ratio := float64(took[1]) / float64(took[0])
-	if b.ReportMetric(ratio, "many/few"); ratio > 1.5 {
+	b.ReportMetric(ratio, "many/few")
+	if ratio > 1.5 {
 		b.Errorf("128 times the devices took %.2f times as long", ratio)
 	}
 }

@@ -141,7 +141,8 @@ func TestTheSearchEndsWhereOneMoreDoesNotFit(t *testing.T) {
 		capacity, tries, start := random.Int64N(2e9), 0, 1+random.IntN(min(refused-1, 300))
 		peak := func(n int) int64 { return max(flat, base+slope*int64((n+tile-1)/tile*tile)) }
 		found := largest(point{start, peak(start)}, 1, MaxSize, capacity, func(n int) (int64, error) {
-			if tries++; n >= refused {
+			tries++
+			if n >= refused {
 				return 0, errors.New("refused")
 			}
 			return peak(n), nil

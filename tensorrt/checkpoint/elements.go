@@ -194,7 +194,10 @@ func gather(w io.Writer, l dispatch.Layout, storage []byte) (err error) {
 			run := storage[(first+i*stride)*size:][:min(step, hi-lo-i)*size]
 			if len(run) == piece && pending.Len() == 0 {
 				send(run)
-			} else if pending.Write(run); pending.Len() >= piece {
+				continue
+			}
+			pending.Write(run)
+			if pending.Len() >= piece {
 				send(pending.Bytes())
 				pending.Reset()
 			}

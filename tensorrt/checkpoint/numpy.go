@@ -124,7 +124,8 @@ func readMember(a *archive.Archive, member string) (*entry, error) {
 func readNpyHeader(r io.Reader, size int64) (e *entry, start int64, err error) {
 	take := func(n int64) []byte {
 		data := make([]byte, n)
-		if start += n; err == nil && start > size {
+		start += n
+		if err == nil && start > size {
 			err = truncated(size, start)
 		} else if err == nil {
 			_, err = io.ReadFull(r, data)

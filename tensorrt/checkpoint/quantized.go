@@ -130,14 +130,16 @@ func (q *quantized) measure(f *File) error {
 	case rank < 2 || q.grouped && rank < 3 || rank > ir.MaxRank-2 || ir.Count(elements.Dims) == 0:
 		return fmt.Errorf("its elements, %v, are not a matrix", elements)
 	}
-	if q.Dims = slices.Clone(elements.Dims); q.grouped {
+	q.Dims = slices.Clone(elements.Dims)
+	if q.grouped {
 		rank--
 		q.Dims = append(q.Dims[:rank-1], q.Dims[rank-1]*q.Dims[rank])
 	}
 	if !fp8 {
 		q.Dims[rank-1] *= 2
 	}
-	if q.Block = blockOf(q.Dims, scale.Dims, fp8); q.Block == nil {
+	q.Block = blockOf(q.Dims, scale.Dims, fp8)
+	if q.Block == nil {
 		return fmt.Errorf("%q is %v, which is not a scale for each block of a weight of shape %v", q.scale, scale, q.Dims)
 	}
 	// Without these checks, integers in some other scheme would decode to plausible numbers.

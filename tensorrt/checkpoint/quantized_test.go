@@ -102,7 +102,8 @@ func TestAPackedWeightServesAsAnyOther(t *testing.T) {
 
 		shown := inspect.Pin("", (*dispatch.Handle)(w))
 		l, storage, err := shown.Values(t.Context())
-		if check(t, err); !slices.Equal(dispatch.Decode[float32](l, storage), w.Float32s()) {
+		check(t, err)
+		if !slices.Equal(dispatch.Decode[float32](l, storage), w.Float32s()) {
 			t.Error("a cell would show other values")
 		}
 		shown.Close()

@@ -64,7 +64,8 @@ func SaveRun(path string, step int, model any, optimizers ...optim.Optimizer) (e
 		r.Optimizers = append(r.Optimizers, map[string]json.RawMessage{})
 		for name, field := range fieldsOf(o) {
 			text, failed := json.Marshal(field.Interface())
-			if r.Optimizers[i][name] = text; failed != nil {
+			r.Optimizers[i][name] = text
+			if failed != nil {
 				err = fmt.Errorf("the optimiser's %s is %v", name, field)
 			}
 		}

@@ -40,7 +40,8 @@ func newTraining(width int, compiled bool) *training {
 		r.sgd.Step()
 		return []*tensor.Tensor{loss.Detach()}
 	}
-	if r.step = func(in ...*tensor.Tensor) []*tensor.Tensor { return step(in) }; compiled {
+	r.step = func(in ...*tensor.Tensor) []*tensor.Tensor { return step(in) }
+	if compiled {
 		r.step = tensor.Compile(step).Call
 	}
 	return r
@@ -115,7 +116,8 @@ func TestVersion1WithBFloat16Parameters(t *testing.T) {
 	x := tensor.Linspace(-1, 1, 8).Reshape(4, 2).Cast(tensor.BFloat16)
 	for range 2 { // the second time, the optimisers have state of their own
 		step, err := checkpoint.LoadRun(path, net, adam, sgd)
-		if check(t, err); step != 3 || adam.LR != 0.05 || sgd.Momentum != 0.9 {
+		check(t, err)
+		if step != 3 || adam.LR != 0.05 || sgd.Momentum != 0.9 {
 			t.Fatalf("the step is %d, Adam's rate %v and the momentum %v", step, adam.LR, sgd.Momentum)
 		}
 		restored := map[string]tensors{"model.": nn.StateDict(net), "optimizer.0.": adam.StateDict(), "optimizer.1.": sgd.StateDict()}
@@ -160,7 +162,8 @@ func TestAnotherOptimiser(t *testing.T) {
 	first, second := &plain{Gain: 0.1, state: tensors{"sum": tensor.Randn(2)}}, &plain{}
 	check(t, checkpoint.SaveRun(path, 0, net, first))
 	_, err := checkpoint.LoadRun(path, net, second)
-	if check(t, err); second.Gain != 0.1 {
+	check(t, err)
+	if second.Gain != 0.1 {
 		t.Errorf("the gain is %v", second.Gain)
 	}
 	wantSame(t, second.state, first.state)
@@ -190,7 +193,8 @@ func TestARunThatDoesNotFitChangesNothing(t *testing.T) {
 		"not from SaveRun":               {sample, r.net, nil},
 	} {
 		_, err := checkpoint.LoadRun(c.path, c.model, c.optimizers...)
-		if wantError(t, err, want); describe(r.state()) != before {
+		wantError(t, err, want)
+		if describe(r.state()) != before {
 			t.Errorf("%q has changed the run", want)
 		}
 	}

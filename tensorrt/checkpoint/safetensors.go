@@ -247,7 +247,8 @@ func writeSafetensors(w io.Writer, items []item, metadata map[string]string) err
 	if err != nil {
 		return err
 	}
-	if header = append(header, "        "[:-len(header)&7]...); len(header) > maxHeaderBytes {
+	header = append(header, "        "[:-len(header)&7]...)
+	if len(header) > maxHeaderBytes {
 		return headerTooLong(uint64(len(header)))
 	}
 	if _, err := w.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...)); err != nil {

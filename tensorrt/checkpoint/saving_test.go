@@ -109,7 +109,8 @@ func TestRunningOutOfHBMLeavesNothing(t *testing.T) {
 	path := saved(t, tensors{"a": tensor.Ones(200, 1024), "b": tensor.Ones(200, 1024)})
 	start(t, "capacity", "1MiB")
 	_, err := checkpoint.Load(path)
-	if wantError(t, err, "out of HBM"); liveHBM() != 0 {
+	wantError(t, err, "out of HBM")
+	if liveHBM() != 0 {
 		t.Error("a tensor is left")
 	}
 }

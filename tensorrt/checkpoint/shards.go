@@ -83,7 +83,8 @@ func parseIndex(source *mapping) (x index, shards []string, err error) {
 	if x.WeightMap == nil {
 		return x, nil, errors.New("this is not the index of a sharded checkpoint: it has no weight_map")
 	}
-	if shards = slices.Compact(slices.Sorted(maps.Values(x.WeightMap))); len(shards) > maxShards {
+	shards = slices.Compact(slices.Sorted(maps.Values(x.WeightMap)))
+	if len(shards) > maxShards {
 		return x, nil, fmt.Errorf("%d shards are more than the limit of %d", len(shards), maxShards)
 	}
 	for _, name := range shards {
@@ -139,7 +140,8 @@ func SaveSharded(folder string, tensors map[string]*tensor.Tensor, shardBytes in
 	var shards [][]item
 	var size int64
 	for _, it := range items {
-		if size += it.Bytes(); shards == nil || size > shardBytes {
+		size += it.Bytes()
+		if shards == nil || size > shardBytes {
 			shards, size = append(shards, nil), it.Bytes()
 		}
 		shards[len(shards)-1] = append(shards[len(shards)-1], it)

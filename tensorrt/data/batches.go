@@ -24,7 +24,8 @@ func batches(label string, size int, inputs, targets *tensor.Tensor, shuffled bo
 		dispatch.Fail(label, "%v cannot be taken %d rows at a time", in, size)
 	}
 	rows := in.Dims[0]
-	if inputs = inputs.Keep(); targets != nil {
+	inputs = inputs.Keep()
+	if targets != nil {
 		if out := (*dispatch.Handle)(targets).Type(label); len(out.Dims) == 0 || out.Dims[0] != rows {
 			dispatch.Fail(label, "the inputs, %v, and the targets, %v, differ in their number of rows", in, out)
 		}

@@ -25,7 +25,8 @@ func TestShuffledBatchesHaveEachRowOnceWithItsTarget(t *testing.T) {
 	batches := data.ShuffledBatches(8, rows, rows.Neg().To("cpu"))
 	epoch := func() (order []int64) {
 		for x, y := range batches {
-			if order = append(order, x.Int64s()...); !slices.Equal(x.Int64s(), y.Neg().Int64s()) {
+			order = append(order, x.Int64s()...)
+			if !slices.Equal(x.Int64s(), y.Neg().Int64s()) {
 				t.Errorf("%v came with %v", x, y)
 			}
 		}
@@ -33,7 +34,8 @@ func TestShuffledBatchesHaveEachRowOnceWithItsTarget(t *testing.T) {
 	}
 	tensor.Seed(1)
 	first, second := epoch(), epoch()
-	if tensor.Seed(1); !slices.Equal(first, epoch()) || slices.Equal(first, second) || !slices.Equal(slices.Sorted(slices.Values(first)), rows.Int64s()) {
+	tensor.Seed(1)
+	if !slices.Equal(first, epoch()) || slices.Equal(first, second) || !slices.Equal(slices.Sorted(slices.Values(first)), rows.Int64s()) {
 		t.Errorf("the epochs were %v and %v", first, second)
 	}
 	for x, y := range data.ShuffledBatches(1<<62, rows, nil) {

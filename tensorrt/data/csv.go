@@ -143,7 +143,8 @@ func split(text string, separator rune, limit int) ([]record, error) {
 		for i := range cells {
 			cells[i] = strings.TrimSpace(cells[i])
 		}
-		if count += len(cells); count > maxCells {
+		count += len(cells)
+		if count > maxCells {
 			return records, errTooManyCells
 		}
 		if row := (record{line, cells}); row.filled() > 0 {
@@ -158,7 +159,8 @@ func usualWidth(records []record) (width, count int) {
 	counts := map[int]int{}
 	for _, r := range records {
 		n := len(r.cells)
-		if counts[n]++; counts[n] > count || counts[n] == count && n > width {
+		counts[n]++
+		if counts[n] > count || counts[n] == count && n > width {
 			width, count = n, counts[n]
 		}
 	}

@@ -57,7 +57,8 @@ func number(s string, mark byte) (float64, bool) {
 	if x, err := strconv.ParseFloat(s, 64); err == nil && (mark == '.' || !strings.Contains(s, ".")) {
 		return x, true
 	}
-	if s = signs.Replace(width.Fold.String(s)); grouped[mark].MatchString(s) {
+	s = signs.Replace(width.Fold.String(s))
+	if grouped[mark].MatchString(s) {
 		s = ungroup[mark].Replace(s)
 	} else if mark == ',' && strings.Contains(s, ".") {
 		return 0, false

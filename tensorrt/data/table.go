@@ -100,7 +100,8 @@ func (t *Table) numericColumns(label string, names []string) (chosen []column) {
 		chosen = append(chosen, t.columns[t.index(label, name)])
 	}
 	if len(names) == 0 {
-		if chosen = slices.DeleteFunc(slices.Clone(t.columns), func(c column) bool { return c.text }); len(chosen) == 0 {
+		chosen = slices.DeleteFunc(slices.Clone(t.columns), func(c column) bool { return c.text })
+		if len(chosen) == 0 {
 			dispatch.Fail(label, "%s has no column of numbers", t.path)
 		}
 	}

@@ -47,7 +47,8 @@ func (r *Rank) meet(op, arguments string, t *tensor.Tensor, exchange func(given 
 	if t != nil {
 		m.given[r.rank] = t.Keep()
 	}
-	if m.absent--; m.absent == 0 {
+	m.absent--
+	if m.absent == 0 {
 		results := make([]*tensor.Tensor, len(m.given))
 		tensor.Scope(func() {
 			tensor.NoGrad(func() {
@@ -72,7 +73,8 @@ func (r *Rank) collective(op, arguments string, t *tensor.Tensor, combine func(*
 	mesh := r.checked(op).mesh
 	along := func(group Placement) (all []Placement) {
 		for a := range mesh.inner.Axes {
-			if all = append(all, Shard(0)); r.axis < 0 || a == r.axis {
+			all = append(all, Shard(0))
+			if r.axis < 0 || a == r.axis {
 				all[a] = group
 			}
 		}

@@ -141,7 +141,8 @@ func (m *Mesh) FromLocal(locals []*tensor.Tensor, placements ...Placement) *tens
 	handles := make([]*dispatch.Handle, len(locals))
 	var some *tensor.Tensor
 	for i, t := range locals {
-		if handles[i] = handle(t); t != nil {
+		handles[i] = handle(t)
+		if t != nil {
 			some = t
 		}
 	}

@@ -267,7 +267,8 @@ func TestManyDevicesCostNoMoreThanFew(t *testing.T) {
 		tokens = mesh.Distribute(tokens, dist.Shard(0))
 		lossOf(net.Forward(tokens), tokens).Backward()
 		tpu.Synchronize()
-		if kernels[size] = profiler.GraphAfterCompiles().Kernels; profiler.HBMAfterGC().PeakBytes > 16<<20 {
+		kernels[size] = profiler.GraphAfterCompiles().Kernels
+		if profiler.HBMAfterGC().PeakBytes > 16<<20 {
 			t.Errorf("one of %d devices takes %d bytes", size, profiler.HBMAfterGC().PeakBytes)
 		}
 	}

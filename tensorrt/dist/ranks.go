@@ -111,7 +111,8 @@ func (x *run) live(rank int, f func(*Rank)) {
 		}
 		x.mu.Lock()
 		defer x.mu.Unlock()
-		if x.ranks[rank].done = true; x.failure == nil {
+		x.ranks[rank].done = true
+		if x.failure == nil {
 			x.failure = failure
 		}
 		x.changed.Broadcast()
@@ -195,7 +196,8 @@ func (r *Rank) Along(axis string) *Rank {
 
 // Index returns its place in its group, from 0.
 func (r *Rank) Index() int {
-	if r.checked("Index"); r.axis < 0 {
+	r.checked("Index")
+	if r.axis < 0 {
 		return r.rank
 	}
 	return r.run.mesh.inner.Coordinates(r.rank)[r.axis]
@@ -203,7 +205,8 @@ func (r *Rank) Index() int {
 
 // Size returns the number of ranks in its group.
 func (r *Rank) Size() int {
-	if r.checked("Size"); r.axis < 0 {
+	r.checked("Size")
+	if r.axis < 0 {
 		return len(r.run.ranks)
 	}
 	return r.run.mesh.inner.Axes[r.axis].Size
@@ -214,7 +217,8 @@ func (r *Rank) Device() string { return r.checked("Device").ranks[r.rank].device
 
 // peer returns the place in the mesh of a rank of its group.
 func (r *Rank) peer(op string, index int) int {
-	if r.checked(op); index < 0 || index >= r.Size() {
+	r.checked(op)
+	if index < 0 || index >= r.Size() {
 		dispatch.Fail(op, "there is no rank %d among %d", index, r.Size())
 	}
 	if m := r.run.mesh.inner; r.axis >= 0 {

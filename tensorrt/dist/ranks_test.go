@@ -97,7 +97,8 @@ func TestATwoStagePipelineFollowsOneDevice(t *testing.T) {
 					tensor.NoGrad(func() { p.Grad().AddInPlace(r.Along("data").Recv(1 - replica)) })
 				}
 				opt.Step()
-				if total = r.AllReduce(total, dist.Sum); r.Index() == 0 {
+				total = r.AllReduce(total, dist.Sum)
+				if r.Index() == 0 {
 					curve[step] = total.Item()
 				}
 			}

@@ -63,7 +63,8 @@ func (p *Program) CallNamed(inputs map[string]*tensor.Tensor) map[string]*tensor
 	}
 	ordered := make([]*tensor.Tensor, len(names))
 	for i, name := range names {
-		if ordered[i] = inputs[name]; ordered[i] == nil {
+		ordered[i] = inputs[name]
+		if ordered[i] == nil {
 			dispatch.Fail(op, "the input %q is missing: %s takes %s", name, p.name, takes(g))
 		}
 	}
@@ -136,7 +137,8 @@ func (p *Program) call(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
 		if got := h.Type(op); got.DType != port.DType || len(got.Dims) != len(port.Sizes) {
 			dispatch.Fail(op, "the input %s must be %s, not %v", port.Name, specOf(g, port).typeText(), got)
 		}
-		if values[port.Index] = h; port.IsNumber {
+		values[port.Index] = h
+		if port.IsNumber {
 			values[port.Index] = machine.Number(h)
 		}
 	}

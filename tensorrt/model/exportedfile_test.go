@@ -58,7 +58,8 @@ func (m members) zipped(method uint16) []byte {
 
 func (m members) with(name, text string) members {
 	changed := maps.Clone(m)
-	if changed[name] = text; text == "" {
+	changed[name] = text
+	if text == "" {
 		delete(changed, name)
 	}
 	return changed
@@ -199,9 +200,11 @@ func FuzzExportedGraph(f *testing.F) {
 			other, _ := json.Marshal(places[random.IntN(len(places))].value)
 			choices := []any{json.RawMessage(other), nil, text, 0, 1, -1, 1 << 40, []any{}, map[string]any{"as_none": true}}
 			place := places[random.IntN(len(places))]
-			if place.set(choices[random.IntN(len(choices))]); random.IntN(3) == 0 {
+			place.set(choices[random.IntN(len(choices))])
+			if random.IntN(3) == 0 {
 				nodes := slices.DeleteFunc(slices.Clone(places), func(p jsonPlace) bool { return p.key != "target" })
-				if place.set(place.value); len(nodes) > 0 {
+				place.set(place.value)
+				if len(nodes) > 0 {
 					nodes[random.IntN(len(nodes))].set(targets[random.IntN(len(targets))])
 				}
 			}

@@ -146,7 +146,8 @@ func (e *exportedWeights) load(w *pt2.Weight) (h *dispatch.Handle) {
 		}
 		h = dispatch.Call(op, "as_strided", dispatch.Call(op, "detach", e.whole[s])[0], w.Dims, w.Strides, w.Offset)[0]
 	default:
-		if h = write(w.Compact(), func(dst []byte) error { return e.ReadWeight(w, dst) }); !w.Compact().Equal(w.Type) {
+		h = write(w.Compact(), func(dst []byte) error { return e.ReadWeight(w, dst) })
+		if !w.Compact().Equal(w.Type) {
 			h = dispatch.Call(op, "expand", h, w.Dims)[0]
 		}
 	}

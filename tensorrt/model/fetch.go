@@ -36,7 +36,8 @@ func fetchFile(files *hub.Source, name string) (string, error) {
 	task := dispatch.CurrentTask()
 	go func() {
 		for ctx.Err() == nil {
-			if time.Sleep(50 * time.Millisecond); dispatch.Current().Stops(task) {
+			time.Sleep(50 * time.Millisecond)
+			if dispatch.Current().Stops(task) {
 				cancel(dispatch.ErrInterrupted)
 			}
 		}

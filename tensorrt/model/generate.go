@@ -83,7 +83,8 @@ func (m *LanguageModel) generateText(op string, prompts []string, options []Gene
 	t := m.Tokenizer.need(op)
 	ids, streams, held := make([][]int, len(prompts)), make([]*tokenizer.Stream, len(prompts)), make([]string, len(prompts))
 	for row, prompt := range prompts {
-		if ids[row] = m.Tokenizer.encode(op, prompt, true); len(ids[row]) == 0 {
+		ids[row] = m.Tokenizer.encode(op, prompt, true)
+		if len(ids[row]) == 0 {
 			ids[row] = m.config.generation.Start
 		}
 		streams[row] = t.Stream(ids[row])
@@ -93,7 +94,8 @@ func (m *LanguageModel) generateText(op string, prompts []string, options []Gene
 	give := func(row int, text string, last bool) {
 		ready, stopped := beforeStop(held[row]+text, g.Stop, last)
 		held[row] = (held[row] + text)[len(ready):]
-		if closed[row] = ready != "" && !yield(row, ready) || stopped; closed[row] {
+		closed[row] = ready != "" && !yield(row, ready) || stopped
+		if closed[row] {
 			g.done[row] = true
 		}
 	}
@@ -127,7 +129,8 @@ func beforeStop(text string, stops []string, last bool) (ready string, stopped b
 }
 
 func (m *LanguageModel) newGeneration(op string, prompts [][]int, options []GenerateOptions) *generation {
-	if m.need(op); len(options) > 1 {
+	m.need(op)
+	if len(options) > 1 {
 		dispatch.Fail(op, "it takes at most one set of options, not %d", len(options))
 	}
 	g := &generation{model: m, prompts: prompts, done: make([]bool, len(prompts))}

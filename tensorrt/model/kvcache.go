@@ -24,7 +24,8 @@ type cachedLayer struct{ keys, values *tensor.Tensor }
 func (m *LanguageModel) NewCache(batch, length int) *KVCache {
 	const op = "NewCache"
 	trace.BreakGraph("it makes a cache")
-	if m.need(op); batch < 1 || length < 1 {
+	m.need(op)
+	if batch < 1 || length < 1 {
 		dispatch.Fail(op, "the batch and the length must be at least 1, not %d and %d", batch, length)
 	}
 	c, like := &m.config, tensor.Kw{"dtype": m.dtype()}

@@ -58,7 +58,8 @@ func buildLanguageModel(c Config, w *weightSource) (*LanguageModel, error) {
 			m.llama = newLlama(&c, w)
 			embedding = m.llama.Tokens.Weight
 		}
-		if m.head = (&nn.Linear{Weight: embedding}); !c.Tied {
+		m.head = (&nn.Linear{Weight: embedding})
+		if !c.Tied {
 			m.head = w.linear("lm_head", c.spread, c.Hidden, c.Vocabulary, false)
 		}
 	})

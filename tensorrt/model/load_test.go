@@ -134,7 +134,8 @@ func TestAFolderThatDoesNotFitIsRefusedAndTakesNoMemory(t *testing.T) {
 	} {
 		before := profiler.HBMNow().LiveBytes
 		_, err := model.LoadLanguageModel(folder)
-		if wantRefusal(t, err, want); profiler.HBMNow().LiveBytes != before {
+		wantRefusal(t, err, want)
+		if profiler.HBMNow().LiveBytes != before {
 			t.Errorf("%s: memory was kept", want)
 		}
 	}

@@ -97,7 +97,8 @@ func (w *weightSource) tie(c *Config) error {
 func (w *weightSource) equal(first, second string) (same bool, err error) {
 	_, firstShape := w.file.Describe(first)
 	_, secondShape := w.file.Describe(second)
-	if same = slices.Equal(firstShape, secondShape); !same || dispatch.ShapesOnly() {
+	same = slices.Equal(firstShape, secondShape)
+	if !same || dispatch.ShapesOnly() {
 		return same, nil
 	}
 	a, err := w.file.Tensor(first)
@@ -141,10 +142,14 @@ func (w *weightSource) take(name string, shape []int, fresh func() *tensor.Tenso
 	var t *tensor.Tensor
 	if w.file == nil {
 		t = fresh()
-	} else if t = w.read(name, shape); t == nil {
+	} else {
+		t = w.read(name, shape)
+	}
+	if t == nil {
 		return nil
 	}
-	if t = chain(t).cast(w.dtype).end(); w.file == nil || w.plain[w.stored[name]] {
+	t = chain(t).cast(w.dtype).end()
+	if w.file == nil || w.plain[w.stored[name]] {
 		t = chain(t).then((*tensor.Tensor).RequireGrad).end()
 	}
 	w.made = append(w.made, t)

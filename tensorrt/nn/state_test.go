@@ -46,7 +46,8 @@ func TestStateDictsCopyAModel(t *testing.T) {
 	if !to.Forward(x).AllClose(from.Forward(x), 0, 0) {
 		t.Error("the copy gives other results")
 	}
-	if nn.Train(to); to.Forward(x).Eq(0).Any().Item() == 0 {
+	nn.Train(to)
+	if to.Forward(x).Eq(0).Any().Item() == 0 {
 		t.Error("Train did not turn dropout on again")
 	}
 }

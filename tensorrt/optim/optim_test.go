@@ -65,7 +65,8 @@ func TestARunGoesOnExactlyFromItsState(t *testing.T) {
 				t.Fatal(err)
 			}
 			train(first, x, 3)
-			if train(second, y, 3); !y.AllClose(x, 0, 0) || unused.Sum().Item() != 2 {
+			train(second, y, 3)
+			if !y.AllClose(x, 0, 0) || unused.Sum().Item() != 2 {
 				t.Errorf("%s: %v, and not %v; the unused parameter is %v", name, y, x, unused)
 			}
 			if err := fresh(unused, unused.Detach().RequireGrad()).LoadStateDict(first.StateDict()); !strings.Contains(fmt.Sprint(err), "is [5] and not [2]") {
@@ -86,7 +87,8 @@ func TestStepsCompileNothingAndHoldNothingMore(t *testing.T) {
 			o := fresh(x)
 			train(o, x, 3)
 			compiles, live := profiler.CacheAfterCompiles().Compiles, profiler.HBMAfterGC().LiveBytes
-			if train(o, x, 20); profiler.CacheAfterCompiles().Compiles != compiles || profiler.HBMAfterGC().LiveBytes != live {
+			train(o, x, 20)
+			if profiler.CacheAfterCompiles().Compiles != compiles || profiler.HBMAfterGC().LiveBytes != live {
 				t.Errorf("%s in %s: %d more compiles, %d more bytes", name, mode, profiler.CacheAfterCompiles().Compiles-compiles, profiler.HBMAfterGC().LiveBytes-live)
 			}
 			train(o, x, 1)

@@ -165,7 +165,8 @@ func failAtEachLaunch(t *testing.T, r *trainer, failure string, states []string)
 			t.Fatalf("%v at launch %d left part of a step", err, launch)
 		}
 	}
-	if r.mustTrain(t, 8); r.state() != states[2] {
+	r.mustTrain(t, 8)
+	if r.state() != states[2] {
 		t.Errorf("after %q, training went another way", failure)
 	}
 }
@@ -223,7 +224,8 @@ func TestARefusedCallKeepsAccumulatedGradients(t *testing.T) {
 		if err == nil || w.Grad() == nil || w.Grad().Mean().Item() != 1 {
 			t.Fatalf("call %d gave %v, and left the gradient %v", step, err, w.Grad())
 		}
-		if last.Call(x); w.Mean().Item() != float64(1-3*(step+1)) {
+		last.Call(x)
+		if w.Mean().Item() != float64(1-3*(step+1)) {
 			t.Fatalf("step %d gave %v", step, w.Mean())
 		}
 	}
@@ -247,7 +249,8 @@ func TestALoadHappensWholeOrNotAtAll(t *testing.T) {
 				stop := dispatch.FailLaunch(0, interrupt)
 				err := load()
 				stop()
-				if dispatch.Current().BeginCell("next"); err == nil || to.state() != before {
+				dispatch.Current().BeginCell("next")
+				if err == nil || to.state() != before {
 					t.Fatalf("%s: a load that gave %v changed the state", mode, err)
 				}
 			}
@@ -334,7 +337,8 @@ func TestAnInterruptSparesAnotherTasksStep(t *testing.T) {
 			dispatch.Current().Preempt()
 			w.MulInPlace(3)
 		})
-		if leave(); w.Item() != 6 {
+		leave()
+		if w.Item() != 6 {
 			t.Errorf("%s: the step gave %v", mode, w)
 		}
 	}

@@ -117,7 +117,8 @@ func crashes(t *testing.T, name string, arguments func() tensor.Kw) (crashed boo
 		report := func(what any) {
 			shown := map[string]any{}
 			for name, arg := range kw {
-				if shown[name] = arg; fmt.Sprintf("%T", arg) == "*tensor.Tensor" {
+				shown[name] = arg
+				if fmt.Sprintf("%T", arg) == "*tensor.Tensor" {
 					shown[name] = fmt.Sprint(arg.(*tensor.Tensor).DType(), arg.(*tensor.Tensor).Shape())
 				}
 			}

@@ -101,7 +101,8 @@ func TestLengthsUnderABoundShareExecutables(t *testing.T) {
 			unpadded, before = nil, profiler.CacheAfterCompiles().Compiles
 			defer func() { unpadded = sampled }()
 			for length := 1; length <= 512; length++ {
-				if run(length); how == "strict" && length == 300 { // by when each op has met each padded size
+				run(length)
+				if how == "strict" && length == 300 { // by when each op has met each padded size
 					before = profiler.CacheAfterCompiles().Compiles
 				}
 			}
@@ -119,7 +120,8 @@ func TestAGrowingCacheSharesExecutables(t *testing.T) {
 		longer := tensor.Cat(1, cache, tensor.From([][]int{{n}}))
 		named(longer, "cache")
 		cache.Free()
-		if cache, sum = longer, sum+n; int(cache.Flip(1).CumSum(1).Select(1, -1).Item()) != sum {
+		cache, sum = longer, sum+n
+		if int(cache.Flip(1).CumSum(1).Select(1, -1).Item()) != sum {
 			t.Fatalf("the sum is wrong at %d", n)
 		}
 	}

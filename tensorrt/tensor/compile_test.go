@@ -106,7 +106,8 @@ func TestRandomFunctionsAgreeWhenCompiled(t *testing.T) {
 			})
 			for i := range 5 {
 				out := f(data.Index(2 * i))
-				if see(out...); seed%2 == 1 {
+				see(out...)
+				if seed%2 == 1 {
 					out[0].Square().Sum().Add(out[2]).Backward()
 				}
 				see(state, w.Grad())
@@ -144,7 +145,8 @@ func TestACompiledTrainingStep(t *testing.T) {
 				return tensors{loss}
 			})
 			for i := range 11 {
-				switch *setting *= 0.9; i {
+				*setting *= 0.9
+				switch i {
 				case 5:
 					nn.Eval(model)
 				case 8:

@@ -150,7 +150,8 @@ func TestAStaleTraceIsFoundAtTheNextCheck(t *testing.T) {
 	var cached *tensor.Tensor
 	scale, runs, x := 1.0, 0, tensor.Ones()
 	f := tensor.Compile(func(in tensors) tensors {
-		if runs++; cached == nil {
+		runs++
+		if cached == nil {
 			cached = tensor.Ones()
 		}
 		return tensors{in[0].Mul(cached).Mul(scale)}

@@ -90,7 +90,8 @@ func (p *printer) walk(depth, at int) {
 func (p *printer) element(at int) string {
 	if p.DType <= ir.Int64 {
 		var n [1]int64
-		if ir.Decode(n[:], p.DType, p.storage, at, 1); p.DType == ir.Bool {
+		ir.Decode(n[:], p.DType, p.storage, at, 1)
+		if p.DType == ir.Bool {
 			return strconv.FormatBool(n[0] != 0)
 		}
 		return strconv.FormatInt(n[0], 10)

@@ -89,7 +89,8 @@ func TestCheckpointRefusesAFunctionThatChanges(t *testing.T) {
 	inEachMode(t, func(t *testing.T) {
 		x, w, calls := tensor.Ones(2).RequireGrad(), tensor.Ones(2), 0
 		y := tensor.Checkpoint(func(x *tensor.Tensor) *tensor.Tensor {
-			if calls++; calls > 1 {
+			calls++
+			if calls > 1 {
 				x = x.Repeat(2)
 			}
 			return x.Exp()

@@ -76,7 +76,8 @@ func TestDropoutsGradientHasItsMask(t *testing.T) {
 	inEachMode(t, func(t *testing.T) {
 		x := tensor.Ones(64).RequireGrad()
 		y := tensor.Call("dropout", x, 0.5, true)[0]
-		if y.Sum().Backward(); !x.Grad().AllClose(y, 0, 0) {
+		y.Sum().Backward()
+		if !x.Grad().AllClose(y, 0, 0) {
 			t.Errorf("%v has the gradient %v", y, x.Grad())
 		}
 	})

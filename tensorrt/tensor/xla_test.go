@@ -131,7 +131,8 @@ func TestXLALeaksNoBuffers(t *testing.T) {
 	before, _ := xla.Counts()
 	for i := range 50_000 {
 		tensor.Scope(func() {
-			if x.AddInPlace(1); i%100 == 0 {
+			x.AddInPlace(1)
+			if i%100 == 0 {
 				tensor.From([]int{i}).Item()
 			}
 			x.Neg()
@@ -156,7 +157,8 @@ func TestXLAFromConcurrentGoroutinesWithInterrupts(t *testing.T) {
 				wantInterrupted(t, func() {
 					for n := 0; ; n++ {
 						total.AddInPlace(1).Free()
-						if steps[i]++; n%7 == 0 {
+						steps[i]++
+						if n%7 == 0 {
 							total.Sum().Item()
 						}
 						if n == 40 && i == 0 {
@@ -191,7 +193,8 @@ func TestTensorsFollowTheBackend(t *testing.T) {
 		tpu.Synchronize()
 		layout, storage, err := peek.Values(context.Background())
 		want(t, fmt.Sprint(dispatch.Decode[float32](layout, storage), err, x.Float32s(), host.Neg().Item()), fmt.Sprintf("[%[1]d %[2]d] <nil> [%[1]d %[2]d] -5", 3+i, 4+i))
-		if peek.Close(); i == 0 && (kind[len(kind)-1].XLA == nil || !strings.HasPrefix(kind[len(kind)-1].Nodes[1].Kind, "XLA ")) {
+		peek.Close()
+		if i == 0 && (kind[len(kind)-1].XLA == nil || !strings.HasPrefix(kind[len(kind)-1].Nodes[1].Kind, "XLA ")) {
 			t.Errorf("the kernels are not XLA's: %+v", kind)
 		}
 	}
@@ -238,7 +241,8 @@ func TestOnlySignedMachineCodeIsLoaded(t *testing.T) {
 		}
 		return nil
 	})
-	if want(t, compiles("a", secret), "1"); !strings.Contains(misses(), "neither this user nor GOTPU_CACHE_SECRET has signed") {
+	want(t, compiles("a", secret), "1")
+	if !strings.Contains(misses(), "neither this user nor GOTPU_CACHE_SECRET has signed") {
 		t.Errorf("the miss is: %s", misses())
 	}
 }
@@ -255,7 +259,8 @@ func TestAnExportRunsAsAModule(t *testing.T) {
 		t.Fatal(err)
 	}
 	results := module.Call(x.Arguments...)
-	if want(t, fmt.Sprint(len(x.Arguments), len(results), x.Updates), "4 4 [2]"); !results[3].AllClose(w, 0, 0) {
+	want(t, fmt.Sprint(len(x.Arguments), len(results), x.Updates), "4 4 [2]")
+	if !results[3].AllClose(w, 0, 0) {
 		t.Errorf("w is %v, and the module gives %v", w, results[3])
 	}
 	for i, got := range results {

@@ -68,7 +68,8 @@ func TestEventsAndStreamsFollowTheirOwnWork(t *testing.T) {
 	if !start.Query() || !end.Query() || start.ElapsedTime(end) < 0 || start.ElapsedTime(end) != -end.ElapsedTime(start) {
 		t.Error("the events are not complete and in order")
 	}
-	if busy.Synchronize(); !busy.Query() || y.Sum().Item() != 6 {
+	busy.Synchronize()
+	if !busy.Query() || y.Sum().Item() != 6 {
 		t.Error("the stream's work is not done")
 	}
 	if err := tensor.Try(func() { never.ElapsedTime(end) }); err == nil || !strings.Contains(err.Error(), "must have been recorded") {
@@ -82,7 +83,8 @@ func TestAnEventThatAnInterruptDroppedHasNoTime(t *testing.T) {
 	dispatch.Current().Interrupt()
 	release()
 	dispatch.Current().BeginCell("next")
-	if e.Synchronize(); !e.Query() {
+	e.Synchronize()
+	if !e.Query() {
 		t.Error("the event never completes")
 	}
 	if err := tensor.Try(func() { e.ElapsedTime(e) }); err == nil || !strings.Contains(err.Error(), "an interrupt came") {

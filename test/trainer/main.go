@@ -91,7 +91,8 @@ func newOptimizer(j job, parameters []*tensor.Tensor) optim.Optimizer {
 	switch j.Optimizer {
 	case "sgd", "momentum", "nesterov":
 		o := optim.NewSGD(parameters, 0.1)
-		if o.Schedule, o.Nesterov = schedule, j.Optimizer == "nesterov"; j.Optimizer != "sgd" {
+		o.Schedule, o.Nesterov = schedule, j.Optimizer == "nesterov"
+		if j.Optimizer != "sgd" {
 			o.Momentum, o.WeightDecay = 0.9, 0.01
 		}
 		return o
@@ -132,7 +133,8 @@ func main() {
 			var loss *tensor.Tensor
 			tensor.Autocast(dtype, func() { loss = nn.CrossEntropy(model.Forward(x), y) })
 			optimizer.ZeroGrad()
-			if loss.Backward(); j.Clip > 0 {
+			loss.Backward()
+			if j.Clip > 0 {
 				optim.ClipNorm(parameters, j.Clip)
 			} else if j.Clip < 0 {
 				optim.ClipValue(parameters, -j.Clip)

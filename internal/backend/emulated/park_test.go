@@ -246,7 +246,8 @@ func TestInterruptsChangeNoValueAndRepeatNoWork(t *testing.T) {
 		var tiles atomic.Int64
 		recorded := make(chan struct{})
 		emulated.OnTile(func() {
-			if <-recorded; tiles.Add(1)%every == 0 {
+			<-recorded
+			if tiles.Add(1)%every == 0 {
 				dispatch.Current().Interrupt()
 			}
 		})

@@ -39,7 +39,8 @@ func TestSignsChooseThePlugin(t *testing.T) {
 		for _, name := range []string{"GOTPU_PJRT_PLUGIN", "TPU_LIBRARY_PATH", "CONDA_PREFIX", "PATH", "HOME"} {
 			t.Setenv(name, "")
 		}
-		if t.Setenv("VIRTUAL_ENV", filepath.Join(root, "venv")); c.variable != "" {
+		t.Setenv("VIRTUAL_ENV", filepath.Join(root, "venv"))
+		if c.variable != "" {
 			t.Setenv(c.variable, "named.so")
 		}
 		signs := findUnder(root)

@@ -14,7 +14,8 @@ func TestAHostHasOnlyItsOwnShards(t *testing.T) {
 	client := &pjrt.Client{Process: 1}
 	for i := range 8 {
 		d := pjrt.Device{ID: 100 + i, Process: i / 4, Coordinates: []int{i % 4 / 2, i%2 + i/4*2, 0}}
-		if client.All = append(client.All, d); d.Process == 1 {
+		client.All = append(client.All, d)
+		if d.Process == 1 {
 			client.Devices = append(client.Devices, d)
 		}
 	}

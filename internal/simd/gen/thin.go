@@ -103,7 +103,8 @@ func weightKernels() {
 			step := asm.GP64()
 			asm.IMUL3Q(op.U32(bytes), k, step)
 			for i := range count {
-				if all = append(all, pointer(name)); i > 0 {
+				all = append(all, pointer(name))
+				if i > 0 {
 					asm.LEAQ(op.Mem{Base: all[i-1], Index: step, Scale: 1}, all[i])
 				}
 			}

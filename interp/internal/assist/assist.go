@@ -62,7 +62,8 @@ func find(scope *check.Scope, text string) *cursor {
 		}
 		c := &cursor{Unit: scope.Probe(code)}
 		start := len(strings.TrimRightFunc(attempt[0], InName))
-		if c.id, c.around = c.Find(func(id *ast.Ident) bool { return code.Offset(id.Pos()) == start }); c.id != nil {
+		c.id, c.around = c.Find(func(id *ast.Ident) bool { return code.Offset(id.Pos()) == start })
+		if c.id != nil {
 			return c
 		}
 	}

@@ -141,7 +141,8 @@ func (c *cursor) member(obj types.Object) description {
 		if seen[t] {
 			continue
 		}
-		if seen[t] = true; code.Is[*types.Struct](t) {
+		seen[t] = true
+		if code.Is[*types.Struct](t) {
 			for f := range t.Underlying().(*types.Struct).Fields() {
 				if f.Embedded() {
 					holders = append(holders, f.Type())

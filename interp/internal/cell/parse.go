@@ -156,7 +156,8 @@ func Parse(part Part) (*Code, error) {
 			end = len(tokens) - 1
 		}
 		if first := tokens[0].kind; first == token.IMPORT || c.declares(tokens[:end+1]) {
-			switch copy(stmts[from:], blank(text[from:to])); first {
+			copy(stmts[from:], blank(text[from:to]))
+			switch first {
 			case token.PACKAGE:
 			case token.IMPORT:
 				copy(imports[from:], text[from:to])

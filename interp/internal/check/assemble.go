@@ -102,7 +102,8 @@ func (u *Unit) prelude() *ast.File {
 	mentioned := map[string]bool{}
 	for n := range ast.Preorder(u.file) {
 		if id, ok := n.(*ast.Ident); ok && id != u.file.Name && !own[id.Name] && !mentioned[id.Name] {
-			if mentioned[id.Name] = true; s.names[id.Name] != nil {
+			mentioned[id.Name] = true
+			if s.names[id.Name] != nil {
 				need(s.names[id.Name])
 			} else if stub := u.renamedVariables[id.Name]; stub != "" {
 				write(stub)
@@ -111,7 +112,8 @@ func (u *Unit) prelude() *ast.File {
 	}
 	for i := 0; i < len(work); i++ {
 		e := work[i]
-		if write(e.stub); reserved(e.Name) {
+		write(e.stub)
+		if reserved(e.Name) {
 			u.wrapper.Params.List = append(u.wrapper.Params.List, &ast.Field{Names: []*ast.Ident{ast.NewIdent(e.Name)}, Type: ast.NewIdent(e.Name + renaming)})
 		}
 		for _, name := range slices.Sorted(maps.Keys(e.Methods)) {

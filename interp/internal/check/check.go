@@ -139,7 +139,8 @@ func (u *Unit) readImports(ctx context.Context) (err error) {
 				err = cmp.Or(err, errors.Join(u.At(spec.Path.Pos(), "%v", failure), errors.Unwrap(failure)))
 				continue
 			}
-			switch u.Needs = append(u.Needs, p); {
+			u.Needs = append(u.Needs, p)
+			switch {
 			case spec.Name == nil:
 				u.imports[p.Package.Name()] = importPath
 			case spec.Name.Name == ".":
@@ -168,7 +169,8 @@ func (u *Unit) interpretedImports() map[string]*Unit {
 	all := map[string]*Unit{}
 	for _, imports := range []map[string]string{u.scope.imports, u.imports} {
 		for name, importPath := range imports {
-			if delete(all, name); u.scope.packages[importPath] != nil && !u.scope.packages[importPath].Hidden {
+			delete(all, name)
+			if u.scope.packages[importPath] != nil && !u.scope.packages[importPath].Hidden {
 				all[name] = u.scope.packages[importPath]
 			}
 		}

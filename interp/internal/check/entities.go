@@ -74,7 +74,8 @@ func (u *Unit) collect() {
 	u.collectTypes()
 	for _, v := range u.AllVariables() {
 		e := u.entity(v, s.names[v.Name()], token.VAR, spell.spell(v.Type()))
-		if e.stub = "var " + e.Name + " " + e.typ; reserved(e.Name) {
+		e.stub = "var " + e.Name + " " + e.typ
+		if reserved(e.Name) {
 			e.stub = "type " + e.Name + renaming + " = " + e.typ
 		}
 		if u.renamedVariables[v.Name()+renaming] != "" {

@@ -129,7 +129,8 @@ func (u *Unit) readFiles(p *modules.Package) *importError {
 		}
 		texts[name], names = text, append(names, name)
 	}
-	if version = "go1.16"; p.Module != nil && p.Module.GoVersion != "" { // the Go tool assumes the same
+	version = "go1.16"
+	if p.Module != nil && p.Module.GoVersion != "" { // the Go tool assumes the same
 		version = "go" + p.Module.GoVersion
 	}
 	if why := tooNew(version); why != "" {
@@ -187,7 +188,8 @@ func (u *Unit) checkFiles(texts map[string][]byte, names []string, version strin
 		if d, ok := d.(*ast.FuncDecl); ok && d.Name.Name != "_" {
 			f := u.newFunc(d)
 			f.Entity = u.entity(f.Obj, nil, token.FUNC, "")
-			if f.Entity.Func = f; d.Recv != nil {
+			f.Entity.Func = f
+			if d.Recv != nil {
 				f.Entity.Of = u.entities[Receiver(f.Obj.Signature()).Obj()]
 				f.Entity.Of.Methods[f.Obj.Name()] = f.Entity
 			}

@@ -140,7 +140,8 @@ func set[T any](s *Scope, variable *T, value T) {
 func put[V any](s *Scope, m map[string]V, key string, value V) {
 	if old, had := m[key]; s.undo != nil {
 		*s.undo = append(*s.undo, func() {
-			if m[key] = old; !had {
+			m[key] = old
+			if !had {
 				delete(m, key)
 			}
 		})
@@ -162,10 +163,12 @@ func (s *Scope) Rehearse(f func()) {
 
 // Define makes e what its name means, and returns the entity that it displaces.
 func (s *Scope) Define(e *Entity) (old *Entity) {
-	if old = s.names[e.Name]; old == e {
+	old = s.names[e.Name]
+	if old == e {
 		return nil
 	}
-	if put(s, s.names, e.Name, e); e.Kind == token.TYPE {
+	put(s, s.names, e.Name, e)
+	if e.Kind == token.TYPE {
 		put(s, s.byID, e.ID, e)
 	}
 	if old != nil {

@@ -26,7 +26,8 @@ func (l *Library) Key(t types.Type) string { return speller{Library: l, key: tru
 func (s speller) spell(t types.Type) string {
 	switch t := types.Unalias(t).(type) {
 	case *types.Basic:
-		if t = types.Default(t).(*types.Basic); s.key {
+		t = types.Default(t).(*types.Basic)
+		if s.key {
 			return types.Typ[t.Kind()].Name()
 		}
 		return s.foreignName(types.Typ[t.Kind()], "basic")
@@ -220,7 +221,8 @@ func (s speller) constant(c *types.Const) string {
 	text := v.ExactString()
 	switch info := basic.Info(); {
 	case info&types.IsBoolean != 0:
-		if text = "0 != 0"; constant.BoolVal(v) {
+		text = "0 != 0"
+		if constant.BoolVal(v) {
 			text = "0 == 0"
 		}
 	case info&types.IsString != 0:

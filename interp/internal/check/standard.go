@@ -26,7 +26,8 @@ func (l *Library) standard(importPath string) *Unit {
 		return l.packages[importPath]
 	}
 	u := NewScope(l).newUnit(importPath, &cell.Code{Files: token.NewFileSet()})
-	if u.Info, u.Package, u.Hidden = new(types.Info), l.Compiled.Import(importPath), true; importPath == "unsafe" {
+	u.Info, u.Package, u.Hidden = new(types.Info), l.Compiled.Import(importPath), true
+	if importPath == "unsafe" {
 		u.Package = types.Unsafe
 	} else if u.Package == nil {
 		return nil

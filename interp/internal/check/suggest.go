@@ -78,7 +78,8 @@ func (u *Unit) Candidates(id *ast.Ident, around []ast.Node) (objects []types.Obj
 	}
 	if literal, ok := parent.(*ast.CompositeLit); ok && literal.Type != id && u.TypeOf(literal) != nil {
 		if fields, ok := Pointee(u.TypeOf(literal)).Underlying().(*types.Struct); ok {
-			if objects = slices.DeleteFunc(literalKeys(fields), hidden); parent != around[len(around)-1] {
+			objects = slices.DeleteFunc(literalKeys(fields), hidden)
+			if parent != around[len(around)-1] {
 				return objects, nil
 			}
 		}
@@ -144,7 +145,8 @@ func (u *Unit) members(x ast.Expr) (objects []types.Object) {
 		if fields, ok := Pointee(holders[0]).Underlying().(*types.Struct); ok && !seen[fields] {
 			seen[fields] = true
 			for f := range fields.Fields() {
-				if objects = append(objects, f); f.Embedded() {
+				objects = append(objects, f)
+				if f.Embedded() {
 					holders = append(holders, f.Type())
 				}
 			}

@@ -202,8 +202,10 @@ func (p *program) chooseNames(ran map[*check.Entity]bool) {
 	}
 	for _, e := range p.entities {
 		reserved := e.Of == nil && (e.Name == "main" || e.Name == "init" || types.Universe.Lookup(e.Name) != nil)
-		if p.names[e] = e.Name; reserved || last[key{e.Of, e.Name}] != e || e.Of != nil && e.Of.Methods[e.Name] != e {
-			if p.names[e] = p.fresh(e.Name); e.Kind == token.TYPE && ran[e] {
+		p.names[e] = e.Name
+		if reserved || last[key{e.Of, e.Name}] != e || e.Of != nil && e.Of.Methods[e.Name] != e {
+			p.names[e] = p.fresh(e.Name)
+			if e.Kind == token.TYPE && ran[e] {
 				p.note("an earlier %s is called %s in the program, which shows where its name is printed", e.Name, p.names[e])
 			}
 		}
@@ -226,7 +228,8 @@ func (p *program) importName(importPath, name string) string {
 			clashes = clashes || id.Name == name && (!isVar || !v.IsField())
 		}
 	}
-	if p.imports[importPath] = name; clashes {
+	p.imports[importPath] = name
+	if clashes {
 		p.imports[importPath] = p.fresh(name + "pkg")
 	}
 	return p.imports[importPath]

@@ -263,7 +263,8 @@ func (w *writer) function(versions []version) {
 		} else {
 			choice += "default"
 		}
-		if choice += ":\n" + give + callee + own + "(" + strings.Join(args, ", ") + ")\n"; strings.Contains(v.text, "recover()") {
+		choice += ":\n" + give + callee + own + "(" + strings.Join(args, ", ") + ")\n"
+		if strings.Contains(v.text, "recover()") {
 			w.note("%s was redefined, so in the program it cannot recover a panic when it is itself deferred", name)
 		}
 	}

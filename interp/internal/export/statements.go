@@ -38,7 +38,8 @@ func (w *writer) statements(i int, s step) {
 	}
 	beforeInit := translate.BeforeInit(s.Unit)
 	if whole || s.Completed >= 0 {
-		if lines = w.initialisers(i, s); beforeInit == 0 {
+		lines = w.initialisers(i, s)
+		if beforeInit == 0 {
 			calls("init")
 		}
 	}

@@ -138,7 +138,8 @@ type Spec struct {
 // Declare starts a type.
 func Declare(s Spec) Draft {
 	d := Draft{value: allocate(s)}
-	if d.Type = d.value.reflected(); s.Methods > 0 {
+	d.Type = d.value.reflected()
+	if s.Methods > 0 {
 		d.pointer = allocate(Spec{Text: "*" + s.Text, Like: reflect.TypeFor[*byte](), Methods: s.Methods})
 		*(**header)(d.pointer.part()) = d.value
 		d.value.pointer = register(unsafe.Pointer(d.pointer))
@@ -157,7 +158,8 @@ func allocate(s Spec) *header {
 	h := keep((*header)(unsafe.Pointer(&make([]uintptr, size/word+1)[0])))
 	*h = *keep(like)
 	h.hash, h.text, h.pointer = rand.Uint32(), text(s.Text), 0
-	if h.flags = h.flags&^(extraStar|isNamed) | hasExtra; s.Pkg != "" {
+	h.flags = h.flags&^(extraStar|isNamed) | hasExtra
+	if s.Pkg != "" {
 		h.flags |= isNamed
 	}
 	*h.extra() = extra{pkg: text(s.Pkg), offset: uint32(offset)}
@@ -240,7 +242,8 @@ func (d Draft) SetMethods(methods []Method) {
 func (h *header) add(m Method, byWord, byValue Code) {
 	r := m.record()
 	r.byWord, r.byValue = register(unsafe.Pointer(byWord)), register(unsafe.Pointer(byValue))
-	if h.extra().methods++; m.Pkg == "" {
+	h.extra().methods++
+	if m.Pkg == "" {
 		h.extra().public++
 	}
 	h.methods()[h.extra().methods-1] = r

@@ -103,7 +103,8 @@ var tables sync.Map // [2]*header → Interface.Table
 
 // Pack puts x in an interface of type t, if it is not nil and has the methods.
 func Pack(x any, t reflect.Type) (packed Interface, ok bool) {
-	if packed = Words(x); x == nil || t.NumMethod() == 0 {
+	packed = Words(x)
+	if x == nil || t.NumMethod() == 0 {
 		return packed, x != nil
 	}
 	key := [2]*header{headerOf(reflect.TypeOf(x)), headerOf(t)}
@@ -115,7 +116,8 @@ func Pack(x any, t reflect.Type) (packed Interface, ok bool) {
 		}
 		table, _ = tables.LoadOrStore(key, (*Interface)(v.UnsafePointer()).Table)
 	}
-	if packed.Table = table.(uintptr); packed.Table == 0 {
+	packed.Table = table.(uintptr)
+	if packed.Table == 0 {
 		return Interface{}, false
 	}
 	return packed, true

@@ -130,11 +130,13 @@ func (s Site) choose() reify.Callable {
 	return func(in values) values {
 		cases, next := make([]reflect.SelectCase, len(directions), len(directions)+1), 0
 		for i, direction := range directions {
-			if cases[i].Dir = reflect.SelectDefault; direction == code.Otherwise {
+			cases[i].Dir = reflect.SelectDefault
+			if direction == code.Otherwise {
 				continue
 			}
 			cases[i].Dir, cases[i].Chan = reflect.SelectRecv, asReal(in[next], s.in[next])
-			if next++; direction == code.Send {
+			next++
+			if direction == code.Send {
 				cases[i].Dir, cases[i].Send = reflect.SelectSend, forge.As(in[next], cases[i].Chan.Type().Elem())
 				next++
 			}

@@ -176,7 +176,8 @@ func checkBounds(given [3]reflect.Value, full bool, limit int, measure string) (
 		}
 		if bounds[i] < 0 || bounds[i] > limit {
 			texts, suffix := make([]string, count), ""
-			if texts[i] = fmt.Sprint(given[i]); bounds[i] >= 0 && i < count-1 {
+			texts[i] = fmt.Sprint(given[i])
+			if bounds[i] >= 0 && i < count-1 {
 				texts[i+1] = fmt.Sprint(limit)
 			} else if bounds[i] >= 0 {
 				suffix = fmt.Sprintf(" with %s %d", measure, limit)

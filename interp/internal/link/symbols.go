@@ -79,7 +79,8 @@ func (l *Linker) function(c *code.Callee) *linked {
 		key = c.Obj.Id() + " " + l.Types.Library.Key(c.T.Params().At(0).Type())
 	}
 	if l.compiled[key] == nil {
-		if l.compiled[key] = l.compiledFunction(c); !prompt.MatchString(c.Obj.FullName()) {
+		l.compiled[key] = l.compiledFunction(c)
+		if !prompt.MatchString(c.Obj.FullName()) {
 			l.MayBeWoken.Store(true)
 		}
 	}

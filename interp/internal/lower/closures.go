@@ -31,7 +31,8 @@ func (h heap) find(f *code.Func, around []*code.Func, twins Twins) {
 		switch v := value.(type) {
 		case *code.Var:
 			for _, g := range around[slices.Index(around, v.Owner)+1:] {
-				if h.onHeap[v], v.Escapes = true, v.Escapes || !g.Transient; !slices.Contains(h.free[g], v) {
+				h.onHeap[v], v.Escapes = true, v.Escapes || !g.Transient
+				if !slices.Contains(h.free[g], v) {
 					h.free[g] = append(h.free[g], v)
 				}
 			}
@@ -71,7 +72,8 @@ func (h heap) rewrite(r *rewriter) {
 		return pointers[v]
 	}
 	allocate := func(v *code.Var, value code.Value) {
-		if r.do(code.New).Out = []*code.Var{pointer(v)}; !isZero(value) {
+		r.do(code.New).Out = []*code.Var{pointer(v)}
+		if !isZero(value) {
 			r.store(pointer(v), value)
 		}
 	}

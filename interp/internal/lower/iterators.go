@@ -42,7 +42,8 @@ func (r *rewriter) yield(state *code.Var) (exits []*code.Label) {
 	r.move(state, code.Integer(code.InBody))
 	stubs := map[*code.Label]*code.Label{}
 	for _, in := range r.all {
-		if r.emit(in); in.Label == nil || in.Label.Owner == r.Func {
+		r.emit(in)
+		if in.Label == nil || in.Label.Owner == r.Func {
 			continue
 		}
 		if stubs[in.Label] == nil {

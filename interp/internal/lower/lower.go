@@ -38,7 +38,8 @@ var passes = []pass{
 // Lower runs the passes. With verify set, it panics if one leaves a function malformed.
 func Lower(f *code.Func, twins Twins, verify bool) {
 	for i, p := range passes {
-		if p.run(f, twins); verify {
+		p.run(f, twins)
+		if verify {
 			f.Walk(func(f *code.Func) { check(f, twins, i) })
 		}
 	}
@@ -66,7 +67,8 @@ func each(run func(*rewriter)) func(*code.Func, Twins) {
 // all yields the old instructions, which the caller is to emit or replace.
 func (r *rewriter) all(yield func(int, *code.Instr) bool) {
 	for i, in := range r.old {
-		if r.current = in; !yield(i, in) {
+		r.current = in
+		if !yield(i, in) {
 			return
 		}
 	}

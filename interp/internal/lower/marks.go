@@ -28,9 +28,11 @@ func addMarks(r *rewriter) {
 		if canFail(in) {
 			mark(in)
 		}
-		switch r.emit(in); in.Op {
+		r.emit(in)
+		switch in.Op {
 		case code.Place:
-			if marked = (source.Pos{}); loops[in.Label] {
+			marked = (source.Pos{})
+			if loops[in.Label] {
 				r.do(code.Poll)
 			}
 		case code.Call:

@@ -59,7 +59,8 @@ func (tb *Table) methodSet(t types.Type) (all []method) {
 			fields, _ := h.typ.Underlying().(*types.Struct)
 			for i := 0; fields != nil && i < fields.NumFields(); i++ {
 				f := fields.Field(i)
-				if count[f.Id()]++; f.Embedded() {
+				count[f.Id()]++
+				if f.Embedded() {
 					inner := holder{f.Type(), append(slices.Clip(h.path), hop{offset: tb.like(h.typ).Field(i).Offset}), h.indirect}
 					if p, ok := types.Unalias(f.Type()).(*types.Pointer); ok {
 						inner.typ, inner.indirect, inner.path[len(h.path)].pointer = p.Elem(), true, true
@@ -119,7 +120,8 @@ func (tb *Table) define(t *Type, m method, signature reflect.Type) forge.Method 
 				panic(plainError(fmt.Sprintf("value method %s.%s called using nil *%s pointer", name, m.obj.Name(), name[strings.Index(name, ".")+1:])))
 			}
 			for _, h := range m.path {
-				if p = unsafe.Add(notNil(p), h.offset); h.pointer {
+				p = unsafe.Add(notNil(p), h.offset)
+				if h.pointer {
 					tb.Reading(p, basics[types.UnsafePointer])
 					p = *(*unsafe.Pointer)(p)
 				}

@@ -51,7 +51,8 @@ func (m *maker) real(t *Type) reflect.Type {
 		m.Of(of).users[t] = true
 		return m.real(m.Of(of))
 	}
-	if t.making = t.origin(); t.making != nil {
+	t.making = t.origin()
+	if t.making != nil {
 		return t.making
 	}
 	named, _ := t.Type.(*types.Named)
@@ -82,7 +83,8 @@ func (m *maker) real(t *Type) reflect.Type {
 	for _, method := range methods {
 		defined = append(defined, m.define(t, method, part(method.signature)))
 	}
-	if draft.SetMethods(defined); len(defined) > 0 {
+	draft.SetMethods(defined)
+	if len(defined) > 0 {
 		m.Forged(draft.Type)
 	}
 	return t.making

@@ -160,13 +160,15 @@ func (tb *Table) like(of types.Type) reflect.Type {
 	case *types.Signature:
 		t.like = function(u, false, func(types.Type) reflect.Type { return basics[types.Int] })
 	case *types.Interface:
-		if t.like = reflect.TypeFor[error](); u.NumMethods() == 0 {
+		t.like = reflect.TypeFor[error]()
+		if u.NumMethods() == 0 {
 			t.like = reflect.TypeFor[any]()
 		}
 	case *types.Array:
 		t.like = reflect.ArrayOf(int(u.Len()), tb.like(u.Elem()))
 	case *types.Struct:
-		if t.like = t.origin(); t.like == nil {
+		t.like = t.origin()
+		if t.like == nil {
 			t.like = reflect.StructOf(numbered(u, tb.like))
 		}
 	}

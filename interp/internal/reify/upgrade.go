@@ -47,7 +47,8 @@ func (tb *Table) Upgrade(pointers []reflect.Value, skip func(reflect.Type) bool)
 	seen, work := map[place]bool{}, pointers
 	for len(work) > 0 {
 		v := work[len(work)-1]
-		if work = work[:len(work)-1]; !v.IsValid() || skip(v.Type()) {
+		work = work[:len(work)-1]
+		if !v.IsValid() || skip(v.Type()) {
 			continue
 		}
 		v = forge.As(v, v.Type())

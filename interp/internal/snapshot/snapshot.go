@@ -43,7 +43,8 @@ func Take(pointers []reflect.Value, limit int64) (*Snapshot, error) {
 		s.work = s.work[:len(s.work)-1]
 		s.visit(next)
 	}
-	if s.seen, s.work = nil, nil; s.room < 0 {
+	s.seen, s.work = nil, nil
+	if s.room < 0 {
 		return nil, fmt.Errorf("the variables hold more Go data than the limit of %s, which is half of the host's memory", units.Bytes(limit))
 	}
 	return s, nil

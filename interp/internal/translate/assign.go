@@ -35,7 +35,8 @@ func (t *translator) target(e ast.Expr, fixed bool) operand {
 func (t *translator) assign(targets, sources []operand) {
 	values := make([]code.Value, len(targets))
 	for i, x := range targets {
-		if values[i] = t.value(sources[i]); x.base != nil {
+		values[i] = t.value(sources[i])
+		if x.base != nil {
 			values[i] = t.conversion(values[i], x.typ())
 		}
 		if len(targets) > 1 {

@@ -18,7 +18,8 @@ func (t *translator) selector(e *ast.SelectorExpr) operand {
 		return operand{base: t.methodExpr(e)}
 	}
 	x := t.operand(e.X)
-	if t.at(e.Sel.Pos()); s.Kind() == types.MethodVal {
+	t.at(e.Sel.Pos())
+	if s.Kind() == types.MethodVal {
 		method, receiver := t.method(x, e.Sel)
 		bind := &code.Instr{Op: code.Bind, In: []code.Value{method, receiver}, Dependencies: t.OfMethodValue(e)}
 		return operand{base: t.compute(t.TypeOf(e), bind)}
@@ -69,7 +70,8 @@ func (t *translator) methodExpr(e *ast.SelectorExpr) code.Value {
 
 func (t *translator) call(e *ast.CallExpr) []code.Value {
 	t.prepare(e.Fun)
-	if t.prepare(e.Args...); t.Types[e.Fun].IsBuiltin() {
+	t.prepare(e.Args...)
+	if t.Types[e.Fun].IsBuiltin() {
 		return t.builtin(e, t.builtinArgs(e))
 	}
 	in := op(code.Call)
@@ -95,7 +97,8 @@ func (t *translator) fill(in *code.Instr, e *ast.CallExpr) {
 		x := t.operand(sel.X)
 		t.at(sel.Sel.Pos())
 		method, receiver := t.method(x, sel.Sel)
-		if in.In = append(in.In, method, receiver); !now && types.IsInterface(receiver.Type()) { // a nil one panics at once
+		in.In = append(in.In, method, receiver)
+		if !now && types.IsInterface(receiver.Type()) { // a nil one panics at once
 			in.In = append(in.In[:len(in.In)-2], t.compute(t.TypeOf(sel), op(code.Bind, method, receiver)))
 		}
 	} else {
@@ -138,7 +141,8 @@ func (t *translator) lend(user *code.Instr, v code.Value, to types.Type) code.Va
 	}
 	converted := t.conversion(v, to)
 	if variable, ok := v.(*code.Var); ok && code.IsTensor(v.Type()) {
-		if user.Alive = append(user.Alive, variable); converted != v {
+		user.Alive = append(user.Alive, variable)
+		if converted != v {
 			t.f.Body[len(t.f.Body)-1].Lent = true
 		}
 	}
@@ -148,14 +152,16 @@ func (t *translator) lend(user *code.Instr, v code.Value, to types.Type) code.Va
 // postpone finishes a go or defer statement, whose function and arguments are worked out now.
 func (t *translator) postpone(in *code.Instr, e *ast.CallExpr) {
 	t.prepare(e.Fun)
-	if t.prepare(e.Args...); !t.Types[e.Fun].IsBuiltin() {
+	t.prepare(e.Args...)
+	if !t.Types[e.Fun].IsBuiltin() {
 		t.fill(in, e)
 		t.emit(in)
 		return
 	}
 	args := t.builtinArgs(e)
 	in.In = append(in.In, t.wrapper(code.Signature(code.Types(args), nil), func(params []code.Value) []code.Value {
-		if t.builtin(e, params); t.builtinName(e) == "recover" {
+		t.builtin(e, params)
+		if t.builtinName(e) == "recover" {
 			t.f.Body[len(t.f.Body)-1].Variant = true
 		}
 		return nil

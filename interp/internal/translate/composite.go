@@ -86,7 +86,8 @@ func (t *translator) literal(typ types.Type, length int, parts []part, lent bool
 	in := &code.Instr{Op: code.Literal, Constants: map[int]*code.Const{}, Lent: lent}
 	var made code.Value
 	finish := func() {
-		if in.Keys = append(in.Keys, length); len(parts) == 0 && (code.Is[*types.Struct](typ) || code.Is[*types.Array](typ)) {
+		in.Keys = append(in.Keys, length)
+		if len(parts) == 0 && (code.Is[*types.Struct](typ) || code.Is[*types.Array](typ)) {
 			made = zero(typ)
 		} else {
 			made = t.compute(typ, in)

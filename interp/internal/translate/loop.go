@@ -125,9 +125,10 @@ func (t *translator) rangeCounting(s *ast.RangeStmt, label string, left []ast.Ex
 			t.expr(s.X) // otherwise its length is a constant, and it is not read
 		}
 		count = code.Integer(int(array.Len()))
-	} else if x = t.hold(t.expr(s.X)); code.Has(typ, types.IsInteger) {
-		count, x = x, nil
+	} else if code.Has(typ, types.IsInteger) {
+		count = t.hold(t.expr(s.X))
 	} else {
+		x = t.hold(t.expr(s.X))
 		count = t.size(x, false)
 	}
 	i := t.counter(count.Type())

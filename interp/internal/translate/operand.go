@@ -128,7 +128,8 @@ func (t *translator) prepare(exprs ...ast.Expr) {
 			if !ok || t.prepared[e] || t.Types[e].Value != nil || t.Types[e].IsType() || is[*ast.FuncLit](e) {
 				return false
 			}
-			if t.prepared[e] = true; t.acts(e) {
+			t.prepared[e] = true
+			if t.acts(e) {
 				t.results[e] = t.act(e)
 				return false
 			}

@@ -29,7 +29,8 @@ func (t *translator) stmt(s ast.Stmt) {
 	}
 	label := ""
 	for labelled, ok := s.(*ast.LabeledStmt); ok; labelled, ok = s.(*ast.LabeledStmt) {
-		if label, s = labelled.Label.Name, labelled.Stmt; label != "_" {
+		label, s = labelled.Label.Name, labelled.Stmt
+		if label != "_" {
 			t.place(t.label(label))
 		}
 	}
@@ -78,7 +79,8 @@ func (t *translator) ifStmt(s *ast.IfStmt) {
 	otherwise, end := t.newLabel(), t.newLabel()
 	t.stmt(s.Init)
 	t.condition(s.Cond, false, otherwise)
-	if t.block(s.Body.List); s.Else != nil {
+	t.block(s.Body.List)
+	if s.Else != nil {
 		t.jump(end)
 	}
 	t.place(otherwise)

@@ -32,7 +32,8 @@ func Steps(library *check.Library, u *check.Unit) ([]*code.Func, error) {
 	beforeInit := BeforeInit(u)
 	for i, s := range u.Stmts {
 		step(func() {
-			if t.topLevel(s); i+1 == beforeInit {
+			t.topLevel(s)
+			if i+1 == beforeInit {
 				t.callAll("init")
 			}
 		})
@@ -141,7 +142,8 @@ func (t *translator) defined(v *types.Var) {
 }
 
 func (t *translator) topLevel(s ast.Stmt) {
-	if t.at(s.Pos()); contains(s, is[*ast.DeferStmt]) {
+	t.at(s.Pos())
+	if contains(s, is[*ast.DeferStmt]) {
 		t.fn.frame = t.compute(code.Opaque, op(code.Frame))
 	}
 	if e, ok := s.(*ast.ExprStmt); ok && e.X == t.Shown() {

@@ -55,7 +55,8 @@ func readMessage(r *bufio.Reader, limit int) (frames [][]byte, isCommand bool, e
 		if err != nil {
 			return nil, false, err
 		}
-		if isCommand = flags&commandFlag != 0; isCommand && (frames != nil || flags&moreFlag != 0) {
+		isCommand = flags&commandFlag != 0
+		if isCommand && (frames != nil || flags&moreFlag != 0) {
 			return nil, false, errors.New("a command is inside a message")
 		}
 		frames, limit = append(frames, body), limit-overhead-len(body)

@@ -83,7 +83,8 @@ func (p *Peer) next(sent int) (next net.Buffers, size int) {
 	for len(p.queue) > 0 && size < batch {
 		n := min(len(p.queue[0]), batch)
 		next, size = append(next, p.queue[0][:n]), size+n
-		if p.queue[0] = p.queue[0][n:]; len(p.queue[0]) == 0 {
+		p.queue[0] = p.queue[0][n:]
+		if len(p.queue[0]) == 0 {
 			p.queue[0], p.queue = nil, p.queue[1:]
 		}
 	}

@@ -48,7 +48,8 @@ func TestEveryViewFitsItsScreenAndStaysText(t *testing.T) {
 					}
 					rows := strings.Split(m.View().Content, "\n")
 					for _, row := range rows {
-						if seen.WriteString(row); termtext.Width(row) > size.Width || len(rows) != size.Height || strings.Contains(row, "\x1b") {
+						seen.WriteString(row)
+						if termtext.Width(row) > size.Width || len(rows) != size.Height || strings.Contains(row, "\x1b") {
 							t.Fatalf("%s on %v: %q", key, size, rows)
 						}
 					}
@@ -61,7 +62,8 @@ func TestEveryViewFitsItsScreenAndStaysText(t *testing.T) {
 				}
 			}
 		}
-		if s.Close(); !strings.Contains(seen.String(), c.want) {
+		s.Close()
+		if !strings.Contains(seen.String(), c.want) {
 			t.Errorf("%s: %q is never shown", c.backend, c.want)
 		}
 	}

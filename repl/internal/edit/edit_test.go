@@ -79,7 +79,8 @@ func FuzzEditing(f *testing.F) {
 		first := b.Text()
 		b.undo = nil
 		for _, i := range presses[:min(len(presses), maxUndo)] {
-			if press(&b, keys[int(i)%len(keys)]); !utf8.ValidString(b.Before()) || !utf8.ValidString(b.After()) {
+			press(&b, keys[int(i)%len(keys)])
+			if !utf8.ValidString(b.Before()) || !utf8.ValidString(b.After()) {
 				t.Fatalf("%q, %q", b.Before(), b.After())
 			}
 		}

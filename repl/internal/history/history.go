@@ -212,7 +212,7 @@ func (h *History) append(line []byte) (size int64, err error) {
 	}
 	if len(bytes.TrimLeft(start[:n], "\ufeff \r\n")) == 0 {
 		line = append(encode(current), line...)
-	} else if _, _ = f.ReadAt(last, size-1); last[0] != '\n' {
+	} else if _, err := f.ReadAt(last, size-1); err != nil || last[0] != '\n' {
 		line = append([]byte{'\n'}, line...)
 	}
 	_, err = f.Write(line)

@@ -86,7 +86,8 @@ func TestSessionsAtOnceLoseOnlyTheOldest(t *testing.T) {
 	cells, last := open(t, path).Cells, map[int]int{}
 	for _, cell := range cells {
 		var session, i int
-		if _, _ = fmt.Sscan(cell, &session, &i); last[session] != 0 && last[session] != i {
+		_, _ = fmt.Sscan(cell, &session, &i)
+		if last[session] != 0 && last[session] != i {
 			t.Errorf("session %d goes from %d to %d", session, last[session]-1, i)
 		}
 		last[session] = i + 1

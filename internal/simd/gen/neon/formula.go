@@ -73,7 +73,8 @@ func (t *translation) read(x vector.Value) vec {
 	if t.program[x].Op == vector.Const {
 		return t.temporary(t.constant(t.program[x].Imm))
 	}
-	if t.reads[x]--; t.reads[x] == 0 {
+	t.reads[x]--
+	if t.reads[x] == 0 {
 		return t.temporary(t.values[x])
 	}
 	return t.values[x]
@@ -84,7 +85,8 @@ func (t *translation) writable(x vector.Value) vec {
 	if t.program[x].Op == vector.Const {
 		return t.loadConstant(t.program[x].Imm)
 	}
-	if t.reads[x]--; t.reads[x] == 0 {
+	t.reads[x]--
+	if t.reads[x] == 0 {
 		return t.values[x]
 	}
 	return t.do(orr, t.values[x], t.values[x])
@@ -150,7 +152,8 @@ func (t *translation) compare(predicate uint32, x, y vec) vec {
 	case 0x2:
 		mask = t.do(fcmge, y, x)
 	case 0x3:
-		if mask, negated = t.do(fcmeq, x, x), !negated; x != y {
+		mask, negated = t.do(fcmeq, x, x), !negated
+		if x != y {
 			t.emit(and, mask, mask, t.temporary(t.do(fcmeq, y, y)))
 		}
 	case 0x9:

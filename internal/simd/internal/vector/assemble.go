@@ -81,7 +81,8 @@ func address(stream int) operand {
 //
 // A fold takes whole groups of four vectors in four sums, folds those to one, and takes the rest in that.
 func Assemble(p Program, fold Op, size int) []byte {
-	if p = slices.Clip(p); fold == Max { // which is the opposite of the least opposite
+	p = slices.Clip(p)
+	if fold == Max { // which is the opposite of the least opposite
 		p.Primitive(ir.Neg, Value(len(p)-1))
 	}
 	a := &assembler{code: make(code, 0, 2048), program: p, fold: fold, size: size, homes: make([]operand, len(p))}
@@ -184,7 +185,8 @@ func (a *assembler) row() {
 	}
 	// One vector's steps wait on each other, and a long chain of them would fill the
 	// processor's queue before it came to the next vector's. So four take turns.
-	if a.loop(4); a.fold != Stored {
+	a.loop(4)
+	if a.fold != Stored {
 		a.combine(firstSum, firstSum+2, 0)
 		a.combine(firstSum+1, firstSum+3, 0)
 		a.combine(firstSum, firstSum+1, 0)

@@ -173,7 +173,8 @@ func (b *block) prepare(operands []*place) {
 // release notes that a step has read its operands.
 func (b *block) release(operands []*place) {
 	for _, p := range operands {
-		if p.uses = p.uses[1:]; len(p.uses) > 0 {
+		p.uses = p.uses[1:]
+		if len(p.uses) > 0 {
 			continue
 		}
 		if p.register > 0 {
@@ -243,7 +244,8 @@ func (b *block) multiplyAdd(e encoding, x []*place) int {
 		b.vex(load, dst, 0, b.where(x[0]))
 	}
 	if second.register == 0 && third.register > 0 {
-		if second, third = third, second; e[2]&0xf0 == 0xa0 {
+		second, third = third, second
+		if e[2]&0xf0 == 0xa0 {
 			e[2] -= 0x10
 		}
 	}

@@ -24,7 +24,8 @@ func (b *block) write(r, vector int) {
 		packed := b.take()
 		b.vex(permuteHalves, packed, r, register(r))
 		b.put(1)
-		if b.vex(packWords, packed, r, register(packed)); b.size == 1 {
+		b.vex(packWords, packed, r, register(packed))
+		if b.size == 1 {
 			b.vex(packBytes, packed, packed, register(packed))
 		}
 		r = packed

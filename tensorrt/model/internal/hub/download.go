@@ -49,7 +49,8 @@ func (s *Source) download(ctx context.Context, name string, file remoteFile, blo
 	if err != nil {
 		return err
 	}
-	if t.have.Store(resumed); !s.quiet && file.size >= progressFrom {
+	t.have.Store(resumed)
+	if !s.quiet && file.size >= progressFrom {
 		start := time.Now()
 		t.shown = display.NewLive(func(bool) display.Bundle { return t.progress(resumed, start) })
 		defer t.shown.Settle()
@@ -133,7 +134,8 @@ func (s *Source) receive(ctx context.Context, t *transfer) error {
 			return backoff.Permanent(err)
 		}
 		watchdog.Reset(s.stallTimeout)
-		if t.have.Add(int64(n)); t.shown != nil {
+		t.have.Add(int64(n))
+		if t.shown != nil {
 			t.shown.Changed()
 		}
 		switch {

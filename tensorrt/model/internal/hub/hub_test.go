@@ -89,7 +89,8 @@ func (m *mock) resolve(w http.ResponseWriter, r *http.Request) {
 	slash := strings.LastIndex(rest, "/")
 	commit := rest[:slash]
 	if !commitHash.MatchString(commit) {
-		if commit = m.refs[commit]; commit == "" {
+		commit = m.refs[commit]
+		if commit == "" {
 			refuse(http.StatusNotFound, "RevisionNotFound")
 			return
 		}
@@ -193,7 +194,8 @@ func TestOfflineOrOutOfReachTheCacheAnswers(t *testing.T) {
 	wantError(t, "some/model", "other", "some/model has no other")
 	m.requests("")
 	for _, cause := range []string{"HF_HUB_OFFLINE is set", "cannot be reached"} {
-		if t.Setenv("HF_HUB_OFFLINE", "yes"); cause == "cannot be reached" {
+		t.Setenv("HF_HUB_OFFLINE", "yes")
+		if cause == "cannot be reached" {
 			t.Setenv("HF_HUB_OFFLINE", "0")
 			m.hub.Close()
 		}

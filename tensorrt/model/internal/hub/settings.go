@@ -37,7 +37,8 @@ func readSettings() (settings, error) {
 		return s, fmt.Errorf("there is no home folder for the cache %s; set HF_HOME", s.cache)
 	}
 	if !isTrue(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
-		if s.token = cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN")); s.token == "" {
+		s.token = cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))
+		if s.token == "" {
 			s.token, _ = textfile.ReadUTF8(pathIn("HF_TOKEN_PATH", filepath.Join(home, "token")), 1<<16)
 		}
 		s.token = strings.TrimSpace(s.token)

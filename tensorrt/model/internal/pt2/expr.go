@@ -167,7 +167,8 @@ func ParseExpr(text string) (*Expr, error) {
 }
 
 func (p *parser) fail(format string, args ...any) *Expr {
-	if p.tokens = nil; p.err == nil {
+	p.tokens = nil
+	if p.err == nil {
 		p.err = fmt.Errorf(format, args...)
 	}
 	return &Expr{number: 0}
@@ -195,7 +196,8 @@ func (p *parser) expect(want string) {
 // expression reads on while operators bind more tightly than outer.
 func (p *parser) expression(outer int) *Expr {
 	defer func(depth int) { p.depth = depth }(p.depth)
-	if p.depth++; p.depth > maxExprDepth || p.err != nil {
+	p.depth++
+	if p.depth > maxExprDepth || p.err != nil {
 		return p.fail("it is nested past the limit of %d", maxExprDepth)
 	}
 	left := p.operand()
@@ -203,7 +205,8 @@ func (p *parser) expression(outer int) *Expr {
 	for precedence[p.peek(0)] > outer {
 		operator := p.take()
 		level := precedence[operator]
-		if p.depth++; operator == "**" {
+		p.depth++
+		if operator == "**" {
 			level = ofSign - 1
 		}
 		right := p.expression(level)
@@ -283,7 +286,8 @@ func (p *parser) application(name string) *Expr {
 			p.expect(",")
 		}
 	}
-	if p.expect(")"); len(e.operands) == 1 && (name == "Symbol" || name == "Integer" || name == "Float") {
+	p.expect(")")
+	if len(e.operands) == 1 && (name == "Symbol" || name == "Integer" || name == "Float") {
 		return e.operands[0]
 	}
 	return e

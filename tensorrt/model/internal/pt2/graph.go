@@ -196,7 +196,8 @@ func (r *graphReader) node(record nodeRecord) Node {
 	for _, out := range record.Outputs {
 		if out.kind != "as_tensors" {
 			name, isNumber := nameOf(out)
-			if n.Results = append(n.Results, Result{Nowhere, isNumber}); name != "" {
+			n.Results = append(n.Results, Result{Nowhere, isNumber})
+			if name != "" {
 				n.Results[len(n.Results)-1].Ref = r.define(name)
 			}
 			continue
@@ -219,7 +220,8 @@ func (r *graphReader) noteTensors(n *Node) {
 	for _, arg := range n.Args {
 		if ref, ok := arg.(Ref); ok && r.record.Tensors[r.names[ref]] != nil {
 			t := r.tensor(ref)
-			if n.Device = t.Device.Type; strided {
+			n.Device = t.Device.Type
+			if strided {
 				n.Strides = sizesOf(t.Strides)
 			}
 			return

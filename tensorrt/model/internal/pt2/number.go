@@ -165,7 +165,8 @@ func dividing(f function) function {
 
 // floorMod has the sign of the divisor, where big.Int's Mod is never negative.
 func floorMod(z, a, b *big.Int) *big.Int {
-	if z.Mod(a, b); z.Sign() != 0 && b.Sign() < 0 {
+	z.Mod(a, b)
+	if z.Sign() != 0 && b.Sign() < 0 {
 		z.Add(z, b)
 	}
 	return z

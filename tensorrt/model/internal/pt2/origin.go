@@ -53,7 +53,8 @@ func (o *origins) line(trace string) source.Pos {
 		path := strings.ReplaceAll(m[1], `\`, "/")
 		inTorch := strings.HasPrefix(path, "torch/") || strings.Contains(path, "-packages/torch/")
 		if file == "" || !inTorch {
-			if file, number, text = path, m[2], ""; i+1 < len(lines) && !frame.MatchString(lines[i+1]) {
+			file, number, text = path, m[2], ""
+			if i+1 < len(lines) && !frame.MatchString(lines[i+1]) {
 				text = strings.TrimSpace(lines[i+1])
 			}
 		}
@@ -77,7 +78,8 @@ func (o *origins) unit(file string) string {
 	parts := strings.FieldsFunc(printable(file[max(0, len(file)-250):]), func(r rune) bool { return r == '/' || r == ':' })
 	unit := ""
 	for _, part := range slices.Backward(parts) {
-		if unit = strings.TrimSuffix(part+"/"+unit, "/"); !o.taken[unit] {
+		unit = strings.TrimSuffix(part+"/"+unit, "/")
+		if !o.taken[unit] {
 			break
 		}
 	}

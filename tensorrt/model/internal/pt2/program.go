@@ -101,7 +101,8 @@ func nextLeaf(leaves *[]leaf, taken map[string]bool, index int) leaf {
 		refuse("the signature has more inputs or outputs than their structure")
 	}
 	l := (*leaves)[0]
-	if *leaves = (*leaves)[1:]; taken[l.name] || l.name == "" {
+	*leaves = (*leaves)[1:]
+	if taken[l.name] || l.name == "" {
 		l.name += fmt.Sprintf("#%d", index)
 	}
 	taken[l.name] = true
@@ -126,7 +127,8 @@ func (p *Program) readInputs(specs []union, leaves []leaf) {
 				continue
 			}
 			port := p.port(l.name, i, in, Ref(i))
-			if port.Python = "L" + l.python; in.kind == "as_sym_int" {
+			port.Python = "L" + l.python
+			if in.kind == "as_sym_int" {
 				port.Number = new(sizeOf(decode[union](p.Graph.record.Ints[p.Graph.names[i]])))
 			}
 			p.Inputs = append(p.Inputs, port)
@@ -162,7 +164,8 @@ func (p *Program) port(name string, index int, u union, value any) Port {
 		return port
 	}
 	port.DType = numberTypes[strings.TrimPrefix(strings.TrimPrefix(u.kind, "as_"), "sym_")]
-	if port.IsNumber = port.DType != 0; !port.IsNumber && u.kind != "as_none" && u.kind != "as_string" {
+	port.IsNumber = port.DType != 0
+	if !port.IsNumber && u.kind != "as_none" && u.kind != "as_string" {
 		refuse("%s is of kind %.40q, which is not supported", name, u.kind)
 	}
 	return port

@@ -159,13 +159,15 @@ func decodeBounded[T any](text []byte) T {
 				}
 			}
 		case '{', '[':
-			if depth++; depth > maxJSONDepth {
+			depth++
+			if depth > maxJSONDepth {
 				refuse("it is nested past the limit of %d", maxJSONDepth)
 			}
 		case '}', ']':
 			depth--
 		case ',':
-			if items++; items > maxJSONItems {
+			items++
+			if items > maxJSONItems {
 				refuse("it has more than the limit of %d items", maxJSONItems)
 			}
 		}

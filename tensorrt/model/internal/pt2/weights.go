@@ -73,7 +73,8 @@ func (w *Weight) end() int {
 func frozen(sizes []Size) []int {
 	all := make([]int, len(sizes))
 	for i, s := range sizes {
-		if all[i] = s.Example; s.Expr != nil || all[i] < 0 || all[i] > ir.MaxElements {
+		all[i] = s.Example
+		if s.Expr != nil || all[i] < 0 || all[i] > ir.MaxElements {
 			refuse("its sizes, strides and offset must be numbers from 0 to 2^46")
 		}
 	}
@@ -110,13 +111,15 @@ func (f *File) locate(w *Weight, folder string, payload payloadRecord, storages 
 		refuse("its file %.80q has %d bytes, which are no whole number of %v", payload.Path, size, element)
 	}
 	// A FakeTensor claims a real device, and is otherwise saved as one on the meta device is.
-	if w.Valueless = size == 0 && ir.Count(w.Dims) > 0; w.Valueless || ir.Count(w.Dims) == 0 {
+	w.Valueless = size == 0 && ir.Count(w.Dims) > 0
+	if w.Valueless || ir.Count(w.Dims) == 0 {
 		return
 	}
 	if storages[name] == nil {
 		storages[name] = &Storage{name: name, Element: element, Count: int(size / int64(element.Size())), order: len(storages) + 1}
 	}
-	switch w.Storage = storages[name]; {
+	w.Storage = storages[name]
+	switch {
 	case w.Storage.Element != element:
 		refuse("it is %v, and its file %.80q holds %v", element, payload.Path, w.Storage.Element)
 	case w.end() > w.Storage.Count:
@@ -132,7 +135,8 @@ func tie(weights []*Weight) {
 			continue
 		}
 		key := fmt.Sprint(w.Storage.name, w.Dims, w.Strides, w.Offset, w.RequiresGrad)
-		if w.Tie = first[key]; w.Tie == nil {
+		w.Tie = first[key]
+		if w.Tie == nil {
 			first[key], sharing[w.Storage] = w, append(sharing[w.Storage], w)
 		}
 	}
@@ -170,7 +174,8 @@ func (p *Program) tieValueless() {
 		ran[n.Module] = true
 		eachRef(n.Args, func(ref Ref) {
 			if w := byInput[ref]; w != nil {
-				if read[w] = true; ownerOf(w) != n.Module {
+				read[w] = true
+				if ownerOf(w) != n.Module {
 					borrowed[use{n.Module, w.String()}] = w
 				}
 			}
@@ -191,7 +196,8 @@ func (p *Program) tieValueless() {
 		if group == nil {
 			continue
 		}
-		if w.Tie = first[group]; w.Tie == nil {
+		w.Tie = first[group]
+		if w.Tie == nil {
 			first[group] = w
 		}
 	}
@@ -215,7 +221,8 @@ func (w *Weight) gather(dst, storage []byte) {
 	for ; len(dst) > 0; dst = dst[size:] {
 		copy(dst[:size], storage[at*size:])
 		for d := len(dims) - 1; d >= 0; d-- {
-			if index[d], at = index[d]+1, at+w.Strides[d]; index[d] < dims[d] {
+			index[d], at = index[d]+1, at+w.Strides[d]
+			if index[d] < dims[d] {
 				break
 			}
 			index[d], at = 0, at-dims[d]*w.Strides[d]

@@ -52,7 +52,8 @@ func (s *step) whileLoop() []any {
 	defer func() { Release(carried) }()
 	for known := true; known; {
 		var holds bool
-		if holds, known = s.test(carried, others); known && !holds {
+		holds, known = s.test(carried, others)
+		if known && !holds {
 			break
 		}
 		next := s.call(1, carried, others)
@@ -102,7 +103,8 @@ func (s *step) along(initial, tensors, others []any) []any {
 			slice = append(slice, s.Call("aten.select.int", x, 0, i)[0])
 		}
 		rows = append(rows, s.call(0, carried, slice, others))
-		if Release(slice); i > 0 {
+		Release(slice)
+		if i > 0 {
 			Release(carried)
 		}
 		if len(rows[i]) < n {

@@ -137,7 +137,8 @@ func (s *step) op(name string) (results []any) {
 		s.fail("it needs a number that was read from a tensor, and the dry backend has no values")
 	}
 	for _, h := range s.Call(name, s.args...) {
-		if results = append(results, nil); h != nil {
+		results = append(results, nil)
+		if h != nil {
 			results[len(results)-1] = h
 		}
 	}

@@ -50,7 +50,8 @@ func (b *bpe) numbered(tokens []addedToken) (distinct []addedToken) {
 			continue
 		}
 		var known bool
-		if a.ID, known = b.ids[a.Content]; !known {
+		a.ID, known = b.ids[a.Content]
+		if !known {
 			a.ID = next
 		}
 		next = max(next, a.ID+1)
@@ -68,10 +69,12 @@ func (t *Tokenizer) addTokens(tokens []addedToken) error {
 			return fmt.Errorf("the added token %.40q has more than %d bytes", a.Content, maxAddedBytes)
 		}
 		set := &t.raw
-		if a.sought = a.Content; a.Normalized {
+		a.sought = a.Content
+		if a.Normalized {
 			set, a.sought = &t.normalized, t.normalize(a.Content)
 		}
-		if total += len(a.sought); total > maxAddedBytes<<12 {
+		total += len(a.sought)
+		if total > maxAddedBytes<<12 {
 			return fmt.Errorf("the added tokens have more than %d bytes together", maxAddedBytes<<12)
 		}
 		if a.sought != "" {
@@ -100,7 +103,8 @@ func (s *addedSet) add(a *addedToken) {
 // longest returns the longest token that starts a text, or nil.
 func (s *addedSet) longest(text string) (found *addedToken) {
 	for i, node := 0, 0; i < len(text); i++ {
-		if node = s.next[edge{node, text[i]}]; node == 0 {
+		node = s.next[edge{node, text[i]}]
+		if node == 0 {
 			break
 		}
 		if a := s.ends[node]; a != nil {

@@ -74,7 +74,8 @@ func newBPE(file *modelFile) (*bpe, error) {
 		var ids [3]int
 		for i, token := range [3]string{pair[0], pair[1], pair[0] + pair[1]} {
 			var known bool
-			if ids[i], known = b.ids[token]; !known {
+			ids[i], known = b.ids[token]
+			if !known {
 				return nil, fmt.Errorf("merge %d needs the token %.40q, which the vocab lacks", rank, token)
 			}
 		}
@@ -152,7 +153,8 @@ func (b *bpe) encode(out []int, word string) []int {
 		}
 		right := next[c.at]
 		ids[c.at], ids[right] = c.id, gone
-		if next[c.at] = next[right]; next[right] < len(ids) {
+		next[c.at] = next[right]
+		if next[right] < len(ids) {
 			previous[next[right]] = c.at
 		}
 		offer(previous[c.at])

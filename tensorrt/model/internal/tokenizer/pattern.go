@@ -85,7 +85,8 @@ func compile(pattern string) (finder, error) {
 		if m == nil {
 			return -1, -1
 		}
-		if start, end = m[0], m[1]; tail && m[len(m)-1] >= 0 && end < len(text) {
+		start, end = m[0], m[1]
+		if tail && m[len(m)-1] >= 0 && end < len(text) {
 			if _, size := utf8.DecodeLastRuneInString(text[:end]); end-size > start {
 				end -= size
 			}
@@ -114,7 +115,8 @@ func translate(pattern string) (string, error) {
 			continue
 		}
 		i++
-		switch c = pattern[i]; {
+		c = pattern[i]
+		switch {
 		case classes[c] != "" && inClass:
 			out.WriteString(classes[c])
 		case classes[c] != "":

@@ -103,7 +103,8 @@ var gpt2Words = sync.OnceValue(func() finder {
 var byteRunes, runeBytes = func() (runes [256]rune, bytes map[rune]byte) {
 	bytes, spare := map[rune]byte{}, rune(0x100)
 	for b := range rune(256) {
-		if runes[b] = b; b <= ' ' || b >= 0x7f && b <= 0xa0 || b == 0xad {
+		runes[b] = b
+		if b <= ' ' || b >= 0x7f && b <= 0xa0 || b == 0xad {
 			runes[b] = spare
 			spare++
 		}

@@ -109,7 +109,8 @@ func (file *pipeline) build() (*Tokenizer, error) {
 		{"post_processor", file.PostProcessor, t.addTemplate}, {"decoder", file.Decoder, t.addDecoder},
 	} {
 		for _, s := range stage.root.flat() {
-			if count, growth = count+1, growth*s.growth(); count > maxSteps || growth > maxGrowth {
+			count, growth = count+1, growth*s.growth()
+			if count > maxSteps || growth > maxGrowth {
 				return nil, fmt.Errorf("its steps are more than %d, or could make a text over %d times as long", maxSteps, maxGrowth)
 			}
 			if err := stage.add(s); err != nil {
@@ -166,7 +167,8 @@ func (t *Tokenizer) addTemplate(s *step) error {
 			return fmt.Errorf("it does not define %.40q", item.SpecialToken.ID)
 		}
 		side := &sides[min(texts, 1)]
-		if *side = append(*side, token.IDs...); len(*side) > maxTemplate {
+		*side = append(*side, token.IDs...)
+		if len(*side) > maxTemplate {
 			return fmt.Errorf("it adds more than %d tokens", maxTemplate)
 		}
 	}

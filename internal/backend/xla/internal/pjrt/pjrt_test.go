@@ -67,7 +67,8 @@ func TestOneExecutableOnSeveralDevices(t *testing.T) {
 	if got := must(last(c, b)); len(c.Devices) != 3 || got != 48 {
 		t.Errorf("%d devices gave %v", len(c.Devices), got)
 	}
-	if c.Destroy(b); LiveBuffers() != before {
+	c.Destroy(b)
+	if LiveBuffers() != before {
 		t.Errorf("%d buffers are left", LiveBuffers()-before)
 	}
 	if m, costs := must(x.Memory()), must(x.Costs()); m.Arguments != 24 || m.Aliased != 24 || costs["flops"] != 6 {
