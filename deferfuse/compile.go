@@ -54,6 +54,8 @@ type compileRequest struct {
 	similar []cache.Meta
 	// familiar is set if the session has met its structure, so that folders need not be asked.
 	familiar bool
+	// modelSizes is taken when the request is made, so that no warning depends on when its compile ends.
+	modelSizes map[int]bool
 	// start and end are of its time on the compiler's goroutine.
 	start, end time.Duration
 }
@@ -63,8 +65,9 @@ func (d *Device) newRequest(t *trace, key cache.Key) *compileRequest {
 	o := e.outline(t, key)
 	r := &compileRequest{
 		graph: t.compiled(), scalars: len(t.scalars), backend: d.backend(), chip: e.chip, outline: o, site: t.values[len(t.values)-1].site,
-		meta:     cache.Meta{Summary: t.summary(), MadeAt: o.At.String(), Options: d.target() + " " + o.Chip},
-		familiar: len(e.history.alike[key.Structure]) > 0,
+		meta:       cache.Meta{Summary: t.summary(), MadeAt: o.At.String(), Options: d.target() + " " + o.Chip},
+		familiar:   len(e.history.alike[key.Structure]) > 0,
+		modelSizes: e.modelSizes(),
 	}
 	if d.compiler() != nil {
 		r.sites = t.describe().Sites

@@ -169,9 +169,9 @@ func (e *Engine) warnIfRecompiling(r *compileRequest, m snapshot.Miss) {
 		structure cache.Digest
 		sizes     uint32
 	}
-	model, graphs, shapes := e.modelSizes(), map[graph]bool{}, 0
+	graphs, shapes := map[graph]bool{}, 0
 	for _, c := range compiles {
-		if g := (graph{structure: c.key.Structure, sizes: c.sizesBut(model)}); !graphs[g] {
+		if g := (graph{structure: c.key.Structure, sizes: c.sizesBut(r.modelSizes)}); !graphs[g] {
 			graphs[g] = true
 			if g.structure == o.key.Structure {
 				shapes++
