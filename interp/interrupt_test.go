@@ -21,8 +21,8 @@ func (k keyboard) Stream(name, text string) {
 	}
 }
 
-// runInterrupted returns the error of a cell that interrupts itself.
-func (n *notebook) runInterrupted(text string) *Error {
+// runInterrupted runs a cell that interrupts itself, and returns the text of its error.
+func (n *notebook) runInterrupted(text string) string {
 	n.t.Helper()
 	n.run("")
 	ctx, interrupt := Interruptible(context.Background())
@@ -30,7 +30,7 @@ func (n *notebook) runInterrupted(text string) *Error {
 	if err == nil || err.Kind != "Interrupted" {
 		n.t.Fatalf("%s\ngives %v, want an interrupt", text, err)
 	}
-	return err
+	return err.Error()
 }
 
 // busy keeps the device occupied for hours, and mostly waits inside an op.
@@ -108,9 +108,9 @@ func TestDeferredCallsOfEveryKindOfStop(t *testing.T) {
 		}
 		deep(1)`)
 	n.want("cleaned", "20000")
-	err := n.runInterrupted("defer func() { panic(`the disk is full`) }()\nbusy()")
-	if want := "then, in a deferred call: [9]:1: panic: the disk is full"; !strings.Contains(err.Error(), want) {
-		t.Errorf("got %v, want %q", err, want)
+	got := n.runInterrupted("defer func() { panic(`the disk is full`) }()\nbusy()")
+	if want := "then, in a deferred call: [9]:1: panic: the disk is full"; !strings.Contains(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

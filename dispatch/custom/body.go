@@ -89,5 +89,5 @@ func (b *body) end(l *dispatch.Locked) {
 		t := b.params[1+len(b.in)+i]
 		outputs[i] = c.Read(h.Peek()).To(t.DType).Reshape(t.Dims).Unary(ir.Copy).Value()
 	}
-	b.kernelCall.body, b.scalars = b.blocks.Body(outputs)
+	b.body, b.scalars = b.blocks.Body(outputs)
 }

@@ -48,10 +48,8 @@ func advancedOps() []Op {
 			Several: func(c *Call) []Tensor { return c.Self().AtLeast1D().Nonzero().Unbind(1) },
 		},
 		{
-			Schema:       "where(Tensor condition)",
-			Numbers:      core.MustFitWide,
-			TakesVarying: true,
-			Several:      func(c *Call) []Tensor { return c.Self().NonzeroPerDim() },
+			Schema:  "where(Tensor condition)",
+			Several: func(c *Call) []Tensor { return c.Self().NonzeroPerDim() },
 		},
 		{
 			Schema: "masked_select(Tensor self, Tensor mask)",

@@ -89,7 +89,7 @@ var load = sync.OnceValue(func() *table {
 		for _, o := range f.ops() {
 			pure := t.add(f.name, o)
 			for alias := range strings.FieldsSeq(o.Aliases) {
-				t.add(f.name, aliasForm(o, alias))
+				t.add(f.name, renamed(o, alias))
 			}
 			if o.InPlace {
 				t.add(f.name, inPlaceForm(pure))
@@ -115,12 +115,6 @@ func (t *table) add(heading string, o Op) *Op {
 	t.byName[o.Name] = &o
 	t.familyOf[o.Name] = heading
 	return &o
-}
-
-// aliasForm returns the op under another name. A compiled function does not vary the numbers that an alias is given.
-func aliasForm(o Op, alias string) Op {
-	o.TakesVarying = false
-	return renamed(o, alias)
 }
 
 // inPlaceForm returns the overload with a trailing underscore. Autocast leaves it alone.

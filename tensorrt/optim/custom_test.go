@@ -99,6 +99,7 @@ func TestEachOpThatTakesAVaryingNumberFollowsIt(t *testing.T) {
 		"addcmul":                     func(g *tensor.Tensor, n any) *tensor.Tensor { return call("addcmul", g, g, g, tensor.Kw{"value": n}) },
 		"addcdiv":                     func(g *tensor.Tensor, n any) *tensor.Tensor { return call("addcdiv", g, g, g, tensor.Kw{"value": n}) },
 		"clamp":                       func(g *tensor.Tensor, n any) *tensor.Tensor { return g.Clamp(n, 2) },
+		"clip, which is an alias":     func(g *tensor.Tensor, n any) *tensor.Tensor { return call("clip", g, n, 2) },
 		"clamp_min":                   func(g *tensor.Tensor, n any) *tensor.Tensor { return call("clamp_min", g, n) },
 		"clamp_max":                   func(g *tensor.Tensor, n any) *tensor.Tensor { return call("clamp_max", g, n) },
 		"where":                       func(g *tensor.Tensor, n any) *tensor.Tensor { return tensor.Where(g.Gt(0), g, n) },

@@ -61,13 +61,13 @@ func (s *step) widened() []any {
 	}
 	defer Release(results)
 	result, _ := results[0].(*dispatch.Handle)
-	switch {
-	case to.Widened == widen.E8M0:
+	switch to.Widened {
+	case widen.E8M0:
 		// The cast's own result has been rounded once already.
 		exponents := s.exponentsOf(s.tensor(0))
 		defer exponents.Release()
 		return []any{s.powersOfTwo(exponents)}
-	case to.Widened == nil:
+	case nil:
 		// A cast to the dtype that holds the operand has given the operand itself, where PyTorch copies.
 		return []any{s.Call("aten.clone", result)[0]}
 	}
