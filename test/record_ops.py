@@ -116,7 +116,7 @@ def kind(call: Call) -> tuple[bool, ...]:
     )
 
 
-def merit(call: Call) -> tuple:
+def merit(call: Call) -> tuple[Any, ...]:
     """Ranks the calls of one overload. Of one kind, the best is small and gives many arguments."""
     elements = sum(t.numel() for t in call.tensors())
     return kind(call), -(abs(elements - IDEAL_ELEMENTS) // 8), len(str(call))
@@ -144,8 +144,8 @@ def array_text(t: torch.Tensor) -> str:
 
 
 def step_text(step: dict[str, Any]) -> str:
-    arguments = json.dumps({"args": step["args"], "kw": step["kw"]} if step["kw"] else step["args"], separators=",:")
-    return " ".join(["call", *step["results"], "=", step["op"], arguments])
+    arguments = {"args": step["args"], "kw": step["kw"]} if step["kw"] else step["args"]
+    return " ".join(["call", *step["results"], "=", step["op"], json.dumps(arguments, separators=(",", ":"))])
 
 
 def case_text(call: Call, limit: int) -> str | None:
@@ -201,7 +201,8 @@ def header(texts: list[str]) -> str:
 
 
 def record(schemas: Schemas, calls: Iterable[Call]) -> None:
-    by_op, by_family = collections.defaultdict(list), collections.defaultdict(list)
+    by_op: dict[str, list[Call]] = collections.defaultdict(list)
+    by_family: dict[str, list[str]] = collections.defaultdict(list)
     for call in [*calls, *small_calls()]:
         by_op[call.op] += [call, *cropped(call)]
     for op, (family, _) in schemas.items():
