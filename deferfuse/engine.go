@@ -80,6 +80,7 @@ type Engine struct {
 	sweepAt  watermark
 	recorded int
 	scratch  []byte
+	digests  digestMemo
 	// bodies holds what Temporaries has found.
 	bodies      map[[sha256.Size]byte]int64
 	latestBound boundedLength

@@ -13,6 +13,26 @@ import (
 // dimensions, and the target and chip. The ID of a key names an entry in the cache's folders, so
 // the bytes that are hashed here are a stored format.
 
+// A digestMemo remembers the digests of short texts. Strict mode makes a key for every op, and
+// looking one up takes a fraction of the time of hashing.
+type digestMemo struct{ known map[string]cache.Digest }
+
+func (m *digestMemo) of(text []byte) cache.Digest {
+	const longest, most = 256, 4096
+	if len(text) > longest {
+		return sha256.Sum256(text)
+	}
+	sum, ok := m.known[string(text)]
+	if !ok {
+		if m.known == nil || len(m.known) == most {
+			m.known = map[string]cache.Digest{}
+		}
+		sum = sha256.Sum256(text)
+		m.known[string(text)] = sum
+	}
+	return sum
+}
+
 // key hashes everything that the executable depends on. Scalars and the starts
 // of slices are not in the graph, so they never cause a compile.
 func (d *Device) key(g *ir.Graph) cache.Key {
@@ -25,7 +45,7 @@ func (d *Device) key(g *ir.Graph) cache.Key {
 		}
 	}
 	digest := func() cache.Digest {
-		sum := sha256.Sum256(b)
+		sum := e.digests.of(b)
 		e.scratch, b = b, b[:0]
 		return sum
 	}

@@ -278,7 +278,7 @@ def test_install_chooses_the_folders_that_jupyter_searches(gotpu, tmp_path, monk
     for name in ["JUPYTER_DATA_DIR", "XDG_DATA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX"]:
         monkeypatch.delenv(name, raising=False)
     assert "no environment is active" in install("--sys-prefix")
-    assert "the form is" in install("--user", "--prefix", tmp_path)
+    assert "[prefix user] were all set" in install("--user", "--prefix", tmp_path)
     for name in ["HOME", "XDG_DATA_HOME", "JUPYTER_DATA_DIR"]:
         monkeypatch.setenv(name, str(tmp_path / name))
         assert install() == Path(jupyter_core.paths.jupyter_data_dir(), "kernels", "gotpu")

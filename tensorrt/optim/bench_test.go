@@ -24,6 +24,10 @@ var checkedModels = map[string]func() checkedModel{
 		net := nn.Sequential{nn.NewLinear(64, 128), nn.GELU{}, nn.NewLinear(128, 10)}
 		return checkedModel{net: net, inputs: tensor.Randn(1024, 64), labels: tensor.RandInt(0, 10, 1024), batch: 128}
 	},
+	"wide perceptron": func() checkedModel {
+		net := nn.Sequential{nn.NewLinear(784, 512), nn.GELU{}, nn.NewLinear(512, 10)}
+		return checkedModel{net: net, inputs: tensor.Randn(1024, 784), labels: tensor.RandInt(0, 10, 1024), batch: 128}
+	},
 	"transformer": func() checkedModel {
 		net := nn.Sequential{nn.NewEmbedding(256, 64), nn.NewTransformerBlock(64, 4, 256), nn.Flatten{}, nn.NewLinear(32*64, 10)}
 		return checkedModel{net: net, inputs: tensor.RandInt(0, 256, 1024, 32), labels: tensor.RandInt(0, 10, 1024), batch: 8}
