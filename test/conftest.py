@@ -10,6 +10,8 @@ import pytest
 
 from programs import Driver
 
+pytest_plugins = ["inspecting"]
+
 ROOT = Path(__file__).resolve().parent.parent
 
 
