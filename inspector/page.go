@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"slices"
 	"text/template"
 )
 
@@ -36,7 +37,10 @@ func (s shell) write(w io.Writer, place func(name, mediaType string) (specifier,
 	}
 	importMap, _ := json.Marshal(map[string]any{"imports": imports})
 	s.ImportMap, s.Nonce = string(importMap), rand.Text()
-	for _, name := range []string{"style.css", "views.css"} {
+	// The views' own sheets come after the two that they build on.
+	sheets, _ := fs.Glob(page, "*.css")
+	base := []string{"style.css", "views.css"}
+	for _, name := range append(base, slices.DeleteFunc(sheets, func(name string) bool { return slices.Contains(base, name) })...) {
 		_, address := place(name, "text/css")
 		s.Styles = append(s.Styles, address)
 	}

@@ -7,7 +7,7 @@ import subprocess
 from playwright.sync_api import expect
 
 from conftest import ROOT
-from test_browser import browser, chromium, page, row, session, view  # noqa: F401
+from inspecting import row, view
 
 
 def test_the_notebook(gotpu):

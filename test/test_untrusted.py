@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 import test_browser
 
-chromium, browser, lab = test_browser.chromium, test_browser.browser, test_browser.lab
+lab = test_browser.lab
 
 CELLS = [
     'm := map[string]*tensor.Tensor{"<img src=a>": tensor.Randn(64, 64)}; m["<img src=a>"].Log()',
