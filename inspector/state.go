@@ -18,7 +18,7 @@ const (
 	maxSites  = 1000 // of an executable
 
 	maxSourceLines = 3000
-	maxLineBytes   = 400
+	maxLineBytes   = 4000
 )
 
 // A state is one message to the page. It is the whole truth, so a page that

@@ -9,7 +9,6 @@ import (
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/profiler"
-	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
 
 // A subject is what the page shows: a running session, or a capture.
@@ -56,18 +55,9 @@ func (running) capture() *profiler.Capture                  { return profiler.Ca
 type saved struct{ *profiler.Capture }
 
 func (c saved) state(bool) state {
-	s := state{Made: c.Made, Status: c.Status, HBM: c.HBM, Timeline: c.Timeline, Cache: c.Cache, Mesh: c.Mesh}
-	// A capture has no values, but its buffers tell which tensors there were.
-	for _, b := range c.HBM.Buffers {
-		if b.Owner != b.Kind {
-			variable, _, _ := strings.Cut(b.Owner, ".")
-			s.Tensors = append(s.Tensors, tensorinfo.Tensor{
-				Name: b.Owner, Variable: variable, Kind: b.Kind, Shape: b.Shape, Device: "tpu:0",
-				Bytes: b.UnpaddedBytes, PaddedBytes: b.PaddedBytes, State: "ready", MadeAt: b.MadeAt,
-			})
-		}
+	return state{
+		Made: c.Made, Status: c.Status, HBM: c.HBM, Timeline: c.Timeline, Cache: c.Cache, Tensors: c.Tensors.Tensors, Mesh: c.Mesh,
 	}
-	return s
 }
 
 func (c saved) indexOf(run int) int {

@@ -36,9 +36,10 @@ need_python() {
 	export GOTPU_PJRT_PLUGIN
 }
 
-# CHROMIUM names a browser that is not on PATH as chromium.
+# CHROMIUM and FIREFOX name browsers that are not on PATH under their usual names.
 need_browser() {
 	command -v "${CHROMIUM:-chromium}" >/dev/null || apt_install chromium fonts-dejavu-core
+	type "${FIREFOX:-firefox-esr}" >/dev/null 2>&1 || type firefox >/dev/null 2>&1 || apt_install --no-install-recommends firefox-esr
 }
 
 # The REPL is resized in tmux, and completion is tried in each shell.

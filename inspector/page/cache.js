@@ -17,6 +17,23 @@ let tier = "memory";
 /** @type {Question<Listing>} */
 const listing = new Question("cache");
 
+/** Other processes share the folders, so those are listed again at this interval while the view is open. */
+const RELIST_MS = 2000;
+let listings = 0;
+
+/**
+ * The rows as they were when Evict was clicked. They stay until the pointer has left them, so that a
+ * second click does not land on another entry.
+ * @type {{entries: Entry[], evicted: Set<string>} | null}
+ */
+let held = null;
+
+function release() {
+  if (!held) return;
+  held = null;
+  show(state);
+}
+
 /** @type {(s: State, key: string, at: string) => import("./selection.js").Site[]} */
 const sitesOf = (s, key, at) => s.graph.programs.find((p) => p.key === key)?.sites ?? [{ at }];
 
@@ -70,6 +87,7 @@ async function evict(key) {
     await post("evict", { key, tier });
     announce(key === "all" ? `Emptied the ${tier} tier.` : `Evicted ${shortKey(key)} from the ${tier} tier.`);
   } catch (error) {
+    held?.evicted.delete(key);
     announce(error);
   }
 }
@@ -80,6 +98,7 @@ function tierButton(t) {
   const problem = t.problem || stored?.problem;
   const onclick = () => {
     tier = t.name;
+    held = null;
     show(state);
   };
   return html(
@@ -95,11 +114,18 @@ function tierButton(t) {
 /** @param {State} s */
 function entries(s) {
   const inMemory = tier === "memory";
-  const all = inMemory ? s.cache.entries : (listing.answer?.entries ?? []).filter((e) => e.tier === tier);
+  const all = held?.entries ?? (inMemory ? s.cache.entries : (listing.answer?.entries ?? []).filter((e) => e.tier === tier));
   const rows = all.map((e) => ({ ...e, thing: entryThing(s, e) }));
   const button = (/** @type {Entry} */ e) => {
-    const onclick = (/** @type {Event} */ event) => {
+    if (held?.evicted.has(e.key)) return html("button", { class: "small evicted", disabled: true }, "Evicted");
+    const onclick = (/** @type {MouseEvent} */ event) => {
       event.stopPropagation();
+      const byPointer = event.detail > 0;
+      if (byPointer) {
+        held ??= { entries: all, evicted: new Set() };
+        held.evicted.add(e.key);
+        show(state);
+      }
       evict(e.key);
     };
     return s.live && html("button", { class: "small", tabindex: -1, "data-remove": true, "aria-label": `Evict ${shortKey(e.key)}`, onclick }, "Evict");
@@ -112,7 +138,7 @@ function entries(s) {
       ? note(listing.problem || "It is empty.")
       : table(
           [
-            ["key", "code", (e) => shortKey(e.key)],
+            ["key", "code", (e) => (held?.evicted.has(e.key) ? "–".repeat(shortKey(e.key).length) : shortKey(e.key))],
             ["ops", "code wide", (e) => e.summary],
             [inMemory ? "origin" : "state", "", (e) => e.origin ?? e.state],
             ["hits", "number", (e) => count(e.hits)],
@@ -142,7 +168,7 @@ export function show(s) {
   if (byId("cache").hidden) return;
   const { cache } = s;
   // To list the folders is slow, so it waits for the cell to end.
-  if (s.live) listing.ask({}, [s.serial, s.changes]);
+  if (s.live) listing.ask({}, [s.serial, s.changes, listings]);
   const hits = Object.values(cache.hits).reduce((a, b) => a + b);
   const misses = cache.misses.map((m, age) => ({ ...m, thing: missThing(s, m, age) }));
   update(
@@ -173,3 +199,14 @@ export function show(s) {
     ),
   );
 }
+
+addEventListener("pointermove", (event) => {
+  if (!(/** @type {Element} */ (event.target).closest?.("#entries .scroll"))) release();
+});
+addEventListener("keydown", release);
+
+setInterval(() => {
+  if (!state?.live || state.running || document.hidden || byId("cache").hidden) return;
+  listings++;
+  show(state);
+}, RELIST_MS);

@@ -11,7 +11,6 @@ import { coloured, lineThing, textAt } from "./source.js";
 const MAX_LISTED = 4;
 
 const KEYS = [
-  ["1 – 5", "Go to a view"],
   ["↑ ↓", "Select the next line, row or kernel"],
   ["Esc", "Select nothing"],
   ["/", "Search the graph"],
@@ -50,26 +49,28 @@ function glance({ graph, profile, timeline }) {
 }
 
 /**
+ * @template {{title: string, related: Thing[]}} View
  * @param {State} s
- * @param {{name: string, title: string, related: Thing[]}[]} views
- * @param {(name: string) => void} open
+ * @param {View[]} views
+ * @param {(view: View, thing: Thing) => void} goTo
  */
-export function show(s, views, open) {
+export function show(s, views, goTo) {
   // What a view has now is newer than what was clicked on.
   const own = (/** @type {Thing} */ t) => markOf(t) === "selected" && !t.summary;
   const thing = views.flatMap((v) => v.related).find(own) ?? selected();
   if (!thing) {
+    const keys = [[`1 – ${views.length}`, "Go to a view"], ...KEYS];
     update(
       byId("detail"),
       ...glance(s),
       html("p", { class: "note hint" }, "Choose a line, op, kernel, buffer or cache entry. What has to do with it is marked in every view."),
-      html("dl", { class: "keys" }, ...KEYS.flatMap(([key, does]) => [html("dt", {}, html("kbd", {}, key)), html("dd", {}, does)])),
+      html("dl", { class: "keys" }, ...keys.flatMap(([key, does]) => [html("dt", {}, html("kbd", {}, key)), html("dd", {}, does)])),
     );
     return;
   }
   const lines = [...new Set(thing.sites?.flatMap((s) => (s.at ? [s.at] : [])))];
-  const link = (/** @type {string} */ name, /** @type {Thing} */ other) =>
-    html("button", { title: other.title, onclick: () => open(name) }, html("span", {}, other.summary ?? other.title));
+  const link = (/** @type {View} */ view, /** @type {Thing} */ other) =>
+    html("button", { title: other.title, onclick: () => goTo(view, other) }, html("span", {}, other.summary ?? other.title));
   const others = views.map((v) => ({ ...v, related: v.related.filter((t) => !own(t)) }));
   update(
     byId("detail"),
@@ -78,6 +79,7 @@ export function show(s, views, open) {
     thing.note && html("p", { class: "reason" }, thing.note),
     list(thing.facts?.() ?? []),
     group("Source", lines.length, ...lines.slice(0, MAX_LISTED).map(line)),
-    ...others.map(({ name, title, related }) => group(title, related.length, ...related.slice(0, MAX_LISTED).map((t) => link(name, t)))),
+    ...(thing.sections?.() ?? []),
+    ...others.map((v) => group(v.title, v.related.length, ...v.related.slice(0, MAX_LISTED).map((t) => link(v, t)))),
   );
 }

@@ -1,5 +1,6 @@
 // The bars above and below the views: the switches, the exports, and what the session is doing.
 
+import { recalled, remember } from "./address.js";
 import { byId, html, update } from "./dom.js";
 import { some } from "./format.js";
 import { announce } from "./parts.js";
@@ -61,7 +62,7 @@ export function show(s, run, choose) {
       html(
         "label",
         {},
-        "Graph and profile of",
+        "Showing",
         html(
           "select",
           { name: "run", onchange: (event) => choose(Number(event.target.value)) },
@@ -73,10 +74,15 @@ export function show(s, run, choose) {
   update(byId("backend"), html("b", {}, s.status.backend), " backend", s.hbm.modelled && ` · ${s.status.chip}'s HBM and time are modelled`);
 }
 
+/** Takes the theme from the address. Without one there, the page is as the system is. */
+export function showTheme() {
+  document.documentElement.dataset.theme = recalled("theme");
+}
+
 export function switchTheme() {
-  const root = document.documentElement;
-  const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  root.dataset.theme = dark ? "light" : "dark";
+  const dark = recalled("theme") ? recalled("theme") === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  remember({ theme: dark ? "light" : "dark" });
+  showTheme();
 }
 
 const menu = /** @type {HTMLDetailsElement} */ (byId("exports"));

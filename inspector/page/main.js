@@ -1,21 +1,34 @@
-// Hands each state to the views, and keeps the tabs, the selection and the keys in step with them.
+// Hands each state to the views, and keeps the tabs, the selection, the address and the keys in step with them.
 
+import { onAddress, recalled, remember } from "./address.js";
 import * as cache from "./cache.js";
 import * as detail from "./detail.js";
 import { byId, html, update } from "./dom.js";
-import { count } from "./format.js";
 import * as graph from "./graph.js";
 import * as hbm from "./hbm.js";
 import * as header from "./header.js";
 import * as mesh from "./mesh.js";
+import * as panes from "./panes.js";
 import * as profile from "./profile.js";
 import { markOf, onSelect, select, selected } from "./selection.js";
 import { Question, follow, onAnswer } from "./session.js";
 import * as source from "./source.js";
 import * as tensors from "./tensors.js";
 
+/** @import { Thing } from "./selection.js" */
 /** @import { Run, State } from "./state.js" */
 
+/**
+ * @typedef {object} View
+ * @property {string} name is also the id of its element
+ * @property {string} title
+ * @property {(s: State) => void} show
+ * @property {(s: State) => Thing[]} things lists what can be selected in it
+ * @property {(s: State, kind: string, id: string) => Thing | undefined} [find] looks among what things leaves out
+ * @property {(thing: Thing) => void} [reveal] opens whatever hides a thing
+ */
+
+/** @type {View[]} */
 const VIEWS = [
   { name: "tensors", title: "Tensors", ...tensors },
   { name: "graph", title: "Graph", ...graph },
@@ -28,17 +41,34 @@ const VIEWS = [
 /** @type {State | null} */
 let latest = null;
 let connected = false;
-/** The run whose graph and profile are shown, or 0 for the latest. */
+/** The run that is shown, or 0 for the latest. */
 let run = 0;
+/** @type {{kind: string, id: string} | null} the selection in the address, until some view has it */
+let sought = null;
+/** The version of the session in which a view last listed the selection, or "" if none has. */
+let listedIn = "";
 
 /** @type {Question<Run>} */
 const earlier = new Question("run");
 
-const currentView = () => VIEWS.find((v) => "#" + v.name === location.hash) ?? VIEWS[1];
+const currentView = () => VIEWS.find((v) => v.name === recalled("view")) ?? VIEWS[1];
 
 /** @param {string} name */
 function open(name) {
-  history.replaceState(null, "", location.href.replace(/#.*|$/, "#" + name));
+  remember({ view: name });
+  show();
+  revealMark();
+}
+
+/**
+ * Follows a link in the panel.
+ * @param {View} view
+ * @param {Thing} thing
+ */
+function goTo(view, thing) {
+  remember({ view: view.name });
+  select(thing);
+  view.reveal?.(thing);
   show();
   revealMark();
 }
@@ -56,30 +86,66 @@ function revealMark() {
 /** @param {number} chosen */
 function chooseRun(chosen) {
   run = chosen;
+  remember({ run });
   show();
 }
 
+function followAddress() {
+  run = Number(recalled("run")) || 0;
+  sought = recalled("kind") ? { kind: recalled("kind"), id: recalled("id") } : null;
+  header.showTheme();
+  if (!sought && selected()) select(null);
+  show();
+}
+
+/** @type {(s: State, kind: string, id: string) => Thing | undefined} */
+function find(s, kind, id) {
+  if (kind === "line") return source.lineThing(id);
+  for (const view of [currentView(), ...VIEWS]) {
+    const thing = view.things(s).find((t) => t.kind === kind && t.id === id) ?? view.find?.(s, kind, id);
+    if (thing) return thing;
+  }
+}
+
+/**
+ * Reports whether the selection has gone from the session, as a tensor does with its variable.
+ * A view may also stop listing a thing when the user looks elsewhere, and that does not count.
+ * @param {State} s
+ * @param {Thing[]} related
+ */
+function hasGone(s, related) {
+  const version = `${s.serial} ${s.changes}`;
+  if (related.some((t) => markOf(t) === "selected")) listedIn = s.running ? "running" : version;
+  else if (listedIn === version) listedIn = "";
+  else return listedIn !== "" && !s.running;
+  return false;
+}
+
 function show() {
+  panes.show();
   if (!latest) return;
-  if (!latest.timeline.cells.some((c) => c.run === run && c.kept)) run = 0;
+  if (run !== 0 && !latest.timeline.cells.some((c) => c.run === run && c.kept)) return chooseRun(0);
   const isEarlier = run !== 0 && run !== latest.graph.run;
   if (isEarlier) earlier.ask({ run }, 0);
   const state = isEarlier && earlier.asked.run === run ? { ...latest, ...earlier.answer } : latest;
   const current = currentView();
+  const found = sought && find(state, sought.kind, sought.id);
+  if (found) return goTo(current, found);
   const views = VIEWS.map((v) => ({ ...v, related: selected() ? v.things(state).filter(markOf) : [] }));
+  if (hasGone(state, views.flatMap((v) => v.related))) return select(null);
   const tab = (/** @type {(typeof views)[number]} */ { name, title, related }) =>
     html(
       "button",
       { role: "tab", "aria-selected": name === current.name, "aria-controls": name, onclick: () => open(name) },
       title,
-      related.length > 0 && html("span", { title: "To do with the selection" }, count(related.length)),
+      related.length > 0 && html("span", { title: "To do with the selection" }, related.length > 99 ? "99+" : String(related.length)),
     );
   update(byId("tabs"), ...views.map(tab));
   if (connected) header.show(state, run, chooseRun);
   for (const view of VIEWS) byId(view.name).hidden = view !== current;
   current.show(state);
   source.show(state, profile.byLine(state));
-  detail.show(state, views, open);
+  detail.show(state, views, goTo);
 }
 
 /**
@@ -119,16 +185,22 @@ addEventListener("keydown", (event) => {
   }
 });
 onAnswer(show);
-addEventListener("hashchange", show);
+onAddress(followAddress);
 addEventListener("resize", show);
+panes.onResize(show);
 onSelect(() => {
+  sought = null;
+  listedIn = "";
+  remember({ kind: selected()?.kind, id: selected()?.id });
   show();
   revealMark();
 });
 
+followAddress();
 follow(
   (state) => {
-    [latest, connected] = [state, true];
+    latest = state;
+    connected = true;
     show();
   },
   () => {
