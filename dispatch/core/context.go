@@ -53,10 +53,10 @@ type Scopes struct {
 	Home      *deferfuse.Device
 	// Blocks is set while the body of a custom kernel is recorded. It is a device that launches nothing.
 	Blocks *deferfuse.Device
-	// Module is the path of the part of a model that is running.
-	Module string
-	Region Region
-	Tracer Tracer
+	// Module is the path of the part of a model that is running, and ModuleTypes is as in event.Site.
+	Module, ModuleTypes string
+	Region              Region
+	Tracer              Tracer
 }
 
 // A Unit is one op that the user called, or its gradient, with all the ops that it is composed of.
@@ -165,7 +165,7 @@ func (ctx *Context) StopIfInterrupted() {
 
 // NewSite returns a site for work of the caller's line and module.
 func (ctx *Context) NewSite(op string) *event.Site {
-	return &event.Site{Op: op, At: ctx.At, Module: ctx.Module}
+	return &event.Site{Op: op, At: ctx.At, Module: ctx.Module, ModuleTypes: ctx.ModuleTypes}
 }
 
 // CloseUnit ends the open unit.

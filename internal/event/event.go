@@ -20,8 +20,9 @@ func Now() time.Duration { return time.Since(epoch) }
 type Site struct {
 	Op string // the ATen name
 	At source.Pos
-	// Module is the path of the module that called it, as "blocks.3.mlp".
-	Module string
+	// Module is the path of the module that called it, as "net.blocks.3.mlp". ModuleTypes has the
+	// type of each part of that path: see module.go.
+	Module, ModuleTypes string
 	// Backward marks the gradient of an op, whose name, line and module it has.
 	Backward bool
 }
