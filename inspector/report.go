@@ -34,15 +34,8 @@ func WriteReport(w io.Writer, c *profiler.Capture) error {
 	})
 }
 
-// What a report holds, besides each run's profile.
-const (
-	reportPoints   = 100 // moments along the timeline, besides each cell's peak
-	reportLaunches = 4   // the latest peaks that can be stepped through,
-	reportKernels  = 40  // at so many of their kernels
-	reportRows     = 200 // of a moment
-	// reportBytes is the size past which the graphs of earlier cells are left out.
-	reportBytes = 24 << 20
-)
+// reportBytes is the size past which the graphs of earlier cells are left out.
+const reportBytes = 24 << 20
 
 // A report is the answers to all that the page can ask of a capture, by their addresses.
 type report struct {
@@ -63,7 +56,7 @@ func (r *report) keep(route string, query url.Values, value any) {
 
 func (r *report) fill(c *profiler.Capture) error {
 	s := stateOf(r.subject, false)
-	s.Moments = r.keepMoments(s.Timeline)
+	r.keepMoments(&s)
 	r.keep("state", nil, s)
 	r.keep("sources", nil, append([]Source{}, sourcesOf(r.subject)...))
 	for _, g := range slices.Backward(c.Graphs) {
@@ -83,35 +76,6 @@ func (r *report) fill(c *profiler.Capture) error {
 		r.answers["export/"+name+"?"] = zipped(file.Bytes())
 	}
 	return r.err
-}
-
-// spread returns at most so many indices below n, evenly apart.
-func spread(n, most int) (indices []int) {
-	for i := range min(n, most) {
-		indices = append(indices, i*n/min(n, most))
-	}
-	return indices
-}
-
-func (r *report) keepMoments(t profiler.Timeline) (kept [][2]int64) {
-	keep := func(step int64, node int) profiler.Moment {
-		m := r.moment(step, node)
-		query := url.Values{"step": {strconv.FormatInt(step, 10)}, "node": {strconv.Itoa(node)}}
-		r.keep("moment", query, moment{brief(m, reportRows), len(m.Buffers)})
-		kept = append(kept, [2]int64{step, int64(node)})
-		return m
-	}
-	for i, cell := range t.Cells {
-		if m := keep(cell.PeakStep, profiler.PeakNode); i >= len(t.Cells)-reportLaunches {
-			for _, k := range spread(len(m.KernelBytes), reportKernels) {
-				keep(cell.PeakStep, m.FirstNode+k)
-			}
-		}
-	}
-	for _, i := range spread(len(t.Points), reportPoints) {
-		keep(t.Points[i].Step, profiler.PeakNode)
-	}
-	return kept
 }
 
 // keepGraph keeps the drawing of each group that can be opened.

@@ -11,6 +11,83 @@ import (
 	"github.com/gotpu/gotpu/internal/hbm"
 )
 
+// HBM reports the device's memory.
+type HBM struct {
+	Chip    string `json:"chip"`
+	Backend string `json:"backend"`
+	// Modelled is set when the sizes come from gotpu's model of the chip's
+	// tiling and not from a device.
+	Modelled      bool  `json:"modelled"`
+	CapacityBytes int64 `json:"capacity_bytes"`
+	LiveBytes     int64 `json:"live_bytes"`
+	// PeakBytes is the most that was in use during Cell.
+	PeakBytes int64 `json:"peak_bytes"`
+	// Cell is the last cell that ran ops, as "[3]"; empty if none has.
+	Cell string `json:"cell"`
+	// Buffers lists every live buffer, largest first.
+	Buffers []Buffer `json:"buffers"`
+	// Kinds sums Buffers by their Kind, largest first.
+	Kinds []Usage `json:"kinds"`
+	// Variables lists the session's variables that hold any, those that would free
+	// most first. It is empty in a Provisional report.
+	Variables []Holding `json:"variables"`
+	// Provisional is set when no collection was forced, so that buffers which nothing
+	// can reach may still be counted.
+	Provisional bool `json:"provisional"`
+	// OutOfMemory is what would have been in use at the latest allocation that the
+	// latest cell was refused, if there was one.
+	OutOfMemory *Moment `json:"out_of_memory,omitempty"`
+	// Device is set if the backend's device reports its memory. It is not modelled.
+	Device *DeviceMemory `json:"device,omitempty"`
+}
+
+// Usage sums the buffers of one kind.
+type Usage struct {
+	Kind          string `json:"kind"`
+	Buffers       int    `json:"buffers"`
+	PaddedBytes   int64  `json:"padded_bytes"`
+	UnpaddedBytes int64  `json:"unpadded_bytes"`
+}
+
+// Holding is the HBM that a variable keeps: its tensors, their gradients, what is
+// saved for their backward pass, and what their pending work reads.
+type Holding struct {
+	Name      string `json:"name"`
+	HeldBytes int64  `json:"held_bytes"`
+	// FreesBytes is the part that no other variable holds, which dropping this one frees.
+	FreesBytes int64 `json:"frees_bytes"`
+	// SharedWith names up to 8 of the variables that hold the rest, or "an optimiser".
+	SharedWith []string `json:"shared_with"`
+	// Buffers has the IDs of the buffers that it holds.
+	Buffers []int64 `json:"buffers"`
+}
+
+// Buffer is one allocation in HBM.
+type Buffer struct {
+	// ID is its number in the session. It is 0 for what lives only inside a launch.
+	ID int64 `json:"id"`
+	// Owner is a variable ("w"), a path into one ("net.0.weight"), a gradient
+	// ("w.grad"), or the Kind where nothing names it.
+	Owner string `json:"owner"`
+	// Kind is "variable", "parameter", "gradient", "saved for backward" or
+	// "temporary".
+	Kind          string `json:"kind"`
+	Shape         string `json:"shape"` // as "f32[32,64]"
+	PaddedBytes   int64  `json:"padded_bytes"`
+	UnpaddedBytes int64  `json:"unpadded_bytes"`
+	// RowMajorBytes is the padded size if the dimensions kept their order.
+	// PaddedBytes is for the most compact order.
+	RowMajorBytes int64  `json:"row_major_bytes"`
+	MadeAt        string `json:"made_at"` // as "[3]:2"
+	// Module is the path of the module whose op made it, as "blocks.3.mlp".
+	Module string `json:"module"`
+	// Op is the ATen name of the op that made it, or "transfer".
+	Op string `json:"op"`
+	// Key and Node are the kernel that made it. Key is empty for a transfer.
+	Key  string `json:"key"`
+	Node int    `json:"node"`
+}
+
 // StatusNow reports the settings.
 func StatusNow() Status { return statusOf(dispatch.StateNow(snapshot.Query{})) }
 
