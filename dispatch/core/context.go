@@ -33,9 +33,10 @@ type Context struct {
 // Caller is the state of the user's call that holds the lock.
 type Caller struct {
 	Scopes
-	// Label is what the user called, and At is their line.
+	// Label is what the user called, and At is their line. Stack has that line and its callers, if a host knows them.
 	Label string
 	At    source.Pos
+	Stack *source.Stack
 	Unit  Unit
 	// Scratch holds one reference to each tensor that the call has made.
 	Scratch []*Tensor
@@ -165,7 +166,7 @@ func (ctx *Context) StopIfInterrupted() {
 
 // NewSite returns a site for work of the caller's line and module.
 func (ctx *Context) NewSite(op string) *event.Site {
-	return &event.Site{Op: op, At: ctx.At, Module: ctx.Module, ModuleTypes: ctx.ModuleTypes}
+	return &event.Site{Op: op, At: ctx.At, Module: ctx.Module, ModuleTypes: ctx.ModuleTypes, Stack: ctx.Stack}
 }
 
 // CloseUnit ends the open unit.

@@ -25,13 +25,23 @@ type Site struct {
 	Module, ModuleTypes string
 	// Backward marks the gradient of an op, whose name, line and module it has.
 	Backward bool
+	// Stack has the user's lines that were running, if a host runs them. For a gradient
+	// those are of the backward pass, and Forward has those of its op.
+	Stack, Forward *source.Stack
+}
+
+// Moved returns the site that s would be, if what ran it had been called from other lines.
+func (s *Site) Moved(from, to *source.Stack) *Site {
+	moved := *s
+	moved.Stack, moved.Forward = s.Stack.Moved(from, to), s.Forward.Moved(from, to)
+	return &moved
 }
 
 var seed = maphash.MakeSeed()
 
-// Hash is the same for every call of one op at one line in one module.
+// Hash is the same for every call of one op at one line in one module, from the same callers.
 func (s *Site) Hash() uint64 {
-	hash := uint64(s.At.Line) << 1
+	hash := uint64(s.At.Line)<<1 + 11*s.Stack.Hash() + 13*s.Forward.Hash()
 	if s.Backward {
 		hash++
 	}
