@@ -144,7 +144,7 @@ def test_every_view_opens_in_firefox(session, playwright):
             tab.click()
             expect(page.locator("#" + tab.get_attribute("aria-controls"))).to_contain_text(re.compile(r"\w"))
         row(view(page, "Tensors"), "^h").first.click()
-        expect(page.locator("#tensors canvas")).to_be_visible()
+        expect(page.get_by_role("img", name="Heat map")).to_be_visible()
         press(page, "Clear")
         expect(page.locator("#detail")).to_contain_text("Choose a line")
         assert problems == []
