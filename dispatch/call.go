@@ -93,6 +93,9 @@ func (l *Locked) Dispatch(c *core.Call) []*core.Tensor {
 		name, _, _ := strings.Cut(c.Op.Name, ".")
 		l.BreakGraph("it gives aten." + name + " a number that varies, which that op takes only as a tensor")
 	}
+	if l.monitor != nil {
+		l.monitor.BeforeOp(c)
+	}
 	if l.Autocast != 0 {
 		l.autocast(c)
 	}

@@ -39,6 +39,7 @@ type Locked struct {
 	tracers      []Tracer
 	journal      journal.Journal
 	forwardHooks forwardHooks
+	monitor      Monitor
 	// hooksMade numbers the forward and gradient hooks.
 	hooksMade int64
 	// interrupts counts the times that the device's work has been set aside.
