@@ -13,6 +13,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/need"
 	"github.com/gotpu/gotpu/dispatch/ops"
+	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/source"
 )
@@ -29,6 +30,7 @@ func Call(label, name string, args ...any) (results []*Handle) {
 
 func (l *Locked) callByName(name string, args []any) []*Handle {
 	o, toBind := ops.Lookup(name), args
+	l.note(record.Op, o, args)
 	if observer := l.observer(); observer != nil {
 		toBind = observer.Arguments(o, args)
 	}
@@ -206,7 +208,10 @@ func (l *Locked) runInPlace(c *core.Call) *core.Tensor {
 
 // Bound returns the tensor, or a copy of it, with a dimension whose size may vary up to a bound.
 func (h *Handle) Bound(dim, bound int) (marked *Handle) {
-	With("Bound", func(l *Locked) { marked = l.NewHandle(ops.Bound(l.Tensor(h), dim, bound)) })
+	With("Bound", func(l *Locked) {
+		l.Note(record.Bound, h, dim, bound)
+		marked = l.NewHandle(ops.Bound(l.Tensor(h), dim, bound))
+	})
 	return marked
 }
 
@@ -217,6 +222,7 @@ type Packing = ops.Packing
 // stands for. The global scale may be nil. Reports give the scales the name of the weight.
 func (h *Handle) Unpack(name string, p Packing, scale, global *Handle) (weight *Handle) {
 	With("", func(l *Locked) {
+		l.CannotReplay("it loads a quantised weight")
 		weight = l.NewHandle(ops.Unpack(name, p, l.Tensor(h), l.Tensor(scale), l.Optional(global)))
 	})
 	return weight

@@ -9,6 +9,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/autograd"
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
+	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -30,6 +31,7 @@ type conversion struct {
 // a tensor with a gradient is left alone. They are converted one at a time, so the old buffers go as the new come.
 func Convert(op string, handles []*Handle, dtype ir.DType, device string) {
 	With(op, func(l *Locked) {
+		l.Note(record.Convert, handles, dtype, device)
 		c := &conversion{l: l, dtype: dtype, waiting: map[*core.Tensor]bool{}, users: map[*core.Storage]int{}, wholes: map[*core.Storage]*core.Tensor{}}
 		if device != "" {
 			c.device = l.deviceNamed(device)

@@ -9,6 +9,7 @@ import (
 	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
+	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -25,6 +26,7 @@ type Handle struct {
 	refs int
 	// traceMark is the Context's when the handle was made.
 	traceMark int
+	mark      mark
 }
 
 // NewHandle gives a tensor to the user, in the Scope that is open. For nil it returns nil.
@@ -34,6 +36,7 @@ func (l *Locked) NewHandle(t *core.Tensor) *Handle {
 	}
 	h := l.Borrow(t.Retain())
 	l.rt.handlesMade.Add(1)
+	l.noteResult(h)
 	if o := l.observer(); o != nil {
 		o.Returns(t)
 	}
@@ -56,7 +59,7 @@ func (l *Locked) NewHandles(tensors []*core.Tensor) []*Handle {
 // must not be freed unless the caller has given it one.
 func (l *Locked) Borrow(t *core.Tensor) *Handle {
 	t.Publish()
-	h := &Handle{rt: l.rt, refs: 1, traceMark: l.TraceMark()}
+	h := &Handle{rt: l.rt, refs: 1, traceMark: l.TraceMark(), mark: mark{serial: l.recorder.serial}}
 	h.t.Store(t)
 	return h
 }
@@ -182,20 +185,32 @@ func (h *Handle) IfLive(f func(l *Locked, t *core.Tensor)) {
 }
 
 // Retain adds a reference.
-func (h *Handle) Retain() { h.IfLive(func(*Locked, *core.Tensor) { h.refs++ }) }
+func (h *Handle) Retain() {
+	h.IfLive(func(l *Locked, t *core.Tensor) {
+		h.refs++
+		l.noteReference(record.Retain, h, t)
+	})
+}
 
 // Release takes away a reference, and frees the handle with the last.
 func (h *Handle) Release() {
-	h.IfLive(func(*Locked, *core.Tensor) {
+	h.IfLive(func(l *Locked, t *core.Tensor) {
 		h.refs--
 		if h.refs == 0 {
-			h.t.Swap(nil).Release()
+			l.free(h)
+		} else {
+			l.noteReference(record.Release, h, t)
 		}
 	})
 }
 
 // Free ends the handle, whatever its references.
-func (h *Handle) Free() { h.IfLive(func(*Locked, *core.Tensor) { h.t.Swap(nil).Release() }) }
+func (h *Handle) Free() { h.IfLive(func(l *Locked, _ *core.Tensor) { l.free(h) }) }
+
+func (l *Locked) free(h *Handle) {
+	l.noteFree(h)
+	h.t.Swap(nil).Release()
+}
 
 // FreeAll frees each of some handles.
 func FreeAll(handles []*Handle) {
@@ -214,20 +229,28 @@ func (h *Handle) Lent() {
 
 // Share returns a new handle to the same tensor, as an op's result is. For nil it returns nil.
 func (h *Handle) Share(op string) (shared *Handle) {
-	With(op, func(l *Locked) { shared = l.NewHandle(l.Optional(h)) })
+	With(op, func(l *Locked) {
+		l.Note(record.Share, h)
+		shared = l.NewHandle(l.Optional(h))
+	})
 	return shared
 }
 
 // Alias returns a new handle to the same tensor, which no open Scope will free.
 func (h *Handle) Alias(op string) (alias *Handle) {
-	With(op, func(l *Locked) { alias = l.Borrow(l.Tensor(h).Retain()) })
+	With(op, func(l *Locked) {
+		l.Note(record.Share, h)
+		alias = l.Borrow(l.Tensor(h).Retain())
+		l.noteResult(alias)
+	})
 	return alias
 }
 
 // Bind notes that a session variable is about to hold h. It fails if the tensor cannot fit in memory.
 func (h *Handle) Bind(name string) {
 	var err error
-	h.IfLive(func(_ *Locked, t *core.Tensor) {
+	h.IfLive(func(l *Locked, t *core.Tensor) {
+		l.noteEvent(record.Bind, h, name)
 		if !slices.Contains(t.Store.Owner.Names, name) {
 			err = t.Store.Value.Reserve()
 		}
@@ -242,7 +265,8 @@ func (h *Handle) Bind(name string) {
 
 // Unbind undoes one Bind.
 func (h *Handle) Unbind(name string) {
-	h.IfLive(func(_ *Locked, t *core.Tensor) {
+	h.IfLive(func(l *Locked, t *core.Tensor) {
+		l.noteEvent(record.Unbind, h, name)
 		o := &t.Store.Owner
 		if i := slices.Index(o.Names, name); i >= 0 {
 			o.Names = slices.Delete(o.Names, i, i+1)
@@ -253,7 +277,8 @@ func (h *Handle) Unbind(name string) {
 
 // Label notes the path by which a session variable reaches h.
 func (h *Handle) Label(path string) {
-	h.IfLive(func(_ *Locked, t *core.Tensor) {
+	h.IfLive(func(l *Locked, t *core.Tensor) {
+		l.noteLabel(h, t, path)
 		t.Store.Flag(func(o *deferfuse.Owner) { o.Path = path })
 		t.Store.Value.Touch()
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/journal"
+	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/goid"
@@ -40,6 +41,7 @@ type Locked struct {
 	journal      journal.Journal
 	forwardHooks forwardHooks
 	monitor      Monitor
+	recorder     recorder
 	// hooksMade numbers the forward and gradient hooks.
 	hooksMade int64
 	// interrupts counts the times that the device's work has been set aside.
@@ -57,6 +59,8 @@ type caller struct {
 	writes []write
 	// operands lists the tensors that the call has taken from handles. Those in pinned have a reference.
 	operands, pinned []*core.Tensor
+	// noted is the call's entry in the record, or 0.
+	noted record.Number
 }
 
 // With runs f under the lock of the calling goroutine's runtime, on behalf of the user's call of op.
@@ -83,17 +87,19 @@ func (l *Locked) endCall() {
 		t.Release()
 	}
 	clear(l.operands)
-	op := fault.InModule(l.Label, l.Module)
+	op, noted := fault.InModule(l.Label, l.Module), l.noted
 	l.Scopes, l.caller = core.Scopes{}, caller{operands: l.operands[:0]}
 
 	switch r := recover().(type) {
 	case nil:
 	case fault.Failure:
+		l.noteFailure(noted, r.Err)
 		if errors.As(r.Err, new(*deferfuse.MemoryError)) {
 			l.journal.UndoProvisional()
 		}
 		panic(fault.Locate(r.Err, op, l.At))
 	default:
+		l.noteFailure(noted, nil)
 		panic(r)
 	}
 }
@@ -154,7 +160,10 @@ func (rt *Runtime) await(op string, f func(l *Locked) backend.Future) {
 			return
 		}
 		again := false
-		rt.with(op, func(l *Locked) { again = l.retry(err) })
+		rt.with(op, func(l *Locked) {
+			l.noteFailure(0, err)
+			again = l.retry(err)
+		})
 		if !again {
 			panic(fault.Locate(err, op, here(rt.host)))
 		}
@@ -190,7 +199,13 @@ func Local[T any](l *Locked) *T {
 func (l *Locked) WarnOnce(topic, format string, args ...any) {
 	if !l.warned[topic] {
 		l.warned[topic] = true
-		warn(fmt.Sprintf(format, args...))
+		l.warn(fmt.Sprintf(format, args...))
+	}
+}
+
+func (l *Locked) warn(message string) {
+	if !l.rt.isolated {
+		warn(message)
 	}
 }
 

@@ -12,12 +12,14 @@
 //	core       tensors, op entries and the vocabulary of ops
 //	autograd   the gradient graph
 //	ops        the op table
+//	record     the form in which a cell's calls are kept
 //	dispatch   this package
 //	trace      Compile
 //	custom     the user's kernels, gradients and StableHLO modules
 //	recompute  Checkpoint
 //	sharding   tensors on several devices
 //	inspect    what reports may know of tensors
+//	replay     a cell's calls, made again on the dry backend
 //
 // Each imports only those before it in this list.
 package dispatch
@@ -45,6 +47,8 @@ type Options struct {
 	Host Host
 	// Backends join the table of backends, for this runtime alone.
 	Backends []backend.Driver
+	// Isolated keeps the runtime from showing in any other. It prints no warning, and uses none of the cache's folders.
+	Isolated bool
 }
 
 // A Runtime is a set of devices with their tensors, settings and random numbers. It is safe for concurrent use.
@@ -54,6 +58,7 @@ type Runtime struct {
 
 	// The rest needs no lock.
 	host     Host
+	isolated bool
 	backends *registry.Set
 	lineage  goid.Lineage
 	closed   atomic.Bool
@@ -69,7 +74,7 @@ type Runtime struct {
 // New returns a runtime that no goroutine uses yet.
 func New(o Options) (*Runtime, error) {
 	go ops.Load() // which takes milliseconds, and so is done while the first cell is read
-	rt := &Runtime{host: o.Host, backends: registry.New(o.Backends...), lineage: goid.NewLineage()}
+	rt := &Runtime{host: o.Host, isolated: o.Isolated, backends: registry.New(o.Backends...), lineage: goid.NewLineage()}
 	l := &rt.locked
 	l.rt, l.Dispatcher = rt, l
 	l.chosen, l.warned, l.threads = map[string]string{}, map[string]bool{}, map[goid.ID]Thread{}
@@ -77,7 +82,10 @@ func New(o Options) (*Runtime, error) {
 
 	rt.lock.Lock()
 	defer rt.lock.Unlock()
-	shared, remote := cache.Folders()
+	var shared, remote string
+	if !o.Isolated {
+		shared, remote = cache.Folders()
+	}
 	l.Engine = deferfuse.New(deferfuse.Options{
 		Host: engineHost{l: l}, Emulator: rt.backends.Host(), Chip: hbm.Chips[0], SharedCache: shared, RemoteCache: remote,
 	})

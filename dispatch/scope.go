@@ -7,6 +7,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/internal/debug"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/journal"
+	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/internal/goid"
 	"github.com/gotpu/gotpu/internal/ir"
 )
@@ -30,6 +31,8 @@ type surroundings struct {
 	transaction *journal.Transaction
 	// sectionWatch is what Debug mode knows of the inputs of the atomic section that is open.
 	sectionWatch *debug.Watch
+	// unrecorded is set for code that runs inside another call, which a record has as a whole.
+	unrecorded bool
 }
 
 // Thread returns what is open around the call that holds the lock.
@@ -63,9 +66,16 @@ func (l *Locked) enter(inner Thread) (leave func()) {
 	id := goid.Get()
 	outer, nested := l.threads[id]
 	l.threads[id] = inner
+	entersModule := l.recorder.writing && inner.Module != outer.Module
+	if entersModule {
+		l.noteModule(record.EnterModule, &inner)
+	}
 	return func() {
 		l.rt.lock.Lock()
 		defer l.rt.lock.Unlock()
+		if entersModule {
+			l.noteModule(record.LeaveModule, new(l.threads[id]))
+		}
 		if nested {
 			l.threads[id] = outer
 		} else {
@@ -91,6 +101,7 @@ func Within(op string, change func(l *Locked, t *Thread), f func()) {
 
 // RunUser runs the user's code in the middle of a call, without the lock, and with a thread of its own.
 func (l *Locked) RunUser(thread Thread, f func()) {
+	thread.unrecorded = true
 	leave := l.enter(thread)
 	l.Unlocked(func() {
 		defer leave()

@@ -18,6 +18,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/journal"
 	"github.com/gotpu/gotpu/dispatch/internal/task"
+	"github.com/gotpu/gotpu/dispatch/record"
 )
 
 // Step runs an optimiser's update as one launch, which happens whole or not at all. In
@@ -53,10 +54,12 @@ func atomically(op, reason string, f func()) {
 	var s *journal.Section
 	var leave func()
 	rt.with(op, func(l *Locked) {
+		l.Note(record.BeginAtomic, reason == reasonStep)
 		s = l.beginSection()
 		leave = l.enter(l.Thread())
 	})
 	defer rt.with(op, func(l *Locked) {
+		l.Note(record.EndAtomic)
 		if !l.Closed() {
 			s.Abandon()
 		}

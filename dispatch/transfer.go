@@ -12,6 +12,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/shape"
 	"github.com/gotpu/gotpu/dispatch/internal/task"
+	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/ir"
 )
@@ -30,7 +31,10 @@ func Misfit[T ir.Element](d ir.DType, values []T) int { return dtype.Misfit(d, v
 
 // Write returns a tensor on the usual device, whose bytes fill provides in row-major order.
 func Write(op string, t ir.Type, fill func([]byte)) (h *Handle) {
-	With(op, func(l *Locked) { h = l.NewHandle(l.Write(l.UsualDevice(), t, nil, fill)) })
+	With(op, func(l *Locked) {
+		l.Note(record.Write, t)
+		h = l.NewHandle(l.Write(l.UsualDevice(), t, nil, fill))
+	})
 	return h
 }
 
@@ -73,6 +77,7 @@ func (l *Locked) waitToWrite(d *deferfuse.Device, t ir.Type) {
 // how many bytes it will allocate for each element. A view costs no launch.
 func (h *Handle) Read(op string, perElement int, use func(l Layout, storage []byte)) {
 	Await(op, func(l *Locked) backend.Future {
+		l.Note(record.Read, h)
 		t := l.Tensor(h)
 		l.launchChecks(t)
 		return l.queueRead(t, ReasonRead, perElement, use)

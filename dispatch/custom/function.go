@@ -76,6 +76,7 @@ func (f *FunctionCall) Run(inputs []*dispatch.Handle) (results []*dispatch.Handl
 		}
 	})
 	dispatch.With(f.Name, func(l *dispatch.Locked) {
+		l.CannotReplay("it calls " + f.Name + ", whose custom gradient a replay may not run")
 		f.autocast, f.home, f.stage = l.Autocast, l.Home, inForward
 		for _, h := range inputs {
 			t := l.Optional(h)

@@ -16,6 +16,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/internal/dtype"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/need"
+	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/units"
 )
@@ -32,6 +33,8 @@ type Kernel struct {
 	Scratch []Scratch
 	Body    func(at, in, out, scratch []*dispatch.Handle)
 	Grad    func(in, out, grads []*dispatch.Handle) []*dispatch.Handle
+	// BuiltIn is set if its functions are gotpu's own, which have no effects, so that a replay may call them.
+	BuiltIn bool
 }
 
 // Block is the part of a tensor that one step has.
@@ -71,6 +74,7 @@ func (k *Kernel) Call(inputs []*dispatch.Handle) (results []*dispatch.Handle) {
 	c.findSteps()
 	c.recordBody(inputs)
 	dispatch.With(k.Name, func(l *dispatch.Locked) {
+		k.note(l, inputs)
 		c.checkVMEM(l.Engine)
 		if l.Region != nil {
 			l.NoteValues(c.grid.Attr(c.body), c.scalars)
@@ -78,6 +82,14 @@ func (k *Kernel) Call(inputs []*dispatch.Handle) (results []*dispatch.Handle) {
 		results = apply(l, k.Name, inputs, c.record)
 	})
 	return results
+}
+
+func (k *Kernel) note(l *dispatch.Locked, inputs []*dispatch.Handle) {
+	if k.BuiltIn {
+		l.Note(record.Kernel, k.Call, inputs)
+	} else {
+		l.CannotReplay("it calls the kernel " + k.Name + ", whose code a replay may not run")
+	}
 }
 
 // apply runs an op that is not in the table, and takes a list of tensors.

@@ -36,6 +36,7 @@ func (m *Module) Call(inputs []*dispatch.Handle) (results []*dispatch.Handle) {
 			fault.Fail("a StableHLO module runs only on the xla backend, and outside any kernel; this is the %s one", b.Name())
 		}
 		l.BreakGraph("it calls a StableHLO module")
+		l.CannotReplay("it calls a StableHLO module")
 		results = apply(l, "stablehlo", inputs, m.launch)
 	})
 	return results

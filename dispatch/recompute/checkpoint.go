@@ -9,6 +9,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/autograd"
 	"github.com/gotpu/gotpu/dispatch/core"
+	"github.com/gotpu/gotpu/dispatch/record"
 )
 
 // A run is one run of a checkpointed function. It implements dispatch.Observer.
@@ -43,6 +44,7 @@ func Checkpoint(f func(*dispatch.Handle) *dispatch.Handle, x *dispatch.Handle) (
 		if l.NoGrad {
 			return
 		}
+		l.Note(record.BeginCheckpoint, x)
 		around := l.Thread()
 		first = &run{l: l, number: next(l), input: t}
 		region = autograd.NewRegion(&l.Context, []*core.Tensor{t}, first, func(inputs []*core.Tensor) {
@@ -59,7 +61,8 @@ func Checkpoint(f func(*dispatch.Handle) *dispatch.Handle, x *dispatch.Handle) (
 	if region == nil {
 		return f(x)
 	}
-	defer dispatch.With(op, func(*dispatch.Locked) {
+	defer dispatch.With(op, func(l *dispatch.Locked) {
+		l.Note(record.EndCheckpoint)
 		first.input, first.call = nil, derivation{}
 		region.Close()
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/shape"
+	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/ir"
 )
@@ -107,6 +108,7 @@ func distributed(l *dispatch.Locked, t *core.Tensor, to *ir.Sharding) *core.Tens
 // Distribute returns a copy of the tensor with a sharding, or with nil, all on the first device.
 func Distribute(op string, h *dispatch.Handle, to *ir.Sharding) (placed *dispatch.Handle) {
 	dispatch.With(op, func(l *dispatch.Locked) {
+		l.Note(record.Distribute, h, to)
 		t := l.Tensor(h)
 		placed = l.NewHandle(distributed(l, t, checked(l, t.Type, to)))
 	})
@@ -122,6 +124,7 @@ func Of(op string, h *dispatch.Handle) (s *ir.Sharding) {
 // Place is Distribute in place, for a parameter and its gradient. Every handle to it sees the change.
 func Place(op string, h *dispatch.Handle, to *ir.Sharding) {
 	dispatch.With(op, func(l *dispatch.Locked) {
+		l.Note(record.Place, h, to)
 		l.NoGrad = true
 		l.BreakGraph("it moves a parameter")
 		for t := l.Tensor(h); t != nil; t = autograd.Grad(t) {
@@ -155,6 +158,7 @@ func deviceAt(l *dispatch.Locked, m *ir.Mesh, position int) *deferfuse.Device {
 // Local returns a copy of what one position of the tensor's mesh has, on its device.
 func Local(op string, h *dispatch.Handle, position int) (local *dispatch.Handle) {
 	dispatch.With(op, func(l *dispatch.Locked) {
+		l.Note(record.Local, h, position)
 		l.NoGrad = true
 		t := dispatch.WholeCopy(l.Tensor(h))
 		source := t.Store.Value
@@ -172,6 +176,7 @@ func Local(op string, h *dispatch.Handle, position int) (local *dispatch.Handle)
 // FromLocal makes a tensor of what each position of a mesh has. Those of other hosts are nil.
 func FromLocal(op string, s *ir.Sharding, handles []*dispatch.Handle) (whole *dispatch.Handle) {
 	dispatch.With(op, func(l *dispatch.Locked) {
+		l.Note(record.FromLocal, s, handles)
 		l.NoGrad = true
 		locals, t := measureLocals(l, s, handles)
 		// A sum's terms are first stacked along dimensions of their own.

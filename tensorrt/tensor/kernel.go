@@ -2,7 +2,11 @@ package tensor
 
 import (
 	"cmp"
+	"path"
+	"reflect"
+	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/custom"
@@ -89,6 +93,7 @@ func (k Kernel) Call(in ...*Tensor) []*Tensor {
 		inner.Scratch = append(inner.Scratch, custom.Scratch{Type: ir.Type{DType: ir.DType(s.DType), Dims: s.Shape}, Fill: s.Fill})
 	}
 	if k.Body != nil {
+		inner.BuiltIn = isLayerCode(k.Body)
 		inner.Body = func(at, in, out, scratch []*dispatch.Handle) {
 			k.Body(Step{wrapAll(at), wrapAll(in), wrapAll(out), wrapAll(scratch)})
 		}
@@ -99,4 +104,10 @@ func (k Kernel) Call(in ...*Tensor) []*Tensor {
 		}
 	}
 	return wrapAll(inner.Call(handles(in)))
+}
+
+// isLayerCode reports whether a function is declared in package nn.
+func isLayerCode(f any) bool {
+	layers := path.Dir(reflect.TypeFor[Kernel]().PkgPath()) + "/nn."
+	return strings.HasPrefix(runtime.FuncForPC(reflect.ValueOf(f).Pointer()).Name(), layers)
 }
