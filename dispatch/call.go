@@ -49,17 +49,22 @@ func (l *Locked) callByName(name string, args []any) []*Handle {
 type Origin struct {
 	// At is used in place of the user's line, if it is known.
 	At source.Pos
-	// Module is a path within the module that is running.
-	Module string
+	// Module is a path within the module that is running, and ModuleTypes has the types along it.
+	Module, ModuleTypes string
 }
 
 func (from Origin) assume(l *Locked) {
 	if from.At.Line > 0 {
 		l.At = from.At
 	}
-	if from.Module != "" {
-		l.Module = joinPath(l.Module, from.Module)
+	if from.Module == "" {
+		return
 	}
+	if l.Module != "" {
+		l.ModuleTypes += "."
+	}
+	l.ModuleTypes += from.ModuleTypes
+	l.Module = joinPath(l.Module, from.Module)
 }
 
 // Call applies an op by its ATen name, on behalf of the origin.

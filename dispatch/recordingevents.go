@@ -72,7 +72,7 @@ func (l *Locked) noteModule(kind record.Kind, inside *Thread) {
 	}
 	site := record.Site{Kind: kind, Module: inside.Module, NoGrad: inside.NoGrad, Autocast: inside.Autocast, Traced: inside.Tracer != nil}
 	if kind == record.EnterModule {
-		site.At = here(l.rt.host)
+		site.At, site.Label = here(l.rt.host), inside.ModuleTypes
 	}
 	r.stream.Begin(&site)
 }

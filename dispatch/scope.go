@@ -43,7 +43,10 @@ func (l *Locked) SetThread(t Thread) { l.Scopes, l.surroundings = t.Scopes, t.su
 
 // Isolated returns a thread with nothing open but the module, and a Scope of its own.
 func (t Thread) Isolated() Thread {
-	return Thread{Scopes: core.Scopes{Module: t.Module}, surroundings: surroundings{Owned: new([]*Handle), model: t.model, hooked: t.hooked}}
+	return Thread{
+		Scopes:       core.Scopes{Module: t.Module, ModuleTypes: t.ModuleTypes},
+		surroundings: surroundings{Owned: new([]*Handle), model: t.model, hooked: t.hooked},
+	}
 }
 
 // Resumed returns an earlier thread, for code that runs again in the middle of the current call. It keeps
@@ -51,6 +54,7 @@ func (t Thread) Isolated() Thread {
 func (l *Locked) Resumed(earlier Thread) Thread {
 	t := l.Thread()
 	t.Owned, t.model, t.hooked, t.stream = nil, earlier.model, earlier.hooked, earlier.stream
+	t.Module, t.ModuleTypes = earlier.Module, earlier.ModuleTypes
 	return t
 }
 

@@ -64,8 +64,8 @@ const (
 	// results that a gradient flows through, since those keep a graph alive.
 	Retain  // a handle
 	Release // a handle
-	// EnterModule has the module's path in its site, and the line that calls it.
-	EnterModule // the types of the path's parts
+	// EnterModule's site has the module's path, the line that calls it, and as its Label the types along the path.
+	EnterModule // none
 	LeaveModule // none
 )
 
