@@ -90,7 +90,7 @@ func (l *Locked) breakBeforeTrace(n *autograd.Node) (stop bool) {
 // RunPass leaves a gradient at each of a pass's targets.
 func (l *Locked) RunPass(p *autograd.Pass, cotangent *core.Tensor, keepGraph bool) {
 	p.Begin(cotangent)
-	at, module := l.At, l.Module
+	at, module, types := l.At, l.Module, l.ModuleTypes
 	l.Autocast = 0
 	if tr := l.OwnTracer(); tr != nil {
 		tr.BeginsPass()
@@ -102,13 +102,13 @@ func (l *Locked) RunPass(p *autograd.Pass, cotangent *core.Tensor, keepGraph boo
 			l.Pace()
 		}
 	}
-	l.At, l.Module = at, module // which an error leaves at the op that it names
+	l.At, l.Module, l.ModuleTypes = at, module, types // which an error leaves at the op that it names
 }
 
 // runGradientUnit takes the gradient through the nodes of one op.
 func (l *Locked) runGradientUnit(p *autograd.Pass, nodes []*autograd.Node, keepGraph bool) {
 	forward := nodes[0].Site
-	l.At, l.Module = forward.At, forward.Module
+	l.At, l.Module, l.ModuleTypes = forward.At, forward.Module, forward.ModuleTypes
 	site := l.NewSite(forward.Op)
 	site.Backward = true
 	l.beginUnit(core.Unit{Site: site, Device: l.Engine.TPU()})

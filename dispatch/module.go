@@ -1,59 +1,159 @@
 package dispatch
 
-// Ops are labelled with the path of the module that they run in, such as "net.2". The path is found
-// from the outermost module that the goroutine has entered.
+// Ops are labelled with the path of the module that they run in, such as "net.2", and with the types along
+// that path. The path begins with the variable that holds the outermost module which the goroutine has
+// entered, or with that module's type if none does. Compiled Go has no variables, so there a path is
+// relative to the outermost module, as in a state dict. No label enters a cache key.
 
-import "github.com/gotpu/gotpu/internal/walk"
+import (
+	"cmp"
+	"reflect"
+	"strings"
+
+	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/internal/walk"
+)
+
+// A Namer is a Host whose user's code has variables.
+type Namer interface {
+	// PathOf returns the path by which a variable leads to a module, or "".
+	PathOf(id walk.ID) string
+	// Modules lists those in a model, under each of their paths. It is called inside Host.Alone.
+	Modules(model any) []Part
+}
+
+// A Part is a module under its path in a model.
+type Part struct {
+	Path   string
+	Module any
+}
 
 // A model is that outermost module. Its parts are named when one is first entered.
 type model struct {
-	root  any
+	root any
+	// path is the root's, and paths has those of its parts, relative to that.
+	path  string
 	paths map[walk.ID]string
+	// parts is filled only if a module is entered that paths does not have.
+	parts []Part
 }
 
-// LabelModule labels this goroutine's ops, until it calls leave, with the path by
-// which the outermost module that it has entered reaches m.
-func LabelModule(m any) (leave func()) {
+// Entered is a call of a module that has begun.
+type Entered struct {
+	// Leave ends the labelling of the goroutine's ops.
+	Leave func()
+}
+
+// EnterModule labels this goroutine's ops with a module's path, until it calls Leave.
+func EnterModule(m any) Entered {
 	return changeModule(func(host Host, t *Thread) {
+		typeName := TypeName(m)
 		if t.model == nil {
-			t.model = &model{root: m}
-			return
+			t.model = &model{root: m, path: rootPath(host, m, typeName)}
+			t.moveTo(t.model.path, typeName)
+		} else if path, known := t.pathOf(host, m, typeName); known && path != t.Module {
+			t.moveTo(path, typeName)
 		}
-		if host == nil {
-			return
-		}
-		host.Alone(func() {
-			if t.model.paths == nil {
-				t.model.paths = host.Parts(t.model.root)
-			}
-			if path, known := t.model.paths[walk.Identify(m)]; known {
-				t.Module = path
-			}
-		})
 	})
 }
 
-// EnterPart is LabelModule for a part of the running module whose name is known.
-func EnterPart(name string) (leave func()) {
-	return changeModule(func(_ Host, t *Thread) { t.Module = joinPath(t.Module, name) })
+// EnterPart is EnterModule for a part of the running module whose name is known.
+func EnterPart(name, typeName string) Entered {
+	return changeModule(func(_ Host, t *Thread) { t.moveTo(joinPath(t.Module, name), typeName) })
+}
+
+// TypeName returns the name of a module's type, without its package, its type arguments or a pointer's star.
+func TypeName(m any) string {
+	t := reflect.TypeOf(m)
+	if t == nil {
+		return ""
+	}
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	name, _, _ := strings.Cut(t.Name(), "[")
+	return name
+}
+
+func (t *Thread) moveTo(path, typeName string) {
+	t.ModuleTypes = event.ModuleTypes(path, typeName, t.Module, t.ModuleTypes)
+	t.Module = path
+}
+
+func rootPath(host Host, m any, typeName string) string {
+	namer, hasVariables := host.(Namer)
+	if !hasVariables {
+		return ""
+	}
+	return cmp.Or(namer.PathOf(walk.Identify(m)), typeName)
+}
+
+// pathOf finds a module that the running one has called: in the model, or else in some variable.
+func (t *Thread) pathOf(host Host, m any, typeName string) (path string, known bool) {
+	if host == nil {
+		return "", false
+	}
+	model, id := t.model, walk.Identify(m)
+	namer, hasVariables := host.(Namer)
+	// A container that has entered a module with no ID knows it better than a search could.
+	if id == (walk.ID{}) && event.ModuleType(t.Module, t.ModuleTypes) == typeName {
+		return "", false
+	}
+	host.Alone(func() {
+		if model.paths == nil {
+			model.paths = host.Parts(model.root)
+		}
+		path, known = model.paths[id]
+		if !known && hasVariables {
+			path, known = model.search(namer, m, t.Module)
+		}
+	})
+	if known {
+		return joinPath(model.path, path), true
+	}
+	if !hasVariables {
+		return "", false
+	}
+	path = namer.PathOf(id)
+	return path, path != ""
+}
+
+// search finds a module that leads to no tensor, and returns its path in the model. If it has no ID, it
+// cannot be told from its copies, and must be the only one of its type and value inside its caller.
+func (m *model) search(namer Namer, module any, caller string) (path string, known bool) {
+	if m.parts == nil {
+		m.parts = append([]Part{}, namer.Modules(m.root)...)
+	}
+	id, matches := walk.Identify(module), 0
+	for _, part := range m.parts {
+		switch {
+		case reflect.TypeOf(part.Module) != reflect.TypeOf(module) || walk.Identify(part.Module) != id:
+		case id != walk.ID{}:
+			return part.Path, true
+		case strings.HasPrefix(joinPath(m.path, part.Path), caller+".") && reflect.DeepEqual(part.Module, module):
+			path = part.Path
+			matches++
+		}
+	}
+	return path, matches == 1
 }
 
 func joinPath(outer, inner string) string {
-	if outer == "" {
-		return inner
+	if outer == "" || inner == "" {
+		return outer + inner
 	}
 	return outer + "." + inner
 }
 
 // changeModule calls change outside the lock, since Host.Alone may be waiting for that.
-func changeModule(change func(Host, *Thread)) (leave func()) {
+func changeModule(change func(Host, *Thread)) (e Entered) {
 	rt := existing()
 	if rt == nil {
-		return func() {}
+		return Entered{Leave: func() {}}
 	}
 	var inner Thread
 	rt.Lock(func(l *Locked) { inner = l.savedThread() })
 	change(rt.host, &inner)
-	rt.Lock(func(l *Locked) { leave = l.enter(inner) })
-	return leave
+	rt.Lock(func(l *Locked) { e.Leave = l.enter(inner) })
+	return e
 }

@@ -55,11 +55,11 @@ func TestAModulesPathLabelsItsOpsAndBuffers(t *testing.T) {
 		n.run("loss := model.Loss(tokens, tokens)")
 		saved := map[string]bool{}
 		for _, b := range read[profiler.HBM](n, "%hbm").Buffers {
-			if b.Kind == "saved for backward" && strings.HasPrefix(b.Module, "blocks.3") {
+			if b.Kind == "saved for backward" && strings.HasPrefix(b.Module, "model.blocks.3") {
 				saved[b.Module] = true
 			}
 		}
-		if got := fmt.Sprint(slices.Sorted(maps.Keys(saved))); got != "[blocks.3 blocks.3.attn blocks.3.mlp blocks.3.mlp.up]" {
+		if got := fmt.Sprint(slices.Sorted(maps.Keys(saved))); got != "[model.blocks.3 model.blocks.3.attn model.blocks.3.mlp model.blocks.3.mlp.up]" {
 			n.t.Errorf("what is saved is from %s", got)
 		}
 
@@ -68,7 +68,7 @@ func TestAModulesPathLabelsItsOpsAndBuffers(t *testing.T) {
 		for _, p := range read[profiler.Graph](n, "%graph").Programs {
 			for _, node := range p.Nodes {
 				labelled = labelled || slices.ContainsFunc(node.Ops, func(op profiler.Op) bool {
-					return op == profiler.Op{ID: op.ID, Name: "gelu", At: "[1]:3", Backward: true, Module: "blocks.3.mlp"}
+					return op.Name == "gelu" && op.At == "[1]:3" && op.Backward && op.Module == "model.blocks.3.mlp"
 				})
 			}
 		}
@@ -77,7 +77,7 @@ func TestAModulesPathLabelsItsOpsAndBuffers(t *testing.T) {
 		}
 
 		n.run("model.blocks[2].mlp.down = nn.NewLinear(3, 3)")
-		n.wantError("model.Loss(tokens, tokens)", "[1]:3: Linear in blocks.2.mlp.down: the input's last size")
+		n.wantError("model.Loss(tokens, tokens)", "[1]:3: Linear in model.blocks.2.mlp.down: the input's last size")
 		n.wantError("tokens.Sum(5)", ": Sum: dimension 5")
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/inspect"
@@ -30,12 +31,16 @@ type variables struct {
 	defined []string
 	// handles is how many tensors had been made when they were last labelled.
 	handles int64
+	// rescans counts the running cell's searches for a module that no table has: see models.go.
+	rescans atomic.Int64
 }
 
 type variable struct {
 	*check.Entity
 	pointer reflect.Value
 	typ     *reify.Type // of the pointer
+	// parts is nil unless it is one of the holders, and may lead to a module.
+	parts *partTable
 }
 
 func (v variable) value() reflect.Value { return forge.As(v.pointer, v.typ.Real()) }
@@ -70,14 +75,17 @@ func (s listener) Defined(g *code.Global) {
 		for _, install := range s.variables.waiting[g.Entity] {
 			install()
 		}
-		v := variable{g.Entity, s.linker.Variable(g), s.linker.Types.Of(g.Type())}
+		v := variable{Entity: g.Entity, pointer: s.linker.Variable(g), typ: s.linker.Types.Of(g.Type())}
 		s.variables.all[g.Entity] = v
 		if i, known := s.variables.find(g.Entity); !known && walk.MayHold[tensor.Tensor](s.linker.Types.Real(g.Type())) {
+			v.parts = newPartTable(s.linker.Types.Real(g.Type()))
 			s.variables.holders = slices.Insert(s.variables.holders, i, v)
 		}
 	})
 	// A definition is never in a loop, so it can afford the whole search.
-	s.search(g, maxSteps)
+	if v := s.search(g, maxSteps); v.parts != nil {
+		s.linker.Alone(v.listParts) // now, since the cell may go on to start a goroutine
+	}
 }
 
 func (vs *variables) find(e *check.Entity) (int, bool) {
@@ -124,6 +132,7 @@ func (s *Session) upgradeVariables() {
 // them results of the next flush. It looks only if no goroutine could be writing, and
 // only after a cell that made a tensor or mentions a variable which may hold one.
 func (s *Session) labelTensors(u *check.Unit) {
+	s.variables.rescans.Store(0)
 	needed := false
 	s.locked(func() {
 		before := s.variables.handles
@@ -152,6 +161,7 @@ func (s *Session) labelEach(holders []variable) {
 		// The last label stays, so a tensor is named after the first variable to hold it.
 		for _, v := range slices.Backward(holders) {
 			v.label(maxSteps)
+			v.outdateParts()
 		}
 	})
 }
@@ -165,18 +175,20 @@ const (
 
 func (s listener) Assigned(g *code.Global) { s.search(g, maxStepsAssigned) }
 
-func (s *Session) search(g *code.Global, steps int) {
-	var found variable
+// search labels the tensors of a variable that has a new value. It returns the variable, if that is one of the holders.
+func (s *Session) search(g *code.Global, steps int) (found variable) {
 	s.locked(func() {
 		if i, holds := s.variables.find(g.Entity); holds {
 			found = s.variables.holders[i]
 		}
 	})
+	found.outdateParts()
 	if found.Entity != nil && found.isTensor() { // which the caller has just written
 		found.label(steps)
 	} else if found.Entity != nil {
 		s.linker.Alone(func() { found.label(steps) })
 	}
+	return found
 }
 
 // label also lists the tensors for reports, which cannot look for themselves while a cell runs.

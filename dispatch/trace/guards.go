@@ -37,10 +37,10 @@ func unguarded(f func()) (tracing bool) {
 	return true
 }
 
-// EnterModule is how one of gotpu's layers begins its Forward. It is GuardFields and then dispatch.LabelModule.
-func EnterModule(m any) (leave func()) {
+// EnterModule is how one of gotpu's layers begins its Forward. It is GuardFields and then dispatch.EnterModule.
+func EnterModule(m any) dispatch.Entered {
 	GuardFields(m)
-	return dispatch.LabelModule(m)
+	return dispatch.EnterModule(m)
 }
 
 // GuardFields has a function that is being compiled traced again once anything differs in what a pointer

@@ -41,7 +41,7 @@ func (c chained) through(name string, m nn.Module) chained {
 
 // runPart starts a chain with a part of the running module, and leaves x as it is.
 func runPart(name string, m nn.Module, x *tensor.Tensor) chained {
-	defer dispatch.EnterPart(name)()
+	defer dispatch.EnterPart(name, dispatch.TypeName(m)).Leave()
 	return chained{m.Forward(x)}
 }
 

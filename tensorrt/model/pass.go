@@ -63,7 +63,7 @@ func (p *pass) heads(x chained) chained {
 }
 
 func (p *pass) block(name string, x chained, forward func(*tensor.Tensor) *tensor.Tensor) chained {
-	defer dispatch.EnterPart(name)()
+	defer dispatch.EnterPart(name, "Block").Leave()
 	if !p.checkpointed {
 		return x.then(forward)
 	}

@@ -38,7 +38,7 @@ func Run(m Module, x *tensor.Tensor, forward func(x *tensor.Tensor) *tensor.Tens
 	if m == nil || forward == nil {
 		tensor.Fail("Run", "the module or the function is nil")
 	}
-	defer trace.EnterModule(m)()
+	defer trace.EnterModule(m).Leave()
 	if !dispatch.AnyForwardHooks() {
 		return forward(x)
 	}

@@ -40,11 +40,24 @@ func (s Sequential) runAll(x *tensor.Tensor) *tensor.Tensor {
 }
 
 func (s Sequential) runElement(i int, x *tensor.Tensor) *tensor.Tensor {
-	defer dispatch.EnterPart(strconv.Itoa(i))()
+	defer dispatch.EnterPart(strconv.Itoa(i), typeName(s[i])).Leave()
 	if !dispatch.AnyForwardHooks() {
 		return s[i].Forward(x)
 	}
 	return identifyElement(s, i).run(dispatch.ByContainer, s[i], x, s[i].Forward)
+}
+
+// typeName looks through Checkpointed, which adds nothing to a module's names.
+func typeName(m Module) string {
+	switch m := m.(type) {
+	case Checkpointed:
+		return typeName(m.Module)
+	case *Checkpointed:
+		if m != nil {
+			return typeName(m.Module)
+		}
+	}
+	return dispatch.TypeName(m)
 }
 
 // isCounted reports whether m takes a reference to any input that it keeps, and

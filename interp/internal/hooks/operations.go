@@ -155,7 +155,7 @@ func (s Site) frame() reify.Callable {
 func (Site) enter() reify.Callable {
 	return func(in values) values {
 		fr := (*frame)(in[0].UnsafePointer())
-		fr.deferred = append(fr.deferred, dispatch.LabelModule(words(in[1]).Unpack(true)))
+		fr.deferred = append(fr.deferred, dispatch.EnterModule(words(in[1]).Unpack(true)).Leave)
 		return nil
 	}
 }
