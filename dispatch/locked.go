@@ -19,6 +19,7 @@ import (
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/goid"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/source"
 )
 
 // Locked is a runtime, as the holder of its lock sees it. Its methods assume that the lock is held,
@@ -67,17 +68,30 @@ type caller struct {
 func With(op string, f func(l *Locked)) { Current().with(op, f) }
 
 func (rt *Runtime) with(op string, f func(l *Locked)) {
-	at := here(rt.host)
+	at, stack := rt.callerOfOp()
 	rt.lock.Lock()
 	defer rt.lock.Unlock()
 	l := &rt.locked
-	l.Label, l.At, l.Unit = op, at, core.Unit{}
+	l.Label, l.At, l.Stack, l.Unit = op, at, stack, core.Unit{}
 	l.SetThread(l.savedThread())
 	if o := l.observer(); o != nil {
 		o.BeginCall()
 	}
 	defer l.endCall()
 	f(l)
+}
+
+// callerOfOp returns the user's line, and its stack if the host has a method that gives one.
+func (rt *Runtime) callerOfOp() (at source.Pos, stack *source.Stack) {
+	host, knowsCallers := rt.host.(interface{ Stack() *source.Stack })
+	if !knowsCallers {
+		return here(rt.host), nil
+	}
+	stack = host.Stack()
+	if stack != nil {
+		at = stack.Pos
+	}
+	return at, stack
 }
 
 // endCall is deferred. It frees what the call has made, and gives a failure its op and line.
