@@ -69,8 +69,10 @@ func (e *Engine) SetBackend(to backend.Backend) error {
 		moved[b] = memory
 	}
 	for b, memory := range moved {
+		origins := b.value.Origins()
 		b.memory.Free()
 		b.memory, b.backend = memory, backendOn(to, b.device.index)
+		b.value.SetOrigins(origins)
 	}
 	e.use(to)
 	return nil

@@ -27,6 +27,8 @@ import (
 type executable struct {
 	*ir.Executable
 	program backend.Program
+	// unrolledFrom is set if the program is an unrolled graph's, and gives the graph's node for each of that one's.
+	unrolledFrom []int
 	event.Plan
 }
 
@@ -161,7 +163,7 @@ func (r *compileRequest) loadOnMesh(all *ir.Executable) (*executable, error) {
 		return nil, errAnotherGraph
 	}
 	x.program, err = r.backend.Load(all)
-	x.program = unrolled.Program(x.program)
+	x.program, x.unrolledFrom = unrolled.Program(x.program), unrolled.Sources
 	return x, err
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/origin"
 )
 
 // A launch is one run of a trace. Starting it is apart from giving its outputs
@@ -27,6 +28,7 @@ type launch struct {
 	sites   uint64
 	padded  *padding.Graph
 	mesh    *ir.Mesh
+	label   origin.Label
 
 	inputs, outputs []*buffer
 	scalars         []ir.Number
@@ -48,7 +50,7 @@ func (d *Device) newLaunch(reason string, outputs []*Value, last bool) *launch {
 	key, site := d.key(t.compiled()), t.values[len(t.values)-1].site
 	l := &launch{
 		Launch: event.Launch{Reason: reason, Ops: t.ops, At: site.At, Start: start},
-		device: d, ticket: e.cache.Ask(key), scalars: t.scalars, trace: t, site: site, padded: t.padded, mesh: t.mesh,
+		device: d, ticket: e.cache.Ask(key), scalars: t.scalars, trace: t, site: site, padded: t.padded, mesh: t.mesh, label: e.label(t),
 	}
 	if !e.unrecorded {
 		l.sites = t.sites()
@@ -167,6 +169,10 @@ func (l *launch) start() error {
 		if b.lost != nil {
 			return b.lost
 		}
+	}
+	if tracker := d.backend().Capabilities().Tracker; tracker != nil {
+		l.label.Nodes = x.unrolledFrom
+		tracker.Label(&l.label)
 	}
 	results, cause, err := l.run(inputs)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/origin"
 )
 
 // Values enter and leave a device here: from the host, from another device, and back to the host.
@@ -16,7 +17,12 @@ import (
 
 // Write makes a value from bytes that fill provides, on a mesh if it has a sharding. The caller must hold it.
 func (d *Device) Write(site *event.Site, t ir.Type, s *ir.Sharding, fill func([]byte)) (*Value, error) {
-	return d.newValue(site, t, s, func(b backend.Backend) (backend.Buffer, error) { return writeTo(b, t, s, fill) })
+	v, err := d.newValue(site, t, s, func(b backend.Backend) (backend.Buffer, error) { return writeTo(b, t, s, fill) })
+	if err == nil && t.DType.IsFloat() {
+		sent := d.engine.NewOrigin(origin.Data, site)
+		v.SetOrigins(origin.Uniform(origin.Sources{sent, sent, sent}))
+	}
+	return v, err
 }
 
 // BeforeWrite returns what a Write of a type would now wait for on the device, or nil. The host
@@ -126,7 +132,7 @@ func (d *Device) Assemble(site *event.Site, t ir.Type, s *ir.Sharding, sources [
 	if err := d.engine.CatchUp(); err != nil {
 		return nil, err
 	}
-	return d.newValue(site, t, s, func(b backend.Backend) (backend.Buffer, error) {
+	v, err := d.newValue(site, t, s, func(b backend.Backend) (backend.Buffer, error) {
 		if b.Capabilities().ShapesOnly {
 			return b.Write(t, nil)
 		} else if s == nil {
@@ -144,6 +150,10 @@ func (d *Device) Assemble(site *event.Site, t ir.Type, s *ir.Sharding, sources [
 		}
 		return p, nil
 	})
+	for _, from := range sources { // a Tracker's Copier passes on what it knows itself
+		v.origins = origin.Merged(v.origins, from.origins)
+	}
+	return v, err
 }
 
 func (s Source) copyTo(to backend.Backend, t ir.Type) (backend.Buffer, error) {

@@ -6,6 +6,7 @@ import (
 	"github.com/gotpu/gotpu/deferfuse/internal/padding"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/origin"
 )
 
 // Value is an immutable array. It is pending until its epoch is flushed; then it
@@ -30,6 +31,9 @@ type Value struct {
 
 	// marks, if not nil, says how launches pad each of its dimensions.
 	marks []padding.Mark
+
+	// origins is what is known of its NaNs and infinities without a backend's Tracker: see origins.go.
+	origins *origin.Map
 
 	buffer *buffer
 	owner  *Owner

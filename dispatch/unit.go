@@ -128,7 +128,15 @@ func (l *Locked) checkUnit(unit core.Unit, watch *debug.Watch, results []*core.T
 		}
 		fault.Must(err)
 	}
-	watch.Check(unit.Site, results, func(message string) { l.WarnOnce(unit.Site.At.String(), "%s", message) })
+	watch.Check(&l.Context, unit.Site, results, l.warnOfValues)
+}
+
+// warnOfValues is a debug.Warner.
+func (l *Locked) warnOfValues(message string, topics ...string) {
+	l.WarnOnce(topics[0], "%s", message)
+	for _, topic := range topics {
+		l.warned[topic] = true
+	}
 }
 
 // AbandonUnit is deferred. If the unit is still open it has failed, and its writes are undone.

@@ -6,22 +6,30 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/origin"
 )
 
 // A Pinned is a tensor's values at one moment. They stay as they are until Close,
 // whatever runs meanwhile, and no ledger, key or launch knows of them.
 type Pinned struct {
 	Description
-	layout  dispatch.Layout
-	rt      *dispatch.Runtime
-	viewer  backend.Viewer
-	memory  backend.Buffer // nil if there are no values
-	storage []byte
+	// Cell and Step place that moment in the ledger's history. Writes counts those made in place by then.
+	Cell   string
+	Step   int64
+	Writes int
+
+	provenance deferfuse.Provenance
+	layout     dispatch.Layout
+	rt         *dispatch.Runtime
+	viewer     backend.Viewer
+	memory     backend.Buffer // nil if there are no values
+	storage    []byte
 	// compiling is set until the launch starts that will give it its memory.
 	compiling bool
 	packed    bool
@@ -34,6 +42,8 @@ var errPacked = errors.New("the tensor is packed, and looking does not decode it
 
 func pin(l *dispatch.Locked, variable, name string, t *core.Tensor) *Pinned {
 	p := &Pinned{Description: describer(l)(variable, name, t), layout: t.Layout(), rt: l.Runtime(), viewer: l.Backends(), packed: t.IsPacked()}
+	p.Cell, p.Step, p.Writes = l.Engine.Cell(), t.Device().Step(), t.Store.Version
+	p.provenance = t.Store.Value.Provenance()
 	if v := t.Store.Value; p.Progress == backend.Running && v.Compiling() {
 		p.compiling = true
 		v.OnStart(func(memory backend.Buffer) {
@@ -123,6 +133,11 @@ func (p *Pinned) Values(ctx context.Context) (l dispatch.Layout, storage []byte,
 		return l, nil, errors.New("the launch that was to make the tensor has failed")
 	}
 	return p.layout, p.storage, nil
+}
+
+// Origin returns that of a NaN or an infinity, given its position in the storage that Values has returned.
+func (p *Pinned) Origin(c origin.Class, position int) *origin.Origin {
+	return p.provenance.At(p.memory, c, position)
 }
 
 // Finish waits for the launch that makes the values. Unlike Values, it has the device go on

@@ -4,6 +4,7 @@ import (
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/origin"
 )
 
 // Capabilities declares how a backend differs from the simplest one, which has the zero value:
@@ -19,6 +20,8 @@ type Capabilities struct {
 	Copier Copier
 	// Queue is set if its work runs after the call that asks for it has returned.
 	Queue Queue
+	// Tracker is set if it finds the origins of the NaNs and infinities that its kernels store.
+	Tracker Tracker
 	// Hardware is set if it drives devices that exist. Otherwise they are modelled.
 	Hardware *Hardware
 }
@@ -72,6 +75,16 @@ type Queue interface {
 	Interrupt()
 	// Resume ends an interrupt, and reports whether there was one.
 	Resume() bool
+}
+
+// Tracker keeps, with each buffer, the origins of its NaNs and infinities. Launches and copies pass them on.
+type Tracker interface {
+	// Label names the ops of the next launch.
+	Label(*origin.Label)
+	// Origins returns those of a buffer that is Ready.
+	Origins(Buffer) *origin.Map
+	// SetOrigins gives them to a buffer that has been written, and that nothing has read yet.
+	SetOrigins(Buffer, *origin.Map)
 }
 
 // Hardware describes real devices. It never changes.

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/gotpu/gotpu/internal/ir"
@@ -75,6 +76,24 @@ func (p *Pieces) needed() (places []int) {
 
 // Complete reports whether this process has every piece.
 func (p *Pieces) Complete() bool { return len(p.needed()) == p.Sharding.Pieces() }
+
+// Holders yields each piece that has an element of the whole, or a term of it, with the element's position there.
+func (p *Pieces) Holders(position int) iter.Seq2[Buffer, int] {
+	return func(yield func(Buffer, int) bool) {
+		for _, i := range p.needed() {
+			start, shard := p.Sharding.Shard(p.Type, p.At[i])
+			own, inside := 0, true
+			for d, stride := range ir.Strides(p.Dims) {
+				index := position/stride%p.Dims[d] - start[d]
+				inside = inside && index >= 0 && index < shard.Dims[d]
+				own = own*shard.Dims[d] + index
+			}
+			if inside && !yield(p.Of[i], own) {
+				return
+			}
+		}
+	}
+}
 
 // rows calls f with each run of a piece's bytes, and their place among the whole's.
 func (p *Pieces) rows(i int, f func(own, whole, size int)) {

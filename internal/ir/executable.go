@@ -67,6 +67,8 @@ type Stage struct {
 	Collective *Collective `json:"-"`
 	// DType is the type of the stage's result.
 	DType DType
+	// Node is the graph's node whose Prim it has.
+	Node int `json:",omitempty"`
 }
 
 // Buffers that an Access may name besides the Executable's, and those of Local.
@@ -100,6 +102,8 @@ type Instr struct {
 	DType DType
 	Args  []int  `json:",omitempty"`
 	Lit   Number `json:",omitempty"`
+	// Node is the graph's node that is to blame if it makes a NaN or an infinity. A load has none.
+	Node int `json:",omitempty"`
 }
 
 // Contiguous reports whether the access visits positions 0, 1, 2, ... in turn.

@@ -74,12 +74,17 @@ func NewFrame() *Frame {
 const MaxStreams = vector.MaxStreams
 
 // Run goes over some rows of a Frame, which must then be set again. For each element, it prefetches four bytes from ahead on, if that is not nil.
-func (l *Loop) Run(f *Frame, rows, cols int, ahead []byte) {
+// It returns how many elements it has done. That is all of them, unless it is guarded and has stopped.
+func (l *Loop) Run(f *Frame, rows, cols int, ahead []byte) (done int) {
 	f.Rows, f.Cols, f.Ahead = rows, cols, math.MinInt
 	if ahead != nil {
 		f.Ahead = int(uintptr(unsafe.Pointer(unsafe.SliceData(ahead))))
 	}
 	enter(l.code, f)
+	if f.Rows > 0 {
+		return (rows-f.Rows)*cols + f.Stopped
+	}
+	return rows * cols
 }
 
 // Bounds on one loop's steps, and on the loops that a process keeps, for good. Each takes a page or more.
@@ -96,13 +101,15 @@ var loops struct {
 // Store returns the code that stores a term, or nil if there cannot be any: the expression may
 // be too large, or the system may forbid it.
 func (e *Expression) Store(result Term, d ir.DType) *Loop {
-	switch d {
-	case ir.BFloat16:
-		result = e.program.Emit(vector.ShiftRight, 16, result)
-	case ir.Bool:
+	if d == ir.Bool {
 		result = e.program.Emit(vector.ToInt, 0, result)
 	}
 	return e.loop(vector.Stored, result, d.Size())
+}
+
+// StoreGuarded is Store for floats. Its code stops at most 32 elements before one that its Frame does not Tolerate.
+func (e *Expression) StoreGuarded(result Term, d ir.DType) *Loop {
+	return e.loop(vector.Guarded, result, d.Size())
 }
 
 // Fold is the same for code that stores each row's Sum for ir.Add, or its Extreme.

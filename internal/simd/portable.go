@@ -178,6 +178,7 @@ func portable() *routines {
 			}
 			return lanes
 		},
+		roughSum: portableRoughSum,
 	}
 	for p := ir.Neg; p < ir.Select; p++ {
 		if p.IsCompare() {

@@ -24,6 +24,12 @@ func supported() []*routines {
 		},
 		roundBF16: roundBF16NEON,
 		fill:      fillNEON,
+		roughSum: func(a []float32) float32 {
+			var lanes Lanes
+			whole := len(a) - len(a)%len(lanes)
+			sumLanesNEON((*[32]float32)(&lanes), a[:whole])
+			return portableRoughSum(lanes[:]) + portableRoughSum(a[whole:])
+		},
 		sumLanes: func(lanes Lanes, a []float32) Lanes {
 			sumLanesNEON((*[32]float32)(&lanes), a)
 			return lanes

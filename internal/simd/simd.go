@@ -23,6 +23,7 @@ type routines struct {
 	roundBF16 func(dst, a []float32)
 	fill      func(dst []float32, x float32)
 	sumLanes  func(lanes Lanes, a []float32) Lanes
+	roughSum  func(a []float32) float32
 
 	kernel     kernel
 	rows, cols int

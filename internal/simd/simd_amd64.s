@@ -4270,6 +4270,79 @@ done:
 	VZEROUPPER
 	RET
 
+// func roughSumAVX2(a []float32) float32
+// Requires: AVX, SSE
+TEXT ·roughSumAVX2(SB), NOSPLIT, $0-28
+	MOVQ    a_base+0(FP), AX
+	VMOVUPS splat00000000<>+0(SB), Y0
+	VMOVUPS splat00000000<>+0(SB), Y1
+	VMOVUPS splat00000000<>+0(SB), Y2
+	VMOVUPS splat00000000<>+0(SB), Y3
+	VMOVUPS splat00000000<>+0(SB), Y4
+	VMOVUPS splat00000000<>+0(SB), Y5
+	VMOVUPS splat00000000<>+0(SB), Y6
+	VMOVUPS splat00000000<>+0(SB), Y7
+	MOVQ    a_len+8(FP), CX
+	XORQ    DX, DX
+
+by64:
+	CMPQ    CX, $0x00000040
+	JL      after64
+	VMOVUPS (AX)(DX*1), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS 32(AX)(DX*1), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS 64(AX)(DX*1), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS 96(AX)(DX*1), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS 128(AX)(DX*1), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS 160(AX)(DX*1), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS 192(AX)(DX*1), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS 224(AX)(DX*1), Y8
+	VADDPS  Y8, Y7, Y7
+	ADDQ    $0x00000100, DX
+	SUBQ    $0x00000040, CX
+	JMP     by64
+
+after64:
+by8:
+	CMPQ    CX, $0x00000008
+	JL      after8
+	VMOVUPS (AX)(DX*1), Y8
+	VADDPS  Y8, Y0, Y0
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000008, CX
+	JMP     by8
+
+after8:
+	TESTQ      CX, CX
+	JZ         done
+	LEAQ       tailMasks<>+32(SB), BX
+	NEGQ       CX
+	VMOVUPS    (BX)(CX*4), Y8
+	VMASKMOVPS (AX)(DX*1), Y8, Y8
+	VADDPS     Y8, Y1, Y1
+
+done:
+	VADDPS       Y0, Y1, Y0
+	VADDPS       Y2, Y3, Y1
+	VADDPS       Y4, Y5, Y2
+	VADDPS       Y6, Y7, Y3
+	VADDPS       Y0, Y1, Y0
+	VADDPS       Y2, Y3, Y1
+	VADDPS       Y0, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	VHADDPS      X1, X1, X1
+	VHADDPS      X1, X1, X1
+	VZEROUPPER
+	MOVSS        X1, ret+24(FP)
+	RET
+
 // func maxLanesAVX2(lanes *[8]float32, a []float32)
 // Requires: AVX
 TEXT ·maxLanesAVX2(SB), NOSPLIT, $0-32

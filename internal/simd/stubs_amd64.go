@@ -95,6 +95,9 @@ func fillAVX2(dst []float32, x float32)
 func sumLanesAVX2(lanes *[32]float32, a []float32)
 
 //go:noescape
+func roughSumAVX2(a []float32) float32
+
+//go:noescape
 func maxLanesAVX2(lanes *[8]float32, a []float32)
 
 //go:noescape

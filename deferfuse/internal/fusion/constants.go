@@ -1,6 +1,7 @@
 package fusion
 
 import (
+	"math"
 	"slices"
 
 	"github.com/gotpu/gotpu/internal/ir"
@@ -29,8 +30,43 @@ func (u *unit) foldConstants() {
 		default:
 			continue
 		}
+		made := kindOfFloat(lit, n.Type.DType)
+		from := slices.IndexFunc(n.Args, func(arg int) bool {
+			return u.Nodes[arg].Prim == ir.Const && kindOfFloat(u.Nodes[arg].Lit, u.Nodes[arg].Type.DType) == made
+		})
+		switch {
+		case made == finite:
+		case from < 0: // it is the first NaN or infinity, which a kernel must be seen to make
+			continue
+		default:
+			u.inherits[i] = u.blamed(n.Args[from])
+		}
 		u.Nodes[i] = ir.Node{Prim: ir.Const, Type: n.Type, Lit: lit}
 	}
+}
+
+const (
+	finite = iota
+	infinite
+	notANumber
+)
+
+func kindOfFloat(n ir.Number, d ir.DType) int {
+	switch x := n.Float(d); {
+	case math.IsNaN(x):
+		return notANumber
+	case math.IsInf(x, 0):
+		return infinite
+	}
+	return finite
+}
+
+// blamed returns the node to name if this one's instruction makes a NaN or an infinity.
+func (u *unit) blamed(node int) int {
+	if earlier, folded := u.inherits[node]; folded {
+		return earlier
+	}
+	return node
 }
 
 // exact lists the primitives whose result is fixed to the last bit.

@@ -53,7 +53,7 @@ type visit struct {
 func (e *emitter) dims(node int) []int { return e.Nodes[node].Type.Dims }
 
 func (e *emitter) begin(p ir.Prim, loops []int) {
-	e.stage = &ir.Stage{Prim: p, Loops: loops, DType: e.Nodes[e.root].Type.DType}
+	e.stage = &ir.Stage{Prim: p, Loops: loops, DType: e.Nodes[e.root].Type.DType, Node: e.root}
 	e.emitted = map[visit]int{}
 }
 
@@ -190,7 +190,7 @@ func (e *emitter) value(node int, v *view) int {
 
 func (e *emitter) compute(node int, v *view) int {
 	n, loops := e.Nodes[node], len(e.stage.Loops)
-	in := ir.Instr{Prim: n.Prim, DType: n.Type.DType, Lit: n.Lit}
+	in := ir.Instr{Prim: n.Prim, DType: n.Type.DType, Lit: n.Lit, Node: e.blamed(node)}
 	load := func(a ir.Access) {
 		in = ir.Instr{Prim: ir.Param, DType: n.Type.DType, Args: []int{len(e.stage.Loads)}}
 		e.stage.Loads = append(e.stage.Loads, a)

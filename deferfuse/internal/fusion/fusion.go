@@ -12,7 +12,7 @@ import (
 
 // Version changes whenever a graph would compile to a different executable, or
 // an executable would mean something else. It keeps old cache entries apart.
-const Version = "fusion-4"
+const Version = "fusion-5"
 
 // A unit is a graph on its way through the passes.
 type unit struct {
@@ -21,6 +21,8 @@ type unit struct {
 	cuts []string
 	// placed marks each node that is only copied or reshaped into a buffer, and so is computed there.
 	placed []bool
+	// inherits gives, for a folded constant that is not finite, the earlier node that first was not.
+	inherits map[int]int
 	// Until the last pass, a buffer's number is its node's.
 	kernels []ir.Kernel
 	result  *ir.Executable
@@ -28,7 +30,7 @@ type unit struct {
 
 // newUnit copies the graph's nodes, since passes change them.
 func newUnit(g *ir.Graph) *unit {
-	return &unit{Graph: &ir.Graph{Nodes: slices.Clone(g.Nodes), Outputs: g.Outputs, Donated: g.Donated}}
+	return &unit{Graph: &ir.Graph{Nodes: slices.Clone(g.Nodes), Outputs: g.Outputs, Donated: g.Donated}, inherits: map[int]int{}}
 }
 
 type pass struct {

@@ -13,6 +13,8 @@ import (
 type Unrolled struct {
 	*ir.Graph
 	source *ir.Graph
+	// Sources gives, for each node, the one of the original graph that it does a part of.
+	Sources []int
 	// pieces lists the nodes that stand for each of source's.
 	pieces [][]int
 	// scalars gives each Scalar as one of source's or, complemented, as itself.
@@ -32,6 +34,9 @@ func Unroll(g *ir.Graph) *Unrolled {
 		}
 		if n.Prim == ir.Scalar {
 			scalar++
+		}
+		for len(u.Sources) < len(u.Nodes) {
+			u.Sources = append(u.Sources, i)
 		}
 	}
 	for _, node := range g.Donated {

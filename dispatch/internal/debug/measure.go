@@ -8,12 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/dtype"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/shape"
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/origin"
 	"github.com/gotpu/gotpu/internal/simd"
 )
 
@@ -47,6 +49,9 @@ func scan[T ir.Element](t *core.Tensor, f func([]T)) {
 type statistics struct {
 	least, greatest, sum            float64
 	finite, zeros, nans, infinities int
+	// first numbers the first element of each class from 1, or is 0. nonFinite sets of to the value that it has read.
+	first [origin.Classes]int
+	of    *deferfuse.Value
 }
 
 func measure(t *core.Tensor) statistics {
@@ -86,6 +91,9 @@ func isFinite(x float64) bool { return x-x == 0 }
 
 func include[T float32 | float64](s *statistics, part []T) {
 	for _, x := range part {
+		if c, nonFinite := origin.ClassOf(float64(x)); nonFinite && s.first[c] == 0 {
+			s.first[c] = s.finite + s.nans + s.infinities + 1
+		}
 		switch x := float64(x); {
 		case math.IsNaN(x):
 			s.nans++
@@ -118,19 +126,19 @@ func (s statistics) String() string {
 	return cmp.Or(strings.Join(facts, ", "), "no elements")
 }
 
-// nonFinite returns how many of a tensor's elements are NaNs, and how many are infinities.
-func nonFinite(t *core.Tensor) (nans, infinities int) {
+// nonFinite returns statistics that are only good for a tensor's NaNs and infinities.
+func nonFinite(t *core.Tensor) (s statistics) {
 	v, whole := t.Store.Value, len(t.Views) == 0
 	if !dtype.Differentiable(t.DType) || v.Finite {
-		return 0, 0
+		return s
 	}
 	// A sum is quick, and is finite only if every term is.
 	suspect := false
-	scan(t, func(part []float32) { suspect = suspect || !isFinite(float64(simd.Sum(part))) })
+	scan(t, func(part []float32) { suspect = suspect || !isFinite(float64(simd.RoughSum(part))) })
 	if suspect {
-		s := measure(t)
-		nans, infinities = s.nans, s.infinities
+		s = measure(t)
 	}
-	v.Finite = whole && nans+infinities == 0
-	return nans, infinities
+	s.of = v
+	v.Finite = whole && s.nans+s.infinities == 0
+	return s
 }

@@ -3,21 +3,28 @@
 package debug
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/gotpu/gotpu/dispatch/core"
+	"github.com/gotpu/gotpu/dispatch/internal/dtype"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/origin"
 )
 
 // A Watch is what Debug mode knows of the inputs of one op, or of an atomic section.
 type Watch struct {
 	inputs           []input
 	nans, infinities int
+	// sources has the origins among the inputs, and literals the classes among the op's numbers.
+	sources  origin.Sources
+	literals [origin.Classes]bool
+	given    *givenNaN
 }
 
 type input struct {
@@ -30,7 +37,7 @@ type input struct {
 
 // Add notes an input. One that is fleeting may not outlast the op, and so is measured at once.
 func (w *Watch) Add(name string, t *core.Tensor, fleeting bool) {
-	w.Count(t)
+	w.count(name, t)
 	in := input{name: name, Type: t.Type, t: t}
 	if fleeting {
 		in.t, in.measured = nil, new(measure(t))
@@ -38,24 +45,28 @@ func (w *Watch) Add(name string, t *core.Tensor, fleeting bool) {
 	w.inputs = append(w.inputs, in)
 }
 
-// Count is Add for an input that no message will list.
-func (w *Watch) Count(t *core.Tensor) {
-	nans, infinities := nonFinite(t)
-	w.nans += nans
-	w.infinities += infinities
+// count is Add for an input that no table will list.
+func (w *Watch) count(name string, t *core.Tensor) {
+	s := nonFinite(t)
+	w.nans += s.nans
+	w.infinities += s.infinities
+	w.noteOrigins(name, t, &s)
 }
 
 // Excuse notes a partial sum of gradients. If that is not finite already, the op is not to blame.
 func (w *Watch) Excuse(t *core.Tensor) {
-	nans, infinities := nonFinite(t)
-	w.nans += nans + infinities
+	s := nonFinite(t)
+	w.nans += s.nans + s.infinities
+	w.noteOrigins("", t, &s)
 }
 
 // excuseNumbers does the same for an infinity or a NaN that the user has asked for.
 func (w *Watch) excuseNumbers(args []any) {
 	for _, arg := range args {
-		if n, ok := arg.(core.Number); ok && !isFinite(n.Real+n.Imag) {
+		n, _ := arg.(core.Number)
+		if c, nonFinite := origin.ClassOf(n.Real + n.Imag); nonFinite {
 			w.nans++
+			w.literals[c] = true
 		}
 	}
 }
@@ -82,7 +93,7 @@ func WatchCall(c *core.Call) *Watch {
 func (w *Watch) AddToSection(c *core.Call) {
 	c.EachTensor(func(_, _ int, t *core.Tensor) {
 		if t.Store.Value.Launched() {
-			w.Count(t)
+			w.count("a tensor", t)
 		}
 	})
 	w.excuseNumbers(c.Args)
@@ -90,33 +101,54 @@ func (w *Watch) AddToSection(c *core.Call) {
 
 // CheckSection is given the storages that a section has written, once the device has done that.
 func (w *Watch) CheckSection(ctx *core.Context, written []*core.Storage) {
-	for _, s := range written {
-		if s.Value == nil || w.nans+w.infinities > 0 {
+	for _, store := range written {
+		if store.Value == nil {
 			continue
 		}
-		if nans, infinities := nonFinite(ctx.Whole(s)); nans+infinities > 0 {
-			fault.Fail("its update made %d NaN and %d Inf in %v from finite inputs", nans, infinities, s.Type)
+		t := ctx.Whole(store)
+		site, s := store.Value.Site(), nonFinite(t)
+		w.record(site, t, &s)
+		if w.nans+w.infinities == 0 && s.nans+s.infinities > 0 {
+			fault.Fail("its update made %d NaN and %d Inf in %v from finite inputs", s.nans, s.infinities, store.Type)
 		}
 	}
 }
 
+// WarnOfSection says so if an input of the section already had a NaN.
+func (w *Watch) WarnOfSection(ctx *core.Context, warn Warner) {
+	w.warnOfInput(ctx, fmt.Sprintf("%v: %s", ctx.At, ctx.Label), warn)
+}
+
 // Check is given an op's results, once the device has computed them. A NaN that comes from infinite
 // inputs is only a warning, since a row that is all masked makes one, and the program may go on to mend it.
-func (w *Watch) Check(site *event.Site, results []*core.Tensor, warn func(message string)) {
+// So is one that an input already has, unless this is the op that mends it.
+func (w *Watch) Check(ctx *core.Context, site *event.Site, results []*core.Tensor, warn Warner) {
 	op := "aten." + site.Op
 	if site.Backward {
 		op += ", in this line's gradient,"
 	}
+	mends := true
 	for _, t := range results {
-		if t == nil || w.nans > 0 {
+		if t == nil {
 			continue
 		}
-		switch nans, infinities := nonFinite(t); {
-		case w.infinities == 0 && nans+infinities > 0:
-			fault.Fail("%s made %d NaN and %d Inf in %v from finite inputs%s", op, nans, infinities, t.Type, table(w.inputs...))
-		case nans > 0:
-			warn(fmt.Sprintf("%v: %s made %d NaN in %v from infinite inputs%s", site.At, op, nans, t.Type, table(w.inputs...)))
+		s := nonFinite(t)
+		w.record(site, t, &s)
+		mends = mends && s.nans == 0 && (len(results) > 1 || dtype.Differentiable(t.DType))
+		switch {
+		case w.nans > 0:
+		case w.infinities == 0 && s.nans+s.infinities > 0:
+			fault.Fail("%s made %d NaN and %d Inf in %v from finite inputs%s", op, s.nans, s.infinities, t.Type, table(w.inputs...))
+		case s.nans > 0:
+			message := fmt.Sprintf("%v: %s made %d NaN in %v from infinite inputs%s", site.At, op, s.nans, t.Type, table(w.inputs...))
+			if infinity := cmp.Or(sight(t, &s, origin.NaN).origin.Infinity, w.sources.Infinity()); infinity != nil && infinity.Kind != origin.Unknown {
+				message += "\n  " + infinity.Sentence("The infinity")
+			}
+			warn(message, site.At.String(), topicOf(ctx, site))
 		}
+	}
+	if !mends && !expectsNaN(site.Op) {
+		w.warnOfInput(ctx, fmt.Sprintf("%v: %s", site.At, op), warn)
 	}
 }
 

@@ -5,6 +5,7 @@ package emulated
 // load of a register's own type copies nothing: the register points into the buffer.
 
 import (
+	"math"
 	"unsafe"
 
 	"github.com/gotpu/gotpu/internal/ir"
@@ -74,8 +75,8 @@ func bytesOf(floats []float32) []byte {
 
 func clamp(s ir.Shift, n int64) int { return int(min(max(n, 0), int64(s.Max))) * s.Stride }
 
-// origin is the position of the first element in a launch.
-func origin(a *ir.Access, l *launch) int {
+// startOf is the position of the first element in a launch.
+func startOf(a *ir.Access, l *launch) int {
 	at := a.Base
 	for _, s := range a.Shifts {
 		at += clamp(s, int64(l.scalars[s.From]))
@@ -86,7 +87,7 @@ func origin(a *ir.Access, l *launch) int {
 // runs splits the worker's tile into runs along the innermost loop, and gives
 // each one's range in the tile and its first position in the buffer.
 func (a *access) runs(w *worker, f func(lo, hi, at int)) {
-	at, last := origin(&a.Access, w.launch), len(a.sizes)-1
+	at, last := startOf(&a.Access, w.launch), len(a.sizes)-1
 	if last == 1 { // the commonest, as a row's mean or a bias is
 		row, col := w.first/a.sizes[1], w.first%a.sizes[1]
 		for lo := 0; lo < w.n; row, col = row+1, 0 {
@@ -241,7 +242,9 @@ func decodeRun[T simd.Real](dst []T, d ir.DType, src []byte, first, stride int) 
 }
 
 func encodeRun[T simd.Real](dst []byte, d ir.DType, first, stride int, src []T) {
-	if floats, ok := any(&src).(*[]float32); ok {
+	if d == ir.Wide(d) && stride == 1 {
+		copy(ir.As[T](dst)[first:][:len(src)], src)
+	} else if floats, ok := any(&src).(*[]float32); ok {
 		simd.Encode(dst, d, first, stride, *floats)
 	} else {
 		ir.Encode(dst, d, first, stride, src)
@@ -262,31 +265,54 @@ func fill[T simd.Real](dst []T, x T) {
 	}
 }
 
-// store runs a Copy stage over the loop positions from lo up to hi.
+// store runs a Copy stage over the loop positions from lo up to hi. A watched stage has each tile
+// that holds a NaN or an infinity traced, before that overwrites anything from which it was computed.
 func (c registerClass[T]) store(w *worker, s *stage, lo, hi int) {
 	if s.fused.sink == toResult {
-		for first := lo; first < hi; first += chunk {
-			w.launch.pause()
-			s.fused.run(w, w.out.data, origin(&s.Dest, w.launch)-w.out.first, first, min(chunk, hi-first))
-		}
+		s.storeFused(w, lo, hi)
 		return
 	}
-	bank, native := c.bank(w), s.DType == ir.Wide(s.DType)
+	bank := c.bank(w)
+	direct := s.DType == ir.Wide(s.DType) && s.dest.contiguous && !(s.watched && w.launch.overwrites)
 	for first := lo; first < hi; first += tile {
 		n := min(tile, hi-first)
-		if !native || !s.dest.contiguous {
-			values := c.evaluate(w, s, first, n)
+		var values []T
+		if direct { // the last instruction writes straight to the result
+			dst, space := ir.As[T](w.out.data)[first-w.out.first:][:n], bank.space[s.result]
+			bank.space[s.result] = dst
+			values = c.evaluate(w, s, first, n)
+			bank.space[s.result] = space
+			if &values[0] != &dst[0] {
+				copy(dst, values)
+			}
+		} else {
+			values = c.evaluate(w, s, first, n)
+		}
+		if s.watched && !w.tolerance.Allows(roughSum(values)) {
+			w.trace(w.launch).tile(s, first, n)
+		}
+		if !direct {
 			s.dest.runs(w, func(lo, hi, at int) { encodeRun(w.out.data, s.DType, at-w.out.first, s.dest.stride(), values[lo:hi]) })
+		}
+	}
+}
+
+// storeFused is store for a stage that is all machine code, whose guard does the looking.
+func (s *stage) storeFused(w *worker, lo, hi int) {
+	at := startOf(&s.Dest, w.launch) - w.out.first
+	for lo < hi {
+		w.launch.pause()
+		end := min(lo+chunk, hi)
+		lo = s.fused.run(w, w.out.data, at, lo, end-lo)
+		if lo == end {
 			continue
 		}
-		// The last instruction writes straight to the result.
-		dst, space := ir.As[T](w.out.data)[first-w.out.first:][:n], bank.space[s.result]
-		bank.space[s.result] = dst
-		values := c.evaluate(w, s, first, n)
-		bank.space[s.result] = space
-		if &values[0] != &dst[0] {
-			copy(dst, values)
-		}
+		n := min(tile, hi-lo)
+		w.trace(w.launch).tile(s, lo, n)
+		after := w.tolerance
+		w.tolerance = simd.Anything
+		lo = s.fused.run(w, w.out.data, at, lo, n)
+		w.tolerance = after
 	}
 }
 
@@ -296,9 +322,11 @@ func (c registerClass[T]) scatter(w *worker, s *stage, count int) {
 	combiner := s.Prim.Combiner()
 	native := s.DType == ir.Wide(s.DType)
 	add := routine[T](ir.Add)
+	suspect := combiner == ir.Mul
 	for first := 0; first < count; first += tile {
 		values := c.evaluate(w, s, first, min(tile, count-first))
 		indices := w.i64.values[s.destIndex]
+		suspect = suspect || s.watched && !(math.Abs(roughSum(values)) < harmlessUpdate)
 		s.dest.runs(w, func(lo, hi, at int) {
 			if s.dest.constantIndex && native && combiner == ir.Add && s.dest.stride() == 1 {
 				row := dst[at+clamp(*s.Dest.Index, indices[lo]):][:hi-lo]
@@ -314,4 +342,10 @@ func (c registerClass[T]) scatter(w *worker, s *stage, count int) {
 			}
 		})
 	}
+	if suspect && s.watched {
+		w.trace(w.launch).scatter(s, count)
+	}
 }
+
+// Adding less than harmlessUpdate to a finite f32 never makes it overflow.
+const harmlessUpdate = 1e30

@@ -68,7 +68,7 @@ type elements[T simd.Real] struct {
 
 func groupOf[T simd.Real](l *launch, s *stage, operand, group int) elements[T] {
 	a := &s.Loads[operand]
-	return elements[T]{data: l.buffers[a.Buffer], dtype: s.DType, first: origin(a, l) + group*a.Strides[0], strides: a.Strides}
+	return elements[T]{data: l.buffers[a.Buffer], dtype: s.DType, first: startOf(a, l) + group*a.Strides[0], strides: a.Strides}
 }
 
 // gather fills rows of dst with the elements that are offsets past base, and past each further step

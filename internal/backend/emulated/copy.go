@@ -43,7 +43,10 @@ func (c *bufferCopy) start() error {
 	return nil
 }
 
-func (c *bufferCopy) step(workerPool, int) { copy(c.dst, c.src) }
+func (c *bufferCopy) step(workerPool, int) {
+	copy(c.dst, c.src)
+	c.to.origins = c.from.knownOrigins()
+}
 
 func (c *bufferCopy) park() {
 	restart := func() error {

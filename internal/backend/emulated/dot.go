@@ -56,7 +56,7 @@ func (pool workerPool) dot(l *launch, s *stage, epilogue []*stage) {
 		item, row, col := task/across/down, task/across%down*height, task%across*width
 		rows, cols, first := min(height, m-row), min(width, n-col), (item*m+row)*n+col
 		operand := func(a *ir.Access, down, across int) simd.Matrix {
-			at := origin(a, l)
+			at := startOf(a, l)
 			for d, rest := len(batch)-1, item; d >= 0; d, rest = d-1, rest/batch[d] {
 				at += rest % batch[d] * a.Strides[d]
 			}
@@ -69,6 +69,9 @@ func (pool workerPool) dot(l *launch, s *stage, epilogue []*stage) {
 		defer clear(w.operands[:])
 
 		done := func(int, int) {}
+		if s.watched {
+			done = func(lo, hi int) { w.checkBlock(l, s, first+lo*n, hi-lo, cols, n) }
+		}
 		for _, e := range epilogue {
 			e.begin(w, l)
 			done = func(lo, hi int) { e.storeBlock(w, first+lo*n, hi-lo, cols, n) }

@@ -9,6 +9,7 @@ import (
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/hostmem"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/origin"
 )
 
 // Backend implements backend.Backend.
@@ -25,6 +26,9 @@ type Backend struct {
 	kernels int
 	// copied is the buffers whose copies take memory.
 	copied map[*buffer]bool
+	// label is the next launch's, and effort what tracing NaNs has cost of late: see watch.go.
+	label  origin.Label
+	effort effort
 }
 
 // New returns a backend that uses every core.
@@ -48,6 +52,10 @@ type buffer struct {
 	// copies are its values, packed. If any takes memory, copiedIn lists the buffer.
 	copies   []*weights
 	copiedIn *Backend
+	// origins is set by the job that fills the buffer. For a launch's temporary that has been parked, earlier gives
+	// what that launch has found.
+	origins *origin.Map
+	earlier func() *origin.Map
 }
 
 // Free gives up one hold.
@@ -73,7 +81,7 @@ func (*Backend) Name() string { return Name }
 
 // Capabilities implements backend.Backend.
 func (b *Backend) Capabilities() backend.Capabilities {
-	return backend.Capabilities{Copier: b, Queue: b}
+	return backend.Capabilities{Copier: b, Queue: b, Tracker: b}
 }
 
 // stagingLimit is the most that Write copies twice to avoid waiting.

@@ -30,3 +30,13 @@ func TilesOf(n int64) int64 {
 
 // KeepsWeights reports whether this machine packs copies of weights.
 var KeepsWeights = simd.HasWeights
+
+// Unwatched runs f, in which programs are loaded that look for no NaNs.
+func Unwatched(f func()) {
+	testUnwatched = true
+	defer func() { testUnwatched = false }()
+	f()
+}
+
+// Allowance is the steps that tracers may take before they only take samples.
+const Allowance = allowance

@@ -108,6 +108,8 @@ func (s *stage) fuse() fusion {
 	case f.sink == toRegister && s.Code[last].Prim == ir.Param: // whose step may not have to copy it
 	case f.sink == alongRows:
 		f.loop = e.Fold(combiner, value)
+	case f.sink == toResult && s.watched:
+		f.loop = e.StoreGuarded(value, stored)
 	default:
 		f.loop = e.Store(value, stored)
 	}

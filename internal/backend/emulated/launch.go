@@ -11,6 +11,7 @@ import (
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hostmem"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/origin"
 )
 
 // A program is an executable whose stages have been turned into closures.
@@ -22,15 +23,22 @@ type program struct {
 	// weighted lists the kernels that may keep a copy of an input.
 	weighted []int
 	work     int
+	// watched is unset for the body of a custom kernel, in which nothing looks for NaNs.
+	watched bool
 }
 
 // Load implements backend.Backend.
-func (b *Backend) Load(x *ir.Executable) (backend.Program, error) { return b.load(x), nil }
+func (b *Backend) Load(x *ir.Executable) (backend.Program, error) {
+	return b.load(x, !testUnwatched), nil
+}
 
-func (b *Backend) load(x *ir.Executable) *program {
-	p := &program{backend: b, x: x, kernels: make([][]*stage, len(x.Kernels))}
+// testUnwatched lets a benchmark tell what it costs to look for NaNs.
+var testUnwatched bool
+
+func (b *Backend) load(x *ir.Executable, watched bool) *program {
+	p := &program{backend: b, x: x, kernels: make([][]*stage, len(x.Kernels)), watched: watched}
 	for k, kernel := range x.Kernels {
-		p.kernels[k] = newStages(&kernel)
+		p.kernels[k] = newStages(&kernel, watched && x.Buffers[x.Result(k)].DType.IsFloat())
 		for _, s := range p.kernels[k] {
 			if s.Prim.IsProduct() {
 				// The high part of a bf16, or of a narrower float, is all of it.
@@ -71,6 +79,7 @@ type launch struct {
 	// result and accumulator belong to the kernel that is running.
 	result, accumulator []byte
 	timing
+	watch
 	// outer is set for the body of a custom kernel.
 	outer *launch
 }
@@ -107,7 +116,7 @@ func (p *program) RunTimed(inputs []backend.Buffer, scalars []ir.Number, timer b
 		owners[out] = &buffer{pool: &b.Memory, holds: 1}
 		outputs[i] = owners[out]
 	}
-	if err := p.start(owners, scalars, b.kernels, timing{timer: timer, number: launch}); err != nil {
+	if err := p.start(owners, scalars, b.kernels, timing{timer: timer, number: launch}, &b.label); err != nil {
 		return nil, err
 	}
 	b.kernels += len(p.kernels)
@@ -115,10 +124,10 @@ func (p *program) RunTimed(inputs []backend.Buffer, scalars []ir.Number, timer b
 }
 
 // start gives the outputs among owners their memory, and queues a launch.
-func (p *program) start(owners []*buffer, scalars []ir.Number, order int, t timing) error {
+func (p *program) start(owners []*buffer, scalars []ir.Number, order int, t timing, label *origin.Label) error {
 	slots := make([][]byte, len(p.x.Buffers)+len(p.kernels))
 	l := &launch{
-		program: p, order: order, owners: owners, scalars: scalars, timing: t,
+		program: p, order: order, owners: owners, scalars: scalars, timing: t, watch: watch{label: *label},
 		buffers: slots[:len(p.x.Buffers)], accumulators: slots[len(p.x.Buffers):],
 	}
 	for i, in := range owners[:p.x.Params] {
@@ -156,11 +165,13 @@ func (l *launch) step(pool workerPool, k int) {
 func (l *launch) runStep(pool workerPool, k int) {
 	l.result = l.buffers[l.program.x.Result(k)]
 	l.accumulator = l.accumulators[k]
+	l.beginWatch(k)
 	if kernel := &l.program.x.Kernels[k]; kernel.Rows > 0 {
 		pool.runRows(l, kernel, l.program.kernels[k])
 	} else if len(l.result) > 0 {
 		pool.runKernel(l, l.program.kernels[k])
 	}
+	l.endWatch(pool)
 }
 
 // mayTake reports whether a buffer that the program is done with can be written
@@ -225,32 +236,43 @@ func (p *program) place(l *launch) error {
 }
 
 func (pool workerPool) runKernel(l *launch, stages []*stage) {
-	switch first := stages[0]; {
+	first, epilogue := stages[0], stages[1:]
+	switch {
+	case first.Prim == ir.Dot:
+		pool.dot(l, first, epilogue)
+		return
 	case first.Prim == ir.Custom:
 		pool.runCustom(l, first)
-		return
-	case first.Prim == ir.Dot:
-		pool.dot(l, first, stages[1:])
-		return
 	case first.Prim.IsRowwise():
 		first.typed.rows(pool, l, first)
-		return
 	case first.Prim == ir.Conv && first.slides():
-		pool.slide(l, first, stages[1:])
-		return
+		pool.slide(l, first, epilogue)
 	case first.Prim == ir.Conv:
 		first.typed.convolve(pool, l, first)
-		stages = stages[1:]
+		pool.runStores(l, epilogue)
 	case first.Prim.IsReduce():
 		first.typed.reduce(pool, l, first)
-		stages = stages[1:]
+		pool.runStores(l, epilogue)
+	default:
+		pool.runStores(l, stages)
+		return
 	}
+	if first.watched {
+		pool.checkResult(l, first)
+	}
+}
+
+// runStores runs stages that are each a Copy or a scatter.
+func (pool workerPool) runStores(l *launch, stages []*stage) {
 	for _, s := range stages {
 		count := ir.Count(s.Loops)
 		switch {
-		case count == 0 || s.copiesOntoItself(l):
-		case s.transposes():
+		case count == 0:
+		case s.copiesOntoItself(l):
+			l.found = l.originsOf(s.loads[s.Code[0].Args[0]].Buffer)
+		case s.transposes() && l.originsOf(s.loads[0].Buffer).IsUniform():
 			pool.transpose(l, s)
+			l.found = l.originsOf(s.loads[0].Buffer)
 		case s.Prim.IsScatter(): // one thread, since updates may collide
 			s.begin(&pool[0], l)
 			s.typed.scatter(&pool[0], s, count)
@@ -261,6 +283,7 @@ func (pool workerPool) runKernel(l *launch, stages []*stage) {
 				s.typed.store(w, s, task*share, min((task+1)*share, count))
 			})
 		}
+		l.collect(pool)
 	}
 }
 

@@ -56,7 +56,7 @@ func (a *access) endsFalse(n int) bool {
 
 // leadingTrue bounds how many elements of such a row may be true, from a loop position on.
 func (a *access) leadingTrue(l *launch, position int) int {
-	return a.diagonal + 1 - origin(&a.Access, l) - a.offset(position)
+	return a.diagonal + 1 - startOf(&a.Access, l) - a.offset(position)
 }
 
 // farthest is the last position that an access may reach.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/gotpu/gotpu/internal/hostmem"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/origin"
 )
 
 // Interrupt pauses the running kernel at its next tile. Until Resume, waits and
@@ -156,7 +157,7 @@ func (l *launch) waiting() int {
 func (l *launch) vacate() {
 	for b, data := range l.buffers {
 		if l.owners[b] == nil {
-			l.owners[b] = &buffer{pool: &l.program.backend.Memory, data: data}
+			l.owners[b] = &buffer{pool: &l.program.backend.Memory, data: data, earlier: func() *origin.Map { return l.temporary(b) }}
 		}
 	}
 	for k := l.waiting(); k < l.steps; k++ {
@@ -177,13 +178,13 @@ func (l *launch) park() {
 
 // waitingKernel is revived as a launch of its own.
 func (l *launch) waitingKernel(k int) *parked {
-	b, x, scalars := l.program.backend, l.program.x, l.scalars
+	b, x, scalars, label := l.program.backend, l.program.x, l.scalars, l.label
 	p := &parked{order: l.order + k, result: l.owners[x.Result(k)]}
 	for _, in := range inputsOf(x.Kernels[k]) {
 		p.inputs = append(p.inputs, l.owners[in])
 	}
 	p.start = func() error {
-		return b.load(isolate(x, k)).start(append(slices.Clone(p.inputs), p.result), scalars, p.order, timing{})
+		return b.load(isolate(x, k), true).start(append(slices.Clone(p.inputs), p.result), scalars, p.order, timing{}, &label)
 	}
 	return p
 }

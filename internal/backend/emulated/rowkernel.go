@@ -58,12 +58,19 @@ func (pool workerPool) runRows(l *launch, k *ir.Kernel, stages []*stage) {
 				}
 				switch {
 				case even.loop != nil:
-					even.run(w, lo, hi)
+					if end := lo*lengths[i] + even.run(w, lo, hi); end < hi*lengths[i] { // its guard has stopped it
+						ready(i)
+						s.typed.store(w, s, end, hi*lengths[i])
+					}
 				case s.Prim == ir.Copy:
 					s.typed.store(w, s, lo*lengths[i], hi*lengths[i])
 				default:
 					s.typed.reduceRows(w, s, lo*lengths[i], hi*lengths[i])
 				}
+			}
+			if last := stages[len(k.Locals)]; last.watched && last.Prim != ir.Copy {
+				perRow := len(l.result) / last.DType.Size() / k.Rows
+				w.checkResult(l, last, lo*perRow, hi*perRow)
 			}
 			for i := range k.Locals {
 				w.locals[i].first += w.locals[i].count

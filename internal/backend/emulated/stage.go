@@ -7,6 +7,7 @@ package emulated
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/simd"
@@ -39,7 +40,10 @@ type worker struct {
 	// numbers has the scalars that it reads.
 	numbers  []float32
 	rowPlans []rowPlan
-	_        [falseSharingGap]byte
+	// tolerance is what it stores without a closer look, which tracer then takes. guard is its frame's.
+	tolerance, guard simd.Tolerance
+	tracer           *tracer
+	_                [falseSharingGap]byte
 }
 
 // falseSharingGap is the bytes that keep what two cores write at every tile out of one cache line, and its neighbour.
@@ -90,13 +94,20 @@ type stage struct {
 	work              int
 	body              *program // of a custom kernel
 	product           product  // of a Dot
+	// index is its place in its kernel. A stage is watched if it writes floats to the kernel's result.
+	index   int
+	watched bool
+	// stepwise is made when a NaN first has to be traced through the stage.
+	stepwise atomic.Pointer[stepwise]
 }
 
-func newStages(k *ir.Kernel) []*stage {
+func newStages(k *ir.Kernel, watched bool) []*stage {
 	large := simd.Fuses(ir.Copy) && slices.ContainsFunc(k.Stages, func(s ir.Stage) bool { return ir.Count(s.Loops) >= minFused })
 	load := func(all []ir.Stage) (stages []*stage) {
 		for i := range all {
-			stages = append(stages, newStage(&all[i], large))
+			writesResult := i == len(all)-1 || k.Rows == 0 && all[i].Prim == ir.Copy
+			stages = append(stages, newStage(&all[i], large, watched && writesResult))
+			stages[i].index = i
 		}
 		return stages
 	}
@@ -108,11 +119,11 @@ func newStages(k *ir.Kernel) []*stage {
 	return load(k.Stages)
 }
 
-func newStage(in *ir.Stage, large bool) *stage {
-	s := &stage{Stage: *in, typed: classOf(in.DType), work: ir.Count(in.Loops) * (len(in.Code) + 1)}
+func newStage(in *ir.Stage, large, watched bool) *stage {
+	s := &stage{Stage: *in, watched: watched, typed: classOf(in.DType), work: ir.Count(in.Loops) * (len(in.Code) + 1)}
 	switch {
 	case s.Prim == ir.Custom:
-		s.body = new(Backend).load(s.Loop.Body)
+		s.body = new(Backend).load(s.Loop.Body, false)
 		s.work = ir.Count(s.Loop.Batch) * s.Loop.Count() * (s.body.work + tile)
 		return s
 	case s.Prim == ir.Conv:

@@ -25,7 +25,7 @@ func (st *stream) locate(w *worker, spare *float32) (data []byte, at int) {
 	switch {
 	case st.memory != nil:
 		source := w.source(st.memory)
-		return source.data, origin(&st.memory.Access, w.launch) - source.first
+		return source.data, startOf(&st.memory.Access, w.launch) - source.first
 	case st.scalar != nil:
 		*spare = decode[float32](w.launch.scalars[st.scalar.Args[0]], st.scalar.DType)
 		return bytesOf(unsafe.Slice(spare, 1)), 0
@@ -39,23 +39,28 @@ func (st *stream) within(data []byte, from, rows, step, reach int) {
 	_, _ = data[min(from, end)*st.size], data[(max(from, end)+reach+1)*st.size-1]
 }
 
-// run computes n loop positions from first, where position 0 would go to dst's element at.
-func (f *fusion) run(w *worker, dst []byte, at, first, n int) {
+// run computes n loop positions from first, where position 0 would go to dst's element at. It returns
+// the position at which it has ended, which is an earlier one if its guard has stopped it.
+func (f *fusion) run(w *worker, dst []byte, at, first, n int) (end int) {
 	for width := f.sizes[len(f.sizes)-1]; n > 0; {
 		rows, cols := 1, min(width-first%width, n)
 		if cols == width {
 			rows = n / width
 		}
-		f.rectangle(w, dst, at, first, rows, cols)
+		if done := f.rectangle(w, dst, at, first, rows, cols); done < rows*cols {
+			return first + done
+		}
 		first, n = first+rows*cols, n-rows*cols
 	}
+	return first
 }
 
 // lookAhead is how many bytes before it reads its first input a loop asks for them, unless it has something better to ask for.
 const lookAhead = 2048
 
 // rectangle computes the same columns of some rows, from one loop position on. A reduction's results go to dst.
-func (f *fusion) rectangle(w *worker, dst []byte, at, first, rows, cols int) {
+// It returns how many elements it has done.
+func (f *fusion) rectangle(w *worker, dst []byte, at, first, rows, cols int) (done int) {
 	last, frame := len(f.sizes)-1, w.readyFrame()
 	for rows > 0 {
 		var index [ir.MaxRank + 2]int
@@ -84,14 +89,24 @@ func (f *fusion) rectangle(w *worker, dst []byte, at, first, rows, cols int) {
 				ahead = data[min(from*st.size+lookAhead, len(data)-1):]
 			}
 		}
-		f.loop.Run(frame, some, cols, ahead)
+		more := f.loop.Run(frame, some, cols, ahead)
+		done += more
+		if more < some*cols {
+			break
+		}
 		first, rows = first+some*f.sizes[last], rows-some
 	}
+	return done
 }
 
 func (w *worker) readyFrame() *simd.Frame {
 	if w.frame == nil {
 		w.frame, w.numbers = simd.NewFrame(), simd.Aligned[float32](simd.MaxStreams)
+		w.guard = simd.Anything
+	}
+	if w.guard != w.tolerance {
+		w.guard = w.tolerance
+		simd.Tolerate(w.frame, w.guard)
 	}
 	return w.frame
 }
@@ -158,15 +173,15 @@ func (c *rowPlan) plan(w *worker, s *stage, length, lo, hi, some int, local bool
 	}
 }
 
-func (c *rowPlan) run(w *worker, lo, hi int) {
+// run returns how many loop positions it has done.
+func (c *rowPlan) run(w *worker, lo, hi int) (done int) {
 	frame := w.readyFrame()
 	for i := range c.streams {
 		st := &c.streams[i]
 		frame.Point(i, st.data[st.from+lo*st.perRow:], st.step)
 	}
 	if c.rows == 0 {
-		c.loop.Run(frame, 1, (hi-lo)*c.cols, w.ahead)
-	} else {
-		c.loop.Run(frame, (hi-lo)*c.rows, c.cols, w.ahead)
+		return c.loop.Run(frame, 1, (hi-lo)*c.cols, w.ahead)
 	}
+	return c.loop.Run(frame, (hi-lo)*c.rows, c.cols, w.ahead)
 }

@@ -28,7 +28,7 @@ func (pool workerPool) transpose(l *launch, s *stage) {
 	strips := ceilDiv(rows, side)
 	pool.each(ir.Count(a.sizes[:rank-2])*strips, s.work, func(w *worker, task int) {
 		item, row := task/strips, task%strips*side
-		from := simd.Matrix{Data: l.buffers[a.Buffer], DType: ir.Float32, First: origin(&a.Access, l), RowStride: 1, ColStride: a.stride()}
+		from := simd.Matrix{Data: l.buffers[a.Buffer], DType: ir.Float32, First: startOf(&a.Access, l), RowStride: 1, ColStride: a.stride()}
 		for d, rest := rank-3, item; d >= 0; d, rest = d-1, rest/a.sizes[d] {
 			from.First += rest % a.sizes[d] * a.strides[d]
 		}

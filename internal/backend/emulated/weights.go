@@ -41,7 +41,7 @@ func (p *program) findWeights(l *launch) {
 		s := p.kernels[k][0]
 		a, rank := &s.Loads[1], len(s.Loops)
 		owner := l.owners[a.Buffer]
-		of := matrixIn{first: origin(a, l), rowStride: a.Strides[rank-1], colStride: a.Strides[rank-2], k: s.product.k, n: s.product.n}
+		of := matrixIn{first: startOf(a, l), rowStride: a.Strides[rank-1], colStride: a.Strides[rank-2], k: s.product.k, n: s.product.n}
 		i := slices.IndexFunc(owner.copies, func(w *weights) bool { return w.of == of })
 		if i < 0 {
 			if len(owner.copies) < maxCopies {

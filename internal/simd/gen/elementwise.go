@@ -119,8 +119,35 @@ func reductions() {
 	}
 	finish()
 
+	roughSum()
 	extreme("maxLanesAVX2", asm.VMAXPS)
 	extreme("minLanesAVX2", asm.VMINPS)
+}
+
+// roughSum emits a sum with enough partial sums that no addition waits for another.
+func roughSum() {
+	asm.TEXT("roughSumAVX2", asm.NOSPLIT, "func(a []float32) float32")
+	asm.Pragma("noescape")
+	a, sums, turn := pointer("a"), make([]vec, 8), 0
+	for i := range sums {
+		sums[i] = load(number(0))
+	}
+	eachVector(asm.Load(asm.Param("a").Len(), asm.GP64()), len(sums), func(get func(reg.Register) vec, _ func(reg.Register, vec)) {
+		sum := sums[turn%len(sums)]
+		asm.VADDPS(get(a), sum, sum)
+		turn++
+	})
+	for ; len(sums) > 1; sums = sums[2:] {
+		sums = append(sums, do(asm.VADDPS, sums[0], sums[1]))
+	}
+	half := asm.XMM()
+	asm.VEXTRACTF128(op.U8(1), sums[0], half)
+	asm.VADDPS(sums[0].AsX(), half, half)
+	asm.VHADDPS(half, half, half)
+	asm.VHADDPS(half, half, half)
+	asm.VZEROUPPER()
+	asm.Store(half, asm.ReturnIndex(0))
+	asm.RET()
 }
 
 // extreme emits a routine for a multiple of 16 floats. Some lane is a NaN if any of them is.

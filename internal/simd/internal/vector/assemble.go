@@ -13,11 +13,28 @@ import (
 type Frame struct {
 	// Slots that hold what registers cannot. They come first, so that they are aligned if the Frame is.
 	_          [maxSlots][8]float32
+	Guard      Guard
 	Rows, Cols int
+	// Stopped is the column at which Guarded code has stopped, if it leaves Rows above 0. Rows then counts that column's row.
+	Stopped int
 	// Streams has the result's first, and then the inputs'. A Folded row has one result.
 	Streams [MaxStreams]Stream
 	// Ahead is an address from which it prefetches four bytes for each element, unless it is far below 0.
 	Ahead int
+}
+
+// A Guard stops Guarded code before it stores some vectors, unless each lane of their sum, under the mask, is at most the limit.
+type Guard struct {
+	mask  [8]uint32
+	limit [8]float32
+}
+
+// NewGuard returns a Guard whose lanes are all alike.
+func NewGuard(mask uint32, limit float32) (g Guard) {
+	for lane := range g.mask {
+		g.mask[lane], g.limit[lane] = mask, limit
+	}
+	return g
 }
 
 // A Stream is the address of a first row, and the bytes from each row to the next.
@@ -43,8 +60,8 @@ const (
 	maxSlots   = 768
 )
 
-// Stored, in the place of an Op that folds each row, has every element stored.
-const Stored = Const
+// Stored, in the place of an Op that folds each row, has every element stored. So does Guarded, until the Frame's Guard stops it.
+const Stored, Guarded = Const, Input
 
 // When a value is computed.
 const (
@@ -59,6 +76,9 @@ type assembler struct {
 	program Program
 	fold    Op
 	size    int // of a stored element
+	// stops has the jumps that a guard takes, if the code is guarded.
+	guarded bool
+	stops   []int
 	when    []int
 	// homes is where each constant is, and each value that is computed before the loop that reads it.
 	homes     []operand
@@ -75,9 +95,9 @@ func address(stream int) operand {
 	return field(unsafe.Offsetof(Frame{}.Streams) + uintptr(stream)*unsafe.Sizeof(Stream{}))
 }
 
-// Assemble returns x86-64 code that stores the low size bytes of a program's last value, or folds each row of it with Add,
-// Max or Min. It returns nil if the program is too large. The code takes a Frame's address in RSI,
-// and uses no stack.
+// Assemble returns x86-64 code that stores a program's last value, or folds each row of it with Add, Max or Min.
+// It stores all of the value, its high two bytes or its lowest byte, as size says. It returns nil if the program is
+// too large. The code takes a Frame's address in RSI, and uses no stack.
 //
 // A fold takes whole groups of four vectors in four sums, folds those to one, and takes the rest in that.
 func Assemble(p Program, fold Op, size int) []byte {
@@ -86,6 +106,9 @@ func Assemble(p Program, fold Op, size int) []byte {
 		p.Primitive(ir.Neg, Value(len(p)-1))
 	}
 	a := &assembler{code: make(code, 0, 2048), program: p, fold: fold, size: size, homes: make([]operand, len(p))}
+	if fold == Guarded {
+		a.fold, a.guarded = Stored, true
+	}
 	streams := a.schedule()
 	a.put(0x48, 0x8d, 0x15, 0, 0, 0, 0) // lea rdx, [rip + data]
 	start := len(a.code)
@@ -105,6 +128,10 @@ func Assemble(p Program, fold Op, size int) []byte {
 	a.integer(decrement, 1, field(unsafe.Offsetof(Frame{}.Rows)))
 	again := a.jump(0x0f, 0x8f) // jg
 	a.aim(again, top)
+	for _, stop := range a.stops {
+		a.aim(stop, len(a.code))
+	}
+	a.integer(moveTo, rcx, field(unsafe.Offsetof(Frame{}.Stopped)))
 	a.put(0xc5, 0xf8, 0x77, 0xc3) // vzeroupper; ret
 
 	a.put(make([]byte, -len(a.code)&63)...)

@@ -3,6 +3,7 @@ package vector
 import (
 	"math"
 	"slices"
+	"unsafe"
 )
 
 // A block is straight code: the steps of one time, each written for several vectors in turn.
@@ -62,6 +63,9 @@ func (a *assembler) block(when, vectors int, masked bool) {
 	for _, t := range turns {
 		b.locked = 0
 		if t.value > last {
+			if a.guarded && t.vector == 0 {
+				b.guard(last)
+			}
 			b.finish(b.place(last, t.vector, when), t.vector)
 			continue
 		}
@@ -253,6 +257,32 @@ func (b *block) multiplyAdd(e encoding, x []*place) int {
 	b.vex(e, dst, r, b.where(third))
 	b.release(x)
 	return dst
+}
+
+// guard stops the code unless the Frame's Guard passes all the block's vectors of the result. None of them has
+// been stored yet, so an input that they are to overwrite is still there.
+func (b *block) guard(result Value) {
+	sum := b.take()
+	first := b.where(b.place(result, 0, eachElement))
+	if !first.inRegister {
+		b.vex(load, sum, 0, first)
+		first = register(sum)
+	}
+	sofar := first.base
+	for vector := 1; vector < b.vectors; vector++ {
+		b.vex(encodings[Add], sum, sofar, b.where(b.place(result, vector, eachElement)))
+		sofar = sum
+	}
+	b.vex(encodings[And], sum, sofar, field(unsafe.Offsetof(Frame{}.Guard)+unsafe.Offsetof(Guard{}.mask)))
+	b.vex(encodings[Compare], sum, sum, field(unsafe.Offsetof(Frame{}.Guard)+unsafe.Offsetof(Guard{}.limit)))
+	b.put(notAtMost)
+	lanes := sum
+	if b.masked {
+		lanes = mask
+	}
+	b.vex(testSigns, sum, 0, register(lanes))
+	b.stops = append(b.stops, b.jump(0x0f, 0x85)) // jnz
+	b.locked = 0
 }
 
 // finish stores or folds one vector of the result.

@@ -26,7 +26,7 @@ type operand struct {
 
 func register(n int) operand { return operand{inRegister: true, base: n} }
 
-const rax, rdx, rsi, r8, r12 = 0, 2, 6, 8, 12
+const rax, rcx, rdx, rsi, r8, r12 = 0, 1, 2, 6, 8, 12
 
 func (c *code) operands(first int, last operand) {
 	switch reg := byte(first & 7 << 3); {
@@ -41,8 +41,8 @@ func (c *code) operands(first int, last operand) {
 	c.word(last.offset)
 }
 
-// Opcodes of 64-bit instructions. Only addTo leaves its result in the second operand.
-const addTo, move, decrement, withByte = 0x01, 0x8b, 0xff, 0x83
+// Opcodes of 64-bit instructions. Only addTo and moveTo leave their result in the second operand.
+const addTo, moveTo, move, decrement, withByte = 0x01, 0x89, 0x8b, 0xff, 0x83
 
 // integer writes a 64-bit instruction. Where it has one operand, first completes the opcode.
 func (c *code) integer(opcode byte, first int, second operand) {
@@ -62,6 +62,7 @@ var (
 	stores                 = [...]encoding{1: {1, 1, 0xd6}, 2: {1, 2, 0x7f}, 4: store}
 	packWords, packBytes   = encoding{2, 1, 0x2b}, encoding{1, 1, 0x67}
 	permuteHalves, permute = encoding{3, 1, 0x06}, encoding{3, 1, 0x04}
+	testSigns              = encoding{2, 1, 0x0e}
 
 	// A multiply-add is in its form 213. Adding 0x10 gives 231, and taking that off gives 132.
 	encodings = [...]encoding{

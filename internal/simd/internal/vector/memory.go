@@ -22,6 +22,12 @@ func (b *block) read(in Instr, vector int) int {
 func (b *block) write(r, vector int) {
 	if b.size < 4 {
 		packed := b.take()
+		if b.size == 2 {
+			high := b.take()
+			b.vex(encodings[ShiftRight], shifts[ShiftRight], high, register(r))
+			b.put(16)
+			r = high
+		}
 		b.vex(permuteHalves, packed, r, register(r))
 		b.put(1)
 		b.vex(packWords, packed, r, register(packed))

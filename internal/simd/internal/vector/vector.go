@@ -93,6 +93,7 @@ const (
 	less      = 0x11
 	lessEqual = 0x12
 	notLess   = 0x15
+	notAtMost = 0x16
 )
 
 const (
