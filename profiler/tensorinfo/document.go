@@ -2,6 +2,7 @@ package tensorinfo
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -69,6 +70,12 @@ func (r Detail) addStatistics(d *document.Document) {
 		rest = "; " + rest
 	}
 	d.Paragraph(lead, "%s", rest)
+	for _, found := range slices.Concat(r.NaNs, r.Infinities) {
+		// An infinity that an op was given, as a mask is, is no news.
+		if found.Origin.Kind == "computed" || math.IsNaN(float64(found.Value)) {
+			d.Sentence("%s", found.Text)
+		}
+	}
 	if s.Finite >= fewestBinned && s.Min < s.Max {
 		d.Figure(s.histogramFigure())
 	}

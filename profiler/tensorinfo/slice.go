@@ -40,7 +40,8 @@ type Slice struct {
 	RowStep    int `json:"row_step"`
 	ColumnStep int `json:"column_step"`
 	// Values has each block's mean, row by row; of complex elements, their magnitudes'.
-	// One NaN or infinity makes its whole block so, and so cannot hide.
+	// One NaN or infinity makes its whole block so, and so cannot hide. Of a difference from
+	// the pin it has each block's largest, since those of both signs would cancel.
 	Values []Number `json:"values"`
 	// Min and Max are of the finite Values.
 	Min float64 `json:"min"`
@@ -162,13 +163,16 @@ func (e elements) average(s *Slice) error {
 	for cell := range s.Values {
 		top, left := cell/s.Columns*block[0], cell%s.Columns*block[1]
 		rows, columns := divideUp(min(block[0], size[0]-top), skip[0]), divideUp(min(block[1], size[1]-left), skip[1])
-		mean, share := 0.0, 1/float64(rows*columns)
+		mean, largest, share := 0.0, 0.0, 1/float64(rows*columns)
 		for row := range rows {
 			for at := 0; at < columns; at += piece {
 				values := buffer[:min(columns-at, piece)]
 				e.decode(values, e.First+(top+row*skip[0])*e.Strides[0]+(left+at*skip[1])*e.Strides[1], skip[1]*e.Strides[1])
 				for _, x := range values {
 					mean += x * share
+				}
+				if e.subtraction != nil {
+					largest = largestOf(largest, values)
 				}
 				visited += len(values)
 				if visited >= piece {
@@ -180,8 +184,21 @@ func (e elements) average(s *Slice) error {
 			}
 		}
 		s.Values[cell] = Number(mean)
+		if e.subtraction != nil && Number(mean).finite() {
+			s.Values[cell] = Number(largest)
+		}
 	}
 	return nil
+}
+
+// largestOf returns the number that is farthest from 0.
+func largestOf(largest float64, others []float64) float64 {
+	for _, x := range others {
+		if math.Abs(x) > math.Abs(largest) {
+			largest = x
+		}
+	}
+	return largest
 }
 
 // exact spells an element with the digits that it takes to read it back.
@@ -189,6 +206,9 @@ func (e elements) exact(at int) string {
 	var whole [1]int64
 	var x [2]float64
 	switch {
+	case e.subtraction != nil:
+		e.decode(x[:1], at, 1)
+		return strconv.FormatFloat(x[0], 'g', 7, 64)
 	case e.DType == ir.Bool:
 		return strconv.FormatBool(e.storage[at] != 0)
 	case e.DType.IsInt():

@@ -48,6 +48,8 @@ type elements struct {
 	dispatch.Layout
 	storage []byte
 	stop    func() error
+	// subtraction is set if they are a difference from the pinned tensor, whose layout and storage they then have.
+	subtraction *subtraction
 }
 
 // piece is how many elements are decoded at a time.
@@ -55,6 +57,10 @@ const piece = 4096
 
 // decode fills dst from evenly spaced elements.
 func (e elements) decode(dst []float64, first, stride int) {
+	if e.subtraction != nil {
+		e.subtraction.decode(dst, first, stride)
+		return
+	}
 	if !e.DType.IsComplex() {
 		ir.Decode(dst, e.DType, e.storage, first, stride)
 		return

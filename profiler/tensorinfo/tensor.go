@@ -1,14 +1,16 @@
 // Package tensorinfo describes one tensor: its shape and place, its statistics, a slice of its
-// values, and its drift from another run's. It reads the values on the host, launches no
-// kernel, and changes no key or HBM figure.
+// values, where its NaNs came from, and how far it is from a pinned copy or from another run's. It reads
+// the values on the host, launches no kernel, and changes no key or HBM figure.
 package tensorinfo
 
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/inspect"
+	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -61,7 +63,26 @@ type Detail struct {
 	Unavailable string      `json:"unavailable"`
 	Statistics  *Statistics `json:"statistics"`
 	Slice       *Slice      `json:"slice"`
+	Moment      Moment      `json:"moment"`
+	// NaNs comes with Statistics. It has the first NaN, and then the first from each of a few other origins. So has Infinities.
+	NaNs       []Finding `json:"nans,omitempty"`
+	Infinities []Finding `json:"infinities,omitempty"`
+	// Found answers a Search, unless there is nothing to find.
+	Found *Finding `json:"found,omitempty"`
+	// Difference comes with the Statistics of one.
+	Difference *Difference `json:"difference,omitempty"`
 }
+
+// Moment says when a tensor had the values that were read.
+type Moment struct {
+	// Cell is the one that was running, or else the last. Step counts the launches and transfers, as HBM's timeline does.
+	Cell string `json:"cell"`
+	Step int64  `json:"step"`
+	// Writes counts the times that its storage had been changed in place.
+	Writes int `json:"writes"`
+}
+
+func momentOf(p *inspect.Pinned) Moment { return Moment{Cell: p.Cell, Step: p.Step, Writes: p.Writes} }
 
 // Look says what Read should work out.
 type Look struct {
@@ -69,13 +90,33 @@ type Look struct {
 	Bins int `json:"bins"`
 	// Window asks for a slice.
 	Window *Window `json:"window"`
+	// Search asks for a NaN or an infinity.
+	Search *Search `json:"search"`
+	// MinusPin has the statistics and the slice be of the tensor's difference from the pinned one.
+	MinusPin bool `json:"minus_pin"`
+	// Patient gives a running cell a moment in which to launch a tensor that is pending.
+	Patient bool `json:"patient"`
+}
+
+// patience is that moment, and patientPause the time between two tries.
+const patience, patientPause = 500 * time.Millisecond, 2 * time.Millisecond
+
+// open pins the buffer of the tensor that the session lists under name.
+func open(ctx context.Context, name string, patient bool) (*inspect.Pinned, error) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(patientPause) {
+		p, err := inspect.PinListed(name)
+		if err != nil || p.Progress != backend.Pending || !patient || ctx.Err() != nil || time.Now().After(deadline) {
+			return p, err
+		}
+		p.Close()
+	}
 }
 
 // Read looks at the tensor that the session lists under name. It waits for one that
 // is running, and leaves one that is pending so. It reads on the caller's goroutine, holds
 // up no cell, and takes memory only for its answer.
 func Read(ctx context.Context, name string, look Look) (Detail, error) {
-	p, err := inspect.PinListed(name)
+	p, err := open(ctx, name, look.Patient)
 	if err != nil {
 		return Detail{}, err
 	}
@@ -100,19 +141,53 @@ func (look Look) at(ctx context.Context, p *inspect.Pinned, stop func() error) (
 		return r, errors.New("a histogram has from 1 to 1,024 bins")
 	}
 	l, storage, err := p.Values(ctx)
-	r.Tensor = Describe(p.Description)
+	r.Tensor, r.Moment = Describe(p.Description), momentOf(p)
 	if err != nil {
 		r.Unavailable = err.Error()
 		return r, ctx.Err()
 	}
 	all := elements{Layout: l, storage: storage, stop: stop}
+	if look.MinusPin {
+		return r, look.atDifference(&r, all)
+	}
+	if err := look.atValues(&r, all, l.DType <= ir.Int64); err != nil {
+		return r, err
+	}
+	return r, look.atNonFinite(&r, newFinder(all, p))
+}
+
+func (look Look) atValues(r *Detail, all elements, whole bool) (err error) {
 	if look.Window != nil {
-		if r.Slice, err = all.slice(*look.Window); err != nil {
-			return r, err
-		}
+		r.Slice, err = all.slice(*look.Window)
 	}
-	if look.Bins > 0 {
-		r.Statistics, err = all.statistics(look.Bins, l.DType <= ir.Int64)
+	if look.Bins > 0 && err == nil {
+		r.Statistics, err = all.statistics(look.Bins, whole)
 	}
-	return r, err
+	return err
+}
+
+func (look Look) atNonFinite(r *Detail, f *finder) (err error) {
+	if s := r.Statistics; s != nil && s.NaN > 0 {
+		r.NaNs, err = f.firstOfEachOrigin(false)
+	}
+	if s := r.Statistics; s != nil && s.PositiveInf+s.NegativeInf > 0 && err == nil {
+		r.Infinities, err = f.firstOfEachOrigin(true)
+	}
+	if look.Search != nil && err == nil {
+		r.Found, err = f.next(*look.Search)
+	}
+	return err
+}
+
+func (look Look) atDifference(r *Detail, all elements) error {
+	pinned := currentPin()
+	difference, err := all.minus(pinned)
+	if err != nil {
+		return err
+	}
+	if err := look.atValues(r, difference, max(all.DType, difference.DType) <= ir.Int64); err != nil || look.Bins == 0 {
+		return err
+	}
+	r.Difference, err = difference.summary(pinned)
+	return err
 }
