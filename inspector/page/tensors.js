@@ -2,13 +2,17 @@
 
 import { byId, html, svg, update } from "./dom.js";
 import { Picture } from "./drawing.js";
-import { bytes, count, scaled, seconds, sentence, some } from "./format.js";
+import { bytes, count, percent, scaled, seconds, sentence, some } from "./format.js";
+import { Look } from "./looks.js";
+import { Finder } from "./nonfinite.js";
 import { card, empty, figure, figures, note, swatch, table } from "./parts.js";
+import * as pin from "./pin.js";
 import { selected } from "./selection.js";
 import { Question } from "./session.js";
-import { HeatMap, histogram, number } from "./values.js";
+import { HeatMap, digitsFor, histogram, number } from "./values.js";
 
-/** @import { Buffer, Pending, State, Statistics, Tensor, TensorDetail } from "./state.js" */
+/** @import { Detail, Difference, Finding } from "./looks.js" */
+/** @import { Buffer, Pending, State, Statistics, Tensor } from "./state.js" */
 /** @import { Thing } from "./selection.js" */
 
 /** @type {State} */
@@ -17,11 +21,17 @@ let filter = "";
 /** The name of the tensor that is open. It stays so while other things are selected. */
 let opened = "";
 
-/** @type {Question<TensorDetail>} */
-const summary = new Question("tensor");
+const summary = new Look();
 /** @type {Question<Pending>} */
 const pending = new Question("pending");
 const heatMap = new HeatMap(() => show(state));
+const finder = new Finder(jump);
+
+/** @param {number[]} index */
+function jump(index) {
+  const t = state.tensors.find((t) => t.name === opened);
+  if (t?.dims.length === index.length) heatMap.jump(t, index);
+}
 
 /** @type {(t: Tensor, buffer?: Buffer) => Thing} */
 const tensorThing = (t, buffer) => ({
@@ -36,7 +46,7 @@ const tensorThing = (t, buffer) => ({
     ["state", t.state],
     ["device", t.sharding ?? t.device],
     ["data", bytes(t.bytes)],
-    ["storage", bytes(t.padded_bytes) + (t.sharding ?? t.device === "cpu" ? "" : ", modelled")],
+    ["storage", bytes(t.padded_bytes) + (t.sharding ? " on each device" : "") + (t.device === "cpu" ? "" : ", modelled")],
   ],
 });
 
@@ -46,15 +56,42 @@ export function things(s) {
   return s.tensors.map((t) => tensorThing(t, buffers.get(t.name)));
 }
 
-/** @param {Statistics} s */
-function statistics(s) {
-  const fault = (/** @type {number} */ n, /** @type {string} */ label) => {
-    const element = figure(count(n), label);
+/** @param {Thing} thing */
+export function reveal(thing) {
+  opened = thing.id;
+  if (!opened.toLowerCase().includes(filter.toLowerCase())) filter = "";
+}
+
+/**
+ * Returns a figure that goes to an element.
+ * @type {(value: string, label: string, title: string, onclick: () => void) => HTMLElement}
+ */
+const link = (value, label, title, onclick) => html("button", { class: "figure", title, onclick }, ...figure(value, label).childNodes);
+
+/** @type {(s: Statistics, detail: Detail) => HTMLElement} */
+function statistics(s, { nans, infinities }) {
+  const fault = (/** @type {number} */ n, /** @type {string} */ label, /** @type {Finding | undefined} */ first) => {
+    const element = first ? link(count(n), label, `Go to the first ${label}`, () => finder.go(first)) : figure(count(n), label);
     element.classList.toggle("failed", n > 0);
     return element;
   };
-  const moments = /** @type {const} */ (["min", "max", "mean", "std"]).map((name) => figure(s.finite ? number(s[name]) : "–", name));
-  return figures(...moments, figure(count(s.zeros), "zeros"), fault(s.nan, "NaN"), fault(s.positive_inf + s.negative_inf, "Inf"));
+  const digits = (/** @type {string} */ name) => (name === "std" ? 4 : digitsFor(s.min, s.max));
+  const moments = /** @type {const} */ (["min", "max", "mean", "std"]).map((name) => figure(s.finite ? number(s[name], digits(name)) : "–", name));
+  return figures(...moments, figure(count(s.zeros), "zeros"), fault(s.nan, "NaN", nans?.[0]), fault(s.positive_inf + s.negative_inf, "Inf", infinities?.[0]));
+}
+
+/** @type {(s: Statistics, d: Difference) => HTMLElement} */
+function difference(s, d) {
+  const nonFinite = figure(count(d.non_finite), "not finite");
+  nonFinite.classList.add("failed");
+  return figures(
+    figure(count(d.changed), `of ${count(s.count)} differ`),
+    d.max_abs > 0 ? link(number(d.max_abs), "largest", "Go to the largest difference", () => jump(d.max_index)) : figure("0", "largest"),
+    figure(number(s.mean), "mean"),
+    figure(number(d.rms), "RMS"),
+    typeof d.relative === "number" && figure(percent(d.relative), "of the pinned RMS"),
+    d.non_finite > 0 && nonFinite,
+  );
 }
 
 /** @type {(t: Tensor, version: unknown) => import("./dom.js").Child[]} */
@@ -81,17 +118,24 @@ function contents(s, t, width) {
   if (!s.live) return [note("A capture holds no values.")];
   // Any launch may have given the variable a new value.
   const version = [s.serial, s.timeline.cells.at(-1)?.last_step, t.state, t.shape, t.made_at];
-  if (t.state === "pending") return pendingWork(t, version);
-  summary.ask({ name: t.name, look: JSON.stringify({ bins: 64 }) }, version);
-  if (summary.asked.name !== t.name) return [note(t.state === "running" ? "Waiting for its kernel to finish…" : "Reading…")];
-  const found = summary.answer?.statistics;
-  if (!found) return [note(sentence(summary.problem || summary.answer?.unavailable || "it has no values"))];
-  return [
-    statistics(found),
-    found.sampled && note(`These are of ${some(found.count, "evenly spaced element")}.`),
-    found.finite > 1 && histogram(found.histogram, width),
-    found.count > 0 && heatMap.draw(t, version, width),
+  const subject = { tensor: t, version, running: s.running, minus: pin.subtracted(s) };
+  finder.follow(subject);
+  const detail = summary.at(subject, { bins: 64 });
+  const found = detail?.statistics;
+  if (!found && t.state === "pending") return pendingWork(t, version);
+  if (!found && summary.problem) return [pin.describe(), note(sentence(summary.problem))];
+  if (!found) return [pin.describe(), note(t.state === "running" ? "Waiting for its kernel to finish…" : "Reading…")];
+  const outdated = !s.running && summary.problem;
+  // Each part keeps its place whether or not those before it are there, and so keeps the focus.
+  const parts = [
+    [pin.describe(), outdated && note(`These are its last values. ${sentence(summary.problem)}`)],
+    [detail.difference ? difference(found, detail.difference) : statistics(found, detail), found.sampled && note(`These are of ${some(found.count, "evenly spaced element")}.`)],
+    [finder.draw(subject, detail)],
+    [found.finite > 1 && found.min < found.max && histogram(found.histogram, width)],
+    [found.count > 0 && heatMap.draw(subject, width)],
+    outdated && t.state === "pending" ? pendingWork(t, version) : [],
   ];
+  return parts.map((part) => html("div", { style: "display: contents" }, ...part));
 }
 
 /** @param {State} s */
@@ -133,6 +177,7 @@ export function show(s) {
         filter ? rows.length : s.listed,
       ),
     ),
-    open && card("opened", [open.name, html("code", {}, open.shape)], ...contents(s, open, root.clientWidth - 64)),
+    open && card("opened", [open.name, html("code", {}, open.shape), s.live && pin.controls(open, () => show(state))], ...contents(s, open, root.clientWidth - 64)),
   );
+  heatMap.scroll();
 }
