@@ -11,6 +11,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/journal"
+	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
@@ -93,6 +94,7 @@ func (l *Locked) flush(reason string) error {
 // flushHeld is flush for a caller who is about to time the work. A host's code holds no value
 // that it cannot read, so with a host it computes locals too.
 func (l *Locked) flushHeld(reason string) {
+	l.Note(record.Wait)
 	l.BreakGraph("it waits for the device")
 	l.StopIfInterrupted()
 	if l.Host() != nil {
@@ -118,6 +120,9 @@ func (rt *Runtime) BeginCell(name string) {
 		_ = l.Engine.CatchUp() // another interrupt is the new cell's to meet
 		l.Engine.ForgetFailures()
 		l.Engine.BeginCell(name, l.chosen["mode"])
+		if l.monitor != nil {
+			l.monitor.BeginCell(name)
+		}
 	})
 }
 
@@ -130,7 +135,11 @@ func (rt *Runtime) EndCell() error {
 				l.journal.UndoProvisional()
 			}
 			l.journal.ConfirmProvisional()
-			fault.Must(l.flush(reasonCellEnd))
+			err := l.flush(reasonCellEnd)
+			if l.monitor != nil {
+				l.monitor.EndCell()
+			}
+			fault.Must(err)
 			return l.Engine.Drain()
 		})
 	})
@@ -170,9 +179,10 @@ type engineHost struct{ l *Locked }
 func (h engineHost) Free() int64          { return h.l.rt.backends.HostMemory().Free() }
 func (h engineHost) Locked(f func())      { h.l.rt.Lock(func(*Locked) { f() }) }
 func (h engineHost) Retry(err error) bool { return h.l.retry(err) }
-func (engineHost) Warn(message string)    { warn(message) }
+func (h engineHost) Warn(message string)  { h.l.warn(message) }
 
 func (h engineHost) Collecting() {
+	h.l.recorder.letGo()
 	if h.l.OnCollect != nil {
 		h.l.OnCollect()
 	}
