@@ -11,6 +11,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/internal/debug"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/journal"
+	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -18,6 +19,7 @@ import (
 // the values that were saved for that. Without a cotangent it must have one element.
 func (h *Handle) Backward(op string, cotangent *Handle) {
 	With(op, func(l *Locked) {
+		l.Note(record.Backward, h, cotangent)
 		l.NoGrad = true
 		output := l.Tensor(h)
 		p := autograd.NewPass(&l.Context, autograd.MustNodeOf(output), l.breakBeforeTrace, func(n *autograd.Node) bool { return n.Leaf != nil })
@@ -42,6 +44,7 @@ func (h *Handle) Backward(op string, cotangent *Handle) {
 // outside NoGrad records its own.
 func Gradients(output *Handle, inputs []*Handle) (grads []*Handle) {
 	With("Gradients", func(l *Locked) {
+		l.Note(record.Gradients, output, inputs)
 		tensors := l.Tensors(inputs)
 		for i, t := range tensors {
 			if autograd.NodeOf(t) == nil {
@@ -185,6 +188,7 @@ func (l *Locked) noteGradient(leaf *core.Tensor) {
 // through it, and returns a new handle to it.
 func (h *Handle) RequireGrad() (same *Handle) {
 	With("RequireGrad", func(l *Locked) {
+		l.Note(record.RequireGrad, h)
 		t := l.Tensor(h)
 		autograd.RequireGrad(t)
 		same = l.NewHandle(t)
@@ -222,6 +226,7 @@ func (h *Handle) Parameter() (key any) {
 // Freeze undoes RequireGrad, and drops the gradient.
 func (h *Handle) Freeze() {
 	With("Freeze", func(l *Locked) {
+		l.Note(record.Freeze, h)
 		if t := l.Tensor(h); autograd.IsLeaf(t) {
 			l.SetGrad(t, nil)
 			autograd.Freeze(t)
@@ -232,6 +237,7 @@ func (h *Handle) Freeze() {
 // Grad returns the gradient that the tensor has collected, or nil.
 func (h *Handle) Grad() (grad *Handle) {
 	With("Grad", func(l *Locked) {
+		l.Note(record.Grad, h)
 		t := l.Tensor(h)
 		l.noteGradientUse(t, false)
 		grad = l.NewHandle(autograd.Grad(t))
@@ -240,4 +246,9 @@ func (h *Handle) Grad() (grad *Handle) {
 }
 
 // ZeroGrad drops the tensor's gradient.
-func (h *Handle) ZeroGrad() { With("ZeroGrad", func(l *Locked) { l.SetGrad(l.Tensor(h), nil) }) }
+func (h *Handle) ZeroGrad() {
+	With("ZeroGrad", func(l *Locked) {
+		l.Note(record.ZeroGrad, h)
+		l.SetGrad(l.Tensor(h), nil)
+	})
+}

@@ -108,6 +108,7 @@ func (c *cache) replay(op string, t *trace, r *run, args []*dispatch.Handle, x *
 		if again, _ := t.bind(l, args); again == nil {
 			fault.Fail("another goroutine has changed what the function uses")
 		}
+		l.CallRoutine(t.routine, args)
 		c.backoff = backoff{}
 		t.checks.replayed = true
 		results = t.play(l, r, x)

@@ -21,14 +21,17 @@ func (c *cache) record(op string, f func([]*dispatch.Handle) []*dispatch.Handle,
 	var tr *tracer
 	var given []*dispatch.Handle
 	dispatch.With(op, func(l *dispatch.Locked) {
+		routine := l.BeginRoutine(args)
 		tensors := l.Tensors(args)
 		launchAll(l, tensors)
 		tr = newTracer(l, tensors)
+		tr.routine = routine
 		l.Tracer = tr // so that the function's handles count as its own
 		given = l.NewHandles(tensors)
 		l.AddTracer(tr)
 	})
 	defer dispatch.With(op, func(l *dispatch.Locked) {
+		l.EndRoutine(tr.routine, nil, nil)
 		l.RemoveTracer(tr)
 		tr.releaseGradients()
 		if !slices.Contains(c.traces, tr.trace) {
@@ -39,6 +42,7 @@ func (c *cache) record(op string, f func([]*dispatch.Handle) []*dispatch.Handle,
 	watchState(c.l.Host(), &tr.state, func() {
 		dispatch.Within(op, func(_ *dispatch.Locked, t *dispatch.Thread) { t.Tracer = tr }, func() { results = f(given) })
 		dispatch.With(op, func(l *dispatch.Locked) {
+			l.EndRoutine(tr.routine, results, tr.captured)
 			outputs, r := tr.finish(results)
 			c.keep(tr, r, checked)
 			results = deliver(l, outputs)

@@ -37,6 +37,8 @@ type trace struct {
 	// runsHooks is set if the function takes a gradient, so that it matters which hooks its externals have.
 	runsHooks bool
 	discarded bool
+	// routine stands for the function in the records of cells.
+	routine *dispatch.Routine
 
 	steps tape
 	// draws counts its random keys, and varying has the functions that were given to Vary.

@@ -24,6 +24,8 @@ type MultiheadAttention struct {
 	Causal bool
 	// Dropout is the probability that an attention weight is zeroed in training.
 	Dropout float64
+	// Flash has it use [FlashAttention], except with a mask or while it drops weights out.
+	Flash bool
 	Mode
 }
 
@@ -57,6 +59,9 @@ func (a *MultiheadAttention) Attend(x, memory, mask *tensor.Tensor) *tensor.Tens
 			dropout = a.Dropout
 		}
 		query, key, value := a.project(x, 0), a.project(memory, 1), a.project(memory, 2)
+		if a.Flash && mask == nil && dropout == 0 {
+			return FlashAttention(query, key, value, a.Causal)
+		}
 		return tensor.CallAs(attentionLabel, "scaled_dot_product_attention", query, key, value, mask, dropout, a.Causal)[0]
 	}
 	joinHeads := func(x *tensor.Tensor) *tensor.Tensor { return x.Transpose(-3, -2).Flatten(-2, -1) }
