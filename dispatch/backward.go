@@ -113,7 +113,7 @@ func (l *Locked) runGradientUnit(p *autograd.Pass, nodes []*autograd.Node, keepG
 	forward := nodes[0].Site
 	l.At, l.Module, l.ModuleTypes = forward.At, forward.Module, forward.ModuleTypes
 	site := l.NewSite(forward.Op)
-	site.Backward = true
+	site.Backward, site.Forward = true, forward.Stack
 	l.beginUnit(core.Unit{Site: site, Device: l.Engine.TPU()})
 	defer l.AbandonUnit()
 	defer l.ReleaseScratch(len(l.Scratch))

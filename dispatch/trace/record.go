@@ -81,7 +81,7 @@ func (c *cache) keep(tr *tracer, r *run, checked *trace) {
 func newTracer(l *dispatch.Locked, args []*core.Tensor) *tracer {
 	l.Traces++
 	tr := &tracer{
-		trace: &trace{setting: settingOf(l)}, l: l, id: l.Traces, lastOldNode: l.Nodes,
+		trace: &trace{setting: settingOf(l)}, l: l, id: l.Traces, lastOldNode: l.Nodes, calledFrom: l.Stack,
 		stepOf:     map[*deferfuse.Value]int{},
 		finders:    map[*core.Storage]finder{},
 		isGrad:     map[*core.Storage]bool{},

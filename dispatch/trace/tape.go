@@ -5,7 +5,9 @@ import (
 
 	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch/core"
+	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/source"
 )
 
 // A tape is primitives that can be recorded again, for other inputs and numbers.
@@ -15,6 +17,8 @@ type tape []step
 type step struct {
 	core.Primitive
 	input finder
+	// calledFrom is the outer part of its Site's stack: the lines that traced the function, or last replayed it.
+	calledFrom *source.Stack
 	// args has the steps of the operands.
 	args []int
 	// number, if set, gives the literal anew.
@@ -65,7 +69,26 @@ type replay struct {
 	stores map[int]*core.Storage
 }
 
+// moveTo gives the steps' sites other callers, so that the line which replays them is told of their work.
+func (t tape) moveTo(callers *source.Stack) {
+	var old, moved *event.Site
+	for i := range t {
+		s := &t[i]
+		if s.Site == nil || s.input != nil {
+			continue
+		}
+		if s.calledFrom.Hash() == callers.Hash() {
+			return
+		}
+		if s.Site != old {
+			old, moved = s.Site, s.Site.Moved(s.calledFrom, callers)
+		}
+		s.Site, s.calledFrom = moved, callers
+	}
+}
+
 func (t tape) replay(ctx *core.Context, r *run) replay {
+	t.moveTo(ctx.Stack)
 	p := replay{ctx: ctx, values: make([]*deferfuse.Value, len(t)), stores: map[int]*core.Storage{}}
 	edges := 0
 	for i := range t {

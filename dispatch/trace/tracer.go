@@ -23,8 +23,10 @@ const maxSteps = 1 << 20
 // A tracer makes a trace.
 type tracer struct {
 	*trace
-	l  *dispatch.Locked
-	id int
+	// calledFrom has the lines that called the function.
+	calledFrom *source.Stack
+	l          *dispatch.Locked
+	id         int
 	// lastOldNode is the Order of the newest gradient node from before the trace.
 	lastOldNode int
 
@@ -85,6 +87,7 @@ func (tr *tracer) BeginsPass() {
 
 func (tr *tracer) add(v *deferfuse.Value, s step) {
 	tr.stepOf[v] = len(tr.tape)
+	s.calledFrom = tr.calledFrom
 	tr.tape = append(tr.tape, s)
 }
 

@@ -38,7 +38,9 @@ func (f *Function) SetBody(body reify.Callable) { f.body.Store(&body) }
 type frame struct {
 	caller *frame
 	// at is the caller's line.
-	at       int
+	at int
+	// callers has that line and those that led to it, once an op has asked.
+	callers  *source.Stack
 	wrapper  bool
 	deferred []func()
 	// calling is set while one of those has yet to return.

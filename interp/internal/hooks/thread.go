@@ -37,6 +37,8 @@ type Thread struct {
 	// ended is why the goroutine is exiting, and result is the error that its cell ended with.
 	ended, result *Panic
 	watch         *watch
+	// stacks remembers the stack of each line under each chain of callers.
+	stacks map[calledLine]*source.Stack
 
 	// halted is set once the thread has begun to exit because its run was stopped.
 	halted atomic.Bool
