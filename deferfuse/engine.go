@@ -66,6 +66,11 @@ type Engine struct {
 	deviceCount int
 
 	records
+	// endings has how the latest runs ended, in order. settledStep is the first TPU's last whose figures are final.
+	endings     []ending
+	settledStep int64
+	// quoted has the lists of buffers in the cell's latest errors.
+	quoted []quotedBuffers
 	// collections counts the garbage collections that were forced.
 	collections int
 	// beforeLaunch, if set, can refuse each launch.

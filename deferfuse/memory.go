@@ -100,12 +100,19 @@ func (l *launch) refuse() error {
 	return d.outOfHBM(results[k], free-(x.Growth[k]-results[k].Padded), buffers)
 }
 
+// outOfHBM follows a sweep, so the buffers that are left were all alive at the refusal. The cell has a run
+// from then on, even if it has launched nothing.
 func (d *Device) outOfHBM(wanted event.Buffer, free int64, buffers []event.Buffer) error {
 	e := d.engine
-	e.refusal = &event.Refusal{Wanted: wanted, Buffers: buffers, Cell: cmp.Or(e.next, e.log).Cell, Chip: e.chip}
+	e.noteActivity()
+	e.touchAll()
+	e.refusal = &event.Refusal{
+		Wanted: wanted, Device: d.name, InUse: e.chip.Capacity - free, Buffers: buffers,
+		Cell: e.log.Cell, Run: e.log.Run, Step: e.tpu.ledger.Now(), Chip: e.chip,
+	}
 	return &MemoryError{At: wanted.Site.At, Message: fmt.Sprintf("out of HBM on %s (%s %s): %v needs %s%s, and %s of %s are free%s",
 		d.name, e.backend.Name(), e.chip.Name, wanted.Type, units.Bytes(wanted.Padded), beforePadding(wanted, 1),
-		units.Bytes(free), units.Bytes(e.chip.Capacity), formatBuffers(buffers))}
+		units.Bytes(free), units.Bytes(e.chip.Capacity), e.quote(buffers))}
 }
 
 // beforePadding speaks up if half of a buffer is padding, and it takes at least so much.
@@ -123,36 +130,115 @@ func (d *Device) explainHostError(v *Value, err error) error {
 	}
 	return &MemoryError{At: v.site.At, Message: fmt.Sprintf(
 		"out of host memory for %v: %v\nThis machine is full, not the chip. The dry backend (%%backend dry) plans HBM without computing.%s",
-		v.Type, err, formatBuffers(d.liveBuffers()))}
+		v.Type, err, d.engine.quote(d.liveBuffers()))}
 }
 
 func (d *Device) liveBuffers() (buffers []event.Buffer) {
 	for _, b := range d.engine.buffers {
 		if b.device == d || d.index > 0 && d.index <= len(b.others) {
-			buffers = append(buffers, b.describe(b.value.owner.role()))
+			buffers = append(buffers, b.describe(b.roleNow()))
 		}
 	}
 	return buffers
 }
 
-// formatBuffers lists the buffers that take most, each on a new line, and sums them all by kind if
-// that leaves any out.
-func formatBuffers(buffers []event.Buffer) string {
-	const most = 5
-	slices.SortFunc(buffers, event.Largest)
-	var text strings.Builder
-	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	for _, b := range buffers[:min(len(buffers), most)] {
-		fmt.Fprintf(w, "\n  %s\t%s\t%v%s\tmade at %v", b.Owner(), units.Bytes(b.Padded), b.Type, beforePadding(b, 1<<20), b.Site.At)
-		if b.Site.Module != "" {
-			fmt.Fprint(w, " in ", b.Site.Module)
+// quotedBuffers is a list of buffers, and its text in an error.
+type quotedBuffers struct {
+	buffers []event.Buffer
+	text    string
+}
+
+// maxQuoted leaves room for the refusals that follow an error before it is shown, as in deferred calls and at the cell's end.
+const maxQuoted = 8
+
+func (e *Engine) quote(buffers []event.Buffer) string {
+	text := formatBuffers(buffers)
+	e.quoted = append(e.quoted[max(len(e.quoted)+1-maxQuoted, 0):], quotedBuffers{buffers: buffers, text: text})
+	return text
+}
+
+// NameOwners writes the list of buffers in one of the cell's errors again, with the names that they have now.
+func (e *Engine) NameOwners(message string) string {
+	for _, q := range slices.Backward(e.quoted) {
+		if q.text != "" && strings.Contains(message, q.text) {
+			return strings.Replace(message, q.text, formatBuffers(e.renamed(q.buffers)), 1)
 		}
 	}
+	return message
+}
+
+// renamed copies a list of buffers, and gives each that has a name now that name.
+func (e *Engine) renamed(buffers []event.Buffer) []event.Buffer {
+	roles := map[int64]event.Role{}
+	for _, b := range e.buffers {
+		roles[int64(b.order)] = b.value.owner.role()
+	}
+	buffers = slices.Clone(buffers)
+	for i, b := range buffers {
+		if role := roles[b.ID]; role.Name != "" {
+			role.Replaced = b.Replaced
+			buffers[i].Role = role
+		}
+	}
+	return buffers
+}
+
+// equalBuffers puts together the buffers that differ only in the indices of their paths. Those that take most come first.
+func equalBuffers(buffers []event.Buffer) [][]event.Buffer {
+	type likeness struct {
+		owner, shape, module string
+		kind                 event.Kind
+		replaced             bool
+		at                   source.Pos
+	}
+	groups := event.GroupBy(slices.SortedFunc(slices.Values(buffers), event.Largest), func(b event.Buffer) likeness {
+		return likeness{
+			owner: event.Family(b.Owner()), shape: b.Type.String(), module: event.Family(b.Site.Module),
+			kind: b.Kind, replaced: b.Replaced, at: b.Site.At,
+		}
+	})
+	slices.SortStableFunc(groups, func(a, b []event.Buffer) int {
+		return cmp.Compare(int64(len(b))*b[0].Padded, int64(len(a))*a[0].Padded)
+	})
+	return groups
+}
+
+// formatRow describes equal buffers, in columns that tabs end.
+func formatRow(equal []event.Buffer) string {
+	first := equal[0]
+	owner, module, shape := first.Owner(), first.Site.Module, first.Type.String()+beforePadding(first, 1<<20)
+	for _, b := range equal[1:] {
+		owner = event.Pattern(owner, b.Owner())
+		module = event.Pattern(module, b.Site.Module)
+	}
+	if first.Replaced {
+		owner += " (old)"
+	}
+	if len(equal) > 1 {
+		shape = units.Count(len(equal), "") + " × " + shape
+	}
+	if module != "" {
+		module = " in " + module
+	}
+	return fmt.Sprintf("%s\t%s\t%s\tmade at %v%s", owner, units.Bytes(int64(len(equal))*first.Padded), shape, first.Site.At, module)
+}
+
+// formatBuffers lists the buffers that take most, with a new line for each group of equal ones, and
+// sums them all by kind if that leaves any out.
+func formatBuffers(buffers []event.Buffer) string {
+	const most = 5
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	groups, left := equalBuffers(buffers), len(buffers)
+	for _, equal := range groups[:min(len(groups), most)] {
+		fmt.Fprint(w, "\n  ", formatRow(equal))
+		left -= len(equal)
+	}
 	_ = w.Flush()
-	if len(buffers) <= most {
+	if left == 0 {
 		return text.String()
 	}
-	fmt.Fprintf(&text, "\n  and %d more; in all, by owner:", len(buffers)-most)
+	fmt.Fprintf(&text, "\n  and %d more; in all, by owner:", left)
 	type usage struct {
 		kind            event.Kind
 		count           int

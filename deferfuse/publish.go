@@ -26,6 +26,10 @@ func (e *Engine) Snapshot(q snapshot.Query) snapshot.State {
 		Buffers:     len(e.buffers),
 		Collections: e.collections,
 		Refusal:     e.refusal,
+		Run:         e.log.Run,
+	}
+	if q.Usage || q.UsageOfAll {
+		s.Outcome = e.outcomeOf(cmp.Or(q.Run, e.log.Run))
 	}
 	if e.can.Compiler != nil {
 		s.Backend.Module = e.can.Compiler.Module
@@ -40,7 +44,7 @@ func (e *Engine) Snapshot(q snapshot.Query) snapshot.State {
 		s.Cache = e.cacheState()
 	}
 	if q.Timeline {
-		s.Timeline = e.timeline(q.Detail, q.Step)
+		s.Timeline = e.timeline(q)
 	}
 	return s
 }
@@ -50,7 +54,7 @@ func (d *Device) usage() snapshot.Usage {
 	buffers := make([]event.Buffer, len(accounts))
 	for i, a := range accounts {
 		b := a.Of.(*buffer)
-		buffers[i] = b.describe(b.value.owner.role())
+		buffers[i] = b.describe(b.roleNow())
 	}
 	return snapshot.Usage{Name: d.name, Buffers: buffers, LiveBytes: d.ledger.Live(), PeakBytes: d.ledger.Peak()}
 }
@@ -70,11 +74,11 @@ func (e *Engine) cacheState() snapshot.Cache {
 	return s
 }
 
-func (e *Engine) timeline(detail snapshot.Detail, step int64) snapshot.Timeline {
+func (e *Engine) timeline(q snapshot.Query) snapshot.Timeline {
 	points := e.tpu.ledger.Points()
 	t := snapshot.Timeline{Runs: make([]snapshot.Run, len(e.runs)), Points: make([]snapshot.Point, len(points))}
 	for i, r := range e.runs {
-		t.Runs[i] = snapshot.Run{Heading: r.Heading, Launches: r.Launches, Kept: r.Log != nil}
+		t.Runs[i] = snapshot.Run{Heading: r.Heading, Outcome: e.outcomeOf(r.Run), Launches: r.Launches, Kept: r.Log != nil}
 		if r.Log != nil {
 			t.Runs[i].Launches = r.Log.Totals().Launches
 		}
@@ -89,7 +93,7 @@ func (e *Engine) timeline(detail snapshot.Detail, step int64) snapshot.Timeline 
 			t.Points[i].Launched = log.Program(int(p.Program) - 1)
 		}
 	}
-	chosen := choosePoints(t.Points, detail, step)
+	chosen := choosePoints(t, q)
 	steps := make([]int64, len(chosen))
 	for i := range chosen {
 		chosen[i].Detailed = true
@@ -99,24 +103,25 @@ func (e *Engine) timeline(detail snapshot.Detail, step int64) snapshot.Timeline 
 	return t
 }
 
-// choosePoints returns a part of points itself, not a copy.
-func choosePoints(points []snapshot.Point, detail snapshot.Detail, step int64) []snapshot.Point {
-	if len(points) == 0 || detail == snapshot.NoPoints {
+// choosePoints returns a part of the timeline's points itself, not a copy.
+func choosePoints(t snapshot.Timeline, q snapshot.Query) []snapshot.Point {
+	points := t.Points
+	if len(points) == 0 || q.Detail == snapshot.NoPoints {
 		return nil
 	}
 	last := len(points) - 1
-	switch detail {
+	switch q.Detail {
 	case snapshot.AtStep:
-		i := sort.Search(last, func(i int) bool { return points[i].Last >= step })
+		i := sort.Search(last, func(i int) bool { return points[i].Last >= q.Step })
 		return points[i : i+1]
 	case snapshot.AtPeak:
-		peak := last
-		for i := last; i >= 0 && points[i].Run == points[last].Run; i-- {
-			if points[i].High >= points[peak].High {
+		run, peak := cmp.Or(q.Run, t.Runs[points[last].Run].Run), -1
+		for i, p := range points {
+			if t.Runs[p.Run].Run == run && (peak < 0 || p.High > points[peak].High) {
 				peak = i
 			}
 		}
-		return points[peak : peak+1]
+		return points[max(peak, 0) : peak+1]
 	}
 	return points
 }
@@ -134,24 +139,15 @@ func (e *Engine) lifetimes(steps []int64) (lifetimes []event.Lifetime) {
 			lifetimes = append(lifetimes, *l)
 		}
 	}
-	named := map[int32]event.Role{}
 	for _, a := range e.tpu.ledger.Accounts() {
 		b := a.Of.(*buffer)
-		opened, _ := a.Steps()
-		l := event.Lifetime{Buffer: b.describe(b.lastRole()), From: opened, To: forever, ToNode: event.Forever}
-		if l.Covers(steps) {
-			lifetimes = append(lifetimes, l)
-		}
-		if l.Storage != 0 && l.Name != "" {
-			named[l.Storage] = l.Role
-		}
+		b.lifetimes(b.lastRole(), forever, event.Forever, func(l event.Lifetime) {
+			if l.Covers(steps) {
+				lifetimes = append(lifetimes, l)
+			}
+		})
 	}
-	// An optimiser's state is first named when its cell ends, after most of its buffers have gone.
-	for i := range lifetimes {
-		if role, known := named[lifetimes[i].Storage]; known && lifetimes[i].Name == "" {
-			lifetimes[i].Role = role
-		}
-	}
+	e.nameByStorage(lifetimes)
 	return lifetimes
 }
 

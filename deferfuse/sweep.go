@@ -3,6 +3,7 @@ package deferfuse
 // Go has no reference counts, so a handle can become unreachable without being released. Its buffer
 // is freed by a sweep, which forces a collection and sees which values have survived. The ledger
 // refunds such a buffer from its last use on, so no figure depends on when the sweep happens.
+// The end of a cell that it has outlived counts as a use: see settle.go.
 
 import (
 	"runtime"
@@ -38,6 +39,8 @@ type buffer struct {
 	key         string
 	node, until int
 	role        event.Role
+	// settled is nil until it has outlived a cell.
+	settled *settledRole
 }
 
 func (b *buffer) touch() { b.afterBacklog(0, (*buffer).touchNow) }

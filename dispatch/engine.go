@@ -119,6 +119,7 @@ func (rt *Runtime) BeginCell(name string) {
 		l.setWorkAside()
 		_ = l.Engine.CatchUp() // another interrupt is the new cell's to meet
 		l.Engine.ForgetFailures()
+		l.Engine.CloseRun()
 		l.Engine.BeginCell(name, l.chosen["mode"])
 		if l.monitor != nil {
 			l.monitor.BeginCell(name)

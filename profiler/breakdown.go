@@ -16,6 +16,7 @@ import (
 // A breakdown shares a cell's kernel time among the ops that asked for it.
 type breakdown struct {
 	*event.Snapshot
+	model *model
 	// programs goes with the snapshot's Tallies.
 	programs []describedProgram
 	// total and chipKernels are of the TPU's launches.
@@ -31,8 +32,9 @@ type describedProgram struct {
 }
 
 type describedKernel struct {
-	span Span
-	cost cost.Cost
+	span        Span
+	cost        cost.Cost
+	moduleTypes string
 }
 
 // sums adds up rows by key, in the order that keys come.
@@ -58,8 +60,8 @@ func (s *sums[K]) of(key K) *sum {
 	return s.byKey[key]
 }
 
-func newBreakdown(s *event.Snapshot) *breakdown {
-	b := &breakdown{Snapshot: s, programs: make([]describedProgram, len(s.Tallies))}
+func newBreakdown(s *event.Snapshot, on *model) *breakdown {
+	b := &breakdown{Snapshot: s, model: on, programs: make([]describedProgram, len(s.Tallies))}
 	for i, t := range s.Tallies {
 		b.programs[i] = b.add(t)
 	}
@@ -78,7 +80,7 @@ func (b *breakdown) add(t event.Tally) describedProgram {
 	last := calls[len(calls)-1]
 	p := describedProgram{span: Span{Kind: "launch", Name: namesOf(calls), Key: t.First.Key, Node: -1, At: last.At.String(), Module: last.Module}}
 	for k := range x.Kernels {
-		once := cost.OfKernel(t.Program, k, b.Chip)
+		once := b.model.kernel(t.Program, k)
 		if !t.OnHost {
 			b.total.Add(once, runs)
 			b.chipKernels += t.Count
@@ -95,7 +97,7 @@ func (b *breakdown) add(t event.Tally) describedProgram {
 		}
 		main := sites[slices.Index(shares, slices.Max(shares))]
 		span := Span{Kind: x.Kernels[k].Kind(), Name: namesOf(sites), Key: t.First.Key, Node: x.Result(k), At: main.At.String(), Module: main.Module}
-		p.kernels = append(p.kernels, describedKernel{span: span, cost: once})
+		p.kernels = append(p.kernels, describedKernel{span: span, cost: once, moduleTypes: main.ModuleTypes})
 	}
 	return p
 }
@@ -171,7 +173,7 @@ func rowsOf[K comparable](s sums[K], name func(K) Row) []Row {
 func (b *breakdown) siteRows() []Row {
 	texts := sourceLines{}
 	return rowsOf(b.sites, func(s event.Site) Row {
-		return Row{Name: s.Op, At: s.At.String(), Source: texts.at(s.At), Module: s.Module, Backward: s.Backward}
+		return Row{Name: s.Op, At: s.At.String(), Source: texts.at(s.At), Module: s.Module, ModuleTypes: s.ModuleTypes, Backward: s.Backward}
 	})
 }
 
@@ -205,7 +207,8 @@ func (b *breakdown) kernelRows() []Kernel {
 				at = len(rows)
 				index[here] = at
 				rows = append(rows, Kernel{
-					Key: s.Key, Node: s.Node, Kind: s.Kind, Name: s.Name, At: s.At, Module: s.Module, Shape: t.Executable.Buffers[s.Node].String(),
+					Key: s.Key, Node: s.Node, Kind: s.Kind, Name: s.Name, At: s.At, Module: s.Module, ModuleTypes: kernel.moduleTypes,
+					Shape: t.Executable.Buffers[s.Node].String(),
 				})
 			}
 			row := &rows[at]

@@ -3,6 +3,7 @@ package profiler
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
@@ -26,14 +27,17 @@ type HBM struct {
 	Cell string `json:"cell"`
 	// Buffers lists every live buffer, largest first.
 	Buffers []Buffer `json:"buffers"`
-	// Kinds sums Buffers by their Kind, largest first.
-	Kinds []Usage `json:"kinds"`
+	// Groups has a row for each set of equal Buffers, and Kinds sums them by their Kind. Both are largest first.
+	Groups []Group `json:"groups"`
+	Kinds  []Usage `json:"kinds"`
 	// Variables lists the session's variables that hold any, those that would free
 	// most first. It is empty in a Provisional report.
 	Variables []Holding `json:"variables"`
 	// Provisional is set when no collection was forced, so that buffers which nothing
 	// can reach may still be counted.
 	Provisional bool `json:"provisional"`
+	// Refused is the last allocation that Cell was refused, on any device. PeakBytes leaves it out.
+	Refused *Refusal `json:"refused,omitempty"`
 	// OutOfMemory is what would have been in use at the latest allocation that the
 	// latest cell was refused, if there was one.
 	OutOfMemory *Moment `json:"out_of_memory,omitempty"`
@@ -69,7 +73,11 @@ type Buffer struct {
 	// Owner is a variable ("w"), a path into one ("net.0.weight"), a gradient
 	// ("w.grad"), or the Kind where nothing names it.
 	Owner string `json:"owner"`
-	// Kind is "variable", "parameter", "gradient", "saved for backward" or
+	// Replaced is set if pending work, which still reads the buffer, has given its Owner another.
+	Replaced bool `json:"replaced,omitempty"`
+	// Refused marks the allocation that did not fit, in the list of a refusal.
+	Refused bool `json:"refused,omitempty"`
+	// Kind is "variable", "parameter", "gradient", "optimiser state", "saved for backward" or
 	// "temporary".
 	Kind          string `json:"kind"`
 	Shape         string `json:"shape"` // as "f32[32,64]"
@@ -79,13 +87,21 @@ type Buffer struct {
 	// PaddedBytes is for the most compact order.
 	RowMajorBytes int64  `json:"row_major_bytes"`
 	MadeAt        string `json:"made_at"` // as "[3]:2"
-	// Module is the path of the module whose op made it, as "blocks.3.mlp".
-	Module string `json:"module"`
+	// Module is the path of the module whose op made it, as "net.blocks.3.mlp". ModuleTypes has the type of each part of it.
+	Module      string `json:"module"`
+	ModuleTypes string `json:"module_types,omitempty"`
 	// Op is the ATen name of the op that made it, or "transfer".
 	Op string `json:"op"`
 	// Key and Node are the kernel that made it. Key is empty for a transfer.
 	Key  string `json:"key"`
 	Node int    `json:"node"`
+}
+
+// Group sums buffers that differ only in their ops and in the indices of their paths. Its Owner and Module have * for
+// each of those indices, as "net.*.weight", and its Op lists the ops. Its ID, Key and Node are those of the first.
+type Group struct {
+	Buffer
+	Count int `json:"count"`
 }
 
 // StatusNow reports the settings.
@@ -125,30 +141,19 @@ func hbmOf(s dispatch.State) HBM {
 		Device:        deviceMemory(s.Backend.Hardware),
 	}
 	r.Kinds = arrange(r.Buffers)
+	r.Groups = groupsOf(r.Buffers)
+	r.Refused = refusalOf(s.Outcome.Refusal)
 	if s.Refusal != nil {
-		r.OutOfMemory = momentOfRefusal(s.Refusal)
+		r.OutOfMemory = new(momentOfRefusal(s.Refusal))
 	}
 	return r
 }
 
-func momentOfRefusal(refusal *event.Refusal) *Moment {
-	wanted := bufferOf(refusal.Wanted, refusal.Chip)
-	m := &Moment{
-		Cell: refusal.Cell, At: wanted.MadeAt, Key: wanted.Key, Node: wanted.Node, KernelBytes: []int64{},
-		Buffers: append(buffersOf(refusal.Buffers, refusal.Chip), wanted), Refused: &wanted,
-	}
-	m.Kinds = arrange(m.Buffers)
-	for _, u := range m.Kinds {
-		m.Bytes += u.PaddedBytes
-	}
-	return m
-}
-
 func bufferOf(b event.Buffer, chip hbm.Chip) Buffer {
 	return Buffer{
-		ID: b.ID, Owner: b.Owner(), Kind: b.Kind.String(), Shape: b.Type.String(),
+		ID: b.ID, Owner: b.Owner(), Replaced: b.Replaced, Kind: b.Kind.String(), Shape: b.Type.String(),
 		PaddedBytes: b.Padded, UnpaddedBytes: b.Type.Bytes(), RowMajorBytes: chip.RowMajorSize(b.Type),
-		MadeAt: b.Site.At.String(), Module: b.Site.Module, Op: b.Site.Op, Key: b.Key, Node: b.Node,
+		MadeAt: b.Site.At.String(), Module: b.Site.Module, ModuleTypes: b.Site.ModuleTypes, Op: b.Site.Op, Key: b.Key, Node: b.Node,
 	}
 }
 
@@ -178,6 +183,44 @@ func arrange(buffers []Buffer) []Usage {
 	}
 	slices.SortStableFunc(kinds, func(a, b Usage) int { return cmp.Compare(b.PaddedBytes, a.PaddedBytes) })
 	return kinds
+}
+
+// equalBuffers puts together those that make one Group, and orders them by what they take.
+func equalBuffers(buffers []Buffer) [][]Buffer {
+	groups := event.GroupBy(buffers, func(b Buffer) Buffer {
+		return Buffer{
+			Owner: event.Family(b.Owner), Replaced: b.Replaced, Refused: b.Refused, Kind: b.Kind, Shape: b.Shape, PaddedBytes: b.PaddedBytes,
+			MadeAt: b.MadeAt, Module: event.Family(b.Module), ModuleTypes: b.ModuleTypes,
+		}
+	})
+	slices.SortStableFunc(groups, func(a, b []Buffer) int {
+		return cmp.Compare(int64(len(b))*b[0].PaddedBytes, int64(len(a))*a[0].PaddedBytes)
+	})
+	return groups
+}
+
+func groupOf(equal []Buffer) Group {
+	g, ops := Group{Buffer: equal[0], Count: len(equal)}, []string{equal[0].Op}
+	for _, b := range equal[1:] {
+		g.Owner = event.Pattern(g.Owner, b.Owner)
+		g.Module = event.Pattern(g.Module, b.Module)
+		g.PaddedBytes += b.PaddedBytes
+		g.UnpaddedBytes += b.UnpaddedBytes
+		g.RowMajorBytes += b.RowMajorBytes
+		if !slices.Contains(ops, b.Op) {
+			ops = append(ops, b.Op)
+		}
+	}
+	g.Op = strings.Join(ops, ", ")
+	return g
+}
+
+func groupsOf(buffers []Buffer) []Group {
+	groups := []Group{}
+	for _, equal := range equalBuffers(buffers) {
+		groups = append(groups, groupOf(equal))
+	}
+	return groups
 }
 
 const maxSharers = 8

@@ -1,11 +1,13 @@
 package profiler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/gotpu/gotpu/internal/display"
+	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/termtext"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/profiler/document"
@@ -27,16 +29,30 @@ func (r HBM) Document() *document.Document {
 		d.Paragraph("The device says, through XLA: ", "%s of %s in use, and %s at the process's peak",
 			units.Bytes(m.InUseBytes), units.Bytes(m.LimitBytes), units.Bytes(m.PeakBytes))
 	}
+	r.Refused.addTo(d, r.Cell)
 	d.Table(kindTable(r.Kinds, r.LiveBytes))
 	d.Table(r.variableTable())
 	d.Table(bufferTable("buffers", r.Buffers, withKinds(d.Opening(), r.Kinds)))
 	if m := r.OutOfMemory; m != nil {
 		summary := fmt.Sprintf("Out of HBM at %s on %s %s (modelled), which would have needed %s of %s",
-			m.At, r.Backend, r.Chip, units.Bytes(m.Bytes), units.Bytes(r.CapacityBytes))
-		d.Paragraph("Out of HBM at "+m.At, ", which would have needed %s:", units.Bytes(m.Bytes))
-		d.Table(bufferTable("refused", m.Buffers, withKinds([]string{summary}, m.Kinds)))
+			m.At, r.Backend, r.Chip, units.Bytes(m.Bytes), units.Bytes(cmp.Or(m.CapacityBytes, r.CapacityBytes)))
+		m.addRefusedBuffers(d, summary)
 	}
 	return d
+}
+
+// addTo says what a cell was refused, unless r is nil.
+func (r *Refusal) addTo(d *document.Document, cell string) {
+	if r != nil {
+		d.Paragraph(fmt.Sprintf("%s was refused %s on %s", cell, units.Bytes(r.WantedBytes), r.Device), ": %s at %s would have made %s of %s",
+			r.Shape, r.At, units.Bytes(r.Bytes), units.Bytes(r.CapacityBytes))
+	}
+}
+
+// addRefusedBuffers is for the moment of a refusal.
+func (r Moment) addRefusedBuffers(d *document.Document, summary string) {
+	d.Paragraph("Out of HBM at "+r.At, ", which would have needed %s:", units.Bytes(r.Bytes))
+	d.Table(bufferTable("refused", r.Buffers, withKinds([]string{summary}, r.Kinds)))
 }
 
 func (r HBM) variableTable() *document.Table {
@@ -107,8 +123,23 @@ func withKinds(summary []string, kinds []Usage) []string {
 	return append(summary, strings.Join(totals, " · "))
 }
 
+// bufferTable has a row for each Group, which a browser can open.
 func bufferTable(name string, buffers []Buffer, summary []string) *document.Table {
-	t := &document.Table{
+	t := emptyBufferTable(name, summary)
+	for _, equal := range equalBuffers(buffers) {
+		g := groupOf(equal)
+		row := g.row()
+		if g.Count > 1 {
+			t.Opens = "buffers"
+			row.Open = func() document.Page { return g.page(equal) }
+		}
+		t.Rows = append(t.Rows, row)
+	}
+	return t
+}
+
+func emptyBufferTable(name string, summary []string) *document.Table {
+	return &document.Table{
 		Columns: []document.Column{
 			{Heading: "owner"},
 			{Heading: "kind", Drop: 3},
@@ -120,17 +151,36 @@ func bufferTable(name string, buffers []Buffer, summary []string) *document.Tabl
 		},
 		Name: name, Summary: summary, SortsBy: "padding",
 	}
-	for _, b := range buffers {
-		t.Rows = append(t.Rows, document.Row{
-			Cells: []string{
-				b.Owner, b.Kind, b.Shape, units.Bytes(b.PaddedBytes), paddingShare(b.PaddedBytes, b.UnpaddedBytes),
-				units.Bytes(b.RowMajorBytes), inModule(b.MadeAt, b.Module),
-			},
-			Weight:  float64(b.PaddedBytes - b.UnpaddedBytes),
-			Details: b.details,
-		})
+}
+
+func (g Group) row() document.Row {
+	owner, shape := g.Owner, g.Shape
+	switch {
+	case g.Refused:
+		owner += " (refused)"
+	case g.Replaced:
+		owner += " (old)"
 	}
-	return t
+	if g.Count > 1 {
+		shape = countText(g.Count) + " × " + shape
+	}
+	return document.Row{
+		Cells: []string{
+			owner, g.Kind, shape, units.Bytes(g.PaddedBytes), paddingShare(g.PaddedBytes, g.UnpaddedBytes),
+			units.Bytes(g.RowMajorBytes), inModule(g.MadeAt, event.ModuleName(g.Module, g.ModuleTypes)),
+		},
+		Weight:  float64(g.PaddedBytes - g.UnpaddedBytes),
+		Details: g.details,
+	}
+}
+
+// page lists the buffers that the group sums.
+func (g Group) page(equal []Buffer) document.Page {
+	t := emptyBufferTable("buffers", nil)
+	for _, b := range equal {
+		t.Rows = append(t.Rows, Group{Buffer: b, Count: 1}.row())
+	}
+	return document.Page{Summary: []string{fmt.Sprintf("%s: %s in %s", g.Owner, units.Bytes(g.PaddedBytes), units.Count(g.Count, "buffer"))}, Table: t}
 }
 
 func (b Buffer) details() []string {
@@ -140,12 +190,12 @@ func (b Buffer) details() []string {
 		"if it were row-major", units.Bytes(b.RowMajorBytes),
 		"made by", b.Op,
 		"at", b.MadeAt,
-		"module", b.Module,
+		"module", event.ModuleName(b.Module, b.ModuleTypes),
 		"executable", ShortKey(b.Key),
 	)
 }
 
-// Document shows the moment as a cell's peak. Its page is "buffers".
+// Document shows the moment as a cell's peak. Its pages are "buffers" and, if the cell ran out, "refused".
 func (r Moment) Document() *document.Document {
 	d := new(document.Document)
 	if r.Cell == "" {
@@ -160,6 +210,7 @@ func (r Moment) Document() *document.Document {
 		where += " in executable " + ShortKey(r.Key)
 	}
 	d.Paragraph("The peak of "+r.Cell+" (modelled): ", "%s%s", units.Bytes(r.Bytes), where)
+	r.OutOfMemory.refusal().addTo(d, r.Cell)
 	buffers := bufferTable("buffers", r.Buffers, withKinds(d.Opening(), r.Kinds))
 	d.Table(kindTable(r.Kinds, r.Bytes))
 	d.Table(buffers)
@@ -168,7 +219,20 @@ func (r Moment) Document() *document.Document {
 		d.Sentence("  and %s", unlisted)
 		buffers.Summary = append(buffers.Summary, "That includes "+unlisted+".")
 	}
+	if m := r.OutOfMemory; m != nil {
+		m.addRefusedBuffers(d, fmt.Sprintf("Out of HBM at %s on %s (modelled)", m.At, m.Device))
+	}
 	return d
+}
+
+// refusal returns nil unless r is the moment of one.
+func (r *Moment) refusal() *Refusal {
+	if r == nil || r.Refused == nil {
+		return nil
+	}
+	return &Refusal{
+		Device: r.Device, At: r.At, Shape: r.Refused.Shape, WantedBytes: r.Refused.PaddedBytes, Bytes: r.Bytes, CapacityBytes: r.CapacityBytes, Step: r.Step,
+	}
 }
 
 // Document shows the use of HBM during each of the latest cells.
@@ -185,7 +249,7 @@ func (r Timeline) Document() *document.Document {
 	}
 	d.Paragraph(fmt.Sprintf("HBM on %s %s over time (modelled): ", r.Backend, r.Chip), "at most %s of %s in the last %s that ran ops",
 		units.Bytes(top), units.Bytes(r.CapacityBytes), units.Count(len(cells), "cell"))
-	d.Figure(document.Figure{Description: "HBM in use during each cell", SVG: r.chart(cells, top)})
+	d.Figure(document.Figure{Description: "HBM in use during each cell", SVG: r.chart(cells)})
 	t := &document.Table{Columns: []document.Column{
 		{Heading: "cell"},
 		{Heading: "mode", Drop: 2},
@@ -197,6 +261,9 @@ func (r Timeline) Document() *document.Document {
 		t.Add(c.Name, c.Mode, countText(c.Launches), units.Bytes(c.PeakBytes), termtext.Sparkline(r.highestUse(c.Run, 24), float64(top)))
 	}
 	d.Table(t)
+	for _, c := range cells {
+		c.Refused.addTo(d, c.Name)
+	}
 	return d
 }
 
@@ -211,9 +278,16 @@ func (r Timeline) highestUse(run, stretches int) []float64 {
 	return heights
 }
 
-// chart returns an SVG that gives each cell the same width.
-func (r Timeline) chart(cells []Cell, top int64) string {
+// chart returns an SVG that gives each cell the same width. A refusal is a red bar at the end of its cell.
+func (r Timeline) chart(cells []Cell) string {
 	const left, width, height, base = 56.0, 640.0, 110.0, 118.0
+	top := int64(1)
+	for _, c := range cells {
+		top = max(top, c.PeakBytes)
+		if c.Refused != nil {
+			top = max(top, min(c.Refused.Bytes, 2*c.Refused.CapacityBytes))
+		}
+	}
 	var svg strings.Builder
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%g" height="%g" font-family="sans-serif" font-size="10" fill="#888">`+
 		`<g text-anchor="end"><text x="50" y="12">%s</text><text x="50" y="%g">0</text></g>`, left+width, base+16, units.Bytes(top), base)
@@ -227,6 +301,10 @@ func (r Timeline) chart(cells []Cell, top int64) string {
 			fmt.Fprintf(&svg, "V%.1fh%.2f", base-height*bytes/float64(top), (band-3)/float64(len(use)))
 		}
 		fmt.Fprintf(&svg, `V%gz"/>`, base)
+		if c.Refused != nil {
+			tall := height * min(float64(c.Refused.Bytes)/float64(top), 1)
+			fmt.Fprintf(&svg, `<rect fill="#cf2440" x="%.1f" y="%.1f" width="5" height="%.1f"/>`, x+band-8, base-tall, tall)
+		}
 	}
 	return svg.String() + "</svg>"
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/profiler/document"
 )
@@ -13,6 +14,7 @@ func (r Mesh) Document() *document.Document {
 	d := new(document.Document)
 	d.Paragraph(fmt.Sprintf("%s on %s %s (modelled): ", units.Count(r.Count, "device"), r.Backend, r.Chip), "%s of HBM each", units.Bytes(r.CapacityBytes))
 	d.Table(r.deviceTable())
+	r.Refused.addTo(d, r.Cell)
 	if len(r.Meshes) == 0 {
 		d.Sentence("There is no mesh. %%devices 4 asks for devices, and dist.NewMesh lays one out.")
 	}
@@ -85,7 +87,8 @@ func (r Mesh) collectiveTable() *document.Table {
 	var total Collective
 	for _, c := range r.Collectives {
 		op := Op{Name: c.Op, Backward: c.Backward}
-		t.Add(c.Kind, c.Axis, countText(c.Count), units.Bytes(int64(c.Bytes)), units.Duration(c.ModelledSeconds), op.shortName(), inModule(c.At, c.Module))
+		t.Add(c.Kind, c.Axis, countText(c.Count), units.Bytes(int64(c.Bytes)), units.Duration(c.ModelledSeconds), op.shortName(),
+			inModule(c.At, event.ModuleName(c.Module, c.ModuleTypes)))
 		total.Count += c.Count
 		total.Bytes += c.Bytes
 		total.ModelledSeconds += c.ModelledSeconds

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gotpu/gotpu/deferfuse/snapshot"
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/profiler/cost"
 )
@@ -12,14 +14,19 @@ import (
 // Profile reports where the time of one cell went. Measured times are this machine's
 // and modelled ones are the chip's, and no field holds a sum of both.
 type Profile struct {
-	Backend  string   `json:"backend"`
+	Backend string `json:"backend"`
+	// Chip is the one that is chosen now, which every modelled figure is for. RanOn was chosen when the cell ran.
 	Chip     string   `json:"chip"`
+	RanOn    string   `json:"ran_on"`
 	Mode     string   `json:"mode"`
 	Cell     string   `json:"cell"`
 	Run      int      `json:"run"`
 	Launches int      `json:"launches"`
 	Measured Measured `json:"measured"`
 	Modelled Modelled `json:"modelled"`
+	// Chips has the same kernels on every chip, by name. If the cell was Refused, they are those up to then.
+	Chips   []OnChip `json:"chips"`
+	Refused *Refusal `json:"refused,omitempty"`
 	// Lines, Modules and Ops share each kernel's time among its ops, by their arithmetic.
 	// They cover the whole cell, even where spans were dropped. The longest come first: by
 	// measured time, and then by modelled time.
@@ -109,6 +116,8 @@ type Row struct {
 	At     string `json:"at,omitempty"`
 	Source string `json:"source,omitempty"`
 	Module string `json:"module,omitempty"`
+	// ModuleTypes has the type of each part of Module.
+	ModuleTypes string `json:"module_types,omitempty"`
 	// Backward marks a gradient, in Ops and Sites.
 	Backward bool `json:"backward,omitempty"`
 	// Calls counts the ops that ran.
@@ -127,6 +136,7 @@ type Kernel struct {
 	Name            string  `json:"name"`
 	At              string  `json:"at"`
 	Module          string  `json:"module"`
+	ModuleTypes     string  `json:"module_types,omitempty"`
 	Shape           string  `json:"shape"`
 	Runs            int     `json:"runs"`
 	MeasuredSeconds float64 `json:"measured_seconds"`
@@ -143,9 +153,10 @@ func ProfileOfRun(run, spans int) Profile {
 }
 
 func profileOf(s *event.Snapshot, spans int) Profile {
-	b := newBreakdown(s)
+	state := dispatch.StateNow(snapshot.Query{Timeline: true, Detail: snapshot.AtPeak, Run: s.Run})
+	b := newBreakdown(s, newModel(state.Chip, state.Backend.Hardware))
 	r := Profile{
-		Backend: s.Backend, Chip: s.Chip.Name, Mode: s.Mode, Cell: s.Cell, Run: s.Run, Launches: s.Launches, Unattributed: s.Unattributed,
+		Backend: s.Backend, Chip: state.Chip.Name, RanOn: s.Chip.Name, Mode: s.Mode, Cell: s.Cell, Run: s.Run, Launches: s.Launches, Unattributed: s.Unattributed,
 		Measured: Measured{
 			Start: (s.Start - s.Epoch).Seconds(), WallSeconds: max(s.End-s.Start, 0).Seconds(),
 			HostSeconds: s.Host.Seconds(), WaitSeconds: s.Wait.Seconds(), CompileSeconds: s.Compile.Seconds(), DeviceSeconds: s.Device.Seconds(),
@@ -153,16 +164,14 @@ func profileOf(s *event.Snapshot, spans int) Profile {
 		},
 		Modelled: Modelled{
 			Cost: b.total.Cost, BlockingCalls: s.Blocking, BlockingSeconds: float64(s.Blocking) * cost.BlockingSeconds,
-			Roofline: cost.RooflineOf(s.Chip), Track: b.chipTrack(spans),
+			Roofline: cost.RooflineOf(state.Chip), MFU: utilisation(b.total.Cost, state.Chip), Track: b.chipTrack(spans),
 		},
 		Kernels: b.kernelRows(),
 	}
-	if m := &r.Modelled; m.ModelledSeconds > 0 {
-		m.MFU = m.MatrixFLOPs / (m.ModelledSeconds * s.Chip.FLOPs)
-	}
+	r.Chips, r.Refused = onEveryChip(s, state)
 	r.Sites = b.siteRows()
 	r.Lines = regroup(r.Sites, func(r Row) Row { return Row{Name: r.At, At: r.At, Source: r.Source} })
-	r.Modules = regroup(r.Sites, func(r Row) Row { return Row{Name: r.Module, Module: r.Module} })
+	r.Modules = regroup(r.Sites, func(r Row) Row { return Row{Name: r.Module, Module: r.Module, ModuleTypes: r.ModuleTypes} })
 	r.Ops = regroup(r.Sites, func(r Row) Row { return Row{Name: r.Name, Backward: r.Backward} })
 	return r
 }

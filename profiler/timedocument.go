@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/profiler/document"
 )
@@ -100,11 +101,12 @@ func (r Comparison) driftText(v Variant) string {
 	return fmt.Sprintf("%.1e", float64(v.Drift.MaxRelative))
 }
 
-// Document shows the cell's time by line, by module and by op.
+// Document shows the cell's time by line, by module and by op, and then on each chip.
 func (r Profile) Document() *document.Document {
 	d := new(document.Document)
 	if r.Launches == 0 {
 		d.Sentence("No kernel was launched, so there is no profile.")
+		r.Refused.addTo(d, r.Cell)
 		return d
 	}
 	host, chip := r.Measured, r.Modelled
@@ -118,13 +120,44 @@ func (r Profile) Document() *document.Document {
 	}
 	d.Table(r.timeTable("line", document.Excerpt, r.Lines, func(row Row) string { return row.Name + "  " + clipped(row.Source, 36) }))
 	if slices.ContainsFunc(r.Modules, func(row Row) bool { return row.Name != "" }) {
-		d.Table(r.timeTable("module", document.Words, r.Modules, func(row Row) string { return cmp.Or(row.Name, "(none)") }))
+		d.Table(r.timeTable("module", document.Words, r.Modules, func(row Row) string { return cmp.Or(event.ModuleName(row.Name, row.ModuleTypes), "(none)") }))
 	}
 	d.Table(r.timeTable("op", document.Words, r.Ops, func(row Row) string { return Op{Name: row.Name, Backward: row.Backward}.shortName() }))
+	if chip.ModelledSeconds > 0 {
+		d.Table(r.chipTable())
+	}
+	r.Refused.addTo(d, r.Cell)
 	if r.Unattributed > 0 {
 		d.Sentence("The tables and the model leave out %s of executables past the limit of what is kept", units.Count(r.Unattributed, "launch"))
 	}
 	return d
+}
+
+func (r Profile) chipTable() *document.Table {
+	t := &document.Table{
+		Caption: document.Paragraph{Lead: "Modelled on each chip", Rest: ", with the same kernels:"},
+		Columns: []document.Column{
+			{Heading: "chip"},
+			{Heading: "time", Kind: document.Number},
+			{Heading: "speed", Kind: document.Number, Drop: 3},
+			{Heading: "bound", Drop: 1},
+			{Heading: "MFU", Kind: document.Number, Drop: 2},
+			{Heading: "peak HBM", Kind: document.Number, Drop: 4},
+			{Heading: "of", Kind: document.Number, Drop: 5},
+			{Heading: "fits"},
+		},
+	}
+	for _, c := range r.Chips {
+		fits := "no"
+		if c.Fits && r.Refused != nil {
+			fits = "so far"
+		} else if c.Fits {
+			fits = "yes"
+		}
+		t.Add(c.Chip, units.Duration(c.ModelledSeconds), fmt.Sprintf("%.2f×", r.Modelled.ModelledSeconds/c.ModelledSeconds), c.Bound,
+			fmt.Sprintf("%.3g%%", 100*c.MFU), units.Bytes(c.PeakBytes), units.Bytes(c.CapacityBytes), fits)
+	}
+	return t
 }
 
 // timeTable shows shares of the measured time, or of the modelled time on a backend that runs nothing.

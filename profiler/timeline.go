@@ -22,9 +22,10 @@ type Timeline struct {
 	Cells []Cell `json:"cells"`
 	// Points are in order. A cell has up to 512, and fewer as it gets older.
 	Points []Point `json:"points"`
-	// Lifetimes and Plans are what Moment needs. TimelineNow leaves them out.
+	// Lifetimes, Plans and Refusals are what Moment needs. TimelineNow leaves them out.
 	Lifetimes []Lifetime `json:"lifetimes,omitempty"`
 	Plans     []Plan     `json:"plans,omitempty"`
+	Refusals  []Moment   `json:"refusals,omitempty"`
 }
 
 // Cell is one run of a cell.
@@ -41,8 +42,25 @@ type Cell struct {
 	// PeakStep is the first step at which PeakBytes were in use.
 	PeakStep  int64 `json:"peak_step"`
 	PeakBytes int64 `json:"peak_bytes"`
+	// EndBytes is what was in use when it ended.
+	EndBytes int64 `json:"end_bytes"`
+	// Refused is its last allocation that did not fit, on any device. PeakBytes leaves it out.
+	Refused *Refusal `json:"refused,omitempty"`
 	// Kept is set while its graph and profile can still be read.
 	Kept bool `json:"kept"`
+}
+
+// Refusal is an allocation that did not fit.
+type Refusal struct {
+	Device string `json:"device"`
+	At     string `json:"at"`
+	Shape  string `json:"shape"`
+	// WantedBytes is its size, and Bytes what the device would have had in use with it.
+	WantedBytes   int64 `json:"wanted_bytes"`
+	Bytes         int64 `json:"bytes"`
+	CapacityBytes int64 `json:"capacity_bytes"`
+	// Step is the last of the timeline before it.
+	Step int64 `json:"step"`
 }
 
 // Point is the highest of the steps after the previous point's LastStep, up to its own.
@@ -66,7 +84,7 @@ type Point struct {
 }
 
 // Lifetime is a buffer, and when it was in use: from kernel FromNode of step From to kernel
-// ToNode of step To, both included. Its Owner and Kind are the last that it had.
+// ToNode of step To, both included. A buffer whose Owner or Kind changes between cells has one for each.
 type Lifetime struct {
 	Buffer
 	From     int64 `json:"from"`
@@ -98,23 +116,33 @@ type Moment struct {
 	Key   string `json:"key"`
 	Node  int    `json:"node"`
 	Bytes int64  `json:"bytes"`
-	// Buffers are largest first, and Kinds sums them.
+	// Buffers are largest first. Groups and Kinds sum them.
 	Buffers []Buffer `json:"buffers"`
+	Groups  []Group  `json:"groups"`
 	Kinds   []Usage  `json:"kinds"`
 	// UnlistedBytes is the part of Bytes whose buffers are no longer on record.
 	UnlistedBytes int64 `json:"unlisted_bytes"`
 	// KernelBytes has what was in use during each kernel of the launch, from FirstNode on.
 	KernelBytes []int64 `json:"kernel_bytes"`
 	FirstNode   int     `json:"first_node"`
-	// Refused is set in HBM's OutOfMemory, to the one of Buffers that did not fit.
-	Refused *Buffer `json:"refused,omitempty"`
+	// The moment of a refusal has Refused, the one of Buffers that did not fit, with its Device and that one's capacity.
+	Refused       *Buffer `json:"refused,omitempty"`
+	Device        string  `json:"device,omitempty"`
+	CapacityBytes int64   `json:"capacity_bytes,omitempty"`
+	// OutOfMemory is set by PeakAfterGC, to the moment of the cell's refusal if it had one.
+	OutOfMemory *Moment `json:"out_of_memory,omitempty"`
 }
 
-// PeakNode asks for the kernel of a launch during which most is in use.
-const PeakNode = -1
+// These take the place of a node.
+const (
+	// PeakNode asks for the kernel of a launch during which most is in use.
+	PeakNode = -1
+	// RefusedNode asks for the refusal of the cell that a step is in.
+	RefusedNode = -2
+)
 
-// TimelineNow reports the cells and points. Its figures are final for the buffers that
-// had been dropped by the last HBMAfterGC.
+// TimelineNow reports the cells and points. Those of a cell that has not been settled are final
+// for the buffers that had been dropped by the last HBMAfterGC.
 func TimelineNow() Timeline { return timelineOf(dispatch.StateNow(snapshot.Query{Timeline: true})) }
 
 // DetailedTimelineNow is TimelineNow with the lifetimes and plans of every point, so that Moment
@@ -132,11 +160,15 @@ func MomentNow(step int64, node int) Moment {
 // PeakAfterGC reports the peak of the last cell that ran ops. It forces a collection.
 func PeakAfterGC() Moment {
 	t := timelineOf(dispatch.StateAfterGC(snapshot.Query{Timeline: true, Detail: snapshot.AtPeak}))
-	var step int64
-	if len(t.Cells) > 0 {
-		step = t.Cells[len(t.Cells)-1].PeakStep
+	if len(t.Cells) == 0 {
+		return t.Moment(0, PeakNode)
 	}
-	return t.Moment(step, PeakNode)
+	last := t.Cells[len(t.Cells)-1]
+	m := t.Moment(last.PeakStep, PeakNode)
+	if last.Refused != nil {
+		m.OutOfMemory = new(t.Moment(last.PeakStep, RefusedNode))
+	}
+	return m
 }
 
 func timelineOf(s dispatch.State) Timeline {
@@ -146,10 +178,14 @@ func timelineOf(s dispatch.State) Timeline {
 	for _, l := range s.Timeline.Lifetimes {
 		// A buffer is described for the chip of the last cell that it was in.
 		last := sort.Search(len(t.Cells)-1, func(i int) bool { return t.Cells[i].LastStep >= l.To })
-		t.Lifetimes = append(t.Lifetimes, Lifetime{Buffer: bufferOf(l.Buffer, runs[last].Chip), From: l.From, FromNode: l.Node, To: l.To, ToNode: l.ToNode})
+		t.Lifetimes = append(t.Lifetimes, Lifetime{Buffer: bufferOf(l.Buffer, runs[last].Chip), From: l.From, FromNode: l.FromNode, To: l.To, ToNode: l.ToNode})
 	}
-	plans := map[*event.Program]int{}
+	plans, refusals := map[*event.Program]int{}, map[*event.Refusal]bool{}
 	for i, p := range s.Timeline.Points {
+		if refusal := runs[p.Run].Refusal; p.Detailed && refusal != nil && !refusals[refusal] {
+			refusals[refusal] = true
+			t.Refusals = append(t.Refusals, momentOfRefusal(refusal))
+		}
 		if !p.Detailed || p.Launched == nil {
 			continue
 		}
@@ -169,6 +205,7 @@ func (t *Timeline) plot(runs []snapshot.Run, points []snapshot.Point) {
 		t.Cells[i] = Cell{
 			Run: r.Run, Name: r.Cell, Mode: r.Mode, Chip: r.Chip.Name, CapacityBytes: r.Chip.Capacity, Launches: r.Launches,
 			FirstStep: r.FirstStep, LastStep: r.FirstStep, PeakStep: r.FirstStep, Kept: r.Kept,
+			EndBytes: r.Uses[0].EndBytes, Refused: refusalOf(r.Refusal),
 		}
 	}
 	t.Points = make([]Point, len(points))
@@ -191,6 +228,38 @@ func (t *Timeline) plot(runs []snapshot.Run, points []snapshot.Point) {
 	}
 }
 
+func refusalOf(r *event.Refusal) *Refusal {
+	if r == nil {
+		return nil
+	}
+	return &Refusal{
+		Device: r.Device, At: r.Wanted.Site.At.String(), Shape: r.Wanted.Type.String(),
+		WantedBytes: r.Wanted.Padded, Bytes: r.InUse + r.Wanted.Padded, CapacityBytes: r.Chip.Capacity, Step: r.Step,
+	}
+}
+
+func momentOfRefusal(r *event.Refusal) Moment {
+	wanted := bufferOf(r.Wanted, r.Chip)
+	wanted.Refused = true
+	m := Moment{
+		Step: r.Step, Run: r.Run, Cell: r.Cell, At: wanted.MadeAt, Key: wanted.Key, Node: wanted.Node, Bytes: r.InUse + wanted.PaddedBytes,
+		Buffers: append(buffersOf(r.Buffers, r.Chip), wanted), KernelBytes: []int64{},
+		Refused: &wanted, Device: r.Device, CapacityBytes: r.Chip.Capacity,
+	}
+	m.sum()
+	return m
+}
+
+// sum orders the moment's buffers, and fills in what follows from them.
+func (m *Moment) sum() {
+	m.Kinds = arrange(m.Buffers)
+	m.Groups = groupsOf(m.Buffers)
+	m.UnlistedBytes = m.Bytes
+	for _, u := range m.Kinds {
+		m.UnlistedBytes = max(m.UnlistedBytes-u.PaddedBytes, 0)
+	}
+}
+
 func planOf(p *event.Program, chip hbm.Chip) Plan {
 	plan := Plan{Key: p.First.Key, FirstNode: p.Executable.Params, PeakNode: p.PeakNode, Growth: p.Growth, Temporaries: []Lifetime{}}
 	for _, b := range p.Results() {
@@ -206,13 +275,17 @@ func (t *Timeline) index(step int64) int {
 	return min(sort.Search(len(t.Points), func(i int) bool { return t.Points[i].LastStep >= step }), len(t.Points)-1)
 }
 
-// Moment reports the point that covers a step, during one kernel or at PeakNode.
+// Moment reports the point that covers a step, during one kernel or at PeakNode. A report's page has
+// the same steps in moments.js. RefusedNode gives the cell's refusal, or if it had none is PeakNode.
 func (t Timeline) Moment(step int64, node int) Moment {
-	m := Moment{Buffers: []Buffer{}, Kinds: []Usage{}, KernelBytes: []int64{}}
+	m := Moment{Buffers: []Buffer{}, Groups: []Group{}, Kinds: []Usage{}, KernelBytes: []int64{}}
 	if len(t.Points) == 0 {
 		return m
 	}
 	p := t.Points[t.index(step)]
+	if i := slices.IndexFunc(t.Refusals, func(r Moment) bool { return r.Run == p.Run }); i >= 0 && node == RefusedNode {
+		return t.Refusals[i]
+	}
 	m.Step, m.Run, m.At, m.Key, m.Node, m.Bytes = p.Step, p.Run, p.At, p.Key, p.Node, p.Bytes
 	if i := slices.IndexFunc(t.Cells, func(c Cell) bool { return c.Run == p.Run }); i >= 0 {
 		m.Cell = t.Cells[i].Name
@@ -240,10 +313,7 @@ func (t Timeline) Moment(step int64, node int) Moment {
 			m.Buffers = append(m.Buffers, l.Buffer)
 		}
 	}
-	m.Kinds, m.UnlistedBytes = arrange(m.Buffers), m.Bytes
-	for _, u := range m.Kinds {
-		m.UnlistedBytes = max(m.UnlistedBytes-u.PaddedBytes, 0)
-	}
+	m.sum()
 	return m
 }
 

@@ -226,7 +226,7 @@ func TestRunningOutListsTheTemporariesOfTheLaunch(t *testing.T) {
 	tensor.Scope(func() { tensor.Randn(6144, 1024).MatMul(w).Tanh().MatMul(w).Tanh().Sum().Backward() })
 	text := strings.Join(strings.Fields(fmt.Sprint(dispatch.Current().EndCell())), " ")
 	for _, part := range []string{
-		"needs 24.0 MiB, and 12.0 MiB of 64.0 MiB are free saved for backward 24.0 MiB f32[6144,1024] made at " + sourcetest.File(),
+		"needs 24.0 MiB, and 12.0 MiB of 64.0 MiB are free saved for backward 48.0 MiB 2 × f32[6144,1024] made at " + sourcetest.File(),
 		"saved for backward 48.0 MiB 2 buffers 0 B of it padding parameter 4.0 MiB 1 buffer", "variable 2.5 KiB 5 buffers 2.5 KiB of it padding",
 	} {
 		if !strings.Contains(text, part) {

@@ -24,6 +24,8 @@ type Query struct {
 	// Detail chooses the points of the timeline whose buffers are listed. Step is for AtStep.
 	Detail Detail
 	Step   int64
+	// Run is for AtPeak and for the State's Outcome. It is 0 for the latest.
+	Run int
 }
 
 // Detail chooses points of a Timeline.
@@ -34,7 +36,7 @@ const (
 	NoPoints Detail = iota
 	// AtStep is the point that covers a step, or else the last.
 	AtStep
-	// AtPeak is the first point at which the latest run used most.
+	// AtPeak is the first point at which a run used most.
 	AtPeak
 	// AllPoints is every point.
 	AllPoints
@@ -46,8 +48,9 @@ type State struct {
 	Chip    hbm.Chip
 	// Devices counts the TPUs.
 	Devices int
-	// Cell is the last that ran ops, or "".
+	// Cell is the last that ran ops, or "", and Run its number.
 	Cell string
+	Run  int
 	// LiveBytes is the HBM in use on the first TPU.
 	LiveBytes int64
 	// Buffers counts those of all devices, and Collections the garbage collections that were forced.
@@ -55,8 +58,9 @@ type State struct {
 	// Refusal is the latest allocation that did not fit, until the next cell begins.
 	Refusal *event.Refusal
 
-	// These are filled only if the Query asks.
+	// These are filled only if the Query asks. Outcome comes with Usage.
 	Usage    []Usage
+	Outcome  Outcome
 	Cache    Cache
 	Timeline Timeline
 }
@@ -79,6 +83,18 @@ type Usage struct {
 	// PeakBytes is the most that was in use during the last cell that ran ops.
 	LiveBytes, PeakBytes int64
 }
+
+// Outcome is what a run has made of the devices' memory.
+type Outcome struct {
+	// Devices counts the TPUs that there were, and Uses has one for each that could be named.
+	Devices int
+	Uses    []Use
+	// Refusal is its last allocation that did not fit, or nil.
+	Refusal *event.Refusal
+}
+
+// Use is the most HBM that a TPU had in use during a run, and what it had at the end.
+type Use struct{ PeakBytes, EndBytes int64 }
 
 // Cache is the state of the compile cache.
 type Cache struct {
@@ -109,9 +125,10 @@ type Timeline struct {
 	Lifetimes []event.Lifetime
 }
 
-// Run is one run of a cell that launched something.
+// Run is one run of a cell that launched something, or was refused.
 type Run struct {
 	event.Heading
+	Outcome
 	Launches int
 	// Kept is set while its log can still be read.
 	Kept bool

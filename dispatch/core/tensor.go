@@ -176,9 +176,12 @@ func moveRoles(from, to *deferfuse.Owner) {
 	if from.Path != "" {
 		to.Path = from.Path
 	}
+	if from.Labels != nil {
+		to.Labels = new(*from.Labels)
+	}
 	to.Parameter = to.Parameter || from.Parameter
 	to.Gradient = to.Gradient || from.Gradient
-	from.Names, from.Path = nil, ""
+	from.Names, from.Path, from.Labels = nil, "", nil
 	from.Parameter, from.Gradient, from.GradientOf = false, false, nil
 }
 

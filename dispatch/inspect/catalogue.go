@@ -26,6 +26,10 @@ import (
 type Listing struct {
 	name   string
 	handle weak.Pointer[dispatch.Handle]
+	// borrowed is set for a parameter of an optimiser.
+	borrowed bool
+	// named is the storage, if the listing gives that its name. It can outlive the handle.
+	named weak.Pointer[core.Storage]
 }
 
 // Listed returns h under a name such as "net.0.weight".
@@ -33,9 +37,47 @@ func Listed(h *dispatch.Handle, name string) Listing {
 	return Listing{name: name, handle: weak.Make(h)}
 }
 
+// Borrowed returns an optimiser's handle to a parameter, which goes by that name only while it has no other.
+func Borrowed(h *dispatch.Handle, name string) Listing {
+	return Listing{name: name, handle: weak.Make(h), borrowed: true}
+}
+
+// giveName is called as the listing enters the catalogue.
+func (listing *Listing) giveName(l *dispatch.Locked) {
+	t := l.Live(listing.handle.Value())
+	if t == nil {
+		return
+	}
+	switch o := &t.Store.Owner; {
+	case listing.borrowed:
+		o.EditLabels().Borrower = listing.name
+	case o.Path != listing.name:
+		return
+	case o.Labels != nil:
+		o.Labels.LostPath = ""
+	}
+	listing.named = weak.Make(t.Store)
+}
+
+// takeName is called as it leaves, so that what outlives a model is not named after the variable's next one.
+func (listing *Listing) takeName() {
+	s := listing.named.Value()
+	if s == nil || s.Value == nil {
+		return
+	}
+	switch o := &s.Owner; {
+	case listing.borrowed && o.Labels != nil && o.Labels.Borrower == listing.name:
+		o.Labels.Borrower = ""
+	case !listing.borrowed && o.Path == listing.name:
+		s.Value.LosePath()
+	}
+}
+
 type catalogue struct {
 	byVariable map[string]variable
 	count      int
+	// current is set by CatalogueIsCurrent, until Settle.
+	current bool
 }
 
 type variable struct {
@@ -49,6 +91,14 @@ type variable struct {
 func Catalogue(name string, listings ...Listing) {
 	dispatch.Current().Lock(func(l *dispatch.Locked) {
 		c := dispatch.Local[catalogue](l)
+		for _, old := range c.byVariable[name].listings {
+			old.takeName()
+		}
+		for i := range listings {
+			if listings[i].name != name { // a variable that is a tensor names it by itself
+				listings[i].giveName(l)
+			}
+		}
 		if len(listings) == 0 {
 			delete(c.byVariable, name)
 			return
@@ -72,10 +122,23 @@ type entry struct {
 	t              *core.Tensor
 	// handle is nil for a gradient.
 	handle *dispatch.Handle
+	// repeated is set if an optimiser has borrowed the tensor from a variable that still has it.
+	repeated bool
 }
 
-// listed yields each tensor, followed by its gradient, in the order that variables came to hold one.
+// listed is held, but for the parameters that optimisers share with models.
 func listed(l *dispatch.Locked) iter.Seq[entry] {
+	return func(yield func(entry) bool) {
+		for e := range held(l) {
+			if !e.repeated && !yield(e) {
+				return
+			}
+		}
+	}
+}
+
+// held yields each tensor, followed by its gradient, in the order that variables came to hold one.
+func held(l *dispatch.Locked) iter.Seq[entry] {
 	variables := slices.SortedFunc(maps.Values(dispatch.Local[catalogue](l).byVariable), func(a, b variable) int {
 		return cmp.Compare(a.order, b.order)
 	})
@@ -87,11 +150,11 @@ func listed(l *dispatch.Locked) iter.Seq[entry] {
 				if t == nil {
 					continue
 				}
-				g := autograd.Grad(t)
-				if !yield(entry{variable: v.name, name: listing.name, t: t, handle: h}) {
+				g, repeated := autograd.Grad(t), listing.borrowed && t.Store.Owner.Listed()
+				if !yield(entry{variable: v.name, name: listing.name, t: t, handle: h, repeated: repeated}) {
 					return
 				}
-				if g != nil && !yield(entry{variable: v.name, name: listing.name + ".grad", t: g}) {
+				if g != nil && !yield(entry{variable: v.name, name: listing.name + ".grad", t: g, repeated: repeated}) {
 					return
 				}
 			}

@@ -12,12 +12,12 @@ import (
 
 // Holding lists the buffers that a session variable keeps alive, by their IDs.
 type Holding struct {
-	// Variable is empty for what optimisers hold.
+	// Variable is empty for what is held by optimisers that no variable is found to lead to.
 	Variable string
 	Buffers  []int64
 }
 
-// optimised has the handles that optimisers keep to parameters, where no search of a variable finds them.
+// optimised has the handles that optimisers keep to parameters, since a search of the variables may not find them all.
 type optimised []weak.Pointer[dispatch.Handle]
 
 // Optimised notes that an optimiser keeps h, so that no report promises that dropping the model frees it.
@@ -30,6 +30,11 @@ func Optimised(h *dispatch.Handle) {
 		}
 		*list = append(*list, weak.Make(h))
 	})
+}
+
+// OptimiserState notes that h is what an optimiser keeps beside a parameter, so that reports give it that kind.
+func OptimiserState(h *dispatch.Handle) {
+	h.IfLive(func(_ *dispatch.Locked, t *core.Tensor) { t.Store.Owner.EditLabels().OptimiserState = true })
 }
 
 // Holdings follows each variable of the catalogue through views, gradients, the
@@ -47,12 +52,14 @@ func Holdings() (all []Holding) {
 			last := &all[len(all)-1]
 			search.From(t, func(kept *core.Tensor) { last.Buffers = kept.Store.Value.Reach(seen, last.Buffers) })
 		}
-		for e := range listed(l) {
+		found := map[*dispatch.Handle]bool{}
+		for e := range held(l) {
 			add(e.variable, e.t)
+			found[e.handle] = true
 		}
 		for _, p := range *dispatch.Local[optimised](l) {
-			if t := l.Live(p.Value()); t != nil {
-				add("", t)
+			if h := p.Value(); l.Live(h) != nil && !found[h] {
+				add("", l.Live(h))
 			}
 		}
 	})

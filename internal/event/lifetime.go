@@ -17,12 +17,13 @@ const (
 	Temporary Kind = iota
 	Saved
 	Variable
+	OptimiserState
 	Gradient
 	Parameter
 )
 
 func (k Kind) String() string {
-	return [...]string{"temporary", "saved for backward", "variable", "gradient", "parameter"}[k]
+	return [...]string{"temporary", "saved for backward", "variable", "optimiser state", "gradient", "parameter"}[k]
 }
 
 // Role is what a buffer is to the user.
@@ -31,6 +32,8 @@ type Role struct {
 	Kind Kind
 	// OfName is set if it is the gradient of what has the Name.
 	OfName bool
+	// Replaced is set if it had the role until pending work, which still reads it, gave that to another.
+	Replaced bool
 	// Storage, if not 0, is shared by the buffers that one storage has had in turn.
 	Storage int32
 }
@@ -41,6 +44,11 @@ func (r Role) Owner() string {
 		return r.Name + ".grad"
 	}
 	return cmp.Or(r.Name, r.Kind.String())
+}
+
+// ReadsAs reports whether reports show two roles alike.
+func (r Role) ReadsAs(other Role) bool {
+	return r.Name == other.Name && r.Kind == other.Kind && r.OfName == other.OfName
 }
 
 // Buffer is one allocation.
@@ -92,12 +100,12 @@ func (p *Program) Results() []Buffer {
 	return results
 }
 
-// Lifetime is a buffer that was in use from its own kernel in step From, to kernel ToNode
+// Lifetime is a buffer that was in use from kernel FromNode of step From, to kernel ToNode
 // of step To.
 type Lifetime struct {
 	Buffer
-	From, To int64
-	ToNode   int
+	From, To         int64
+	FromNode, ToNode int
 }
 
 // Covers reports whether the buffer was in use in any of the ascending steps.
@@ -163,9 +171,15 @@ func (ls *Lifetimes) Sift(ledger *hbm.Ledger) {
 
 // Refusal is what was in use when an allocation did not fit.
 type Refusal struct {
-	// Wanted is the allocation.
-	Wanted  Buffer
+	// Wanted is the allocation, and Device the one that had no room for it.
+	Wanted Buffer
+	Device string
+	// InUse is what Buffers took. Only the latest refusals keep that list.
+	InUse   int64
 	Buffers []Buffer
 	Cell    string
-	Chip    hbm.Chip
+	// Step is the latest in the first TPU's ledger.
+	Run  int
+	Step int64
+	Chip hbm.Chip
 }

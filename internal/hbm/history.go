@@ -78,13 +78,27 @@ func (l *Ledger) search(step int64) int {
 }
 
 // Peak is the most that was in use in the latest period.
-func (l *Ledger) Peak() (peak int64) {
-	if len(l.starts) > 0 {
-		for _, p := range l.history[l.search(l.starts[len(l.starts)-1]):] {
-			peak = max(peak, p.High)
-		}
-	}
+func (l *Ledger) Peak() int64 {
+	peak, _ := l.Period(0)
 	return peak
+}
+
+// Period returns the most that was in use in the period that so many others have followed, and what
+// the next one began with. For the latest, that is what is in use now.
+func (l *Ledger) Period(age int) (peak, end int64) {
+	i := len(l.starts) - 1 - age
+	if i < 0 {
+		return 0, 0
+	}
+	next, end := len(l.history), l.live
+	if age > 0 {
+		next = l.search(l.starts[i+1])
+		end = l.history[next].Low
+	}
+	for _, p := range l.history[l.search(l.starts[i]):next] {
+		peak = max(peak, p.High)
+	}
+	return peak, end
 }
 
 // Points returns the history on its grid. No point covers steps of two periods.

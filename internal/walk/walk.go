@@ -21,6 +21,27 @@ func Find[T any](root any, limit int, visit func(path string, p *T)) {
 	newWalker(limit, visit).value(reflect.ValueOf(root))
 }
 
+// FindWithBorrowed is Find, and also gives borrowed what gotpu's own structs keep for another owner, as an
+// optimiser does parameters. They keep it in a field of type func() []*T with the tag `walk:"borrowed"`,
+// where no other search finds it.
+func FindWithBorrowed[T any](root any, limit int, visit, borrowed func(path string, p *T)) {
+	w := newWalker(limit, visit)
+	w.borrowed = func(name string, field reflect.Value) {
+		list, _ := unlocked(field).Interface().(func() []*T)
+		if list == nil {
+			return
+		}
+		path := strings.Join(append(w.path, name), ".")
+		for i, p := range list() {
+			borrowed(path+"."+strconv.Itoa(i), p)
+		}
+	}
+	w.value(reflect.ValueOf(root))
+}
+
+// ownPackages begins the path of each of gotpu's packages.
+const ownPackages = "github.com/gotpu/gotpu/"
+
 // FindAll is Find for every path that has no cycle, so that what is shared has all its names.
 func FindAll[T any](root any, limit int, visit func(path string, p *T)) {
 	w := newWalker(limit, visit)
@@ -44,6 +65,8 @@ type place struct {
 type walker struct {
 	target reflect.Type
 	visit  func(reflect.Value)
+	// borrowed, if set, is given the fields that FindWithBorrowed describes.
+	borrowed func(name string, field reflect.Value)
 	// part, if set, is shown every value on the way.
 	part func(reflect.Value)
 	// open, if set, gives the value to go on with in place of each one, or the zero Value to stop there.
@@ -95,6 +118,9 @@ func (w *walker) value(v reflect.Value) {
 			name, tagged := field.Tag.Lookup("nn")
 			if !tagged && !field.Anonymous {
 				name = field.Name
+			}
+			if w.borrowed != nil && field.Tag.Get("walk") == "borrowed" && strings.HasPrefix(field.PkgPath, ownPackages) && v.CanAddr() {
+				w.borrowed(name, v.Field(i))
 			}
 			w.child(name, v.Field(i))
 		}
@@ -201,7 +227,7 @@ func reaches(t, target reflect.Type, seen map[reflect.Type]bool) bool {
 // guard its structs, which therefore must not be read.
 func guarded(pkg string) bool {
 	root, _, _ := strings.Cut(pkg, "/")
-	if pkg == "github.com/gotpu/gotpu/widgets" || pkg == "github.com/gotpu/gotpu/dispatch" {
+	if pkg == ownPackages+"widgets" || pkg == ownPackages+"dispatch" {
 		return true
 	}
 	return slices.Contains([]string{"context", "crypto", "database", "internal", "io", "log", "net", "os", "reflect", "runtime", "sync", "time"}, root)
