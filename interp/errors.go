@@ -12,6 +12,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/internal/secret"
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/interp/internal/cell"
@@ -122,7 +123,7 @@ func (s *Session) fromPanic(p *hooks.Panic, cell string) *Error {
 		e.Kind, e.Message = "Interrupted", fmt.Sprintf("%v: %s", at, cmp.Or(p.Message, "interrupted"))
 	case isOp:
 		// A fused op or a gradient fails later than the line that it came from.
-		e.Kind, e.Message = "TensorError", failed.Error()
+		e.Kind, e.Message = "TensorError", inspect.NameOwners(failed.Error())
 		if dispatch.PosOf(failed) == (source.Pos{}) {
 			e.Message = fmt.Sprintf("%v: %s", at, e.Message)
 		} else if made := dispatch.PosOf(failed); made != at {

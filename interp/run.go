@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/interp/internal/cell"
 	"github.com/gotpu/gotpu/interp/internal/check"
@@ -146,7 +147,14 @@ func (s *Session) runOnce(ctx context.Context, c *compiled) *Error {
 	s.runtime.BeginCell(c.part.Unit)
 	step, err := s.perform(ctx, c, s.labelTensors)
 	s.history = append(s.history, step)
+	s.settle()
 	return err
+}
+
+// settle makes the HBM figures of the code that has just run final. It does nothing if they already are.
+func (s *Session) settle() {
+	defer s.untimed(time.Now())
+	inspect.Settle()
 }
 
 // perform runs code, and waits for the device.

@@ -187,6 +187,7 @@ func (s *Session) enter(name string, out Output) (leave func()) {
 	unfollow := s.magics.FollowPanel()
 	unwatch := s.watchCell(name)
 	return func() {
+		s.settle()
 		unwatch()
 		unfollow()
 		s.streams.send(func(Output) {})

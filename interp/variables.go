@@ -151,19 +151,23 @@ func (s *Session) labelTensors(u *check.Unit) {
 // labelMentioned spares code that is timed again and again the search of every other variable.
 func (s *Session) labelMentioned(u *check.Unit) {
 	mentioned := u.Entities()
-	s.labelEach(slices.DeleteFunc(s.holders(), func(v variable) bool { return !slices.Contains(mentioned, v.Entity) }))
+	holders := slices.DeleteFunc(s.holders(), func(v variable) bool { return !slices.Contains(mentioned, v.Entity) })
+	s.linker.Alone(func() { labelEach(holders) })
 }
 
-func (s *Session) labelAll() { s.labelEach(s.holders()) }
-
-func (s *Session) labelEach(holders []variable) {
+func (s *Session) labelAll() {
+	holders := s.holders()
 	s.linker.Alone(func() {
-		// The last label stays, so a tensor is named after the first variable to hold it.
-		for _, v := range slices.Backward(holders) {
-			v.label(maxSteps)
-			v.outdateParts()
-		}
+		labelEach(holders)
+		inspect.CatalogueIsCurrent()
 	})
+}
+
+func labelEach(holders []variable) {
+	// The last label stays, so a tensor is named after the first variable to hold it.
+	for _, v := range slices.Backward(holders) {
+		v.label(maxSteps)
+	}
 }
 
 // The search of one variable is bounded: at the end of a cell, and more tightly
@@ -195,12 +199,14 @@ func (s *Session) search(g *code.Global, steps int) (found variable) {
 func (v variable) label(steps int) {
 	var found []inspect.Listing
 	if !v.value().Elem().IsZero() {
-		walk.Find(v.value().Interface(), steps, func(path string, t *tensor.Tensor) {
+		walk.FindWithBorrowed(v.value().Interface(), steps, func(path string, t *tensor.Tensor) {
 			h, name := (*dispatch.Handle)(t), strings.TrimSuffix(v.Name+"."+path, ".")
 			found = append(found, inspect.Listed(h, name))
 			if !v.isTensor() {
 				h.Label(name)
 			}
+		}, func(path string, t *tensor.Tensor) {
+			found = append(found, inspect.Borrowed((*dispatch.Handle)(t), v.Name+"."+path))
 		})
 	}
 	inspect.Catalogue(v.Name, found...)

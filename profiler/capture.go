@@ -30,7 +30,7 @@ type Capture struct {
 	Cache    Cache    `json:"cache"`
 	// Tensors has no values.
 	Tensors Tensors `json:"tensors"`
-	// Mesh is nil if there was one device.
+	// Mesh is nil if no cell had more than one device.
 	Mesh *Mesh `json:"mesh,omitempty"`
 	// Graphs and Profiles have an entry for each of Timeline's Cells that is Kept, oldest first.
 	Graphs   []Graph   `json:"graphs"`
@@ -48,7 +48,7 @@ func CaptureAfterGC() *Capture {
 	c := &Capture{
 		Format: CaptureFormat, Version: CaptureVersion, Release: version.String(), Made: time.Now().UTC().Format(time.RFC3339),
 		Status: StatusNow(), HBM: HBMAfterGC(), Timeline: DetailedTimelineNow(),
-		Cache: CacheAfterCompiles(), Tensors: TensorsNow(), Mesh: MeshNow(), Graphs: []Graph{}, Profiles: []Profile{},
+		Cache: CacheAfterCompiles(), Tensors: TensorsNow(), Mesh: DetailedMeshNow(), Graphs: []Graph{}, Profiles: []Profile{},
 	}
 	room := captureSpans
 	for _, cell := range slices.Backward(c.Timeline.Cells) {

@@ -136,10 +136,7 @@ func (t *trial) assumptions(status profiler.Status) profiler.FitAssumptions {
 // capture has the chip's capacity, and not the trial's.
 func (s *study) capture() *profiler.Capture {
 	c := profiler.CaptureAfterGC()
-	c.HBM.CapacityBytes, c.Timeline.CapacityBytes = s.capacity, s.capacity
-	for i := range c.Timeline.Cells {
-		c.Timeline.Cells[i].CapacityBytes = s.capacity
-	}
+	c.SetCapacity(s.capacity)
 	return c
 }
 

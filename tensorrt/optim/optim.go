@@ -43,7 +43,8 @@ type Base struct {
 	NoMaster bool
 
 	// parameters is a function so that reports name its tensors after the model, not the optimiser.
-	parameters func() []*tensor.Tensor
+	// Its tag lets them name after the optimiser those that no model holds any more.
+	parameters func() []*tensor.Tensor `walk:"borrowed"`
 	declared   []State
 	// state has a slot for each parameter.
 	state []slot

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/dispatch/trace"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -68,6 +69,7 @@ func (s *slot) tensor(declared State, parameter *tensor.Tensor) *tensor.Tensor {
 			s.tensors = map[string]*tensor.Tensor{}
 		}
 		trace.Untraced(func() { s.tensors[declared.Name] = declared.initial(parameter, s.dtype).Keep() })
+		inspect.OptimiserState(handle(s.tensors[declared.Name]))
 	}
 	return s.tensors[declared.Name]
 }
