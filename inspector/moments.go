@@ -1,45 +1,20 @@
 package inspector
 
 import (
-	"net/url"
-	"strconv"
+	"slices"
 
 	"github.com/gotpu/gotpu/profiler"
 )
 
-// What a report holds, of HBM over time.
-const (
-	reportPoints   = 100 // moments along the timeline, besides each cell's peak
-	reportLaunches = 4   // the latest peaks that can be stepped through,
-	reportKernels  = 40  // at so many of their kernels
-	reportRows     = 200 // of a moment
-)
-
-// spread returns at most so many indices below n, evenly apart.
-func spread(n, most int) (indices []int) {
-	for i := range min(n, most) {
-		indices = append(indices, i*n/min(n, most))
-	}
-	return indices
-}
-
+// keepMoments lets a report's charts step through every kernel of every point of a state's timeline. Those are far too
+// many moments to write out, so the report has the lifetimes and plans from which moments.js works out each.
 func (r *report) keepMoments(s *state) {
-	t := s.Timeline
-	keep := func(step int64, node int) profiler.Moment {
-		m := r.moment(step, node)
-		query := url.Values{"step": {strconv.FormatInt(step, 10)}, "node": {strconv.Itoa(node)}}
-		r.keep("moment", query, moment{brief(m, reportRows), len(m.Buffers)})
-		s.Moments = append(s.Moments, [2]int64{step, int64(node)})
-		return m
+	t := r.capture().Timeline
+	t.Cells, t.Points = s.Timeline.Cells, s.Timeline.Points
+	if len(t.Cells) > 0 {
+		oldest := t.Cells[0]
+		t.Lifetimes = slices.DeleteFunc(slices.Clone(t.Lifetimes), func(l profiler.Lifetime) bool { return l.To < oldest.FirstStep })
+		t.Refusals = slices.DeleteFunc(slices.Clone(t.Refusals), func(m profiler.Moment) bool { return m.Run < oldest.Run })
 	}
-	for i, cell := range t.Cells {
-		if m := keep(cell.PeakStep, profiler.PeakNode); i >= len(t.Cells)-reportLaunches {
-			for _, k := range spread(len(m.KernelBytes), reportKernels) {
-				keep(cell.PeakStep, m.FirstNode+k)
-			}
-		}
-	}
-	for _, i := range spread(len(t.Points), reportPoints) {
-		keep(t.Points[i].Step, profiler.PeakNode)
-	}
+	r.keep("timeline", nil, t)
 }

@@ -42,14 +42,10 @@ type state struct {
 	Timeline profiler.Timeline   `json:"timeline"`
 	Cache    profiler.Cache      `json:"cache"`
 	Tensors  []tensorinfo.Tensor `json:"tensors"`
-	// Mesh is nil in a capture that has none.
-	Mesh *profiler.Mesh `json:"mesh,omitempty"`
 	// Buffers, Entries and Listed count the buffers, cache entries and tensors before they were cut to maxRows.
 	Buffers int `json:"buffers"`
 	Entries int `json:"entries"`
 	Listed  int `json:"listed"`
-	// Moments lists the steps and nodes that a report has a table for.
-	Moments [][2]int64 `json:"moments,omitempty"`
 	run
 }
 
@@ -57,6 +53,8 @@ type state struct {
 type run struct {
 	Graph   graph            `json:"graph"`
 	Profile profiler.Profile `json:"profile"`
+	// Mesh is nil if there is one device.
+	Mesh *profiler.Mesh `json:"mesh,omitempty"`
 	// Shown is the index of the program to draw first.
 	Shown int `json:"shown"`
 }
@@ -86,11 +84,12 @@ func stateOf(from subject, busy bool) state {
 	s := from.state(busy)
 	s.Buffers, s.Entries, s.Listed = len(s.HBM.Buffers), len(s.Cache.Entries), len(s.Tensors)
 	s.HBM.Buffers, s.Cache.Entries, s.Tensors = first(s.HBM.Buffers, maxRows), first(s.Cache.Entries, maxRows), first(s.Tensors, maxRows)
+	s.HBM.Groups = first(s.HBM.Groups, maxRows)
 	if s.HBM.OutOfMemory != nil {
 		s.HBM.OutOfMemory = new(brief(*s.HBM.OutOfMemory, maxRows))
 	}
 	t := &s.Timeline
-	t.Lifetimes, t.Plans = nil, nil
+	t.Lifetimes, t.Plans, t.Refusals = nil, nil, nil
 	if len(t.Cells) > maxCells {
 		t.Cells = t.Cells[len(t.Cells)-maxCells:]
 		t.Points = slices.DeleteFunc(slices.Clone(t.Points), func(p profiler.Point) bool { return p.Run < t.Cells[0].Run })
@@ -111,12 +110,13 @@ type moment struct {
 
 func brief(m profiler.Moment, rows int) profiler.Moment {
 	m.Buffers = first(m.Buffers, rows)
+	m.Groups = first(m.Groups, rows)
 	return m
 }
 
 func runOf(from subject, number, spans int) run {
 	g := from.graph(number)
-	r := run{Graph: graph{Graph: g}, Profile: from.profile(g.Run, spans), Shown: g.Main()}
+	r := run{Graph: graph{Graph: g}, Profile: from.profile(g.Run, spans), Mesh: from.mesh(g.Run), Shown: g.Main()}
 	r.Graph.Executables, r.Graph.Sources = nil, nil
 	for _, p := range g.Programs {
 		r.Graph.Programs = append(r.Graph.Programs, summarise(p))

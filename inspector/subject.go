@@ -15,9 +15,10 @@ import (
 type subject interface {
 	// state reports all but the latest run. A busy one forces no collection.
 	state(busy bool) state
-	// graph and profile take 0 for the latest run.
+	// graph, profile and mesh take 0 for the latest run.
 	graph(run int) profiler.Graph
 	profile(run, spans int) profiler.Profile
+	mesh(run int) *profiler.Mesh
 	moment(step int64, node int) profiler.Moment
 	sources() []Source
 	capture() *profiler.Capture
@@ -42,12 +43,13 @@ func (r running) state(busy bool) state {
 		s.HBM = profiler.HBMAfterGC()
 	}
 	s.Status, s.Timeline, s.Cache = profiler.StatusNow(), profiler.TimelineNow(), profiler.CacheAfterCompiles()
-	s.Tensors, s.Mesh = profiler.TensorsNow().Tensors, profiler.MeshNow()
+	s.Tensors = profiler.TensorsNow().Tensors
 	return s
 }
 
 func (running) graph(run int) profiler.Graph                { return profiler.GraphOfRun(run) }
 func (running) profile(run, spans int) profiler.Profile     { return profiler.ProfileOfRun(run, spans) }
+func (running) mesh(run int) *profiler.Mesh                 { return profiler.MeshOfRun(run) }
 func (running) moment(step int64, node int) profiler.Moment { return profiler.MomentNow(step, node) }
 func (r running) sources() []Source                         { return r.Sources() }
 func (running) capture() *profiler.Capture                  { return profiler.CaptureAfterGC() }
@@ -56,7 +58,7 @@ type saved struct{ *profiler.Capture }
 
 func (c saved) state(bool) state {
 	return state{
-		Made: c.Made, Status: c.Status, HBM: c.HBM, Timeline: c.Timeline, Cache: c.Cache, Tensors: c.Tensors.Tensors, Mesh: c.Mesh,
+		Made: c.Made, Status: c.Status, HBM: c.HBM, Timeline: c.Timeline, Cache: c.Cache, Tensors: c.Tensors.Tensors,
 	}
 }
 
@@ -80,6 +82,8 @@ func (c saved) profile(run, _ int) (p profiler.Profile) {
 	}
 	return p
 }
+
+func (c saved) mesh(run int) *profiler.Mesh { return c.Mesh.OfRun(run) }
 
 func (c saved) moment(step int64, node int) profiler.Moment { return c.Timeline.Moment(step, node) }
 

@@ -41,8 +41,9 @@ function glance({ graph, profile, timeline }) {
       ["kernels", count(graph.kernels)],
       ["launches", count(graph.launches)],
       ["peak HBM", `${bytes(cell.peak_bytes)}, modelled`],
+      ["refused", cell.refused && `${bytes(cell.refused.wanted_bytes)} on ${cell.refused.device}`],
       ["time here", `${seconds(profile.measured.wall_seconds)}, measured`],
-      [`on a ${cell.chip}`, `${seconds(profile.modelled.modelled_seconds)}, modelled`],
+      [`on a ${profile.chip}`, `${seconds(profile.modelled.modelled_seconds)}, modelled`],
     ]),
     group("Slowest lines", profile.lines.length, ...profile.lines.slice(0, MAX_LISTED).map((r) => line(r.name))),
   ];

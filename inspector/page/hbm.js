@@ -1,53 +1,24 @@
 // The HBM view: use over time, and who holds it at any moment.
 
-import { byId, html, update } from "./dom.js";
+import { bufferTable, bufferThings, groupThings, openGroupOf, padding, shares } from "./buffers.js";
+import { byId, update } from "./dom.js";
 import { bytes, count, percent, shortKey, some } from "./format.js";
 import { launchChart, sessionChart } from "./hbmchart.js";
-import { card, choice, empty, figure, figures, meter, note, swatch, table, tag } from "./parts.js";
-import { markOf } from "./selection.js";
-import { Question } from "./session.js";
+import { PEAK_NODE, REFUSED_NODE, isAwaited, momentAt, problem } from "./moments.js";
+import { card, choice, empty, figure, figures, meter, note, table, tag } from "./parts.js";
+import { markOf, selected } from "./selection.js";
 
-/** @import { Buffer, Holding, Moment, State, Usage } from "./state.js" */
+/** @import { When } from "./moments.js" */
+/** @import { Cell, Holding, Moment, Refusal, State } from "./state.js" */
 /** @import { Thing } from "./selection.js" */
-
-const PEAK_NODE = -1;
 
 /** @type {State} */
 let state;
-/** @type {string | {step: number, node: number}} "now", "peak", "out of memory", or a moment */
+/** @type {string | When} "now", or the chosen cell's "peak" or "out of memory", or a place on the charts */
 let when = "peak";
 let scale = "fit";
-let refusal = "";
-
-/** @type {Question<Moment>} */
-const moment = new Question("moment");
-
-/** @param {{padded_bytes: number, unpadded_bytes: number}} b */
-const padding = (b) => (b.padded_bytes - b.unpadded_bytes) / Math.max(b.padded_bytes, 1);
-
-/** @type {(s: State, b: Buffer) => Thing} */
-const bufferThing = (s, b) => ({
-  kind: "buffer",
-  id: b.id ? String(b.id) : `${b.key} ${b.node}`,
-  title: `${b.owner} ${b.shape}`,
-  owner: b.owner === b.kind ? undefined : b.owner,
-  buffers: b.id ? [b.id] : undefined,
-  ...(b.key && { key: b.key, kernels: [b.node] }),
-  sites: [{ at: b.made_at, module: b.module }],
-  facts: () => {
-    const holders = s.hbm.variables.filter((v) => v.buffers.includes(b.id)).map((v) => v.name);
-    return [
-      ["kind", b.kind],
-      ["in HBM", `${bytes(b.padded_bytes)}, modelled`],
-      ["data", bytes(b.unpadded_bytes)],
-      ["padding", percent(padding(b))],
-      ["row-major", b.row_major_bytes !== b.padded_bytes && bytes(b.row_major_bytes)],
-      ["made by", b.op],
-      ["module", b.module],
-      ["kept by", holders.join(", ")],
-    ];
-  },
-});
+/** The earlier cell and the refusal that were last shown. */
+let [shownRun, shownRefusal] = [0, ""];
 
 /** @type {(v: Holding) => Thing} */
 const variableThing = (v) => ({
@@ -63,78 +34,98 @@ const variableThing = (v) => ({
   ],
 });
 
-/** @type {(s: State) => {step: number, node: number} | null} */
-function momentWanted(s) {
-  const cell = s.timeline.cells.find((c) => c.run === s.graph.run) ?? s.timeline.cells.at(-1);
+/** @type {(s: State) => Cell | undefined} */
+const chosenCell = (s) => s.timeline.cells.find((c) => c.run === s.graph.run) ?? s.timeline.cells.at(-1);
+
+/** @param {State} s */
+const isLatest = (s) => chosenCell(s) === s.timeline.cells.at(-1);
+
+/**
+ * A capture of an earlier release has only its last refusal, and not in its timeline.
+ * @param {State} s
+ */
+const unplottedRefusal = (s) => (isLatest(s) && !chosenCell(s)?.refused ? s.hbm.out_of_memory : undefined);
+
+/** @param {State} s */
+const wasRefused = (s) => !!(chosenCell(s)?.refused ?? unplottedRefusal(s));
+
+/**
+ * Goes to what the user has come to see: a refusal that is new, or the peak of a cell that they have chosen.
+ * @param {State} s
+ */
+function follow(s) {
+  const cell = chosenCell(s);
+  const run = isLatest(s) ? 0 : (cell?.run ?? 0);
+  const refusal = wasRefused(s) ? `${cell?.run} ${cell?.refused?.step}` : "";
+  if (run !== shownRun || (!refusal && when === "out of memory")) when = "peak";
+  if (refusal && refusal !== shownRefusal) when = "out of memory";
+  [shownRun, shownRefusal] = [run, refusal];
+}
+
+/** @type {(s: State) => When | undefined} */
+function placeOnCharts(s) {
+  const cell = chosenCell(s);
   if (typeof when !== "string") return when;
-  return when === "peak" && cell ? { step: cell.peak_step, node: PEAK_NODE } : null;
+  if (cell?.refused && when === "out of memory") return { step: cell.refused.step, node: REFUSED_NODE };
+  return cell && when === "peak" ? { step: cell.peak_step, node: PEAK_NODE } : undefined;
 }
 
-/** @type {(s: State) => Moment | null | undefined} the moment that is shown, or null for now */
-const shownMoment = (s) => (when === "out of memory" ? s.hbm.out_of_memory : momentWanted(s) && moment.answer);
-
-/** @param {State} s */
-function ask(s) {
-  // An allocation that is newly refused is what the user has come to see.
-  const refused = s.hbm.out_of_memory ? `${s.hbm.out_of_memory.at} ${s.hbm.out_of_memory.bytes}` : "";
-  if (refused && refused !== refusal) when = "out of memory";
-  if (!refused && when === "out of memory") when = "peak";
-  refusal = refused;
-  const wanted = momentWanted(s);
-  if (wanted) moment.ask(wanted, [s.serial, s.hbm.peak_bytes, s.hbm.provisional]);
+/** @type {(s: State) => Moment | null | undefined} the moment that is shown, or none for now */
+function shownMoment(s) {
+  follow(s);
+  const place = placeOnCharts(s);
+  if (place) return momentAt(place, [s.serial, s.hbm.peak_bytes, s.hbm.provisional]);
+  return when === "out of memory" ? unplottedRefusal(s) : undefined;
 }
 
-/** @param {State} s */
+/** @type {(s: State) => Thing[]} */
+const sums = (s) => [...groupThings(s, shownMoment(s) ?? s.hbm), ...s.hbm.variables.map(variableThing)];
+
+/**
+ * Leaves out groups and variables that are not selected, which would count each buffer again.
+ * @param {State} s
+ */
 export function things(s) {
-  ask(s);
-  return (shownMoment(s) ?? s.hbm).buffers.map((b) => bufferThing(s, b));
+  state = s;
+  const chosen = ["buffers", "variable"].includes(selected()?.kind ?? "") ? sums(s).filter((t) => markOf(t) === "selected") : [];
+  return [...bufferThings(s, shownMoment(s) ?? s.hbm), ...chosen];
 }
 
-/** @param {string | {step: number, node: number}} chosen */
+/** @type {(s: State, kind: string, id: string) => Thing | undefined} */
+export const find = (s, kind, id) => sums(s).find((t) => t.kind === kind && t.id === id);
+
+/** @param {Thing} thing */
+export function reveal(thing) {
+  if (state) openGroupOf(shownMoment(state) ?? state.hbm, thing);
+}
+
+/** @param {string | When} chosen */
 function go(chosen) {
   when = chosen;
-  // A report has only some moments.
-  if (typeof chosen !== "string" && state.moments) {
-    const far = (/** @type {number[]} */ [step, node]) =>
-      Math.abs(step - chosen.step) * 1e7 + ((node === PEAK_NODE) === (chosen.node === PEAK_NODE) ? Math.abs(node - chosen.node) : 1e6);
-    const [step, node] = state.moments.reduce((a, b) => (far(b) < far(a) ? b : a));
-    when = { step, node };
-  }
   show(state);
 }
 
-/** @param {Usage[]} kinds */
-function shares(kinds) {
-  const segment = (/** @type {Usage} */ k) => html("i", { "data-kind": k.kind, style: `flex-grow: ${k.padded_bytes}` });
-  const legend = (/** @type {Usage} */ k) => html("span", {}, swatch(k.kind), html("b", {}, bytes(k.padded_bytes)));
-  return html("div", { class: "shares" }, html("div", { class: "bar" }, ...kinds.map(segment)), html("p", {}, ...kinds.map(legend)));
+/** @type {(m: Moment | null | undefined) => string} */
+function titleOf(m) {
+  if (!m) return "In HBM now";
+  if (m.refused) return `Refused at ${m.at}`;
+  return when === "peak" ? `At the peak of ${m.cell}` : `At ${m.at || `the start of ${m.cell}`}`;
 }
 
 /** @type {(s: State, m: Moment | null | undefined) => HTMLElement} */
 function buffers(s, m) {
-  const { buffers: all, kinds } = m ?? s.hbm;
-  const options = ["now", "peak", ...(s.hbm.out_of_memory ? ["out of memory"] : [])];
-  const place = m && (m.at || m.cell);
-  const title = !m ? "In HBM now" : when === "peak" ? `At the peak of ${m.cell}` : when === "out of memory" ? `Refused at ${place}` : `At ${place}`;
-  const rows = all.map((b) => ({ ...b, thing: bufferThing(s, b) }));
+  const contents = m ?? s.hbm;
+  const options = ["now", "peak", ...(wasRefused(s) ? ["out of memory"] : [])];
+  const listed = contents.buffers.length > 0;
   return card(
     "buffers",
-    [`${title}: ${bytes(m ? m.bytes : s.hbm.live_bytes)}`, choice("Moment", options, String(when), go)],
-    rows.length > 0 && shares(kinds),
-    rows.length === 0
-      ? note(moment.problem || "Nothing is in HBM at this moment.")
-      : table(
-          [
-            ["owner", "code wide", (b) => (b.owner === b.kind ? html("span", { class: "faint" }, `${b.op.split(".")[0]} ${b.module}`) : b.owner)],
-            ["kind", "", (b) => swatch(b.kind)],
-            ["shape", "code", (b) => b.shape],
-            ["size", "number", (b) => bytes(b.padded_bytes)],
-            ["padding", "number", (b) => html("span", { class: padding(b) >= 0.5 ? "warning" : "" }, percent(padding(b)))],
-            ["made at", "code", (b) => b.made_at],
-          ],
-          rows,
-          m ? m.count : s.buffers,
-        ),
+    [
+      `${titleOf(m)}: ${bytes(m ? m.bytes : s.hbm.live_bytes)}`,
+      m?.refused && note(`of ${bytes(m.capacity_bytes ?? s.hbm.capacity_bytes)}${m.device ? ` on ${m.device}` : ""}`),
+      choice("Moment", options, String(when), go),
+    ],
+    listed && shares(contents.kinds),
+    listed ? bufferTable(s, contents, () => show(state)) : note(problem() || "Nothing is in HBM at this moment."),
     !!m?.unlisted_bytes && note(`${bytes(m.unlisted_bytes)} more was in buffers that are no longer on record.`),
   );
 }
@@ -144,7 +135,7 @@ function variables({ hbm }) {
   const most = Math.max(...hbm.variables.map((v) => v.held_bytes));
   return card(
     "variables",
-    ["What dropping a variable would free"],
+    ["What dropping a variable would free now"],
     hbm.variables.length === 0
       ? note(hbm.provisional ? "This is worked out once the cell has ended." : "No variable holds anything in HBM.")
       : table(
@@ -160,43 +151,65 @@ function variables({ hbm }) {
   );
 }
 
+/** @param {Refusal} r */
+export function refusedFigure(r) {
+  const made = figure(bytes(r.wanted_bytes), `refused on ${r.device}`);
+  made.classList.add("failed");
+  made.title = `${r.shape} at ${r.at} would have made ${bytes(r.bytes)} of ${bytes(r.capacity_bytes)}`;
+  return made;
+}
+
 /** @param {State} s */
-export function show(s) {
-  state = s;
-  const root = byId("hbm");
-  if (root.hidden) return;
-  const { hbm, timeline } = s;
-  if (timeline.points.length === 0 && s.buffers === 0 && !hbm.out_of_memory) {
-    update(root, empty("No tensor is on the TPU", "Once one is, this shows who holds the memory, and how much is padding.", "x := tensor.Randn(1000, 10)"));
-    return;
-  }
-  ask(s);
-  const m = shownMoment(s);
-  const sum = (/** @type {"padded_bytes" | "unpadded_bytes"} */ field) => hbm.kinds.reduce((n, k) => n + k[field], 0);
+function headline(s) {
+  const [{ hbm }, cell] = [s, chosenCell(s)];
   const origin = hbm.modelled ? "modelled" : "measured";
-  const width = root.clientWidth - 64;
+  const refused = cell?.refused && refusedFigure(cell.refused);
+  /** @type {(peak: number, name: string, on: {chip: string, capacity_bytes: number}) => HTMLElement[]} */
+  const peakFigures = (peak, name, on) => [figure(bytes(peak), `peak of ${name}`), figure(percent(peak / on.capacity_bytes), `of ${on.chip}'s ${bytes(on.capacity_bytes)}`)];
+  if (cell && !isLatest(s)) {
+    // A capture of an earlier release has no end_bytes.
+    const end = cell.end_bytes || (s.timeline.points.find((p) => p.run > cell.run)?.low_bytes ?? 0);
+    return figures(figure(bytes(end), `in use as ${cell.name} ended`, origin), ...peakFigures(cell.peak_bytes, cell.name, cell), refused);
+  }
+  const sum = (/** @type {"padded_bytes" | "unpadded_bytes"} */ field) => hbm.kinds.reduce((n, k) => n + k[field], 0);
+  return figures(
+    figure(bytes(hbm.live_bytes), hbm.provisional ? "in use, provisionally" : "in use", origin),
+    ...peakFigures(hbm.peak_bytes, hbm.cell || "the session", cell?.refused ? cell : hbm),
+    refused ?? figure(percent(padding({ padded_bytes: sum("padded_bytes"), unpadded_bytes: sum("unpadded_bytes") })), `padding, in ${some(s.buffers, "buffer")}`),
+  );
+}
+
+/** @type {(s: State, m: Moment | null | undefined, width: number) => HTMLElement} */
+function charts(s, m, width) {
+  const place = placeOnCharts(s);
   const rescale = (/** @type {string} */ chosen) => {
     scale = chosen;
     show(state);
   };
   const marked = (/** @type {{key?: string, at?: string}} */ { key, at }) => !!markOf({ kind: "step", id: "", title: "", key, sites: [{ at }] });
-  const inside = !!m && m.kernel_bytes.length > 1 && when !== "out of memory";
-  update(
-    root,
-    figures(
-      figure(bytes(hbm.live_bytes), hbm.provisional ? "in use, provisionally" : "in use", origin),
-      figure(bytes(hbm.peak_bytes), `peak of ${hbm.cell || "the session"}`),
-      figure(percent(hbm.peak_bytes / hbm.capacity_bytes), `of ${hbm.chip}'s ${bytes(hbm.capacity_bytes)}`),
-      figure(percent(padding({ padded_bytes: sum("padded_bytes"), unpadded_bytes: sum("unpadded_bytes") })), `padding, in ${some(s.buffers, "buffer")}`),
-    ),
-    card(
-      "timeline",
-      ["Over time", tag(origin), choice("Scale", ["fit", "capacity"], scale, rescale)],
-      sessionChart(s, { width, toCapacity: scale === "capacity", step: when === "out of memory" ? undefined : m?.step, marked }, (step) => go({ step, node: PEAK_NODE })),
-      inside && note(`Inside launch ${shortKey(m.key)}, at kernel ${count(m.node - m.first_node + 1)} of ${count(m.kernel_bytes.length)}`),
-      inside && launchChart(m, width, (node) => go({ step: m.step, node })),
-    ),
-    buffers(s, m),
-    variables(s),
+  const inside = !!m && m.kernel_bytes.length > 1;
+  // The cursor does not wait for the server's answer, or keys that are held down would lose steps.
+  const node = place && place.step === m?.step && place.node >= 0 ? place.node : (m?.node ?? 0);
+  return card(
+    "timeline",
+    ["Over time", tag(s.hbm.modelled ? "modelled" : "measured"), choice("Scale", ["fit", "capacity"], scale, rescale)],
+    sessionChart(s, { width, toCapacity: scale === "capacity", cell: chosenCell(s), place, marked }, go),
+    inside && note(`Inside launch ${shortKey(m.key)}, at kernel ${count(node - m.first_node + 1)} of ${count(m.kernel_bytes.length)}`),
+    inside && launchChart(m, node, width, (chosen) => go({ step: m.step, node: chosen })),
   );
+}
+
+/** @param {State} s */
+export function show(s) {
+  state = s;
+  const root = byId("hbm");
+  if (root.hidden) return;
+  if (s.timeline.points.length === 0 && s.buffers === 0 && !s.hbm.out_of_memory) {
+    update(root, empty("No tensor is on the TPU", "Once one is, this shows who holds the memory, and how much is padding.", "x := tensor.Randn(1000, 10)"));
+    return;
+  }
+  const m = shownMoment(s);
+  const place = placeOnCharts(s);
+  root.ariaBusy = String(!!place && isAwaited(place));
+  update(root, headline(s), charts(s, m, root.clientWidth - 64), buffers(s, m), variables(s));
 }

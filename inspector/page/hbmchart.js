@@ -2,21 +2,25 @@
 
 import { html, svg } from "./dom.js";
 import { bytes } from "./format.js";
+import { PEAK_NODE, REFUSED_NODE } from "./moments.js";
 import { selected } from "./selection.js";
 
-/** @import { Moment, Point, State } from "./state.js" */
+/** @import { When } from "./moments.js" */
+/** @import { Cell, Moment, Point, Refusal, State } from "./state.js" */
 
 const LEFT = 62;
+/** The width of a refusal's bar, where its cell has room. */
+const REFUSAL = 9;
 
-/** @typedef {{x: number, width: number, high: number, low: number, marked: boolean}} Column */
+/** @typedef {{x: number, width: number, high: number, low: number, marked: boolean, refused?: Refusal}} Column */
 
 /**
  * @param {Column[]} columns
  * @param {{width: number, top: number, bottom: number, most: number, chosen: number, label: string}} frame
  * @param {(column: number) => void} choose
- * @param {SVGElement[]} behind
+ * @param {{behind?: SVGElement[], before?: SVGElement[]}} [layers]
  */
-function chart(columns, { width, top, bottom, most, chosen, label }, choose, ...behind) {
+function chart(columns, { width, top, bottom, most, chosen, label }, choose, { behind = [], before = [] } = {}) {
   const y = (/** @type {number} */ n) => (bottom - ((bottom - top) * n) / most).toFixed(1);
   const outline = (/** @type {"high" | "low"} */ edge) => columns.map((c) => `V${y(c[edge])}H${(c.x + c.width).toFixed(1)}`).join("");
   const area = (/** @type {"high" | "low"} */ edge) => svg("path", { class: edge, d: `M${LEFT} ${bottom}${outline(edge)}V${bottom}` });
@@ -27,19 +31,23 @@ function chart(columns, { width, top, bottom, most, chosen, label }, choose, ...
     grid.push(svg("path", { class: "grid", d: `M${LEFT} ${y(n)}H${width}` }), svg("text", { class: "tick", x: LEFT - 6, y: y(n) }, n ? bytes(n) : "0"));
   }
   const at = columns[chosen];
+  const reached = at?.refused?.bytes ?? at?.high;
   const point = (/** @type {PointerEvent} */ event) => {
     const x = event.clientX - /** @type {Element} */ (event.currentTarget).getBoundingClientRect().x;
-    const column = columns.findIndex((c) => x < c.x + c.width);
+    const column = columns.findLastIndex((c, i) => i === 0 || c.x <= x);
     if (event.buttons === 1 && column >= 0) choose(column);
   };
   const onkeydown = (/** @type {KeyboardEvent} */ event) => {
-    const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (by && columns.length > 0) choose(Math.max(0, Math.min(columns.length - 1, (at ? chosen : columns.length) + by)));
+    const from = at ? chosen : columns.length;
+    const to = { ArrowLeft: from - 1, ArrowRight: from + 1, Home: 0, End: Infinity }[event.key];
+    if (to === undefined || columns.length === 0) return;
+    event.preventDefault();
+    choose(Math.max(0, Math.min(columns.length - 1, to)));
   };
   const slider = { role: "slider", "aria-label": label, "aria-valuemin": 0, "aria-valuemax": columns.length - 1, "aria-valuenow": chosen };
   return html(
     "div",
-    { class: "chart", tabindex: 0, ...slider, "aria-valuetext": at && bytes(at.high), onpointerdown: point, onpointermove: point, onkeydown },
+    { class: "chart", tabindex: 0, ...slider, "aria-valuetext": at && bytes(reached), onpointerdown: point, onpointermove: point, onkeydown },
     svg(
       "svg",
       { width, height: bottom + 8 },
@@ -49,56 +57,100 @@ function chart(columns, { width, top, bottom, most, chosen, label }, choose, ...
       area("low"),
       svg("path", { class: "marked", d: marks.join("") }),
       svg("path", { class: "edge", d: `M${LEFT} ${bottom}${outline("high")}` }),
+      svg("g", {}, ...before),
       at && svg("path", { class: "cursor", d: `M${at.x + at.width / 2} ${top}V${bottom}` }),
-      at && svg("circle", { class: "cursor", cx: at.x + at.width / 2, cy: y(at.high), r: 4 }),
+      at && svg("circle", { class: "cursor", cx: at.x + at.width / 2, cy: y(Math.min(reached, most)), r: 4 }),
     ),
   );
 }
 
 /**
- * @param {State} s
- * @param {{width: number, toCapacity: boolean, step?: number, marked: (p: Point) => boolean}} options
- * @param {(step: number) => void} choose
+ * Gives a cell a column for each of its points, and after the point of a refusal one for that.
+ * @type {(cell: Cell & {points: Point[]}, left: number, span: number, marked: (p: Point) => boolean) => (Column & {when: When})[]}
  */
-export function sessionChart({ timeline, hbm }, { width, toCapacity, step, marked }, choose) {
-  const [top, bottom] = [22, 140];
+function columnsOf({ points, refused }, left, span, marked) {
+  const bar = refused ? Math.min(REFUSAL, span / 2) : 0;
+  const each = (span - bar) / points.length;
+  const last = refused ? points.findIndex((p) => p.last_step >= refused.step) : -1;
+  return points.flatMap((p, i) => {
+    const x = left + i * each + (i > last ? bar : 0);
+    const column = { x, width: each, high: p.bytes, low: p.low_bytes, marked: marked(p), when: { step: p.step, node: PEAK_NODE } };
+    if (!refused || i !== last) return [column];
+    return [column, { x: x + each, width: bar, high: 0, low: 0, marked: false, refused, when: { step: refused.step, node: REFUSED_NODE } }];
+  });
+}
+
+/**
+ * Draws what was in use at a refusal, and above that what was wanted.
+ * @type {(column: Column, r: Refusal, y: (bytes: number) => number, label?: string) => SVGElement}
+ */
+function refusalBar({ x, width }, r, y, label) {
+  const top = y(r.bytes);
+  const middle = Math.min(Math.max(y(r.bytes - r.wanted_bytes), top + 4), y(0));
+  const onLeft = x - LEFT > 6 * (label?.length ?? 0) + 10;
+  return svg(
+    "g",
+    { class: "refusal" },
+    svg("title", {}, `Refused on ${r.device}: ${r.shape} at ${r.at} needed ${bytes(r.wanted_bytes)}, and would have made ${bytes(r.bytes)} of ${bytes(r.capacity_bytes)}`),
+    svg("rect", { class: "held", x, y: middle, width, height: y(0) - middle }),
+    svg("rect", { class: "wanted", x, y: top, width, height: middle - top }),
+    label && svg("text", { class: "refused", "text-anchor": onLeft ? "end" : "start", x: onLeft ? x - 5 : x + width + 5, y: top + 3 }, label),
+  );
+}
+
+/**
+ * @param {State} s
+ * @param {{width: number, toCapacity: boolean, cell?: Cell, place?: When, marked: (p: Point) => boolean}} options
+ * @param {(when: When) => void} choose
+ */
+export function sessionChart({ timeline, hbm }, { width, toCapacity, cell: chosenCell, place, marked }, choose) {
+  const [top, bottom] = [22, 126];
   const cells = timeline.cells.map((c) => ({ ...c, points: timeline.points.filter((p) => p.run === c.run) })).filter((c) => c.points.length);
   // A cell's width grows slowly with its steps, so that a loop does not squeeze out the rest.
   const weight = (/** @type {{points: Point[]}} */ c) => 2 + Math.log2(c.points.length);
   const unit = (width - LEFT) / cells.reduce((sum, c) => sum + weight(c), 0);
-  const highest = Math.max(1024, ...cells.map((c) => c.peak_bytes));
+  // Only the chosen cell's refusal sets the scale, since one of gigabytes would flatten every other cell.
+  const own = chosenCell?.refused;
+  const highest = Math.max(1024, ...cells.map((c) => c.peak_bytes), own ? Math.min(own.bytes, 2 * own.capacity_bytes) : 0);
   const near = highest > hbm.capacity_bytes / 2;
-  const most = 1.06 * (toCapacity || near ? Math.max(highest, hbm.capacity_bytes) : highest);
+  const most = 1.1 * (toCapacity || near ? Math.max(highest, hbm.capacity_bytes) : highest);
+  const y = (/** @type {number} */ n) => bottom - (bottom - top) * Math.min(n / most, 1);
 
-  /** @type {Column[]} */
+  /** @type {(Column & {when: When})[]} */
   const columns = [];
-  const behind = [];
-  let [x, labelled] = [LEFT, -Infinity];
+  const [behind, before] = /** @type {SVGElement[][]} */ ([[], []]);
+  let [x, labelled, limit] = [LEFT, -Infinity, { x: LEFT, capacity: 0 }];
   for (const [i, cell] of cells.entries()) {
     const span = weight(cell) * unit;
-    const each = span / cell.points.length;
-    columns.push(...cell.points.map((p, n) => ({ x: x + n * each, width: each, high: p.bytes, low: p.low_bytes, marked: marked(p) })));
+    columns.push(...columnsOf(cell, x, span, marked));
     if (i % 2) behind.push(svg("rect", { class: "band", x, y: 0, width: span, height: bottom }));
     if (x + span / 2 - labelled > 7 * cell.name.length) {
       labelled = x + span / 2;
-      behind.push(svg("text", { class: "cell", x: labelled, y: 13 }, cell.name));
+      behind.push(svg("text", { class: cell.run === chosenCell?.run ? "cell chosen" : "cell", x: labelled, y: 13 }, cell.name));
     }
-    const capacity = i === cells.length - 1 ? hbm.capacity_bytes : cell.capacity_bytes;
-    const limit = bottom - ((bottom - top) * capacity) / most;
-    if (limit >= top) behind.push(svg("path", { class: "capacity", d: `M${x} ${limit}h${span}` }));
-    if (limit >= top && i === cells.length - 1) behind.push(svg("text", { class: "limit", x: width - 4, y: limit + 12 }, `capacity ${bytes(capacity)}`));
+    const capacity = i === cells.length - 1 && !cell.refused ? hbm.capacity_bytes : cell.capacity_bytes;
+    if (capacity <= most) behind.push(svg("path", { class: "capacity", d: `M${x} ${y(capacity)}h${span}` }));
+    if (capacity <= most && capacity !== limit.capacity) limit = { x, capacity };
     x += span;
   }
-  const points = cells.flatMap((c) => c.points);
-  const chosen = step === undefined ? -1 : points.findIndex((p) => p.last_step >= step);
-  return chart(columns, { width, top, bottom, most, chosen, label: "HBM over the session" }, (i) => choose(points[i].step), ...behind);
+  if (limit.capacity) before.push(svg("text", { class: "limit", x: Math.min(limit.x + 4, width - 110), y: y(limit.capacity) + 12 }, `capacity ${bytes(limit.capacity)}`));
+  const told = own ?? cells.findLast((c) => c.refused)?.refused;
+  for (const column of columns) {
+    const r = column.refused;
+    if (r) before.push(refusalBar(column, r, y, r === told ? `${bytes(r.wanted_bytes)} refused on ${r.device}` : undefined));
+  }
+
+  const point = place && timeline.points.find((p) => p.last_step >= place.step);
+  const wanted = place?.node === REFUSED_NODE ? place : { step: point?.step, node: PEAK_NODE };
+  const chosen = columns.findIndex((c) => c.when.step === wanted.step && c.when.node === wanted.node);
+  return chart(columns, { width, top, bottom, most, chosen, label: "HBM over the session" }, (i) => choose(columns[i].when), { behind, before });
 }
 
-/** @type {(m: Moment, width: number, choose: (node: number) => void) => HTMLElement} */
-export function launchChart(m, width, choose) {
+/** @type {(m: Moment, node: number, width: number, choose: (node: number) => void) => HTMLElement} */
+export function launchChart(m, node, width, choose) {
   const each = (width - LEFT) / m.kernel_bytes.length;
   const kernels = new Set(selected()?.key === m.key ? selected()?.kernels : []);
   const columns = m.kernel_bytes.map((high, i) => ({ x: LEFT + i * each, width: each, high, low: 0, marked: kernels.has(m.first_node + i) }));
   const most = 1.06 * m.kernel_bytes.reduce((a, b) => Math.max(a, b), 1024);
-  return chart(columns, { width, top: 6, bottom: 66, most, chosen: m.node - m.first_node, label: "HBM inside the launch" }, (i) => choose(m.first_node + i));
+  return chart(columns, { width, top: 6, bottom: 52, most, chosen: node - m.first_node, label: "HBM inside the launch" }, (i) => choose(m.first_node + i));
 }

@@ -1,8 +1,9 @@
 // The Mesh view: the devices, how tensors lie on them, and what they exchanged.
 
 import { byId, html, update } from "./dom.js";
-import { bytes, count, opName, percent, scaled, seconds, some } from "./format.js";
-import { card, empty, figure, figures, meter, note, swatch, table, tag } from "./parts.js";
+import { bytes, count, moduleName, opName, percent, scaled, seconds, some } from "./format.js";
+import { refusedFigure } from "./hbm.js";
+import { card, empty, figure, figures, note, swatch, table, tag } from "./parts.js";
 import { selected } from "./selection.js";
 
 /** @import { Collective, Device, Layout, Mesh, Sharded, State } from "./state.js" */
@@ -32,6 +33,7 @@ const collectiveThing = (c) => ({
   sites: [{ at: c.at, module: c.module, name: c.op, backward: c.backward }],
   facts: () => [
     ["along", c.axis],
+    ["module", moduleName(c.module, c.module_types)],
     ["count", count(c.count)],
     ["each device sent", bytes(Math.round(c.bytes))],
     ["link time", `${seconds(c.modelled_seconds)}, modelled`],
@@ -60,11 +62,21 @@ function shard(t, rank) {
   );
 }
 
-/** @type {(m: Mesh, d: Device) => import("./dom.js").Child[]} */
-const usage = (m, d) => [
-  meter(d.live_bytes / m.capacity_bytes, "variable"),
-  html("small", { title: d.kinds.map((k) => `${k.kind}: ${bytes(k.padded_bytes)}`).join("\n") }, `${bytes(d.live_bytes)}, peak ${bytes(d.peak_bytes)}`),
-];
+/**
+ * Shows what a device has in use, and fainter its peak.
+ * @type {(m: Mesh, d: Device) => import("./dom.js").Child[]}
+ */
+function usage(m, d) {
+  const bar = (/** @type {number} */ n) => html("i", { style: `width: ${Math.min((100 * n) / m.capacity_bytes, 100).toFixed(2)}%` });
+  return [
+    html("span", { class: "gauge" }, bar(d.peak_bytes), bar(d.live_bytes)),
+    html("small", { title: d.kinds.map((k) => `${k.kind}: ${bytes(k.padded_bytes)}`).join("\n") }, `${bytes(d.live_bytes)}, peak ${bytes(d.peak_bytes)}`),
+    m.refused?.device === d.name && html("small", { class: "failed" }, `refused ${bytes(m.refused.wanted_bytes)} more`),
+  ];
+}
+
+/** @type {(m: Mesh, d?: Device) => string} */
+const classOf = (m, d) => (d && m.refused?.device === d.name ? "device refused" : "device");
 
 /**
  * Lays ranks out as their chips are, one layer of the torus below another.
@@ -76,7 +88,7 @@ function meshCard(m, layout, t) {
     const place = `grid-column: ${x * layout.cores + (r.device % layout.cores) + 1}; grid-row: ${z * layout.slice[1] + y + 1}`;
     const at = layout.axes.map((a, i) => `${a.name} ${r.at[i]}`).join(", ");
     const own = m.devices.length === m.count ? m.devices[r.device] : undefined;
-    return html("div", { class: "device", style: place }, html("b", {}, own?.name ?? `device ${r.device}`, html("span", {}, at)), ...(own ? usage(m, own) : []), t && shard(t, rank));
+    return html("div", { class: classOf(m, own), style: place }, html("b", {}, own?.name ?? `device ${r.device}`, html("span", {}, at)), ...(own ? usage(m, own) : []), t && shard(t, rank));
   });
   const links = layout.axes.map((a) => `${a.name}: ${a.hops ? `${scaled(a.bandwidth, "B/s")}, ${some(a.hops, "hop")} between neighbours` : "within a chip"}`);
   return card(
@@ -107,11 +119,13 @@ export function show(s) {
       figure(count(m.count), `${m.chip} devices`),
       figure(bytes(peak), `peak on the fullest, ${percent(peak / m.capacity_bytes)} of its HBM`, "modelled"),
       figure(count(sum((c) => c.count)), `collectives in ${m.cell || "no cell"}`),
-      figure(seconds(sum((c) => c.modelled_seconds)), "on the links", "modelled"),
+      m.refused ? refusedFigure(m.refused) : figure(seconds(sum((c) => c.modelled_seconds)), "on the links"),
     ),
+    // Only a capture of an earlier release lacks the chosen cell's.
+    !s.live && m.cell !== s.graph.cell && note(`This capture has the devices and collectives of ${m.cell} only.`),
     ...m.meshes.map((layout) => meshCard(m, layout, open?.mesh === layout.name ? open : undefined)).reverse(),
     !drawn &&
-      card("devices", ["Devices", tag("modelled")], html("div", { class: "devices wrapped" }, ...m.devices.map((d) => html("div", { class: "device" }, html("b", {}, d.name), ...usage(m, d))))),
+      card("devices", ["Devices", tag("modelled")], html("div", { class: "devices wrapped" }, ...m.devices.map((d) => html("div", { class: classOf(m, d) }, html("b", {}, d.name), ...usage(m, d))))),
     m.tensors.length > 0 &&
       card(
         "sharded",
@@ -135,7 +149,7 @@ export function show(s) {
             ["kind", "", (c) => swatch(c.kind)],
             ["along", "", (c) => c.axis],
             ["op", "code", (c) => opName({ name: c.op, backward: c.backward })],
-            ["at", "code wide", (c) => `${c.at} ${c.module}`],
+            ["at", "code wide", (c) => `${c.at} ${moduleName(c.module, c.module_types)}`],
             ["count", "number", (c) => count(c.count)],
             ["sent by each", "number", (c) => bytes(Math.round(c.bytes))],
             ["link time", "number", (c) => seconds(c.modelled_seconds)],

@@ -2,14 +2,15 @@
 // chip have their own figures, clocks and columns.
 
 import { byId, html, update } from "./dom.js";
-import { bytes, count, opName, percent, scaled, seconds, some } from "./format.js";
-import { card, choice, empty, figure, figures, meter, note, table, tag } from "./parts.js";
+import { bytes, count, moduleName, opName, percent, scaled, seconds, some } from "./format.js";
+import { announce, card, choice, empty, figure, figures, meter, note, table, tag } from "./parts.js";
 import { roofline } from "./roofline.js";
 import { selected } from "./selection.js";
+import { post } from "./session.js";
 import { lineThing } from "./source.js";
 import { Tracks } from "./tracks.js";
 
-/** @import { Cost, Kernel, Profile, Row, State } from "./state.js" */
+/** @import { Cost, Kernel, OnChip, Profile, Row, State } from "./state.js" */
 /** @import { Thing } from "./selection.js" */
 
 /** @type {State} */
@@ -35,7 +36,7 @@ const kernelThing = (k) => ({
   key: k.key,
   kernels: [k.node],
   sites: [{ at: k.at, module: k.module }],
-  facts: () => [["fuses", k.name], ["module", k.module], ["runs", count(k.runs)], ...costFacts(k)],
+  facts: () => [["fuses", k.name], ["module", moduleName(k.module, k.module_types)], ["runs", count(k.runs)], ...costFacts(k)],
 });
 
 /** @typedef {Cost & {label: string, calls: number, measured_seconds: number, thing: Thing}} Timed */
@@ -45,7 +46,7 @@ const GROUPINGS = {
   line: (p) => p.lines.map((r) => ({ ...r, label: `${r.name}  ${r.source?.trim() ?? ""}`, thing: lineThing(r.name) })),
   module: (p) =>
     p.modules.map((r) => {
-      const label = r.name || "outside any module";
+      const label = moduleName(r.name, r.module_types) || "outside any module";
       const sites = p.sites.filter((s) => (s.module ?? "") === r.name).map((s) => ({ at: s.at, module: r.name }));
       return { ...r, label, thing: { kind: "module", id: r.name, title: label, module: r.name, sites, facts: () => costFacts(r) } };
     }),
@@ -65,6 +66,20 @@ export function things({ profile }) {
   return rows.map((r) => ({ ...r.thing, summary: `${seconds(r.measured_seconds)} measured · ${r.thing.title}` }));
 }
 
+/** @type {Record<string, string>} the grouping whose rows are of each kind of thing */
+const GROUPING_OF = { line: "line", module: "module", ops: "op", kernel: "kernel" };
+
+/** @type {(s: State, kind: string, id: string) => Thing | undefined} */
+export const find = (s, kind, id) => GROUPINGS[GROUPING_OF[kind]]?.(s.profile).find((r) => r.thing.id === id)?.thing;
+
+/**
+ * Goes to the table that has a thing's row.
+ * @param {Thing} thing
+ */
+export function reveal({ kind }) {
+  grouping = GROUPING_OF[kind] ?? grouping;
+}
+
 /**
  * Returns each line's cost, and its share of the costliest's measured time.
  * @param {State} s
@@ -72,6 +87,40 @@ export function things({ profile }) {
 export function byLine({ profile }) {
   const most = Math.max(...profile.lines.map((r) => r.measured_seconds));
   return new Map(profile.lines.map((/** @type {Row} */ r) => [r.name, { share: r.measured_seconds / most || 0, facts: costFacts(r) }]));
+}
+
+/** @type {(c: OnChip, refused: boolean) => HTMLElement} */
+function verdict(c, refused) {
+  const word = !c.fits ? "no" : refused ? "so far" : "yes";
+  return html("span", {}, html("span", { class: c.fits ? "fits" : "failed" }, word), html("span", { class: "faint" }, ` in ${bytes(c.capacity_bytes)}`));
+}
+
+/**
+ * Shows every chip in a column of its own. In a session, its heading chooses it.
+ * @param {State} s
+ */
+function chips({ profile: p, live }) {
+  const slowest = Math.max(...p.chips.map((c) => c.modelled_seconds));
+  const marked = (/** @type {OnChip} */ c) => ({ class: c.chip === p.chip ? "chosen" : "" });
+  const heading = (/** @type {OnChip} */ c) => {
+    const onclick = () => post("setting", { name: "chip", value: c.chip }).catch(announce);
+    const speed = c.chip !== p.chip && html("span", { title: `Its speed, over ${p.chip}'s` }, `${(p.modelled.modelled_seconds / c.modelled_seconds).toFixed(2)}×`);
+    return html("th", { ...marked(c), scope: "col" }, html("button", { disabled: !live, "aria-pressed": c.chip === p.chip, onclick }, c.chip, speed));
+  };
+  /** @type {[string, (c: OnChip) => import("./dom.js").Child][]} */
+  const rows = [
+    ["time", (c) => html("span", { class: "timed" }, html("b", {}, seconds(c.modelled_seconds)), meter(c.modelled_seconds / slowest, "modelled"))],
+    ["bound by", (c) => c.bound],
+    ["utilisation", (c) => percent(c.mfu)],
+    ["peak HBM", (c) => bytes(c.peak_bytes)],
+    ["fits", (c) => verdict(c, !!p.refused)],
+  ];
+  const body = rows.map(([name, cell]) => html("tr", {}, html("th", { scope: "row" }, name), ...p.chips.map((c) => html("td", marked(c), cell(c)))));
+  return card(
+    "chips",
+    ["On each chip", tag("modelled"), note(p.refused ? `up to the refusal of ${bytes(p.refused.wanted_bytes)} at ${p.refused.at}` : "with the same kernels")],
+    html("table", {}, html("thead", {}, html("tr", {}, html("td"), ...p.chips.map(heading))), html("tbody", {}, ...body)),
+  );
 }
 
 /** @param {Profile} p */
@@ -106,6 +155,11 @@ export function show(s) {
   state = s;
   const [root, p] = [byId("profile"), s.profile];
   if (root.hidden) return;
+  if (p.launches === 0 && p.refused) {
+    const { wanted_bytes: wanted, device, at } = p.refused;
+    update(root, empty(`${p.cell} launched nothing`, `It was refused ${bytes(wanted)} on ${device}, at ${at}. HBM shows what was in use.`));
+    return;
+  }
   if (p.launches === 0) {
     const example = "x := tensor.Randn(1024, 1024)\ny := x.MatMul(x).Tanh()";
     update(root, empty("Nothing to time yet", "Every cell that launches a kernel is profiled, with nothing to turn on.", example));
@@ -138,11 +192,12 @@ export function show(s) {
         ),
       ),
     ),
+    p.chips.length > 0 && p.modelled.modelled_seconds > 0 && chips(s),
     card(
       "tracks",
       ["Tracks", note("Drag to pan; Ctrl and the wheel, or + and −, zoom")],
-      measured.draw(p.run, p.measured.tracks, "measured", width, known),
-      modelled.draw(p.run, [p.modelled.track], "modelled", width, known),
+      measured.draw(String(p.run), p.measured.tracks, "measured", width, known),
+      modelled.draw(`${p.run} ${p.chip}`, [p.modelled.track], "modelled", width, known),
     ),
     times(p),
     card("roofline", [`Roofline of ${p.chip}`, tag("modelled"), note("a kernel's area is its share of the time")], roofline(p.modelled.roofline, kernels, width)),

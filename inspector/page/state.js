@@ -12,34 +12,36 @@
  * @property {number} serial
  * @property {number} changes
  * @property {HBM} hbm
- * @property {Mesh} [mesh]
  * @property {Timeline} timeline
  * @property {Cache} cache
  * @property {Tensor[]} tensors
  * @property {number} buffers
  * @property {number} entries
  * @property {number} listed
- * @property {[step: number, node: number][]} [moments]
  *
- * @typedef {{graph: Graph, profile: Profile, shown: number}} Run
+ * @typedef {{graph: Graph, profile: Profile, mesh?: Mesh, shown: number}} Run
  * @typedef {Session & Run} State
  * @typedef {{name: string, text: string, omitted: boolean}} Source
  */
 
 /**
  * @typedef {{backend: string, chip: string, modelled: boolean, cell: string, capacity_bytes: number, live_bytes: number,
- *   peak_bytes: number, buffers: Buffer[], kinds: Usage[], variables: Holding[], provisional: boolean,
+ *   peak_bytes: number, buffers: Buffer[], groups: Group[], kinds: Usage[], variables: Holding[], provisional: boolean,
  *   out_of_memory?: Moment}} HBM
  * @typedef {{id: number, owner: string, kind: string, shape: string, padded_bytes: number, unpadded_bytes: number,
- *   row_major_bytes: number, made_at: string, module: string, op: string, key: string, node: number}} Buffer
+ *   row_major_bytes: number, made_at: string, module: string, module_types?: string, op: string, key: string, node: number,
+ *   replaced?: boolean, refused?: boolean}} Buffer
+ * @typedef {Buffer & {count: number}} Group
+ * @typedef {{device: string, at: string, shape: string, wanted_bytes: number, bytes: number, capacity_bytes: number, step: number}} Refusal
  * @typedef {{kind: string, buffers: number, padded_bytes: number, unpadded_bytes: number}} Usage
  * @typedef {{name: string, held_bytes: number, frees_bytes: number, shared_with: string[], buffers: number[]}} Holding
  * @typedef {{cells: Cell[], points: Point[]}} Timeline
  * @typedef {{run: number, name: string, mode: string, chip: string, capacity_bytes: number, launches: number,
- *   first_step: number, last_step: number, peak_step: number, peak_bytes: number, kept: boolean}} Cell
+ *   first_step: number, last_step: number, peak_step: number, peak_bytes: number, end_bytes: number, refused?: Refusal, kept: boolean}} Cell
  * @typedef {{step: number, last_step: number, run: number, bytes: number, low_bytes: number, key?: string, at?: string}} Point
  * @typedef {{step: number, run: number, cell: string, at: string, key: string, node: number, bytes: number, buffers: Buffer[],
- *   kinds: Usage[], unlisted_bytes: number, kernel_bytes: number[], first_node: number, count?: number}} Moment
+ *   groups: Group[], kinds: Usage[], unlisted_bytes: number, kernel_bytes: number[], first_node: number, refused?: Buffer,
+ *   device?: string, capacity_bytes?: number}} Moment
  */
 
 /**
@@ -68,7 +70,10 @@
 
 /**
  * @typedef {{backend: string, chip: string, cell: string, run: number, launches: number, measured: Measured, modelled: Modelled,
- *   lines: Row[], modules: Row[], ops: Row[], sites: Row[], kernels: Kernel[], unattributed: number}} Profile
+ *   lines: Row[], modules: Row[], ops: Row[], sites: Row[], kernels: Kernel[], unattributed: number, chips: OnChip[],
+ *   refused?: Refusal}} Profile
+ * @typedef {{chip: string, modelled_seconds: number, bound: string, mfu: number, peak_bytes: number, capacity_bytes: number,
+ *   fits: boolean}} OnChip
  * @typedef {{wall_seconds: number, host_seconds: number, wait_seconds: number, compile_seconds: number,
  *   device_seconds: number, tracks: Track[]}} Measured
  * @typedef {Cost & {mfu: number, roofline: Roofline, track: Track}} Modelled
@@ -76,10 +81,10 @@
  * @typedef {{name: string, spans: Span[], dropped: number}} Track
  * @typedef {{kind: string, name: string, start: number, seconds: number, launch?: number, key?: string, node: number,
  *   at?: string, module?: string}} Span
- * @typedef {Cost & {name: string, at?: string, source?: string, module?: string, backward?: boolean, calls: number,
+ * @typedef {Cost & {name: string, at?: string, source?: string, module?: string, module_types?: string, backward?: boolean, calls: number,
  *   measured_seconds: number}} Row
  * @typedef {Cost & {key: string, node: number, kind: string, name: string, at: string, module: string, shape: string,
- *   runs: number, measured_seconds: number}} Kernel
+ *   module_types?: string, runs: number, measured_seconds: number}} Kernel
  */
 
 /**
@@ -96,14 +101,14 @@
 
 /**
  * @typedef {{chip: string, count: number, capacity_bytes: number, cell: string, devices: Device[], meshes: Layout[],
- *   tensors: Sharded[], collectives: Collective[]}} Mesh
+ *   tensors: Sharded[], collectives: Collective[], refused?: Refusal}} Mesh
  * @typedef {{name: string, live_bytes: number, peak_bytes: number, kinds: {kind: string, padded_bytes: number}[]}} Device
  * @typedef {{name: string, axes: {name: string, size: number, hops: number, bandwidth: number}[], slice: number[], cores: number,
  *   ranks: {device: number, at: number[], chip: number[]}[]}} Layout
  * @typedef {{name: string, shape: string, dims: number[], mesh: string, placements: string[], padded_bytes: number,
  *   shards: {start: number[], dims: number[]}[]}} Sharded
  * @typedef {{kind: string, axis: string, op: string, backward: boolean, at: string, module: string, count: number, bytes: number,
- *   modelled_seconds: number}} Collective
+ *   module_types?: string, modelled_seconds: number}} Collective
  */
 
 export {};

@@ -32,7 +32,7 @@ function spanThing(span, origin, kernels) {
 export class Tracks {
   /** @type {[number, number] | null} the times in sight, or null for all */
   #range = null;
-  #run = 0;
+  #clock = "";
   #dragged = 0;
 
   /** @param {() => void} changed */
@@ -41,14 +41,14 @@ export class Tracks {
   }
 
   /**
-   * @param {number} run
+   * @param {string} clock names what the times are of; the whole is shown again when that changes
    * @param {Track[]} tracks
    * @param {string} origin "measured" or "modelled"
    * @param {number} width
    * @param {Map<string, Thing>} kernels by their ids
    */
-  draw(run, tracks, origin, width, kernels) {
-    if (run !== this.#run) [this.#run, this.#range] = [run, null];
+  draw(clock, tracks, origin, width, kernels) {
+    if (clock !== this.#clock) [this.#clock, this.#range] = [clock, null];
     const all = tracks.flatMap((t) => t.spans);
     // A track that has lost its oldest spans would look idle before the rest.
     const first = Math.max(0, ...tracks.map((t) => (t.dropped > 0 ? (t.spans[0]?.start ?? 0) : 0)));
