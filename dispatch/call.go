@@ -106,7 +106,7 @@ func (l *Locked) Dispatch(c *core.Call) []*core.Tensor {
 	if l.Autocast != 0 {
 		l.autocast(c)
 	}
-	return l.runAsUnit(c)
+	return l.withDefaultFloat(c, l.runAsUnit(c))
 }
 
 func varies(arg any) bool {

@@ -32,6 +32,8 @@ type Locked struct {
 	Meshes []*ir.Mesh
 	// OnCollect, if set, is called before a garbage collection is forced, perhaps in the middle of a flush.
 	OnCollect func()
+	// Defaults is zero, unless dtypes are being compared.
+	Defaults Defaults
 
 	rt           *Runtime
 	mode         mode

@@ -59,10 +59,12 @@ func (l *Locked) Resumed(earlier Thread) Thread {
 }
 
 func (l *Locked) savedThread() Thread {
-	if len(l.threads) == 0 {
-		return Thread{}
+	if len(l.threads) > 0 {
+		if t, open := l.threads[goid.Get()]; open {
+			return t
+		}
 	}
-	return l.threads[goid.Get()]
+	return Thread{Scopes: core.Scopes{Autocast: l.Defaults.Autocast}}
 }
 
 // enter changes the goroutine's thread for its later calls. The function that changes it back takes the lock.

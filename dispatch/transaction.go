@@ -105,6 +105,7 @@ func (l *Locked) finishSection(s *journal.Section, reason string) {
 	if l.sectionWatch != nil {
 		fault.Must(l.waitFor(l.Engine.Drain))
 		l.sectionWatch.CheckSection(&l.Context, written)
+		l.sectionWatch.WarnOfSection(&l.Context, l.warnOfValues)
 	}
 }
 

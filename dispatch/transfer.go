@@ -33,7 +33,7 @@ func Misfit[T ir.Element](d ir.DType, values []T) int { return dtype.Misfit(d, v
 func Write(op string, t ir.Type, fill func([]byte)) (h *Handle) {
 	With(op, func(l *Locked) {
 		l.Note(record.Write, t)
-		h = l.NewHandle(l.Write(l.UsualDevice(), t, nil, fill))
+		h = l.NewHandle(l.inDefaultFloat(l.Write(l.UsualDevice(), t, nil, fill)))
 	})
 	return h
 }
@@ -145,7 +145,9 @@ func (l *Locked) Send(t *core.Tensor, d *deferfuse.Device, s *ir.Sharding) (move
 		if !errors.Is(err, backend.ErrNoValues) {
 			fault.Must(err)
 		}
+		origins := source.Origins()
 		moved = l.Write(d, t.Type, s, func(dst []byte) { copy(dst, staged) })
+		moved.Store.Value.SetOrigins(origins)
 	}
 	autograd.DescendsFrom(moved, t, func(g *core.Tensor) *core.Tensor { return l.Move(g, from) })
 	return moved

@@ -192,7 +192,7 @@ func TestAnExportMakesTheRunThatWasKept(t *testing.T) {
 func TestCellMagicsNameMistakes(t *testing.T) {
 	n := open(t)
 	for text, want := range map[string]string{
-		"%%compare colour\n1":               `it compares mode, precision or chip, not "colour"`,
+		"%%compare colour\n1":               `it compares mode, precision, chip, dtype or autocast, not "colour"`,
 		"%%compare mode fuse fast\n1":       `"fast" is not a mode`,
 		"%%compare mode fuse\n1":            "two or more values",
 		"%%compare":                         "the code goes on the lines below it",

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/inspect"
+	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/interp/magics"
 	"github.com/gotpu/gotpu/profiler/tensorinfo"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -71,7 +72,16 @@ func (r repeatable) Snapshot(ctx context.Context, setting string) (magics.Snapsh
 	if err != nil {
 		return nil, err
 	}
-	return &replay{repeatable: r, start: start, steps: len(r.s.history), setting: setting, own: dispatch.Current().Get(setting)}, nil
+	own := dispatch.Current().Get(setting)
+	switch {
+	case setting == magics.VariesAutocast:
+		own = "off"
+	case setting == magics.VariesDType && start.tensors.AllFloatsAre(ir.Float32):
+		own = ir.Float32.String()
+	case setting == magics.VariesDType:
+		own = magics.AsWritten
+	}
+	return &replay{repeatable: r, start: start, steps: len(r.s.history), setting: setting, own: own}, nil
 }
 
 // A replay implements magics.Snapshot, which describes its methods.
@@ -92,14 +102,30 @@ func (r *replay) Restore(ctx context.Context) error {
 	return nil
 }
 
+func (r *replay) Own() string { return r.own }
+
+// dtypes has those that a comparison can name. Its own value is none of them, unless that is f32.
+var dtypes = map[string]ir.DType{"f64": ir.Float64, "f32": ir.Float32, "bf16": ir.BFloat16, "f16": ir.Float16}
+
 func (r *replay) Vary(value string) (err error) {
-	r.s.quietly(func() { err = dispatch.Current().Set(r.setting, value) })
+	rt, dtype := dispatch.Current(), dtypes[value]
+	switch {
+	case r.setting == magics.VariesAutocast:
+		rt.SetDefaults(dispatch.Defaults{Autocast: dtype})
+	case r.setting == magics.VariesDType && value == r.own:
+		rt.SetDefaults(dispatch.Defaults{})
+	case r.setting == magics.VariesDType:
+		rt.SetDefaults(dispatch.Defaults{Float: dtype})
+		err = r.start.tensors.Cast(dtype)
+	default:
+		r.s.quietly(func() { err = rt.Set(r.setting, value) })
+	}
 	return err
 }
 
 func (r *replay) Run(ctx context.Context, quiet bool, results *tensorinfo.Results) (seconds float64, err error) {
 	// If this run is the last, an exported program makes it, under the same value.
-	if value := dispatch.Current().Get(r.setting); value != r.own {
+	if value := dispatch.Current().Get(r.setting); value != "" && value != r.own {
 		r.s.recordSetting(r.setting, value)
 		defer r.s.recordSetting(r.setting, r.own)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/internal/backend"
+	"github.com/gotpu/gotpu/internal/ir"
 )
 
 // A Snapshot is the random state and some tensors, with their gradients and the graphs
@@ -23,10 +24,13 @@ import (
 type Snapshot struct {
 	random  core.RandomState
 	handles map[*dispatch.Handle]handleState
+	order   []*dispatch.Handle
 	graph   *autograd.Snapshot
 	stores  map[*core.Storage]storageState
 	// others holds the values of the storages that it does not have.
 	others map[*deferfuse.Owner]*deferfuse.Value
+	// cast holds those that Cast has made since it was last restored.
+	cast map[*deferfuse.Value]bool
 }
 
 type handleState struct {
@@ -43,7 +47,7 @@ type storageState struct {
 
 // TakeSnapshot computes any of the tensors that is pending. The caller must Close it.
 func TakeSnapshot(handles []*dispatch.Handle) (*Snapshot, error) {
-	s := &Snapshot{handles: map[*dispatch.Handle]handleState{}, stores: map[*core.Storage]storageState{}}
+	s := &Snapshot{order: handles, handles: map[*dispatch.Handle]handleState{}, stores: map[*core.Storage]storageState{}}
 	err := dispatch.Try(func() {
 		dispatch.Await("", func(l *dispatch.Locked) backend.Future {
 			s.random, s.others = l.Random, l.Engine.Owned()
@@ -98,13 +102,51 @@ func (s *Snapshot) Close() {
 	}
 }
 
+// castable reports whether Cast converts a tensor. As with nn.Cast, an optimiser's state follows its parameter by itself.
+func castable(t *core.Tensor) bool {
+	return t.DType.IsFloat() && t.DType.Size() > 1 && !t.IsPacked() && t.Store.Value.Kind() != "optimiser state"
+}
+
+// AllFloatsAre reports whether Cast to a dtype would change nothing.
+func (s *Snapshot) AllFloatsAre(d ir.DType) (all bool) {
+	dispatch.With("", func(*dispatch.Locked) {
+		all = true
+		for _, was := range s.handles {
+			all = all && (was.t.DType == d || !castable(was.t))
+		}
+	})
+	return all
+}
+
+// Cast converts the floating-point tensors in place, with their gradients, until Restore. That does not count as a change.
+func (s *Snapshot) Cast(d ir.DType) error {
+	return dispatch.Try(func() {
+		var handles []*dispatch.Handle
+		dispatch.With("", func(l *dispatch.Locked) {
+			for _, h := range s.order {
+				if t := l.Live(h); t != nil && castable(t) {
+					handles = append(handles, h)
+				}
+			}
+		})
+		dispatch.Convert("", handles, d, "")
+		dispatch.Await("", func(l *dispatch.Locked) backend.Future {
+			s.cast = map[*deferfuse.Value]bool{}
+			for e := range listed(l) {
+				s.cast[e.t.Store.Value] = true
+			}
+			return l.Engine.Drain()
+		})
+	})
+}
+
 // Changed pins the listed tensors that are new, or have been written. The caller
 // must close them. It also counts the older tensors that have been written, and are
 // not in the snapshot.
 func (s *Snapshot) Changed() (changed []*Pinned, missed int) {
 	dispatch.With("", func(l *dispatch.Locked) {
 		for e := range listed(l) {
-			if s.stores[e.t.Store].value != e.t.Store.Value {
+			if v := e.t.Store.Value; s.stores[e.t.Store].value != v && !s.cast[v] {
 				changed = append(changed, pin(l, e.variable, e.name, e.t))
 			}
 		}
@@ -143,7 +185,7 @@ func (s *Snapshot) Restore(regained []*dispatch.Handle) error {
 				}
 				l.Revive(h, was.t, was.refs)
 			}
-			l.Random = s.random
+			l.Random, s.cast = s.random, nil
 		})
 	})
 }
@@ -170,6 +212,7 @@ func (s *Snapshot) restoreValues(bytes map[*core.Storage][]byte) {
 			dropUnused(order[:i])
 			fault.Must(err)
 		}
+		v.SetOrigins(was.bytes.provenance.Whole(was.bytes.memory))
 		v.Hold(&store.Owner)
 		if store.Value != nil {
 			store.Value.Drop()

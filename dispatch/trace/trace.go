@@ -56,13 +56,14 @@ type trace struct {
 type setting struct {
 	noGrad    bool
 	autocast  ir.DType
+	float     ir.DType
 	precision ir.Precision
 	home      *deferfuse.Device
 	hooks     uint64
 }
 
 func settingOf(l *dispatch.Locked) setting {
-	return setting{noGrad: l.NoGrad, autocast: l.Autocast, precision: l.TPUPrecision(), home: l.UsualDevice(), hooks: l.ForwardHookDigest()}
+	return setting{noGrad: l.NoGrad, autocast: l.Autocast, float: l.Defaults.Float, precision: l.TPUPrecision(), home: l.UsualDevice(), hooks: l.ForwardHookDigest()}
 }
 
 // An external is a tensor from outside the function.

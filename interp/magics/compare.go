@@ -3,8 +3,12 @@ package magics
 // %%compare runs a cell's code once for each value of a setting, and restores the session's
 // variables between runs. The run under the session's own value comes last, and only its output is
 // shown. So the cell looks, and leaves the session, as if it had run once.
+//
+// The dtype and autocast are no settings of the session. Their own value is the one that leaves the
+// code as it is written, and that run is always made, so the session never keeps a tensor that was cast.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,39 +20,81 @@ import (
 	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
 
-// switchable lists the settings that %%compare can vary, its default first. The panel has a switch for each.
+// switchable lists the settings that the panel has a switch for.
 var switchable = []string{"mode", "precision", "chip"}
 
-// settingNamed takes one of switchable.
+// varied lists what %%compare can vary, its default first.
+var varied = append(slices.Clip(switchable), VariesDType, VariesAutocast)
+
+// These can be varied for a comparison, but are no settings.
+const (
+	VariesDType    = "dtype"
+	VariesAutocast = "autocast"
+)
+
+// AsWritten is the dtype of the run that casts nothing, in a session whose floats are not all f32.
+const AsWritten = "as written"
+
+// settingNamed takes one of varied. The values of those that are no settings come in the order of their precision.
 func settingNamed(name string) dispatch.Setting {
+	switch name {
+	case VariesDType:
+		return dispatch.Setting{Name: name, Values: []string{"f64", "f32", "bf16", "f16"}}
+	case VariesAutocast:
+		return dispatch.Setting{Name: name, Values: []string{"off", "bf16", "f16"}}
+	}
 	return dispatch.Settings[slices.IndexFunc(dispatch.Settings, func(s dispatch.Setting) bool { return s.Name == name })]
 }
 
+// otherNames has the other spellings of some values, in lower case.
+var otherNames = map[string]string{"on": "bf16", "float64": "f64", "float32": "f32", "bfloat16": "bf16", "float16": "f16"}
+
 // parseComparison returns a comparison with an empty run for each value that the arguments ask for.
 func parseComparison(arguments []string) (r profiler.Comparison, err error) {
-	r.Setting = switchable[0]
-	var values []string
+	r.Setting = varied[0]
 	if len(arguments) > 0 {
-		r.Setting, values = arguments[0], arguments[1:]
+		r.Setting, arguments = arguments[0], arguments[1:]
 	}
-	if !slices.Contains(switchable, r.Setting) {
-		return r, fmt.Errorf("it compares mode, precision or chip, not %q; the code goes on the lines below it", r.Setting)
+	if !slices.Contains(varied, r.Setting) {
+		return r, fmt.Errorf("it compares mode, precision, chip, dtype or autocast, not %q; the code goes on the lines below it", r.Setting)
 	}
 	setting := settingNamed(r.Setting)
-	for _, value := range values {
-		if !slices.Contains(setting.Values, value) {
-			return r, fmt.Errorf("%q is not a %s; choose %s", value, r.Setting, setting.Choices())
+	var values []string
+	for _, word := range arguments {
+		value := cmp.Or(otherNames[strings.ToLower(word)], word)
+		if !slices.Contains(setting.Values, value) || word == "on" && r.Setting != VariesAutocast {
+			return r, fmt.Errorf("%q is not %s; choose %s", word, oneOf(r.Setting), setting.Choices())
 		}
+		values = append(values, value)
 	}
 	for _, value := range setting.Values {
-		if len(values) == 0 || slices.Contains(values, value) {
+		if len(values) == 0 && value != "f64" || slices.Contains(values, value) { // no TPU has f64, so it has to be asked for
 			r.Runs = append(r.Runs, profiler.Variant{Value: value})
 		}
 	}
-	if len(r.Runs) < 2 {
-		return r, errors.New("it takes two or more values to compare, or none for all")
+	if len(r.Runs) < 2 && slices.Contains(switchable, r.Setting) {
+		return r, errTooFewValues
 	}
 	return r, nil
+}
+
+var errTooFewValues = errors.New("it takes two or more values to compare, or none for all")
+
+func oneOf(setting string) string {
+	if setting == VariesAutocast {
+		return "a value of autocast"
+	}
+	return "a " + setting
+}
+
+// withOwn adds the run of the code as it is written, if that has not been asked for.
+func withOwn(r profiler.Comparison, own string) []profiler.Variant {
+	if slices.Contains(switchable, r.Setting) || slices.ContainsFunc(r.Runs, func(v profiler.Variant) bool { return v.Value == own }) {
+		return r.Runs
+	}
+	runs, values := append(r.Runs, profiler.Variant{Value: own}), append(settingNamed(r.Setting).Values, AsWritten)
+	slices.SortFunc(runs, func(a, b profiler.Variant) int { return slices.Index(values, a.Value) - slices.Index(values, b.Value) })
+	return runs
 }
 
 // A comparer makes one comparison.
@@ -72,7 +118,11 @@ func (m *Magics) compare(ctx context.Context, call cellCall) error {
 		}
 		defer start.Close()
 		report.Status = profiler.StatusNow()
-		own := dispatch.Current().Get(report.Setting)
+		own := start.Own()
+		report.Runs = withOwn(report, own)
+		if len(report.Runs) < 2 {
+			return errTooFewValues
+		}
 		c := comparer{Magics: m, call: call, start: start, report: report, results: make([]tensorinfo.Results, len(report.Runs))}
 		err = c.runAll(ctx, own)
 		for i := range c.results {
@@ -90,12 +140,15 @@ func (c *comparer) runAll(ctx context.Context, own string) (err error) {
 	order := runOrder(c.report.Runs, own)
 	for n, i := range order {
 		if c.report.Kept != "" {
-			if err := c.start.Restore(ctx); err != nil {
+			if err := c.restore(ctx); err != nil {
 				return fmt.Errorf("the state is left as %s made it: %w", c.report.Kept, err)
 			}
 			c.report.Kept = ""
 		}
 		err = locate(ctx, c.call.Part, c.runOne(ctx, i, n < len(order)-1))
+		if isInterrupt(err) && c.report.Setting == VariesDType && n < len(order)-1 {
+			return cmp.Or(c.restore(ctx), err)
+		}
 		if isInterrupt(err) || isExit(err) {
 			return err
 		}
@@ -109,6 +162,14 @@ func (c *comparer) runAll(ctx context.Context, own string) (err error) {
 	}
 	c.show(c.report, c.call.asJSON)
 	return err
+}
+
+// restore goes back to the first state. An interrupt does not stop it from undoing casts.
+func (c *comparer) restore(ctx context.Context) error {
+	if c.report.Setting == VariesDType {
+		ctx = context.WithoutCancel(ctx)
+	}
+	return c.start.Restore(ctx)
 }
 
 // runOrder returns the indices of the runs, with that of the session's own value last.
@@ -126,6 +187,9 @@ func runOrder(runs []profiler.Variant, own string) []int {
 
 func (c *comparer) runOne(ctx context.Context, i int, quiet bool) error {
 	run, results := &c.report.Runs[i], &c.results[i]
+	if c.report.Setting == VariesDType { // whose casts may fail half way, and must then be undone too
+		c.report.Kept = run.Value
+	}
 	if err := c.start.Vary(run.Value); err != nil {
 		return err
 	}

@@ -124,6 +124,7 @@ func (c fakeCode) Snapshot(context.Context, string) (Snapshot, error) { return f
 
 type fakeSnapshot struct{ *fake }
 
+func (s fakeSnapshot) Own() string                        { return dispatch.Current().Get("mode") }
 func (s fakeSnapshot) Vary(value string) error            { return dispatch.Current().Set("mode", value) }
 func (s fakeSnapshot) AddChanges(*tensorinfo.Results) int { return 0 }
 func (s fakeSnapshot) Close()                             { s.ask("close") }

@@ -59,6 +59,8 @@ type Code interface {
 type Snapshot interface {
 	// Restore goes back to that state, and has an exported program leave out the runs since.
 	Restore(ctx context.Context) error
+	// Own returns the value of the setting that the session had, or the one that leaves the code as it is written.
+	Own() string
 	// Vary gives the setting a value, and prints nothing.
 	Vary(value string) error
 	// Run runs the code, and adds the values that it ends with to results. A quiet run's output is dropped.

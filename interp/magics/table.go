@@ -61,8 +61,8 @@ func table() []magic {
 		{name: "%%time", help: "the time, kernels and peak HBM of the rest of the cell", measure: (*Magics).timeOnce},
 		{name: "%%timeit", argument: "[-n RUNS]", help: "the same, as the median of many runs", measure: (*Magics).timeMany},
 		{name: "%%profile", help: "the time of the rest of the cell by line, module and op", measure: (*Magics).profile},
-		{name: "%%compare", argument: "[SETTING [VALUE...]]", help: "the rest of the cell under each mode, precision or chip, from the same state",
-			measure: (*Magics).compare, words: switchable},
+		{name: "%%compare", argument: "[SETTING [VALUE...]]", help: "the rest of the cell under each mode, precision, chip, dtype or autocast, from the same state",
+			measure: (*Magics).compare, words: varied},
 	}
 	for _, setting := range dispatch.Settings {
 		all = append(all, magic{
