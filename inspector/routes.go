@@ -33,6 +33,7 @@ func (s *Server) routes() http.Handler {
 	}
 	for pattern, handle := range map[string]func(Session, *http.Request) (any, error){
 		"GET /tensor": lookAtTensor, "GET /pending": pending, "GET /cache": listCache, "POST /evict": evict, "POST /setting": choose,
+		"GET /pin": showPin, "POST /pin": pinTensor, "POST /unpin": unpin,
 	} {
 		routes.Handle(pattern, asJSON(func(r *http.Request) (any, error) {
 			session, live := s.subject.(running)
