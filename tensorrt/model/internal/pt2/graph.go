@@ -33,9 +33,9 @@ type Node struct {
 	Results  []Result
 	// Frees lists the values that are dead after it.
 	Frees []Ref
-	// Module is the path of the innermost module that ran it, and At the line there.
-	Module string
-	At     source.Pos
+	// Module is the path of the innermost module that ran it, ModuleTypes the types along that, and At the line there.
+	Module, ModuleTypes string
+	At                  source.Pos
 	// Strides are those that its first argument had in PyTorch, if it looks at them.
 	Strides []Size
 	// Device is the kind that an autocast region's operands were on.
@@ -180,7 +180,8 @@ func (g *Graph) tensor(ref Ref) tensorRecord {
 
 func (r *graphReader) node(record nodeRecord) Node {
 	target := strings.TrimPrefix(printable(record.Target), "torch.ops.")
-	n := Node{Target: strings.TrimSuffix(target, ".default"), Module: moduleOf(record.Metadata.Modules), At: r.origins.line(record.Metadata.Trace)}
+	n := Node{Target: strings.TrimSuffix(target, ".default"), At: r.origins.line(record.Metadata.Trace)}
+	n.Module, n.ModuleTypes = moduleOf(record.Metadata.Modules)
 	for _, in := range record.Inputs {
 		x := r.argument(in.Arg)
 		if in.Kind != keywordArgument && n.Keywords == nil {

@@ -6,21 +6,26 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/source"
 )
 
-// moduleOf takes the last of "key,path,class;key,path,class".
-func moduleOf(stack string) string {
-	fields := strings.Split(stack[strings.LastIndexByte(stack, ';')+1:], ",")
-	if len(fields) < 3 {
-		return ""
+// moduleOf reads a stack of calls, "key,path,class;key,path,class". It returns the innermost one's path,
+// and the types along that, as event.Site has them.
+func moduleOf(stack string) (path, types string) {
+	for call := range strings.SplitSeq(stack, ";") {
+		fields := strings.Split(call, ",")
+		if len(fields) < 3 || strings.HasPrefix(fields[len(fields)-2], "_empty_nn_module_stack") {
+			path, types = "", ""
+			continue
+		}
+		// A module that is called again has "@1" after its path.
+		inner, _, _ := strings.Cut(fields[len(fields)-2], "@")
+		class := fields[len(fields)-1]
+		inner, class = printable(inner), printable(class[strings.LastIndexByte(class, '.')+1:])
+		path, types = inner, event.ModuleTypes(inner, class, path, types)
 	}
-	// A module that is called again has "@1" after its path.
-	path, _, _ := strings.Cut(fields[len(fields)-2], "@")
-	if strings.HasPrefix(path, "_empty_nn_module_stack") {
-		return ""
-	}
-	return printable(path)
+	return path, types
 }
 
 // origins collects the lines of Python that nodes come from.

@@ -84,7 +84,7 @@ func resolve(arg any, frame []any) any {
 }
 
 func (m *Machine) node(n *pt2.Node, frame []any) {
-	s := &step{m, n, dispatch.Origin{At: n.At, Module: n.Module}, resolve(n.Args, frame).([]any)}
+	s := &step{m, n, dispatch.Origin{At: n.At, Module: n.Module, ModuleTypes: n.ModuleTypes}, resolve(n.Args, frame).([]any)}
 	if len(n.Keywords) > 0 {
 		named := dispatch.Keywords{}
 		for name, arg := range n.Keywords {
