@@ -24,7 +24,9 @@ func (h *Handle) Backward(op string, cotangent *Handle) {
 		output := l.Tensor(h)
 		p := autograd.NewPass(&l.Context, autograd.MustNodeOf(output), l.breakBeforeTrace, func(n *autograd.Node) bool { return n.Leaf != nil })
 		defer p.Close()
-		l.RunPass(p, l.cotangentFor(output, l.Optional(cotangent)), false)
+		first := l.cotangentFor(output, l.Optional(cotangent))
+		p.Monitored = l.monitor != nil && l.monitor.BeginPass(output, nil)
+		l.RunPass(p, first, false)
 
 		// Leaves come last, so that a Backward which fails changes no gradient.
 		s := l.beginSection()
@@ -32,6 +34,9 @@ func (h *Handle) Backward(op string, cotangent *Handle) {
 		for _, n := range p.Nodes {
 			if g := p.Gradient(n); n.Leaf != nil && g != nil {
 				l.accumulate(n.Leaf, g)
+				if p.Monitored && l.monitor != nil {
+					l.monitor.Collected(n.Leaf, autograd.Grad(n.Leaf))
+				}
 				p.SetGradient(n, nil)
 				l.ReleaseScratch(0)
 			}
@@ -53,8 +58,15 @@ func Gradients(output *Handle, inputs []*Handle) (grads []*Handle) {
 		}
 		y := l.Tensor(output)
 		cotangent := l.cotangentFor(y, nil)
-		run := func(p *autograd.Pass) { l.RunPass(p, cotangent, true) }
-		for _, g := range autograd.Gradients(y, tensors, l.breakBeforeTrace, run) {
+		monitored := l.monitor != nil && len(tensors) > 0 && l.monitor.BeginPass(y, tensors)
+		run := func(p *autograd.Pass) {
+			p.Monitored = monitored
+			l.RunPass(p, cotangent, true)
+		}
+		for i, g := range autograd.Gradients(y, tensors, l.breakBeforeTrace, run) {
+			if monitored && l.monitor != nil {
+				l.monitor.Collected(tensors[i], g)
+			}
 			if !g.Unshared() {
 				g = g.Clone()
 			}
@@ -100,12 +112,24 @@ func (l *Locked) RunPass(p *autograd.Pass, cotangent *core.Tensor, keepGraph boo
 	}
 	for nodes := range p.Units() {
 		l.runHooks(p, nodes[0])
+		if p.Monitored {
+			l.showGradients(p, nodes)
+		}
 		if nodes[0].Site != nil {
 			l.runGradientUnit(p, nodes, keepGraph)
 			l.Pace()
 		}
 	}
 	l.At, l.Module, l.ModuleTypes = at, module, types // which an error leaves at the op that it names
+}
+
+// showGradients gives the monitor those that it has asked for, of one op's nodes.
+func (l *Locked) showGradients(p *autograd.Pass, nodes []*autograd.Node) {
+	for _, n := range nodes {
+		if g := p.Gradient(n); n.Tag != nil && g != nil && l.monitor != nil && !p.EndsAt(n) {
+			l.monitor.Reached(n.Tag, g)
+		}
+	}
 }
 
 // runGradientUnit takes the gradient through the nodes of one op.
@@ -222,6 +246,9 @@ func (h *Handle) Parameter() (key any) {
 	})
 	return key
 }
+
+// MarkOptimised notes that an optimiser has been made with a parameter, so its steps end with that one's.
+func (h *Handle) MarkOptimised() { h.IfLive(func(_ *Locked, t *core.Tensor) { autograd.SetOptimised(t) }) }
 
 // Freeze undoes RequireGrad, and drops the gradient.
 func (h *Handle) Freeze() {

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/walk"
 )
@@ -38,15 +39,36 @@ type model struct {
 	parts []Part
 }
 
+// key tells the model from others, and does not keep it alive.
+func (m *model) key() any {
+	type key struct {
+		id   walk.ID
+		path string
+	}
+	return key{id: walk.Identify(m.root), path: m.path}
+}
+
 // Entered is a call of a module that has begun.
 type Entered struct {
 	// Leave ends the labelling of the goroutine's ops.
 	Leave func()
+	// returns is nil unless the runtime's monitor wants the output.
+	returns func(*core.Tensor)
 }
 
-// EnterModule labels this goroutine's ops with a module's path, until it calls Leave.
-func EnterModule(m any) Entered {
-	return changeModule(func(host Host, t *Thread) {
+// Monitored reports whether Returns does anything.
+func (e Entered) Monitored() bool { return e.returns != nil }
+
+// Returns is given the module's output, before or after Leave.
+func (e Entered) Returns(y *Handle) {
+	if e.returns != nil {
+		With("", func(l *Locked) { e.returns(l.monitored(y)) })
+	}
+}
+
+// EnterModule labels this goroutine's ops with a module's path, until it calls Leave. The module's input may be nil.
+func EnterModule(m any, x *Handle) Entered {
+	return changeModule(x, func(host Host, t *Thread) {
 		typeName := TypeName(m)
 		if t.model == nil {
 			t.model = &model{root: m, path: rootPath(host, m, typeName)}
@@ -58,8 +80,8 @@ func EnterModule(m any) Entered {
 }
 
 // EnterPart is EnterModule for a part of the running module whose name is known.
-func EnterPart(name, typeName string) Entered {
-	return changeModule(func(_ Host, t *Thread) { t.moveTo(joinPath(t.Module, name), typeName) })
+func EnterPart(name, typeName string, x *Handle) Entered {
+	return changeModule(x, func(_ Host, t *Thread) { t.moveTo(joinPath(t.Module, name), typeName) })
 }
 
 // TypeName returns the name of a module's type, without its package, its type arguments or a pointer's star.
@@ -146,14 +168,22 @@ func joinPath(outer, inner string) string {
 }
 
 // changeModule calls change outside the lock, since Host.Alone may be waiting for that.
-func changeModule(change func(Host, *Thread)) (e Entered) {
+func changeModule(x *Handle, change func(Host, *Thread)) (e Entered) {
 	rt := existing()
 	if rt == nil {
 		return Entered{Leave: func() {}}
 	}
 	var inner Thread
-	rt.Lock(func(l *Locked) { inner = l.savedThread() })
+	monitored := false
+	rt.Lock(func(l *Locked) { inner, monitored = l.savedThread(), l.monitor != nil })
+	outerModel, outerPath := inner.model, inner.Module
 	change(rt.host, &inner)
+	// Several witnesses may see one call, and only the first of them changes anything.
+	if monitored && inner.model != outerModel {
+		e.returns = rt.monitorModule(inner, inner.model.key(), x)
+	} else if monitored && inner.Module != outerPath {
+		e.returns = rt.monitorModule(inner, nil, x)
+	}
 	rt.Lock(func(l *Locked) { e.Leave = l.enter(inner) })
 	return e
 }

@@ -47,3 +47,36 @@ func (l *Locked) SetMonitor(m Monitor) { l.monitor = m }
 
 // Monitor returns nil if there is none.
 func (l *Locked) Monitor() Monitor { return l.monitor }
+
+// EndUpdate tells the monitor, if there is one, that an optimiser has written all its parameters.
+func EndUpdate() {
+	With("", func(l *Locked) {
+		if l.monitor != nil {
+			l.monitor.EndUpdate()
+		}
+	})
+}
+
+// monitorModule tells the monitor of a call that is about to change the goroutine's thread to inner.
+// It returns what is to be given the module's output, or nil.
+func (rt *Runtime) monitorModule(inner Thread, model any, x *Handle) (returns func(*core.Tensor)) {
+	rt.with("", func(l *Locked) {
+		if l.monitor == nil {
+			return
+		}
+		if l.Tracer != nil {
+			l.OwnTracer().EntersModule()
+		}
+		returns = l.monitor.EnterModule(MonitoredCall{Path: inner.Module, Types: inner.ModuleTypes, Model: model, Input: l.monitored(x)})
+	})
+	return returns
+}
+
+// monitored returns a handle's tensor, or nil if it has none. Only a trace is told that it is used.
+func (l *Locked) monitored(h *Handle) *core.Tensor {
+	t := l.Live(h)
+	if t != nil && l.Tracing() && l.OwnTracer().Detail() > 0 {
+		l.OwnTracer().Uses(h)
+	}
+	return t
+}

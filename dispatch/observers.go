@@ -7,6 +7,7 @@ package dispatch
 import (
 	"slices"
 
+	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch/autograd"
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/internal/ir"
@@ -38,6 +39,15 @@ type Tracer interface {
 	// CustomGradient calls backward, which is the user's, and returns the gradients to use in place
 	// of its results. A cotangent is nil if no gradient has reached it.
 	CustomGradient(cotangents []*core.Tensor, backward func() []*core.Tensor) []*core.Tensor
+
+	// The rest is for a Monitor. Detail is what its BeginCompiled said, for which alone the trace holds.
+	Detail() int
+	// EntersModule says that the function calls a module.
+	EntersModule()
+	// IsMeasurement has each replay compute the latest primitive, and give its value to take.
+	IsMeasurement(take func(*deferfuse.Value))
+	// OnReplay has each replay call f, under the lock.
+	OnReplay(f func())
 }
 
 // OwnTracer returns the caller's tracer, or nil.

@@ -70,6 +70,9 @@ func (l *Locked) setMode(value string) error {
 	return nil
 }
 
+// Deferring reports whether the mode leaves ops pending.
+func (l *Locked) Deferring() bool { return l.mode == fuse }
+
 func (l *Locked) setPrecision(value string) error {
 	l.DefaultPrecision = ir.Precision(slices.Index(precisions, value))
 	return nil

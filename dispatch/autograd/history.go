@@ -20,6 +20,8 @@ type history struct {
 	grad *core.Tensor
 	// frozen is set once it has stopped collecting a gradient. It is still a parameter.
 	frozen bool
+	// optimised is set once an optimiser has been made with it.
+	optimised bool
 
 	// base is nil unless the tensor is a view. fromBase has the steps from it, and version is
 	// the storage's when node was made.
@@ -178,6 +180,12 @@ func IsParameter(t *core.Tensor) bool {
 	h := historyOf(t)
 	return IsLeaf(t) || h.frozen && h.node == nil
 }
+
+// SetOptimised notes that an optimiser has been made with a parameter.
+func SetOptimised(t *core.Tensor) { editHistory(t).optimised = true }
+
+// IsOptimised reports whether that has been so.
+func IsOptimised(t *core.Tensor) bool { return historyOf(t).optimised }
 
 // DescendsFrom gives a copy a gradient, if its source needs one.
 func DescendsFrom(copied, source *core.Tensor, back func(g *core.Tensor) *core.Tensor) {

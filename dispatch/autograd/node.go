@@ -31,6 +31,8 @@ type Node struct {
 	Hooks []Hook
 	// OnAbandon, if set, is called if the node is freed before a gradient has reached it.
 	OnAbandon func()
+	// Tag is nil unless the runtime's monitor wants to see the node's gradient.
+	Tag any
 
 	refs int
 	// precision is that of the scope that the op ran in, if it was in one.
@@ -114,6 +116,9 @@ func (n *Node) Release() {
 		n.Edges, n.Hooks = nil, nil
 	}
 }
+
+// Freed reports whether a node that has had references has lost them all.
+func (n *Node) Freed() bool { return n.refs == 0 }
 
 // FreeSaves lets go of what the node has saved, after which no gradient can pass through it.
 func (n *Node) FreeSaves() {

@@ -17,6 +17,8 @@ import (
 type Pass struct {
 	// Nodes lists those on the way, each before those that it leads to.
 	Nodes []*Node
+	// Monitored is set if the runtime's monitor is to see the gradients of the nodes that have tags.
+	Monitored bool
 
 	ctx      *core.Context
 	root     *Node

@@ -24,6 +24,20 @@ type cache struct {
 	// stale is set once a trace has been found to differ from the function. It is never traced again.
 	stale bool
 	backoff
+	// monitored is set once the function has been traced under a monitor, and runsModules if it then called a module.
+	monitored, runsModules bool
+}
+
+// monitorDetail tells the runtime's monitor of a call, and returns what that will measure.
+func (c *cache) monitorDetail(l *dispatch.Locked) int {
+	switch m := l.Monitor(); {
+	case m == nil:
+		return 0
+	case c.monitored && !c.runsModules:
+		return m.BeginCompiled(nil)
+	default:
+		return m.BeginCompiled(weak.Make(c))
+	}
 }
 
 // caches lists those of a runtime, without keeping them alive.
@@ -74,13 +88,13 @@ func (c *cache) drop(t *trace) {
 
 // find returns the trace that holds for these arguments, or nil. It drops those that are of no more use.
 // The caller must not hold the lock, since guards may run the user's code.
-func (c *cache) find(op string, traces []*trace, args []*dispatch.Handle) (*trace, *run) {
+func (c *cache) find(op string, traces []*trace, args []*dispatch.Handle, detail int) (*trace, *run) {
 	variants, outdated := 0, false
 	for _, t := range traces {
 		var r *run
 		var alive, hasConstants bool
 		dispatch.With(op, func(l *dispatch.Locked) {
-			r, alive = t.bind(l, args)
+			r, alive = t.bind(l, args, detail)
 			hasConstants = len(t.constants) > 0
 		})
 		switch {

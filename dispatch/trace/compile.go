@@ -17,9 +17,11 @@ import (
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 )
 
+type function = func([]*dispatch.Handle) []*dispatch.Handle
+
 // Compiled is a function and its traces.
 type Compiled struct {
-	f func([]*dispatch.Handle) []*dispatch.Handle
+	f function
 	// cache belongs to the runtime that has last called the function.
 	cache atomic.Pointer[cache]
 }
@@ -48,7 +50,7 @@ func traceable(l *dispatch.Locked) bool {
 func (c *Compiled) call(op string, args []*dispatch.Handle, x *Export) (results []*dispatch.Handle) {
 	var known *cache
 	var traces []*trace
-	plain := false
+	plain, detail := false, 0
 	dispatch.With(op, func(l *dispatch.Locked) {
 		known = c.cacheFor(l)
 		if known.stale && x != nil {
@@ -56,16 +58,19 @@ func (c *Compiled) call(op string, args []*dispatch.Handle, x *Export) (results 
 		}
 		plain = known.stale || !traceable(l)
 		traces = known.traces
+		if !plain && x == nil { // since what is exported measures nothing
+			detail = known.monitorDetail(l)
+		}
 	})
 	if plain {
 		return c.f(slices.Clone(args))
 	}
-	t, r := known.find(op, traces, args)
+	t, r := known.find(op, traces, args, detail)
 	var chosen action
 	dispatch.With(op, func(l *dispatch.Locked) { chosen = known.choose(l, t, x != nil) })
 	switch chosen {
 	case recordTrace:
-		dispatch.AsCompiledCall(op, false, func() { results = known.record(op, c.f, args, t) })
+		dispatch.AsCompiledCall(op, false, func() { results = known.record(op, c.f, args, detail, t) })
 	case replayTrace:
 		dispatch.AsCompiledCall(op, true, func() { results = known.replay(op, t, r, args, x) })
 	default:
@@ -105,7 +110,7 @@ func (c *cache) replay(op string, t *trace, r *run, args []*dispatch.Handle, x *
 		r.numbers = append(r.numbers, f()...)
 	}
 	dispatch.With(op, func(l *dispatch.Locked) {
-		if again, _ := t.bind(l, args); again == nil {
+		if again, _ := t.bind(l, args, t.setting.detail); again == nil {
 			fault.Fail("another goroutine has changed what the function uses")
 		}
 		l.CallRoutine(t.routine, args)

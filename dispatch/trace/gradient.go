@@ -147,6 +147,7 @@ func (tr *tracer) follow(root *autograd.Node, token *core.Tensor, b boundary) {
 	}()
 
 	l.Tracer, l.NoGrad = tr, true
+	p.Monitored = tr.Detail() > 0
 	l.RunPass(p, token, true)
 	tr.gradients = make([]*result, len(tr.externals))
 	var needed []result
@@ -256,7 +257,7 @@ func (g *gradientTrace) gradientFor(given []bool) (tape, []*result) {
 		if onMissing[i] && !onGiven[i] {
 			*s = step{Primitive: core.Primitive{Type: s.Type, Prim: ir.Const, Site: s.Site, Device: s.Device}}
 		}
-		s.needed = s.check != nil
+		s.needed = s.check != nil || s.measurement != nil
 	}
 	gradients := make([]*result, len(g.gradients))
 	var needed []result

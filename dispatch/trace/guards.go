@@ -38,9 +38,9 @@ func unguarded(f func()) (tracing bool) {
 }
 
 // EnterModule is how one of gotpu's layers begins its Forward. It is GuardFields and then dispatch.EnterModule.
-func EnterModule(m any) dispatch.Entered {
+func EnterModule(m any, x *dispatch.Handle) dispatch.Entered {
 	GuardFields(m)
-	return dispatch.EnterModule(m)
+	return dispatch.EnterModule(m, x)
 }
 
 // GuardFields has a function that is being compiled traced again once anything differs in what a pointer

@@ -14,7 +14,7 @@ import (
 )
 
 // record calls f, and keeps a trace of it. With checked set, that trace is compared with the new one.
-func (c *cache) record(op string, f func([]*dispatch.Handle) []*dispatch.Handle, args []*dispatch.Handle, checked *trace) (results []*dispatch.Handle) {
+func (c *cache) record(op string, f function, args []*dispatch.Handle, detail int, checked *trace) (results []*dispatch.Handle) {
 	if checked == nil {
 		c.dropOutdated()
 	}
@@ -24,7 +24,7 @@ func (c *cache) record(op string, f func([]*dispatch.Handle) []*dispatch.Handle,
 		routine := l.BeginRoutine(args)
 		tensors := l.Tensors(args)
 		launchAll(l, tensors)
-		tr = newTracer(l, tensors)
+		tr = newTracer(l, tensors, detail)
 		tr.routine = routine
 		l.Tracer = tr // so that the function's handles count as its own
 		given = l.NewHandles(tensors)
@@ -64,6 +64,8 @@ func watchState(host dispatch.Host, state *guard.Set, f func()) {
 func (c *cache) keep(tr *tracer, r *run, checked *trace) {
 	tr.noteChanges()
 	tr.state.Seal()
+	c.monitored = c.monitored || tr.Detail() > 0
+	c.runsModules = c.runsModules || tr.runsModules
 	if tr.unsettled != nil {
 		c.noteUnsettled(c.l, tr.unsettled)
 		return
@@ -78,10 +80,10 @@ func (c *cache) keep(tr *tracer, r *run, checked *trace) {
 	}
 }
 
-func newTracer(l *dispatch.Locked, args []*core.Tensor) *tracer {
+func newTracer(l *dispatch.Locked, args []*core.Tensor, detail int) *tracer {
 	l.Traces++
 	tr := &tracer{
-		trace: &trace{setting: settingOf(l)}, l: l, id: l.Traces, lastOldNode: l.Nodes, calledFrom: l.Stack,
+		trace: &trace{setting: settingOf(l, detail)}, l: l, id: l.Traces, lastOldNode: l.Nodes, calledFrom: l.Stack,
 		stepOf:     map[*deferfuse.Value]int{},
 		finders:    map[*core.Storage]finder{},
 		isGrad:     map[*core.Storage]bool{},
@@ -122,6 +124,9 @@ func (tr *tracer) finish(results []*dispatch.Handle) ([]*core.Tensor, *run) {
 	outputs := make([]*core.Tensor, len(results))
 	for i, h := range results {
 		outputs[i] = l.Optional(h)
+	}
+	if m := l.Monitor(); m != nil {
+		m.EndUpdate()
 	}
 	l.Tracer = nil
 	l.RemoveTracer(tr)

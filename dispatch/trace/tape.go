@@ -25,6 +25,8 @@ type step struct {
 	number func(*run) ir.Number
 	// check is set if the step is the verdict of a check, and gives its error.
 	check func(verdict int64) error
+	// measurement is set if the step is one of the runtime's monitor's, which it is then given to.
+	measurement func(*deferfuse.Value)
 	// cotangents is set for a step of a custom Backward, which runs only if a gradient reaches one of those steps.
 	cotangents []int
 	needed     bool
@@ -112,6 +114,9 @@ func (t tape) replay(ctx *core.Context, r *run) replay {
 			p.values[i] = s.Device.Record(s.Site, s.Prim, s.Type, literal, s.Attr, slices.Clip(operands[first:])...)
 			if s.check != nil {
 				s.Device.Check(p.values[i], s.check)
+			}
+			if s.measurement != nil {
+				s.measurement(p.values[i])
 			}
 		}
 	}

@@ -39,6 +39,9 @@ type trace struct {
 	discarded bool
 	// routine stands for the function in the records of cells.
 	routine *dispatch.Routine
+	// These are for the runtime's monitor. runsModules is known only if there was one.
+	runsModules bool
+	onReplay    []func()
 
 	steps tape
 	// draws counts its random keys, and varying has the functions that were given to Vary.
@@ -60,10 +63,15 @@ type setting struct {
 	precision ir.Precision
 	home      *deferfuse.Device
 	hooks     uint64
+	// detail says what the runtime's monitor measures. A call asks that once, since another goroutine may change the answer.
+	detail int
 }
 
-func settingOf(l *dispatch.Locked) setting {
-	return setting{noGrad: l.NoGrad, autocast: l.Autocast, float: l.Defaults.Float, precision: l.TPUPrecision(), home: l.UsualDevice(), hooks: l.ForwardHookDigest()}
+func settingOf(l *dispatch.Locked, detail int) setting {
+	return setting{
+		noGrad: l.NoGrad, autocast: l.Autocast, float: l.Defaults.Float, precision: l.TPUPrecision(),
+		home: l.UsualDevice(), hooks: l.ForwardHookDigest(), detail: detail,
+	}
 }
 
 // An external is a tensor from outside the function.
@@ -151,11 +159,11 @@ type output struct {
 
 // bind returns nil unless the trace is for these arguments. It is no longer alive once
 // something that it captured is gone.
-func (t *trace) bind(l *dispatch.Locked, args []*dispatch.Handle) (r *run, alive bool) {
+func (t *trace) bind(l *dispatch.Locked, args []*dispatch.Handle, detail int) (r *run, alive bool) {
 	if t.discarded {
 		return nil, false
 	}
-	if t.setting != settingOf(l) || len(args) != len(t.arguments) {
+	if t.setting != settingOf(l, detail) || len(args) != len(t.arguments) {
 		return nil, true
 	}
 	r = &run{externals: make([]*core.Tensor, len(t.externals))}
@@ -230,6 +238,9 @@ func (t *trace) play(l *dispatch.Locked, r *run, x *Export) []*dispatch.Handle {
 	}
 	if x != nil {
 		t.export(l, r, x)
+	}
+	for _, f := range t.onReplay {
+		f()
 	}
 	l.Unit = core.Unit{Site: l.NewSite(compiledOp)}
 	defer l.AbandonUnit()

@@ -124,6 +124,14 @@ func (tr *tracer) IsVerdict(explain func(verdict int64) error) {
 	tr.last().check, tr.last().needed = explain, true
 }
 
+func (tr *tracer) Detail() int       { return tr.setting.detail }
+func (tr *tracer) EntersModule()     { tr.runsModules = true }
+func (tr *tracer) OnReplay(f func()) { tr.onReplay = append(tr.onReplay, f) }
+
+func (tr *tracer) IsMeasurement(take func(*deferfuse.Value)) {
+	tr.last().measurement, tr.last().needed = take, true
+}
+
 // Input makes a storage's value one of the tape's, if it is not yet.
 func (tr *tracer) Input(s *core.Storage) {
 	if _, known := tr.stepOf[s.Value]; known {

@@ -41,8 +41,16 @@ func (c chained) through(name string, m nn.Module) chained {
 
 // runPart starts a chain with a part of the running module, and leaves x as it is.
 func runPart(name string, m nn.Module, x *tensor.Tensor) chained {
-	defer dispatch.EnterPart(name, dispatch.TypeName(m)).Leave()
-	return chained{m.Forward(x)}
+	return inPart(name, dispatch.TypeName(m), x, func() chained { return chained{m.Forward(x)} })
+}
+
+// inPart runs forward as a call of a part of the running module, whose input is x.
+func inPart(name, typeName string, x *tensor.Tensor, forward func() chained) chained {
+	entered := dispatch.EnterPart(name, typeName, (*dispatch.Handle)(x))
+	defer entered.Leave()
+	y := forward()
+	entered.Returns((*dispatch.Handle)(y.t))
+	return y
 }
 
 // dropout records nothing where it would drop nothing.

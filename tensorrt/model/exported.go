@@ -149,7 +149,7 @@ func (p *Program) call(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
 	for _, w := range g.Weights {
 		values[w.Input] = (*dispatch.Handle)(p.holder(w)[w.Name])
 	}
-	defer trace.EnterModule(p).Leave()
+	defer trace.EnterModule(p, nil).Leave()
 	results := machine.Run(g.Graph, values)
 	defer replay.Release(results)
 	for _, m := range g.Mutations {

@@ -71,7 +71,7 @@ func newGPT2(c *Config, w *weightSource) *gpt2 {
 }
 
 func (g *gpt2) hidden(ids *tensor.Tensor, p *pass) *tensor.Tensor {
-	defer dispatch.EnterPart("transformer", "Decoder").Leave()
+	defer dispatch.EnterPart("transformer", "Decoder", nil).Leave()
 	x := runPart("wte", g.Tokens, ids).with("add.Tensor", chain(p.positions()).through("wpe", g.Positions)).dropout(p.rate(&g.Dropout))
 	for i, b := range g.Blocks {
 		x = p.block(fmt.Sprint("h.", i), x, func(x *tensor.Tensor) *tensor.Tensor { return b.forward(x, p, i) })
@@ -86,7 +86,7 @@ func (b *gpt2Block) forward(x *tensor.Tensor, p *pass, layer int) *tensor.Tensor
 }
 
 func (b *gpt2Block) attend(x chained, p *pass, layer int) chained {
-	defer dispatch.EnterPart("attn", "Attention").Leave()
+	defer dispatch.EnterPart("attn", "Attention", nil).Leave()
 	c, all := p.config, x.through("c_attn", b.QKV).end()
 	part := func(i int) *tensor.Tensor {
 		return p.heads(chain(all.Narrow(-1, i*c.Hidden, c.Hidden))).op("transpose.int", 1, 2).end()
@@ -103,6 +103,6 @@ func (b *gpt2Block) attend(x chained, p *pass, layer int) chained {
 }
 
 func (b *gpt2Block) perceptron(x chained, p *pass) chained {
-	defer dispatch.EnterPart("mlp", "MLP").Leave()
+	defer dispatch.EnterPart("mlp", "MLP", nil).Leave()
 	return x.through("c_fc", b.Up).then(activations[p.config.activation]).through("c_proj", b.Down).dropout(p.rate(&b.Dropout))
 }

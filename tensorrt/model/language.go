@@ -112,7 +112,7 @@ func (m *LanguageModel) newPass(op string, ids *tensor.Tensor) *pass {
 }
 
 func (m *LanguageModel) logits(ids *tensor.Tensor, p *pass) *tensor.Tensor {
-	defer trace.EnterModule(m).Leave()
+	defer trace.EnterModule(m, nil).Leave()
 	if m.gpt2 != nil {
 		return chain(m.gpt2.hidden(ids, p)).through("lm_head", m.head).end()
 	}

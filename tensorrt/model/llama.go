@@ -84,7 +84,7 @@ func newLlama(c *Config, w *weightSource) *llama {
 }
 
 func (l *llama) hidden(ids *tensor.Tensor, p *pass) *tensor.Tensor {
-	defer dispatch.EnterPart("model", "Decoder").Leave()
+	defer dispatch.EnterPart("model", "Decoder", nil).Leave()
 	x := runPart("embed_tokens", l.Tokens, ids)
 	rotate := func() rotation {
 		positions := p.positions()
@@ -113,7 +113,7 @@ func (l *llama) hidden(ids *tensor.Tensor, p *pass) *tensor.Tensor {
 
 // attend uses up x.
 func (b *llamaBlock) attend(x *tensor.Tensor, r rotation, p *pass, layer int) chained {
-	defer dispatch.EnterPart("self_attn", "Attention").Leave()
+	defer dispatch.EnterPart("self_attn", "Attention", nil).Leave()
 	project := func(name string, m nn.Module, norm *nn.RMSNorm) *tensor.Tensor {
 		heads := p.heads(runPart(name+"_proj", m, x))
 		if norm != nil {
@@ -128,7 +128,7 @@ func (b *llamaBlock) attend(x *tensor.Tensor, r rotation, p *pass, layer int) ch
 
 // perceptron uses up x.
 func (b *llamaBlock) perceptron(x *tensor.Tensor, p *pass) chained {
-	defer dispatch.EnterPart("mlp", "MLP").Leave()
+	defer dispatch.EnterPart("mlp", "MLP", nil).Leave()
 	gate := runPart("gate_proj", b.Gate, x).then(activations[p.config.activation])
 	return gate.with("mul.Tensor", chain(x).through("up_proj", b.Up)).through("down_proj", b.Down)
 }

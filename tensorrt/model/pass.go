@@ -1,7 +1,6 @@
 package model
 
 import (
-	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -63,7 +62,11 @@ func (p *pass) heads(x chained) chained {
 }
 
 func (p *pass) block(name string, x chained, forward func(*tensor.Tensor) *tensor.Tensor) chained {
-	defer dispatch.EnterPart(name, "Block").Leave()
+	return inPart(name, "Block", x.t, func() chained { return p.checkpoint(x, forward) })
+}
+
+// checkpoint runs forward, under tensor.Checkpoint if the pass is checkpointed.
+func (p *pass) checkpoint(x chained, forward func(*tensor.Tensor) *tensor.Tensor) chained {
 	if !p.checkpointed {
 		return x.then(forward)
 	}

@@ -38,11 +38,16 @@ func Run(m Module, x *tensor.Tensor, forward func(x *tensor.Tensor) *tensor.Tens
 	if m == nil || forward == nil {
 		tensor.Fail("Run", "the module or the function is nil")
 	}
-	defer trace.EnterModule(m).Leave()
-	if !dispatch.AnyForwardHooks() {
-		return forward(x)
+	entered := trace.EnterModule(m, handle(x))
+	defer entered.Leave()
+	var y *tensor.Tensor
+	if dispatch.AnyForwardHooks() {
+		y = identify(m).run(dispatch.ByModule, m, x, forward)
+	} else {
+		y = forward(x)
 	}
-	return identify(m).run(dispatch.ByModule, m, x, forward)
+	entered.Returns(handle(y))
+	return y
 }
 
 // GuardFields has [tensor.Compile] follow a layer's fields, as [Run] does. In compiled Go,

@@ -39,12 +39,16 @@ func (s Sequential) runAll(x *tensor.Tensor) *tensor.Tensor {
 	return x
 }
 
-func (s Sequential) runElement(i int, x *tensor.Tensor) *tensor.Tensor {
-	defer dispatch.EnterPart(strconv.Itoa(i), typeName(s[i])).Leave()
-	if !dispatch.AnyForwardHooks() {
-		return s[i].Forward(x)
+func (s Sequential) runElement(i int, x *tensor.Tensor) (y *tensor.Tensor) {
+	entered := dispatch.EnterPart(strconv.Itoa(i), typeName(s[i]), handle(x))
+	defer entered.Leave()
+	if dispatch.AnyForwardHooks() {
+		y = identifyElement(s, i).run(dispatch.ByContainer, s[i], x, s[i].Forward)
+	} else {
+		y = s[i].Forward(x)
 	}
-	return identifyElement(s, i).run(dispatch.ByContainer, s[i], x, s[i].Forward)
+	entered.Returns(handle(y))
+	return y
 }
 
 // typeName looks through Checkpointed, which adds nothing to a module's names.

@@ -96,6 +96,7 @@ func keepParameters(label string, parameters []*tensor.Tensor) (own []*tensor.Te
 			continue
 		}
 		seen[id] = true
+		handle(p).MarkOptimised()
 		kept := p.Keep()
 		inspect.Optimised(handle(kept))
 		own = append(own, kept)

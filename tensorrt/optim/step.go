@@ -112,6 +112,7 @@ func (b *Base) Apply(rule Rule) {
 				})
 			}
 		})
+		dispatch.EndUpdate()
 		atEachStep(func() { b.count(updated) })
 	})
 }

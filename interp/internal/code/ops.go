@@ -65,7 +65,7 @@ const (
 	Closure  Op = "Closure"  // function = Func with the variables that it captures
 	Bind     Op = "Bind"     // function = method, receiver
 	Frame    Op = "Frame"    // frame = pointers to the named results
-	Enter    Op = "Enter"    // frame, the module whose path labels ops until the function ends
+	Enter    Op = "Enter"    // frame, the module whose path labels ops until the function ends, its input
 	Defer    Op = "Defer"    // frame, function, arguments
 	Go       Op = "Go"       // function, arguments
 	Panic    Op = "Panic"    // value

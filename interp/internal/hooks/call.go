@@ -49,6 +49,8 @@ type frame struct {
 	results []reflect.Value
 	// panicking is set while deferred calls run because of a panic that none has recovered.
 	panicking *panicInProgress
+	// module is set if the call is one of a module, whose output is to be measured.
+	module *dispatch.Entered
 }
 
 // A panicInProgress has been raised, and not yet recovered or reported. Its trace says where it was raised.
@@ -102,6 +104,9 @@ func (f *Function) call(captured, args []reflect.Value) (results []reflect.Value
 	}
 	if results == nil || fr.results != nil {
 		results = f.afterDeferred(fr)
+	}
+	if fr.module != nil {
+		fr.module.Returns(handle(results[slices.Index(f.Tensors, true)]))
 	}
 	return results
 }

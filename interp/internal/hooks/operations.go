@@ -155,7 +155,11 @@ func (s Site) frame() reify.Callable {
 func (Site) enter() reify.Callable {
 	return func(in values) values {
 		fr := (*frame)(in[0].UnsafePointer())
-		fr.deferred = append(fr.deferred, dispatch.EnterModule(words(in[1]).Unpack(true)).Leave)
+		entered := dispatch.EnterModule(words(in[1]).Unpack(true), handle(in[2]))
+		fr.deferred = append(fr.deferred, entered.Leave)
+		if entered.Monitored() {
+			fr.module = new(entered)
+		}
 		return nil
 	}
 }

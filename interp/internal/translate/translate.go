@@ -168,7 +168,10 @@ func (t *translator) function(params, results []*types.Var, body *ast.BlockStmt,
 			fn.frame = t.compute(code.Opaque, op(code.Frame, pointers...))
 		}
 		if ofModule {
-			t.do(code.Enter, fn.frame, t.conversion(t.f.Params[0], code.Any))
+			input := t.f.Params[slices.IndexFunc(t.f.Params, func(v *code.Var) bool { return code.IsTensor(v.T) })]
+			enter := op(code.Enter, fn.frame, t.conversion(t.f.Params[0], code.Any), input)
+			enter.Lent = true
+			t.emit(enter)
 		}
 		t.block(body.List)
 		if fn.exit != nil {
