@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/numerics"
 	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
 
@@ -42,6 +43,8 @@ type state struct {
 	Timeline profiler.Timeline   `json:"timeline"`
 	Cache    profiler.Cache      `json:"cache"`
 	Tensors  []tensorinfo.Tensor `json:"tensors"`
+	// Numerics is nil unless they are on, or have been.
+	Numerics *numerics.Report `json:"numerics,omitempty"`
 	// Buffers, Entries and Listed count the buffers, cache entries and tensors before they were cut to maxRows.
 	Buffers int `json:"buffers"`
 	Entries int `json:"entries"`

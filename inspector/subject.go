@@ -9,6 +9,7 @@ import (
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/numerics"
 )
 
 // A subject is what the page shows: a running session, or a capture.
@@ -44,6 +45,7 @@ func (r running) state(busy bool) state {
 	}
 	s.Status, s.Timeline, s.Cache = profiler.StatusNow(), profiler.TimelineNow(), profiler.CacheAfterCompiles()
 	s.Tensors = profiler.TensorsNow().Tensors
+	s.Numerics = numerics.RecordedNow()
 	return s
 }
 
@@ -59,6 +61,7 @@ type saved struct{ *profiler.Capture }
 func (c saved) state(bool) state {
 	return state{
 		Made: c.Made, Status: c.Status, HBM: c.HBM, Timeline: c.Timeline, Cache: c.Cache, Tensors: c.Tensors.Tensors,
+		Numerics: c.Numerics,
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/version"
+	"github.com/gotpu/gotpu/profiler/numerics"
 )
 
 // CaptureVersion is the version of the capture files that this release writes. A new
@@ -32,6 +33,8 @@ type Capture struct {
 	Tensors Tensors `json:"tensors"`
 	// Mesh is nil if no cell had more than one device.
 	Mesh *Mesh `json:"mesh,omitempty"`
+	// Numerics is nil if they were never on.
+	Numerics *numerics.Report `json:"numerics,omitempty"`
 	// Graphs and Profiles have an entry for each of Timeline's Cells that is Kept, oldest first.
 	Graphs   []Graph   `json:"graphs"`
 	Profiles []Profile `json:"profiles"`
@@ -49,6 +52,7 @@ func CaptureAfterGC() *Capture {
 		Format: CaptureFormat, Version: CaptureVersion, Release: version.String(), Made: time.Now().UTC().Format(time.RFC3339),
 		Status: StatusNow(), HBM: HBMAfterGC(), Timeline: DetailedTimelineNow(),
 		Cache: CacheAfterCompiles(), Tensors: TensorsNow(), Mesh: DetailedMeshNow(), Graphs: []Graph{}, Profiles: []Profile{},
+		Numerics: numerics.RecordedNow(),
 	}
 	room := captureSpans
 	for _, cell := range slices.Backward(c.Timeline.Cells) {

@@ -8,6 +8,7 @@ import * as graph from "./graph.js";
 import * as hbm from "./hbm.js";
 import * as header from "./header.js";
 import * as mesh from "./mesh.js";
+import * as numerics from "./numerics.js";
 import * as panes from "./panes.js";
 import * as profile from "./profile.js";
 import { markOf, onSelect, select, selected } from "./selection.js";
@@ -36,6 +37,7 @@ const VIEWS = [
   { name: "cache", title: "Cache", ...cache },
   { name: "profile", title: "Profile", ...profile },
   { name: "mesh", title: "Mesh", ...mesh },
+  { name: "numerics", title: "Numerics", ...numerics },
 ];
 
 /** @type {State | null} */

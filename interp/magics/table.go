@@ -40,6 +40,8 @@ func table() []magic {
 		{name: "%mesh", help: "each device's HBM, how tensors lie on a mesh, and that cell's collectives", read: reading(profiler.MeshAfterGC)},
 		{name: "%hlo", argument: "[KEY]", help: "the StableHLO of that cell's largest executable, or of another", read: (*Magics).hlo},
 		{name: "%profile", help: "where the time of that cell went", read: reading(lastProfile)},
+		{name: "%numerics", argument: "[on [N] | off | WHAT]", help: "record each module's activations, gradients and weights over steps; show them, and the first at fault",
+			read: (*Magics).numerics, words: numericsWords},
 		{name: "%cache", argument: "[COMMAND]", help: "the compile cache and its misses; list, show KEY, remove KEY, prune or verify its entries",
 			read: (*Magics).cache, flags: true, words: []string{"list", "show", "remove", "prune", "verify"}},
 		{name: "%layout", argument: "SHAPE", help: "the padded size of a shape such as f32[8,3], or of a variable's", read: (*Magics).layout},
