@@ -9,21 +9,23 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/gotpu/gotpu/deferfuse/internal/period"
 	"github.com/gotpu/gotpu/internal/backend"
+	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
 // Reasons for a flush that the engine finds by itself.
 const (
 	reasonRecompute = "recompute"
-	reasonLimit     = "graph limit"
-	reasonRepeated  = "repeated ops"
+	reasonLimit     = event.ReasonLimit
+	reasonRepeated  = event.ReasonRepeated
 	reasonCopy      = "copy to a device"
 	reasonPressure  = "memory pressure"
 )
 
 // maxPending bounds the pending graph, in primitives.
-const maxPending = 4096
+const maxPending = period.MaxPending
 
 // maxKept bounds the memory of places at which to keep a value.
 const maxKept = 1 << 16
@@ -104,6 +106,7 @@ func (e *Engine) FlushAll(reason string) (err error) {
 			f.end(err)
 		}
 	}
+	e.logFlush(reason)
 	if len(launched) > 0 { // so the rest cannot be undone, and is computed when it is read
 		return cmp.Or(e.host.Flushed(e.devices, nil), err)
 	}
@@ -192,7 +195,7 @@ func (d *Device) endEpoch(asked []*Value) (wanted, outputs []*Value) {
 	}
 	pending, wanted := d.pending, d.wanted
 	d.epoch++
-	d.repeats.reset(0)
+	d.repeats.Reset()
 	d.pending, d.wanted = nil, nil
 
 	var shape uint64

@@ -29,6 +29,7 @@ type records struct {
 	freed event.Lifetimes
 	// storages counts those that have been written in place.
 	storages int32
+	flow     flowState
 }
 
 func newRecords() records {
@@ -47,6 +48,7 @@ func (e *Engine) DropRecords() { e.records = records{} }
 func (e *Engine) BeginCell(cell, mode string) {
 	e.next = &event.Log{Heading: event.Heading{Cell: cell, Mode: mode, Start: event.Now()}}
 	e.refusal = nil
+	e.flow = flowState{begun: e.recorded}
 }
 
 // noteActivity starts the log of a cell that has begun, when it first launches or transfers.
@@ -74,11 +76,13 @@ func (e *Engine) now() time.Duration {
 	return event.Now()
 }
 
-// sites hashes where a trace's ops were called.
+// sites hashes where a trace's ops were called. It also logs the names of the inputs.
 func (t *trace) sites() (hash uint64) {
 	var last *event.Site
 	for i, v := range t.values {
-		if v.buffer == nil && v.site != last {
+		if v.buffer != nil {
+			v.logName()
+		} else if v.site != last {
 			hash = ir.SplitMix(hash^v.site.Hash(), uint64(i))
 			last = v.site
 		}
@@ -106,7 +110,7 @@ func (l *launch) run(inputs []backend.Buffer) (results []backend.Buffer, cause h
 		results, err = x.program.Run(inputs, l.scalars)
 		return results, cause, err
 	}
-	timer, number := cmp.Or(e.next, e.log).Timer(l.Key, l.sites, onHost, func() event.Program {
+	timer, number := e.currentLog().Timer(l.Key, l.sites, onHost, func() event.Program {
 		p := l.program
 		if l.trace != nil {
 			p = l.trace.describe()
@@ -126,7 +130,7 @@ func (l *launch) run(inputs []backend.Buffer) (results []backend.Buffer, cause h
 	if l.trace != nil { // or else the caller has long gone on
 		l.End = event.Now()
 	}
-	e.log.Add(&l.Launch, timer, onHost)
+	e.log.Add(&l.Launch, timer, l.wiring())
 	if l.request != nil {
 		e.log.AddSpan(l.request.span(l.Key))
 	}

@@ -9,9 +9,9 @@ import (
 
 func TestALoopIsCutOnceForEachPeriod(t *testing.T) {
 	for period, want := range map[int][]int{
-		minPeriod: {20, 30, 40},
-		100:       {200, 300, 400},
-		// A short loop fuses well, so it is cut at the first multiple of its period from shortPeriod on.
+		10:  {20, 30, 40},
+		100: {200, 300, 400},
+		// A short loop fuses well, so it is cut at the first multiple of its period from 64 on.
 		3: {132, 198, 264},
 	} {
 		d := newRig(t, 1).tpu

@@ -82,6 +82,7 @@ type Log struct {
 	totals         Totals
 	launches       ring[launchRecord]
 	host, compiles ring[Span]
+	flow           FlowBuilder
 	timers         []*Timer
 	bySites        map[uint64]*Timer
 	byKey          map[string]*Program
@@ -175,7 +176,7 @@ func (l *Log) admit(p Program) *Timer {
 }
 
 // Add records a launch that the backend has taken.
-func (l *Log) Add(launch *Launch, t *Timer, onHost bool) {
+func (l *Log) Add(launch *Launch, t *Timer, w Wiring) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	record := launchRecord{like: nil, program: t.Program, reason: launch.Reason, start: launch.Start, end: launch.End}
@@ -187,12 +188,13 @@ func (l *Log) Add(launch *Launch, t *Timer, onHost bool) {
 		record.like = &t.First
 	}
 	l.launches.add(record, MaxLaunches)
+	l.addToFlow(t, launch.Reason, w)
 	l.totals.Launches++
 	l.totals.Ops += launch.Ops
 	l.totals.Kernels += launch.Kernels
 	l.totals.Host += launch.End - launch.Start
 	l.totals.End = max(l.totals.End, launch.End)
-	l.unawaited, l.blocks = true, l.blocks || !onHost
+	l.unawaited, l.blocks = true, l.blocks || w.Device >= 0
 }
 
 // BeginWait reports whether a wait that begins now is for work that nothing has waited
@@ -254,7 +256,7 @@ func (l *Log) Program(index int) *Program {
 func (l *Log) Bytes() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.programBytes + cap(l.launches.items)*int(unsafe.Sizeof(launchRecord{})) + min(l.totals.Kernels, MaxKernels)*int(unsafe.Sizeof(KernelRun{})) +
+	return l.programBytes + l.flow.bytes() + cap(l.launches.items)*int(unsafe.Sizeof(launchRecord{})) + min(l.totals.Kernels, MaxKernels)*int(unsafe.Sizeof(KernelRun{})) +
 		(cap(l.host.items)+cap(l.compiles.items))*int(unsafe.Sizeof(Span{})+unsafe.Sizeof(Site{}))
 }
 
@@ -269,6 +271,7 @@ type Snapshot struct {
 	HostCount, CompileCount, KernelCount int
 	// Tallies goes by Index. A Program whose only launch was refused has a Count of 0.
 	Tallies []Tally
+	Flow    Flow
 }
 
 // Snapshot copies the log's launches and programs.
@@ -308,6 +311,8 @@ func (l *Log) Newest(launches, others int) *Snapshot {
 	for i, t := range l.timers {
 		s.Tallies[i] = Tally{Program: t.Program, Count: t.Count, Times: slices.Clone(t.Times)}
 	}
+	s.Flow = l.flow.Flow
+	s.Flow.Tallies = s.Tallies
 	return s
 }
 

@@ -14,7 +14,7 @@ func launchNew(l *Log, nodes int) {
 	timer, number := l.Timer(launch.Key, 0, false, func() Program {
 		return Program{First: launch, Sites: make([]*Site, nodes), Executable: &ir.Executable{Kernels: make([]ir.Kernel, 1)}}
 	})
-	l.Add(&launch, timer, false)
+	l.Add(&launch, timer, Wiring{})
 	timer.Ran(number, 0, 0, time.Second)
 }
 

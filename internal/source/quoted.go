@@ -1,6 +1,8 @@
 package source
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -27,6 +29,13 @@ func Quote(at Pos, text string) {
 		quoted.files[at.Unit] = map[int]string{}
 	}
 	quoted.files[at.Unit][at.Line] = text
+}
+
+// QuotedUnits returns the names of the files that have quoted lines, in order.
+func QuotedUnits() []string {
+	quoted.Lock()
+	defer quoted.Unlock()
+	return slices.Sorted(maps.Keys(quoted.files))
 }
 
 // Quoted returns a file's quoted lines, with the others blank, or "" if it has none.
