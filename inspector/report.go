@@ -61,11 +61,8 @@ func (r *report) fill(c *profiler.Capture) error {
 	r.keep("sources", nil, append([]Source{}, sourcesOf(r.subject)...))
 	for _, g := range slices.Backward(c.Graphs) {
 		r.keep("run", url.Values{"run": {strconv.Itoa(g.Run)}}, runOf(r.subject, g.Run, maxSpans))
-		for _, p := range g.Programs {
-			if r.size < reportBytes {
-				r.keepGraph(newDrawable(graphName{g.Run, p.Key, "kernels"}, p))
-				r.keepGraph(newDrawable(graphName{g.Run, p.Key, "ops"}, p))
-			}
+		if r.size < reportBytes {
+			r.keepGraph(g)
 		}
 	}
 	for _, name := range exports[:len(exports)-1] {
@@ -76,24 +73,4 @@ func (r *report) fill(c *profiler.Capture) error {
 		r.answers["export/"+name+"?"] = zipped(file.Bytes())
 	}
 	return r.err
-}
-
-// keepGraph keeps the drawing of each group that can be opened.
-func (r *report) keepGraph(d *drawable) {
-	query := url.Values{"run": {strconv.Itoa(d.run)}, "key": {d.key}, "form": {d.form}}
-	r.keep("nodes", query, d.nodes)
-	for detail, view := range details {
-		if d.form == "ops" && detail != "full" {
-			continue
-		}
-		query.Set("detail", detail)
-		for ; r.size < reportBytes; view.Group++ {
-			drawn, err := d.draw(view)
-			if err != nil {
-				break
-			}
-			query.Set("group", strconv.Itoa(view.Group))
-			r.keep("drawing", query, drawn)
-		}
-	}
 }

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/inspector"
+	"github.com/gotpu/gotpu/internal/source"
 )
 
 // watched is what the session keeps for the inspector's page.
@@ -96,13 +98,19 @@ func (s *Session) Chosen() map[string]string {
 	return maps.Clone(s.watched.waiting)
 }
 
-// Sources implements inspector.Session.
+// Sources implements inspector.Session. The files that were loaded, or that exported programs quote, come before the cells.
 func (s *Session) Sources() (all []inspector.Source) {
 	s.watched.mu.Lock()
 	names := slices.Clone(s.watched.names)
 	s.watched.mu.Unlock()
-	for _, name := range names {
-		all = append(all, inspector.Source{Name: name, Text: listener{s}.SourceText(name)})
+	files := source.QuotedUnits()
+	s.mu.Lock()
+	files = slices.AppendSeq(files, maps.Keys(s.sources))
+	s.mu.Unlock()
+	files = slices.DeleteFunc(files, func(name string) bool { return strings.HasPrefix(name, "[") || slices.Contains(names, name) })
+	slices.Sort(files)
+	for _, name := range append(slices.Compact(files), names...) {
+		all = append(all, inspector.Source{Name: name, Text: cmp.Or(listener{s}.SourceText(name), source.Quoted(name))})
 	}
 	return all
 }

@@ -1,6 +1,7 @@
 package profiler
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/gotpu/gotpu/deferfuse/snapshot"
@@ -9,14 +10,18 @@ import (
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/profiler/cost"
 )
 
 // GraphAfterCompiles reports the last cell that ran ops.
 func GraphAfterCompiles() Graph { return GraphOfRun(0) }
 
-// GraphOfRun reports a cell's run. One that is no longer kept has an empty graph.
-func GraphOfRun(run int) Graph { return graphOf(logOf(run, event.MaxLaunches, 0)) }
+// GraphOfRun reports a cell's run, without its Flow. One that is no longer kept has an empty graph.
+func GraphOfRun(run int) Graph { return launchesOf(logOf(run, event.MaxLaunches, 0)) }
+
+// WholeGraphOfRun is GraphOfRun with the Flow, for which it may compile all of the cell's work again.
+func WholeGraphOfRun(run int) Graph { return graphOf(logOf(run, event.MaxLaunches, 0)) }
 
 // logOf copies a run's log. It waits for the compiler only if it is asked for the latest run,
 // since a launch that is waiting may begin one.
@@ -28,6 +33,12 @@ func logOf(run, launches, others int) *event.Snapshot {
 }
 
 func graphOf(log *event.Snapshot) Graph {
+	r := launchesOf(log)
+	r.Flow = wholeFlowOf(log)
+	return r
+}
+
+func launchesOf(log *event.Snapshot) Graph {
 	r := Graph{
 		Backend: log.Backend, Mode: log.Mode, Cell: log.Cell, Run: log.Run, Chip: log.Chip.Name, Sources: map[string]string{},
 		Launches: log.Launches, Ops: log.Ops, Kernels: log.Kernels,
@@ -39,20 +50,44 @@ func graphOf(log *event.Snapshot) Graph {
 	for _, p := range log.Programs() {
 		r.Programs = append(r.Programs, programOf(&p, log.Chip))
 	}
-	units := map[string]bool{log.Cell: true}
-	for _, t := range log.Tallies {
-		for _, site := range t.Sites {
-			if site != nil {
-				units[site.At.Unit] = true
-			}
-		}
-	}
-	for unit := range units {
+	for unit := range unitsOf(log) {
 		if text := dispatch.SourceText(unit); text != "" {
 			r.Sources[unit] = text
 		}
 	}
 	return r
+}
+
+// unitsOf returns the cells and files that a log's ops were called from, however indirectly.
+func unitsOf(log *event.Snapshot) map[string]bool {
+	units := map[string]bool{log.Cell: true}
+	for _, t := range log.Tallies {
+		var last *event.Site
+		for _, site := range t.Sites {
+			if site == nil || site == last {
+				continue
+			}
+			last = site
+			units[site.At.Unit] = true
+			for s := range callers(site) {
+				units[s.Unit] = true
+			}
+		}
+	}
+	return units
+}
+
+// callers yields the lines that led to a site's, in the order of Call's Callers.
+func callers(site *event.Site) iter.Seq[source.Pos] {
+	return func(yield func(source.Pos) bool) {
+		for _, s := range [...]*source.Stack{site.Forward, site.Stack} {
+			for ; s != nil; s = s.Caller {
+				if s.Pos != site.At && !yield(s.Pos) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Preview compiles the work that a tensor is waiting for, and reports it with its
@@ -126,6 +161,18 @@ func programOf(p *event.Program, chip hbm.Chip) Program {
 	return r
 }
 
+func newCall(id int, site *event.Site) Call {
+	op := Op{ID: id, Name: site.Op, At: site.At.String(), Backward: site.Backward, Module: site.Module, ModuleTypes: site.ModuleTypes}
+	c := Call{Op: op, Inputs: []int{}, Reads: []int{}, Kernels: []int{}}
+	for at := range callers(site) {
+		c.Callers = append(c.Callers, at.String())
+	}
+	if site.Backward && site.Stack != nil {
+		c.Pass = site.Stack.String()
+	}
+	return c
+}
+
 // callsOf groups a graph's nodes by the op that recorded them. It also returns each
 // node's call, or for a parameter its index among those.
 func callsOf(p *event.Program) (calls []Call, callOf []int) {
@@ -141,8 +188,7 @@ func callsOf(p *event.Program) (calls []Call, callOf []int) {
 			continue
 		}
 		if site != last {
-			op := Op{ID: len(calls), Name: site.Op, At: site.At.String(), Backward: site.Backward, Module: site.Module}
-			calls = append(calls, Call{Op: op, Inputs: []int{}, Reads: []int{}, Kernels: []int{}})
+			calls = append(calls, newCall(len(calls), site))
 			results = append(results, n.Type)
 		}
 		c := &calls[len(calls)-1]

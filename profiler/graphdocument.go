@@ -8,6 +8,7 @@ import (
 
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/profiler/document"
+	"github.com/gotpu/gotpu/profiler/loops"
 )
 
 // Document lists the executables, and the kernels of the featured one. Its page is "executables".
@@ -22,6 +23,7 @@ func (r Graph) Document() *document.Document {
 	}
 	d.Paragraph(fmt.Sprintf("%s in %s mode on the %s backend: ", r.Cell, r.Mode, r.Backend),
 		"%s ran as %s in %s", units.Count(r.Ops, "op"), units.Count(r.Kernels, "kernel"), units.Count(r.Launches, "launch"))
+	r.describeFlow(d)
 	executables.Summary = append(d.Opening(), "Times are modelled on "+r.Chip+".")
 	d.Table(executables)
 
@@ -36,6 +38,24 @@ func (r Graph) Document() *document.Document {
 	}
 	d.Table(r.kernelTable(p))
 	return d
+}
+
+// describeFlow says what repeats, and what fuse mode would make of the cell.
+func (r Graph) describeFlow(d *document.Document) {
+	if r.Flow == nil {
+		return
+	}
+	if len(r.Flow.Loops) > 0 {
+		longest := slices.MaxFunc(r.Flow.Loops, func(a, b loops.Loop) int { return a.Rounds*(a.End()-a.Start()) - b.Rounds*(b.End()-b.Start()) })
+		d.Sentence("Its main loop has %s.", units.Count(longest.Rounds, "round"))
+	}
+	if f := r.Flow.Forecast; f != nil && f.Kernels < f.Replaced {
+		work := "it"
+		if f.Covered < r.Launches {
+			work = "its first " + units.Count(f.Replaced, "kernel")
+		}
+		d.Sentence("In fuse mode %s would run as %s in %s.", work, units.Count(f.Kernels, "kernel"), units.Count(f.Launches, "launch"))
+	}
 }
 
 // Featured returns the program whose kernels the document shows. There is none if the cell ran
@@ -106,7 +126,7 @@ func (r Graph) kernelTable(p Program) *document.Table {
 		},
 		SortsBy: "time",
 	}
-	for i, n := range p.Nodes[p.firstKernel():] {
+	for i, n := range p.Nodes[p.Inputs():] {
 		t.Rows = append(t.Rows, document.Row{
 			Cells: []string{
 				countText(i + 1), n.Kind, n.result(), units.Bytes(n.Bytes), units.Duration(n.Cost.ModelledSeconds),
@@ -119,17 +139,14 @@ func (r Graph) kernelTable(p Program) *document.Table {
 	return t
 }
 
-// firstKernel is the index of the first node that is not an input.
-func (p Program) firstKernel() int { return len(p.Nodes) - p.Kernels }
-
 func (n Node) result() string { return strings.TrimSpace(n.Shape + " " + n.Name) }
 
 func (r Graph) kernelDetails(p Program, n Node) []string {
 	var reads []string
 	for _, from := range n.Inputs {
 		text := p.Nodes[from].result()
-		if from >= p.firstKernel() {
-			text = fmt.Sprintf("#%d %s", from-p.firstKernel()+1, text)
+		if from >= p.Inputs() {
+			text = fmt.Sprintf("#%d %s", from-p.Inputs()+1, text)
 		}
 		reads = append(reads, text)
 	}
@@ -154,19 +171,19 @@ func (r Graph) opsByLine(ops []Op) (lines []string) {
 		from[op.At] = append(from[op.At], op)
 	}
 	for _, at := range order {
-		lines = append(lines, at+"  "+r.quote(at), "    "+strings.Join(OpNames(from[at], 24), " "))
+		lines = append(lines, at+"  "+Quote(r.Sources, at), "    "+strings.Join(OpNames(from[at], 24), " "))
 	}
 	return lines
 }
 
-// quote returns the text of a line such as "[3]:2", or "" if that is not kept.
-func (r Graph) quote(at string) string {
+// Quote returns the text of a line such as "[3]:2", or "" if that is not kept.
+func Quote(sources map[string]string, at string) string {
 	colon := strings.LastIndexByte(at, ':')
 	if colon < 0 {
 		return ""
 	}
 	number, _ := strconv.Atoi(at[colon+1:])
-	lines := strings.Split(r.Sources[at[:colon]], "\n")
+	lines := strings.Split(sources[at[:colon]], "\n")
 	if number < 1 || number > len(lines) {
 		return ""
 	}

@@ -4,31 +4,19 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/gotpu/gotpu/internal/event"
 )
 
-// Unfused returns a program's inputs, and then its ops as nodes of the kind "op".
-func (p Program) Unfused() []Node {
-	inputs := slices.IndexFunc(p.Nodes, func(n Node) bool { return n.Kind != "input" })
-	if inputs < 0 {
-		inputs = len(p.Nodes)
+// Inputs counts the nodes that come before the kernels.
+func (p Program) Inputs() int {
+	if first := slices.IndexFunc(p.Nodes, func(n Node) bool { return n.Kind != "input" }); first >= 0 {
+		return first
 	}
-	nodes := slices.Clone(p.Nodes[:inputs])
-	for _, c := range p.Calls {
-		n := Node{Kind: "op", Shape: c.Shape, Ops: []Op{c.Op}, Inputs: []int{}}
-		for _, in := range c.Reads {
-			if in < inputs {
-				n.Inputs = append(n.Inputs, in)
-			}
-		}
-		for _, in := range c.Inputs {
-			n.Inputs = append(n.Inputs, inputs+in)
-		}
-		nodes = append(nodes, n)
-	}
-	return nodes
+	return len(p.Nodes)
 }
 
-// Module returns the path of the innermost module that has a part in all of a kernel's ops.
+// Module returns the name of the innermost module that has a part in all of a kernel's ops.
 func (n Node) Module() string {
 	if len(n.Ops) == 0 {
 		return ""
@@ -37,7 +25,7 @@ func (n Node) Module() string {
 	for _, op := range n.Ops {
 		shared = CommonModule(shared, op.Module)
 	}
-	return shared
+	return event.ModuleName(shared, n.Ops[0].ModuleTypes)
 }
 
 // shortName leaves out the overload, and has ∇ before a gradient's.

@@ -52,6 +52,8 @@ type Graph struct {
 	// Programs describes each distinct executable, in order of first launch.
 	// Only the first 256 are kept.
 	Programs []Program `json:"programs"`
+	// Flow joins the launches into one graph. It is left out where a view polls, and older captures have none.
+	Flow *Flow `json:"flow,omitempty"`
 }
 
 // Launch is one run of an executable.
@@ -90,6 +92,10 @@ type Call struct {
 	// Kernels are the indices of the Nodes in which it has work. There are none if the
 	// compiler folded it away.
 	Kernels []int `json:"kernels"`
+	// Callers has the lines that led to At, innermost first. A gradient has its op's, and then those of its backward pass.
+	Callers []string `json:"callers,omitempty"`
+	// Pass is the line that began a gradient's backward pass.
+	Pass string `json:"pass,omitempty"`
 }
 
 // Node is an input or a kernel of a Program. Each makes one buffer.
@@ -132,8 +138,9 @@ type Op struct {
 	At   string `json:"at"`
 	// Backward is set for an op's gradient, which has its name, line and module.
 	Backward bool `json:"backward"`
-	// Module is the path of the module that called it, as "blocks.3.mlp".
-	Module string `json:"module"`
+	// Module is the path of the module that called it, as "net.blocks.3.mlp". ModuleTypes has the type of each of its parts.
+	Module      string `json:"module"`
+	ModuleTypes string `json:"module_types,omitempty"`
 }
 
 // Layout reports the size of one shape in HBM.

@@ -19,6 +19,18 @@ func chain(modules ...string) []profiler.Node {
 	return nodes
 }
 
+// drawer draws nodes as one launch.
+func drawer(nodes []profiler.Node) func(View) (Drawing, error) {
+	p := profiler.Program{Nodes: nodes}
+	for _, n := range nodes {
+		for i := range n.Ops {
+			n.Ops[i].ID = len(p.Calls)
+			p.Calls = append(p.Calls, profiler.Call{Op: n.Ops[i]})
+		}
+	}
+	return Drawer(Join(profiler.FlowOfPrograms(p), Kernels), Options{})
+}
+
 func headings(boxes []Box) (all []string) {
 	for _, b := range boxes {
 		if b.Group != 0 {
@@ -35,9 +47,9 @@ func TestLikeBlocksAreFoldedToTheFirst(t *testing.T) {
 			modules = append(modules, fmt.Sprintf("blocks.%d.%s", i, inner))
 		}
 	}
-	draw := Drawer(chain(modules...), "kernel")
+	draw := drawer(chain(modules...))
 	whole, _ := draw(View{Boxes: 100})
-	want := []string{"blocks.0 … blocks.3 ×4", "blocks.0", "blocks.0.attn", "blocks.0.mlp"}
+	want := []string{"blocks.0 … 3 ×4", "blocks.0.attn", "blocks.0.mlp"}
 	if got := headings(whole.Frames); !slices.Equal(got, want) || len(whole.Boxes) != 7 {
 		t.Fatalf("got the frames %q, and %d boxes", got, len(whole.Boxes))
 	}
@@ -54,7 +66,7 @@ func TestLikeBlocksAreFoldedToTheFirst(t *testing.T) {
 func TestBlocksThatDifferAreNotFolded(t *testing.T) {
 	nodes := chain("a", "a", "a", "a", "a", "b", "b", "b", "b", "b")
 	nodes[8].Shape = "f32[9]"
-	if d, _ := Drawer(nodes, "kernel")(View{Boxes: 100}); !slices.Equal(headings(d.Frames), []string{"a", "b"}) {
+	if d, _ := drawer(nodes)(View{Boxes: 100}); !slices.Equal(headings(d.Frames), []string{"a", "b"}) {
 		t.Errorf("got the frames %q", headings(d.Frames))
 	}
 }
@@ -73,7 +85,7 @@ func TestEveryKernelOfARandomGraphCanBeReached(t *testing.T) {
 		for i := 1; i < len(nodes); i++ {
 			nodes[i].Inputs, nodes[i].Shape = append(nodes[i].Inputs, r.IntN(i)), fmt.Sprint(r.IntN(1+int(seed)))
 		}
-		draw, reached := Drawer(nodes, "kernel"), map[int]bool{}
+		draw, reached := drawer(nodes), map[int]bool{}
 		for groups := []int{0}; len(groups) > 0; groups = groups[1:] {
 			d, err := draw(View{Group: groups[0], Boxes: 40})
 			if err != nil {
@@ -107,7 +119,7 @@ func TestUsersTextInADiagramStaysText(t *testing.T) {
 	const name = "<script>\x1b[2J"
 	nodes := chain(name, name, "other")
 	nodes[0].Name, nodes[1].Name = name, name
-	whole, _ := Drawer(nodes, "kernel")(View{Boxes: cellBoxes})
+	whole, _ := drawer(nodes)(View{Boxes: cellBoxes})
 	// The name is that of an input, of a kernel's result and of a frame.
 	if svg := whole.svg(); strings.Count(svg, "&lt;script&gt;") != 3 || strings.Contains(svg, "<script>") || strings.Contains(svg, "\x1b") {
 		t.Errorf("got %q", svg)

@@ -9,47 +9,79 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
+	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/graphlayout"
-	"github.com/gotpu/gotpu/internal/termtext"
 	"github.com/gotpu/gotpu/internal/units"
-	"github.com/gotpu/gotpu/profiler"
 )
 
-// opened chooses the groups to open. Those at one depth that are alike go together.
-func opened(root *part, budget int) map[*part]bool {
-	open, boxes := map[*part]bool{}, len(root.children)
+// opened chooses the groups to open, among those that may be. Those at one depth that are alike go
+// together, and so do a module and its gradient. It also counts the boxes that are then drawn.
+func opened(root *part, budget int, may func(*part) bool) (open map[*part]bool, boxes int) {
+	open, boxes = map[*part]bool{}, len(root.children)
 	for level := root.children; len(level) > 0; {
-		cost, fits := map[uint64]int{}, map[uint64]bool{}
+		cost, fits := map[likeness]int{}, map[likeness]bool{}
 		for _, p := range level {
-			cost[p.signature] += len(p.shown()) - 1
+			cost[p.likeness()] += len(p.shown()) - 1
 		}
 		var next []*part
 		for _, p := range level {
-			if _, decided := fits[p.signature]; !decided && p.kind != "" {
-				added := cost[p.signature]
-				fits[p.signature] = added == 0 || boxes+added <= budget
-				if fits[p.signature] {
-					boxes += added
+			like := p.likeness()
+			// Where a loop is drawn as one round, the others that it shows are only mentioned.
+			if p.kind == "" || !may(p) || p.aside && p.kind == round && p.parent != root {
+				continue
+			}
+			if _, decided := fits[like]; !decided {
+				fits[like] = cost[like] == 0 || boxes+cost[like] <= budget
+				if fits[like] {
+					boxes += cost[like]
 				}
 			}
-			open[p] = fits[p.signature]
+			open[p] = fits[like]
 			if open[p] {
 				next = append(next, p.shown()...)
 			}
 		}
 		level = next
 	}
-	return open
+	return open, boxes
+}
+
+// A likeness is equal for groups that are opened together.
+type likeness struct {
+	kind, module string
+	signature    uint64
+}
+
+func (p *part) likeness() likeness {
+	switch {
+	case p.kind == phase:
+		return likeness{kind: phase}
+	case p.kind == module && event.ModuleType(p.module, p.types) != "":
+		return likeness{kind: module, module: event.ModuleType(p.module, p.types)}
+	case p.kind == repeat && p.sample.kind == module:
+		return likeness{kind: repeat, module: p.module}
+	}
+	return likeness{kind: p.kind, signature: p.signature}
+}
+
+// hasStructure reports whether opening a group would show more of the model, and not just steps.
+func (p *part) hasStructure() bool {
+	if p.aside {
+		return false
+	}
+	return p.kind == loop || p.kind == phase || p.parent.sample == p || slices.ContainsFunc(p.shown(), func(q *part) bool {
+		return q.module != p.scope() || q.kind == loop || q.kind == phase
+	})
 }
 
 // A scene is a group that is being drawn.
 type scene struct {
 	*outline
-	View
 	root *part
 	open map[*part]bool
+	// terse gives each closed box of an overview one line.
+	terse bool
 }
 
 // A sketch is the parts of one group, side by side, before they are placed.
@@ -66,8 +98,74 @@ func (k *sketch) add(b Box, inside *Drawing) int {
 	return len(k.boxes) - 1
 }
 
-// A port is a point at a frame's top or bottom, through which its wires pass.
-const port = "port"
+// wire adds a box, with the nodes that it reads from each earlier box.
+func (k *sketch) wire(b Box, inside *Drawing, from map[int][]int) int {
+	b.Inputs = slices.Sorted(maps.Keys(from))
+	for source, nodes := range from {
+		slices.Sort(nodes)
+		k.carried[[2]int{source, len(k.boxes)}] = slices.Compact(nodes)
+	}
+	return k.add(b, inside)
+}
+
+func (s scene) draw() Drawing {
+	d, _, _ := s.layOut(s.root.children, s.root.module)
+	return d
+}
+
+// layOut places parts, which are within a module. It also returns their ports.
+func (s scene) layOut(parts []*part, within string) (d Drawing, entry, exit *Box) {
+	k := s.sketch(parts, within)
+	switch {
+	case len(parts) > 1 && parts[0].kind == phase:
+		return k.placeAcross()
+	case s.Overview:
+		return k.place(tight)
+	}
+	return k.place(roomy)
+}
+
+// A route says how a step's reading of a node is drawn.
+type route int
+
+const (
+	undrawn route = iota
+	wired
+	// asInput gives the node a box beside its reader.
+	asInput
+)
+
+func (s scene) routeOf(in, reader int) route {
+	at := s.position[in]
+	isParameter := s.Nodes[in].Parameter && at >= 0 && s.Nodes[in].Launch != s.Nodes[s.steps[reader]].Launch
+	switch {
+	case at < s.root.first || isParameter || s.isCarried(at, reader):
+		if s.Overview {
+			return undrawn
+		}
+		return asInput
+	case s.Overview && s.isSaved(at, reader):
+		return undrawn
+	}
+	return wired
+}
+
+// isCarried reports whether a step is in another round of a loop than its reader, and that loop is drawn as one round.
+func (s scene) isCarried(at, reader int) bool {
+	for p := s.leaves[reader]; p != s.root && p.parent != s.root; p = p.parent {
+		if p.parent.first <= at {
+			return p.parent.kind == loop && p.parent.sample != nil && at < p.first
+		}
+	}
+	return false
+}
+
+// isSaved reports whether a step of a forward pass is read by a gradient that also reads a cotangent.
+func (s scene) isSaved(at, reader int) bool {
+	return !s.leaves[at].backward && s.leaves[reader].backward && slices.ContainsFunc(s.Nodes[s.steps[reader]].Inputs, func(in int) bool {
+		return s.position[in] >= 0 && s.leaves[s.position[in]].backward
+	})
+}
 
 // maxExits is the most parts of a frame that are wired to its bottom. In a forward pass
 // nearly all are read again, by the backward one.
@@ -79,124 +177,150 @@ func (s scene) sketch(parts []*part, within string) *sketch {
 	// sources has the box of each input and, under -1, the entry. An input gets a box in
 	// each frame that reads it, which saves long wires.
 	sources, own := map[int]int{}, make([]int, len(parts))
-	sourceOf := func(p *part, in int) (box int, drawn bool) {
-		at, b := s.position[in], Box{Kind: port, Box: graphlayout.Box{First: true}}
-		switch {
-		case at >= p.first || at < s.root.first && (p.kind != "" || s.Overview):
+	sourceOf := func(p *part, in, reader int) (box int, drawn bool) {
+		at := s.position[in]
+		if at >= p.first || p.aside && p.kind == round {
 			return 0, false
+		}
+		b, how := Box{Kind: port, Box: graphlayout.Box{First: true}}, s.routeOf(in, reader)
+		switch {
+		case how == undrawn || how == asInput && p.kind != "":
+			return 0, false
+		case how == asInput:
+			b = Box{Kind: input, Node: in, End: in}.sized(inputLines(&s.Nodes[in], within)...)
 		case at >= parts[0].first:
 			sibling, _ := slices.BinarySearchFunc(parts, at, func(q *part, at int) int { return q.last - at })
-			return own[sibling], true
-		case at >= s.root.first:
-			in = -1
+			return own[sibling], parts[sibling].first <= at
 		default:
-			b = s.inputBox(in, within)
+			in = -1
 		}
 		if _, known := sources[in]; !known {
 			sources[in] = k.add(b, nil)
 		}
 		return sources[in], true
 	}
-	wire := func(b Box, inside *Drawing, from map[int][]int) int {
-		b.Inputs = slices.Sorted(maps.Keys(from))
-		for source, nodes := range from {
-			slices.Sort(nodes)
-			k.carried[[2]int{source, len(k.boxes)}] = slices.Compact(nodes)
-		}
-		return k.add(b, inside)
-	}
 	leaving := map[int][]int{}
 	for i, p := range parts {
 		from, results := map[int][]int{}, []int(nil)
-		for _, step := range s.steps[p.first : p.last+1] {
-			for _, in := range s.nodes[step].Inputs {
-				if source, drawn := sourceOf(p, in); drawn {
+		for at := p.first; at <= p.last; at++ {
+			step := s.steps[at]
+			for _, in := range s.Nodes[step].Inputs {
+				if source, drawn := sourceOf(p, in, at); drawn {
 					from[source] = append(from[source], in)
 				}
 			}
-			if slices.ContainsFunc(s.readers[step], func(at int) bool { return at > parts[len(parts)-1].last && at <= s.root.last }) {
+			if slices.ContainsFunc(s.readers[step], func(reader int) bool {
+				return reader > parts[len(parts)-1].last && reader <= s.root.last && s.routeOf(step, reader) == wired
+			}) {
 				results = append(results, step)
 			}
 		}
+		// A gradient need not read the loss, but it is what the loss leads to.
+		if ofPhase := p.parent.kind == phase && p.parent != s.root; ofPhase && i == 0 && p.backward {
+			if _, known := sources[-1]; !known {
+				sources[-1] = k.add(Box{Kind: port, Box: graphlayout.Box{First: true}}, nil)
+			}
+			from[sources[-1]] = append([]int{}, from[sources[-1]]...)
+		} else if ofPhase && i == len(parts)-1 && p.last+1 < len(s.leaves) && s.leaves[p.last+1].backward {
+			results = append([]int{}, results...)
+		}
 		b, inside := s.box(p, within)
-		own[i] = wire(b, inside, from)
+		own[i] = k.wire(b, inside, from)
 		if results != nil {
 			leaving[own[i]] = results
 		}
+		if r, ends := s.ruleAfter(p); ends {
+			k.add(r, nil)
+		}
 	}
 	if exits := slices.Sorted(maps.Keys(leaving)); len(exits) > 0 {
-		maps.DeleteFunc(leaving, func(box int, _ []int) bool { return len(exits) > maxExits && box != exits[len(exits)-1] })
-		wire(Box{Kind: port, Box: graphlayout.Box{Last: true}}, nil, leaving)
+		most := maxExits
+		if s.Overview {
+			most = 1
+		}
+		maps.DeleteFunc(leaving, func(box int, _ []int) bool { return len(exits) > most && box != exits[len(exits)-1] })
+		k.wire(Box{Kind: port, Box: graphlayout.Box{Last: true}}, nil, leaving)
 	}
 	return k
 }
 
-// place lays a sketch out, with all that is open inside it. It also returns its ports.
-func (k *sketch) place() (d Drawing, entry, exit *Box) {
-	placed := make([]graphlayout.Box, len(k.boxes))
-	for i, b := range k.boxes {
-		placed[i] = b.Box
-	}
-	edges, width, height := graphlayout.Place(placed)
-	d = Drawing{Width: width, Height: height, Frames: []Box{}, Boxes: []Box{}, Edges: []Wire{}}
-	for _, e := range edges {
-		d.Edges = append(d.Edges, Wire{Path: e.Path, Carries: k.carried[[2]int{e.From, e.To}]})
-	}
-	for i, b := range k.boxes {
-		b.Box = placed[i]
-		switch {
-		case b.First:
-			entry = &b
-		case b.Last:
-			exit = &b
-		case k.insides[i] == nil:
-			d.Boxes = append(d.Boxes, b)
-		default:
-			d.Frames = append(d.Frames, b)
-			d.include(k.insides[i], b.X, b.Y)
-		}
-	}
-	return d, entry, exit
-}
+// ruleHeight leaves room for a rule's text.
+const ruleHeight = 8
 
-func (d *Drawing) include(inner *Drawing, x, y float64) {
-	for _, b := range inner.Frames {
-		b.X, b.Y = b.X+x, b.Y+y
-		d.Frames = append(d.Frames, b)
+// ruleAfter returns a rule for the launches that end in a part, if the part does not show them itself.
+func (s scene) ruleAfter(p *part) (r Box, ends bool) {
+	first := p.first
+	switch {
+	case p.kind == loop || p.aside || p.kind == phase || s.open[p] && p.kind != repeat:
+		return r, false
+	case s.open[p]:
+		first = p.sample.last + 1
 	}
-	for _, b := range inner.Boxes {
-		b.X, b.Y = b.X+x, b.Y+y
-		d.Boxes = append(d.Boxes, b)
+	from, _ := slices.BinarySearch(s.boundaries, first)
+	to, _ := slices.BinarySearch(s.boundaries, p.last+1)
+	if from == to {
+		return r, false
 	}
-	for _, w := range inner.Edges {
-		d.Edges = append(d.Edges, Wire{Path: graphlayout.Moved(w.Path, x, y), Carries: w.Carries})
+	node, text := s.steps[s.boundaries[to-1]], rule
+	if to-from > 1 {
+		text = units.Count(to-from, rule)
 	}
+	r = Box{Kind: rule, Node: node, End: node, Box: graphlayout.Box{Divides: true}}.sized(text + ": " + s.Launches[s.Nodes[node].Launch].Reason)
+	r.Height = ruleHeight
+	return r, true
 }
 
 // box returns a part's box, and for an open group what is inside it.
 func (s scene) box(p *part, within string) (Box, *Drawing) {
 	b := Box{Kind: p.kind, Node: s.steps[p.first], End: s.steps[p.last], Group: p.id, Module: p.module}
-	switch n := s.nodes[b.Node]; {
-	case p.kind == "":
-		b.Kind = n.Kind
-		lines := nodeLines(n, within)
-		if s.Overview && p.module != within {
-			lines = append(lines, "in "+tail(p.module, lineWidth-3))
-		}
-		return b.sized(lines...), nil
-	case s.open[p]:
-		return s.frame(b.sized(tail(p.label(), 2*lineWidth)), p)
+	if p.kind == line {
+		b.At = p.lines[len(p.lines)-1]
 	}
-	return b.sized(tail(p.label(), lineWidth), units.Count(p.last-p.first+1, s.noun)), nil
+	if p.kind == "" {
+		b.Kind = s.Nodes[b.Node].Kind
+	}
+	switch {
+	case s.open[p]:
+		return s.frame(b.sized(tail(p.labelWithin(within), 2*lineWidth)), p)
+	case s.Overview:
+		return s.overviewBox(b, p, within), nil
+	case p.kind == "":
+		return b.sized(stepLines(&s.Nodes[b.Node], p, within)...), nil
+	}
+	return b.sized(tail(p.labelWithin(within), lineWidth), s.sizeOf(p)), nil
+}
+
+// overviewPadding is less than a box's usual, above and below its text.
+const overviewPadding = 3
+
+func (s scene) overviewBox(b Box, p *part, within string) Box {
+	lines := s.overviewLines(p, within)
+	if s.terse && p.note != "" {
+		lines = []string{lines[0] + ": " + p.note}
+	} else if s.terse {
+		lines = lines[:1]
+	}
+	if p.kind == "" && p.module != within {
+		b.Kind = module
+	}
+	if !p.aside {
+		b.Tone = s.toneOf(p)
+	}
+	b = b.sized(lines...)
+	b.Height -= 2 * (padding - overviewPadding)
+	return b
 }
 
 // frame grows a group's title into a frame around its parts.
 func (s scene) frame(b Box, p *part) (Box, *Drawing) {
-	inner, entry, exit := s.sketch(p.shown(), p.module).place()
+	inner, entry, exit := s.layOut(p.shown(), p.scope())
 	// The title takes the room above the first row, which an entry may have left already.
 	top, bottom := float64(lineHeight), inner.Height
 	if entry != nil && !slices.ContainsFunc(slices.Concat(inner.Boxes, inner.Frames), func(c Box) bool { return c.Y == entry.Y }) {
 		top = -entry.Y
+		if s.Overview {
+			top += float64(lineHeight + tight.Margin - tight.Gap)
+		}
 	}
 	if exit != nil {
 		bottom = exit.Y
@@ -212,60 +336,4 @@ func (s scene) frame(b Box, p *part) (Box, *Drawing) {
 		b.Exit = left + exit.X
 	}
 	return b, inside
-}
-
-func (s scene) inputBox(node int, within string) Box {
-	n, b := s.nodes[node], Box{Kind: "input", Node: node, End: node}
-	name := relative(n.Name, within)
-	if name == "" && len(n.Ops) > 0 {
-		name = "from " + profiler.OpNames(n.Ops[len(n.Ops)-1:], 1)[0]
-	}
-	if name == "" {
-		return b.sized(n.Shape)
-	}
-	return b.sized(tail(name, lineWidth*2/3), n.Shape)
-}
-
-// relative leaves out as much of a name as its frame's title says.
-func relative(name, module string) string {
-	if _, rest, found := strings.Cut("."+name, "."+module+"."); found && module != "" {
-		return rest
-	}
-	return name
-}
-
-func (b Box) sized(lines ...string) Box {
-	b.Lines = lines
-	b.Height = float64(len(lines)*lineHeight + 2*padding)
-	for _, line := range lines {
-		b.Width = max(b.Width, math.Ceil(float64(termtext.Width(line))*charWidth)+2*padding)
-	}
-	return b
-}
-
-// tail shortens a path from the front, since its end says the most.
-func tail(path string, width int) string {
-	if runes := []rune(path); len(runes) > width {
-		return "…" + string(runes[len(runes)-width+1:])
-	}
-	return path
-}
-
-// nodeLines returns the text of a node's box.
-func nodeLines(n profiler.Node, within string) []string {
-	lines, ops := []string{n.Kind + " " + n.Shape}, profiler.OpNames(n.Ops, 9)
-	if n.Kind == "op" && len(ops) == 1 {
-		lines, ops = []string{ops[0], n.Shape}, nil
-	}
-	for i, op := range ops {
-		if last := len(lines) - 1; i > 0 && len(lines[last])+len(op) < lineWidth {
-			lines[last] += " " + op
-		} else {
-			lines = append(lines, op)
-		}
-	}
-	if n.Name != "" {
-		lines = append(lines, "→ "+tail(relative(n.Name, within), lineWidth-2))
-	}
-	return lines
 }

@@ -15,17 +15,24 @@ const cellBoxes = 60
 // Illustrated is a graph's report with a diagram. Its JSON is the graph's.
 type Illustrated struct{ profiler.Graph }
 
-// Document is the graph's, and then a diagram of the kernels that it lists.
+// Document is the graph's, and then a diagram. That is of the whole cell if it made several launches,
+// and otherwise of the kernels that the document lists.
 func (r Illustrated) Document() *document.Document {
 	d := r.Graph.Document()
-	if p, ok := r.Featured(); ok {
-		whole, _ := Drawer(p.Nodes, "kernel")(View{Boxes: cellBoxes}) // every graph has group 0
-		d.Figure(document.Figure{
-			Description: "The kernels of " + profiler.ShortKey(p.Key) + " and the buffers between them",
-			SVG:         whole.svg(),
-			Folded:      "Diagram",
-		})
+	figure, options := document.Figure{Folded: "Diagram"}, Options{Sources: r.Sources}
+	var g *Graph
+	if p, featured := r.Featured(); r.Flow != nil && r.Launches > 1 {
+		figure.Description = "The work of " + r.Cell + ", by module"
+		g, options.Overview = Join(r.Flow, Ops), true
+	} else if featured {
+		figure.Description = "The kernels of " + profiler.ShortKey(p.Key) + " and the buffers between them"
+		g = Join(profiler.FlowOfPrograms(p), Kernels)
+	} else {
+		return d
 	}
+	whole, _ := Drawer(g, options)(View{Boxes: cellBoxes}) // every graph has group 0
+	figure.SVG = whole.svg()
+	d.Figure(figure)
 	return d
 }
 
@@ -47,16 +54,20 @@ func (d Drawing) svg() string {
 	for _, e := range d.Edges {
 		fmt.Fprintf(&b, `<path d="%s" fill="none" stroke="#9aa3ad"/>`, e.Path)
 	}
+	for _, r := range d.Rules {
+		fmt.Fprintf(&b, `<path d="M%.0f %.0fh%.0f" stroke="#0f94a6" stroke-dasharray="5 3"/>`, r.X, r.Y+r.Height, r.Width)
+		fmt.Fprintf(&b, `<text x="%.0f" y="%.0f" font-size="10" fill="#0b7482">%s</text>`, r.X+2, r.Y+r.Height-4, document.Escape(r.Lines[0]))
+	}
 	for _, box := range d.Boxes {
-		colour := cmp.Or(kernelColours[box.Kind], violet)
-		if box.Group != 0 {
+		colour := cmp.Or(kernelColours[cmp.Or(box.Tone, box.Kind)], violet)
+		if box.Group != 0 && box.Tone == "" {
 			colour = grey
 		}
 		fmt.Fprintf(&b, `<rect x="%.0f" y="%.0f" width="%.0f" height="%.0f" rx="5" fill="%s" stroke="#7d8792"/>`, box.X, box.Y, box.Width, box.Height, colour)
 		weight := 700 // the first line is bold
-		for i, line := range box.Lines {
-			baseline := box.Y + padding + float64((i+1)*lineHeight-4)
-			fmt.Fprintf(&b, `<text x="%.0f" y="%.0f" font-weight="%d">%s</text>`, box.X+padding, baseline, weight, document.Escape(line))
+		for i, text := range box.Lines {
+			baseline := box.Y + (box.Height-float64(len(box.Lines)*lineHeight))/2 + float64((i+1)*lineHeight-4)
+			fmt.Fprintf(&b, `<text x="%.0f" y="%.0f" font-weight="%d">%s</text>`, box.X+padding, baseline, weight, document.Escape(text))
 			weight = 400
 		}
 	}

@@ -24,6 +24,8 @@ type Box struct {
 	// First keeps it in the first row, and Last puts it in a row below all earlier boxes.
 	First bool `json:"-"`
 	Last  bool `json:"-"`
+	// Divides gives it a row of its own, below all earlier boxes and above all later ones.
+	Divides bool `json:"-"`
 }
 
 // Edge joins two boxes.
@@ -44,8 +46,8 @@ func Moved(path string, x, y float64) string {
 }
 
 const (
-	margin    = 12
-	rowGap    = 26
+	// inset is how far from a box's sides an edge must be, to enter it straight.
+	inset     = 12
 	columnGap = 14
 	edgeGap   = 6
 	// rowWidth is about what a pane or a notebook's cell has room for.
@@ -60,9 +62,12 @@ type vertex struct {
 	above, below []*vertex
 }
 
+// Spacing is the room between rows, and around them all.
+type Spacing struct{ Gap, Margin int }
+
 // Place sets each box's corner, and returns the edges and the size of it all.
-func Place(boxes []Box) (edges []Edge, width, height float64) {
-	level := levels(boxes)
+func Place(boxes []Box, s Spacing) (edges []Edge, width, height float64) {
+	level, rowGap, margin := levels(boxes), float64(s.Gap), float64(s.Margin)
 	rows := make([][]*vertex, slices.Max(append(level, 0))+1)
 	// Each box has a trunk down to its last reader, from which its edges branch.
 	trunks := make([][]*vertex, len(boxes))
@@ -85,7 +90,7 @@ func Place(boxes []Box) (edges []Edge, width, height float64) {
 			join(trunks[in][level[i]-level[in]-1], trunks[i][0])
 		}
 	}
-	width = arrange(rows)
+	width = arrange(rows, margin)
 
 	tops := make([]float64, len(rows)+1)
 	for i, b := range boxes {
@@ -111,14 +116,14 @@ func Place(boxes []Box) (edges []Edge, width, height float64) {
 					to = trunks[in][row+1-level[in]].centre
 				} else if b.Entry != 0 {
 					to = b.X + b.Entry
-				} else if len(b.Inputs) == 1 && x > b.X+margin && x < b.X+b.Width-margin {
+				} else if len(b.Inputs) == 1 && x > b.X+inset && x < b.X+b.Width-inset {
 					to = x
 				}
 				across := math.Round(to) - x
 				if across == 0 && row+1 < level[i] {
 					continue
 				}
-				path = fmt.Appendf(path, "v%.0fc0 %d %.0f %[2]d %.0[3]f %d", tops[row+1]-rowGap-y, rowGap/2, across, rowGap)
+				path = fmt.Appendf(path, "v%.0fc0 %d %.0f %[2]d %.0[3]f %d", tops[row+1]-rowGap-y, s.Gap/2, across, s.Gap)
 				x, y = x+across, tops[row+1]
 			}
 			edges = append(edges, Edge{in, i, string(path)})
@@ -138,12 +143,23 @@ func levels(boxes []Box) []int {
 	}
 	placed, used := make([]bool, len(boxes)), map[int]float64{}
 	fits := func(row int, width float64) bool { return used[row] == 0 || width == 0 || used[row]+width <= rowWidth }
+	floor := 0
 	for i, b := range boxes {
 		placed[i] = b.First
-		if len(b.Inputs) == 0 && read[i] {
+		if !b.First {
+			level[i] = floor
+		}
+		switch {
+		case len(b.Inputs) == 0 && read[i]:
 			continue
-		} else if b.Last {
-			level[i] = slices.Max(level) + 1
+		case b.Last:
+			level[i] = slices.Max(level[:i]) + 1
+		case b.Divides && i > 0:
+			level[i] = slices.Max(level[:i]) + 1
+			floor = level[i] + 1
+			for earlier := range i {
+				placed[earlier] = true
+			}
 		}
 		above := 0.0
 		for _, in := range b.Inputs {
@@ -169,7 +185,7 @@ func levels(boxes []Box) []int {
 
 // arrange pulls each vertex towards its neighbours, down the rows and back up,
 // and returns the width.
-func arrange(rows [][]*vertex) float64 {
+func arrange(rows [][]*vertex, margin float64) float64 {
 	for range 8 {
 		for _, row := range rows {
 			settle(row, false)

@@ -15,7 +15,7 @@ func TestBoxesAreApartAndEdgesPointDown(t *testing.T) {
 			boxes[i] = Box{Width: float64(40 + r.IntN(100)), Height: float64(20 + r.IntN(40)), Inputs: r.Perm(i)[:min(i, r.IntN(3))]}
 			inputs += len(boxes[i].Inputs)
 		}
-		edges, width, height := Place(boxes)
+		edges, width, height := Place(boxes, Spacing{Gap: 26, Margin: 12})
 		if len(edges) != inputs {
 			t.Fatalf("seed %d: %d edges for %d inputs", seed, len(edges), inputs)
 		}
