@@ -145,7 +145,9 @@ func (s *Session) compile(ctx context.Context, part cell.Part) (*compiled, *Erro
 // runOnce runs code as a cell of its own, for reports and for %export.
 func (s *Session) runOnce(ctx context.Context, c *compiled) *Error {
 	s.runtime.BeginCell(c.part.Unit)
+	s.runtime.BeginRecording(c.part.Unit)
 	step, err := s.perform(ctx, c, s.labelTensors)
+	s.addAdvice(ctx, err, s.runtime.EndRecording())
 	s.history = append(s.history, step)
 	s.settle()
 	return err

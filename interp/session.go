@@ -76,9 +76,11 @@ type Session struct {
 
 	mu      sync.Mutex
 	sources map[string]string // by cell name; a goroutine that panics reads it at any time
-	cell    string
-	running bool
-	serial  int
+	// sourceNames has the latest of those, oldest first.
+	sourceNames []string
+	cell        string
+	running     bool
+	serial      int
 }
 
 // New starts a session, and with it a new tensor runtime.
@@ -199,6 +201,8 @@ func (s *Session) setSource(name, text string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sources[name] = text
+	s.sourceNames = append(slices.DeleteFunc(s.sourceNames, func(known string) bool { return known == name }), name)
+	s.sourceNames = s.sourceNames[max(len(s.sourceNames)-maxWatchedCells, 0):]
 }
 
 // runText runs a cell's text, or that of a file which it loads.

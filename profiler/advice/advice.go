@@ -1,0 +1,113 @@
+// Package advice says what would make a cell take less memory or time, and by how much.
+//
+// It has no formula for either. It replays the cell's record on the dry backend, once as it is and once with
+// each change that might help, and keeps the changes that do. So none of the user's code runs again, and
+// the session's tensors, cache and figures stay as they are. Each kind of remedy has a file, which finds where
+// it applies, changes the replay's steps, and writes the same change in Go.
+//
+// The work is bounded by counting ops, so the advice does not depend on how busy the machine is.
+package advice
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/profiler/advice/internal/rewrite"
+)
+
+// A Notebook is a dispatch.Host that can list its sources, so that a size can be followed to where it is defined.
+type Notebook interface {
+	// SourceNames lists the cells and files that have run, oldest first.
+	SourceNames() []string
+}
+
+// given keeps the reports on a runtime's recordings, so that every view shows the same one.
+type given map[*dispatch.Recording]*answer
+
+type answer struct {
+	// working is held while the report is made.
+	working sync.Mutex
+	report  *Report
+}
+
+// AfterGC gives the advice on a run of a cell, or with 0 on the latest. The first call for a run replays
+// it, which takes up to a few seconds and forces a collection. It fails only if ctx ends.
+func AfterGC(ctx context.Context, run int) (Report, error) {
+	var recording *dispatch.Recording
+	dispatch.With("", func(l *dispatch.Locked) {
+		for _, r := range l.Recordings() {
+			if run == 0 || r.Run == run {
+				recording = r
+			}
+		}
+	})
+	if recording == nil {
+		note := "No cell has run ops."
+		if run != 0 {
+			note = "There is no record of that run. Only the latest few are kept, and none of code that is timed repeatedly."
+		}
+		return Report{Run: run, Modelled: true, Remedies: []Remedy{}, Notes: []string{note}}, nil
+	}
+	return On(ctx, recording)
+}
+
+// capturedRuns is how many of the latest runs a capture has advice on, besides those that it has been given for.
+const capturedRuns = 3
+
+// ForCapture gives the advice on the latest runs, oldest first.
+func ForCapture() (reports []Report) {
+	var wanted []*dispatch.Recording
+	dispatch.With("", func(l *dispatch.Locked) {
+		all := l.Recordings()
+		for i, r := range all {
+			if i >= len(all)-capturedRuns || (*dispatch.Local[given](l))[r] != nil {
+				wanted = append(wanted, r)
+			}
+		}
+	})
+	for _, r := range wanted {
+		report, _ := On(context.Background(), r) // which never ends
+		reports = append(reports, report)
+	}
+	return reports
+}
+
+// On is AfterGC for a recording.
+func On(ctx context.Context, recording *dispatch.Recording) (Report, error) {
+	var a *answer
+	var host dispatch.Host
+	dispatch.With("", func(l *dispatch.Locked) {
+		known, kept := dispatch.Local[given](l), given{}
+		for _, r := range l.Recordings() {
+			kept[r] = (*known)[r]
+		}
+		if kept[recording] == nil {
+			kept[recording] = new(answer)
+		}
+		*known, a, host = kept, kept[recording], l.Host()
+	})
+	a.working.Lock()
+	defer a.working.Unlock()
+	if a.report == nil {
+		report := newStudy(ctx, recording, sourcesOf(host, recording.Cell)).advise()
+		if ctx.Err() != nil {
+			return Report{}, ctx.Err()
+		}
+		a.report = &report
+	}
+	return *a.report, nil
+}
+
+// sourcesOf returns those up to a cell.
+func sourcesOf(host dispatch.Host, cell string) *rewrite.Sources {
+	var names []string
+	if notebook, ok := host.(Notebook); ok {
+		names = notebook.SourceNames()
+	}
+	if i := slices.Index(names, cell); i >= 0 {
+		names = names[:i]
+	}
+	return rewrite.New(append(names, cell), dispatch.SourceText)
+}

@@ -1,0 +1,277 @@
+package rewrite
+
+// This file follows names from where they are used to where they are defined.
+
+import (
+	"go/ast"
+	"go/token"
+	"slices"
+	"strconv"
+
+	"github.com/gotpu/gotpu/internal/source"
+)
+
+// IntOf returns the value of an integer literal.
+func IntOf(syntax ast.Node) (value int, ok bool) {
+	literal, isLiteral := syntax.(*ast.BasicLit)
+	if !isLiteral || literal.Kind != token.INT {
+		return 0, false
+	}
+	n, err := strconv.ParseInt(literal.Value, 0, 64)
+	return int(n), err == nil
+}
+
+// Literals lists the integer literals with a value, in the sources that are searched.
+func (s *Sources) Literals(value int) (found []*Node) {
+	for _, name := range s.names {
+		for _, n := range s.unit(name).nodes {
+			if is, ok := IntOf(n.Syntax); ok && is == value {
+				found = append(found, n)
+			}
+		}
+	}
+	return found
+}
+
+// Resize returns the splices that change a size in an expression of a node: each literal that has the old
+// value, there or in the definition of a name that it uses.
+func (s *Sources) Resize(n *Node, size ast.Expr, from, to int) (splices []Splice) {
+	ast.Inspect(size, func(part ast.Node) bool {
+		holder, literal := n, part
+		switch part := part.(type) {
+		case *ast.FuncLit:
+			return false
+		case *ast.Ident:
+			holder, literal = s.definition(n, part.Name)
+		}
+		if value, ok := IntOf(literal); ok && value == from {
+			splices = append(splices, holder.Replace(literal, strconv.Itoa(to)))
+		}
+		return true
+	})
+	return splices
+}
+
+// definition returns the latest value that is given to a name before a node, with the node that gives it.
+func (s *Sources) definition(use *Node, name string) (holder *Node, value ast.Node) {
+	names := s.names
+	if i := slices.Index(names, use.unit.name); i >= 0 {
+		names = names[:i]
+	}
+	for _, unit := range slices.Backward(append(slices.Clip(names), use.unit.name)) {
+		for _, n := range slices.Backward(s.unit(unit).nodes) {
+			if n.unit == use.unit && n.firstLine > use.lastLine {
+				continue
+			}
+			if value := valueGiven(n.Syntax, name); value != nil {
+				return n, value
+			}
+		}
+	}
+	return nil, nil
+}
+
+// valueGiven returns the expression that an assignment or a declaration gives to a name, or nil.
+func valueGiven(syntax ast.Node, name string) ast.Expr {
+	var targets, values []ast.Expr
+	switch d := syntax.(type) {
+	case *ast.AssignStmt:
+		targets, values = d.Lhs, d.Rhs
+	case *ast.ValueSpec:
+		values = d.Values
+		for _, id := range d.Names {
+			targets = append(targets, id)
+		}
+	}
+	i := slices.IndexFunc(targets, func(target ast.Expr) bool {
+		id, ok := target.(*ast.Ident)
+		return ok && id.Name == name
+	})
+	if i < 0 || len(values) != len(targets) {
+		return nil
+	}
+	return values[i]
+}
+
+// Running lists the statements of a cell that run any of some lines: those that have one, and those that
+// mention a function which does. A program's are those of its main function.
+func (s *Sources) Running(cell string, lines []source.Pos) (statements []*Node) {
+	hasLine := func(n *Node) bool { return slices.ContainsFunc(lines, n.Covers) }
+	var functions []string
+	leads := func(n *Node) bool {
+		return hasLine(n) || slices.ContainsFunc(functions, func(name string) bool { return Mentions(n.Syntax, name) > 0 })
+	}
+	for known := -1; known < len(functions); {
+		known = len(functions)
+		for _, unit := range append(slices.Clip(s.names), cell) {
+			for _, top := range s.unit(unit).tops {
+				if name := functionDefined(top.Syntax); name != "" && !slices.Contains(functions, name) && leads(top) {
+					functions = append(functions, name)
+				}
+			}
+		}
+	}
+	for _, n := range s.statements(cell) {
+		if _, isStatement := n.Syntax.(ast.Stmt); isStatement && functionDefined(n.Syntax) == "" && leads(n) {
+			statements = append(statements, n)
+		}
+	}
+	return statements
+}
+
+func (s *Sources) statements(cell string) []*Node {
+	u := s.unit(cell)
+	for _, top := range u.tops {
+		if f, ok := top.Syntax.(*ast.FuncDecl); ok && f.Name.Name == "main" && f.Recv == nil {
+			return slices.DeleteFunc(slices.Clone(u.nodes), func(n *Node) bool { return n.Parent == nil || n.Parent.Syntax != ast.Node(f.Body) })
+		}
+	}
+	return u.tops
+}
+
+// functionDefined returns the name of a function that is declared, or of a variable that is given a
+// function, perhaps through a call such as Compile. Otherwise it returns "".
+func functionDefined(syntax ast.Node) (name string) {
+	var target ast.Expr
+	switch d := syntax.(type) {
+	case *ast.FuncDecl:
+		return d.Name.Name
+	case *ast.AssignStmt:
+		target = d.Lhs[0]
+	case *ast.DeclStmt:
+		if specs := d.Decl.(*ast.GenDecl).Specs; len(specs) > 0 {
+			if spec, ok := specs[0].(*ast.ValueSpec); ok {
+				target = spec.Names[0]
+			}
+		}
+	}
+	id, named := target.(*ast.Ident)
+	if !named {
+		return ""
+	}
+	ast.Inspect(syntax, func(part ast.Node) bool {
+		switch part := part.(type) {
+		case *ast.FuncLit:
+			name = id.Name
+		case *ast.SelectorExpr:
+			if part.Sel.Name == "Compile" {
+				name = id.Name
+			}
+		}
+		return name == ""
+	})
+	return name
+}
+
+// CallsOf lists the lines on which the sources call a method with any of some names.
+func (s *Sources) CallsOf(names ...string) (lines []source.Pos) {
+	for _, unit := range s.names {
+		for _, n := range s.unit(unit).nodes {
+			if method, ok := n.Syntax.(*ast.SelectorExpr); ok && slices.Contains(names, method.Sel.Name) {
+				lines = append(lines, n.At())
+			}
+		}
+	}
+	return lines
+}
+
+// Counter returns the variable with which a loop counts from 0, and the expression that it counts up to.
+// Either is "" if it is not known.
+func (s *Sources) Counter(loop *Node) (index, count string) {
+	switch l := loop.Syntax.(type) {
+	case *ast.RangeStmt:
+		key, named := l.Key.(*ast.Ident)
+		if !named || key.Name == "_" {
+			return "", ""
+		}
+		var limit ast.Node = l.X
+		if name, ok := l.X.(*ast.Ident); ok {
+			_, limit = s.definition(loop, name.Name)
+		}
+		call, isCall := limit.(*ast.CallExpr)
+		if _, isInt := IntOf(limit); isInt || isCall && Mentions(call.Fun, "len") > 0 {
+			return key.Name, loop.Text(l.X)
+		}
+	case *ast.ForStmt:
+		first, _ := l.Init.(*ast.AssignStmt)
+		test, _ := l.Cond.(*ast.BinaryExpr)
+		if next, _ := l.Post.(*ast.IncDecStmt); first == nil || test == nil || next == nil || next.Tok != token.INC {
+			return "", ""
+		}
+		if start, ok := IntOf(first.Rhs[0]); ok && start == 0 && test.Op == token.LSS {
+			return loop.Text(first.Lhs[0]), loop.Text(test.Y)
+		}
+		return loop.Text(first.Lhs[0]), ""
+	}
+	return "", ""
+}
+
+// Declared lists the names that a statement declares, at any depth.
+func Declared(syntax ast.Node) (names []string) {
+	add := func(targets ...ast.Expr) {
+		for _, target := range targets {
+			if id, ok := target.(*ast.Ident); ok && id.Name != "_" {
+				names = append(names, id.Name)
+			}
+		}
+	}
+	ast.Inspect(syntax, func(part ast.Node) bool {
+		switch d := part.(type) {
+		case *ast.AssignStmt:
+			if d.Tok == token.DEFINE {
+				add(d.Lhs...)
+			}
+		case *ast.RangeStmt:
+			add(d.Key, d.Value)
+		case *ast.ValueSpec:
+			for _, id := range d.Names {
+				add(id)
+			}
+		}
+		return true
+	})
+	return names
+}
+
+// Has reports whether a cell mentions a name.
+func (s *Sources) Has(cell, name string) bool {
+	return slices.ContainsFunc(s.unit(cell).tops, func(n *Node) bool { return Mentions(n.Syntax, name) > 0 })
+}
+
+// First returns a cell's first statement, or nil.
+func (s *Sources) First(cell string) *Node {
+	for _, n := range s.statements(cell) {
+		if _, isStatement := n.Syntax.(ast.Stmt); isStatement {
+			return n
+		}
+	}
+	return nil
+}
+
+// IsNillable reports whether a variable can be set to nil, unless it is defined by a struct's or an array's literal.
+func (s *Sources) IsNillable(use *Node, name string) bool {
+	_, value := s.definition(use, name)
+	literal, isLiteral := value.(*ast.CompositeLit)
+	if !isLiteral {
+		return true
+	}
+	switch t := literal.Type.(type) {
+	case *ast.ArrayType:
+		return t.Len == nil
+	case *ast.MapType:
+		return true
+	}
+	return false
+}
+
+// IsCallOf reports whether a cell gives a variable the result of a method.
+func (s *Sources) IsCallOf(cell, variable, method string) bool {
+	return slices.ContainsFunc(s.statements(cell), func(n *Node) bool {
+		call, isCall := valueGiven(n.Syntax, variable).(*ast.CallExpr)
+		if !isCall {
+			return false
+		}
+		called, isMethod := call.Fun.(*ast.SelectorExpr)
+		return isMethod && called.Sel.Name == method
+	})
+}
