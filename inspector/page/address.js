@@ -1,7 +1,7 @@
 // What the page keeps in its address, so that a reload or a copied link shows the same. The fragment is
 // the view's name and then a query, as in #hbm?theme=dark&kind=tensor&id=x. It never reaches the server.
 
-/** @typedef {"view" | "theme" | "run" | "kind" | "id" | "source" | "detail"} Field */
+/** @typedef {"view" | "theme" | "run" | "kind" | "id" | "source" | "detail" | "level" | "group"} Field */
 
 function parse() {
   const [view, query] = location.hash.slice(1).split("?");
