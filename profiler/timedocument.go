@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/units"
@@ -106,7 +107,7 @@ func (r Profile) Document() *document.Document {
 	d := new(document.Document)
 	if r.Launches == 0 {
 		d.Sentence("No kernel was launched, so there is no profile.")
-		r.Refused.addTo(d, r.Cell)
+		r.addRefusal(d)
 		return d
 	}
 	host, chip := r.Measured, r.Modelled
@@ -126,11 +127,28 @@ func (r Profile) Document() *document.Document {
 	if chip.ModelledSeconds > 0 {
 		d.Table(r.chipTable())
 	}
-	r.Refused.addTo(d, r.Cell)
+	r.addRefusal(d)
 	if r.Unattributed > 0 {
 		d.Sentence("The tables and the model leave out %s of executables past the limit of what is kept", units.Count(r.Unattributed, "launch"))
 	}
 	return d
+}
+
+// addRefusal says what the cell was refused, if anything, and which chips have room for that.
+func (r Profile) addRefusal(d *document.Document) {
+	if r.Refused == nil {
+		return
+	}
+	r.Refused.addTo(d, r.Cell)
+	var roomy []string
+	for _, c := range r.Chips {
+		if c.Fits {
+			roomy = append(roomy, c.Chip)
+		}
+	}
+	if len(roomy) > 0 {
+		d.Sentence("Chips with room for that: %s", strings.Join(roomy, ", "))
+	}
 }
 
 func (r Profile) chipTable() *document.Table {

@@ -129,7 +129,7 @@ export function show(s) {
     m.tensors.length > 0 &&
       card(
         "sharded",
-        ["Tensors on a mesh"],
+        ["Tensors on a mesh", m.cell !== s.hbm.cell && note("those that variables hold now")],
         table(
           [
             ["name", "code wide", (t) => t.name],

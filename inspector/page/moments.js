@@ -27,9 +27,13 @@ function pattern(a, b) {
 
 /**
  * Returns what a group has in common with each of its buffers.
- * @param {Buffer} b
+ * @param {Buffer & {count?: number}} b
  */
-export const likeness = (b) => [family(b.owner), b.kind, b.shape, b.made_at, family(b.module), b.module_types, b.replaced && "old", b.refused && "refused"].filter(Boolean).join(" ");
+export function likeness(b) {
+  const size = b.padded_bytes / (b.count ?? 1);
+  const parts = [family(b.owner), b.kind, b.shape, size, b.made_at, family(b.module), b.module_types, b.replaced && "old", b.refused && "refused"];
+  return parts.filter(Boolean).join(" ");
+}
 
 /**
  * Sums equal buffers, as the server does for all but a report's moments and a capture's of an earlier release.

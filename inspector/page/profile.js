@@ -89,6 +89,8 @@ export function byLine({ profile }) {
   return new Map(profile.lines.map((/** @type {Row} */ r) => [r.name, { share: r.measured_seconds / most || 0, facts: costFacts(r) }]));
 }
 
+/** @typedef {[heading: string, cell: (c: OnChip) => import("./dom.js").Child]} ChipRow */
+
 /** @type {(c: OnChip, refused: boolean) => HTMLElement} */
 function verdict(c, refused) {
   const word = !c.fits ? "no" : refused ? "so far" : "yes";
@@ -104,17 +106,21 @@ function chips({ profile: p, live }) {
   const marked = (/** @type {OnChip} */ c) => ({ class: c.chip === p.chip ? "chosen" : "" });
   const heading = (/** @type {OnChip} */ c) => {
     const onclick = () => post("setting", { name: "chip", value: c.chip }).catch(announce);
-    const speed = c.chip !== p.chip && html("span", { title: `Its speed, over ${p.chip}'s` }, `${(p.modelled.modelled_seconds / c.modelled_seconds).toFixed(2)}×`);
+    const speed = slowest > 0 && c.chip !== p.chip && html("span", { title: `Its speed, over ${p.chip}'s` }, `${(p.modelled.modelled_seconds / c.modelled_seconds).toFixed(2)}×`);
     return html("th", { ...marked(c), scope: "col" }, html("button", { disabled: !live, "aria-pressed": c.chip === p.chip, onclick }, c.chip, speed));
   };
-  /** @type {[string, (c: OnChip) => import("./dom.js").Child][]} */
-  const rows = [
+  /** @type {ChipRow[]} */
+  const ofTime = [
     ["time", (c) => html("span", { class: "timed" }, html("b", {}, seconds(c.modelled_seconds)), meter(c.modelled_seconds / slowest, "modelled"))],
     ["bound by", (c) => c.bound],
     ["utilisation", (c) => percent(c.mfu)],
+  ];
+  /** @type {ChipRow[]} */
+  const ofMemory = [
     ["peak HBM", (c) => bytes(c.peak_bytes)],
     ["fits", (c) => verdict(c, !!p.refused)],
   ];
+  const rows = slowest > 0 ? [...ofTime, ...ofMemory] : ofMemory;
   const body = rows.map(([name, cell]) => html("tr", {}, html("th", { scope: "row" }, name), ...p.chips.map((c) => html("td", marked(c), cell(c)))));
   return card(
     "chips",
@@ -157,7 +163,7 @@ export function show(s) {
   if (root.hidden) return;
   if (p.launches === 0 && p.refused) {
     const { wanted_bytes: wanted, device, at } = p.refused;
-    update(root, empty(`${p.cell} launched nothing`, `It was refused ${bytes(wanted)} on ${device}, at ${at}. HBM shows what was in use.`));
+    update(root, chips(s), empty(`${p.cell} launched nothing`, `It was refused ${bytes(wanted)} on ${device}, at ${at}. HBM shows what was in use.`));
     return;
   }
   if (p.launches === 0) {
@@ -192,7 +198,7 @@ export function show(s) {
         ),
       ),
     ),
-    p.chips.length > 0 && p.modelled.modelled_seconds > 0 && chips(s),
+    p.chips.length > 0 && (p.modelled.modelled_seconds > 0 || p.refused) && chips(s),
     card(
       "tracks",
       ["Tracks", note("Drag to pan; Ctrl and the wheel, or + and −, zoom")],
