@@ -25,6 +25,15 @@ func (b *buffer) noteRole() {
 	b.role = b.lastRole()
 }
 
+// noteDrop is called as the owner lets go. A buffer that had a name, and that recipes still read, is an old value from then on.
+func (b *buffer) noteDrop() {
+	b.noteRole()
+	if b.value.users > 0 && b.role.Kind >= event.Variable && b.device.ledger != nil {
+		b.orphaned = true
+		b.afterBacklog(0, func(b *buffer) { b.orphanedAt = b.device.ledger.Now() })
+	}
+}
+
 // noteUse catches the roles that an owner has lost by then.
 func (b *buffer) noteUse() {
 	if o := b.value.owner; o != nil && (o.Saved > 0 && b.role.Kind < event.Saved || o.GradientOf != nil && b.role.Kind < event.Gradient) {
@@ -70,6 +79,14 @@ func (b *buffer) lifetimes(role event.Role, to int64, toNode int, add func(event
 			add(b.lifetime(past.Role, from, settled, event.Forever))
 			from = settled + 1
 		}
+	}
+	// The next launch is the one that replaces the value, so the buffer is old only if it outlasts that.
+	if replaced := b.orphanedAt + 1; b.orphaned && b.orphanedAt > 0 && to > replaced {
+		if from <= replaced {
+			add(b.lifetime(role, from, replaced, event.Forever))
+			from = replaced + 1
+		}
+		role.Replaced = true
 	}
 	add(b.lifetime(role, from, to, toNode))
 }
@@ -127,6 +144,7 @@ func (e *Engine) nameByStorage(lifetimes []event.Lifetime) {
 			continue
 		}
 		if role, known := named[l.Storage]; known {
+			role.Replaced = l.Replaced
 			l.Role = role
 		}
 	}

@@ -41,6 +41,9 @@ type buffer struct {
 	role        event.Role
 	// settled is nil until it has outlived a cell.
 	settled *settledRole
+	// orphaned is set while it is kept only for the recipes that read it. Its owner let go after the step orphanedAt.
+	orphaned   bool
+	orphanedAt int64
 }
 
 func (b *buffer) touch() { b.afterBacklog(0, (*buffer).touchNow) }

@@ -90,7 +90,12 @@ func (v *Value) Dead() bool { return v.dead }
 func (v *Value) Held() bool { return v.owner != nil }
 
 // Hold gives v its one owner.
-func (v *Value) Hold(o *Owner) { v.owner = o }
+func (v *Value) Hold(o *Owner) {
+	v.owner = o
+	if v.buffer != nil {
+		v.buffer.orphaned = false
+	}
+}
 
 // Drop undoes Hold.
 func (v *Value) Drop() {
@@ -98,7 +103,7 @@ func (v *Value) Drop() {
 		v.formerName = cmp.Or(v.owner.name(), v.owner.FormerName)
 	}
 	if v.buffer != nil {
-		v.buffer.noteRole()
+		v.buffer.noteDrop()
 	}
 	v.owner = nil
 	v.freeIfUnused()

@@ -200,3 +200,27 @@ func TestARefusedStepNamesTheWeightsThatItWouldReplace(t *testing.T) {
 		}
 	})
 }
+
+// A tensor that only a map leads to stays a recipe until its cell ends, and so keeps the weight of its step.
+func TestAPeakTellsOldWeightsFromTheCurrentOne(t *testing.T) {
+	n := open(t, "backend", "dry", "mode", "fuse")
+	n.run("net := nn.NewLinear(512, 512)\nopt := optim.NewSGD(nn.Parameters(net), 0.01)\nlogs := map[int]*tensor.Tensor{}")
+	n.run(`for i := range 6 {
+	opt.ZeroGrad()
+	y := net.Forward(tensor.Ones(8, 512))
+	y.Sum().Backward()
+	logs[i] = y.Detach()
+	opt.Step()
+}`)
+	old, current := 0, 0
+	for _, b := range read[profiler.Moment](n, "%hbm peak").Buffers {
+		if b.Owner == "net.weight" && b.Replaced {
+			old++
+		} else if b.Owner == "net.weight" {
+			current++
+		}
+	}
+	if old < 4 || current < 1 || current > 2 {
+		t.Errorf("the peak has %d old weights and %d others", old, current)
+	}
+}

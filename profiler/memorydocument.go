@@ -44,8 +44,8 @@ func (r HBM) Document() *document.Document {
 // addTo says what a cell was refused, unless r is nil.
 func (r *Refusal) addTo(d *document.Document, cell string) {
 	if r != nil {
-		d.Paragraph(fmt.Sprintf("%s was refused %s on %s", cell, units.Bytes(r.WantedBytes), r.Device), ": %s at %s would have made %s of %s",
-			r.Shape, r.At, units.Bytes(r.Bytes), units.Bytes(r.CapacityBytes))
+		d.Paragraph(fmt.Sprintf("%s was refused %s on %s", cell, units.Bytes(r.WantedBytes), r.Device), ": %s at %s would have exceeded %s by %s",
+			r.Shape, r.At, units.Bytes(r.CapacityBytes), units.Bytes(r.Bytes-r.CapacityBytes))
 	}
 }
 
@@ -243,12 +243,10 @@ func (r Timeline) Document() *document.Document {
 		return d
 	}
 	cells := r.Cells[max(len(r.Cells)-document.MaxRows, 0):]
-	top := int64(1)
-	for _, c := range cells {
-		top = max(top, c.PeakBytes)
-	}
+	highest := slices.MaxFunc(cells, func(a, b Cell) int { return cmp.Compare(a.PeakBytes, b.PeakBytes) })
+	top := max(highest.PeakBytes, 1)
 	d.Paragraph(fmt.Sprintf("HBM on %s %s over time (modelled): ", r.Backend, r.Chip), "at most %s of %s in the last %s that ran ops",
-		units.Bytes(top), units.Bytes(r.CapacityBytes), units.Count(len(cells), "cell"))
+		units.Bytes(highest.PeakBytes), units.Bytes(highest.CapacityBytes), units.Count(len(cells), "cell"))
 	d.Figure(document.Figure{Description: "HBM in use during each cell", SVG: r.chart(cells)})
 	t := &document.Table{Columns: []document.Column{
 		{Heading: "cell"},

@@ -44,7 +44,7 @@ def served(gotpu, capture):
             server.terminate()
 
 
-def test_a_refused_cell_keeps_its_figures(session, page):
+def test_a_refused_cell_keeps_its_figures(session, page, tmp_path):
     session.run(LEAK[0])
     session.run(LEAK[1], status="error")
     page.goto(session.url)
@@ -58,11 +58,17 @@ def test_a_refused_cell_keeps_its_figures(session, page):
     session.run("history = nil")
     session.run("y := x.Exp()")
     expect(hbm.locator(".figure").nth(1)).to_have_text("3.0 MiBpeak of [5]")
-    choose_cell(page, "[3]")
-    expect(hbm.locator(".figure").nth(1)).to_have_text(peak, use_inner_text=True)
-    expect(hbm.locator(".figure").first).to_contain_text("in use as [3] ended")
-    expect(hbm.locator(".figure.failed")).to_have_text("1.0 MiBrefused on tpu:0")
-    expect(hbm.locator("#buffers table")).to_have_text(refusal, use_inner_text=True)
+
+    def check_the_refused_cell():
+        choose_cell(page, "[3]")
+        expect(view(page, "HBM").locator(".figure").nth(1)).to_have_text(peak, use_inner_text=True)
+        expect(hbm.locator(".figure").first).to_contain_text("in use as [3] ended")
+        expect(hbm.locator(".figure.failed")).to_have_text("1.0 MiBrefused on tpu:0")
+        expect(hbm.locator("#buffers table")).to_have_text(refusal, use_inner_text=True)
+
+    check_the_refused_cell()
+    open_report(page, tmp_path)
+    check_the_refused_cell()
 
 
 def test_owners_are_named_and_groups_open(session, page):
@@ -112,13 +118,19 @@ def test_the_profile_follows_the_chip(session, page):
     expect(profile.locator("#modelled")).to_contain_text("[2] on a v5p")
     assert json.loads(session.run("%profile --json").splitlines()[-1])["chip"] == "v5p"
 
+    session.run("%chip v5e\nbig := tensor.Ones(10<<10, 1<<20)", status="error")
+    choose_cell(page, "the latest")
+    expect(profile).to_contain_text("launched nothing")
+    verdicts = [re.compile(f"^{word} in") for word in ["no", "no", "so far", "no", "so far"]]
+    expect(row(profile.locator("#chips"), "^fits").locator("td")).to_have_text(verdicts)
+
 
 def test_the_mesh_follows_the_cell_and_shows_a_refusal(session, page):
     session.run(SHARDED)
     session.run('%capacity 8MiB\nbig := tensor.Ones(1, 1024).To("tpu:1").Expand(2048, -1).Exp()', status="error")
     page.goto(session.url)
     expect(view(page, "HBM").locator("#timeline")).to_contain_text("8.0 MiB refused on tpu:1")
-    expect(page.locator("#buffers header")).to_contain_text("of 8.0 MiB on tpu:1")
+    expect(page.locator("#buffers header")).to_contain_text("over 8.0 MiB on tpu:1")
     mesh = view(page, "Mesh")
     expect(mesh.locator(".device.refused")).to_contain_text(["tpu:1"])
     expect(mesh.locator("#collectives")).to_have_count(0)
@@ -128,29 +140,31 @@ def test_the_mesh_follows_the_cell_and_shows_a_refusal(session, page):
     expect(mesh.locator(".device.refused")).to_have_count(0)
 
 
-def settled(page, part):
+def settled(part):
     """Returns a part's text, once the answers to the page's questions have come."""
     expect(part).not_to_have_attribute("aria-busy", "true")
     return part.inner_text()
 
 
 def tour(page):
-    """Returns what the three views say of two cells, and HBM at each place that keys and clicks reach."""
+    """Returns the list of tensors, what the three views say of two cells, and HBM at each place that keys and clicks reach."""
     hbm = view(page, "HBM")
     expect(hbm.locator("#buffers h2")).to_contain_text("Refused")
-    seen = [settled(page, view(page, name)) for name in ["Profile", "Mesh", "HBM"]]
+    seen = view(page, "Tensors").locator("tbody tr").all_text_contents()
+    assert any(re.match(r"turnedf32\[256,512\]", text) for text in seen), seen
+    seen += [settled(view(page, name)) for name in ["Profile", "Mesh", "HBM"]]
     choose_cell(page, "[3]")
     expect(hbm.locator(".figure").nth(1)).to_contain_text("peak of [3]")
-    seen += [settled(page, view(page, name)) for name in ["Profile", "Mesh", "HBM"]]
+    seen += [settled(view(page, name)) for name in ["Profile", "Mesh", "HBM"]]
     sliders = hbm.get_by_role("slider")
     for chart, keys in [(1, ["ArrowLeft"] * 3 + ["Home"] + ["ArrowRight"] * 3), (0, ["End"] + ["ArrowLeft"] * 12)]:
         for key in keys:
             sliders.nth(chart).press(key)
-            seen.append((sliders.nth(chart).get_attribute("aria-valuenow"), settled(page, hbm)))
+            seen.append((sliders.nth(chart).get_attribute("aria-valuenow"), settled(hbm)))
         assert len(set(seen[-3:])) == 3, "the chart does not step"
     for x in [150, 300, 450]:
         sliders.first.click(position={"x": x, "y": 100})
-        seen.append((sliders.first.get_attribute("aria-valuenow"), settled(page, hbm)))
+        seen.append((sliders.first.get_attribute("aria-valuenow"), settled(hbm)))
     assert len(set(seen[-3:])) == 3, "the chart ignores clicks"
     return seen
 
@@ -158,6 +172,7 @@ def tour(page):
 def test_a_capture_and_a_report_show_and_step_as_the_session_does(session, page, gotpu, tmp_path):
     session.run(SHARDED)
     session.run(TRAINING)
+    session.run('turned, onHost := x.T(), x.To("cpu")')
     session.run("%capacity 16MiB\nbig := s.Unsqueeze(1).Expand(-1, 16, -1).Exp()", status="error")
     session.run(f"%report {tmp_path / 'all.gotpu'}")
     page.goto(session.url)

@@ -48,7 +48,7 @@ function facts(s, sum, ids) {
 /** @param {Buffer} b */
 function noteOn(b) {
   if (b.refused) return "This is the allocation that did not fit.";
-  return b.replaced ? "An old value, which work that had yet to be launched was to read and replace." : undefined;
+  return b.replaced ? "An old value of its owner. It is kept for pending work that reads it." : undefined;
 }
 
 /** @type {(s: State, b: Buffer) => Thing} */

@@ -3,7 +3,7 @@
 import { bufferTable, bufferThings, groupThings, openGroupOf, padding, shares } from "./buffers.js";
 import { byId, update } from "./dom.js";
 import { bytes, count, percent, shortKey, some } from "./format.js";
-import { launchChart, sessionChart } from "./hbmchart.js";
+import { launchChart, refusalText, sessionChart } from "./hbmchart.js";
 import { PEAK_NODE, REFUSED_NODE, isAwaited, momentAt, problem } from "./moments.js";
 import { card, choice, empty, figure, figures, meter, note, table, tag } from "./parts.js";
 import { markOf, selected } from "./selection.js";
@@ -117,11 +117,12 @@ function buffers(s, m) {
   const contents = m ?? s.hbm;
   const options = ["now", "peak", ...(wasRefused(s) ? ["out of memory"] : [])];
   const listed = contents.buffers.length > 0;
+  const capacity = m?.capacity_bytes ?? s.hbm.capacity_bytes;
   return card(
     "buffers",
     [
       `${titleOf(m)}: ${bytes(m ? m.bytes : s.hbm.live_bytes)}`,
-      m?.refused && note(`of ${bytes(m.capacity_bytes ?? s.hbm.capacity_bytes)}${m.device ? ` on ${m.device}` : ""}`),
+      m?.refused && note(`${bytes(m.bytes - capacity)} over ${bytes(capacity)}${m.device ? ` on ${m.device}` : ""}`),
       choice("Moment", options, String(when), go),
     ],
     listed && shares(contents.kinds),
@@ -155,7 +156,7 @@ function variables({ hbm }) {
 export function refusedFigure(r) {
   const made = figure(bytes(r.wanted_bytes), `refused on ${r.device}`);
   made.classList.add("failed");
-  made.title = `${r.shape} at ${r.at} would have made ${bytes(r.bytes)} of ${bytes(r.capacity_bytes)}`;
+  made.title = refusalText(r);
   return made;
 }
 

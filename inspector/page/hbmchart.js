@@ -80,6 +80,9 @@ function columnsOf({ points, refused }, left, span, marked) {
   });
 }
 
+/** @param {Refusal} r */
+export const refusalText = (r) => `${r.shape} at ${r.at} would have exceeded the ${bytes(r.capacity_bytes)} of ${r.device} by ${bytes(r.bytes - r.capacity_bytes)}`;
+
 /**
  * Draws what was in use at a refusal, and above that what was wanted.
  * @type {(column: Column, r: Refusal, y: (bytes: number) => number, label?: string) => SVGElement}
@@ -91,7 +94,7 @@ function refusalBar({ x, width }, r, y, label) {
   return svg(
     "g",
     { class: "refusal" },
-    svg("title", {}, `Refused on ${r.device}: ${r.shape} at ${r.at} needed ${bytes(r.wanted_bytes)}, and would have made ${bytes(r.bytes)} of ${bytes(r.capacity_bytes)}`),
+    svg("title", {}, refusalText(r)),
     svg("rect", { class: "held", x, y: middle, width, height: y(0) - middle }),
     svg("rect", { class: "wanted", x, y: top, width, height: middle - top }),
     label && svg("text", { class: "refused", "text-anchor": onLeft ? "end" : "start", x: onLeft ? x - 5 : x + width + 5, y: top + 3 }, label),
