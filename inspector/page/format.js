@@ -45,3 +45,13 @@ export const opName = (op) => (op.backward ? "∇" : "") + op.name.split(".")[0]
 
 /** @param {string} text */
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + ".";
+
+/**
+ * Names a module by its path and type, as "net.2 Linear".
+ * @param {string | undefined} path
+ * @param {string} [types] has the type of each part of the path
+ */
+export function moduleName(path = "", types = "") {
+  const type = path && types.split(".")[path.split(".").length - 1];
+  return type && type !== path ? `${path} ${type}` : path;
+}
