@@ -32,7 +32,9 @@ total := s.Sum().Exp()"""
 
 def choose_cell(page, name):
     chooser = page.locator('select[name="run"]')
-    chooser.select_option(chooser.locator("option").filter(has_text=re.compile("^" + re.escape(name))).get_attribute("value"))
+    chooser.select_option(
+        chooser.locator("option").filter(has_text=re.compile("^" + re.escape(name))).get_attribute("value")
+    )
 
 
 @contextlib.contextmanager
@@ -51,6 +53,7 @@ def test_a_refused_cell_keeps_its_figures(session, page, tmp_path):
     hbm = view(page, "HBM")
     expect(hbm.locator("#buffers h2")).to_contain_text("Refused at [3]:2")
     expect(hbm.locator("#timeline")).to_contain_text("1.0 MiB refused on tpu:0")
+    expect(hbm.locator("#buffers tbody tr").first).to_contain_text("refused")
     expect(row(hbm.locator("#buffers"), r"^history\.\*")).to_contain_text("variable")
     peak, refusal = hbm.locator(".figure").nth(1).inner_text(), hbm.locator("#buffers table").inner_text()
     assert re.fullmatch(r"1[56]\.0 MiB\s+peak of \[3\]", peak)
@@ -77,7 +80,9 @@ def test_owners_are_named_and_groups_open(session, page):
     page.goto(session.url)
     buffers = view(page, "HBM").locator("#buffers")
     press(page, "now")
-    expect(row(buffers, r"^opt\.state\.\*\.exp_avg_sq.*256,256")).to_contain_text("optimiser state2 × f32[256,256]512 KiB")
+    expect(row(buffers, r"^opt\.state\.\*\.exp_avg_sq.*256,256")).to_contain_text(
+        "optimiser state2 × f32[256,256]512 KiB"
+    )
     expect(row(buffers, r"^net\.\*\.weight")).to_have_count(1)
     old = row(buffers, r"^opt\.parameters\.\*parameter.*256,256")
     old.get_by_role("button").click()
@@ -121,8 +126,7 @@ def test_the_profile_follows_the_chip(session, page):
     session.run("%chip v5e\nbig := tensor.Ones(10<<10, 1<<20)", status="error")
     choose_cell(page, "the latest")
     expect(profile).to_contain_text("launched nothing")
-    verdicts = [re.compile(f"^{word} in") for word in ["no", "no", "so far", "no", "so far"]]
-    expect(row(profile.locator("#chips"), "^fits").locator("td")).to_have_text(verdicts)
+    expect(row(profile.locator("#chips"), "^fits").locator("td")).to_have_text(["no", "no", "so far", "no", "so far"])
 
 
 def test_the_mesh_follows_the_cell_and_shows_a_refusal(session, page):
@@ -130,7 +134,7 @@ def test_the_mesh_follows_the_cell_and_shows_a_refusal(session, page):
     session.run('%capacity 8MiB\nbig := tensor.Ones(1, 1024).To("tpu:1").Expand(2048, -1).Exp()', status="error")
     page.goto(session.url)
     expect(view(page, "HBM").locator("#timeline")).to_contain_text("8.0 MiB refused on tpu:1")
-    expect(page.locator("#buffers header")).to_contain_text("over 8.0 MiB on tpu:1")
+    expect(page.locator("#buffers header")).to_contain_text("over the 8.0 MiB of tpu:1")
     mesh = view(page, "Mesh")
     expect(mesh.locator(".device.refused")).to_contain_text(["tpu:1"])
     expect(mesh.locator("#collectives")).to_have_count(0)
@@ -157,7 +161,7 @@ def tour(page):
     expect(hbm.locator(".figure").nth(1)).to_contain_text("peak of [3]")
     seen += [settled(view(page, name)) for name in ["Profile", "Mesh", "HBM"]]
     sliders = hbm.get_by_role("slider")
-    for chart, keys in [(1, ["ArrowLeft"] * 3 + ["Home"] + ["ArrowRight"] * 3), (0, ["End"] + ["ArrowLeft"] * 12)]:
+    for chart, keys in [(1, ["ArrowLeft"] * 3 + ["Home"] + ["ArrowRight"] * 3), (0, ["End"] + ["ArrowLeft"] * 6)]:
         for key in keys:
             sliders.nth(chart).press(key)
             seen.append((sliders.nth(chart).get_attribute("aria-valuenow"), settled(hbm)))
@@ -192,7 +196,7 @@ def test_a_fit_report_has_the_chips_capacity(page, gotpu, tmp_path):
     page.goto((tmp_path / "fit.html").as_uri())
     share = round(100 * answer["stages"][-1]["peak_bytes"] / (40 << 20))
     expect(view(page, "Mesh")).to_contain_text(f"peak on the fullest, {share}% of its HBM")
-    expect(row(view(page, "Profile").locator("#chips"), "^fits")).to_contain_text("in 40.0 MiB")
+    expect(row(view(page, "Profile").locator("#chips"), "^capacity")).to_contain_text("40.0 MiB")
 
 
 def test_a_capture_of_version_1_opens_whole(page, gotpu, tmp_path):
@@ -207,4 +211,9 @@ def test_a_capture_of_version_1_opens_whole(page, gotpu, tmp_path):
             press(page, "peak")
             expect(row(hbm.locator("#buffers"), r"^net\.weight").first).to_be_visible()
             expect(view(page, "Profile").locator("#modelled")).to_contain_text("on a v6e")
-            expect(view(page, "Mesh").locator("#collectives")).to_contain_text("all-reduce")
+            expect(row(view(page, "Tensors"), "^x")).to_contain_text("f32[4,8]")
+            mesh = view(page, "Mesh")
+            expect(row(mesh.locator("#sharded"), "^x")).to_contain_text("f32[4,8]Shard(0)")
+            expect(mesh).not_to_contain_text("its last cell only")
+            page.locator('select[name="run"]').select_option("1")
+            expect(mesh).to_contain_text("its last cell only")

@@ -71,6 +71,7 @@ function groupThing(s, g, members) {
     kind: "buffers",
     id: likeness(g),
     title: `${g.owner}, ${count(g.count)} × ${g.shape}`,
+    owner: isNamed(g) ? g.owner : undefined,
     names: members.filter(isNamed).map((b) => b.owner),
     buffers: ids.length > 0 ? ids : undefined,
     sites: distinct(members.map((b) => ({ at: b.made_at, module: b.module }))),
@@ -82,7 +83,8 @@ function groupThing(s, g, members) {
 /** @type {(s: State, contents: Contents) => Row[]} */
 function groupRows(s, { buffers, groups }) {
   const listed = Map.groupBy(buffers, likeness);
-  return (groups?.length ? groups : groupsOf(buffers)).map((g) => {
+  const refusedFirst = (groups?.length ? groups : groupsOf(buffers)).toSorted((a, b) => Number(!!b.refused) - Number(!!a.refused));
+  return refusedFirst.map((g) => {
     const members = listed.get(likeness(g)) ?? [];
     return { ...g, members, inside: false, thing: g.count > 1 ? groupThing(s, g, members) : bufferThing(s, g) };
   });

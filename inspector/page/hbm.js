@@ -38,7 +38,7 @@ const variableThing = (v) => ({
 const chosenCell = (s) => s.timeline.cells.find((c) => c.run === s.graph.run) ?? s.timeline.cells.at(-1);
 
 /** @param {State} s */
-const isLatest = (s) => chosenCell(s) === s.timeline.cells.at(-1);
+export const isLatest = (s) => chosenCell(s) === s.timeline.cells.at(-1);
 
 /**
  * A capture of an earlier release has only its last refusal, and not in its timeline.
@@ -105,11 +105,12 @@ function go(chosen) {
   show(state);
 }
 
-/** @type {(m: Moment | null | undefined) => string} */
-function titleOf(m) {
-  if (!m) return "In HBM now";
+/** @type {(s: State, m: Moment | null | undefined) => string} */
+function titleOf(s, m) {
+  if (!m) return `In HBM now: ${bytes(s.hbm.live_bytes)}`;
   if (m.refused) return `Refused at ${m.at}`;
-  return when === "peak" ? `At the peak of ${m.cell}` : `At ${m.at || `the start of ${m.cell}`}`;
+  const place = when === "peak" ? `the peak of ${m.cell}` : m.at || `the start of ${m.cell}`;
+  return `At ${place}: ${bytes(m.bytes)}`;
 }
 
 /** @type {(s: State, m: Moment | null | undefined) => HTMLElement} */
@@ -121,8 +122,8 @@ function buffers(s, m) {
   return card(
     "buffers",
     [
-      `${titleOf(m)}: ${bytes(m ? m.bytes : s.hbm.live_bytes)}`,
-      m?.refused && note(`${bytes(m.bytes - capacity)} over ${bytes(capacity)}${m.device ? ` on ${m.device}` : ""}`),
+      titleOf(s, m),
+      m?.refused && note(`${bytes(m.bytes - capacity)} over the ${bytes(capacity)} of ${m.device ?? "HBM"}`),
       choice("Moment", options, String(when), go),
     ],
     listed && shares(contents.kinds),
@@ -193,7 +194,7 @@ function charts(s, m, width) {
   const node = place && place.step === m?.step && place.node >= 0 ? place.node : (m?.node ?? 0);
   return card(
     "timeline",
-    ["Over time", tag(s.hbm.modelled ? "modelled" : "measured"), choice("Scale", ["fit", "capacity"], scale, rescale)],
+    [s.mesh && s.mesh.count > 1 ? "Over time, on tpu:0" : "Over time", tag(s.hbm.modelled ? "modelled" : "measured"), choice("Scale", ["fit", "capacity"], scale, rescale)],
     sessionChart(s, { width, toCapacity: scale === "capacity", cell: chosenCell(s), place, marked }, go),
     inside && note(`Inside launch ${shortKey(m.key)}, at kernel ${count(node - m.first_node + 1)} of ${count(m.kernel_bytes.length)}`),
     inside && launchChart(m, node, width, (chosen) => go({ step: m.step, node: chosen })),

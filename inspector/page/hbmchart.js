@@ -9,6 +9,8 @@ import { selected } from "./selection.js";
 /** @import { Cell, Moment, Point, Refusal, State } from "./state.js" */
 
 const LEFT = 62;
+/** The baseline of the cells' names. */
+const LABELS = 13;
 /** The width of a refusal's bar, where its cell has room. */
 const REFUSAL = 9;
 
@@ -22,7 +24,9 @@ const REFUSAL = 9;
  */
 function chart(columns, { width, top, bottom, most, chosen, label }, choose, { behind = [], before = [] } = {}) {
   const y = (/** @type {number} */ n) => (bottom - ((bottom - top) * n) / most).toFixed(1);
-  const outline = (/** @type {"high" | "low"} */ edge) => columns.map((c) => `V${y(c[edge])}H${(c.x + c.width).toFixed(1)}`).join("");
+  const across = (/** @type {Column} */ c) => `H${(c.x + c.width).toFixed(1)}`;
+  const outline = (/** @type {"high" | "low"} */ edge) => columns.map((c) => `V${y(c[edge])}${across(c)}`).join("");
+  const line = columns.map((c) => (c.refused ? `m${c.width} 0` : `V${y(c.high)}${across(c)}`)).join("");
   const area = (/** @type {"high" | "low"} */ edge) => svg("path", { class: edge, d: `M${LEFT} ${bottom}${outline(edge)}V${bottom}` });
   const marks = columns.filter((c) => c.marked).map((c) => `M${c.x} ${bottom}V${y(c.high)}h${Math.max(c.width, 1.5)}V${bottom}`);
 
@@ -56,7 +60,7 @@ function chart(columns, { width, top, bottom, most, chosen, label }, choose, { b
       area("high"),
       area("low"),
       svg("path", { class: "marked", d: marks.join("") }),
-      svg("path", { class: "edge", d: `M${LEFT} ${bottom}${outline("high")}` }),
+      svg("path", { class: "edge", d: `M${LEFT} ${bottom}${line}` }),
       svg("g", {}, ...before),
       at && svg("path", { class: "cursor", d: `M${at.x + at.width / 2} ${top}V${bottom}` }),
       at && svg("circle", { class: "cursor", cx: at.x + at.width / 2, cy: y(Math.min(reached, most)), r: 4 }),
@@ -97,7 +101,7 @@ function refusalBar({ x, width }, r, y, label) {
     svg("title", {}, refusalText(r)),
     svg("rect", { class: "held", x, y: middle, width, height: y(0) - middle }),
     svg("rect", { class: "wanted", x, y: top, width, height: middle - top }),
-    label && svg("text", { class: "refused", "text-anchor": onLeft ? "end" : "start", x: onLeft ? x - 5 : x + width + 5, y: top + 3 }, label),
+    label && svg("text", { class: "refused", "text-anchor": onLeft ? "end" : "start", x: onLeft ? x - 5 : x + width + 5, y: Math.max(top - 4, LABELS + 12) }, label),
   );
 }
 
@@ -129,19 +133,19 @@ export function sessionChart({ timeline, hbm }, { width, toCapacity, cell: chose
     if (i % 2) behind.push(svg("rect", { class: "band", x, y: 0, width: span, height: bottom }));
     if (x + span / 2 - labelled > 7 * cell.name.length) {
       labelled = x + span / 2;
-      behind.push(svg("text", { class: cell.run === chosenCell?.run ? "cell chosen" : "cell", x: labelled, y: 13 }, cell.name));
+      behind.push(svg("text", { class: cell.run === chosenCell?.run ? "cell chosen" : "cell", x: labelled, y: LABELS }, cell.name));
     }
     const capacity = i === cells.length - 1 && !cell.refused ? hbm.capacity_bytes : cell.capacity_bytes;
-    if (capacity <= most) behind.push(svg("path", { class: "capacity", d: `M${x} ${y(capacity)}h${span}` }));
+    if (capacity <= most) before.push(svg("path", { class: "capacity", d: `M${x} ${y(capacity)}h${span}` }));
     if (capacity <= most && capacity !== limit.capacity) limit = { x, capacity };
     x += span;
   }
-  if (limit.capacity) before.push(svg("text", { class: "limit", x: Math.min(limit.x + 4, width - 110), y: y(limit.capacity) + 12 }, `capacity ${bytes(limit.capacity)}`));
   const told = own ?? cells.findLast((c) => c.refused)?.refused;
   for (const column of columns) {
     const r = column.refused;
     if (r) before.push(refusalBar(column, r, y, r === told ? `${bytes(r.wanted_bytes)} refused on ${r.device}` : undefined));
   }
+  if (limit.capacity) before.push(svg("text", { class: "limit", x: Math.min(limit.x + 4, width - 110), y: y(limit.capacity) + 12 }, `capacity ${bytes(limit.capacity)}`));
 
   const point = place && timeline.points.find((p) => p.last_step >= place.step);
   const wanted = place?.node === REFUSED_NODE ? place : { step: point?.step, node: PEAK_NODE };

@@ -2,7 +2,7 @@
 
 import { byId, html, update } from "./dom.js";
 import { bytes, count, moduleName, opName, percent, scaled, seconds, some } from "./format.js";
-import { refusedFigure } from "./hbm.js";
+import { isLatest, refusedFigure } from "./hbm.js";
 import { card, empty, figure, figures, note, swatch, table, tag } from "./parts.js";
 import { selected } from "./selection.js";
 
@@ -93,7 +93,7 @@ function meshCard(m, layout, t) {
   const links = layout.axes.map((a) => `${a.name}: ${a.hops ? `${scaled(a.bandwidth, "B/s")}, ${some(a.hops, "hop")} between neighbours` : "within a chip"}`);
   return card(
     `mesh ${layout.name}`,
-    [`Mesh ${layout.name}`, note(`on ${layout.slice.join("×")} chips · ${links.join(" · ")}`), tag("modelled")],
+    [`Mesh ${layout.name}`, tag("modelled"), note(`on ${layout.slice.join("×")} chips · ${links.join(" · ")}`)],
     t && note("Shards of ", html("code", {}, `${t.name} ${t.shape}`), `: ${t.placements.join(", ")}`),
     cells.length > 0 ? html("div", { class: "devices" }, ...cells) : note(`Each of the ${count(m.count)} devices has the same shares as the first.`),
   );
@@ -122,14 +122,14 @@ export function show(s) {
       m.refused ? refusedFigure(m.refused) : figure(seconds(sum((c) => c.modelled_seconds)), "on the links"),
     ),
     // Only a capture of an earlier release lacks the chosen cell's.
-    !s.live && m.cell !== s.graph.cell && note(`This capture has the devices and collectives of ${m.cell} only.`),
+    !m.run && !isLatest(s) && note("This capture has the devices and collectives of its last cell only."),
     ...m.meshes.map((layout) => meshCard(m, layout, open?.mesh === layout.name ? open : undefined)).reverse(),
     !drawn &&
       card("devices", ["Devices", tag("modelled")], html("div", { class: "devices wrapped" }, ...m.devices.map((d) => html("div", { class: classOf(m, d) }, html("b", {}, d.name), ...usage(m, d))))),
     m.tensors.length > 0 &&
       card(
         "sharded",
-        ["Tensors on a mesh", m.cell !== s.hbm.cell && note("those that variables hold now")],
+        ["Tensors on a mesh", !isLatest(s) && note("those that variables hold now")],
         table(
           [
             ["name", "code wide", (t) => t.name],

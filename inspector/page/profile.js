@@ -94,7 +94,7 @@ export function byLine({ profile }) {
 /** @type {(c: OnChip, refused: boolean) => HTMLElement} */
 function verdict(c, refused) {
   const word = !c.fits ? "no" : refused ? "so far" : "yes";
-  return html("span", {}, html("span", { class: c.fits ? "fits" : "failed" }, word), html("span", { class: "faint" }, ` in ${bytes(c.capacity_bytes)}`));
+  return html("span", { class: c.fits ? "fits" : "failed" }, word);
 }
 
 /**
@@ -118,6 +118,7 @@ function chips({ profile: p, live }) {
   /** @type {ChipRow[]} */
   const ofMemory = [
     ["peak HBM", (c) => bytes(c.peak_bytes)],
+    ["capacity", (c) => bytes(c.capacity_bytes)],
     ["fits", (c) => verdict(c, !!p.refused)],
   ];
   const rows = slowest > 0 ? [...ofTime, ...ofMemory] : ofMemory;
@@ -192,9 +193,8 @@ export function show(s) {
         "modelled",
         [`${p.cell} on a ${p.chip}`, tag("modelled")],
         figures(
-          figure(seconds(p.modelled.modelled_seconds), "in kernels"),
+          figure(seconds(p.modelled.modelled_seconds), p.modelled.bound ? `${p.modelled.bound} bound` : "in kernels"),
           figure(percent(p.modelled.mfu), "model FLOPs utilisation"),
-          figure(p.modelled.bound || "–", "bound"),
         ),
       ),
     ),

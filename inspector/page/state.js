@@ -100,7 +100,7 @@
  */
 
 /**
- * @typedef {{chip: string, count: number, capacity_bytes: number, cell: string, devices: Device[], meshes: Layout[],
+ * @typedef {{chip: string, count: number, capacity_bytes: number, cell: string, run: number, devices: Device[], meshes: Layout[],
  *   tensors: Sharded[], collectives: Collective[], refused?: Refusal}} Mesh
  * @typedef {{name: string, live_bytes: number, peak_bytes: number, kinds: {kind: string, padded_bytes: number}[]}} Device
  * @typedef {{name: string, axes: {name: string, size: number, hops: number, bandwidth: number}[], slice: number[], cores: number,
