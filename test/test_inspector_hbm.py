@@ -11,7 +11,8 @@ from playwright.sync_api import expect
 from inspecting import open_report, press, row, view
 
 LEAK = [
-    "%capacity 16MiB\nw := tensor.Ones(512, 512).RequireGrad()\nx := tensor.Ones(512, 512)\nvar history []*tensor.Tensor",
+    "%capacity 16MiB\nw := tensor.Ones(512, 512).RequireGrad()\nx := tensor.Ones(512, 512)\n"
+    "var history []*tensor.Tensor",
     "for range 100 {\n\thistory = append(history, x.MatMul(w).Tanh().Sum())\n}",
 ]
 TRAINING = """%mode fuse
@@ -151,7 +152,7 @@ def settled(part):
 
 
 def tour(page):
-    """Returns the list of tensors, what the three views say of two cells, and HBM at each place that keys and clicks reach."""
+    """Returns the tensors, what the three views say of two cells, and HBM wherever keys and clicks lead."""
     hbm = view(page, "HBM")
     expect(hbm.locator("#buffers h2")).to_contain_text("Refused")
     seen = view(page, "Tensors").locator("tbody tr").all_text_contents()
