@@ -1,6 +1,7 @@
 package inspector
 
 import (
+	"context"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -20,9 +21,9 @@ type answerer struct {
 }
 
 // questions lists the routes of answer.
-var questions = []string{"state", "run", "sources", "moment", "nodes", "drawing"}
+var questions = []string{"state", "run", "sources", "moment", "advice", "nodes", "drawing"}
 
-func (a *answerer) answer(route string, query url.Values) (any, error) {
+func (a *answerer) answer(ctx context.Context, route string, query url.Values) (any, error) {
 	numbers := map[string]int{}
 	for _, name := range []string{"run", "step", "node", "group"} {
 		var err error
@@ -38,6 +39,8 @@ func (a *answerer) answer(route string, query url.Values) (any, error) {
 		return runOf(a.subject, numbers["run"], maxSpans), nil
 	case "sources":
 		return append([]Source{}, sourcesOf(a.subject)...), nil
+	case "advice":
+		return a.advice(ctx, numbers["run"])
 	case "moment":
 		m := a.moment(int64(numbers["step"]), numbers["node"])
 		return moment{brief(m, maxRows), len(m.Buffers)}, nil

@@ -17,7 +17,7 @@ import (
 
 // WriteReport writes a capture as one page, which needs no server and no other file.
 func WriteReport(w io.Writer, c *profiler.Capture) error {
-	r := report{answerer: &answerer{subject: saved{c}}, answers: map[string][]byte{}}
+	r := report{answerer: &answerer{subject: saved{c}}, saved: saved{c}, answers: map[string][]byte{}}
 	if err := r.fill(c); err != nil {
 		return err
 	}
@@ -40,6 +40,7 @@ const reportBytes = 24 << 20
 // A report is the answers to all that the page can ask of a capture, by their addresses.
 type report struct {
 	*answerer
+	saved   saved
 	answers map[string][]byte
 	size    int
 	err     error
@@ -61,6 +62,7 @@ func (r *report) fill(c *profiler.Capture) error {
 	r.keep("sources", nil, append([]Source{}, sourcesOf(r.subject)...))
 	for _, g := range slices.Backward(c.Graphs) {
 		r.keep("run", url.Values{"run": {strconv.Itoa(g.Run)}}, runOf(r.subject, g.Run, maxSpans))
+		r.keep("advice", url.Values{"run": {strconv.Itoa(g.Run)}}, r.saved.adviceOn(g.Run))
 		if r.size < reportBytes {
 			r.keepGraph(g)
 		}

@@ -29,7 +29,7 @@ func (s *Server) routes() http.Handler {
 	routes.HandleFunc("GET /export/{name}", s.export)
 	routes.Handle("GET /", http.FileServerFS(page))
 	for _, route := range questions {
-		routes.Handle("GET /"+route, asJSON(func(r *http.Request) (any, error) { return s.answer(route, r.URL.Query()) }))
+		routes.Handle("GET /"+route, asJSON(func(r *http.Request) (any, error) { return s.answer(r.Context(), route, r.URL.Query()) }))
 	}
 	for pattern, handle := range map[string]func(Session, *http.Request) (any, error){
 		"GET /tensor": lookAtTensor, "GET /pending": pending, "GET /cache": listCache, "POST /evict": evict, "POST /setting": choose,
@@ -93,7 +93,11 @@ func (s *Server) export(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var file bytes.Buffer
-	if err := formats.Write(&file, name, s.capture(), WriteReport); err != nil {
+	capture, err := s.capture(r.Context(), name)
+	if err == nil {
+		err = formats.Write(&file, name, capture, WriteReport)
+	}
+	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}

@@ -2,6 +2,7 @@ package inspector
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"strconv"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/advice"
+	"github.com/gotpu/gotpu/profiler/formats"
 	"github.com/gotpu/gotpu/profiler/numerics"
 )
 
@@ -21,8 +24,11 @@ type subject interface {
 	profile(run, spans int) profiler.Profile
 	mesh(run int) *profiler.Mesh
 	moment(step int64, node int) profiler.Moment
+	// advice may take seconds.
+	advice(ctx context.Context, run int) (advice.Report, error)
 	sources() []Source
-	capture() *profiler.Capture
+	// capture has all that a file of some name shows.
+	capture(ctx context.Context, name string) (*profiler.Capture, error)
 }
 
 type running struct{ Session }
@@ -54,7 +60,14 @@ func (running) profile(run, spans int) profiler.Profile     { return profiler.Pr
 func (running) mesh(run int) *profiler.Mesh                 { return profiler.MeshOfRun(run) }
 func (running) moment(step int64, node int) profiler.Moment { return profiler.MomentNow(step, node) }
 func (r running) sources() []Source                         { return r.Sources() }
-func (running) capture() *profiler.Capture                  { return profiler.CaptureAfterGC() }
+
+func (running) advice(ctx context.Context, run int) (advice.Report, error) {
+	return advice.AfterGC(ctx, run)
+}
+
+func (running) capture(ctx context.Context, name string) (*profiler.Capture, error) {
+	return formats.CaptureFor(ctx, name)
+}
 
 type saved struct{ *profiler.Capture }
 
@@ -90,8 +103,27 @@ func (c saved) mesh(run int) *profiler.Mesh { return c.Mesh.OfRun(run) }
 
 func (c saved) moment(step int64, node int) profiler.Moment { return c.Timeline.Moment(step, node) }
 
+func (c saved) advice(_ context.Context, run int) (advice.Report, error) {
+	return c.adviceOn(run), nil
+}
+
+func (c saved) adviceOn(run int) advice.Report {
+	if run == 0 {
+		run = c.graph(0).Run
+	}
+	for _, r := range c.Advice {
+		if r.Run == run {
+			return r
+		}
+	}
+	return advice.Unrecorded(run)
+}
+
 func (c saved) sources() (all []Source) {
 	texts := map[string]string{}
+	for _, r := range c.Advice {
+		maps.Copy(texts, r.Sources)
+	}
 	for _, g := range c.Graphs {
 		maps.Copy(texts, g.Sources)
 	}
@@ -106,4 +138,4 @@ func (c saved) sources() (all []Source) {
 	return all
 }
 
-func (c saved) capture() *profiler.Capture { return c.Capture }
+func (c saved) capture(context.Context, string) (*profiler.Capture, error) { return c.Capture, nil }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/version"
+	"github.com/gotpu/gotpu/profiler/advice"
 	"github.com/gotpu/gotpu/profiler/numerics"
 )
 
@@ -35,6 +36,8 @@ type Capture struct {
 	Mesh *Mesh `json:"mesh,omitempty"`
 	// Numerics is nil if they were never on.
 	Numerics *numerics.Report `json:"numerics,omitempty"`
+	// Advice is on the latest few runs, oldest first. Package formats adds it for the files that show it.
+	Advice []advice.Report `json:"advice,omitempty"`
 	// Graphs and Profiles have an entry for each of Timeline's Cells that is Kept, oldest first.
 	Graphs   []Graph   `json:"graphs"`
 	Profiles []Profile `json:"profiles"`
@@ -46,7 +49,7 @@ const (
 	fewSpans     = 500
 )
 
-// CaptureAfterGC takes every report. It forces a collection.
+// CaptureAfterGC takes every report but advice. It forces a collection.
 func CaptureAfterGC() *Capture {
 	c := &Capture{
 		Format: CaptureFormat, Version: CaptureVersion, Release: version.String(), Made: time.Now().UTC().Format(time.RFC3339),

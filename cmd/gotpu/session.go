@@ -11,7 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gotpu/gotpu/interp"
-	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/formats"
 	"github.com/gotpu/gotpu/repl"
 )
 
@@ -119,9 +119,13 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) (int, error) {
 	return inSession(fileOptions(cmd, args), func(s *interp.Session) (int, error) {
 		status, err := repl.RunFile(s, args[0], f.output)
 		// Reports are written whatever the status, since a run that has failed needs one most.
-		if err == nil && len(reports) > 0 {
-			err = writeReports(reports, profiler.CaptureAfterGC(), stderr)
+		if err != nil || len(reports) == 0 {
+			return status, err
 		}
-		return status, err
+		capture, err := formats.CaptureFor(cmd.Context(), reports...)
+		if err != nil {
+			return status, err
+		}
+		return status, writeReports(reports, capture, stderr)
 	})
 }

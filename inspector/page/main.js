@@ -1,6 +1,7 @@
 // Hands each state to the views, and keeps the tabs, the selection, the address and the keys in step with them.
 
 import { onAddress, recalled, remember } from "./address.js";
+import * as advice from "./advice.js";
 import * as cache from "./cache.js";
 import * as detail from "./detail.js";
 import { byId, html, update } from "./dom.js";
@@ -38,6 +39,7 @@ const VIEWS = [
   { name: "profile", title: "Profile", ...profile },
   { name: "mesh", title: "Mesh", ...mesh },
   { name: "numerics", title: "Numerics", ...numerics },
+  { name: "advice", title: "Advice", ...advice },
 ];
 
 /** @type {State | null} */

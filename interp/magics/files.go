@@ -18,7 +18,6 @@ import (
 	"github.com/gotpu/gotpu/internal/textfile"
 	"github.com/gotpu/gotpu/internal/typo"
 	"github.com/gotpu/gotpu/interp/internal/cell"
-	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/profiler/formats"
 )
 
@@ -49,12 +48,16 @@ func fileError(name string, err error) error {
 	return fmt.Errorf("%s: %w%s", name, failed.Err, typo.Hint(filepath.Base(name), neighbours))
 }
 
-func (m *Magics) writeReport(_ context.Context, text string) error {
+func (m *Magics) writeReport(ctx context.Context, text string) error {
 	name := fileName(text)
 	if name == "" {
 		return errors.New("the form is %report FILE, with a name that ends in .html, .json, .pprof or .gotpu")
 	}
-	if err := formats.WriteFile(name, profiler.CaptureAfterGC(), inspector.WriteReport); err != nil {
+	capture, err := formats.CaptureFor(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := formats.WriteFile(name, capture, inspector.WriteReport); err != nil {
 		return err
 	}
 	m.note("Wrote %s", name)

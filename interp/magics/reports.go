@@ -1,6 +1,6 @@
 package magics
 
-// This file has the reports that take an argument. One that takes none needs only its row in the table.
+// This file has the reports that take an argument. One that takes none, and cannot be interrupted, needs only its row in the table.
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"github.com/gotpu/gotpu/inspector/drawing"
 	"github.com/gotpu/gotpu/internal/typo"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/advice"
 	"github.com/gotpu/gotpu/profiler/document"
 	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
@@ -81,6 +82,14 @@ func noSuchExecutable(key string) error {
 }
 
 func lastProfile() profiler.Profile { return profiler.ProfileOfRun(0, 0) }
+
+func (*Magics) advise(ctx context.Context, _ string) (document.Report, error) {
+	report, err := advice.AfterGC(ctx, 0)
+	if err != nil {
+		return nil, err
+	}
+	return report, nil
+}
 
 func (*Magics) cache(_ context.Context, argument string) (document.Report, error) {
 	if argument == "" {

@@ -40,6 +40,7 @@ func table() []magic {
 		{name: "%mesh", help: "each device's HBM, how tensors lie on a mesh, and that cell's collectives", read: reading(profiler.MeshAfterGC)},
 		{name: "%hlo", argument: "[KEY]", help: "the StableHLO of that cell's largest executable, or of another", read: (*Magics).hlo},
 		{name: "%profile", help: "where the time of that cell went", read: reading(lastProfile)},
+		{name: "%advise", help: "what would make that cell take less HBM or time, with the line to change and the figure to expect", read: (*Magics).advise},
 		{name: "%numerics", argument: "[on [N] | off | WHAT]", help: "record each module's activations, gradients and weights over steps; show them, and the first at fault",
 			read: (*Magics).numerics, words: numericsWords},
 		{name: "%cache", argument: "[COMMAND]", help: "the compile cache and its misses; list, show KEY, remove KEY, prune or verify its entries",

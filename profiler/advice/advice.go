@@ -35,43 +35,45 @@ type answer struct {
 // AfterGC gives the advice on a run of a cell, or with 0 on the latest. The first call for a run replays
 // it, which takes up to a few seconds and forces a collection. It fails only if ctx ends.
 func AfterGC(ctx context.Context, run int) (Report, error) {
-	var recording *dispatch.Recording
-	dispatch.With("", func(l *dispatch.Locked) {
-		for _, r := range l.Recordings() {
-			if run == 0 || r.Run == run {
-				recording = r
-			}
-		}
-	})
-	if recording == nil {
-		note := "No cell has run ops."
-		if run != 0 {
-			note = "There is no record of that run. Only the latest few are kept, and none of code that is timed repeatedly."
-		}
-		return Report{Run: run, Modelled: true, Remedies: []Remedy{}, Notes: []string{note}}, nil
+	all := recordings()
+	if latest := dispatch.LogNow(0, 0, 0).Run; run == 0 && !endsRefused(all) {
+		run = latest
 	}
-	return On(ctx, recording)
+	for _, r := range slices.Backward(all) {
+		if run == 0 || r.Run == run {
+			return On(ctx, r)
+		}
+	}
+	return Unrecorded(run), nil
 }
 
-// capturedRuns is how many of the latest runs a capture has advice on, besides those that it has been given for.
-const capturedRuns = 3
+func recordings() (all []*dispatch.Recording) {
+	dispatch.With("", func(l *dispatch.Locked) { all = l.Recordings() })
+	return all
+}
 
-// ForCapture gives the advice on the latest runs, oldest first.
-func ForCapture() (reports []Report) {
-	var wanted []*dispatch.Recording
-	dispatch.With("", func(l *dispatch.Locked) {
-		all := l.Recordings()
-		for i, r := range all {
-			if i >= len(all)-capturedRuns || (*dispatch.Local[given](l))[r] != nil {
-				wanted = append(wanted, r)
-			}
+// endsRefused reports whether the latest cell was refused before it had launched anything, and so has no run.
+func endsRefused(all []*dispatch.Recording) bool { return len(all) > 0 && all[len(all)-1].Run == 0 }
+
+// Unrecorded is the report on a run that has no record. With 0 it says that there has been no run.
+func Unrecorded(run int) Report {
+	note := "No cell has run ops."
+	if run != 0 {
+		note = "There is no record of that cell's ops to replay. Records are kept of the latest few cells, and not of %%timeit or gotpu fit."
+	}
+	return Report{Run: run, Modelled: true, Remedies: []Remedy{}, Sources: map[string]string{}, Notes: []string{note}}
+}
+
+// ForCapture gives the advice on every run that has a record, oldest first. It fails only if ctx ends.
+func ForCapture(ctx context.Context) (reports []Report, err error) {
+	for _, r := range recordings() {
+		report, err := On(ctx, r)
+		if err != nil {
+			return nil, err
 		}
-	})
-	for _, r := range wanted {
-		report, _ := On(context.Background(), r) // which never ends
 		reports = append(reports, report)
 	}
-	return reports
+	return reports, nil
 }
 
 // On is AfterGC for a recording.

@@ -21,6 +21,8 @@ type Report struct {
 	Remedies []Remedy `json:"remedies"`
 	// Together is set if no one remedy makes a refused cell fit, and several do.
 	Together *Combination `json:"together,omitempty"`
+	// Sources has the text of each cell or file that a remedy names a line of.
+	Sources map[string]string `json:"sources"`
 	// Notes say what the replay covers, or why there was none.
 	Notes []string `json:"notes"`
 }

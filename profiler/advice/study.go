@@ -73,7 +73,7 @@ func newStudy(ctx context.Context, r *dispatch.Recording, sources *rewrite.Sourc
 	s.chip = hbm.Chips[slices.IndexFunc(hbm.Chips, func(c hbm.Chip) bool { return c.Name == r.Settings["chip"] })]
 	s.report = Report{
 		Cell: r.Cell, Run: r.Run, Mode: r.Settings["mode"], Chip: s.chip.Name, Modelled: true, CapacityBytes: r.Capacity,
-		OutOfMemory: r.Refused, Remedies: []Remedy{}, Notes: []string{},
+		OutOfMemory: r.Refused, Remedies: []Remedy{}, Sources: map[string]string{}, Notes: []string{},
 	}
 	return s
 }
@@ -250,8 +250,10 @@ func (s *study) rank(tried []*proposal) (kept []*proposal) {
 func (s *study) written(p *proposal) Remedy {
 	r := p.Remedy
 	r.At, r.Edits = p.at.String(), []Edit{}
+	s.quote(p.at)
 	if p.splices != nil {
 		for _, e := range s.sources.Edits(p.splices()) {
+			s.quote(e.At)
 			r.Edits = append(r.Edits, Edit{At: e.At.String(), Old: e.Old, New: e.New, Diff: diff(e.Old, e.New)})
 		}
 	}
@@ -262,6 +264,13 @@ func (s *study) written(p *proposal) Remedy {
 		r.Caveat = "HBM would still grow at each step, so the loop would run out later."
 	}
 	return r
+}
+
+// quote adds the source that has a line to the report.
+func (s *study) quote(at source.Pos) {
+	if text := dispatch.SourceText(at.Unit); text != "" {
+		s.report.Sources[at.Unit] = text
+	}
 }
 
 // maxCombined bounds the remedies that are tried together.

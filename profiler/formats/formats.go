@@ -3,13 +3,16 @@
 package formats
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gotpu/gotpu/internal/atomicfile"
 	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/profiler/advice"
 )
 
 // A PageWriter writes a capture as one HTML page. Package inspector has one.
@@ -34,6 +37,19 @@ func Write(w io.Writer, name string, c *profiler.Capture, page PageWriter) error
 		return err
 	}
 	return write(w, c)
+}
+
+// CaptureFor takes the session's reports, for files with some names. Advice takes replays, so it is left
+// out unless one of the files is a page or a capture. It fails only if ctx ends.
+func CaptureFor(ctx context.Context, names ...string) (c *profiler.Capture, err error) {
+	c = profiler.CaptureAfterGC()
+	showsAdvice := func(name string) bool {
+		return slices.Contains([]string{".html", ".htm", ".gotpu"}, filepath.Ext(strings.ToLower(name)))
+	}
+	if slices.ContainsFunc(names, showsAdvice) {
+		c.Advice, err = advice.ForCapture(ctx)
+	}
+	return c, err
 }
 
 // CheckName returns the error that WriteFile would give for a name, as far as that can be
