@@ -6,15 +6,20 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/tools/txtar"
 
+	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/termtext"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/profiler/advice"
+	"github.com/gotpu/gotpu/profiler/formats"
+	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
 func (n *notebook) advice() advice.Report {
@@ -153,4 +158,144 @@ func TestFollowingAdviceGivesItsFigures(t *testing.T) {
 	}
 }
 
-var _ = strconv.Itoa
+// leaking keeps the graph of each step's loss, and has random numbers and a compiled function.
+var leaking = []string{`
+	tensor.Seed(1)
+	net := nn.Sequential{nn.NewLinear(32, 256), nn.GELU{}, nn.NewLinear(256, 10)}
+	loss := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor { return []*tensor.Tensor{net.Forward(in[0]).Pow(2).Mean()} })
+	var history []*tensor.Tensor
+	calls := 0`, `
+	for range 12 {
+		calls++
+		history = append(history, loss.Call(tensor.Randn(256, 32))[0])
+	}`}
+
+func TestAskingForAdviceChangesNothing(t *testing.T) {
+	for _, mode := range []string{"strict", "fuse"} {
+		// after has the session's figures, and then the results of a later cell.
+		after := func(ask bool) (all []string) {
+			n, err := adviceCase{}.runAll(t, mode, leaking)
+			if err != nil {
+				t.Fatal(err)
+			}
+			cache := profiler.CacheAfterCompiles()
+			if ask {
+				remedyOf(t, n.advice(), advice.KindOldGraphs)
+			}
+			if now := profiler.CacheAfterCompiles(); now.Compiles != cache.Compiles || len(now.Entries) != len(cache.Entries) {
+				t.Errorf("%d compiles have become %d, and %d entries %d", cache.Compiles, now.Compiles, len(cache.Entries), len(now.Entries))
+			}
+			all = append(all, fmt.Sprint(n.actualFigures()))
+			for _, text := range []string{"%hbm", "%hbm timeline", "%who", "history[3].Backward()\nfmt.Println(calls, nn.Parameters(net)[0].Grad().Sum(), tensor.Randn(3))"} {
+				if err := n.try(text); err != nil {
+					t.Fatal(err)
+				}
+				all = append(all, fmt.Sprint(n.stdout.String(), n.stderr.String(), n.shown))
+			}
+			return all
+		}
+		with, without := after(true), after(false)
+		for i := range with {
+			if with[i] != without[i] {
+				t.Errorf("in %s mode, after advice:\n%s\nwithout:\n%s", mode, with[i], without[i])
+			}
+		}
+	}
+}
+
+func TestAnErrorOfMemoryEndsWithRemedies(t *testing.T) {
+	_, err := adviceCase{settings: []string{"backend", "dry", "capacity", "4MiB"}}.runAll(t, "strict", leaking)
+	if err == nil {
+		t.Fatal("the cell fits")
+	}
+	first := slices.IndexFunc(err.Detail, func(line string) bool { return strings.HasPrefix(line, "The cell needs") })
+	if first < 0 || !strings.Contains(strings.Join(err.Detail[first:], "\n"), ", which fits\n     [2]:4: history = append(history, loss.Call(tensor.Randn(256, 32))[0].Detac") {
+		t.Fatalf("the error is\n%v", err)
+	}
+	for _, line := range err.Detail[first:] {
+		if termtext.Width(line) > 80 {
+			t.Errorf("%q is wider than a terminal", line)
+		}
+	}
+}
+
+func TestAdviceSaysWhyThereIsNone(t *testing.T) {
+	n := open(t)
+	n.wantShown("%advise", "No cell has run ops.")
+	n.run("x := tensor.Randn(8, 8)")
+	n.wantShown("%advise", "[2] in ", "nothing worth advising")
+	n.run("x.Gt(0).NonZero().Sum()")
+	n.wantShown("%advise", "depends on values")
+	n.run("%%timeit -n 2\nx.Exp()")
+	n.wantShown("%advise", "no record")
+}
+
+func TestInterruptedAdviceCanBeAskedForAgain(t *testing.T) {
+	n, _ := adviceCase{settings: []string{"backend", "dry"}}.runAll(t, "fuse", leaking)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if r, err := advice.AfterGC(ctx, 0); err == nil {
+		t.Fatalf("it goes on, and gives %+v", r)
+	}
+	remedyOf(t, n.advice(), advice.KindOldGraphs)
+}
+
+func TestALoopThatOutrunsTheRecordIsStillModelled(t *testing.T) {
+	n := open(t, "backend", "dry", "mode", "fuse")
+	n.run("w := tensor.Randn(8, 8)")
+	n.run("for range 60000 { w = w.Tanh() }")
+	var kept *dispatch.Recording
+	dispatch.With("", func(l *dispatch.Locked) { kept = l.Recordings()[1] })
+	if !kept.Cut || kept.Bytes() > 3<<20 {
+		t.Errorf("the record takes %d bytes, and Cut is %v", kept.Bytes(), kept.Cut)
+	}
+	wantClose(t, "unchanged", *n.advice().Replayed, n.actualFigures(), 0.05, advice.Peak, advice.Time)
+}
+
+func TestACaptureHasTheAdviceThatWasGiven(t *testing.T) {
+	n, _ := adviceCase{settings: []string{"backend", "dry"}}.runAll(t, "fuse", leaking)
+	given, path := read[advice.Report](n, "%advise"), filepath.Join(t.TempDir(), "a.gotpu")
+	n.run("%report " + path)
+	c, err := formats.OpenCapture(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(c.Advice) != 2 || len(given.Remedies) == 0 || !reflect.DeepEqual(c.Advice[1], given) {
+		t.Errorf("the capture has\n%+v\nwant lastly\n%+v", c.Advice, given)
+	}
+}
+
+// BenchmarkRecording runs the smallest ops with a record and without, in turn, and reports the median of the ratios.
+func BenchmarkRecording(b *testing.B) {
+	for _, mode := range []string{"strict", "fuse"} {
+		b.Run(mode, func(b *testing.B) {
+			n := open(b, "mode", mode)
+			x := tensor.Ones(8, 8)
+			timed := func(recorded bool) float64 {
+				began := time.Now()
+				n.runtime.BeginCell("timed")
+				if recorded {
+					n.runtime.BeginRecording("timed")
+				}
+				for range 2000 {
+					y := x.Tanh()
+					x.AddInPlace(y).Free()
+					y.Free()
+				}
+				if err := n.runtime.EndCell(); err != nil {
+					b.Fatal(err)
+				}
+				n.runtime.EndRecording()
+				return time.Since(began).Seconds()
+			}
+			var ratios []float64
+			for b.Loop() {
+				with, without := timed(true), timed(false)
+				without += timed(false)
+				with += timed(true)
+				ratios = append(ratios, with/without)
+			}
+			b.ReportMetric(slices.Sorted(slices.Values(ratios))[len(ratios)/2], "on/off")
+		})
+	}
+}

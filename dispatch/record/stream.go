@@ -51,10 +51,12 @@ type Stream struct {
 	Calls int
 
 	// The rest is only for writing. successors has, for each site, the one that last followed it.
-	entries    Number
-	indices    map[Site]int32
-	successors []int32
-	last       int32
+	entries Number
+	// valuesBefore counts the values that came before the latest entry.
+	valuesBefore int
+	indices      map[Site]int32
+	successors   []int32
+	last         int32
 }
 
 // Full reports whether the stream should take no more entries.
@@ -82,6 +84,7 @@ func (s *Stream) Begin(site *Site) Number {
 	s.last = s.successors[s.last]
 	s.put(entryTag, int64(s.last))
 	s.entries++
+	s.valuesBefore = len(s.values)
 	return s.entries
 }
 
@@ -109,8 +112,14 @@ func (s *Stream) Made(entry Number, r Ref) {
 	s.words = append(s.words, word(r))
 }
 
-// Failed withdraws an entry, since its call has done nothing.
-func (s *Stream) Failed(entry Number) { s.put(failedTag, int64(entry)) }
+// Failed withdraws an entry, since its call has done nothing. Its arguments are let go of, since wrong
+// ones may be any of the user's data.
+func (s *Stream) Failed(entry Number) {
+	if entry == s.entries {
+		clear(s.values[s.valuesBefore:])
+	}
+	s.put(failedTag, int64(entry))
+}
 
 // Ref writes an argument that is a handle, or with 0 one that is nil.
 func (s *Stream) Ref(r Ref) { s.put(refTag, int64(r)) }
@@ -229,8 +238,9 @@ func (d *decoder) arguments() (args []any) {
 			named = core.Keywords{}
 			args = append(args, named)
 		}
-		_, name := d.next()
-		named[d.values[name].(string)] = d.argument()
+		_, index := d.next()
+		name, _ := d.values[index].(string) // which is gone if the call failed
+		named[name] = d.argument()
 	}
 	return args
 }

@@ -48,7 +48,7 @@ const change = (m, before, after) => `${m.spell(m.of(before))} → ${m.spell(m.o
 /** @type {(a: Advice, fits: boolean) => string} */
 function verdict(a, fits) {
   if (!fits) return "not enough";
-  return a.lower_bound ? "fits as far as the cell got" : "fits";
+  return a.lower_bound ? "may fit" : "fits";
 }
 
 /** @type {(before: Figures, r: Remedy) => Thing} */
@@ -148,7 +148,7 @@ function headline(a, f) {
 function together(a) {
   if (!a.together) return false;
   const numbers = new Intl.ListFormat("en-GB").format(a.together.remedies.map((i) => String(i + 1)));
-  return html("p", { class: "card together" }, `${numbers} together give a peak of ${bytes(a.together.figures.peak_bytes)}, which ${verdict(a, true)}.`);
+  return html("p", { class: "card together" }, `Remedies ${numbers} together: ${a.lower_bound ? "at least " : ""}${bytes(a.together.figures.peak_bytes)}, which ${verdict(a, true)}.`);
 }
 
 /** @param {Advice} a */

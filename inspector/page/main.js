@@ -130,7 +130,7 @@ function show() {
   if (!latest) return;
   if (run !== 0 && !latest.timeline.cells.some((c) => c.run === run && c.kept)) return chooseRun(0);
   const isEarlier = run !== 0 && run !== latest.graph.run;
-  if (isEarlier) earlier.ask({ run }, [latest.status.chip, latest.mesh && latest.serial]);
+  if (isEarlier) earlier.ask({ run }, [latest.status.chip, latest.hbm.capacity_bytes, latest.mesh && latest.serial]);
   const state = isEarlier && earlier.asked.run === run ? { ...latest, ...earlier.answer } : latest;
   const current = currentView();
   const found = sought && find(state, sought.kind, sought.id);

@@ -5,13 +5,14 @@
 // the session's tensors, cache and figures stay as they are. Each kind of remedy has a file, which finds where
 // it applies, changes the replay's steps, and writes the same change in Go.
 //
-// The work is bounded by counting ops, so the advice does not depend on how busy the machine is.
+// The work is bounded by counting ops, so the advice does not depend on how busy the machine is. A time
+// limit stands behind that, for ops that are slow to compile.
 package advice
 
 import (
 	"context"
 	"slices"
-	"sync"
+	"time"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/profiler/advice/internal/rewrite"
@@ -27,8 +28,8 @@ type Notebook interface {
 type given map[*dispatch.Recording]*answer
 
 type answer struct {
-	// working is held while the report is made.
-	working sync.Mutex
+	// working has an element while the report is made.
+	working chan struct{}
 	report  *Report
 }
 
@@ -76,6 +77,9 @@ func ForCapture(ctx context.Context) (reports []Report, err error) {
 	return reports, nil
 }
 
+// timeLimit is for the replays of one recording.
+const timeLimit = 30 * time.Second
+
 // On is AfterGC for a recording.
 func On(ctx context.Context, recording *dispatch.Recording) (Report, error) {
 	var a *answer
@@ -86,14 +90,20 @@ func On(ctx context.Context, recording *dispatch.Recording) (Report, error) {
 			kept[r] = (*known)[r]
 		}
 		if kept[recording] == nil {
-			kept[recording] = new(answer)
+			kept[recording] = &answer{working: make(chan struct{}, 1)}
 		}
 		*known, a, host = kept, kept[recording], l.Host()
 	})
-	a.working.Lock()
-	defer a.working.Unlock()
+	select {
+	case a.working <- struct{}{}:
+		defer func() { <-a.working }()
+	case <-ctx.Done():
+		return Report{}, ctx.Err()
+	}
 	if a.report == nil {
-		report := newStudy(ctx, recording, sourcesOf(host, recording.Cell)).advise()
+		limited, cancel := context.WithTimeout(ctx, timeLimit)
+		defer cancel()
+		report := newStudy(limited, recording, sourcesOf(host, recording.Cell)).advise()
 		if ctx.Err() != nil {
 			return Report{}, ctx.Err()
 		}

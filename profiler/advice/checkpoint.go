@@ -6,6 +6,7 @@ package advice
 import (
 	"cmp"
 	"fmt"
+	"go/ast"
 	"math"
 	"slices"
 	"strconv"
@@ -165,10 +166,24 @@ func (s *study) inSegments(calls []*moduleCall) (ways []checkpointing) {
 			}
 		}
 		code := fmt.Sprintf("var %s nn.Sequential\nfor %s {\n\t%[1]s = append(%[1]s, nn.Checkpointed{Module: part})\n}", name, parts)
-		way.splices = []rewrite.Splice{c.Statement().Before(code), c.Replace(c.Receiver, name)}
+		way.splices = []rewrite.Splice{setUpAt(c).Before(code), c.Replace(c.Receiver, name)}
 		ways = append(ways, way)
 	}
 	return ways
+}
+
+// setUpAt returns the statement before which to prepare a call's receiver: the outermost loop in which
+// nothing else names it, or else the call's own.
+func setUpAt(c rewrite.Call) *rewrite.Node {
+	statement := c.Statement()
+	if name, isName := c.Receiver.(*ast.Ident); isName {
+		for _, loop := range c.Loops() {
+			if rewrite.Mentions(loop.Syntax, name.Name) == 1 {
+				statement = loop.Statement()
+			}
+		}
+	}
+	return statement
 }
 
 // inLayers checkpoints the numbered layers of a language model.

@@ -27,14 +27,14 @@ func (r Report) Document() *document.Document {
 	if len(r.Remedies) == 0 {
 		d.Sentence("%s", r.nothing())
 	}
+	if r.Together != nil {
+		d.Sentence("%s", r.together())
+	}
 	for i, remedy := range r.Remedies {
 		d.Heading(fmt.Sprintf("%d. %s", i+1, remedy.Title))
 		d.Paragraph(r.outcome(remedy), "%s", r.sideEffects(remedy))
 		d.Sentence("%s", strings.TrimSpace(remedy.Why+" "+remedy.Caveat))
 		d.Preformatted(remedy.change())
-	}
-	if r.Together != nil {
-		d.Heading(r.together())
 	}
 	d.Heading("How this was found")
 	d.Sentence("%s", strings.Join(append([]string{"Each figure is from a replay of the cell's ops on the dry backend."}, r.Notes...), " "))
@@ -75,7 +75,7 @@ func (r Report) verdict(fits bool) string {
 	case !fits:
 		return ", which is not enough"
 	case r.LowerBound:
-		return ", which fits as far as the cell got"
+		return ", which may fit"
 	}
 	return ", which fits"
 }
@@ -123,13 +123,13 @@ func (r Report) together() string {
 		numbers = append(numbers, fmt.Sprint(i+1))
 	}
 	last := len(numbers) - 1
-	return fmt.Sprintf("%s and %s together give a peak of %s%s.", strings.Join(numbers[:last], ", "), numbers[last], units.Bytes(r.Together.Figures.PeakBytes), r.verdict(true))
+	return fmt.Sprintf("Remedies %s and %s together: %s%s%s.", strings.Join(numbers[:last], ", "), numbers[last], r.atLeast(), units.Bytes(r.Together.Figures.PeakBytes), r.verdict(true))
 }
 
 // An error lists so many remedies, and quotes so many columns of each one's change.
 const (
 	briefRemedies = 3
-	briefColumns  = 100
+	briefColumns  = 75
 )
 
 // Brief returns the lines that end an error of memory. There are none if nothing helps.
@@ -138,19 +138,36 @@ func (r Report) Brief() (lines []string) {
 		if remedy.Measure != Peak {
 			break
 		}
-		lines = append(lines, fmt.Sprintf("  %d. %s, at %s: %s%s", i+1, remedy.Title, remedy.At, units.Bytes(remedy.Figures.PeakBytes), r.verdict(remedy.Fits)))
-		if len(remedy.Edits) == 1 && !strings.Contains(remedy.Edits[0].New, "\n") {
-			lines = append(lines, "       "+termtext.Cut(strings.TrimSpace(remedy.Edits[0].New), briefColumns))
-		}
+		lines = append(lines, fmt.Sprintf("  %d. %s: %s%s%s", i+1, remedy.Title, r.atLeast(), units.Bytes(remedy.Figures.PeakBytes), r.verdict(remedy.Fits)))
+		lines = append(lines, "     "+termtext.Cut(remedy.At+": "+remedy.gist(), briefColumns))
 	}
 	if len(lines) == 0 {
 		return nil
 	}
-	if r.Together != nil {
+	if r.Together != nil && slices.Max(r.Together.Remedies) < briefRemedies {
 		lines = append(lines, "  "+r.together())
 	}
-	heading := fmt.Sprintf("The cell needs %s%s. These would lower that (modelled; %%advise shows each change):", r.atLeast(), units.Bytes(r.Replayed.PeakBytes))
+	heading := fmt.Sprintf("The cell needs %s%s. Remedies (modelled; %%advise has more):", r.atLeast(), units.Bytes(r.Replayed.PeakBytes))
 	return append([]string{heading}, lines...)
+}
+
+// gist is the first line that a remedy adds, with an ellipsis if it adds others.
+func (remedy Remedy) gist() string {
+	var added []string
+	for _, e := range remedy.Edits {
+		for _, line := range e.Diff {
+			if text, isNew := strings.CutPrefix(line, "+"); isNew {
+				added = append(added, text)
+			}
+		}
+	}
+	if len(added) == 0 {
+		added = strings.Split(remedy.Example, "\n")
+	}
+	if len(added) > 1 {
+		return strings.TrimSpace(added[0]) + " …"
+	}
+	return strings.TrimSpace(added[0])
 }
 
 // maxUnchanged is the longest run of lines that a diff shows without a change.

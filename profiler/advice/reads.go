@@ -114,6 +114,12 @@ func (r hostRead) moved(text string) string {
 	return strings.Replace(r.statement.Text(r.statement.Syntax), r.item.Text(r.item.CallExpr), text, 1)
 }
 
+// nameFor names the tensor that stands for a variable, so that the remedies for two reads can both be followed.
+func (r hostRead) nameFor(assignment *ast.AssignStmt) string {
+	variable, _, _ := strings.Cut(r.statement.Text(assignment.Lhs[0]), "[")
+	return r.sources.FreshName(variable + "OnDevice")
+}
+
 const roundsCaveat = "The values reach the host when the loop ends, and are kept in Float32 until then."
 
 func (r hostRead) sum(p *proposal) bool {
@@ -122,15 +128,24 @@ func (r hostRead) sum(p *proposal) bool {
 		return false
 	}
 	// A sum that is read at the end of each epoch moves out of the inner loop only.
+	epochs := 1
 	for len(r.loops) > 1 && !r.canMove(assignment, "") {
+		epochs *= r.sources.Turns(r.loops[len(r.loops)-1])
 		r.loops = r.loops[:len(r.loops)-1]
 	}
 	if !r.canMove(assignment, "") {
 		return false
 	}
-	loop, name := r.loops[len(r.loops)-1], r.sources.FreshName("onDevice")
-	p.Title, p.Caveat = "Add up "+r.statement.Text(assignment.Lhs[0])+" on the device", roundsCaveat
-	p.change = r.onDevice([]int{}, func(sum, value *dispatch.Handle, _ int) { call("add_.Tensor", sum, value).Free() })
+	loop, name := r.loops[len(r.loops)-1], r.nameFor(assignment)
+	p.Title, p.Caveat = "Keep the sum in "+r.statement.Text(assignment.Lhs[0])+" on the device", roundsCaveat
+	if epochs == 0 {
+		p.Caveat += " The figure leaves out the one read that remains in each step of the outer loop."
+	}
+	add := r.onDevice([]int{}, func(sum, value *dispatch.Handle, _ int) { call("add_.Tensor", sum, value).Free() })
+	p.change = func(d *draft) {
+		add(d)
+		d.waits += max(epochs-1, 0)
+	}
 	p.splices = func() []rewrite.Splice {
 		return []rewrite.Splice{
 			loop.Before(name + " := tensor.Zeros()"),
@@ -151,7 +166,7 @@ func (r hostRead) collect(p *proposal, count int) bool {
 	if limit == "" || !r.canMove(assignment, index) || leavesEarly(loop.Syntax) {
 		return false
 	}
-	name, value := r.sources.FreshName("onDevice"), r.sources.FreshName("value")
+	name, value := r.nameFor(assignment), r.sources.FreshName("value")
 	p.Title, p.Caveat = "Collect the values on the device", roundsCaveat
 	p.change = r.onDevice([]int{count}, func(all, value *dispatch.Handle, k int) {
 		place := call("narrow", all, 0, k, 1)

@@ -87,13 +87,39 @@ func (s *study) advise() Report {
 		s.note("The cell cannot be replayed, since at %v %s.", r.ObstacleAt, r.Obstacle)
 		return s.report
 	}
-	if err := s.replayAsItIs(); replay.NeedsValues(err) {
-		s.note("The cell cannot be replayed, since a shape in it depends on values: %v.", err)
-		return s.report
-	} else if err != nil {
-		s.note("The cell cannot be replayed: %v.", err)
-		return s.report
+	var err error
+	if fault := contained(func() { err = s.replayAsItIs() }); fault != nil {
+		err = fault
 	}
+	switch {
+	case err == nil:
+		if fault := contained(s.findRemedies); fault != nil {
+			s.note("Some remedies are missing: %v.", fault)
+		}
+	case s.ctx.Err() != nil:
+	case replay.NeedsValues(err):
+		s.note("The cell cannot be replayed, since a shape in it depends on values: %v.", err)
+	default:
+		s.note("The cell cannot be replayed: %v.", err)
+	}
+	if s.ctx.Err() != nil {
+		s.note("The replays were stopped after %v.", timeLimit)
+	}
+	return s.report
+}
+
+// contained returns f's panic. Advice guesses at the form of the user's code, and a wrong guess must not end their session.
+func contained(f func()) (fault error) {
+	defer func() {
+		if r := recover(); r != nil {
+			fault = fmt.Errorf("gotpu has a fault: %v", r)
+		}
+	}()
+	f()
+	return nil
+}
+
+func (s *study) findRemedies() {
 	kept := s.rank(s.tryAll(s.propose()))
 	for _, p := range kept {
 		s.report.Remedies = append(s.report.Remedies, s.written(p))
@@ -101,7 +127,6 @@ func (s *study) advise() Report {
 	if s.recording.Refused && len(kept) > 1 && !kept[0].Fits {
 		s.combine(kept)
 	}
-	return s.report
 }
 
 func (s *study) replayAsItIs() error {
@@ -130,7 +155,9 @@ func (s *study) replayAsItIs() error {
 func (s *study) propose() (all []*proposal) {
 	var byKind [][]*proposal
 	for _, proposer := range proposers {
-		byKind = append(byKind, proposer(s))
+		if fault := contained(func() { byKind = append(byKind, proposer(s)) }); fault != nil {
+			s.note("One kind of remedy is missing: %v.", fault)
+		}
 	}
 	for round, more := 0, true; more; round++ {
 		more = false

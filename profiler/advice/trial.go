@@ -24,6 +24,8 @@ type draft struct {
 	dropped       map[int]bool
 	// freed is the part of the ballast that the change gives back.
 	freed int64
+	// waits counts those that the change leaves in the whole cell, and that no step makes.
+	waits int
 }
 
 // changeSites gives each call a copy of its site that f has changed.
@@ -83,7 +85,9 @@ func (s *study) try(changes ...func(*draft)) (t trial, err error) {
 	d := &draft{Program: s.Program, before: map[int][]replay.Step{}, after: map[int][]replay.Step{}, dropped: map[int]bool{}}
 	d.Steps, d.Storages, d.Tensors = slices.Clone(d.Steps), slices.Clone(d.Storages), slices.Clone(d.Tensors)
 	for _, change := range changes {
-		change(d)
+		if fault := contained(func() { change(d) }); fault != nil {
+			return t, fault
+		}
 	}
 	var from, to, end reading
 	collects := len(d.Lost) > 0
@@ -116,6 +120,8 @@ func (s *study) try(changes ...func(*draft)) (t trial, err error) {
 		t.extend(from, to, s.stride)
 	}
 	t.PeakBytes += s.ballast - d.freed
+	t.BlockingCalls += d.waits
+	t.BlockingSeconds = float64(t.BlockingCalls) * cost.BlockingSeconds
 	return t, err
 }
 
@@ -128,7 +134,6 @@ func (t *trial) extend(from, to reading, stride stride) {
 	t.ModelledSeconds += stride.repeats * (to.ModelledSeconds - from.ModelledSeconds)
 	t.Launches += more(to.Launches, from.Launches)
 	t.BlockingCalls += more(to.BlockingCalls, from.BlockingCalls)
-	t.BlockingSeconds = float64(t.BlockingCalls) * cost.BlockingSeconds
 }
 
 // readNow reads the current runtime, which is a replay's.

@@ -5,15 +5,17 @@ package advice
 //
 //   - If the loop has made a whole step before, the last one ends as that did.
 //   - If the first step has reached its optimiser, it is made again, since the second has the optimiser's state too.
-//   - If it stopped in its first forward pass, what it has computed gets a backward pass. That is a lower bound.
+//   - If it stopped in its first forward pass, it gets the layers that it had yet to run, and a backward pass. That is a lower bound.
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/dispatch/replay"
+	"github.com/gotpu/gotpu/internal/units"
 )
 
 // awaitsBackward reports whether the cell would have taken a gradient, and had yet to take its first.
@@ -24,7 +26,8 @@ func (s *study) awaitsBackward(steps []replay.Step) bool {
 
 // completed lists what could be replayed of an unfinished cell, best first.
 func (s *study) completed(e excerpt, starts []int) []excerpt {
-	e.Steps = withModulesLeft(e.Steps)
+	recorded := e.Steps
+	e.Steps = withModulesLeft(recorded)
 	asItRan := e
 	asItRan.covers, asItRan.lowerBound = "The replay ends where the cell ran out. What comes after that may need more.", len(starts) < 2
 	update := slices.IndexFunc(e.Steps, isUpdate)
@@ -38,7 +41,17 @@ func (s *study) completed(e excerpt, starts []int) []excerpt {
 	case s.awaitsBackward(e.Steps):
 		e.covers = "The cell ran out in its first forward pass. The replay has only the part that ran, and its gradient, so a whole step needs more."
 		e.lowerBound = true
+		deeper := e
+		deeper.Steps = recorded
+		like, added := deeper.addLayers()
+		deeper.Steps = withModulesLeft(deeper.Steps)
+		deeper.covers = fmt.Sprintf("The cell ran out in its first forward pass. The replay has the part that ran, %s like %s, and their gradient. "+
+			"What follows the layers is not known, so a whole step needs more.", units.Count(added, "more layer"), like)
 		e.addBackward()
+		if added > 0 && deeper.CloseBlocks() == nil {
+			deeper.addBackward()
+			return []excerpt{deeper, e, asItRan}
+		}
 	default:
 		return []excerpt{asItRan}
 	}
@@ -172,6 +185,7 @@ func (e *excerpt) stepAgain(update int) {
 // addBackward takes the gradient of the newest result that has one.
 func (e *excerpt) addBackward() {
 	const candidates = 16
+	e.Steps = slices.Clone(e.Steps)
 	if refused := &e.Steps[lastCall(e.Steps)]; refused.Kind == record.Op && len(refused.Results) == 0 {
 		refused.Results = []record.Ref{e.NewRef()}
 	}

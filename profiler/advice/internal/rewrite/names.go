@@ -206,6 +206,24 @@ func (s *Sources) Counter(loop *Node) (index, count string) {
 	return "", ""
 }
 
+// Turns returns how often a loop runs its body, if that is written as a number or as a name for one. Otherwise it returns 0.
+func (s *Sources) Turns(loop *Node) int {
+	var limit ast.Node
+	switch l := loop.Syntax.(type) {
+	case *ast.RangeStmt:
+		limit = l.X
+	case *ast.ForStmt:
+		if _, count := s.Counter(loop); count != "" {
+			limit = l.Cond.(*ast.BinaryExpr).Y
+		}
+	}
+	if name, ok := limit.(*ast.Ident); ok {
+		_, limit = s.definition(loop, name.Name)
+	}
+	turns, _ := IntOf(limit)
+	return turns
+}
+
 // Declared lists the names that a statement declares, at any depth.
 func Declared(syntax ast.Node) (names []string) {
 	add := func(targets ...ast.Expr) {
