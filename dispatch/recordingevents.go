@@ -54,7 +54,7 @@ func (l *Locked) noteEvent(kind record.Kind, h *Handle, name string) {
 		return
 	}
 	site := record.Site{Kind: kind}
-	if kind == record.Bind || kind == record.Retain {
+	if kind == record.Bind {
 		site.At = here(l.rt.host)
 	}
 	r.stream.Begin(&site)

@@ -147,9 +147,9 @@ func (s *Session) runOnce(ctx context.Context, c *compiled) *Error {
 	s.runtime.BeginCell(c.part.Unit)
 	s.runtime.BeginRecording(c.part.Unit)
 	step, err := s.perform(ctx, c, s.labelTensors)
-	s.addAdvice(ctx, err, s.runtime.EndRecording())
 	s.history = append(s.history, step)
-	s.settle()
+	s.settle() // which finds the tensors that the cell has lost, as its record needs
+	s.addAdvice(ctx, err, s.runtime.EndRecording())
 	return err
 }
 

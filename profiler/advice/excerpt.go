@@ -31,6 +31,8 @@ type excerpt struct {
 	// covers says what it has of the cell. lowerBound is set if that is less than one step.
 	covers     string
 	lowerBound bool
+	// finishesLoop is set if the figures are extended over steps that a refused loop never reached.
+	finishesLoop bool
 }
 
 // A stride is some whole steps of a loop. It is zero if there is no loop.
@@ -69,16 +71,35 @@ func (s *study) excerptsOf(whole replay.Program) []excerpt {
 	isShort := !whole.Cut && (e.ops <= excerptOps*3/2 || replayed+1 >= finished)
 	switch {
 	case replayed >= 2 && !isShort:
-		return []excerpt{s.firstSteps(whole, starts[:replayed+1], ops)}
+		return s.withLoopFinished([]excerpt{s.firstSteps(whole, starts[:replayed+1], ops)}, starts, replayed)
 	case whole.Cut:
 		e.covers = fmt.Sprintf("The replay has only the cell's first %s, in which it finds no loop.", units.Count(e.ops, "op"))
 	case s.recording.Unfinished:
 		if finished >= 2 {
 			e.stride, e.steps = strideOf(starts), float64(finished)
 		}
-		return s.completed(e, starts)
+		return s.withLoopFinished(s.completed(e, starts), starts, finished+1)
 	}
 	return []excerpt{e}
+}
+
+// withLoopFinished puts before some excerpts of a refused loop one that is extended to all its steps, if the
+// source says how many those are. The first excerpt has replayed so many.
+func (s *study) withLoopFinished(excerpts []excerpt, starts []int, replayed int) []excerpt {
+	e := excerpts[0]
+	if !s.recording.Unfinished || e.stride.steps == 0 {
+		return excerpts
+	}
+	at := e.Steps[starts[0]].At
+	all := s.sources.Times(s.recording.Cell, at)
+	if all < len(starts) {
+		return excerpts
+	}
+	e.finishesLoop, e.steps = true, float64(all)
+	e.stride.repeats = float64(all-replayed) / float64(e.stride.steps)
+	e.covers = fmt.Sprintf("The replay has the first %s of the loop at %v, and its figures are extended to all %s that the cell would have made.",
+		units.Count(replayed, "step"), at, units.Count(all, ""))
+	return append([]excerpt{e}, excerpts...)
 }
 
 // strideOf returns the later half of some steps, or as many tens of them as that has, since a loop may do something every tenth.

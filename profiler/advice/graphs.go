@@ -4,6 +4,7 @@ package advice
 // This file finds results that are stored without one being taken, and cells that take none at all.
 
 import (
+	"cmp"
 	"fmt"
 	"go/ast"
 	"slices"
@@ -35,10 +36,12 @@ type stored struct {
 
 // A life is what the steps do with a handle's references.
 type life struct {
-	// stores has the steps that retain it or bind it, and alone those that leave it one reference.
-	stores, alone []int
-	refs          int
-	freed         bool
+	// alone has the steps that leave it one reference. bound is the first that gives it to a variable, or 0.
+	alone []int
+	bound int
+	refs  int
+	// freed is also set if it was left to the collector.
+	freed bool
 }
 
 func (s *study) lives() map[record.Ref]*life {
@@ -53,9 +56,9 @@ func (s *study) lives() map[record.Ref]*life {
 		l := lives[step.Args[0].(record.Ref)]
 		switch step.Kind {
 		case record.Retain:
-			l.refs, l.stores = l.refs+1, append(l.stores, i)
+			l.refs++
 		case record.Bind:
-			l.stores = append(l.stores, i)
+			l.bound = cmp.Or(l.bound, i)
 		case record.Release:
 			l.refs--
 		case record.Free:
@@ -65,22 +68,35 @@ func (s *study) lives() map[record.Ref]*life {
 			l.alone = append(l.alone, i)
 		}
 	}
+	for _, ref := range s.Lost {
+		if lives[ref] != nil {
+			lives[ref].freed = true
+		}
+	}
 	return lives
 }
 
 // storeAt finds the store on a line that a test accepts, given its target and its value.
-func (s *study) storeAt(at source.Pos, accepts func(target, value ast.Expr) bool) (found store) {
-	for _, n := range rewrite.OnLine[*ast.AssignStmt](s.sources, at) {
-		assignment := n.Syntax.(*ast.AssignStmt)
-		for k, target := range assignment.Lhs {
-			if len(assignment.Rhs) != len(assignment.Lhs) || !accepts(target, assignment.Rhs[k]) {
-				continue
-			}
-			variable, _, _ := strings.Cut(n.Text(target), "[")
-			found = store{Node: n, variable: variable, value: assignment.Rhs[k]}
-			if call := asAppend(found.value); call != nil {
-				found.value = call.Args[1]
-			}
+func (s *study) storeAt(at source.Pos, accepts func(target, value ast.Expr) bool) store {
+	for _, n := range slices.Backward(rewrite.OnLine[*ast.AssignStmt](s.sources, at)) {
+		if found := storeIn(n, accepts); found.Node != nil {
+			return found
+		}
+	}
+	return store{}
+}
+
+// storeIn is storeAt for one assignment.
+func storeIn(n *rewrite.Node, accepts func(target, value ast.Expr) bool) (found store) {
+	assignment := n.Syntax.(*ast.AssignStmt)
+	for k, target := range assignment.Lhs {
+		if len(assignment.Rhs) != len(assignment.Lhs) || !accepts(target, assignment.Rhs[k]) {
+			continue
+		}
+		variable, _, _ := strings.Cut(n.Text(target), "[")
+		found = store{Node: n, variable: variable, value: assignment.Rhs[k]}
+		if call := asAppend(found.value); call != nil {
+			found.value = call.Args[1]
 		}
 	}
 	return found
@@ -115,41 +131,69 @@ func accumulates(target, value ast.Expr) bool {
 	return isVariable && asAppend(value) == nil && rewrite.Mentions(value, id.Name) > 0
 }
 
+// elementStore finds what puts the results of a line in a slice, a map or a field: on that line, or after
+// they have come through variables and functions' results. A store makes no call, so the record does not have it.
+func (s *study) elementStore(made source.Pos) store {
+	if own := s.storeAt(made, storesElement); own.Node != nil {
+		return own
+	}
+	for _, n := range slices.Backward(rewrite.All[*ast.AssignStmt](s.sources)) {
+		if by := storeIn(n, storesElement); by.Node != nil && s.sources.ComesFrom(n, by.value, made) {
+			return by
+		}
+	}
+	return store{}
+}
+
+// lineOf returns the line that a step's result goes to. For a compiled function that is its call's.
+func (s *study) lineOf(i int) source.Pos {
+	if s.Steps[i].Kind == record.EndCompiled {
+		for s.Steps[i].Kind != record.BeginCompiled {
+			i--
+		}
+	}
+	return s.Steps[i].At
+}
+
 // stores finds the handles that outlive their step in the loop, by the stores that keep them.
 func (s *study) stores() (found groups[store, stored]) {
-	lives, known := s.lives(), map[*record.Site]store{}
-	cached := func(site *record.Site, accepts func(target, value ast.Expr) bool) store {
-		if _, ok := known[site]; !ok {
-			known[site] = s.storeAt(site.At, accepts)
-		}
-		return known[site]
-	}
+	lives := s.lives()
+	elementStore := remembered(s.elementStore)
+	accumulation := remembered(func(at source.Pos) store { return s.storeAt(at, accumulates) })
 	for i, step := range s.Steps {
-		if len(step.Results) == 0 || lives[step.Results[0]] == nil {
+		if len(step.Results) == 0 || lives[step.Results[0]] == nil || step.Traced && step.Kind != record.EndCompiled {
 			continue
 		}
 		ref, l := step.Results[0], lives[step.Results[0]]
 		var by store
+		if !l.freed {
+			by = elementStore(s.lineOf(i))
+		}
 		since := i
-		for _, k := range l.stores {
-			switch event := s.Steps[k]; {
-			case by.Node != nil:
-			case event.Kind == record.Bind:
-				by, since = s.storeAt(event.At, func(target, _ ast.Expr) bool { return isName(target, event.Args[1].(string)) }), k
-			case !l.freed:
-				by, since = cached(event.Site, storesElement), k
-			}
+		if by.Node == nil && l.bound > 0 {
+			binding := s.Steps[l.bound]
+			by = s.storeAt(binding.At, func(target, _ ast.Expr) bool { return isName(target, binding.Args[1].(string)) })
+			since = l.bound
 		}
 		if by.Node == nil && step.Kind == record.Op && s.endsLine(i) {
-			by, since = cached(step.Site, func(target, value ast.Expr) bool {
-				return accumulates(target, value) || !l.freed && storesElement(target, value)
-			}), i
+			by, since = accumulation(step.At), i
 		}
 		if k, _ := slices.BinarySearch(l.alone, since); by.Node != nil && k < len(l.alone) {
 			found.add(by, stored{ref: ref, step: l.alone[k]})
 		}
 	}
 	return found
+}
+
+// remembered returns a function that asks find once about each line.
+func remembered(find func(source.Pos) store) func(source.Pos) store {
+	known := map[source.Pos]store{}
+	return func(at source.Pos) store {
+		if _, asked := known[at]; !asked {
+			known[at] = find(at)
+		}
+		return known[at]
+	}
 }
 
 // endsLine reports whether the next call after a step is on another line, or begins the same one again.

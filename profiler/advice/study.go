@@ -136,7 +136,7 @@ func (s *study) replayAsItIs() error {
 	}
 	// What is added to an unfinished cell is a guess, which may not run.
 	for _, s.excerpt = range s.excerptsOf(whole) {
-		if s.base, err = s.try(); err == nil {
+		if s.base, err = s.try(); err == nil && (s.base.isSteady || !s.finishesLoop) {
 			break
 		}
 	}
@@ -231,7 +231,7 @@ func (s *study) fits(t trial) bool {
 }
 
 func (s *study) stillLeaks(t trial) bool {
-	wasLeak := s.recording.Unfinished && s.base.growth*s.steps > float64(s.recording.Capacity)/4
+	wasLeak := s.recording.Unfinished && !s.finishesLoop && s.base.growth*s.steps > float64(s.recording.Capacity)/4
 	return wasLeak && t.growth > s.base.growth/10
 }
 

@@ -72,6 +72,8 @@ type trial struct {
 	// startBytes is the HBM of the older tensors that it has made, and growth what each step of its loop adds to the peak.
 	startBytes int64
 	growth     float64
+	// isSteady is set if each step launches something. If not, growth depends on where the graph was cut.
+	isSteady bool
 }
 
 // A reading is the figures of a replay so far.
@@ -129,6 +131,7 @@ func (s *study) try(changes ...func(*draft)) (t trial, err error) {
 func (t *trial) extend(from, to reading, stride stride) {
 	growth := float64(max(min(to.liveBytes-from.liveBytes, to.PeakBytes-from.PeakBytes), 0))
 	t.growth = growth / float64(stride.steps)
+	t.isSteady = to.Launches-from.Launches >= stride.steps
 	more := func(to, from int) int { return int(math.Round(stride.repeats * float64(to-from))) }
 	t.PeakBytes += int64(stride.repeats * growth)
 	t.ModelledSeconds += stride.repeats * (to.ModelledSeconds - from.ModelledSeconds)

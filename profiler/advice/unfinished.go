@@ -152,7 +152,8 @@ func (e *excerpt) finishLike(previous, last int) {
 
 // stepAgain adds the forward and the backward pass that come before an optimiser's step.
 func (e *excerpt) stepAgain(update int) {
-	if e.Steps[update].Traced { // a compiled step makes its state before it is launched
+	if e.Steps[update].Traced {
+		e.callAgain(update)
 		return
 	}
 	first := 0
@@ -180,6 +181,19 @@ func (e *excerpt) stepAgain(update int) {
 		}
 	}
 	e.appendCopy(pass, map[record.Ref]record.Ref{})
+}
+
+// callAgain is stepAgain for a step inside a compiled function. It adds another function, which ends before the step.
+func (e *excerpt) callAgain(update int) {
+	begin := update
+	for e.Steps[begin].Kind != record.BeginCompiled {
+		begin--
+	}
+	pass := slices.Clone(e.Steps[begin:update])
+	pass[0].Args = []any{new(record.Routine), pass[0].Args[1]}
+	if e.CloseBlocks() == nil {
+		e.appendCopy(pass, map[record.Ref]record.Ref{})
+	}
 }
 
 // addBackward takes the gradient of the newest result that has one.

@@ -96,27 +96,83 @@ func valueGiven(syntax ast.Node, name string) ast.Expr {
 // Running lists the statements of a cell that run any of some lines: those that have one, and those that
 // mention a function which does. A program's are those of its main function.
 func (s *Sources) Running(cell string, lines []source.Pos) (statements []*Node) {
-	hasLine := func(n *Node) bool { return slices.ContainsFunc(lines, n.Covers) }
-	var functions []string
-	leads := func(n *Node) bool {
-		return hasLine(n) || slices.ContainsFunc(functions, func(name string) bool { return Mentions(n.Syntax, name) > 0 })
+	functions := s.functionsRunning(lines)
+	for _, n := range s.statements(cell) {
+		if _, isStatement := n.Syntax.(ast.Stmt); isStatement && functionDefined(n.Syntax) == "" && n.runs(lines, functions) {
+			statements = append(statements, n)
+		}
 	}
+	return statements
+}
+
+// runs reports whether a node has any of some lines, or mentions any of some functions.
+func (n *Node) runs(lines []source.Pos, functions []string) bool {
+	return slices.ContainsFunc(lines, n.Covers) || slices.ContainsFunc(functions, func(name string) bool { return Mentions(n.Syntax, name) > 0 })
+}
+
+// functionsRunning names those that run any of some lines, themselves or through others.
+func (s *Sources) functionsRunning(lines []source.Pos) (functions []string) {
 	for known := -1; known < len(functions); {
 		known = len(functions)
-		for _, unit := range append(slices.Clip(s.names), cell) {
+		for _, unit := range s.names {
 			for _, top := range s.unit(unit).tops {
-				if name := functionDefined(top.Syntax); name != "" && !slices.Contains(functions, name) && leads(top) {
+				if name := functionDefined(top.Syntax); name != "" && !slices.Contains(functions, name) && top.runs(lines, functions) {
 					functions = append(functions, name)
 				}
 			}
 		}
 	}
-	for _, n := range s.statements(cell) {
-		if _, isStatement := n.Syntax.(ast.Stmt); isStatement && functionDefined(n.Syntax) == "" && leads(n) {
-			statements = append(statements, n)
+	return functions
+}
+
+// ComesFrom reports whether an expression of a node is a variable that is given its value on a line, or is
+// the result of a function which runs that line.
+func (s *Sources) ComesFrom(n *Node, value ast.Expr, line source.Pos) bool {
+	if name, isName := value.(*ast.Ident); isName {
+		holder, given := s.definition(n, name.Name)
+		if holder == nil {
+			return false
+		}
+		if holder.Covers(line) {
+			return true
+		}
+		value = given.(ast.Expr)
+	}
+	call, isCall := value.(*ast.CallExpr)
+	if !isCall {
+		return false
+	}
+	called, _ := call.Fun.(*ast.Ident)
+	if method, isMethod := call.Fun.(*ast.SelectorExpr); isMethod {
+		called = method.Sel
+	}
+	return called != nil && slices.Contains(s.functionsRunning([]source.Pos{line}), called.Name)
+}
+
+// Times returns how often a cell would run a line, if its loops say that in numbers. Otherwise it returns 0.
+func (s *Sources) Times(cell string, line source.Pos) int {
+	statements := s.Running(cell, []source.Pos{line})
+	if len(statements) != 1 {
+		return 0
+	}
+	functions, times := s.functionsRunning([]source.Pos{line}), 1
+	for _, n := range All[ast.Stmt](s) {
+		_, isFor := n.Syntax.(*ast.ForStmt)
+		_, isRange := n.Syntax.(*ast.RangeStmt)
+		top := n.top()
+		isRun := top == statements[0].top() || slices.Contains(functions, functionDefined(top.Syntax))
+		if (isFor || isRange) && isRun && n.runs([]source.Pos{line}, functions) {
+			times *= s.Turns(n)
 		}
 	}
-	return statements
+	return max(times, 0)
+}
+
+func (n *Node) top() *Node {
+	for n.Parent != nil {
+		n = n.Parent
+	}
+	return n
 }
 
 func (s *Sources) statements(cell string) []*Node {

@@ -163,6 +163,18 @@ func OnLine[T ast.Node](s *Sources, at source.Pos) (found []*Node) {
 	return found
 }
 
+// All lists the nodes whose syntax is a T, in the sources that are searched.
+func All[T ast.Node](s *Sources) (found []*Node) {
+	for _, name := range s.names {
+		for _, n := range s.unit(name).nodes {
+			if _, is := n.Syntax.(T); is {
+				found = append(found, n)
+			}
+		}
+	}
+	return found
+}
+
 // A Call is a call of a function or a method.
 type Call struct {
 	*Node
