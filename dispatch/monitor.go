@@ -57,6 +57,29 @@ func EndUpdate() {
 	})
 }
 
+// Monitored reports whether the calling goroutine's runtime has a monitor.
+func Monitored() (yes bool) {
+	Current().Lock(func(l *Locked) { yes = l.monitor != nil })
+	return yes
+}
+
+// Monitor tells the monitor that the origin's module is called from another's, with an input that may be nil.
+// It is for modules whose ops carry their own origins, so it labels nothing, and the result has no Leave.
+func (from Origin) Monitor(caller Origin, x *Handle) (e Entered) {
+	With("", func(l *Locked) {
+		if l.monitor == nil {
+			return
+		}
+		module, types := l.Module, l.ModuleTypes
+		from.assume(l)
+		call := MonitoredCall{Path: l.Module, Types: l.ModuleTypes, Input: l.monitored(x)}
+		l.Module, l.ModuleTypes = module, types
+		caller.assume(l)
+		e.returns = l.monitor.EnterModule(call)
+	})
+	return e
+}
+
 // monitorModule tells the monitor of a call that is about to change the goroutine's thread to inner.
 // It returns what is to be given the module's output, or nil.
 func (rt *Runtime) monitorModule(inner Thread, model any, x *Handle) (returns func(*core.Tensor)) {

@@ -168,6 +168,32 @@ func TestNumericsCatchAFaultBetweenSamples(t *testing.T) {
 	}
 }
 
+// masked is a model with a module whose output has -Inf, and whose last takes a root.
+const masked = `
+type Mask struct{ keep *tensor.Tensor }
+func (m *Mask) Forward(x *tensor.Tensor) *tensor.Tensor { return x.MaskedFill(m.keep.Eq(0), math.Inf(-1)) }
+type Root struct{ shift float64 }
+func (r *Root) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Add(r.shift).Sqrt() }
+root := &Root{1}
+net := nn.Sequential{nn.NewLinear(4, 4), &Mask{tensor.Arange(4)}, nn.Sigmoid{}, root}
+x := tensor.Randn(32, 4)
+`
+
+func TestNumericsDoNotBlameAMaskForALaterNaN(t *testing.T) {
+	n := open(t)
+	n.run(masked + "%numerics on 1\nfor i := range 3 {\nroot.shift = float64(1-i)\nnet.Forward(x)\n}")
+	n.wantFaults("non-finite net.3 Root at 3")
+}
+
+func TestNumericsFindASmallLayerDeadOnceItStaysSo(t *testing.T) {
+	n := open(t)
+	n.run(`net := nn.Sequential{nn.NewLinear(2, 4), nn.ReLU{}, nn.NewLinear(4, 2)}
+		tensor.NoGrad(func() { net[0].(*nn.Linear).Bias.SubInPlace(100) })
+		%numerics on
+		for range 20 { net.Forward(tensor.Randn(1, 2)) }`)
+	n.wantFaults("dead net.1 ReLU at 16")
+}
+
 func TestNumericsFlagNothingInSoundRuns(t *testing.T) {
 	const images = "x, y := tensor.Rand(32, 1, 8, 8), tensor.RandInt(0, 10, 32)\n"
 	const fit = `
@@ -194,6 +220,20 @@ func TestNumericsFlagNothingInSoundRuns(t *testing.T) {
 				nn.MSE(net.Forward(x), y).Backward()
 				opt.Step()
 			}`,
+		"batches of one, which often leave four ReLUs at zero": `
+			net := nn.Sequential{nn.NewLinear(2, 4), nn.ReLU{}, nn.NewLinear(4, 2)}
+			tensor.NoGrad(func() { net[0].(*nn.Linear).Bias.SubInPlace(0.4) })
+			opt := optim.NewSGD(nn.Parameters(net), 0.01)
+			for range 60 {
+				opt.ZeroGrad()
+				nn.CrossEntropy(net.Forward(tensor.Randn(1, 2)), tensor.RandInt(0, 2, 1)).Backward()
+				opt.Step()
+			}`,
+		"a branch that starts scaled down": images + `
+			type Scaled struct { branch *nn.Linear; gamma *tensor.Tensor }
+			func (s *Scaled) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Add(s.branch.Forward(x).Mul(s.gamma)) }
+			net := nn.Sequential{nn.Flatten{}, &Scaled{nn.NewLinear(64, 64), tensor.Full(1e-6, 64).RequireGrad()}, nn.NewLinear(64, 10)}` + fit,
+		"a mask in inference": masked + "for range 3 { net.Forward(x) }",
 		"a transformer": plantable + "train(100)",
 		"bf16":          plantable + "nn.Cast(net, tensor.BFloat16)\ntrain(40)",
 		"autocast":      plantable + "tensor.Autocast(tensor.BFloat16, func() { train(40) })",

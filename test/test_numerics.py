@@ -44,11 +44,18 @@ MODELS = {
     ),
 }
 
-CELL = """
+PORTED = """
 net := nn.Sequential{%s}
 state, _ := checkpoint.Load("state.safetensors")
+err := nn.LoadStateDict(net, state)
+"""
+
+EXPORTED = 'net, err := model.LoadExported("model.pt2")'
+
+CELL = """
+%s
+if err != nil { panic(err) }
 batch, _ := checkpoint.Load("batch.safetensors")
-if err := nn.LoadStateDict(net, state); err != nil { panic(err) }
 opt := optim.NewSGD(nn.Parameters(net), 0.1)
 opt.Momentum = 0.9
 %%numerics on 1
@@ -96,16 +103,19 @@ def in_pytorch(model, x, y):
     return found, losses
 
 
-@pytest.mark.parametrize("mode", ["strict", "fuse"])
+@pytest.mark.parametrize(("mode", "exported"), [("strict", False), ("fuse", False), ("fuse", True)])
 @pytest.mark.parametrize("name", MODELS)
-def test_statistics_are_pytorchs(gotpu, tmp_path, name, mode):
+def test_statistics_are_pytorchs(gotpu, tmp_path, name, mode, exported):
     torch.manual_seed(0)
     make, layers, inputs = MODELS[name]
     model, x, y = make(), inputs(), torch.randint(10, [8])
     save_file(model.state_dict(), tmp_path / "state.safetensors")
     save_file({"x": x, "y": y}, tmp_path / "batch.safetensors")
+    if exported:
+        torch.export.save(torch.export.export(model, (x,)), tmp_path / "model.pt2")
+    cell = CELL % (EXPORTED if exported else PORTED % layers, STEPS)
     command = [gotpu, "--mode", mode, "--precision", "highest"]
-    done = subprocess.run(command, input=CELL % (layers, STEPS), cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(command, input=cell, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout.splitlines()[-1])
     want, losses = in_pytorch(model, x, y)

@@ -56,14 +56,18 @@ export function updateShare(n, m) {
 /** The least ratio of a logarithmic scale's ends, so that noise does not fill it. */
 const MIN_RANGE = 10;
 
+/** The greatest ratio of a heat map's ends to its median, so that a run which diverges does not flatten the rest. */
+export const MAP_REACH = 1e5;
+
 /**
- * Returns a scale for the positive numbers among some. It places each of them from 0 to 1.
+ * Returns a scale for the positive numbers among some. It places those within reach of their median from 0 to 1.
  * @param {number[]} numbers
  */
-export function logScale(numbers) {
-  const positive = numbers.filter((x) => x > 0);
-  const least = positive.reduce((a, b) => Math.min(a, b), positive[0] ?? 1);
-  const greatest = positive.reduce((a, b) => Math.max(a, b), least);
+export function logScale(numbers, reach = Infinity) {
+  const positive = Float64Array.from(numbers.filter((x) => x > 0)).sort();
+  const median = positive[positive.length >> 1] ?? 1;
+  const least = Math.max(positive[0] ?? 1, median / reach);
+  const greatest = Math.min(positive.at(-1) ?? 1, median * reach);
   const widen = Math.sqrt(Math.max((MIN_RANGE * least) / greatest, 1));
   const [low, high] = [least / widen, greatest * widen];
   return { low, high, place: (/** @type {number} */ x) => Math.log(x / low) / Math.log(high / low) };

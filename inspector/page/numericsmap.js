@@ -3,7 +3,7 @@
 
 import { html } from "./dom.js";
 import { count } from "./format.js";
-import { curve, logScale, nameOf, share, size, typeOf, updateShare } from "./numericsdata.js";
+import { MAP_REACH, curve, logScale, nameOf, share, size, typeOf, updateShare } from "./numericsdata.js";
 import { selectable } from "./selection.js";
 
 /** @import { Module, Numerics, Quantity, Statistics } from "./numericsdata.js" */
@@ -43,7 +43,7 @@ function cellsOf(n, quantity, figure) {
   const isShare = figure === "zeros" || figure === "non_finite";
   const modules = n.modules.filter((m) => m[quantity]);
   const curves = modules.map((m) => (quantity === "updates" && figure === "rms" ? updateShare(n, m) : curve(n, m, quantity, figure)));
-  const scale = isShare ? { low: 0, high: 1, place: (/** @type {number} */ x) => x } : logScale(curves.flat());
+  const scale = isShare ? { low: 0, high: 1, place: (/** @type {number} */ x) => x } : logScale(curves.flat(), MAP_REACH);
   const write = isShare ? share : size;
   const rows = modules.map((module, row) => {
     const nonFinite = curve(n, module, quantity, "non_finite");
@@ -57,7 +57,10 @@ function cellsOf(n, quantity, figure) {
     });
     return { module, cells };
   });
-  return { rows, low: write(scale.low), high: write(scale.high), isShare };
+  const sizes = curves.flat().filter((x) => x > 0);
+  const low = (sizes.some((x) => x < scale.low) ? "≤ " : "") + write(scale.low);
+  const high = (sizes.some((x) => x > scale.high) ? "≥ " : "") + write(scale.high);
+  return { rows, low, high, isShare };
 }
 
 /**

@@ -26,7 +26,7 @@ func (*Magics) numerics(_ context.Context, argument string) (document.Report, er
 			return nil, err
 		}
 		probe.Start(every)
-		return numerics.Now().View()
+		return numerics.Started{Report: numerics.Now()}, nil
 	case first == "off" && rest != "":
 		return nil, errors.New("nothing follows off")
 	case first == "off":

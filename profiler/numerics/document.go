@@ -1,6 +1,7 @@
 package numerics
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -24,8 +25,12 @@ func (v View) Document() *document.Document {
 		return d
 	}
 	modules := v.shown()
-	if maps := v.heatMaps(modules); len(modules) > 0 {
+	if maps := v.heatMaps(modules); len(maps.names) > 0 {
 		d.Figure(document.Figure{Description: "A heat map of each module over steps", SVG: maps.svg(), Text: maps.text})
+	} else {
+		d.Sentence("No module has %s yet.", cmp.Or(v.quantity, Quantities[0]))
+	}
+	if len(modules) > 0 && v.quantity == "" {
 		d.Table(v.latestTable(modules))
 	}
 	if hidden := len(v.Modules) - len(modules); hidden > 0 {
@@ -37,43 +42,41 @@ func (v View) Document() *document.Document {
 	return d
 }
 
+const noValues = "This backend computes shapes and no values, so there are no numerics to record."
+
 func (v View) whyEmpty() string {
 	switch {
 	case v.ShapesOnly:
-		return "This backend computes shapes and no values, so there are no numerics to record."
+		return noValues
 	case v.On:
-		return fmt.Sprintf("Numerics are on: each step of a model is checked, and one in %d is sampled. %%numerics shows them.", v.Interval)
+		return "Numerics are on, but no module has run since. A module is any value with a method that takes a tensor and returns one."
 	}
 	return "Numerics are off, and nothing has been recorded. Run %numerics on, and then the model."
 }
 
 func (v View) summarise(d *document.Document) {
-	state := "off"
-	if v.On {
-		state = "on"
-	}
-	loss := ""
+	more := ""
 	if values := v.Loss.Values; len(values) > 0 {
-		loss = fmt.Sprintf("; the loss went from %s to %s", lossText(values[0]), lossText(values[len(values)-1]))
+		more = fmt.Sprintf(" The loss went from %s to %s.", lossText(values[0]), lossText(values[len(values)-1]))
 	}
-	d.Paragraph(units.Count(v.Steps, "step"), ", of which %d %s kept%s. Numerics are %s.", len(v.Samples), isOrAre(len(v.Samples)), loss, state)
+	if !v.On {
+		more += " Numerics are now off."
+	}
+	d.Paragraph(units.Count(v.Steps, "step"), ", with %s.%s", units.Count(len(v.Samples), "sample"), more)
 	if len(v.Faults) == 0 {
 		d.Sentence("Nothing explodes, vanishes, overflows, is dead or is not finite.")
 	}
 	for _, f := range v.Faults {
-		d.Paragraph(f.Name()+" "+verbs[f.Kind], " %s, at %s: %s.", f.when(), f.At, f.Evidence)
+		name := f.Name()
+		if f.Module == "" {
+			name = "The loss"
+		}
+		d.Paragraph(name+" "+verbs[f.Kind], " %s, at %s: %s.", f.when(), f.At, f.Evidence)
 	}
 }
 
 var verbs = map[string]string{
 	"non-finite": "is not finite", "explodes": "explodes", "overflows": "overflows", "dead": "is dead", "vanishes": "vanishes",
-}
-
-func isOrAre(n int) string {
-	if n == 1 {
-		return "is"
-	}
-	return "are"
 }
 
 func (f Fault) when() string {
@@ -134,28 +137,37 @@ func (v View) figures(m Module, i int) []string {
 	case output.NonFinite[i] > 0:
 		nonFinite = shareText(output.NonFinite[i])
 	}
-	rms := func(quantity string) string {
-		if s := m.statistics(quantity, n); s.NonFinite[i] < 1 {
-			return numberText(s.RMS[i])
-		} else if s.NonFinite[i] == 1 {
+	rms := numberText(output.RMS[i])
+	if output.NonFinite[i] == 1 {
+		rms = "NaN"
+	}
+	// The other quantities have no column for their share that is not finite, so any at all makes them NaN.
+	ofFinite := func(quantity string, figure Curve) string {
+		if m.statistics(quantity, n).NonFinite[i] > 0 {
 			return "NaN"
 		}
-		return ""
+		return numberText(figure[i])
 	}
 	return []string{
-		rms("activations"), numberText(output.Largest[i]), shareText(output.Zeros[i]), nonFinite,
-		rms("gradients"), rms("weights"), numberText(m.updateShare(n)[i]),
+		rms, numberText(output.Largest[i]), shareText(output.Zeros[i]), nonFinite,
+		ofFinite("gradients", m.statistics("gradients", n).RMS),
+		ofFinite("weights", m.statistics("weights", n).RMS),
+		ofFinite("updates", m.updateShare(n)),
 	}
 }
 
 func (v View) latestTable(modules []Module) *document.Table {
+	when, samples := "In the latest sample", v.samplesUntilNaN()
+	if samples < len(v.Samples) {
+		when = "In the last sample before NaNs spread"
+	}
 	t := &document.Table{
-		Caption: document.Paragraph{Rest: "In the latest sample: each module's output, and the RMS of its gradient and its weights"},
+		Caption: document.Paragraph{Rest: when + ": each output, and the RMS of its gradient and weights"},
 		Columns: slices.Concat([]document.Column{{Heading: "module"}}, figureColumns),
 		Limit:   len(modules),
 	}
 	for _, m := range modules {
-		if i := v.latest(m); i >= 0 {
+		if i := v.latest(m, samples); i >= 0 {
 			t.Add(slices.Concat([]string{m.Name()}, v.figures(m, i))...)
 		}
 	}
@@ -172,6 +184,23 @@ func (v View) samplesTable(m Module) *document.Table {
 		t.Add(slices.Concat([]string{strconv.Itoa(sample.Step)}, v.figures(m, i))...)
 	}
 	return t
+}
+
+// Started is the report as %numerics on shows it.
+type Started struct{ *Report }
+
+// Document is one line.
+func (s Started) Document() *document.Document {
+	d := &document.Document{Plain: true}
+	switch {
+	case s.ShapesOnly:
+		d.Sentence(noValues)
+	case s.Interval == 1:
+		d.Sentence("Numerics are on: every step is sampled.")
+	default:
+		d.Sentence("Numerics are on: every step is checked, and one in %d is sampled.", s.Interval)
+	}
+	return d
 }
 
 // Stopped is the report as %numerics off shows it.

@@ -22,8 +22,12 @@ const (
 	levelNonFinite = -3
 )
 
-// minRange is the least ratio of a scale's ends, so that noise does not fill it.
-const minRange = 10
+const (
+	// minRange is the least ratio of a scale's ends, so that noise does not fill it.
+	minRange = 10
+	// maxReach is the greatest ratio of an end to the median, so that a run which diverges does not flatten the rest.
+	maxReach = 1e5
+)
 
 type heatMap struct {
 	title     string
@@ -47,6 +51,7 @@ func (v View) heatMaps(modules []Module) (all heatMaps) {
 			quantities = Quantities[:2]
 		}
 	}
+	modules = slices.DeleteFunc(slices.Clone(modules), func(m Module) bool { return m.measured(quantities[0]) == nil })
 	for _, quantity := range quantities {
 		all.maps = append(all.maps, v.heatMap(modules, quantity))
 	}
@@ -73,9 +78,9 @@ func (v View) heatMap(modules []Module, quantity string) heatMap {
 			curves[row], h.title = m.updateShare(n), "update/weight"
 		}
 	}
-	low, high := logRange(slices.Concat(curves...))
+	scale := newLogScale(slices.Concat(curves...))
 	if !isShare {
-		h.low, h.high = numberText(low), numberText(high)
+		h.low, h.high = scale.ends()
 	}
 	for row, m := range modules {
 		levels, nonFinite := slices.Clone(curves[row]), m.statistics(quantity, n).NonFinite
@@ -89,7 +94,7 @@ func (v View) heatMap(modules []Module, quantity string) heatMap {
 			case x == 0:
 				levels[i] = levelZero
 			default:
-				levels[i] = math.Log(x/low) / math.Log(high/low)
+				levels[i] = scale.level(x)
 			}
 		}
 		h.levels = append(h.levels, levels)
@@ -97,15 +102,36 @@ func (v View) heatMap(modules []Module, quantity string) heatMap {
 	return h
 }
 
-// logRange returns the ends of a scale for the positive numbers among some.
-func logRange(numbers []float64) (low, high float64) {
+// A logScale runs from low to high. The numbers that it is for run from least to greatest, which may be further.
+type logScale struct{ low, high, least, greatest float64 }
+
+// newLogScale returns one for the positive numbers among some.
+func newLogScale(numbers []float64) logScale {
 	positive := slices.DeleteFunc(numbers, func(x float64) bool { return !(x > 0) })
 	if len(positive) == 0 {
 		positive = []float64{1}
 	}
-	low, high = slices.Min(positive), slices.Max(positive)
+	slices.Sort(positive)
+	least, median, greatest := positive[0], positive[len(positive)/2], positive[len(positive)-1]
+	low, high := max(least, median/maxReach), min(greatest, median*maxReach)
 	widen := math.Sqrt(max(minRange*low/high, 1))
-	return low / widen, high * widen
+	return logScale{low: low / widen, high: high * widen, least: least, greatest: greatest}
+}
+
+func (s logScale) level(x float64) float64 {
+	return min(max(math.Log(x/s.low)/math.Log(s.high/s.low), 0), 1)
+}
+
+// ends spells them, and marks one that some number lies beyond.
+func (s logScale) ends() (low, high string) {
+	low, high = numberText(s.low), numberText(s.high)
+	if s.least < s.low {
+		low = "≤ " + low
+	}
+	if s.greatest > s.high {
+		high = "≥ " + high
+	}
+	return low, high
 }
 
 func character(level float64) rune {
@@ -197,7 +223,7 @@ func colour(level float64) string {
 	case levelNonFinite:
 		return faultColour
 	}
-	place := min(max(level, 0), 1) * float64(len(ramp)-1)
+	place := level * float64(len(ramp)-1)
 	i := min(int(place), len(ramp)-2)
 	mix := func(channel int) int { return int(ramp[i][channel] + (place-float64(i))*(ramp[i+1][channel]-ramp[i][channel])) }
 	return fmt.Sprintf("#%02x%02x%02x", mix(0), mix(1), mix(2))

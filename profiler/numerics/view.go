@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gotpu/gotpu/dispatch/probe/series"
 	"github.com/gotpu/gotpu/internal/typo"
 )
 
@@ -51,10 +52,15 @@ func (r *Report) View(words ...string) (View, error) {
 
 func within(path, outer string) bool { return path == outer || strings.HasPrefix(path, outer+".") }
 
-// statistics returns those of one of Quantities. It has only blanks if the module has none.
-func (m Module) statistics(quantity string, samples int) *Statistics {
+// measured returns the statistics of one of Quantities, or nil.
+func (m Module) measured(quantity string) *Statistics {
 	all := []*Statistics{m.Activations, m.Gradients, m.Weights, m.WeightGradients, m.Updates}
-	if s := all[slices.Index(Quantities, quantity)]; s != nil {
+	return all[slices.Index(Quantities, quantity)]
+}
+
+// statistics is measured, with blanks in the place of nil.
+func (m Module) statistics(quantity string, samples int) *Statistics {
+	if s := m.measured(quantity); s != nil {
 		return s
 	}
 	return newStatistics(samples)
@@ -76,9 +82,20 @@ func (m Module) updateShare(samples int) Curve {
 	return share
 }
 
-// latest returns the index of the newest whole sample of a module's, or -1.
-func (v View) latest(m Module) int {
-	for i, sample := range slices.Backward(v.Samples) {
+// samplesUntilNaN counts the samples up to the step in which lasting NaNs began. The later ones have little else.
+func (v View) samplesUntilNaN() int {
+	for _, f := range v.Faults {
+		later := slices.IndexFunc(v.Samples, func(s Sample) bool { return s.Step > f.Step })
+		if f.Kind == string(series.NonFinite) && !f.Over && later > 0 {
+			return later
+		}
+	}
+	return len(v.Samples)
+}
+
+// latest returns the index of a module's newest whole sample among the first so many, or -1.
+func (v View) latest(m Module, samples int) int {
+	for i, sample := range slices.Backward(v.Samples[:samples]) {
 		for _, quantity := range Quantities {
 			if !sample.Partial && !math.IsNaN(m.statistics(quantity, len(v.Samples)).NonFinite[i]) {
 				return i

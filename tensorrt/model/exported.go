@@ -149,7 +149,8 @@ func (p *Program) call(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
 	for _, w := range g.Weights {
 		values[w.Input] = (*dispatch.Handle)(p.holder(w)[w.Name])
 	}
-	defer trace.EnterModule(p, nil).Leave()
+	entered := trace.EnterModule(p, firstHandle(inputs))
+	defer entered.Leave()
 	results := machine.Run(g.Graph, values)
 	defer replay.Release(results)
 	for _, m := range g.Mutations {
@@ -164,7 +165,15 @@ func (p *Program) call(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
 	for i, port := range g.Outputs {
 		outputs[i] = outputOf(op, port, results[port.Index], machine.Dry)
 	}
+	entered.Returns(firstHandle(outputs))
 	return outputs
+}
+
+func firstHandle(tensors []*tensor.Tensor) *dispatch.Handle {
+	if len(tensors) == 0 {
+		return nil
+	}
+	return (*dispatch.Handle)(tensors[0])
 }
 
 // sizesGiven has each input's sizes, or the value of one that is an int.

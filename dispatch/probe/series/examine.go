@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
@@ -31,8 +32,13 @@ const (
 	minGain = 2e-5
 	// These bound the norm of a gradient, over that of the gradients after it in the model.
 	minGradientGain, maxGradientGain = 1e-5, 1e4
-	// A tensor is dead with this share of zeros, if it has minDeadCount elements.
-	deadShare, minDeadCount = 0.999, 4
+	// Weights with an RMS under tinyWeights explain a small gradient before them.
+	tinyWeights = 3e-3
+	// A tensor is dead with this share of zeros, if it has minDeadCount elements. A smaller one is often all zeros
+	// by chance, so it has to stay so for as many steps as add up to that count.
+	deadShare, minDeadCount = 0.999, 64
+	// maxRemembered bounds the modules of which anything is remembered.
+	maxRemembered = 16 * MaxModules
 )
 
 // memory is what the rules know of earlier steps.
@@ -42,6 +48,10 @@ type memory struct {
 	inputPeak float64
 	// fromZero has the modules whose weights have been seen to be all zeros.
 	fromZero map[string]bool
+	// masks has the modules whose outputs have had infinities in a step whose result was finite.
+	masks map[string]bool
+	// zeroRuns counts the elements that each module has put out since it last gave anything but zeros.
+	zeroRuns map[string]float64
 	// firstLoss and lastLoss are NaN until there has been one.
 	firstLoss, lastLoss float64
 }
@@ -67,13 +77,17 @@ type examination struct {
 // examine is given the faults of earlier steps.
 func (m *memory) examine(s Step, earlier []Fault) *examination {
 	if m.peaks == nil {
-		*m = memory{peaks: map[string]float64{}, fromZero: map[string]bool{}, firstLoss: math.NaN(), lastLoss: math.NaN()}
+		*m = memory{
+			peaks: map[string]float64{}, fromZero: map[string]bool{}, masks: map[string]bool{}, zeroRuns: map[string]float64{},
+			firstLoss: math.NaN(), lastLoss: math.NaN(),
+		}
 	}
 	e := &examination{Step: s, memory: m, loss: math.NaN()}
 	if loss, _, known := s.loss(); known {
 		e.loss = loss
 	}
 	broken := e.findNonFinite()
+	e.countZeroRuns()
 	if s.Sampled {
 		e.totals = s.totals()
 		e.noteZeroWeights()
@@ -126,21 +140,57 @@ func (e *examination) flag(kind Kind, r Reading, format string, args ...any) {
 	e.faults = append(e.faults, f)
 }
 
-// findNonFinite also fills in forward. An activation that leaves the loss finite is taken for a mask of infinities.
+// findNonFinite also fills in forward.
 func (e *examination) findNonFinite() *Fault {
-	e.forward = make([]Reading, 0, len(e.Readings))
-	for _, r := range e.Readings {
-		switch isValue := r.Quantity == Activation || r.Quantity == Input || r.Quantity == ModelInput; {
-		case isValue && r.NonFinite > 0 && !isFinite(e.loss):
-			e.cutShort = true
-			return new(e.nonFiniteValue(r))
-		case isValue || r.Quantity == NormInput || r.Quantity == RootOperand:
-			e.forward = append(e.forward, r)
-		}
+	if first := e.readForward(); first != nil {
+		e.cutShort = true
+		return new(e.nonFiniteValue(*first))
 	}
 	if loss, at, known := e.Step.loss(); known && !isFinite(loss) {
 		return &Fault{Kind: NonFinite, At: at, Evidence: fmt.Sprintf("it is %v, though every module's output is finite", loss)}
 	}
+	return e.findNonFiniteGradient()
+}
+
+// endsFinite reports whether the step's result is finite. That is its loss, or without one its last output.
+func (e *examination) endsFinite() bool {
+	if loss, _, known := e.Step.loss(); known {
+		return isFinite(loss)
+	}
+	for _, r := range slices.Backward(e.Readings) {
+		if r.Quantity == Activation {
+			return r.NonFinite == 0
+		}
+	}
+	return true
+}
+
+// readForward fills in forward, and returns the value that has spoilt the step's result, or nil. Infinities that
+// leave the result finite are taken for a mask. A module that has made one is blamed only if no other can be.
+func (e *examination) readForward() (spoiler *Reading) {
+	sound := e.endsFinite()
+	var firstMask *Reading
+	e.forward = make([]Reading, 0, len(e.Readings))
+	for i, r := range e.Readings {
+		isValue := r.Quantity == Activation || r.Quantity == Input || r.Quantity == ModelInput
+		switch {
+		case r.Quantity == NormInput || r.Quantity == RootOperand || isValue && r.NonFinite == 0:
+			e.forward = append(e.forward, r)
+		case !isValue:
+		case sound:
+			if len(e.masks) < maxRemembered {
+				e.masks[r.Module.Path] = true
+			}
+		case !e.masks[r.Module.Path]:
+			return &e.Readings[i]
+		case firstMask == nil:
+			firstMask = &e.Readings[i]
+		}
+	}
+	return firstMask
+}
+
+func (e *examination) findNonFiniteGradient() *Fault {
 	var after *Reading
 	for i, r := range e.Readings {
 		switch {
@@ -277,14 +327,14 @@ func (e *examination) findJump() {
 			continue
 		}
 		jump := r.Largest / max(peak, 1)
-		e.suspect = e.suspect || jump >= suspectJump || r.Largest == 0 && peak > 0
+		e.suspect = e.suspect || jump >= suspectJump || peak > 0 && e.zeroRuns[r.Module.Path] >= minDeadCount
 		if jump >= maxJump {
 			e.flag(Explodes, r, "its largest output is %.3g, and had never been over %.3g", r.Largest, peak)
 			excused = true
 		}
 	}
 	for _, r := range e.forward {
-		if peak, known := e.peaks[r.Module.Path]; r.Quantity == Activation && (known || len(e.peaks) < 16*MaxModules) {
+		if peak, known := e.peaks[r.Module.Path]; r.Quantity == Activation && (known || len(e.peaks) < maxRemembered) {
 			e.peaks[r.Module.Path] = max(peak, r.Largest)
 		}
 	}
@@ -317,7 +367,40 @@ func (e *examination) isWaking(m Module) bool {
 	return e.fromZero[m.Path] && e.total(m, WeightGradient).Largest > 0
 }
 
-func isDead(s Stats) bool { return s.Count >= minDeadCount && s.Zeros >= deadShare*s.Count }
+// isGated reports whether a module is inside one whose own weights are tiny and are being trained. Such
+// weights scale a residual branch, as LayerScale's do, and keep its gradients small at first.
+func (e *examination) isGated(m Module) bool {
+	for path := m.Path; strings.Contains(path, "."); {
+		path = path[:strings.LastIndexByte(path, '.')]
+		outer := Module{Path: path}
+		if e.total(outer, WeightGradient).Largest > 0 && e.total(outer, Weight).RMS() < tinyWeights {
+			return true
+		}
+	}
+	return false
+}
+
+func (e *examination) countZeroRuns() {
+	for _, r := range e.forward {
+		switch {
+		case r.Quantity != Activation:
+		case r.Largest > 0:
+			delete(e.zeroRuns, r.Module.Path)
+		case len(e.zeroRuns) < maxRemembered:
+			e.zeroRuns[r.Module.Path] += r.Count
+		}
+	}
+}
+
+// isDead judges a value by all of its module's calls in the step.
+func (e *examination) isDead(r Reading) bool {
+	total := e.total(r.Module, r.Quantity)
+	seen := total.Count
+	if r.Quantity == Activation {
+		seen = max(seen, e.zeroRuns[r.Module.Path])
+	}
+	return seen >= minDeadCount && total.Zeros >= deadShare*total.Count
+}
 
 // findSilence finds the first value that is dead, and the first that vanishes.
 func (e *examination) findSilence() {
@@ -330,11 +413,11 @@ func (e *examination) findSilence() {
 		if r.Quantity == Activation && input > data {
 			scale = min(input, 1)
 		}
-		dead, faint := isDead(total), total.RMS() <= minGain*scale && !e.isFinal(r)
+		dead, faint := e.isDead(r), total.RMS() <= minGain*scale && !e.isFinal(r)
 		switch {
 		case r.Quantity == ModelInput:
-			excused = dead
-			if !dead {
+			excused = dead || total.Largest == 0
+			if !excused {
 				data = min(data, r.RMS())
 			}
 		case !dead && !faint:
@@ -382,11 +465,13 @@ func (e *examination) flagSilence(kind Kind, r, previous Reading, state string) 
 
 // findInGradients follows the backward pass of a step whose forward pass is sound.
 func (e *examination) findInGradients() {
-	waking := false
+	// A value that is all zeros, and is not dead, may well stop the gradient. So do weights that have yet to wake.
+	excused := slices.ContainsFunc(e.forward, func(r Reading) bool {
+		return (r.Quantity == Activation || r.Quantity == Input) && r.Largest == 0
+	})
 	for path := range e.fromZero {
 		m := Module{Path: path}
-		weights := e.total(m, Weight)
-		waking = waking || e.isWaking(m) && weights.RMS() < math.Sqrt(minGradientGain)
+		excused = excused || e.isWaking(m) && e.total(m, Weight).RMS() < tinyWeights
 	}
 	var first, highest float64
 	var after Reading
@@ -402,7 +487,7 @@ func (e *examination) findInGradients() {
 		case norm >= maxGradientGain*first:
 			e.flag(Explodes, after, "the gradient grows through it to a norm of %.3g, from %.3g at the model's output", norm, first)
 			return
-		case waking:
+		case excused || e.isGated(r.Module):
 		case norm == 0:
 			e.flag(Dead, r, "no gradient reaches its output, though one reaches that of %v after it", after.Module)
 			return

@@ -15,7 +15,7 @@ func (s *step) call(i int, inputs ...[]any) []any {
 	if len(all) != g.Inputs {
 		s.fail("its graph takes %d values, and is given %d", g.Inputs, len(all))
 	}
-	return s.Run(g, all)
+	return runGraph(g, all, s.runNodes)
 }
 
 // list returns operands. PyTorch saves an empty list, and one of numbers, by their own kinds.

@@ -37,14 +37,25 @@ type step struct {
 
 // Run leaves the inputs as they are, and gives the caller the handles among the outputs.
 func (m *Machine) Run(g *pt2.Graph, inputs []any) (outputs []any) {
+	if dispatch.Monitored() {
+		return runGraph(g, inputs, m.runMonitored)
+	}
+	return runGraph(g, inputs, m.runNodes)
+}
+
+func (m *Machine) runNodes(g *pt2.Graph, frame []any) {
+	for i := range g.Nodes {
+		m.node(&g.Nodes[i], frame)
+	}
+}
+
+func runGraph(g *pt2.Graph, inputs []any, runNodes func(g *pt2.Graph, frame []any)) (outputs []any) {
 	frame := make([]any, g.Values)
 	defer Release(frame)
 	for i, x := range inputs {
 		frame[i] = own(x)
 	}
-	for i := range g.Nodes {
-		m.node(&g.Nodes[i], frame)
-	}
+	runNodes(g, frame)
 	for _, out := range g.Outputs {
 		outputs = append(outputs, own(resolve(out, frame)))
 	}
