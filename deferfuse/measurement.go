@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gotpu/gotpu/internal/backend"
+	"github.com/gotpu/gotpu/internal/origin"
 )
 
 // Pending reports whether v is in its device's pending graph.
@@ -41,15 +42,16 @@ func (d *Device) LaunchApart(reason string, record func() *Value) *Value {
 // arrives if the launch fails, if an interrupt comes first, or if the backend has no values.
 type HostCopy struct {
 	// memory is pinned until Close. The ledger has let go of it.
-	memory backend.Buffer
-	closed bool
+	memory     backend.Buffer
+	provenance Provenance
+	closed     bool
 	// The backend's goroutine sets data.
 	data atomic.Pointer[[]byte]
 }
 
 // CopyToHost starts to copy a launched value, which may then be dropped. The caller must Close the copy.
 func (v *Value) CopyToHost() *HostCopy {
-	c := new(HostCopy)
+	c := &HostCopy{provenance: v.Provenance()}
 	v.buffer.afterBacklog(0, func(b *buffer) {
 		if c.closed || b.lost != nil || b.backend.Capabilities().ShapesOnly {
 			return
@@ -61,6 +63,11 @@ func (v *Value) CopyToHost() *HostCopy {
 		backend.Read(b.backend, b.memory, 0, func(data []byte) { c.data.Store(new(slices.Clone(data))) })
 	})
 	return c
+}
+
+// Origin returns that of an element which is of some class. The copy must have arrived.
+func (c *HostCopy) Origin(class origin.Class, position int) *origin.Origin {
+	return c.provenance.At(c.memory, class, position)
 }
 
 // Bytes returns nil until the copy has arrived.

@@ -37,6 +37,8 @@ type model struct {
 	paths map[walk.ID]string
 	// parts is filled only if a module is entered that paths does not have.
 	parts []Part
+	// other is the latest model that this one has called and does not hold, such as one in a global variable.
+	other *model
 }
 
 // key tells the model from others, and does not keep it alive.
@@ -71,7 +73,7 @@ func EnterModule(m any, x *Handle) Entered {
 	return changeModule(x, func(host Host, t *Thread) {
 		typeName := TypeName(m)
 		if t.model == nil {
-			t.model = &model{root: m, path: rootPath(host, m, typeName)}
+			t.model = newModel(m, rootPath(host, m, typeName))
 			t.moveTo(t.model.path, typeName)
 		} else if path, known := t.pathOf(host, m, typeName); known && path != t.Module {
 			t.moveTo(path, typeName)
@@ -129,6 +131,10 @@ func (t *Thread) pathOf(host Host, m any, typeName string) (path string, known b
 		if !known && hasVariables {
 			path, known = model.search(namer, m, t.Module)
 		}
+		if !known && hasVariables && model.other.holds(t.Module) {
+			model = model.other
+			path, known = model.search(namer, m, t.Module)
+		}
 	})
 	if known {
 		return joinPath(model.path, path), true
@@ -137,7 +143,17 @@ func (t *Thread) pathOf(host Host, m any, typeName string) (path string, known b
 		return "", false
 	}
 	path = namer.PathOf(id)
+	if path != "" && !t.model.other.holds(t.Module) {
+		t.model.other = newModel(m, path)
+	}
 	return path, path != ""
+}
+
+func newModel(root any, path string) *model { return &model{root: root, path: path} }
+
+// holds reports whether a path is the model's or that of one of its parts. A nil model holds none.
+func (m *model) holds(path string) bool {
+	return m != nil && (path == m.path || strings.HasPrefix(path, m.path+"."))
 }
 
 // search finds a module that leads to no tensor, and returns its path in the model. If it has no ID, it

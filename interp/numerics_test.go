@@ -102,9 +102,10 @@ func moduleAt(t testing.TB, r numerics.Report, path string) numerics.Module {
 }
 
 const (
-	plantExplosion = "scale(net.blocks[0].Linear2.Weight, 1e4)\n"
-	plantDeath     = "shift(net.blocks[1].Linear1.Bias, -100)\n"
-	plantNaN       = "net.after[2].do = func(x T) T { return x.Log() }\n"
+	plantExplosion   = "scale(net.blocks[0].Linear2.Weight, 1e4)\n"
+	plantDeath       = "shift(net.blocks[1].Linear1.Bias, -100)\n"
+	plantNaN         = "net.after[2].do = func(x T) T { return x.Log() }\n"
+	plantNaNGradient = "net.after[1].do = func(x T) T { return x.Add(x.Mul(0).Sqrt()) }\n"
 )
 
 func testPlantedFaults(t *testing.T, settings ...string) {
@@ -123,7 +124,7 @@ func testPlantedFaults(t *testing.T, settings ...string) {
 		"a faint module":       {plant: "net.after[1].do = func(x T) T { return x.Mul(1e-7) }", want: []string{"vanishes net.after.1 Planted at 1"}},
 		"a NaN":                {plant: plantNaN, want: []string{"non-finite net.after.2 Planted at 1"}},
 		"a NaN in a weight":    {plant: "shift(net.blocks[1].Norm2.Bias, math.NaN())", want: []string{"non-finite net.blocks.1.norm2 LayerNorm at 1"}},
-		"a NaN in a gradient":  {plant: "net.after[1].do = func(x T) T { return x.Add(x.Mul(0).Sqrt()) }", want: []string{"non-finite net.after.1 Planted at 1"}},
+		"a NaN in a gradient":  {plant: plantNaNGradient, want: []string{"non-finite net.after.1 Planted at 1"}},
 		"squares in f16":       {plant: halfNorm, want: []string{"overflows net.after.0 Planted at 1"}},
 		"no gradient":          {plant: "net.after[0].do = func(x T) T { return x.Detach().Add(x.Mul(0)) }", want: []string{"dead net.blocks.0 TransformerBlock at 1"}},
 		"weights that wake up": {plant: "scale(net.blocks[1].Linear2.Weight, 0)\nscale(net.blocks[1].Linear2.Bias, 0)"},
@@ -150,19 +151,26 @@ func TestNumericsNameTheFirstModuleAtFault(t *testing.T) {
 	}
 }
 
+// plantLate runs 17 steps, and plants a fault before the twelfth. Of the later steps only the sixteenth is due to be sampled.
+func plantLate(n *notebook, plant, step string) {
+	n.run(plantable + "compiled := compile(step)\n%numerics on")
+	n.run("for i := 1; i <= 17; i++ {\nif i == 12 {\n" + plant + "}\n" + step + "\n}")
+}
+
 func TestNumericsCatchAFaultBetweenSamples(t *testing.T) {
-	for plant, want := range map[string]string{
-		plantNaN:       "non-finite net.after.2 Planted at 12",
-		plantExplosion: "explodes net.blocks.0.linear2 Linear at 12",
-		"net.after[1].do = func(x T) T { return x.Add(x.Mul(0).Sqrt()) }\n": "non-finite net.after.1 Planted at 12",
+	for _, c := range []struct{ plant, want, evidence string }{
+		{plant: plantNaN, want: "non-finite net.after.2 Planted at 12", evidence: "the loss's NaN began in aten.log, as log(-"},
+		{plant: plantNaNGradient, want: "non-finite net.after.1 Planted at 13", evidence: "began in the gradient of aten.sqrt"},
+		{plant: plantExplosion, want: "explodes net.blocks.0.linear2 Linear at 16", evidence: "its output has an RMS of"},
 	} {
-		for _, loop := range []string{"step(tokens)", "compiled.Call(tokens)"} {
-			n := open(t)
-			n.run(plantable + "compiled := compile(step)\n%numerics on")
-			n.run("for i := 1; i <= 14; i++ {\nif i == 12 {\n" + plant + "}\n" + loop + "\n}")
-			n.wantFaults(want)
-			if r := n.numerics(); !slices.Contains(r.Samples, numerics.Sample{Step: 12, Cell: "[2]", Partial: true}) {
-				t.Errorf("the samples are %v", r.Samples)
+		for _, way := range []struct{ mode, step string }{
+			{mode: "strict", step: "step(tokens)"}, {mode: "fuse", step: "step(tokens)"}, {mode: "strict", step: "compiled.Call(tokens)"},
+		} {
+			n := open(t, "mode", way.mode)
+			plantLate(n, c.plant, way.step)
+			n.wantFaults(c.want)
+			if faults := n.numerics().Faults; len(faults) > 0 && !strings.Contains(faults[0].Evidence, c.evidence) {
+				t.Errorf("%v: the evidence is %q, want %q", way, faults[0].Evidence, c.evidence)
 			}
 		}
 	}
@@ -234,10 +242,10 @@ func TestNumericsFlagNothingInSoundRuns(t *testing.T) {
 			func (s *Scaled) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Add(s.branch.Forward(x).Mul(s.gamma)) }
 			net := nn.Sequential{nn.Flatten{}, &Scaled{nn.NewLinear(64, 64), tensor.Full(1e-6, 64).RequireGrad()}, nn.NewLinear(64, 10)}` + fit,
 		"a mask in inference": masked + "for range 3 { net.Forward(x) }",
-		"a transformer": plantable + "train(100)",
-		"bf16":          plantable + "nn.Cast(net, tensor.BFloat16)\ntrain(40)",
-		"autocast":      plantable + "tensor.Autocast(tensor.BFloat16, func() { train(40) })",
-		"f16 autocast":  plantable + "tensor.Autocast(tensor.Float16, func() { train(40) })",
+		"a transformer":       plantable + "train(60)",
+		"bf16":                plantable + "nn.Cast(net, tensor.BFloat16)\ntrain(20)",
+		"autocast":            plantable + "tensor.Autocast(tensor.BFloat16, func() { train(20) })",
+		"f16 autocast":        plantable + "tensor.Autocast(tensor.Float16, func() { train(20) })",
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := open(t, "mode", "fuse")

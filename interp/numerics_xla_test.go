@@ -26,6 +26,6 @@ func TestNumericsOnXLA(t *testing.T) {
 func TestNumericsNameFaultsOnXLA(t *testing.T) {
 	n := open(t, "backend", "xla")
 	n.run(plantable + plantExplosion + plantDeath + "%numerics on 100")
-	n.run("train(2)\n" + plantNaN + "train(1)")
+	n.run("train(2)\n" + plantNaN + "train(1)") // in a step that is only checked
 	n.wantFaults("explodes net.blocks.0.linear2 Linear at 1", "dead net.blocks.1.linear1 Linear at 1", "non-finite net.after.2 Planted at 3")
 }

@@ -1,9 +1,10 @@
 // Package probe is %numerics: it measures a model's activations, gradients, weights and updates as it runs.
 //
 // A few steps are sampled. In those, each tensor is reduced to four numbers on its device, by ordinary primitives
-// that no op of the user's reads. The other steps are only checked: each activation and gradient is reduced to its
-// largest size, which is enough to tell where a NaN began. A step's numbers are joined into one vector, and
-// copied to the host in the queue's order. So nothing waits, and no result changes.
+// that no op of the user's reads. The other steps need only tell where a NaN began. If the backend tracks origins,
+// a training step's loss is enough for that. Otherwise the step is checked: each activation and gradient is reduced to
+// its largest size. A step's numbers are joined into one vector, and copied to the host in the queue's order. So
+// nothing waits, and no result changes.
 //
 //	probe.go     what the runtime tells the recorder
 //	step.go      where a step ends, and which steps are sampled
@@ -121,6 +122,9 @@ func (r *recorder) EnterModule(call dispatch.MonitoredCall) (returns func(*core.
 	r.advance(call.Model)
 	s := r.step
 	r.note(ranModule)
+	if call.Model == nil && r.detail() < checked && s.has(tracked) {
+		return nil
+	}
 	module := series.Module{Path: call.Path, Types: call.Types}
 	input := series.Subject{Module: module, Quantity: series.Input, Caller: r.runningModule(), At: r.l.At}
 	switch {
@@ -161,6 +165,9 @@ func (r *recorder) noteOutput(y *core.Tensor, output series.Subject, ofModel boo
 	r.note(tracked)
 	if ofModel && r.step.firstGraph == nil {
 		r.step.firstGraph = n
+	}
+	if r.detail() < checked {
+		return
 	}
 	output.Quantity = series.Gradient
 	if earlier, _ := n.Tag.(tag); len(earlier) < maxTags && !slices.Contains(earlier, output) {

@@ -73,6 +73,11 @@ func (s source) values() []*deferfuse.Value {
 
 func (s source) launched() bool { return s.value.Launched() && (s.less == nil || s.less.Launched()) }
 
+// isPlainFloat32 reports whether the value's bytes are the source's elements, as a vector has them.
+func (s source) isPlainFloat32() bool {
+	return len(s.views) == 0 && s.value.DType == ir.Float32 && s.value.Sharding == nil
+}
+
 // measurements is the part of a step that is on its way to the host.
 type measurements struct {
 	// probes is in the order that the tensors were met. Readings and vectors refer to them by index.
@@ -82,7 +87,7 @@ type measurements struct {
 	ready      []reading
 	readyBytes int64
 	vectors    []vector
-	// copies is filled once the vectors have been joined and sent.
+	// copies is complete once the vectors have been joined and sent.
 	copies []hostVector
 	isSent bool
 }
@@ -118,9 +123,16 @@ func (r *recorder) sourceOf(t *core.Tensor) source {
 	return source{value: t.Store.Value, views: t.Views}
 }
 
+func (r *recorder) wants(t *core.Tensor, q series.Quantity) bool {
+	if q == series.Loss {
+		return r.detail() >= lossOnly && measurable(t) && ir.Count(t.Dims) == 1
+	}
+	return r.detail() >= checked && measurable(t)
+}
+
 // measure reduces a tensor, unless that has just been done.
 func (r *recorder) measure(t *core.Tensor, subject series.Subject) {
-	if !measurable(t) || r.detail() == unmeasured || subject.Quantity == series.Loss && ir.Count(t.Dims) != 1 {
+	if !r.wants(t, subject.Quantity) {
 		return
 	}
 	last := r.step.last
@@ -154,6 +166,11 @@ func (r *recorder) record(from source, t *core.Tensor, subject series.Subject) *
 		return nil
 	}
 	p := &probe{form: r.formFor(subject), count: ir.Count(t.Dims), dtype: t.DType, subjects: []series.Subject{subject}}
+	if from.launched() && !l.Tracing() && p.form == itself && from.isPlainFloat32() { // which needs no launch
+		s.copies = append(s.copies, hostVector{HostCopy: from.value.CopyToHost(), probes: []int{len(s.probes)}})
+		s.probes = append(s.probes, p)
+		return p
+	}
 	// An update may be the last thing in a cell, when no flush is to come.
 	if from.launched() && !l.Tracing() && (!l.Deferring() || from.less != nil) {
 		r.addReady(p, from)

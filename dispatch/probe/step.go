@@ -21,7 +21,7 @@ import (
 
 // DefaultInterval is the steps from one sample to the next, once a run is under way. It is prime, so that the
 // samples do not all fall on one phase of a loop that takes turns, as a GAN's does.
-const DefaultInterval = 47
+const DefaultInterval = 97
 
 const (
 	// maxCalls bounds the calls of models in one step, and maxProbes its measurements.
@@ -36,6 +36,7 @@ type detail int
 
 const (
 	unmeasured detail = iota
+	lossOnly
 	checked
 	sampled
 	sampledWithWeights
@@ -95,11 +96,14 @@ func (s *schedule) interval() int {
 	return DefaultInterval
 }
 
-func (s *schedule) nextDetail(noGrad bool) detail {
+func (s *schedule) nextDetail(noGrad, tracksOrigins bool) detail {
+	isDue := s.newCell || s.asked || s.steps+1 >= s.due
 	switch {
 	case s.evaluating && noGrad:
 		return unmeasured
-	case !s.newCell && !s.asked && s.steps+1 < s.due:
+	case !isDue && s.trainedInCell && tracksOrigins:
+		return lossOnly
+	case !isDue:
 		return checked
 	case !s.newCell && !s.trainedInCell: // so the weights are as they were
 		return sampled
@@ -140,7 +144,8 @@ func (r *recorder) advance(model any) {
 	}
 	if r.step == nil {
 		r.serial++
-		r.step = &step{detail: r.nextDetail(r.l.NoGrad)}
+		tracksOrigins := r.l.Engine.Backend().Capabilities().Tracker != nil
+		r.step = &step{detail: r.nextDetail(r.l.NoGrad, tracksOrigins)}
 	}
 	if model != nil && len(r.step.models) < maxCalls {
 		r.step.models = append(r.step.models, model)

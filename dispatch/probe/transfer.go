@@ -11,6 +11,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/probe/series"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/origin"
 )
 
 // maxSent bounds the steps that are on their way. Only a copy that will never arrive lets so many gather.
@@ -83,15 +84,19 @@ func (m *measurements) arrived() bool {
 
 // decode leaves out the probes whose launch was refused.
 func (s *step) decode() series.Step {
+	decoded := series.Step{Number: s.number, Cell: s.cell, Sampled: s.detail >= sampled, Readings: make([]series.Reading, 0, 2*len(s.probes))}
 	numbers := make([][]float32, len(s.probes))
 	for _, c := range s.copies {
-		rest := ir.As[float32](c.Bytes())
+		all, position := ir.As[float32](c.Bytes()), 0
 		for _, i := range c.probes {
-			width := s.probes[i].form.width()
-			numbers[i], rest = rest[:width], rest[width:]
+			form := s.probes[i].form
+			numbers[i] = all[position:][:form.width()]
+			if class, nonFinite := origin.ClassOf(float64(all[position])); nonFinite && form == itself {
+				decoded.LossOrigin = origin.First(decoded.LossOrigin, c.Origin(class, position))
+			}
+			position += form.width()
 		}
 	}
-	decoded := series.Step{Number: s.number, Cell: s.cell, Sampled: s.detail >= sampled, Readings: make([]series.Reading, 0, 2*len(s.probes))}
 	for i, p := range s.probes {
 		if numbers[i] == nil {
 			continue

@@ -10,24 +10,11 @@ import (
 
 // Sentence says where a NaN or an infinity came from. It has no full stop, and its subject is what the caller calls the number.
 func (o *Origin) Sentence(subject string) string {
-	if o.Presumed {
-		subject += " probably"
-	}
-	var text string
-	switch o.Kind {
-	case Unknown:
+	if o.Kind == Unknown {
 		return subject + " has no known origin, since it was made in a kernel that gotpu cannot look into, such as XLA's. " +
 			"To find it, run the cells again in debug mode, or on the emulated backend"
-	case Data:
-		return subject + " came in with the data that was sent from the host " + o.place()
-	case Literal:
-		return fmt.Sprintf("%s began as a number that %s wrote %s", subject, o.op(), o.place())
-	case Computed:
-		text = fmt.Sprintf("%s began in %s %s", subject, o.op(), o.place())
 	}
-	if step := o.Step(); step != "" {
-		text += ", as " + step
-	}
+	text := o.cause(subject) + " " + o.place() + o.arithmetic()
 	switch {
 	case o.Infinity == nil:
 		return text
@@ -37,6 +24,29 @@ func (o *Origin) Sentence(subject string) string {
 		return text + ". That op made the infinity too, as " + o.Infinity.Step()
 	}
 	return text + ". " + o.Infinity.Sentence("The infinity behind it")
+}
+
+// Clause is a short Sentence, without the place or the infinity behind a NaN. The origin must be known.
+func (o *Origin) Clause(subject string) string { return o.cause(subject) + o.arithmetic() }
+
+func (o *Origin) cause(subject string) string {
+	if o.Presumed {
+		subject += " probably"
+	}
+	switch o.Kind {
+	case Data:
+		return subject + " came in with the data that was sent from the host"
+	case Literal:
+		return fmt.Sprintf("%s began as a number that %s wrote", subject, o.op())
+	}
+	return fmt.Sprintf("%s began in %s", subject, o.op())
+}
+
+func (o *Origin) arithmetic() string {
+	if step := o.Step(); step != "" {
+		return ", as " + step
+	}
+	return ""
 }
 
 func (o *Origin) op() string {

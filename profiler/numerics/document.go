@@ -198,7 +198,7 @@ func (s Started) Document() *document.Document {
 	case s.Interval == 1:
 		d.Sentence("Numerics are on: every step is sampled.")
 	default:
-		d.Sentence("Numerics are on: every step is checked, and one in %d is sampled.", s.Interval)
+		d.Sentence("Numerics are on: one step in %d is sampled, and all are watched for NaNs.", s.Interval)
 	}
 	return d
 }

@@ -225,7 +225,9 @@ func colour(level float64) string {
 	}
 	place := level * float64(len(ramp)-1)
 	i := min(int(place), len(ramp)-2)
-	mix := func(channel int) int { return int(ramp[i][channel] + (place-float64(i))*(ramp[i+1][channel]-ramp[i][channel])) }
+	mix := func(channel int) int {
+		return int(ramp[i][channel] + (place-float64(i))*(ramp[i+1][channel]-ramp[i][channel]))
+	}
 	return fmt.Sprintf("#%02x%02x%02x", mix(0), mix(1), mix(2))
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/origin"
 )
 
 const (
@@ -28,6 +29,8 @@ const (
 	spikiness, spikeAllowance = 12, 20
 	// A module also explodes if its largest output is maxJump times any earlier step's. At suspectJump a step is sampled.
 	maxJump, suspectJump = 50, 8
+	// A step is also sampled after one whose loss is suspectLoss times both the first and that of the last sample.
+	suspectLoss = 2
 	// An output vanishes at minGain times its input, which counts as at most 1.
 	minGain = 2e-5
 	// These bound the norm of a gradient, over that of the gradients after it in the model.
@@ -52,7 +55,7 @@ type memory struct {
 	masks map[string]bool
 	// zeroRuns counts the elements that each module has put out since it last gave anything but zeros.
 	zeroRuns map[string]float64
-	// firstLoss and lastLoss are NaN until there has been one.
+	// firstLoss and lastLoss are NaN until there has been one. The last is that of the latest step that has added to peaks.
 	firstLoss, lastLoss float64
 }
 
@@ -110,7 +113,11 @@ func (m *memory) examine(s Step, earlier []Fault) *examination {
 	if math.IsNaN(m.firstLoss) {
 		m.firstLoss = e.loss
 	}
-	m.lastLoss = e.loss
+	if s.hasModules() {
+		m.lastLoss = e.loss
+	} else {
+		e.suspect = e.loss > suspectLoss*max(math.Abs(m.firstLoss), math.Abs(m.lastLoss))
+	}
 	return e
 }
 
@@ -142,14 +149,36 @@ func (e *examination) flag(kind Kind, r Reading, format string, args ...any) {
 
 // findNonFinite also fills in forward.
 func (e *examination) findNonFinite() *Fault {
-	if first := e.readForward(); first != nil {
-		e.cutShort = true
+	first := e.readForward()
+	e.cutShort = first != nil
+	loss, at, _ := e.Step.loss()
+	switch o := e.LossOrigin; {
+	case o != nil && o.Kind == origin.Computed:
+		return new(blameOrigin(o, loss))
+	case first != nil:
 		return new(e.nonFiniteValue(*first))
+	case isFinite(loss):
+		return e.findNonFiniteGradient()
+	case o != nil && o.Kind != origin.Unknown:
+		return new(blameOrigin(o, loss))
+	case !e.hasModules():
+		return &Fault{Kind: NonFinite, At: at, Evidence: fmt.Sprintf("it is %v", loss)}
 	}
-	if loss, at, known := e.Step.loss(); known && !isFinite(loss) {
-		return &Fault{Kind: NonFinite, At: at, Evidence: fmt.Sprintf("it is %v, though every module's output is finite", loss)}
+	return &Fault{Kind: NonFinite, At: at, Evidence: fmt.Sprintf("it is %v, though every module's output is finite", loss)}
+}
+
+// blameOrigin returns a fault of the module whose op has spoilt the loss. If a NaN came from an
+// overflow, that is the op which overflowed.
+func blameOrigin(o *origin.Origin, loss float64) Fault {
+	subject := fmt.Sprint("the loss's ", loss)
+	if inf := o.Infinity; inf != nil && inf.Kind == origin.Computed {
+		o, subject = inf, "the infinity behind the loss's NaN"
 	}
-	return e.findNonFiniteGradient()
+	f := Fault{Kind: NonFinite, Module: Module{Path: o.Site.Module, Types: o.Site.ModuleTypes}, At: o.Site.At, Evidence: o.Clause(subject)}
+	if o.Site.Backward {
+		f.Quantity = Gradient
+	}
+	return f
 }
 
 // endsFinite reports whether the step's result is finite. That is its loss, or without one its last output.
@@ -456,7 +485,7 @@ func (e *examination) flagSilence(kind Kind, r, previous Reading, state string) 
 	for _, layer := range slices.Backward(e.forward) {
 		isSource := layer.Quantity == Activation && layer.Stats == previous.Stats && within(layer.Module.Path, r.Caller.Path)
 		if isSource && e.total(layer.Module, Weight).Count > 0 {
-			e.flag(kind, layer, "what is made of its output is %s by the time that it reaches %v", state, r.Module)
+			e.flag(kind, layer, "the ops after it give %v an input that is %s", r.Module, state)
 			return
 		}
 	}

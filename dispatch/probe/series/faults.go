@@ -79,7 +79,7 @@ func (e *examination) continues(earlier, found Fault) bool {
 	case earlier.Module == found.Module:
 		return true
 	case found.Kind == NonFinite: // which stays in the weights, whatever the cell
-		return earlier.Module.Path == "" || e.ran(earlier.Module)
+		return earlier.Module.Path == "" || !e.hasModules() || e.ran(earlier.Module)
 	}
 	return earlier.Cell == e.Cell && (earlier.Quantity == found.Quantity || found.Kind == Explodes)
 }

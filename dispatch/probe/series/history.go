@@ -64,7 +64,7 @@ func (h *History) Snapshot() Snapshot {
 	return s
 }
 
-// Add takes in the next step. It reports whether that was only checked, and gives cause to sample another.
+// Add takes in the next step. It reports whether that was not sampled, and gives cause to sample another.
 func (h *History) Add(s Step) (suspect bool) {
 	h.now.Steps = s.Number
 	if len(s.Readings) == 0 {
@@ -75,7 +75,7 @@ func (h *History) Add(s Step) (suspect bool) {
 	}
 	e := h.memory.examine(s, h.now.Faults)
 	beginsFault := h.updateFaults(e)
-	if s.Sampled || beginsFault {
+	if s.Sampled || beginsFault && s.hasModules() {
 		h.addColumn(s)
 	}
 	return !s.Sampled && (beginsFault || e.suspect)
@@ -96,12 +96,7 @@ func (h *History) addLoss(p Point) {
 
 func (h *History) addColumn(s Step) {
 	totals := s.totals()
-	for _, r := range s.Readings {
-		hasOutput := totals[key{path: r.Module.Path, quantity: Activation}].Count > 0
-		if r.Quantity < Kept || hasOutput && r.Quantity != Loss {
-			h.addRow(r.Module)
-		}
-	}
+	h.addRows(s)
 	c := Column{Step: s.Number, Cell: s.Cell, Sampled: s.Sampled, Rows: make([][Kept]Stats, len(h.now.Modules))}
 	for k, total := range totals {
 		if row, known := h.rows[k.path]; known && k.quantity < Kept {
@@ -111,6 +106,24 @@ func (h *History) addColumn(s Step) {
 	h.now.Columns = append(h.now.Columns, c)
 	for len(h.now.Columns) > min(max(maxCells/max(len(h.now.Modules), 1), minColumns), maxColumns) {
 		h.thin()
+	}
+}
+
+// addRows puts a module before its parts, even if nothing of its own is measured until they have run.
+func (h *History) addRows(s Step) {
+	measured := map[string]Module{}
+	for _, r := range s.Readings {
+		if r.Quantity < Kept {
+			measured[r.Module.Path] = r.Module
+		}
+	}
+	for _, r := range s.Readings {
+		path := r.Module.Path
+		for end := range len(path) + 1 {
+			if m, known := measured[path[:end]]; known && within(path, m.Path) {
+				h.addRow(m)
+			}
+		}
 	}
 }
 

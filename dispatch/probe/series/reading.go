@@ -4,9 +4,11 @@ package series
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/origin"
 	"github.com/gotpu/gotpu/internal/source"
 )
 
@@ -93,9 +95,15 @@ type Reading struct {
 type Step struct {
 	Number int
 	Cell   string
-	// Sampled is false if the step was only checked.
+	// Sampled is false if the step was only checked, or has only its loss.
 	Sampled  bool
 	Readings []Reading
+	// LossOrigin may be set if the loss is not finite.
+	LossOrigin *origin.Origin
+}
+
+func (s Step) hasModules() bool {
+	return slices.ContainsFunc(s.Readings, func(r Reading) bool { return r.Quantity != Loss })
 }
 
 // loss returns the sum of the step's, and the line of its last backward pass.
