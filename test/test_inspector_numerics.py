@@ -66,13 +66,15 @@ def test_planted_faults_are_named_and_the_report_shows_the_same(page, session, t
     expect(faults.locator("code")).to_have_text(names)
     expect(faults.locator("small")).to_have_text(["from step 1", "from step 1", "from step 21"])
     expect(numerics.locator("[data-fault]")).to_have_count(3)
-    for part in [faults.last, numerics.locator(".key"), numerics.locator(".curves")]:
+    for part in [faults.last, numerics.locator("#map-key"), numerics.locator(".curves")]:
         expect(part).to_be_in_viewport(ratio=1)
 
     faults.nth(1).click()
     expect(numerics.locator("#module-curves h2")).to_have_text(names[1])
     expect(layer(numerics, names[1])).to_have_attribute("data-mark", "related")
+    expect(layer(numerics, names[1])).to_be_in_viewport(ratio=0.9)
     expect(page.locator("#detail")).to_contain_text("all zeros")
+    expect(page.locator("#detail")).not_to_contain_text("not finite")
     page.keyboard.press("Escape")
     layer(numerics, names[0]).click()
     text, colours = numerics.inner_text(), painted(numerics)

@@ -24,6 +24,9 @@ const shown = { quantity: "outputs", figure: "RMS" };
 /** The path of the module whose curves are drawn. It stays so while other things are selected. */
 let opened = "";
 
+/** The path of the module whose row was last brought into view. */
+let scrolledTo = "";
+
 /** @param {Fault} f */
 function when(f) {
   if (!f.over) return `from step ${count(f.step)}`;
@@ -31,13 +34,14 @@ function when(f) {
 }
 
 /**
- * Lists a module's figures in its latest whole sample.
- * @type {(n: Numerics, m: Module) => [string, string | false][]}
+ * Lists a module's figures in its first whole sample from some step on, or else in its latest.
+ * @type {(n: Numerics, m: Module, from?: number) => [string, string | false][]}
  */
-function latestFacts(n, m) {
+function sampleFacts(n, m, from = Infinity) {
   const measured = curve(n, m, m.activations ? "activations" : "weights", "non_finite");
-  const i = n.samples.map((s, at) => !s.partial && !Number.isNaN(measured[at])).lastIndexOf(true);
-  if (i < 0) return [];
+  const whole = n.samples.flatMap((s, at) => (s.partial || Number.isNaN(measured[at]) ? [] : [at]));
+  const i = whole.find((at) => n.samples[at].step >= from) ?? whole.at(-1);
+  if (i === undefined) return [];
   const describe = (/** @type {Quantity} */ quantity) => {
     const [rms, largest, zeros, nonFinite] = Object.values(FIGURES).map((f) => curve(n, m, quantity, f)[i]);
     const parts = [rms >= 0 && `RMS ${size(rms)}, largest ${size(largest)}`, zeros > 0 && `${share(zeros)} zeros`, nonFinite > 0 && `${share(nonFinite)} not finite`];
@@ -55,7 +59,7 @@ function latestFacts(n, m) {
 }
 
 /** @type {(n: Numerics, m: Module) => Thing} */
-const moduleThing = (n, m) => ({ kind: "module", id: m.module, title: nameOf(m), module: m.module, owner: m.module, facts: () => latestFacts(n, m) });
+const moduleThing = (n, m) => ({ kind: "module", id: m.module, title: nameOf(m), module: m.module, owner: m.module, facts: () => sampleFacts(n, m) });
 
 /** @type {(n: Numerics, f: Fault) => Thing} */
 function faultThing(n, f) {
@@ -66,8 +70,9 @@ function faultThing(n, f) {
     title: `${nameOf(f)}: ${f.kind}`,
     note: sentence(f.evidence),
     module: f.module || undefined,
+    owner: f.module || undefined,
     sites: [{ at: f.at, module: f.module || undefined }],
-    facts: () => [["seen", when(f)], ...(m ? latestFacts(n, m) : [])],
+    facts: () => [["seen", when(f)], ...(m ? sampleFacts(n, m, f.step) : [])],
   };
 }
 
@@ -153,4 +158,8 @@ export function show(s) {
     ),
     card("module-curves", [nameOf(drawn)], moduleCharts(n, drawn)),
   );
+  if (drawn.module !== scrolledTo && !byId("numerics").hidden) {
+    scrolledTo = drawn.module;
+    document.querySelector("#layers [data-drawn]")?.scrollIntoView({ block: "nearest" });
+  }
 }

@@ -51,7 +51,7 @@ function chart(title, steps, all, broken, isShare = false) {
     html("figcaption", {}, title),
     html("div", { class: "ends" }, html("span", {}, write(scale.high)), html("span", {}, write(scale.low))),
     plot(steps, lines, broken, scale),
-    html("div", { class: "span" }, html("span", {}, count(steps[0])), html("span", {}, count(steps[steps.length - 1]))),
+    html("div", { class: "steps" }, html("span", {}, count(steps[0])), html("span", {}, count(steps[steps.length - 1]))),
     html("ul", {}, ...lines.map(entry)),
   );
 }

@@ -105,7 +105,7 @@ export function heatMap(n, quantity, figure, thingOf, drawn) {
       { class: "layer", ...selectable(thingOf(module)), "aria-label": nameOf(module), "data-fault": fault?.kind, "data-drawn": module.module === drawn },
       html("span", { title: nameOf(module), style: `padding-left: ${8 * depth}px` }, short, " ", html("i", {}, typeOf(module))),
       html("div", { class: "strip", style: stripes(cells.map((c) => c.paint)), onmousemove: point, onmouseleave: leave }),
-      html("span", {}, cells.filter((c) => c.text).pop()?.text),
+      html("span", {}, fault?.kind ?? cells.filter((c) => c.text).pop()?.text),
     );
   });
   const key = (/** @type {string} */ paint, /** @type {string} */ text) => html("span", {}, html("i", { style: `background: ${paint}` }), text);
@@ -115,7 +115,7 @@ export function heatMap(n, quantity, figure, thingOf, drawn) {
     stepAxis(n),
     html(
       "div",
-      { class: "key" },
+      { id: "map-key" },
       html("span", {}, low, html("i", { class: "ramp", style: `background: ${ramp}` }), high),
       !isShare && key("var(--zero)", "0"),
       key("var(--fault)", "not finite"),

@@ -171,8 +171,11 @@ func (e *examination) findNonFinite() *Fault {
 // overflow, that is the op which overflowed.
 func blameOrigin(o *origin.Origin, loss float64) Fault {
 	subject := fmt.Sprint("the loss's ", loss)
+	if o.Site.Module == "" {
+		subject = fmt.Sprint("its ", loss)
+	}
 	if inf := o.Infinity; inf != nil && inf.Kind == origin.Computed {
-		o, subject = inf, "the infinity behind the loss's NaN"
+		o, subject = inf, "the infinity behind "+subject
 	}
 	f := Fault{Kind: NonFinite, Module: Module{Path: o.Site.Module, Types: o.Site.ModuleTypes}, At: o.Site.At, Evidence: o.Clause(subject)}
 	if o.Site.Backward {
@@ -485,7 +488,7 @@ func (e *examination) flagSilence(kind Kind, r, previous Reading, state string) 
 	for _, layer := range slices.Backward(e.forward) {
 		isSource := layer.Quantity == Activation && layer.Stats == previous.Stats && within(layer.Module.Path, r.Caller.Path)
 		if isSource && e.total(layer.Module, Weight).Count > 0 {
-			e.flag(kind, layer, "the ops after it give %v an input that is %s", r.Module, state)
+			e.flag(kind, layer, "its output is %s by the time it reaches %v", state, r.Module)
 			return
 		}
 	}
