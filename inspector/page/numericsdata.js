@@ -1,5 +1,7 @@
 // The report of %numerics as the page reads it, and the scales and words that its map and curves share.
 
+import { moduleName } from "./format.js";
+
 /**
  * A curve has an entry for each sample, which is no number where nothing is known.
  * @typedef {unknown[]} Curve
@@ -94,10 +96,7 @@ export function share(x) {
 }
 
 /** @param {{module: string, module_types: string}} m */
-export function typeOf(m) {
-  const type = m.module_types.split(".")[m.module.split(".").length - 1] ?? "";
-  return type === m.module ? "" : type;
-}
+export const nameOf = (m) => (m.module ? moduleName(m.module, m.module_types) : "the loss");
 
-/** @param {{module: string, module_types: string}} m */
-export const nameOf = (m) => (m.module ? `${m.module} ${typeOf(m)}`.trim() : "the loss");
+/** @param {Module} m */
+export const typeOf = (m) => nameOf(m).slice(m.module.length).trim();
