@@ -176,7 +176,7 @@ func (r *recorder) noteOutput(y *core.Tensor, output series.Subject, ofModel boo
 }
 
 func (r *recorder) BeforeOp(c *core.Call) {
-	if r.step == nil || r.ignores() {
+	if r.step == nil || !c.Op.Mutates && r.detail() < sampled || r.ignores() {
 		return
 	}
 	if c.Op.Mutates {
