@@ -6,8 +6,6 @@ import (
 	"net/url"
 	"strconv"
 	"sync"
-
-	"github.com/gotpu/gotpu/profiler"
 )
 
 // An answerer answers what a page asks of any subject. A server does so on request, and
@@ -53,19 +51,4 @@ func (a *answerer) answer(ctx context.Context, route string, query url.Values) (
 		return p.nodes(query.Get("form"))
 	}
 	return p.draw(query.Get("level"), numbers["group"])
-}
-
-// These keep the route for pending work as it is, until it calls pendingGraph.
-type graphName struct{ form string }
-
-type drawable struct {
-	nodes listing
-	draw  func(int) (any, error)
-}
-
-var details map[string]int
-
-func newDrawable(name graphName, work profiler.Program) drawable {
-	p := newPicture(profiler.Graph{Programs: []profiler.Program{work}})
-	return drawable{nodes: listingOf(p.graphs[name.form]()), draw: func(group int) (any, error) { return p.draw(name.form, group) }}
 }

@@ -122,9 +122,7 @@ func pending(_ Session, r *http.Request) (any, error) {
 	if !waiting {
 		return nil, fmt.Errorf("%.100s is not pending", name)
 	}
-	d := newDrawable(graphName{form: "kernels"}, p)
-	drawn, err := d.draw(details["full"])
-	return map[string]any{"program": summarise(p), "nodes": d.nodes, "drawing": drawn}, err
+	return pendingGraph(p)
 }
 
 func listCache(Session, *http.Request) (any, error) {

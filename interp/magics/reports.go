@@ -58,10 +58,13 @@ func (*Magics) hbm(_ context.Context, when string) (document.Report, error) {
 
 // graph narrows the report to the executables whose keys begin with key.
 func (*Magics) graph(_ context.Context, key string) (document.Report, error) {
+	if key == "" {
+		return drawing.Illustrated{Graph: profiler.WholeGraphOfRun(0)}, nil
+	}
 	r := profiler.GraphAfterCompiles()
 	r.Executables = slices.DeleteFunc(r.Executables, func(l profiler.Launch) bool { return !strings.HasPrefix(l.Key, key) })
 	r.Programs = slices.DeleteFunc(r.Programs, func(p profiler.Program) bool { return !strings.HasPrefix(p.Key, key) })
-	if key != "" && len(r.Programs) == 0 {
+	if len(r.Programs) == 0 {
 		return nil, noSuchExecutable(key)
 	}
 	return drawing.Illustrated{Graph: r}, nil

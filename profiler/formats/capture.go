@@ -176,6 +176,9 @@ func checkIndices(c *profiler.Capture) error {
 				return fmt.Errorf("program %d of run %d names a node or an op that it does not have", i, g.Run)
 			}
 		}
+		if err := g.Flow.Check(wellFormed); err != nil {
+			return fmt.Errorf("the flow of run %d: %w", g.Run, err)
+		}
 	}
 	for i, p := range c.Timeline.Points {
 		if p.Plan < -1 || p.Plan >= len(c.Timeline.Plans) || i > 0 && p.LastStep <= c.Timeline.Points[i-1].LastStep {
