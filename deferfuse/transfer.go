@@ -97,6 +97,7 @@ func (v *Value) Read(reason string, copied int64, use func([]byte)) backend.Futu
 			return backend.Finished(err)
 		}
 	}
+	v.buffer.logNeed(reason)
 	start := d.engine.now()
 	if err := d.engine.CatchUp(); err != nil || v.buffer.lost != nil {
 		return backend.Finished(cmp.Or(err, v.buffer.lost))
@@ -128,6 +129,7 @@ func (d *Device) Assemble(site *event.Site, t ir.Type, s *ir.Sharding, sources [
 				return nil, err
 			}
 		}
+		from.buffer.logNeed(reasonCopy)
 	}
 	if err := d.engine.CatchUp(); err != nil {
 		return nil, err

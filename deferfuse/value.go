@@ -104,6 +104,7 @@ func (v *Value) Drop() {
 	}
 	if v.buffer != nil {
 		v.buffer.noteDrop()
+		v.buffer.logRelease()
 	}
 	v.owner = nil
 	v.freeIfUnused()

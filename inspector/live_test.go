@@ -121,9 +121,7 @@ func (c client) lookAtEverything() (pending int) {
 			pending++
 		}
 	}
-	for _, p := range s.Graph.Programs[:min(len(s.Graph.Programs), 2)] {
-		c.send("drawing?form=ops&detail=full&key=" + p.Key)
-	}
+	c.send("drawing?level=modules")
 	for _, cell := range s.Timeline.Cells {
 		c.send(fmt.Sprintf("moment?node=-1&step=%d", cell.PeakStep))
 	}

@@ -203,22 +203,21 @@ func TestBadQuestionsNameTheirCause(t *testing.T) {
 	n, stop := open(t)
 	defer stop()
 	n.run("x := tensor.Ones(2, 3)")
-	key := profiler.GraphAfterCompiles().Programs[0].Key
 	for route, want := range map[string]string{
-		"moment?step=x":             `the step "x" is not a whole number`,
-		"nodes?form=kernels&key=00": "no longer kept",
-		"nodes?key=" + key:          "the form is kernels or ops",
-		"drawing?form=ops&detail=full&group=-1&key=" + key: "no group -1",
-		"drawing?form=ops&key=" + key:                      "the detail is modules or full",
-		"tensor?name=y":                                    `no variable holds a tensor called "y"`,
-		"tensor?name=x&look=[":                             "the look is not understood",
-		"pending?name=x":                                   "x is not pending",
-		"export/passwd":                                    "The exports are",
-		"POST evict?tier=memory&key=--all":                 "is not a key",
-		"POST evict?tier=memory":                           "is not a key",
-		"POST evict?tier=disk&key=all":                     "the tiers are",
-		"POST setting?name=backend&value=dry":              "the page switches mode, precision, chip",
-		"POST setting?name=chip&value=v9":                  `"v9" is not a chip`,
+		"moment?step=x":                       `the step "x" is not a whole number`,
+		"nodes?form=kernels&run=99":           "no longer kept",
+		"nodes":                               "the form is kernels, ops or",
+		"drawing?level=ops&group=-1":          "no group -1",
+		"drawing":                             "the level is modules, kernels, ops or",
+		"tensor?name=y":                       `no variable holds a tensor called "y"`,
+		"tensor?name=x&look=[":                "the look is not understood",
+		"pending?name=x":                      "x is not pending",
+		"export/passwd":                       "The exports are",
+		"POST evict?tier=memory&key=--all":    "is not a key",
+		"POST evict?tier=memory":              "is not a key",
+		"POST evict?tier=disk&key=all":        "the tiers are",
+		"POST setting?name=backend&value=dry": "the page switches mode, precision, chip",
+		"POST setting?name=chip&value=v9":     `"v9" is not a chip`,
 	} {
 		if status, body := n.send(route); status/100 != 4 || !strings.Contains(body, want) {
 			t.Errorf("%s: got %d %q", route, status, body)

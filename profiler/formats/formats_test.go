@@ -194,6 +194,8 @@ func TestBadCapturesAreRefusedByCause(t *testing.T) {
 		{`{"hbm":7,"format":"gotpu capture","version":2,"release":"v9"}`, `has version 2, from gotpu "v9", and this gotpu reads up to version 1`},
 		{head + `"graphs":[{}]}`, "differ in number"},
 		{head + `"profiles":[{}],"graphs":[{"programs":[{"nodes":[{"inputs":[0]}]}]}]}`, "names a node or an op"},
+		{head + `"profiles":[{}],"graphs":[{"flow":{"launches":[{"program":3}]}}]}`, "launch 0 names something"},
+		{head + `"profiles":[{}],"graphs":[{"flow":{"loops":[{"kinds":[{"end":2}]}]}}]}`, "its loops overlap"},
 		{head + `"timeline":{"points":[{"plan":0}]}}`, "names a plan"},
 		{head + `"timeline":{"plans":[{"peak_node":1,"growth":[1]}]}}`, "peaks at a kernel"},
 		{zipped(head + `"profiles":[` + strings.Repeat("{},", 4_000_000) + "{}]}"), "more than the limit of 4,000,000 items"},
