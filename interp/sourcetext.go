@@ -15,3 +15,6 @@ func (s listener) SourceText(unit string) string {
 
 // Here implements dispatch.Host.
 func (s listener) Here() source.Pos { return s.linker.Here() }
+
+// Stack gives each op the lines that called its own, so that a line stands for all that it has run.
+func (s listener) Stack() *source.Stack { return s.linker.Stack() }
