@@ -1,8 +1,9 @@
 package inspector_test
 
 import (
-	_ "embed"
 	"fmt"
+	"net/http"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -12,31 +13,37 @@ import (
 	"github.com/gotpu/gotpu/profiler"
 )
 
-// large makes one executable of 20,000 ops. No stretch of it repeats for long, so little folds.
-//
-//go:embed testdata/large.txt
-var large string
-
-// BenchmarkOpenLargeGraph times all that the server does before a page can show a graph, in
-// each form. The target is 2 s, with the browser's part, which test/test_browser.py prints.
+// BenchmarkOpenLargeGraph times all that the server does before a page can show a cell of 20,000 ops.
+// The target is 2 s with the browser's part, which test/test_inspector_graph.py prints.
 func BenchmarkOpenLargeGraph(b *testing.B) {
-	n, stop := open(b)
-	defer stop()
-	n.run(large)
-	g := profiler.GraphAfterCompiles()
-	p := g.Programs[g.Main()]
-	for _, form := range []string{"kernels", "ops"} {
-		b.Run(form, func(b *testing.B) {
-			for b.Loop() {
-				var answer any
-				// A run of 0 is never answered from what was drawn before.
-				for _, route := range []string{"state?", "nodes?run=0", "drawing?run=0&detail=full"} {
-					n.get(route+"&form="+form+"&key="+p.Key, &answer)
+	for _, work := range []string{"loop", "irregular"} {
+		text, err := os.ReadFile("testdata/" + work + ".txt")
+		if err != nil {
+			b.Fatal(err)
+		}
+		for _, mode := range []string{"strict", "debug", "fuse", "compiled"} {
+			b.Run(work+"/"+mode, func(b *testing.B) {
+				n, stop := open(b)
+				defer stop()
+				n.run(string(text) + "x := tensor.Ones(8, 8)")
+				if mode == "compiled" {
+					n.run("y := tensor.Compile(work).Call(x)")
+				} else {
+					n.run("%mode " + mode + "\ny := work([]*tensor.Tensor{x})")
 				}
-			}
-			b.ReportMetric(float64(p.Ops), "ops")
-			b.ReportMetric(float64(p.Kernels), "kernels")
-		})
+				g, version := profiler.GraphAfterCompiles(), 0
+				for b.Loop() {
+					version++ // so that nothing is answered from what was drawn before
+					for _, route := range []string{"state?", "nodes?form=ops", "nodes?form=kernels", "drawing?level=modules"} {
+						if status, body := n.send(fmt.Sprintf("%s&run=%d&version=%d", route, g.Run, version)); status != http.StatusOK {
+							b.Fatal(body)
+						}
+					}
+				}
+				b.ReportMetric(float64(g.Ops), "ops")
+				b.ReportMetric(float64(g.Launches), "launches")
+			})
+		}
 	}
 }
 

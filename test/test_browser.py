@@ -83,11 +83,12 @@ def test_one_selection_is_marked_in_every_view(session, page):
 def explore_graph(page):
     """Goes through the graph of MODEL, compiled."""
     view(page, "Graph")
-    expect(page.locator("#canvas .title[data-kind=repeat]")).to_contain_text("0 … 2 ×3")
+    press(page, "kernels")
+    expect(page.locator("#canvas .title[data-kind=repeat]")).to_contain_text("net.0 … 2 Sequential ×3")
     expect(page.locator("#canvas [data-kind=matmul]")).to_have_count(2)
     expect(page.locator("#cuts")).to_contain_text("reads it many times")
     page.keyboard.press("/")
-    page.keyboard.type("linear 2.2")
+    page.keyboard.type("linear net.2.2")
     expect(page.locator("#hits")).to_have_text(re.compile(r"^[1-9] found"))
     page.keyboard.press("Enter")
     expect(page.locator("#canvas [data-kind=matmul]")).to_have_count(6)
@@ -268,32 +269,6 @@ def test_a_report_is_one_file_and_names_stay_text(session, page, tmp_path):
     assert json.loads(export(page, "Chrome trace").read_text())["traceEvents"] and asked == []
 
 
-# Looks at every frame, where expect would wait longer and longer.
-DRAWN = """async (text) => {
-    while (!document.querySelector("#canvas").textContent.includes(text)) {
-        if (performance.now() > 90_000) throw new Error(text + " was not drawn");
-        await new Promise(requestAnimationFrame);
-    }
-}"""
-
-
-def test_a_graph_of_20000_ops_opens(session, page):
-    """With -s, it prints how long each form takes. The target is 2 s."""
-    session.run((ROOT / "inspector/testdata/large.txt").read_text())
-    start = time.monotonic()
-    page.goto(session.url)
-    page.evaluate(DRAWN, "kernels 1 to")
-    drawn = time.monotonic()
-    expect(page.locator("#trail")).to_contain_text("20,000 ops")
-    press(page, "before fusion")
-    page.evaluate(DRAWN, "ops 1 to")
-    print(f"\nthe page and its kernels: {drawn - start:.2f} s; its ops: {time.monotonic() - drawn:.2f} s")
-    page.locator("#search").fill("tanh")
-    page.keyboard.press("Shift+Enter")
-    expect(page.locator("#canvas [data-mark=selected]")).to_contain_text("tanh")
-    assert page.locator("#canvas .box").count() < 500
-
-
 @pytest.fixture(scope="module")
 def lab(kernelspec, tmp_path_factory):
     """Gives the address of a notebook: one of the examples, or a new one with some cells."""
@@ -346,6 +321,7 @@ def run_tour(browser, lab):
 def test_the_tour_in_jupyterlab(browser, lab):
     _, inspector = run_tour(browser, lab)
     expect(inspector.locator("#trail")).to_contain_text("in fuse mode")
+    press(inspector, "kernels")
     expect(inspector.locator('#canvas [data-kind="matmul"]')).to_have_count(5)
     expect(view(inspector, "HBM")).to_contain_text("model.Hidden.weight")
 

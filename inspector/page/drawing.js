@@ -79,7 +79,7 @@ export class Picture {
     });
     this.links = svg("g", { class: "links" });
     // Frames' titles go over the wires.
-    const titles = drawing.frames.map((f) => svg("text", { class: "title", "data-kind": f.kind, x: f.x + 12, y: f.y + 18 }, f.lines[0]));
+    const titles = drawing.frames.map((f) => svg("text", { class: "title", "data-kind": f.kind, x: f.x + 10, y: f.y + 15 }, f.lines[0]));
     const elementsOf = (/** @type {{element: SVGElement}[]} */ items) => items.map((i) => i.element);
     this.elements = [...elementsOf(frames), ...elementsOf(this.wires), this.links, ...elementsOf(this.rules), ...titles, ...elementsOf(boxes)];
   }

@@ -1,7 +1,7 @@
 // A cell's graph as the page knows it: its nodes in each form, and what can be said of them. See graph.go.
 
 import { html } from "./dom.js";
-import { bytes, count, opName, seconds, sentence, shortKey, some } from "./format.js";
+import { bytes, count, moduleName, opName, seconds, sentence, shortKey, some } from "./format.js";
 import { distinct, learnSites, ranBy, select, selected, within } from "./selection.js";
 import { Question } from "./session.js";
 
@@ -23,14 +23,11 @@ import { Question } from "./session.js";
 /** Why a result is written to HBM, if only the mode is to blame. */
 const EAGER_CUT = "each op is launched alone, and fuse would keep it on the chip";
 
-/** @type {(path: string, types?: string) => string} */
-function moduleName(path, types = "") {
-  const type = types.split(".")[path.split(".").length - 1];
-  return path && type && type !== path ? `${path} ${type}` : path;
-}
-
 /** @type {(names: string[], most: number) => string} */
 const abridged = (names, most) => names.slice(0, most).join(" ") + (names.length > most ? " …" : "");
+
+/** The later words of a name, as Norm in LayerNorm. */
+const INNER_WORDS = /(?<=[a-z])[A-Z][a-z]*/g;
 
 export class Graph {
   /** @type {Thing[] | undefined} */
@@ -172,16 +169,30 @@ export class Graph {
     };
   }
 
+  /** @param {string} at */
+  lineFacts(at) {
+    const members = this.nodes.filter((n) => n.ops.some((op) => ranBy(op, at)));
+    return members.length > 0 ? this.#sizeOf(members) : [];
+  }
+
   /**
-   * Returns the nodes that have all the words of a text, or null if it has none.
+   * Returns the nodes that have all the words of a text, or null if it has none. A match inside a word counts only
+   * if there is no other, so that "head" finds net.head and not MultiheadAttention.
    * @param {string} text
    */
   search(text) {
     const words = text.toLowerCase().split(/\s+/).filter(Boolean);
     if (words.length === 0) return null;
     const ofSite = (/** @type {CallSite} */ s) => [opName(s), s.name, s.at, s.module, s.module_types, ...(s.callers ?? [])].join(" ");
-    this.#texts ??= this.nodes.map((n) => [n.kind, n.name, n.shape, shortKey(n.key), ...n.ops.map(ofSite)].join(" ").toLowerCase());
-    return this.#texts.flatMap((own, i) => (words.every((w) => own.includes(w)) ? [i] : []));
+    this.#texts ??= this.nodes.map((n) => {
+      const own = [n.kind, n.name, n.shape, shortKey(n.key), ...new Set(n.ops.map(ofSite))].join(" ");
+      return [own, ...(own.match(INNER_WORDS) ?? [])].join(" ").toLowerCase();
+    });
+    const texts = this.#texts;
+    const found = texts.flatMap((own, i) => (words.every((w) => own.includes(w)) ? [i] : []));
+    const starts = words.map((w) => new RegExp((/^[a-z]/.test(w) ? "(?<![a-z])" : "") + w.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")));
+    const best = found.filter((i) => starts.every((start) => start.test(texts[i])));
+    return best.length > 0 ? best : found;
   }
 }
 
@@ -282,3 +293,9 @@ function kernelSections(wanted) {
 
 /** @type {(at: string) => Node[]} */
 export const lineSections = (at) => kernelSections((kernel) => kernel.ops.some((op) => ranBy(op, at)));
+
+/**
+ * Sums all that a line has run, in the functions that it has called too.
+ * @param {string} at
+ */
+export const lineFacts = (at) => loaded("kernels")?.lineFacts(at) ?? [];

@@ -121,12 +121,13 @@ export function reveal(thing) {
 /** @param {number} group */
 function enter(group) {
   opened = { ...opened, group };
+  remember({ group });
   show(state);
 }
 
 /** @param {string} level */
 function chooseLevel(level) {
-  remember({ level });
+  remember({ level, group: 0 });
   opened = { ...opened, group: 0 };
   [hit, sought] = [-1, -1];
   show(state);
@@ -144,7 +145,12 @@ export function show(s) {
   }
   update(byId("graph-empty"));
   const [level, version] = [levelOf(s), versionOf(s)];
-  if (opened.run !== version.run || opened.level !== level.name) opened = { run: version.run, level: level.name, group: 0 };
+  if (opened.run !== version.run || opened.level !== level.name) {
+    // The address names a group of the first graph that is shown, and of no other.
+    const group = opened.level === "" ? Math.max(0, parseInt(recalled("group")) || 0) : 0;
+    opened = { run: version.run, level: level.name, group };
+    remember({ group });
+  }
   const [nodes, query] = [listings[level.form], { ...version, level: level.name, group: opened.group }];
   const graph = load(s, level.form);
   drawing.ask(query, 0);
@@ -225,7 +231,8 @@ function showLegend(graph) {
   if (!forecast) return;
   const whose = forecast.covered < state.graph.launches ? "the first " : "";
   const compiler = state.graph.backend === "xla" ? ", by gotpu's compiler" : "";
-  const figures = `${whose}${some(forecast.covered, "launch", "launches")} into ${count(forecast.launches)}, and ${some(forecast.replaced, "kernel")} into ${count(forecast.kernels)}`;
+  const kernels = forecast.kernels === forecast.replaced ? "" : `, and ${some(forecast.replaced, "kernel")} into ${count(forecast.kernels)}`;
+  const figures = `${whose}${some(forecast.covered, "launch", "launches")} into ${count(forecast.launches)}${kernels}`;
   const onclick = () => chooseLevel("fused");
   update(legend, html("button", { class: graph.form === "fused" ? "" : "joined", onclick }, `fuse would join ${figures}${compiler}`));
 }

@@ -1,7 +1,7 @@
 // The cells' source, with each line's share of the device's time beside it.
 
 import { byId, html, update } from "./dom.js";
-import { lineSections } from "./flow.js";
+import { lineFacts, lineSections } from "./flow.js";
 import { markOf, marksVersion, selectable, selected } from "./selection.js";
 import { Question } from "./session.js";
 
@@ -56,7 +56,7 @@ export const lineThing = (at) => ({
   id: at,
   title: at,
   sites: [{ at }],
-  facts: () => costs.get(at)?.facts ?? [],
+  facts: () => costs.get(at)?.facts ?? lineFacts(at),
   sections: () => lineSections(at),
 });
 
