@@ -150,12 +150,13 @@ def test_lines_that_share_an_executable_mark_their_own_launches(session, page):
 
 def test_modules_have_their_variable_and_type_and_the_address_keeps_a_group(session, page):
     session.run("""x := tensor.Ones(2, 1, 8, 8)
-features := nn.Sequential{nn.NewConv2d(1, 4, 3), nn.ReLU{}, nn.MaxPool2d{Size: 2}}
+features := nn.Sequential{nn.NewConv2d(1, 4, 3), nn.NewBatchNorm(4), nn.MaxPool2d{Size: 2}}
 net := nn.Sequential{nn.Flatten{}, nn.Tanh{}, nn.NewLinear(36, 4)}""")
     session.run("y := net.Forward(features.Forward(x))")
     page.goto(session.url)
-    for label in ["features.0 Conv2d", "features.2 MaxPool2d", "net.2 Linear"]:
+    for label in ["features.0 Conv", "features.2 MaxPool2d", "net.2 Linear"]:
         expect(box(page, label)).to_be_visible()
+    expect(box(page, "features.1 BatchNorm")).to_contain_text("f32[2,4,6,6]")
     box(page, "net.2 Linear").click()
     expect(page.locator("#detail h2")).to_have_text("net.2 Linear")
     expect(page.locator("#kernel-list")).to_contain_text("matmul f32[2,4]")

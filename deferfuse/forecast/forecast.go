@@ -6,6 +6,8 @@
 //
 // Fuse mode also learns: a local that it has fused away, and that is read after all, is recomputed once and stored
 // from then on. The forecast is of those later rounds.
+//
+// Debug mode calls a compiled function plainly, so its forecast is of the cell without Compile.
 package forecast
 
 import (

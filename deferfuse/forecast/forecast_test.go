@@ -65,7 +65,11 @@ for range 3 {
 }`
 		adam = "\nopt := optim.NewAdamW(nn.Parameters(net), 1e-3)"
 	)
-	for _, c := range []struct{ name, setup, cell string }{
+	for _, c := range []struct {
+		name, setup, cell string
+		// uncompiled is the cell as debug mode runs it, which calls a compiled function plainly.
+		uncompiled string
+	}{
 		{name: "a chain", setup: matrix, cell: "y := x.Mul(0.5).Add(1).Tanh().Mul(x)"},
 		{name: "two variables", setup: matrix, cell: "h := x.MatMul(x.T()).Tanh()\ny := h.Sum(0).Exp()"},
 		{name: "an unused result", setup: matrix, cell: "x.Cos().Sum()\ny := x.Sin().Neg()"},
@@ -74,9 +78,10 @@ for range 3 {
 		{name: "writes in place", setup: matrix, cell: "x.AddInPlace(x.Sin())\nx.MulInPlace(x.Cos())"},
 		{name: "a copy to the host", setup: matrix, cell: `y := x.Exp().Neg().To("cpu").Add(1).Tanh()`},
 		{
-			name:  "a compiled call",
-			setup: matrix + "f := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor { return []*tensor.Tensor{in[0].Tanh().Exp()} })",
-			cell:  "y := f.Call(x.Add(1).Sin())[0].Neg().Cos()",
+			name:       "a compiled call",
+			setup:      matrix + "f := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor { return []*tensor.Tensor{in[0].Tanh().Exp()} })",
+			cell:       "y := f.Call(x.Add(1).Sin())[0].Neg().Cos()",
+			uncompiled: "y := x.Add(1).Sin().Tanh().Exp().Neg().Cos()",
 		},
 		{name: "a perceptron", setup: matrix + "net := nn.Sequential{nn.NewLinear(16, 32), nn.GELU{}, nn.NewLinear(32, 4)}" + adam, cell: train},
 		{
@@ -103,6 +108,9 @@ x := mesh.Distribute(tensor.Ones(4, 8), dist.Shard(0))`,
 		t.Run(c.name, func(t *testing.T) {
 			want := launchesOf(&secondRun(t, "fuse", c.setup, c.cell).Flow)
 			for _, mode := range []string{"strict", "debug"} {
+				if mode == "debug" && c.uncompiled != "" {
+					want = launchesOf(&secondRun(t, "fuse", c.setup, c.uncompiled).Flow)
+				}
 				log := secondRun(t, mode, c.setup, c.cell)
 				f := forecast.Fuse(&log.Flow, log.Chip)
 				if got := launchesOf(f.Flow); !slices.Equal(got, want) || f.Covered != log.Launches {

@@ -113,7 +113,7 @@ func stepLines(n *Node, p *part, within string) []string {
 
 // overviewLines returns the text of a closed box in an overview.
 func (o *outline) overviewLines(p *part, within string) []string {
-	n := &o.Nodes[o.steps[p.last]]
+	n := o.resultOf(p)
 	// A gradient has several results, and the last is often only a bias's.
 	result := n.Shape
 	if p.backward {
@@ -130,6 +130,21 @@ func (o *outline) overviewLines(p *part, within string) []string {
 		return []string{tail(p.labelWithin(within), lineWidth+8), n.Shape + " · " + o.sizeOf(p)}
 	}
 	return []string{tail(p.labelWithin(within), lineWidth+8), o.sizeOf(p)}
+}
+
+// resultOf returns the last step of a part that is read after it, or else its last. What follows that
+// is bookkeeping, such as a batch norm's count.
+func (o *outline) resultOf(p *part) *Node {
+	for _, node := range slices.Backward(o.steps[p.first : p.last+1]) {
+		// A count is read again too, but only by the module's next call.
+		isOutside := func(reader int) bool {
+			return reader > p.last && o.leaves[reader].module != o.leaves[o.position[node]].module
+		}
+		if slices.ContainsFunc(o.readers[node], isOutside) {
+			return &o.Nodes[node]
+		}
+	}
+	return &o.Nodes[o.steps[p.last]]
 }
 
 // sizeOf says how many steps a closed group has, or for a loop each of its rounds.

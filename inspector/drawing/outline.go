@@ -276,7 +276,7 @@ func (o *outline) phasesOf(parts []*part, within string) (phases []*part) {
 		case steps[0].backward:
 			title = "backward"
 		case i < len(runs)-1:
-		case slices.ContainsFunc(o.steps[steps[0].first:steps[len(steps)-1].last+1], func(node int) bool { return o.Nodes[node].Parameter }):
+		case o.updates(steps):
 			title = "update"
 		default:
 			title = "then"
@@ -289,17 +289,31 @@ func (o *outline) phasesOf(parts []*part, within string) (phases []*part) {
 }
 
 // passLength counts the parts of the backward pass that they begin with. A pass includes what
-// its own line runs between its gradients, such as a checkpoint's second run.
+// its own line runs between its gradients, such as a checkpoint's second run, and after them up to an update.
 func (o *outline) passLength(parts []*part) (n int) {
 	pass := ""
 	for i, p := range parts {
 		if p.backward {
 			n, pass = i+1, lastCall(&o.Nodes[o.steps[p.last]]).Pass
 		} else if pass == "" || !slices.Contains(p.lines, pass) {
-			break
+			return o.withTail(parts[:i], n)
 		}
 	}
-	return n
+	return o.withTail(parts, n)
+}
+
+// withTail counts the parts of a pass's line, of which n end with its last gradient. The rest store gradients, unless
+// the line also updates the parameters.
+func (o *outline) withTail(parts []*part, n int) int {
+	if n < len(parts) && o.updates(parts[n:]) {
+		return n
+	}
+	return len(parts)
+}
+
+// updates reports whether some parts write a parameter.
+func (o *outline) updates(parts []*part) bool {
+	return slices.ContainsFunc(o.steps[parts[0].first:parts[len(parts)-1].last+1], func(node int) bool { return o.Nodes[node].Parameter })
 }
 
 // aroundMainLoop closes what comes before and after a loop that does most of the work.

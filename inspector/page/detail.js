@@ -28,7 +28,7 @@ const group = (title, total, ...items) =>
   total > 0 && html("section", {}, html("h3", {}, title, html("span", {}, count(total))), ...items);
 
 /** @param {string} at */
-const line = (at) => html("button", { onclick: () => select(lineThing(at)) }, html("i", {}, at), html("code", {}, ...coloured(textAt(at) ?? "")));
+const line = (at) => html("button", { class: "quote", onclick: () => select(lineThing(at)) }, html("i", {}, at), html("code", {}, ...coloured(textAt(at) ?? "")));
 
 /** @param {State} s */
 function glance({ graph, profile, timeline }) {

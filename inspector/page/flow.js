@@ -64,8 +64,11 @@ export class Graph {
    */
   wouldJoin = (node) => !!node.fate && !node.fate.stored;
 
-  /** @param {GraphNode} node */
-  cutOf = (node) => (this.wouldJoin(node) ? EAGER_CUT : node.cut);
+  /**
+   * An op that is launched alone is always a result of its graph, so the forecast's reason says more.
+   * @param {GraphNode} node
+   */
+  cutOf = (node) => (this.wouldJoin(node) ? EAGER_CUT : (node.fate && this.listing.forecast?.joins[node.fate.join]?.cut) || node.cut);
 
   /** @param {GraphNode} node */
   noteOn(node) {
@@ -134,7 +137,7 @@ export class Graph {
     return [
       [areOps ? "ops run" : "kernels run", count(sum(() => 1))],
       ["launches", count([...launches.values()].reduce((a, b) => a + b, 0))],
-      ["fuse would join", joined > 0 && `${count(joined)} to what reads them`],
+      ["fuse saves", joined > 0 && some(joined, "write")],
       ["results", !areOps && bytes(sum((n) => n.bytes))],
       ["modelled", !areOps && seconds(sum((n) => n.cost?.modelled_seconds ?? 0))],
     ];
