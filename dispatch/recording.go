@@ -14,6 +14,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"weak"
 
 	"github.com/gotpu/gotpu/deferfuse"
@@ -30,7 +31,7 @@ const (
 	maxRecordingBytes = 8 << 20
 )
 
-// A Recording is the record of one run of a cell. It does not change once the cell has ended.
+// A Recording is the record of one run of a cell. Only its Findings change once the cell has ended.
 type Recording struct {
 	record.Stream
 	record.Before
@@ -51,6 +52,8 @@ type Recording struct {
 	Refused, Unfinished bool
 	// Lost has the handles that were gone by the end, and that no entry frees.
 	Lost []record.Ref
+	// Findings is for what has been learnt by replaying it, which then lives as long as it does.
+	Findings atomic.Value
 }
 
 // A mark is what a handle is to the recording that has its serial number. A ref of 0 hides it.

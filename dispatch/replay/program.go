@@ -12,7 +12,20 @@ import (
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/record"
+	"github.com/gotpu/gotpu/internal/ir"
 )
+
+// Recordings returns those that the current runtime keeps, oldest first.
+func Recordings() (all []*dispatch.Recording) {
+	dispatch.With("", func(l *dispatch.Locked) { all = l.Recordings() })
+	return all
+}
+
+// Host returns the one that ran the recorded cells, or nil.
+func Host() (host dispatch.Host) {
+	dispatch.With("", func(l *dispatch.Locked) { host = l.Host() })
+	return host
+}
 
 // maxSteps bounds a program, in which each compiled call has a copy of its function's entries.
 const maxSteps = 1 << 17
@@ -51,6 +64,9 @@ func (s Step) Arg(name string) any {
 	return named[name]
 }
 
+// IsProduct reports whether the step is an op that autocast narrows, such as a matrix product or a convolution.
+func (s Step) IsProduct() bool { return s.Kind == record.Op && s.Op.Autocast == core.ToNarrow }
+
 // SetArg replaces one of the arguments that an op was given.
 func SetArg(op *core.Op, args []any, name string, value any) {
 	positional, named := splitKeywords(args)
@@ -74,6 +90,17 @@ func splitKeywords(args []any) (positional []any, named core.Keywords) {
 func (p *Program) NewRef() record.Ref {
 	p.Refs++
 	return record.Ref(p.Refs - 1)
+}
+
+// TakeFirstRows makes an older tensor smaller, in place. A view keeps its storage, which is the data that it is a part of.
+func (p *Program) TakeFirstRows(index, rows int) {
+	t := &p.Tensors[index]
+	t.Type = ir.Type{DType: t.DType, Dims: append([]int{rows}, t.Dims[1:]...)}
+	if len(t.Views) == 0 {
+		p.Storages[t.Storage].Type = t.Type
+	} else {
+		t.Views = append(slices.Clip(t.Views), core.View{Op: "slice.Tensor", Args: []any{0, 0, rows, 1}})
+	}
 }
 
 var freeSite = &record.Site{Kind: record.Free}

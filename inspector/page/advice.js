@@ -43,7 +43,7 @@ const question = new Question("advice");
 const adviceOn = (s) => (question.asked.run === s.graph.run ? question.answer : null);
 
 /** @type {(m: Measure, before: Figures, after: Figures) => string} */
-const change = (m, before, after) => `${m.spell(m.of(before))} → ${m.spell(m.of(after))}`;
+const change = (m, before, after) => [...new Set([before, after].map((f) => m.spell(m.of(f))))].join(" → ");
 
 /** @type {(a: Advice, fits: boolean) => string} */
 function verdict(a, fits) {
@@ -134,11 +134,11 @@ function remedy(a, before, r, index) {
 /** @type {(a: Advice, f: Figures) => HTMLElement} */
 function headline(a, f) {
   const needed = `${a.lower_bound ? "≥ " : ""}${bytes(f.peak_bytes)}`;
-  const peak = figure(needed, a.out_of_memory ? `needed by ${a.cell}, in ${bytes(a.capacity_bytes)}` : `peak HBM of ${a.cell}`, "modelled");
+  const peak = figure(needed, a.out_of_memory ? `needed by ${a.cell}, which has ${bytes(a.capacity_bytes)}` : `peak HBM of ${a.cell}`, "modelled");
   peak.classList.toggle("failed", a.out_of_memory);
   return figures(
     peak,
-    figure(seconds(MEASURES.time.of(f)), `on a ${a.chip}`, "modelled"),
+    figure(seconds(MEASURES.time.of(f)), `on a ${a.chip}${a.lower_bound ? ", so far" : ""}`, "modelled"),
     figure(count(f.launches), f.launches === 1 ? "launch" : "launches"),
     figure(count(f.compiles), f.compiles === 1 ? "compile" : "compiles"),
   );

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/replay"
 	"github.com/gotpu/gotpu/profiler/advice/internal/rewrite"
 )
 
@@ -24,9 +25,7 @@ type Notebook interface {
 	SourceNames() []string
 }
 
-// given keeps the reports on a runtime's recordings, so that every view shows the same one.
-type given map[*dispatch.Recording]*answer
-
+// An answer is kept with its recording, so that every view shows the same report.
 type answer struct {
 	// working has an element while the report is made.
 	working chan struct{}
@@ -36,7 +35,7 @@ type answer struct {
 // AfterGC gives the advice on a run of a cell, or with 0 on the latest. The first call for a run replays
 // it, which takes up to a few seconds and forces a collection. It fails only if ctx ends.
 func AfterGC(ctx context.Context, run int) (Report, error) {
-	all := recordings()
+	all := replay.Recordings()
 	if latest := dispatch.LogNow(0, 0, 0).Run; run == 0 && !endsRefused(all) {
 		run = latest
 	}
@@ -46,11 +45,6 @@ func AfterGC(ctx context.Context, run int) (Report, error) {
 		}
 	}
 	return Unrecorded(run), nil
-}
-
-func recordings() (all []*dispatch.Recording) {
-	dispatch.With("", func(l *dispatch.Locked) { all = l.Recordings() })
-	return all
 }
 
 // endsRefused reports whether the latest cell was refused before it had launched anything, and so has no run.
@@ -67,7 +61,7 @@ func Unrecorded(run int) Report {
 
 // ForCapture gives the advice on every run that has a record, oldest first. It fails only if ctx ends.
 func ForCapture(ctx context.Context) (reports []Report, err error) {
-	for _, r := range recordings() {
+	for _, r := range replay.Recordings() {
 		report, err := On(ctx, r)
 		if err != nil {
 			return nil, err
@@ -82,18 +76,8 @@ const timeLimit = 30 * time.Second
 
 // On is AfterGC for a recording.
 func On(ctx context.Context, recording *dispatch.Recording) (Report, error) {
-	var a *answer
-	var host dispatch.Host
-	dispatch.With("", func(l *dispatch.Locked) {
-		known, kept := dispatch.Local[given](l), given{}
-		for _, r := range l.Recordings() {
-			kept[r] = (*known)[r]
-		}
-		if kept[recording] == nil {
-			kept[recording] = &answer{working: make(chan struct{}, 1)}
-		}
-		*known, a, host = kept, kept[recording], l.Host()
-	})
+	recording.Findings.CompareAndSwap(nil, &answer{working: make(chan struct{}, 1)})
+	a := recording.Findings.Load().(*answer)
 	select {
 	case a.working <- struct{}{}:
 		defer func() { <-a.working }()
@@ -103,7 +87,7 @@ func On(ctx context.Context, recording *dispatch.Recording) (Report, error) {
 	if a.report == nil {
 		limited, cancel := context.WithTimeout(ctx, timeLimit)
 		defer cancel()
-		report := newStudy(limited, recording, sourcesOf(host, recording.Cell)).advise()
+		report := newStudy(limited, recording, sourcesOf(replay.Host(), recording.Cell)).advise()
 		if ctx.Err() != nil {
 			return Report{}, ctx.Err()
 		}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/dispatch/replay"
 	"github.com/gotpu/gotpu/internal/ir"
@@ -18,7 +17,7 @@ import (
 // gradients and optimisers take no notice of it.
 func (s *study) autocast() []*proposal {
 	products := s.outerLines(func(step replay.Step) bool {
-		return step.Autocast == 0 && step.Op.Autocast == core.ToNarrow && s.factOf(step.Args[0]).DType == ir.Float32
+		return step.Autocast == 0 && step.IsProduct() && s.factOf(step.Args[0]).DType == ir.Float32
 	})
 	// A cell that has it anywhere has left it out of the rest on purpose.
 	if len(products) == 0 || slices.ContainsFunc(s.Steps, func(step replay.Step) bool { return step.Autocast != 0 }) {

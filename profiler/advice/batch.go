@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/dispatch/replay"
-	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/profiler/advice/internal/rewrite"
 )
@@ -49,7 +47,7 @@ func takesRows(step replay.Step) bool {
 // modelInput returns the data that first meets a parameter in a product or an embedding, or 0.
 func (s *study) modelInput() record.Ref {
 	for i, step := range s.Steps {
-		if step.Kind != record.Op || s.inUpdate[i] || step.Op.Autocast != core.ToNarrow && step.Op.Name != "embedding" {
+		if step.Kind != record.Op || s.inUpdate[i] || !step.IsProduct() && step.Op.Name != "embedding" {
 			continue
 		}
 		operands := step.Operands()
@@ -170,7 +168,7 @@ func (s *study) batchOf(b batch, size, count int) *proposal {
 		change: func(d *draft) {
 			r.apply(d)
 			for _, old := range b.olders {
-				takeFirstRows(d, old, size)
+				d.TakeFirstRows(old, size)
 			}
 		},
 		splices: func() []rewrite.Splice { return r.batchSplices(b.lines) },
@@ -189,17 +187,6 @@ func (s *study) batchOf(b batch, size, count int) *proposal {
 		return s.batchOf(b, next, count+1)
 	}
 	return p
-}
-
-// takeFirstRows makes an older tensor smaller. A view keeps its storage, which is the data that it is a part of.
-func takeFirstRows(d *draft, index, rows int) {
-	t := &d.Tensors[index]
-	t.Type = ir.Type{DType: t.DType, Dims: append([]int{rows}, t.Dims[1:]...)}
-	if len(t.Views) == 0 {
-		d.Storages[t.Storage].Type = t.Type
-	} else {
-		t.Views = append(slices.Clip(t.Views), core.View{Op: "slice.Tensor", Args: []any{0, 0, rows, 1}})
-	}
 }
 
 // batchArguments gives, for each function that can be given the batch, which argument that is.

@@ -11,7 +11,7 @@ type Report struct {
 	CapacityBytes int64  `json:"capacity_bytes"`
 	// OutOfMemory is set if the cell was refused HBM.
 	OutOfMemory bool `json:"out_of_memory"`
-	// LowerBound is set if the cell ran out before it had made one whole step. The figures then cover only what it reached.
+	// LowerBound is set if the cell ran out before it had made one whole step. The figures then leave out what is not known of the rest.
 	LowerBound bool `json:"lower_bound"`
 	// Replayed has the figures of the cell as it is. It is nil if the cell could not be replayed.
 	Replayed *Figures `json:"replayed,omitempty"`

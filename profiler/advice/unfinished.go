@@ -12,7 +12,6 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
-	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/dispatch/replay"
 	"github.com/gotpu/gotpu/internal/units"
@@ -163,7 +162,7 @@ func (e *excerpt) stepAgain(update int) {
 		}
 	}
 	first += max(slices.IndexFunc(e.Steps[first:update], func(step replay.Step) bool {
-		return step.Kind == record.EnterModule || step.Kind == record.Op && step.Op.Autocast == core.ToNarrow
+		return step.Kind == record.EnterModule || step.IsProduct()
 	}), 0)
 	pass, made := slices.Clone(e.Steps[first:update]), map[record.Ref]bool{}
 	for i, step := range pass {
