@@ -124,6 +124,7 @@ func testPlantedFaults(t *testing.T, settings ...string) {
 		"a faint module":       {plant: "net.after[1].do = func(x T) T { return x.Mul(1e-7) }", want: []string{"vanishes net.after.1 Planted at 1"}},
 		"a NaN":                {plant: plantNaN, want: []string{"non-finite net.after.2 Planted at 1"}},
 		"a NaN in a weight":    {plant: "shift(net.blocks[1].Norm2.Bias, math.NaN())", want: []string{"non-finite net.blocks.1.norm2 LayerNorm at 1"}},
+		"a weight over zero":   {plant: "tensor.NoGrad(func() { net.head.Weight.DivInPlace(0) })", want: []string{"non-finite net.head Linear at 1"}},
 		"a NaN in a gradient":  {plant: plantNaNGradient, want: []string{"non-finite net.after.1 Planted at 1"}},
 		"squares in f16":       {plant: halfNorm, want: []string{"overflows net.after.0 Planted at 1"}},
 		"no gradient":          {plant: "net.after[0].do = func(x T) T { return x.Detach().Add(x.Mul(0)) }", want: []string{"dead net.blocks.0 TransformerBlock at 1"}},

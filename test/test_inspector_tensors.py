@@ -2,8 +2,9 @@
 
 import re
 
-from inspecting import open_report, press, row, view
 from playwright.sync_api import expect
+
+from inspecting import open_report, press, row, view
 
 PLANTED = """type Gate struct{ Floor float64 }
 func (g *Gate) Forward(x *tensor.Tensor) *tensor.Tensor {

@@ -153,7 +153,7 @@ func (e *examination) findNonFinite() *Fault {
 	e.cutShort = first != nil
 	loss, at, _ := e.Step.loss()
 	switch o := e.LossOrigin; {
-	case o != nil && o.Kind == origin.Computed:
+	case o != nil && o.Kind == origin.Computed && o.Site.Module != "":
 		return new(blameOrigin(o, loss))
 	case first != nil:
 		return new(e.nonFiniteValue(*first))
