@@ -248,7 +248,9 @@ func (h *Handle) Parameter() (key any) {
 }
 
 // MarkOptimised notes that an optimiser has been made with a parameter, so its steps end with that one's.
-func (h *Handle) MarkOptimised() { h.IfLive(func(_ *Locked, t *core.Tensor) { autograd.SetOptimised(t) }) }
+func (h *Handle) MarkOptimised() {
+	h.IfLive(func(_ *Locked, t *core.Tensor) { autograd.SetOptimised(t) })
+}
 
 // Freeze undoes RequireGrad, and drops the gradient.
 func (h *Handle) Freeze() {
