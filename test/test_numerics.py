@@ -73,7 +73,14 @@ def statistics(tensors):
     return [x.square().mean().sqrt().item(), x.abs().max().item(), (x == 0).double().mean().item()]
 
 
-def in_pytorch(model, x, y):
+def weights_read(path, module, exported):
+    """PyTorch's attention never calls its out_proj, and reads those weights itself. An export shows that."""
+    if exported and path.endswith("out_proj"):
+        return []
+    return list(module.parameters(recurse=exported and isinstance(module, nn.MultiheadAttention)))
+
+
+def in_pytorch(model, x, y, exported):
     """Returns each step's RMS, largest value and share of zeros, by module and quantity; and the losses."""
     found, losses, outputs = {}, [], {}
 
@@ -92,7 +99,7 @@ def in_pytorch(model, x, y):
         optimizer.step()
         losses.append(loss.item())
         for path, module in model.named_modules(prefix="net"):
-            own, measured = list(module.parameters(recurse=False)), {}
+            own, measured = weights_read(path, module, exported), {}
             if module in outputs:
                 measured |= {"activations": [outputs[module]], "gradients": [outputs[module].grad]}
             if own:
@@ -118,12 +125,12 @@ def test_statistics_are_pytorchs(gotpu, tmp_path, name, mode, exported):
     done = subprocess.run(command, input=cell, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout.splitlines()[-1])
-    want, losses = in_pytorch(model, x, y)
+    want, losses = in_pytorch(model, x, y, exported)
 
     assert report["faults"] == []
     np.testing.assert_allclose(report["loss"]["values"], losses, rtol=1e-4)
     modules = {m["module"]: m for m in report["modules"]}
-    assert len(want) > 25
+    assert {path for path, _ in want} >= {f"net.{i}" for i in range(len(model))}
     for (path, quantity), steps in want.items():
         got, (rms, largest, zeros) = modules[path][quantity], np.transpose(steps)
         where = f"the {quantity} of {path}"
