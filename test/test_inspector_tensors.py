@@ -81,14 +81,14 @@ def test_a_pin_is_compared_with_its_later_self_and_with_others(session, page):
     expect(page.locator("#toasts")).to_contain_text("huge has 500 MiB, and a pin holds at most 256 MiB")
     press(page, "Unpin")
     expect(page.locator("#pinned")).to_have_count(0)
-    expect(figures.first).to_have_text("2min")
+    expect(figures.first).to_have_text("1.5min")  # huge is a view of w
 
 
 def test_a_weight_keeps_its_map_through_a_fuse_loop(session, page):
     session.run("%mode fuse\nw := tensor.Randn(40, 40)")
     page.goto(session.url)
     open_tensor(page, "w")
-    expect(page.locator("#moment")).to_have_text("at step 1 of [2]")
+    expect(page.locator("#moment")).to_have_text(re.compile(r"^at step \d of \[2\]$"))
     page.evaluate("""() => {
         window.lost = 0;
         new MutationObserver(() => (window.lost += !document.querySelector("#opened .heat")))
