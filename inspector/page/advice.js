@@ -146,7 +146,7 @@ function headline(a, f) {
 
 /** @param {Advice} a */
 function together(a) {
-  if (!a.together) return false;
+  if (!a.together) return null;
   const numbers = new Intl.ListFormat("en-GB").format(a.together.remedies.map((i) => String(i + 1)));
   return html("p", { class: "card together" }, `Remedies ${numbers} together: ${a.lower_bound ? "at least " : ""}${bytes(a.together.figures.peak_bytes)}, which ${verdict(a, true)}.`);
 }

@@ -46,16 +46,10 @@
 
 /**
  * @typedef {{flops: number, matrix_flops: number, bytes: number, modelled_seconds: number, bound: string}} Cost
- * @typedef {{cell: string, run: number, mode: string, launches: number, ops: number, kernels: number, programs: Program[]}} Graph
+ * @typedef {{backend: string, cell: string, run: number, mode: string, launches: number, ops: number, kernels: number, programs: Program[]}} Graph
  * @typedef {{key: string, reason: string, at: string, launches: number, ops: number, kernels: number, cost: Cost,
  *   peak_bytes: number, summary: string, names: string[], sites: {at: string, module: string}[], xla?: XLA}} Program
  * @typedef {{flops: number, bytes_accessed: number, argument_bytes: number, output_bytes: number, temporary_bytes: number}} XLA
- * @typedef {{kind: string, name: string, shape: string, bytes: number, cut?: string, cost?: Cost, inputs: number[],
- *   kernels?: number[], ops: {name: string, at: string, backward: boolean, module: string}[]}} GraphNode
- * @typedef {{width: number, height: number, frames: Box[], boxes: Box[], edges: {path: string, carries: number[]}[],
- *   trail: {group: number, title: string}[]}} Drawing
- * @typedef {{kind: string, node: number, end: number, group: number, module: string, x: number, y: number, width: number,
- *   height: number, lines: string[]}} Box
  */
 
 /**
@@ -96,7 +90,7 @@
  * @typedef {{axes: number[], index: number[], rows: number, columns: number}} Window
  * @typedef {{window: Window, rows: number, columns: number, row_step: number, column_step: number,
  *   values: (number | string)[], min: number, max: number, text: string[]}} Slice
- * @typedef {{program: Program, nodes: GraphNode[], drawing: Drawing}} Pending
+ * @typedef {{program: Program, nodes: import("./flow.js").Listing, drawing: import("./drawing.js").Drawing}} Pending
  */
 
 /**
