@@ -49,7 +49,7 @@ def boxes(page, selector=""):
 
 
 def box(page, label):
-    """The box whose first line is label."""
+    """The box whose first lines, with commas between them, are label."""
     return page.locator(f'#canvas .box:is([aria-label="{label}"], [aria-label^="{label},"])')
 
 
@@ -124,7 +124,7 @@ def test_strict_mode_shows_what_fuse_would_join(session, page):
     page.goto(session.url)
     expect(page.locator("#legend")).to_have_text("fuse would join 6 launches into 2, and 6 kernels into 3")
     expect(page.locator("#canvas .wire.joined")).to_have_count(3)
-    boxes(page).filter(has_text="add").click()
+    box(page, "map f32[8,16], add").click()
     expect(page.locator("#detail")).to_contain_text("it would stay on the chip, in one map kernel of mul add tanh")
     page.keyboard.press("Escape")
     page.locator("#legend button").click()
