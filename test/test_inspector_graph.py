@@ -150,7 +150,7 @@ def test_lines_that_share_an_executable_mark_their_own_launches(session, page):
 
 def test_modules_have_their_variable_and_type_and_the_address_keeps_a_group(session, page):
     session.run("""x := tensor.Ones(2, 1, 8, 8)
-features := nn.Sequential{nn.NewConv2d(1, 4, 3), nn.NewBatchNorm(4), nn.MaxPool2d{Size: 2}}
+features := nn.Sequential{nn.NewConv2d(1, 4, 3), nn.NewBatchNorm(4), nn.MaxPool2d{Size: 2}, nn.ReLU{}}
 net := nn.Sequential{nn.Flatten{}, nn.Tanh{}, nn.NewLinear(36, 4)}""")
     session.run("y := net.Forward(features.Forward(x))")
     page.goto(session.url)
