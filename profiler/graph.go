@@ -201,6 +201,22 @@ func callsOf(p *event.Program) (calls []Call, callOf []int) {
 			}
 		}
 	}
+	// Of an op's several results, the largest stands for it: a batch norm's output, and not its statistics.
+	noteResult := func(node int) {
+		if t := p.Graph.Nodes[node].Type; p.Sites[node] != nil && ir.Count(t.Dims) > ir.Count(results[callOf[node]].Dims) {
+			results[callOf[node]] = t
+		}
+	}
+	for i, n := range p.Graph.Nodes {
+		for _, arg := range n.Args {
+			if callOf[arg] != callOf[i] {
+				noteResult(arg)
+			}
+		}
+	}
+	for _, node := range p.Graph.Outputs {
+		noteResult(node)
+	}
 	for i := range calls {
 		c := &calls[i]
 		slices.Sort(c.Inputs)
