@@ -11,6 +11,7 @@ import (
 
 	"github.com/gotpu/gotpu/cache"
 	"github.com/gotpu/gotpu/deferfuse/internal/fusion"
+	"github.com/gotpu/gotpu/deferfuse/internal/period"
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
@@ -116,7 +117,7 @@ type Device struct {
 	wanted []*Value
 	// kept holds the places at which fusing a value away proved wrong.
 	kept    map[uint64]struct{}
-	repeats repeats
+	repeats period.Finder
 	// aside holds the values that have died in this epoch with a backup and a buffer.
 	aside []*Value
 	// checks holds those of this epoch, and shelved those of earlier ones that were not launched.

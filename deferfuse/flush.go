@@ -39,10 +39,27 @@ func (d *Device) CutIfFull() error {
 	return d.flushKeepingHistory(reasonLimit, nil)
 }
 
+// NoteOp is told of each op that has been recorded, by a hash of its name and its shapes.
+func (d *Device) NoteOp(hash uint64) { d.repeats.Add(hash) }
+
+// CutIfRepeated flushes if the newest ops repeat those before them, so that a stack of
+// equal blocks, or a loop, makes equal graphs. With exact set, nothing is held but
+// what will be read, so all of that is computed.
+func (d *Device) CutIfRepeated(exact bool) error {
+	if !d.repeats.Cut() {
+		return nil
+	}
+	var held []*Value
+	if exact {
+		held = d.held()
+	}
+	return d.flushKeepingHistory(reasonRepeated, held)
+}
+
 func (d *Device) flushKeepingHistory(reason string, asked []*Value) error {
 	seen := d.repeats
 	defer func() { d.repeats = seen }()
-	d.repeats = repeats{}
+	d.repeats = period.Finder{}
 	return d.Flush(reason, asked...)
 }
 

@@ -300,7 +300,7 @@ func sameStatistics(t *testing.T, got, want numerics.Report, tolerance float64) 
 	for _, m := range want.Modules {
 		for i, g := range all(moduleAt(t, got, m.Module)) {
 			w := all(m)[i]
-			if (g == nil) != (w == nil) || w != nil && !(slices.EqualFunc(g.RMS, w.RMS, near) && slices.EqualFunc(g.Largest, w.Largest, near)) {
+			if (g == nil) != (w == nil) || w != nil && (!slices.EqualFunc(g.RMS, w.RMS, near) || !slices.EqualFunc(g.Largest, w.Largest, near)) {
 				t.Fatalf("the %s of %s are %v, want %v", numerics.Quantities[i], m.Module, g, w)
 			}
 		}

@@ -39,7 +39,7 @@ func TestAMapFollowsOverlappingWrites(t *testing.T) {
 			m = m.Overwritten(&f)
 		}
 		for i, o := range want {
-			if got := m.At(NaN, i); o != nil && got != o && !(partial && got.Presumed) {
+			if got := m.At(NaN, i); o != nil && got != o && (!partial || !got.Presumed) {
 				t.Fatalf("trial %d, element %d: got %+v, want %+v", trial, i, got, o)
 			}
 		}

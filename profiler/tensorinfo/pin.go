@@ -71,7 +71,7 @@ func PinTensor(ctx context.Context, name string, patient bool) (*Pin, error) {
 		return nil, fmt.Errorf("%s cannot be pinned: %w", name, err)
 	}
 	made := &pin{Pin: Pin{Tensor: Describe(p.Description), Moment: momentOf(p)}, Type: p.Type, values: p.NewBytes()}
-	size := p.Type.DType.Size()
+	size := p.DType.Size()
 	layout.Runs(func(lo, hi, first, stride int) {
 		if stride == 1 {
 			copy(made.values[lo*size:hi*size], storage[first*size:])
@@ -110,9 +110,9 @@ func (e elements) minus(p *pin) (elements, error) {
 	switch {
 	case p == nil:
 		return e, errors.New("no tensor is pinned")
-	case !slices.Equal(e.Dims, p.Type.Dims):
+	case !slices.Equal(e.Dims, p.Dims):
 		return e, fmt.Errorf("%v cannot be compared with the pinned %s, which is %v: the shapes differ", e.Type, p.Name, p.Type)
-	case e.DType.IsComplex() != p.Type.DType.IsComplex():
+	case e.DType.IsComplex() != p.DType.IsComplex():
 		return e, fmt.Errorf("%v cannot be compared with the pinned %s, which is %v: only one is complex", e.Type, p.Name, p.Type)
 	}
 	pinned := elements{Layout: dispatch.Layout{Type: p.Type, Strides: ir.Strides(e.Dims)}, storage: p.values, stop: e.stop}

@@ -59,7 +59,7 @@ func (w *Watch) noteOrigins(name string, t *core.Tensor, s *statistics) {
 		found := sight(t, s, c)
 		w.sources.Add(c, found.origin)
 		if c == origin.NaN && name != "" && (w.given == nil || origin.First(w.given.origin, found.origin) != w.given.origin) {
-			w.given = &givenNaN{sighting: found, input: name + " " + t.Type.String(), count: s.nans}
+			w.given = &givenNaN{sighting: found, input: name + " " + t.String(), count: s.nans}
 		}
 	}
 }

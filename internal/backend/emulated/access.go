@@ -273,7 +273,8 @@ func (c registerClass[T]) store(w *worker, s *stage, lo, hi int) {
 		return
 	}
 	bank := c.bank(w)
-	direct := s.DType == ir.Wide(s.DType) && s.dest.contiguous && !(s.watched && w.launch.overwrites)
+	keepsInputs := s.watched && w.launch.overwrites
+	direct := s.DType == ir.Wide(s.DType) && s.dest.contiguous && !keepsInputs
 	for first := lo; first < hi; first += tile {
 		n := min(tile, hi-first)
 		var values []T

@@ -181,10 +181,10 @@ func runPlanted(t *testing.T, seed uint64, mode string, poisoned ...int) (result
 }
 
 func blame(o *origin.Origin) string {
-	switch {
-	case o.Kind == origin.Data:
+	switch o.Kind {
+	case origin.Data:
 		return "data"
-	case o.Kind == origin.Unknown:
+	case origin.Unknown:
 		return "unknown"
 	}
 	return fmt.Sprint(o.Site.Op, " at ", o.Site.At)
@@ -209,7 +209,7 @@ func TestEveryNaNOfARandomProgramNamesItsPlant(t *testing.T) {
 					case o == nil:
 					case o.Presumed:
 						presumed++
-					case !(first[i] != nil && blame(o) == blamed[0] || second[i] != nil && blame(o) == blamed[1]):
+					case (first[i] == nil || blame(o) != blamed[0]) && (second[i] == nil || blame(o) != blamed[1]):
 						t.Fatalf("seed %d, element %d: %s; the plants %q alone give %+v and %+v", seed, i, o.Sentence("it"), blamed, first[i], second[i])
 					case first[i] == nil || second[i] == nil:
 						fromOne++

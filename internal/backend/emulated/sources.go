@@ -114,7 +114,7 @@ func (t *tracer) folded(s *stage, b block, rows, column int, wanted origin.Class
 			f.columns[column][wanted] = t.overwritten(s, wanted)
 		}
 	}
-	for f.rows < rows && !(t.spent && f.columns[column][wanted] != nil) {
+	for f.rows < rows && (!t.spent || f.columns[column][wanted] == nil) {
 		some := 1
 		if b.width == b.stride {
 			some = min(tile/b.width, rows-f.rows)
