@@ -58,7 +58,7 @@ func TestANotebookThatRunsOutOfMemoryIsStillReported(t *testing.T) {
 		t.Errorf("the refusal is %+v", m)
 	}
 	// Only the collector finds the slice dead, and it was last read in the first cell.
-	if cells := c.Timeline.Cells; len(cells) != 2 || cells[1].PeakBytes != 4<<30+512 || c.HBM.LiveBytes != 512 {
+	if cells := c.Timeline.Cells; len(cells) != 3 || cells[1].PeakBytes != 4<<30+512 || cells[2].Refused == nil || c.HBM.LiveBytes != 512 {
 		t.Errorf("the cells are %+v, and %d bytes are live", cells, c.HBM.LiveBytes)
 	}
 }

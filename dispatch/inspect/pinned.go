@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/gotpu/gotpu/deferfuse"
@@ -177,4 +178,10 @@ func (p *Pinned) Close() {
 		}
 		p.memory, p.storage, p.compiling = nil, nil, false
 	})
+}
+
+// Slot returns the current runtime's one place for a T, in which reports keep what the user has set aside.
+func Slot[T any]() (slot *atomic.Pointer[T]) {
+	dispatch.Current().Lock(func(l *dispatch.Locked) { slot = dispatch.Local[atomic.Pointer[T]](l) })
+	return slot
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/units"
 )
@@ -32,17 +33,9 @@ type pin struct {
 	values []byte
 }
 
-// pinSlot is where a runtime keeps its pin.
-type pinSlot struct{ *pin }
+func currentPin() *pin { return inspect.Slot[pin]().Load() }
 
-func currentPin() (p *pin) {
-	dispatch.Current().Lock(func(l *dispatch.Locked) { p = dispatch.Local[pinSlot](l).pin })
-	return p
-}
-
-func setPin(p *pin) {
-	dispatch.Current().Lock(func(l *dispatch.Locked) { dispatch.Local[pinSlot](l).pin = p })
-}
+func setPin(p *pin) { inspect.Slot[pin]().Store(p) }
 
 // Pinned returns nil if no tensor is.
 func Pinned() *Pin {
