@@ -17,6 +17,8 @@ func (e *Engine) Backend() backend.Backend { return e.backend }
 // backend is the engine's, but device cpu stays on the emulator unless there are no values at all.
 func (d *Device) backend() backend.Backend {
 	switch e := d.engine; {
+	case d.ledger == nil && e.can.CPU != nil:
+		return e.can.CPU
 	case d.ledger == nil && !e.can.ShapesOnly:
 		return e.emulator
 	case e.can.MultiDevice != nil:
@@ -109,8 +111,10 @@ func (e *Engine) use(b backend.Backend) {
 			e.queues = append(e.queues, queue)
 		}
 	}
-	if b != e.emulator && e.can.Compiler == nil && !slices.Contains(e.loaders, b.Name()) {
-		e.loaders = append(e.loaders, b.Name())
+	for _, each := range []backend.Backend{b, e.can.CPU} {
+		if each != nil && each != e.emulator && each.Capabilities().Compiler == nil && !slices.Contains(e.loaders, each.Name()) {
+			e.loaders = append(e.loaders, each.Name())
+		}
 	}
 }
 

@@ -43,8 +43,9 @@ type compileRequest struct {
 	meta    cache.Meta
 	site    *event.Site // of its last op
 
-	// sites and compiled are for a backend's own compiler.
+	// sites, options and compiled are for a backend's own compiler.
 	sites    []*event.Site
+	options  backend.Options
 	compiled backend.Compiled
 	// These are what Compile has made for the emulator, so that Load need not make them again.
 	fused    *ir.Executable
@@ -62,14 +63,16 @@ type compileRequest struct {
 	start, end time.Duration
 }
 
-func (d *Device) newRequest(t *trace, key cache.Key) *compileRequest {
+func (d *Device) newRequest(t *trace, key cache.Key, options backend.Options) *compileRequest {
 	e := d.engine
 	o := e.outline(t, key)
+	o.Options = options
 	r := &compileRequest{
 		graph: t.compiled(), scalars: len(t.scalars), backend: d.backend(), chip: e.chip, outline: o, site: t.values[len(t.values)-1].site,
-		meta:       cache.Meta{Summary: t.summary(), MadeAt: o.At.String(), Options: d.target() + " " + o.Chip},
+		meta:       cache.Meta{Summary: t.summary(), MadeAt: o.At.String(), Options: d.target(options) + " " + o.Chip},
 		familiar:   len(e.history.alike[key.Structure]) > 0,
 		modelSizes: e.modelSizes(),
+		options:    options,
 	}
 	if d.compiler() != nil {
 		r.sites = t.describe().Sites
@@ -110,7 +113,7 @@ func (r *compileRequest) Compile() (data []byte, meta cache.Meta, err error) {
 
 // compileNatively seals the result, since machine code cannot be checked when it is loaded.
 func (r *compileRequest) compileNatively(c backend.Compiler) (data []byte, err error) {
-	if r.compiled, data, err = c.Compile(r.graph, r.sites); err != nil {
+	if r.compiled, data, err = c.Compile(r.graph, r.sites, r.options); err != nil {
 		return nil, err
 	}
 	return cache.Seal(r.outline.key, data), nil
@@ -123,12 +126,29 @@ func (r *compileRequest) loadNatively(c backend.Compiler, sealed []byte) (*execu
 		if err != nil {
 			return nil, err
 		}
-		if r.compiled, err = c.Restore(r.graph, data); err != nil {
+		if r.compiled, err = c.Restore(r.graph, data, r.options); err != nil {
 			return nil, err
 		}
 	}
 	x := r.compiled.Kernels(r.graph.OnOneDevice())
+	if x.Analysis != nil && r.backend.Capabilities().ShapesOnly {
+		x.Analysis.ModelledBytes = r.modelledBytes()
+	}
 	return &executable{Executable: x, Plan: event.NewPlan(x, r.chip.Size), program: r.compiled}, nil
+}
+
+// modelledBytes is the graph's peak with gotpu's own kernels, arguments included. A foreign module has none.
+func (r *compileRequest) modelledBytes() int64 {
+	if r.graph.Nodes[len(r.graph.Nodes)-1].Prim == ir.Foreign {
+		return 0
+	}
+	own := fusion.Compile(r.graph.OnOneDevice())
+	plan := event.NewPlan(own, r.chip.Size)
+	bytes := plan.Peak
+	for _, size := range plan.Sizes[:own.Params] {
+		bytes += size
+	}
+	return bytes
 }
 
 // fuse compiles what the emulator runs: for a mesh, all devices' shares in one executable.

@@ -52,7 +52,7 @@ func sample(t *testing.T, d *Device) *Value {
 func TestAlteredExecutablesAreRefusedOrHarmless(t *testing.T) {
 	e := New(Options{Host: new(host), Emulator: emulated.New(), Chip: hbm.Chips[0]})
 	trace := newTrace([]*Value{sample(t, e.tpu)}, true)
-	r := e.tpu.newRequest(trace, e.tpu.key(trace.graph))
+	r := e.tpu.newRequest(trace, e.tpu.key(trace.graph, backend.Options{}), backend.Options{})
 	good, _, err := r.Compile()
 	if _, loadErr := r.Load(good); err != nil || loadErr != nil {
 		t.Fatal(err, loadErr)

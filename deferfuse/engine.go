@@ -34,6 +34,8 @@ type Host interface {
 	Retry(err error) bool
 	// Gathered is told when an op cannot work on the shards of an operand, so that they are gathered.
 	Gathered(by *event.Site, operand ir.Type, cost *ir.Collective)
+	// CompilerFlags returns those that the caller has set for its launches.
+	CompilerFlags() backend.Flags
 	// Warn gives the user a warning.
 	Warn(message string)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gotpu/gotpu/cache"
 	"github.com/gotpu/gotpu/deferfuse/snapshot"
+	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/backend/emulated"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
@@ -26,6 +27,7 @@ type host struct {
 
 func (*host) Free() int64                          { return 1 << 32 }
 func (*host) Flushed(_ []*Device, err error) error { return err }
+func (*host) CompilerFlags() backend.Flags         { return "" }
 func (*host) Collecting()                          {}
 func (*host) Retry(error) bool                     { return false }
 func (h *host) Warn(message string)                { h.warnings = append(h.warnings, message) }

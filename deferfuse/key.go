@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/cache"
+	"github.com/gotpu/gotpu/internal/backend"
+	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -35,7 +37,7 @@ func (m *digestMemo) of(text []byte) cache.Digest {
 
 // key hashes everything that the executable depends on. Scalars and the starts
 // of slices are not in the graph, so they never cause a compile.
-func (d *Device) key(g *ir.Graph) cache.Key {
+func (d *Device) key(g *ir.Graph, o backend.Options) cache.Key {
 	e := d.engine
 	b := e.scratch[:0]
 	list := func(numbers []int) {
@@ -72,7 +74,7 @@ func (d *Device) key(g *ir.Graph) cache.Key {
 		list(n.Type.Dims)
 	}
 	key.Dims = digest()
-	target := d.target()
+	target := d.target(o)
 	if on := d.backend(); on != e.emulator && d.compiler() == nil {
 		// It shares the emulator's entries in folders, and loads programs of its own from them.
 		key.Variant = byte(1 + slices.Index(e.loaders, on.Name()))
@@ -85,11 +87,20 @@ func (d *Device) key(g *ir.Graph) cache.Key {
 	return key
 }
 
+// options returns those for a launch, if the device's backend has a compiler to give them to.
+func (d *Device) options(g *ir.Graph, reason string) backend.Options {
+	if d.engine.can.Compiler == nil || d.ledger == nil {
+		return backend.Options{}
+	}
+	isForeign := g.Nodes[len(g.Nodes)-1].Prim == ir.Foreign
+	return backend.Options{Eager: reason != event.ReasonCompiled && !isForeign, Flags: d.engine.host.CompilerFlags()}
+}
+
 // target names what executables are compiled for. A backend without a compiler takes the
 // emulator's, so a dry run fills the folders for a real one.
-func (d *Device) target() string {
+func (d *Device) target(o backend.Options) string {
 	if c := d.compiler(); c != nil {
-		return c.Target()
+		return c.Target(o)
 	}
 	return d.engine.emulator.Name()
 }

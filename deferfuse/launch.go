@@ -47,7 +47,8 @@ func (d *Device) newLaunch(reason string, outputs []*Value, last bool) *launch {
 	}
 	e := d.engine
 	start, t := e.now(), e.pad(newTrace(outputs, last))
-	key, site := d.key(t.compiled()), t.values[len(t.values)-1].site
+	options := d.options(t.graph, reason)
+	key, site := d.key(t.compiled(), options), t.values[len(t.values)-1].site
 	l := &launch{
 		Launch: event.Launch{Reason: reason, Ops: t.ops, At: site.At, Start: start},
 		device: d, ticket: e.cache.Ask(key), scalars: t.scalars, trace: t, site: site, padded: t.padded, mesh: t.mesh, label: e.label(t),
@@ -56,7 +57,7 @@ func (d *Device) newLaunch(reason string, outputs []*Value, last bool) *launch {
 		l.sites = t.sites()
 	}
 	if l.ticket.First {
-		l.request = d.newRequest(t, key)
+		l.request = d.newRequest(t, key, options)
 		e.queueCompile(l.ticket, l.request)
 	}
 	buffers := make([]*buffer, 0, len(t.graph.Outputs)+4)
@@ -177,6 +178,9 @@ func (l *launch) start() error {
 	results, cause, err := l.run(inputs)
 	if err != nil {
 		return err
+	}
+	if x.Analysis != nil {
+		d.engine.log.NoteCompilerPeak(d.fullest(l.mesh).ledger.Live() + x.Analysis.Growth())
 	}
 	l.reclaim()
 	for _, each := range d.chargedDevices(l.mesh) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/cache"
+	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/source"
 )
@@ -18,7 +19,8 @@ type outline struct {
 
 	At            source.Pos
 	Backend, Chip string
-	Precision     string `json:",omitempty"` // of its first product
+	Precision     string          `json:",omitempty"` // of its first product
+	Options       backend.Options `json:",omitzero"`
 	Arguments     []ir.Type
 	Steps         []step
 	// Donated lists arguments, and Kept the steps whose results are outputs.
@@ -153,6 +155,10 @@ func (o *outline) changes(old *outline) string {
 	changed("chip", old.Chip, o.Chip)
 	if o.key.Structure == old.key.Structure && o.key.Dims == old.key.Dims {
 		changed("backend", old.Backend, o.Backend)
+		changed("compiler options", old.Options.Flags, o.Options.Flags)
+		if len(found) == 0 {
+			changed("optimised for", purpose(old.Options), purpose(o.Options))
+		}
 	} else {
 		if old.Precision != "" && o.Precision != "" {
 			changed("precision", old.Precision, o.Precision)
@@ -165,6 +171,13 @@ func (o *outline) changes(old *outline) string {
 		found = append(found[:maxChanges], fmt.Sprintf("and %d more", len(found)-maxChanges))
 	}
 	return cache.Inert(strings.Join(found, "; "))
+}
+
+func purpose(o backend.Options) string {
+	if o.Eager {
+		return "eager ops"
+	}
+	return "a compiled call"
 }
 
 // graphChanges is not certain of a change that a setting could also account for.

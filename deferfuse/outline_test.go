@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/cache"
+	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/backend/emulated"
 	"github.com/gotpu/gotpu/internal/hbm"
 )
@@ -15,7 +16,7 @@ import (
 func TestAStoredOutlineMayHoldAnything(t *testing.T) {
 	e := New(Options{Host: new(host), Emulator: emulated.New(), Chip: hbm.Chips[0]})
 	trace := newTrace([]*Value{sample(t, e.tpu)}, true)
-	o := e.outline(trace, e.tpu.key(trace.graph))
+	o := e.outline(trace, e.tpu.key(trace.graph, backend.Options{}))
 	good, err := json.Marshal(o)
 	if err != nil {
 		t.Fatal(err)

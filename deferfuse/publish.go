@@ -18,7 +18,7 @@ import (
 // unless CatchUp comes first, and counts unreachable buffers, unless Collect does.
 func (e *Engine) Snapshot(q snapshot.Query) snapshot.State {
 	s := snapshot.State{
-		Backend:     snapshot.Backend{Name: e.backend.Name(), ShapesOnly: e.can.ShapesOnly, Hardware: e.can.Hardware},
+		Backend:     snapshot.Backend{Name: e.backend.Name(), ShapesOnly: e.can.ShapesOnly, Unopened: e.can.Opener != nil, Hardware: e.can.Hardware},
 		Chip:        e.chip,
 		Devices:     e.deviceCount,
 		Cell:        e.log.Cell,
@@ -170,7 +170,7 @@ func (v *Value) Preview() func() snapshot.Preview {
 	}
 	t := newTrace([]*Value{v}, true)
 	p := t.describe()
-	p.First = event.Launch{Key: v.Device.key(t.graph).ID(), Reason: "pending", Ops: t.ops, At: v.site.At}
+	p.First = event.Launch{Key: v.Device.key(t.graph, v.Device.options(t.graph, "")).ID(), Reason: "pending", Ops: t.ops, At: v.site.At}
 	p.OnHost = v.Device.ledger == nil
 	chip := v.Device.engine.chip
 	return func() snapshot.Preview {

@@ -14,6 +14,7 @@ func (l *Locked) UsualDevice() *deferfuse.Device {
 	if l.Home != nil {
 		return l.Home
 	}
+	l.OpenDevices()
 	return l.Engine.TPU()
 }
 
@@ -25,6 +26,9 @@ func OnDevice(op, name string, f func()) {
 // deviceNamed takes "tpu" as the TPU that this goroutine uses.
 func (l *Locked) deviceNamed(name string) *deferfuse.Device {
 	lower, e := strings.ToLower(name), l.Engine
+	if lower != e.CPU().Name() {
+		l.OpenDevices()
+	}
 	if i := slices.IndexFunc(e.Devices(), func(d *deferfuse.Device) bool { return d.Name() == lower }); i >= 0 {
 		return e.Devices()[i]
 	}

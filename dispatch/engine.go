@@ -31,6 +31,7 @@ const (
 	reasonStream   = "stream or event"
 	reasonCellEnd  = "end of cell"
 	reasonSettings = "setting changed"
+	reasonOptions  = "compiler options"
 )
 
 // eachDevice calls f for every TPU and the host, whatever it returns for one.
@@ -181,6 +182,8 @@ func (h engineHost) Free() int64          { return h.l.rt.backends.HostMemory().
 func (h engineHost) Locked(f func())      { h.l.rt.Lock(func(*Locked) { f() }) }
 func (h engineHost) Retry(err error) bool { return h.l.retry(err) }
 func (h engineHost) Warn(message string)  { h.l.warn(message) }
+
+func (h engineHost) CompilerFlags() backend.Flags { return h.l.compilerFlags }
 
 func (h engineHost) Collecting() {
 	h.l.recorder.letGo()

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/internal/backend"
@@ -74,7 +75,8 @@ func Hosted(f func()) {
 // method. Without a host nothing happens, nor when the error only says that the backend has no values.
 func Swallowed(err error) {
 	failed, ok := errors.AsType[*Error](err)
-	if host := currentHost(); host != nil && ok && fault.CauseOf(failed) != backend.ErrNoValues.Error() {
+	noValues := []string{backend.ErrNoValues.Error(), backend.ErrOnlyCompiled.Error()}
+	if host := currentHost(); host != nil && ok && !slices.Contains(noValues, fault.CauseOf(failed)) {
 		host.Swallowed(failed)
 	}
 }

@@ -45,6 +45,8 @@ type Locked struct {
 	forwardHooks forwardHooks
 	monitor      Monitor
 	recorder     recorder
+	// standIn is the backend, while its devices have yet to be opened.
+	standIn backend.Backend
 	// hooksMade numbers the forward and gradient hooks.
 	hooksMade int64
 	// interrupts counts the times that the device's work has been set aside.

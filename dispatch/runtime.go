@@ -49,6 +49,8 @@ type Options struct {
 	Backends []backend.Driver
 	// Isolated keeps the runtime from showing in any other. It prints no warning, and uses none of the cache's folders.
 	Isolated bool
+	// CacheFolder, if set, is the shared tier of a runtime that is Isolated.
+	CacheFolder string
 }
 
 // A Runtime is a set of devices with their tensors, settings and random numbers. It is safe for concurrent use.
@@ -82,7 +84,7 @@ func New(o Options) (*Runtime, error) {
 
 	rt.lock.Lock()
 	defer rt.lock.Unlock()
-	var shared, remote string
+	shared, remote := o.CacheFolder, ""
 	if !o.Isolated {
 		shared, remote = cache.Folders()
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/journal"
 	"github.com/gotpu/gotpu/dispatch/record"
+	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/goid"
 	"github.com/gotpu/gotpu/internal/ir"
 )
@@ -27,6 +28,8 @@ type surroundings struct {
 	// hooked is the innermost running call of a module that has hooks.
 	hooked ModuleCall
 	stream *Stream
+	// compilerFlags go with the graphs that the goroutine launches.
+	compilerFlags backend.Flags
 	// transaction, if set, groups the changes that the goroutine makes.
 	transaction *journal.Transaction
 	// sectionWatch is what Debug mode knows of the inputs of the atomic section that is open.

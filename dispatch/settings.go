@@ -11,6 +11,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/backend/registry"
+	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -25,12 +26,20 @@ const (
 // Setting has one name as a magic, a flag and, after GOTPU_, a variable.
 type Setting struct {
 	Name, Help string
-	// Values lists the choices, the default first. A size may follow "auto" alone, and a number "1".
+	// Values lists the choices, the default first.
 	Values []string
+	// unlisted has choices that are taken and not offered.
+	unlisted []string
+	// others describes any values besides those, which apply checks.
+	others string
 	apply  func(l *Locked, value string) error
 }
 
-const auto = "auto"
+const (
+	auto       = "auto"
+	noTopology = "none"
+	anySize    = "or a size such as 512MiB"
+)
 
 var (
 	modes      = []string{strict: "strict", debugging: "debug", fuse: "fuse"}
@@ -42,11 +51,13 @@ var (
 var Settings = []Setting{
 	{Name: "mode", Help: "how ops are launched", Values: modes, apply: (*Locked).setMode},
 	{Name: "precision", Help: "how matmul and convolution multiply f32", Values: precisions, apply: (*Locked).setPrecision},
-	{Name: "chip", Help: "the TPU that is modelled", Values: chipNames(), apply: (*Locked).setChip},
-	{Name: "capacity", Help: "HBM size, in place of the chip's", Values: []string{auto}, apply: (*Locked).setCapacity},
-	{Name: "hostmem", Help: "host memory that the emulator may use", Values: []string{auto}, apply: (*Locked).setHostMemory},
+	{Name: "chip", Help: "the TPU that is modelled", Values: chipNames(hbm.Chips), unlisted: chipNames(hbm.OtherChips), apply: (*Locked).setChip},
+	{Name: "capacity", Help: "HBM size, in place of the chip's", Values: []string{auto}, others: anySize, apply: (*Locked).setCapacity},
+	{Name: "hostmem", Help: "host memory that the emulator may use", Values: []string{auto}, others: anySize, apply: (*Locked).setHostMemory},
+	{Name: "tpu", Help: "which of the machine's TPU chips to open", Values: []string{backend.AllTPUs}, others: "or one's number", apply: (*Locked).setTPU},
+	{Name: "topology", Help: "a slice that XLA only compiles for", Values: []string{noTopology, auto}, others: "or a name such as v5e:2x4", apply: (*Locked).setTopology},
 	{Name: "backend", Help: "what runs the kernels", Values: registry.Names(), apply: (*Locked).setBackend},
-	{Name: "devices", Help: "how many TPUs are emulated", Values: []string{"1"}, apply: (*Locked).setDevices},
+	{Name: "devices", Help: "how many TPUs are emulated", Values: []string{"1"}, others: "or any number", apply: (*Locked).setDevices},
 }
 
 // Variable is the environment variable that gives the setting its first value.
@@ -54,11 +65,8 @@ func (s Setting) Variable() string { return "GOTPU_" + strings.ToUpper(s.Name) }
 
 // Choices describes the values that the setting takes.
 func (s Setting) Choices() string {
-	switch {
-	case s.Values[0] == "1":
-		return "1, or any number"
-	case len(s.Values) == 1:
-		return "auto, or a size such as 512MiB"
+	if s.others != "" {
+		return strings.Join(s.Values, ", ") + ", " + s.others
 	}
 	last := len(s.Values) - 1
 	return strings.Join(s.Values[:last], ", ") + " or " + s.Values[last]
@@ -85,9 +93,9 @@ func (l *Locked) set(s Setting, given string) error {
 	value := strings.TrimSpace(given)
 	word := strings.ToLower(value)
 	word = cmp.Or(synonyms[word], word)
-	if slices.Contains(s.Values, word) {
+	if slices.Contains(s.Values, word) || slices.Contains(s.unlisted, word) {
 		value = word
-	} else if len(s.Values) > 1 {
+	} else if s.others == "" {
 		return fmt.Errorf("%q is not a %s; choose %s", given, s.Name, s.Choices())
 	}
 	if err := s.apply(l, value); err != nil {
@@ -161,4 +169,30 @@ func WithPrecision(name string, f func()) {
 		l.warnOfRaising(l.DefaultPrecision, level)
 		t.Precision = &level
 	}, f)
+}
+
+// WithCompilerOptions runs f with options for the graphs that this goroutine launches. Pending work
+// is launched before f and after it, so that no graph has ops from both sides.
+func WithCompilerOptions(options map[string]string, f func()) {
+	const op = "WithCompilerOptions"
+	enter := func(l *Locked, t *Thread) {
+		if f == nil {
+			fault.Fail("the function is nil")
+		}
+		flags, err := t.compilerFlags.With(options)
+		fault.Must(err)
+		l.BreakGraph("it sets compiler options")
+		l.OpenDevices()
+		if compiler := l.Engine.Backend().Capabilities().Compiler; compiler != nil {
+			// A launch that waits for its compile could report a bad one only by losing its results.
+			l.Unlocked(func() { err = compiler.CheckOptions(backend.Options{Flags: flags}) })
+			fault.Must(err)
+		}
+		l.flushHeld(reasonOptions)
+		t.compilerFlags = flags
+	}
+	Within(op, enter, func() {
+		f()
+		With(op, func(l *Locked) { l.flushHeld(reasonOptions) })
+	})
 }

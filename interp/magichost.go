@@ -68,6 +68,8 @@ func (h magicHost) FrontEnd() (out any) {
 
 func (h magicHost) Set(name, value string) error { return h.s.set(name, value) }
 
+func (magicHost) InterruptDevice(ctx context.Context) (release func()) { return interruptDevice(ctx) }
+
 func (h magicHost) Describe(name string) (string, error) {
 	if text := h.s.Help(name, len(name)); text != "" {
 		return text, nil

@@ -282,7 +282,11 @@ func addEntry(d *document.Document, copies []command.StoredEntry) {
 }
 
 // Warmed is the result of warming the cache, as a report.
-type Warmed command.Warmed
+type Warmed struct {
+	command.Warmed
+	// XLA is set if the executables were compiled for a topology.
+	XLA *Compiled `json:"xla,omitempty"`
+}
 
 // Document says how many of the session's executables each folder holds.
 func (r Warmed) Document() *document.Document {
@@ -293,5 +297,6 @@ func (r Warmed) Document() *document.Document {
 		t.Add(tier.Name, countText(tier.Entries), tierPlace(tier.TierReport))
 	}
 	d.Table(t)
+	r.XLA.addTo(d)
 	return d
 }

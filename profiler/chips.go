@@ -96,13 +96,10 @@ func utilisation(c cost.Cost, chip hbm.Chip) float64 {
 
 // capacityOf gives what a chip would have if it were chosen in place of one that has some capacity.
 func capacityOf(chip, chosen string, capacity int64) int64 {
-	own := func(name string) int64 {
-		return hbm.Chips[slices.IndexFunc(hbm.Chips, func(c hbm.Chip) bool { return c.Name == name })].Capacity
-	}
-	if capacity != own(chosen) {
+	if capacity != hbm.Named(chosen).Capacity {
 		return capacity
 	}
-	return own(chip)
+	return hbm.Named(chip).Capacity
 }
 
 // onEveryChip needs a state whose timeline has the detail of the log's peak.
@@ -114,7 +111,7 @@ func onEveryChip(log *event.Snapshot, s dispatch.State) ([]OnChip, *Refusal) {
 	}
 	run := s.Timeline.Runs[i]
 	peak, buffers := fullestMoment(run.Outcome, timelineOf(s), i)
-	for _, chip := range hbm.Chips {
+	for _, chip := range hbm.Beside(s.Chip.Name) {
 		on := newModel(chip, nil)
 		if chip.Name == s.Chip.Name {
 			on.hardware = s.Backend.Hardware
@@ -123,6 +120,9 @@ func onEveryChip(log *event.Snapshot, s dispatch.State) ([]OnChip, *Refusal) {
 		c := OnChip{
 			Chip: chip.Name, ModelledSeconds: total.ModelledSeconds, Bound: total.Bound, MFU: utilisation(total, chip),
 			PeakBytes: peak, CapacityBytes: capacityOf(chip.Name, s.Chip.Name, s.Chip.Capacity),
+		}
+		if s.Chip.Measured && chip.Name != s.Chip.Name {
+			c.CapacityBytes = chip.Capacity
 		}
 		if !chip.TilesLike(run.Chip) {
 			c.PeakBytes += growthOn(chip, buffers)

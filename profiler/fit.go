@@ -65,6 +65,8 @@ type Fit struct {
 	Chips []Verdict `json:"chips"`
 	// Compiles is set if a list of shapes was given.
 	Compiles *ShapeCosts `json:"compiles,omitempty"`
+	// XLA is set if that compiler was asked too.
+	XLA *Compiled `json:"xla,omitempty"`
 	// Notes are sentences: remedies, and what could not be found.
 	Notes []string `json:"notes"`
 }

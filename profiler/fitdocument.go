@@ -33,6 +33,7 @@ func (r Fit) Document() *document.Document {
 		d.Heading("Collectives in stage " + r.Stages[len(r.Stages)-1].Name)
 		d.Table(r.collectiveTable())
 	}
+	r.XLA.addTo(d)
 	d.Heading("Chips")
 	d.Table(r.chipTable())
 	if r.Compiles != nil {
@@ -71,7 +72,11 @@ func (r Fit) addVerdict(d *document.Document) {
 	for _, note := range r.Notes {
 		d.Sentence("%s", note)
 	}
-	d.Sentence("Every size and time is modelled, on the %s backend. Nothing ran on a TPU.", r.Backend)
+	but := ""
+	if r.XLA != nil {
+		but = " but XLA's"
+	}
+	d.Sentence("Every size and time%s is modelled, on the %s backend. Nothing ran on a TPU.", but, r.Backend)
 }
 
 // batchScope says which devices share one batch, in words that follow its size. It is empty if all do.

@@ -14,6 +14,9 @@ type Gauges struct {
 	// Platform and DeviceKind describe real devices, as "tpu" and "TPU v6 lite". They are empty for modelled ones.
 	Platform, DeviceKind string
 
+	// Unopened is set until the first op has opened those.
+	Unopened bool
+
 	LiveBytes, CapacityBytes int64
 	Hits, Compiles           int
 }
@@ -29,6 +32,7 @@ func gaugesOf(s dispatch.State) Gauges {
 	g := Gauges{
 		Status:        statusOf(s),
 		ShapesOnly:    s.Backend.ShapesOnly,
+		Unopened:      s.Backend.Unopened,
 		LiveBytes:     s.LiveBytes,
 		CapacityBytes: s.Chip.Capacity,
 		Hits:          answers[cache.Memory] + answers[cache.Shared] + answers[cache.Remote],

@@ -32,9 +32,8 @@ func (r Graph) Document() *document.Document {
 		d.Sentence("%%graph KEY shows an executable's kernels.")
 		return d
 	}
-	if x := p.XLA; x != nil {
-		d.Paragraph("XLA's own analysis: ", "%.3g FLOPs, %s accessed; %s of arguments, %s of outputs, of which %s replace arguments, and %s of temporaries",
-			x.FLOPs, units.Bytes(int64(x.BytesAccessed)), units.Bytes(x.ArgumentBytes), units.Bytes(x.OutputBytes), units.Bytes(x.AliasedBytes), units.Bytes(x.TemporaryBytes))
+	if p.XLA != nil {
+		d.Paragraph("XLA's own analysis: ", "%s", p.XLA.text())
 	}
 	d.Table(r.kernelTable(p))
 	return d

@@ -45,6 +45,10 @@ func joinSizes(sizes []int, separator string) string {
 // Where says what runs the kernels, in words that can follow "on".
 func (g Gauges) Where() string {
 	switch {
+	case g.Unopened:
+		return fmt.Sprintf("the %s backend (whose device opens at the first op)", g.Backend)
+	case g.Platform != "" && g.ShapesOnly:
+		return fmt.Sprintf("the %s backend (compiling for the %s, with shapes and no values)", g.Backend, g.DeviceKind)
 	case g.Platform != "":
 		return fmt.Sprintf("the %s backend (platform %s, device %s)", g.Backend, g.Platform, g.DeviceKind)
 	case g.ShapesOnly:

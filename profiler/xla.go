@@ -1,11 +1,14 @@
 package profiler
 
 import (
+	"fmt"
+
 	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/stablehlo"
+	"github.com/gotpu/gotpu/internal/units"
 )
 
 // XLA is that compiler's own analysis of one launch. A figure that the plugin does not give is 0.
@@ -18,6 +21,9 @@ type XLA struct {
 	AliasedBytes   int64 `json:"aliased_bytes"`
 	TemporaryBytes int64 `json:"temporary_bytes"`
 	CodeBytes      int64 `json:"code_bytes"`
+	// PeakBytes includes the arguments. ModelledBytes is gotpu's own figure for it, when compiling for a topology.
+	PeakBytes     int64 `json:"peak_bytes,omitempty"`
+	ModelledBytes int64 `json:"modelled_bytes,omitempty"`
 }
 
 func xlaOf(a *ir.Analysis) *XLA {
@@ -25,6 +31,19 @@ func xlaOf(a *ir.Analysis) *XLA {
 		return nil
 	}
 	return new(XLA(*a))
+}
+
+// text leaves out what the plugin has not given.
+func (x *XLA) text() string {
+	costs, memory := "the plugin gives no costs", "the plugin gives no sizes"
+	if x.FLOPs+x.BytesAccessed > 0 {
+		costs = fmt.Sprintf("%.3g FLOPs, %s accessed", x.FLOPs, units.Bytes(int64(x.BytesAccessed)))
+	}
+	if x.ArgumentBytes+x.OutputBytes > 0 {
+		memory = fmt.Sprintf("%s of arguments, %s of outputs, of which %s replace arguments, and %s of temporaries",
+			units.Bytes(x.ArgumentBytes), units.Bytes(x.OutputBytes), units.Bytes(x.AliasedBytes), units.Bytes(x.TemporaryBytes))
+	}
+	return costs + "; " + memory
 }
 
 // DeviceMemory is what the device's own allocator says. Its peak is of the whole process.
@@ -70,7 +89,7 @@ func HLOAfterCompiles() HLO {
 		if printNatively != nil && !p.OnHost {
 			m.Text = printNatively(p.Graph, p.Sites)
 		} else {
-			m.Text = stablehlo.Print(p.Graph, stablehlo.Options{Sites: p.Sites, Packed: true, Donate: true, MatrixUnit: true})
+			m.Text = stablehlo.Print(p.Graph, stablehlo.Options{Sites: p.Sites, Packed: true, Donate: true, TPU: true})
 		}
 		r.Modules = append(r.Modules, m)
 	}

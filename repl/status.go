@@ -18,6 +18,8 @@ import (
 func banner(g profiler.Gauges) string {
 	where := "an emulated TPU " + g.Chip
 	switch {
+	case g.Unopened:
+		where = fmt.Sprintf("the %s backend, whose device opens at the first op", g.Backend)
 	case g.ShapesOnly:
 		where = fmt.Sprintf("the %s backend: shapes, and the modelled HBM of a TPU %s, but no values", g.Backend, g.Chip)
 	case g.Platform == "tpu":
@@ -33,6 +35,9 @@ func statusLine(g profiler.Gauges, width int) (line string) {
 	device := g.Backend + " " + g.Chip
 	if g.Platform != "" && g.Platform != "tpu" {
 		device = fmt.Sprintf("%s %s as %s", g.Backend, style.Inert(g.Platform), g.Chip)
+	}
+	if g.Unopened {
+		device = g.Backend + ", not open yet"
 	}
 	mode, precision, live := g.Mode+" mode", g.Precision+" precision", units.Bytes(g.LiveBytes)
 	hbm, hits := "modelled HBM "+live+"/"+units.Bytes(g.CapacityBytes), units.Count(g.Hits, "cache hit")

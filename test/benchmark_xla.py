@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,13 @@ medium.defvjp(
     lambda x, w: (medium(x, w), (x, w)),
     lambda saved, g: (rounded(g) @ rounded(saved[1]), rounded(g).T @ rounded(saved[0])),
 )
-PRODUCTS = {"the same step": medium, "a step that does not round": lambda x, w: x @ w.T}
+# jaxlib's XLA is newer than the plugin's, and multiplies with YNNPACK where that has only Eigen.
+WITH_EIGEN = {"xla_cpu_experimental_ynn_fusion_type": ""}
+STEPS_IN_JAX: dict[str, tuple[Any, dict[str, Any]]] = {
+    "the same step": (medium, {}),
+    "the same step with the plugin's matmul": (medium, WITH_EIGEN),
+    "a step that does not round": (lambda x, w: x @ w.T, {}),
+}
 
 
 def loss_of(weights: Any, x: Any, labels: Any, product: Any) -> Any:
@@ -73,12 +80,16 @@ def adamw(state: Any, x: Any, labels: Any, product: Any) -> Any:
 
 
 def main() -> int:
-    key, step = jax.random.key(0), jax.jit(adamw, donate_argnums=0, static_argnums=3)
+    key = jax.random.key(0)
+    steps = {
+        name: jax.jit(partial(adamw, product=product), donate_argnums=0, compiler_options=options)
+        for name, (product, options) in STEPS_IN_JAX.items()
+    }
     weights = [(jax.random.normal(key, (n, k)) / k**0.5, jnp.zeros(n)) for k, n in zip(SIZES, SIZES[1:], strict=False)]
     state = (weights, jax.tree.map(jnp.zeros_like, weights), jax.tree.map(jnp.zeros_like, weights), jnp.float32(1))
     x, labels = jax.random.normal(key, (BATCH, SIZES[0])), jax.random.randint(key, (BATCH,), 0, SIZES[-1])
     ours: list[float] = []
-    theirs: dict[str, list[float]] = {name: [] for name in PRODUCTS}
+    theirs: dict[str, list[float]] = {name: [] for name in steps}
     with tempfile.TemporaryDirectory() as folder:
         binary = Path(folder) / "gotpu"
         subprocess.run(["go", "build", "-o", binary, "./cmd/gotpu"], cwd=Path(__file__).parent.parent, check=True)
@@ -89,10 +100,10 @@ def main() -> int:
             for _ in range(1 + ROUNDS):  # of which the first compiles
                 print("measure()", file=repl.stdin, flush=True)
                 ours.append(float(repl.stdout.readline()))
-                for name, product in PRODUCTS.items():
+                for name, step in steps.items():
                     start = time.perf_counter()
                     for _ in range(STEPS):
-                        state, _ = step(state, x, labels, product)
+                        state, _ = step(state, x, labels)
                     jax.block_until_ready(state)
                     theirs[name].append((time.perf_counter() - start) / STEPS)
     print(f"gotpu on XLA: {1000 * statistics.median(ours[1:]):.2f} ms a step")

@@ -35,7 +35,7 @@ def compare_with_xla(driver, program, outputs, precision):
     backend = jax.extend.backend.get_backend("cpu")
     options = xla_client.CompileOptions()
     # LLVM's passes take most of a compile, and have no part in what a module means.
-    options.env_option_overrides = [("xla_backend_optimization_level", 0), ("xla_cpu_use_fusion_emitters", False)]
+    options.env_option_overrides = [("xla_backend_optimization_level", 0)]
     executable = backend.compile_and_load(module["text"], backend.devices()[:1], options)
     args = [to_jax(decode(request["inputs"][a] if isinstance(a, str) else a)) for a in module["args"] or []]
     results = dict(zip(module["results"], executable.execute(args), strict=True))

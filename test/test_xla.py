@@ -45,9 +45,11 @@ def test_a_sample_of_ops_on_four_devices(driver, findings, schemas):
         examples.hold(xla, lambda op: {"sharded": crc32(op.encode())}, mode="fuse", devices="4")
 
 
-def test_the_self_test(gotpu):
-    report = json.loads(subprocess.run([gotpu, "devices", "--check", "--json"], capture_output=True, check=True).stdout)
-    assert report["xla"]["platform"] == "cpu" and len(report["checks"]) == 12
+def test_the_self_test(gotpu, tmp_path):
+    command = [gotpu, "devices", "--check", "--json", "--output", tmp_path / "check.json"]
+    report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert json.loads((tmp_path / "check.json").read_text())["devices"]["checks"] == report["checks"]
+    assert report["xla"]["platform"] == "cpu" and len(report["checks"]) == 19
     assert all(check["passed"] for check in report["checks"])
 
 

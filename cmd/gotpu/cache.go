@@ -18,7 +18,7 @@ import (
 )
 
 type cacheFlags struct {
-	asJSON bool
+	asJSON, xla bool
 }
 
 // cacheCommand adds "warm" and --json to the commands that gotpu cache shares with %cache.
@@ -39,11 +39,14 @@ func cacheCommand() *cobra.Command {
 		Use:   "warm [flags] FILE [-- ARGS]",
 		Short: "Run a file, so that its next run compiles nothing",
 		Long: `It runs the file as gotpu run does. The next run needs the same settings. With
---backend dry it computes nothing, and fails if the file reads a value.`,
+--backend dry it computes nothing, and fails if the file reads a value.
+So it is with --xla or --topology, which have libtpu compile for a TPU that
+need not be here.`,
 		Args:              arguments(1, math.MaxInt, "a file"),
 		ValidArgsFunction: offerFiles,
 		RunE:              action(flags.warm),
 	}
+	warm.Flags().BoolVar(&flags.xla, "xla", false, "compile with libtpu for the slice that --chip and --devices give")
 	addSettingsIf(warm, func(name string) bool { return name != "inspect" })
 	cmd.AddCommand(warm)
 	return cmd
@@ -58,16 +61,23 @@ func (f *cacheFlags) browse(request command.Request) error {
 }
 
 func (f *cacheFlags) warm(cmd *cobra.Command, args []string) (int, error) {
-	report, status, err := warmCache(fileOptions(cmd, args))
+	options := fileOptions(cmd, args)
+	if topology := options.Settings["topology"]; f.xla || topology != "" && topology != "none" {
+		if given := options.Settings["backend"]; given != "" && given != "xla" && given != "auto" {
+			return misuseStatus, fmt.Errorf("only the xla backend compiles for a topology, and --backend is %.20q", given)
+		}
+		options.Settings["backend"], options.Settings["topology"] = "xla", cmp.Or(topology, "auto")
+	}
+	report, status, err := warmCache(options)
 	if report == nil {
 		return status, err
 	}
-	return status, cmp.Or(err, printReport(profiler.Warmed(*report), f.asJSON))
+	return status, cmp.Or(err, printReport(*report, f.asJSON))
 }
 
 // warmCache runs the file, since what a program launches can depend on anything it computes.
 // There is a report if the file could be run, even if it failed.
-func warmCache(options interp.Options) (*command.Warmed, int, error) {
+func warmCache(options interp.Options) (*profiler.Warmed, int, error) {
 	if shared, remote := cache.Folders(); shared == "" && remote == "" {
 		return nil, 1, errors.New("there is nothing to warm: GOTPU_CACHE_SHARED and GOTPU_CACHE_REMOTE are both off")
 	}
@@ -85,5 +95,5 @@ func warmCache(options interp.Options) (*command.Warmed, int, error) {
 	if status != 0 {
 		err = errors.Join(fmt.Errorf("%s did not finish, so a later run may still compile", file), err)
 	}
-	return &report, status, err
+	return &profiler.Warmed{Warmed: report, XLA: profiler.CompiledAfterCompiles()}, status, err
 }

@@ -2,18 +2,23 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/backend/xla"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/profiler/document"
+	"github.com/gotpu/gotpu/profiler/selfcheck"
 )
 
 type devicesFlags struct {
 	check, asJSON bool
+	chip, output  string
 }
 
 func devicesCommand() *cobra.Command {
@@ -23,11 +28,21 @@ func devicesCommand() *cobra.Command {
 		Short: "Say what hardware is here, and what each backend would use",
 		Annotations: map[string]string{variablesKey: `
   GOTPU_PJRT_PLUGIN   a PJRT plugin's file, in place of libtpu or XLA's for CPUs
-  TPU_LIBRARY_PATH    libtpu's file, if it is not in a Python environment`},
+  TPU_LIBRARY_PATH    libtpu's file, if it is not in a Python environment
+  GOTPU_OPEN_TIMEOUT  how long to wait for a device to open; 90s by default`},
 		Args: noArguments,
-		RunE: func(*cobra.Command, []string) error { return outcome(flags.report()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("output") && !flags.check {
+				return errors.New("--output goes with --check")
+			}
+			flags.chip = chosenSettings(cmd)["tpu"]
+			return outcome(flags.report())
+		},
 	}
 	cmd.Flags().BoolVar(&flags.check, "check", false, "run a self-test on the xla backend, against the emulator; exits with 1 if they differ")
+	cmd.Flags().StringVar(&flags.output, "output", "", "write the check's `FILE` here, and not in the temporary folder")
+	completeFiles(cmd, "output")
+	addSettingsIf(cmd, func(name string) bool { return name == "tpu" })
 	cmd.Flags().BoolVar(&flags.asJSON, "json", false, jsonUsage)
 	return cmd
 }
@@ -39,47 +54,54 @@ type deviceReport struct {
 	Auto   string `json:"auto"`
 	Reason string `json:"reason"`
 	// XLA is what the backend "xla" gives, or else Problem says why it gives nothing.
-	XLA     *xla.Description `json:"xla"`
-	Problem string           `json:"problem"`
-	Checks  []check          `json:"checks,omitempty"`
+	XLA     *xla.Description   `json:"xla"`
+	Problem string             `json:"problem"`
+	Checks  []selfcheck.Result `json:"checks,omitempty"`
+	// File is where the self-check is written.
+	File string `json:"file,omitempty"`
 }
 
 func (f *devicesFlags) report() (status int, err error) {
-	r := deviceReport{Signs: xla.Find(), Auto: "xla"}
+	var request backend.Request
+	if request.TPU, err = backend.ParseTPU(cmp.Or(f.chip, os.Getenv("GOTPU_TPU"), backend.AllTPUs)); err != nil {
+		return misuseStatus, err
+	}
+	r := &deviceReport{Signs: xla.Find(), Auto: "xla"}
 	var automatic string
 	automatic, r.Reason = r.Automatic()
 	if automatic == "" {
 		r.Auto = "emulated"
 	}
+	if f.check {
+		if r.File, err = checkFilePath(f.output); err != nil {
+			return 1, err
+		}
+	}
+	if err := r.save("opening the plugin"); err != nil {
+		return 1, err
+	}
 
-	plugin, err := r.Explicit()
-	if err == nil {
-		r.XLA, err = describePlugin(plugin)
+	// To have no plugin is no failure, unless it was to be checked.
+	_, missing := r.Explicit()
+	passed := r.open(request) || missing != nil && !f.check
+	if passed && f.check {
+		passed, err = r.runChecks(f.chip)
 	}
-	switch {
-	case err != nil:
-		r.Problem = err.Error()
-		// To have no plugin is no failure, unless it was to be checked.
-		if plugin != "" || f.check {
-			status = 1
-		}
-	case f.check:
-		r.Checks = selfTest()
+	if !passed {
+		status = 1
 	}
-	for _, c := range r.Checks {
-		if !c.Passed {
-			status = 1
-		}
-	}
-	return status, printReport(r, f.asJSON)
+	return status, cmp.Or(err, r.save(""), printReport(r, f.asJSON))
 }
 
-func describePlugin(plugin string) (*xla.Description, error) {
-	opened, err := xla.Open(plugin, 1)
+// open describes the plugin, or else the problem.
+func (r *deviceReport) open(request backend.Request) (opened bool) {
+	b, err := xla.Open(request)
 	if err != nil {
-		return nil, err
+		r.Problem = err.Error()
+		return false
 	}
-	return new(opened.Describe()), nil
+	r.XLA = new(b.Describe())
+	return true
 }
 
 // Document lists what was found, and then the result of each check.
@@ -103,7 +125,7 @@ func (r deviceReport) Document() *document.Document {
 	found.Limit = len(found.Rows)
 	d := new(document.Document)
 	d.Table(found)
-	d.Table(checkTable(r.Checks))
+	r.addChecks(d)
 	return d
 }
 
@@ -120,25 +142,4 @@ func pluginLines(x *xla.Description) []string {
 		lines = append(lines, fmt.Sprintf("this is host %d of %d, which have %d devices in all", x.Host, x.Hosts, x.AllDevices))
 	}
 	return lines
-}
-
-func checkTable(checks []check) *document.Table {
-	t := &document.Table{Columns: []document.Column{
-		{Heading: "check"},
-		{Heading: "result"},
-		{Heading: "difference from the emulator"},
-		{Heading: "limit"},
-	}}
-	for _, c := range checks {
-		result := "FAILED"
-		if c.Passed {
-			result = "ok"
-		}
-		if c.Problem != "" {
-			t.Add(c.Name, result, c.Problem, "")
-		} else {
-			t.Add(c.Name, result, fmt.Sprintf("%.1e", c.Difference), fmt.Sprintf("%.0e", c.Limit))
-		}
-	}
-	return t
 }

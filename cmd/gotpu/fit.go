@@ -38,6 +38,7 @@ other model, as this script does:
 		Example: `  gotpu fit Qwen/Qwen3-8B --chip v5e --seq 4096
   gotpu fit config.json --train --batch 8 --checkpoint --attention flash
   gotpu fit Qwen/Qwen3-8B --train --devices 8 --strategy fsdp
+  gotpu fit Qwen/Qwen3-8B --train --xla --topology v5e:2x4
   gotpu fit model.pt2 --shapes 1x37,1x52,1x180`,
 		Args:              arguments(1, 1, "one model"),
 		ValidArgsFunction: offerFiles,
@@ -47,7 +48,7 @@ other model, as this script does:
 	cmd.Flags().BoolVar(&flags.asJSON, "json", false, jsonUsage)
 	addReportFlag(cmd, &flags.reports)
 	addSettingsIf(cmd, func(name string) bool {
-		return slices.Contains([]string{"chip", "capacity", "precision", "devices"}, name)
+		return slices.Contains([]string{"chip", "capacity", "precision", "devices", "topology"}, name)
 	})
 	return cmd
 }

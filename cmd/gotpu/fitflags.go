@@ -54,6 +54,7 @@ func addQuestionFlags(cmd *cobra.Command, q *fit.Question) {
 		}
 		return nil
 	})
+	flags.BoolVar(&q.XLA, "xla", false, "have libtpu compile it too, which needs no TPU, and report XLA's own memory")
 
 	completeWords(cmd, "dtype", "bf16", "f16", "f32")
 	completeWords(cmd, "autocast", "bf16", "f16")

@@ -70,6 +70,8 @@ type Backend struct {
 	Name string
 	// ShapesOnly is set if tensors have no values.
 	ShapesOnly bool
+	// Unopened is set while it stands in for one whose devices have yet to be opened.
+	Unopened bool
 	// Hardware is nil if the devices are modelled.
 	Hardware *backend.Hardware
 	// Module prints a graph as the backend's own compiler is given it. It is nil if there is none.

@@ -32,6 +32,7 @@ func NewModule(text string) (*Module, error) {
 // Call launches the module alone, whatever the mode, since XLA compiles its text as it is.
 func (m *Module) Call(inputs []*dispatch.Handle) (results []*dispatch.Handle) {
 	dispatch.With("Call", func(l *dispatch.Locked) {
+		l.OpenDevices()
 		if b := l.Engine.Backend(); b.Capabilities().Compiler == nil || l.Blocks != nil {
 			fault.Fail("a StableHLO module runs only on the xla backend, and outside any kernel; this is the %s one", b.Name())
 		}

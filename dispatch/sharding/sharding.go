@@ -53,6 +53,7 @@ func needDevices(l *dispatch.Locked, size int) {
 
 // hardware is nil if the devices are modelled.
 func hardware(l *dispatch.Locked) *backend.Hardware {
+	l.OpenDevices()
 	return l.Engine.Backend().Capabilities().Hardware
 }
 

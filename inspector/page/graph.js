@@ -66,7 +66,10 @@ export const programThing = (p) => ({
     ["launches", count(p.launches)],
     ["flushed by", p.reason],
     ["modelled", `${seconds(p.cost.modelled_seconds)} and ${bytes(p.peak_bytes)} more HBM for a launch`],
-    ["XLA's cost analysis", p.xla && `${count(p.xla.flops)} FLOPs, ${bytes(p.xla.bytes_accessed)} accessed`],
+    [
+      "XLA's cost analysis",
+      p.xla?.bytes_accessed ? `${count(p.xla.flops)} FLOPs, ${bytes(p.xla.bytes_accessed)} accessed` : undefined,
+    ],
     [
       "XLA's memory analysis",
       p.xla &&

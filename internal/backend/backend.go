@@ -17,10 +17,20 @@ var (
 	ErrInterrupted = errors.New("interrupted")
 	// ErrNoValues is the result of reading from a backend that is ShapesOnly.
 	ErrNoValues = errors.New("the dry backend has shapes and no values; use the emulated backend to compute them")
+	// ErrOnlyCompiled is that error from a backend that compiles for a topology.
+	ErrOnlyCompiled error = onlyCompiled{}
 	// ErrForeignBuffer is the result of giving a backend a buffer that it did not make. Values move
 	// when the backend changes, so only a buffer that never had any is left behind.
 	ErrForeignBuffer = errors.New("a tensor that was made on the dry backend has no values; make it again")
 )
+
+type onlyCompiled struct{}
+
+func (onlyCompiled) Error() string {
+	return "a session that compiles for a topology has shapes and no values; use the emulated backend to compute them"
+}
+
+func (onlyCompiled) Unwrap() error { return ErrNoValues }
 
 // Backend holds buffers and runs work on them, in the order that it is asked
 // for. Its methods queue the work and return, and must not be called at the same

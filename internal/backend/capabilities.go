@@ -1,6 +1,9 @@
 package backend
 
 import (
+	"fmt"
+	"strconv"
+
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/ir"
@@ -24,17 +27,44 @@ type Capabilities struct {
 	Tracker Tracker
 	// Hardware is set if it drives devices that exist. Otherwise they are modelled.
 	Hardware *Hardware
+	// Profiler is set if its devices can measure their kernels when they are asked to.
+	Profiler Profiler
+	// Opener is set if it only stands in for a backend whose devices have yet to be opened.
+	Opener Opener
+	// CPU, if set, runs the work of device cpu.
+	CPU Backend
 }
+
+// Opener opens devices, which may take long or fail.
+type Opener interface {
+	// ExpectedChip guesses Hardware.Chip, or is "".
+	ExpectedChip() string
+	// Open starts an attempt, unless one is under way or has succeeded. An interrupt ends the wait, and not the attempt.
+	Open() Future
+	// Opened returns the real backend, or nil until an attempt has succeeded.
+	Opened() Backend
+}
+
+// Profiler measures the launches between a start and a stop. Neither may be called at the same time as a Backend's methods.
+type Profiler interface {
+	StartProfile() (stop func() Trace, err error)
+}
+
+// A Trace must be called once, at any time. It gives each launch's Timer the times of its kernels,
+// and returns an XSpace proto. That may come with an error, if a part of it is missing.
+type Trace func() ([]byte, error)
 
 // Compiler is a backend's own compiler. Its methods may be called at any time.
 type Compiler interface {
 	// Target names all that its executables depend on, besides their graphs.
-	Target() string
+	Target(o Options) string
+	// CheckOptions returns the error that Compile would give for them.
+	CheckOptions(o Options) error
 	// Compile also returns what Restore takes, or nil if it cannot save executables. Sites
 	// gives each node's op, or nil.
-	Compile(g *ir.Graph, sites []*event.Site) (Compiled, []byte, error)
+	Compile(g *ir.Graph, sites []*event.Site, o Options) (Compiled, []byte, error)
 	// Restore takes machine code, which the caller must have authenticated.
-	Restore(g *ir.Graph, data []byte) (Compiled, error)
+	Restore(g *ir.Graph, data []byte, o Options) (Compiled, error)
 	// Module returns the text that Compile would give the compiler.
 	Module(g *ir.Graph, sites []*event.Site) string
 }
@@ -87,12 +117,14 @@ type Tracker interface {
 	SetOrigins(Buffer, *origin.Map)
 }
 
-// Hardware describes real devices. It never changes.
+// Hardware describes real devices, or under ShapesOnly those that a compiler is told of. It never changes.
 type Hardware struct {
 	// Platform is as "cpu" or "tpu", and DeviceKind as "TPU v6 lite".
 	Platform, DeviceKind string
 	// Chip is the value of the chip setting that models a device, or "" if none does.
 	Chip string
+	// Capacity is the memory that a device offers, or 0 if it does not say.
+	Capacity int64
 	// Devices counts those of all Hosts, of which this process is number Host.
 	Devices, Hosts, Host int
 	// Own gives the number, among those, of each device of this process.
@@ -119,15 +151,42 @@ func (h *Hardware) Torus(chip hbm.Chip, devices int) hbm.Torus {
 	return chip.Slice(devices)
 }
 
+// A Request says which devices a runtime wants.
+type Request struct {
+	// Devices is the least number of them.
+	Devices int
+	// TPU is the number of the one chip to open, or "" for all.
+	TPU string
+	// Topology, if set, names a slice to compile for in place of opening any, as "v5e:2x4".
+	Topology string
+}
+
+// AllTPUs is the setting that opens every chip.
+const AllTPUs = "all"
+
+// ParseTPU turns that setting into a Request's TPU.
+func ParseTPU(setting string) (string, error) {
+	if setting == AllTPUs {
+		return "", nil
+	}
+	n, err := strconv.Atoi(setting)
+	if err != nil || n < 0 {
+		return "", fmt.Errorf("%.40q is not a TPU chip's number; choose all, or count from 0", setting)
+	}
+	return strconv.Itoa(n), nil
+}
+
 // Driver is a row of the table of backends.
 type Driver struct {
 	// Name is the value of the backend setting that selects it.
 	Name string
-	// Open returns a backend for one runtime, with at least so many devices.
-	Open func(devices int) (Backend, error)
+	// Open returns a backend for one runtime. It must be quick, so it may return one that has an Opener.
+	Open func(Request) (Backend, error)
 	// Detect, if set, reports whether this machine has an accelerator for the backend, which
 	// makes it the automatic choice. If it has one that cannot be used, problem says why.
 	Detect func() (found bool, problem string)
 	// AnyDevices is set if the backend can model a slice of any size.
 	AnyDevices bool
+	// Topologies is set if it serves a Request's Topology, which then makes it the automatic choice.
+	Topologies bool
 }

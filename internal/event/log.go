@@ -40,6 +40,8 @@ type Totals struct {
 	// Blocking counts the waits for new launches on the TPU.
 	Blocking                    int
 	Host, Wait, Compile, Device time.Duration
+	// CompilerPeak is the most that a launch took by its compiler's analysis, with what else was in HBM.
+	CompilerPeak int64
 	// End is the end of the last span.
 	End time.Duration
 }
@@ -195,6 +197,13 @@ func (l *Log) Add(launch *Launch, t *Timer, w Wiring) {
 	l.totals.Host += launch.End - launch.Start
 	l.totals.End = max(l.totals.End, launch.End)
 	l.unawaited, l.blocks = true, l.blocks || w.Device >= 0
+}
+
+// NoteCompilerPeak raises that total.
+func (l *Log) NoteCompilerPeak(bytes int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.totals.CompilerPeak = max(l.totals.CompilerPeak, bytes)
 }
 
 // BeginWait reports whether a wait that begins now is for work that nothing has waited

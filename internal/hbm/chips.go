@@ -2,11 +2,20 @@
 // once it is padded to tiles, and a ledger of what is in use.
 package hbm
 
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
 // Chip describes one device. The figures are from Google Cloud's TPU pages and
 // JAX's tpu_info.py.
 type Chip struct {
 	Name     string
 	Capacity int64
+	// Measured is set if Capacity is what a real device offers.
+	Measured bool
 	// Bandwidth is HBM's, in bytes a second, and FLOPs the matrix unit's peak in bf16.
 	Bandwidth, FLOPs float64
 	// VMEM is a core's own memory.
@@ -16,14 +25,102 @@ type Chip struct {
 	// Link is a link's bandwidth one way, in bytes a second. Dimensions is the torus's, and Devices the chip's.
 	Link                float64
 	Dimensions, Devices int
+	// Megacore is set if its two cores are one device.
+	Megacore bool
 }
 
-// Chips lists the chips that can be emulated, the default first.
+// Chips lists the chips that reports compare, the default first.
 var Chips = []Chip{
 	{Name: "v6e", Capacity: 32 << 30, Bandwidth: 1638e9, FLOPs: 918e12, VMEM: 128 << 20, rows16: 8, Link: 90e9, Dimensions: 2, Devices: 1},
-	{Name: "v4", Capacity: 32 << 30, Bandwidth: 1200e9, FLOPs: 275e12, VMEM: 16 << 20, rows16: 8, Link: 45e9, Dimensions: 3, Devices: 1},
+	{Name: "v4", Capacity: 32 << 30, Bandwidth: 1200e9, FLOPs: 275e12, VMEM: 16 << 20, rows16: 8, Link: 45e9, Dimensions: 3, Devices: 1, Megacore: true},
 	{Name: "v5e", Capacity: 16 << 30, Bandwidth: 819e9, FLOPs: 197e12, VMEM: 128 << 20, rows16: 8, Link: 45e9, Dimensions: 2, Devices: 1},
-	{Name: "v5p", Capacity: 95 << 30, Bandwidth: 2765e9, FLOPs: 459e12, VMEM: 64 << 20, rows16: 8, Link: 90e9, Dimensions: 3, Devices: 1},
+	{Name: "v5p", Capacity: 95 << 30, Bandwidth: 2765e9, FLOPs: 459e12, VMEM: 64 << 20, rows16: 8, Link: 90e9, Dimensions: 3, Devices: 1, Megacore: true},
 	// A device is one of this chip's two cores.
 	{Name: "v7x", Capacity: 96 << 30, Bandwidth: 7380e9 / 2, FLOPs: 2307e12 / 2, VMEM: 64 << 20, rows16: 16, Link: 90e9, Dimensions: 3, Devices: 2},
+}
+
+// OtherChips lists those that can be chosen too, but for which JAX gives no links. They have
+// the links and the tiles of the nearest generation in Chips, and so are left out of comparisons.
+var OtherChips = []Chip{
+	{Name: "v2", Capacity: 8e9, Bandwidth: 716e9 / 2, FLOPs: 46e12 / 2, VMEM: 16 << 20, rows16: 8, Link: 45e9, Dimensions: 2, Devices: 2},
+	{Name: "v3", Capacity: 16 << 30, Bandwidth: 825e9 / 2, FLOPs: 140e12 / 2, VMEM: 16 << 20, rows16: 8, Link: 45e9, Dimensions: 2, Devices: 2},
+	{Name: "v4i", Capacity: 8 << 30, Bandwidth: 614e9, FLOPs: 137e12, VMEM: 16 << 20, rows16: 8, Link: 45e9, Dimensions: 2, Devices: 1},
+	{Name: "v8i", Capacity: 144 << 30, Bandwidth: 8600e9 / 2, FLOPs: 1101e12 / 2, VMEM: 192 << 20, rows16: 16, Link: 90e9, Dimensions: 3, Devices: 2},
+	{Name: "v8t", Capacity: 215 << 30, Bandwidth: 6400e9, FLOPs: 996.1e12, VMEM: 128 << 20, rows16: 16, Link: 90e9, Dimensions: 3, Devices: 1},
+}
+
+// Named returns a chip of either list, or the zero Chip.
+func Named(name string) Chip {
+	for _, c := range slices.Concat(Chips, OtherChips) {
+		if c.Name == name {
+			return c
+		}
+	}
+	return Chip{}
+}
+
+// Beside returns Chips, with the named one if it is not among them.
+func Beside(name string) []Chip {
+	if chip := Named(name); slices.Contains(OtherChips, chip) {
+		return append(slices.Clip(Chips), chip)
+	}
+	return Chips
+}
+
+// FewestDevices is those of the smallest slice that is built.
+func (c Chip) FewestDevices() int {
+	if c.Megacore {
+		return 4
+	}
+	return c.Devices
+}
+
+// inTopologies has the names that libtpu's topologies use, where they are not the chip's own.
+var inTopologies = map[string]string{"v5p": "v5", "v7x": "tpu7x", "v8i": "tpu8i", "v8t": "tpu8t"}
+
+// TopologyName gives libtpu's name for a slice, as "v5e:2x4".
+func (c Chip) TopologyName(t Torus) string {
+	name, renamed := inTopologies[c.Name]
+	if !renamed {
+		name = c.Name
+	}
+	var sizes []string
+	for d, n := range t.Dims {
+		if d < c.Dimensions || n > 1 { // a flat slice's devices have three coordinates too
+			sizes = append(sizes, strconv.Itoa(n))
+		}
+	}
+	return name + ":" + strings.Join(sizes, "x")
+}
+
+// maxChips is past the largest slice that there is.
+const maxChips = 1 << 15
+
+// ParseTopology undoes TopologyName. It also takes the chip's own name.
+func ParseTopology(text string) (Chip, Torus, error) {
+	name, shape, _ := strings.Cut(strings.ToLower(text), ":")
+	for own, theirs := range inTopologies {
+		if name == theirs {
+			name = own
+		}
+	}
+	chip := Named(name)
+	if chip.Name == "" {
+		return chip, Torus{}, fmt.Errorf("%.40q is not a topology, which is a chip and a shape, such as v5e:2x4 or v4:2x2x1", text)
+	}
+	var dims []int
+	chips := 1
+	for size := range strings.SplitSeq(shape, "x") {
+		n, err := strconv.Atoi(size)
+		if err != nil || n < 1 || n > maxChips/chips {
+			dims = nil
+			break
+		}
+		dims, chips = append(dims, n), chips*n
+	}
+	if len(dims) != chip.Dimensions {
+		example := chip.TopologyName(chip.Slice(4 * chip.Devices))
+		return chip, Torus{}, fmt.Errorf("%.40q is not a topology: a slice of %s has %d sizes, as in %s, and at most %d chips", text, name, chip.Dimensions, example, maxChips)
+	}
+	return chip, chip.SliceOf(chip.Devices, dims), nil
 }

@@ -17,6 +17,9 @@ type Torus struct {
 	Wraps []bool
 }
 
+// Devices counts those of the slice.
+func (t Torus) Devices() int { return t.Cores * ir.Count(t.Dims) }
+
 // Slice returns the squarest slice that has so many devices.
 func (c Chip) Slice(devices int) Torus {
 	cores := 1

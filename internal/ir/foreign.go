@@ -24,6 +24,16 @@ type Analysis struct {
 	FLOPs, BytesAccessed float64
 	// AliasedBytes is the part of the outputs that takes the place of arguments.
 	ArgumentBytes, OutputBytes, AliasedBytes, TemporaryBytes, CodeBytes int64
+	// PeakBytes includes the arguments. It is 0 if XLA does not say.
+	PeakBytes int64
+	// ModelledBytes is gotpu's own figure for that. It is set only for a device that is not there.
+	ModelledBytes int64
+}
+
+// Growth is how much more memory XLA has in use at the peak of a run than before it. Its own peak may
+// leave out the code and some temporaries, so this is the greater of that and their sum.
+func (a *Analysis) Growth() int64 {
+	return max(a.PeakBytes-a.ArgumentBytes, a.OutputBytes-a.AliasedBytes+a.TemporaryBytes+a.CodeBytes)
 }
 
 // Products counts the multiplications that a node asks of the matrix unit.

@@ -22,8 +22,12 @@ type Options struct {
 	Packed bool
 	// Donate offers donated Params to the results.
 	Donate bool
-	// MatrixUnit leaves the passes of a product to a TPU.
-	MatrixUnit bool
+	// TPU says that the module is for a TPU, whose matrix unit makes the passes of a product.
+	TPU bool
+	// GPU has the passes of a product multiply in bf16.
+	GPU bool
+	// Shardy gives shardings in that partitioner's dialect, and not in GSPMD's.
+	Shardy bool
 }
 
 // Print returns a module whose function main takes the graph's Params and Scalars, in
@@ -33,15 +37,15 @@ func Print(g *ir.Graph, o Options) string {
 		_, _, module := ir.ForeignOf(last.Attr)
 		return module
 	}
-	p := &printer{Options: o, graph: g}
-	if m := g.Mesh(); m != nil {
-		p.partitions = len(m.Devices)
+	p := &printer{Options: o, graph: g, mesh: g.Mesh()}
+	if p.mesh != nil {
+		p.partitions = len(p.mesh.Devices)
 	}
 	var declared []string
 	declare := func(t ir.Type, s *ir.Sharding, attribute string) value {
-		v := value{name: fmt.Sprint("%arg", len(declared)), Type: t}
-		declared = append(declared, v.name+": "+typeOf(t)+annotations(attribute, p.sharding(t, s)))
-		return v
+		v := value{name: fmt.Sprint("%arg", len(declared)), Type: p.atBoundary(t, s)}
+		declared = append(declared, v.name+": "+typeOf(v.Type)+annotations(attribute, p.sharding(t, s)))
+		return p.fromBoundary(v, t, s)
 	}
 	var params, scalars []value
 	var packed []ir.DType
@@ -70,17 +74,33 @@ func Print(g *ir.Graph, o Options) string {
 		}
 		scalars = append(scalars, p.convert(x, d))
 	}
-	names, types := list(p.inline(g, params, scalars))
+	outputs := p.inline(g, params, scalars)
 	results, partitions := make([]string, len(g.Outputs)), ""
 	for i, out := range g.Outputs {
 		n := g.Nodes[out]
-		results[i] = typeOf(n.Type) + annotations(p.sharding(n.Type, n.Sharding))
+		outputs[i] = p.toBoundary(outputs[i], n.Sharding)
+		results[i] = typeOf(outputs[i].Type) + annotations(p.sharding(n.Type, n.Sharding))
 	}
+	names, types := list(outputs)
 	if p.partitions > 0 {
 		partitions = fmt.Sprintf(" attributes {mhlo.num_partitions = %d : i32, mhlo.num_replicas = 1 : i32}", p.partitions)
 	}
-	return fmt.Sprintf("module @gotpu%s {\n  func.func public @main(%s) -> (%s) {\n%s    return %s : %s\n  }\n}\n",
-		partitions, strings.Join(declared, ", "), strings.Join(results, ", "), p.body.String(), names, types)
+	return fmt.Sprintf("module @gotpu%s {\n%s  func.func public @main(%s) -> (%s) {\n%s    return %s : %s\n  }\n}\n",
+		partitions, p.declareMeshes(), strings.Join(declared, ", "), strings.Join(results, ", "), p.body.String(), names, types)
+}
+
+// Arguments counts the Params that a graph's module takes, and one more if it has scalars.
+func Arguments(g *ir.Graph) int {
+	params, scalars := 0, 0
+	for i := range g.Nodes {
+		switch g.Nodes[i].Prim {
+		case ir.Param:
+			params++
+		case ir.Scalar:
+			scalars = 1
+		}
+	}
+	return params + scalars
 }
 
 func (p *printer) convert(x value, d ir.DType) value {

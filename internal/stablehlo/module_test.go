@@ -29,7 +29,7 @@ func TestGoldenModules(t *testing.T) {
 	}{
 		"softmax":    {build: func(b builder) int { return b.Softmax(b.Param(f32(2, 5))) }},
 		"passes":     {build: product},
-		"matrixunit": {build: product, options: Options{MatrixUnit: true}},
+		"matrixunit": {build: product, options: Options{TPU: true}},
 		"slice":      {build: func(b builder) int { return b.Slice(b.Param(f32(9, 2)), 0, 3, 2) }},
 		"update": {options: Options{Packed: true, Donate: true}, build: func(b builder) int {
 			weight, gradient := b.Donate(f32(6)), b.Param(f32(6))

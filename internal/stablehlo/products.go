@@ -58,7 +58,7 @@ func (p *printer) convolution(n ir.Node, input, kernel value) value {
 // adds the terms one after another, and a long sum in f32 would lose its last ones.
 func (p *printer) sumDType(d ir.DType, depth int) ir.DType {
 	const longDepth = 1 << 16
-	if d == ir.Float32 && !p.MatrixUnit && depth > longDepth {
+	if d == ir.Float32 && !p.TPU && !p.GPU && depth > longDepth {
 		return ir.Float64
 	}
 	return d
@@ -73,10 +73,13 @@ func (p *printer) inPasses(n ir.Node, a, b value, sums ir.DType, multiply func(a
 	if a.DType == ir.BFloat16 || a.DType.Size() == 1 { // whose high part is all of it
 		level = ir.Medium
 	}
-	if p.MatrixUnit && (a.DType == ir.Float32 || a.DType == ir.BFloat16) {
+	if p.TPU && (a.DType == ir.Float32 || a.DType == ir.BFloat16) || p.GPU && a.DType == ir.BFloat16 {
 		return multiply(a, b, fmt.Sprintf(", precision_config = [#stablehlo<precision %[1]s>, #stablehlo<precision %[1]s>]", precisions[level]))
 	}
 	product := func(a, b value) value {
+		if p.GPU && sums == ir.Float32 && level.Passes() != nil { // whose parts are exact in bf16
+			return multiply(p.convert(a, ir.BFloat16), p.convert(b, ir.BFloat16), "")
+		}
 		return p.convert(multiply(p.convert(a, sums), p.convert(b, sums), ""), n.Type.DType)
 	}
 	widen := func(x value) value { return p.convert(x, n.Type.DType) }

@@ -14,6 +14,9 @@ func (p *printer) sharding(t ir.Type, s *ir.Sharding) string {
 	if p.partitions == 0 {
 		return ""
 	}
+	if p.Shardy {
+		return "sdy.sharding = #sdy.sharding" + p.sdySharding(t, s)
+	}
 	s = s.Settled()
 	if s.Pieces() == 1 {
 		return `mhlo.sharding = "{replicated}"`
@@ -48,6 +51,9 @@ func (p *printer) sharding(t ir.Type, s *ir.Sharding) string {
 func (p *printer) constrain(x value, s *ir.Sharding) value {
 	if p.partitions == 0 || s.Settled() != s {
 		return x
+	}
+	if p.Shardy {
+		return p.emit("sdy.sharding_constraint", x.Type, attrs("sharding = #sdy.sharding%s", p.sdySharding(x.Type, s)), x)
 	}
 	return p.emit("custom_call", x.Type, attrs(`call_target_name = "Sharding", %s`, p.sharding(x.Type, s)), x)
 }

@@ -51,6 +51,9 @@ type printer struct {
 	graph *ir.Graph
 	// partitions counts the devices of the graph's mesh, if it has one.
 	partitions int
+	// mesh is that one, and meshes lists those that Shardy is told of.
+	mesh   *ir.Mesh
+	meshes []*ir.Mesh
 	// location ends each op that is printed.
 	location string
 	body     strings.Builder

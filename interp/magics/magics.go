@@ -158,11 +158,12 @@ func withoutComment(text string) string {
 }
 
 // set shows a setting if no value is given.
-func (m *Magics) set(name, value string) error {
+func (m *Magics) set(ctx context.Context, name, value string) error {
 	if value == "" {
 		m.println(dispatch.Current().Get(name))
 		return nil
 	}
+	defer m.session.InterruptDevice(ctx)() // since a backend's device may have to be opened
 	return m.session.Set(name, value)
 }
 

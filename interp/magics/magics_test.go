@@ -80,6 +80,8 @@ func (f *fake) Save(path string, force bool) error {
 	return nil
 }
 
+func (*fake) InterruptDevice(context.Context) func() { return func() {} }
+
 func (f *fake) Set(name, value string) error {
 	f.ask("set", name, value)
 	return nil

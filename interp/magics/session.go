@@ -21,6 +21,8 @@ type Session interface {
 
 	// Set changes a setting, for this session and for a program that is exported from it.
 	Set(name, value string) error
+	// InterruptDevice has the end of ctx end the calling goroutine's waits for the device, until release is called.
+	InterruptDevice(ctx context.Context) (release func())
 	// Describe returns the declaration and doc comment of a name, or an error if nothing has that name.
 	Describe(name string) (string, error)
 	// Inspect starts the inspector, unless it is running. An empty address keeps the present one.

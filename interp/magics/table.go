@@ -63,7 +63,7 @@ func table() []magic {
 			run: (*Magics).help, complete: completeMagic},
 		{name: "%%time", help: "the time, kernels and peak HBM of the rest of the cell", measure: (*Magics).timeOnce},
 		{name: "%%timeit", argument: "[-n RUNS]", help: "the same, as the median of many runs", measure: (*Magics).timeMany},
-		{name: "%%profile", help: "the time of the rest of the cell by line, module and op", measure: (*Magics).profile},
+		{name: "%%profile", argument: "[--xprof DIR]", help: "the time of the rest of the cell by line, module and op", measure: (*Magics).profile},
 		{name: "%%compare", argument: "[SETTING [VALUE...]]", help: "the rest of the cell under each mode, precision, chip, dtype or autocast, from the same state",
 			measure: (*Magics).compare, words: varied},
 	}
@@ -71,7 +71,7 @@ func table() []magic {
 		all = append(all, magic{
 			name: "%" + setting.Name, argument: "[VALUE]", words: setting.Values,
 			help: fmt.Sprintf("%s: %s (now %s)", setting.Help, setting.Choices(), dispatch.Current().Get(setting.Name)),
-			run:  func(m *Magics, _ context.Context, value string) error { return m.set(setting.Name, value) },
+			run:  func(m *Magics, ctx context.Context, value string) error { return m.set(ctx, setting.Name, value) },
 		})
 	}
 	return all

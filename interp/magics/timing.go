@@ -1,6 +1,7 @@
 package magics
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,13 +29,22 @@ func (m *Magics) timeOnce(ctx context.Context, c cellCall) error {
 }
 
 func (m *Magics) profile(ctx context.Context, c cellCall) error {
+	dir, err := parseXProf(c.arguments)
+	if err != nil {
+		return err
+	}
+	finish, err := m.profileDevice(ctx, dir)
+	if err != nil {
+		return err
+	}
 	meter := profiler.StartMeter()
-	_, err := m.session.Run(ctx, c.Rest)
+	_, err = m.session.Run(ctx, c.Rest)
+	unwritten := finish()
 	// A user who interrupts a slow cell wants to see where its time went.
 	if err == nil || isInterrupt(err) {
 		m.show(meter.Profile(), c.asJSON)
 	}
-	return err
+	return cmp.Or(err, unwritten)
 }
 
 // withCode is for a magic that runs the cell's code several times. It runs the magics above the

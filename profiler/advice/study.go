@@ -70,7 +70,7 @@ var proposers = []func(*study) []*proposal{
 
 func newStudy(ctx context.Context, r *dispatch.Recording, sources *rewrite.Sources) *study {
 	s := &study{ctx: ctx, recording: r, sources: sources}
-	s.chip = hbm.Chips[slices.IndexFunc(hbm.Chips, func(c hbm.Chip) bool { return c.Name == r.Settings["chip"] })]
+	s.chip = hbm.Named(r.Settings["chip"])
 	s.report = Report{
 		Cell: r.Cell, Run: r.Run, Mode: r.Settings["mode"], Chip: s.chip.Name, Modelled: true, CapacityBytes: r.Capacity,
 		OutOfMemory: r.Refused, Remedies: []Remedy{}, Sources: map[string]string{}, Notes: []string{},

@@ -9,10 +9,6 @@ import (
 	"github.com/gotpu/gotpu/profiler"
 )
 
-func chipNamed(name string) hbm.Chip {
-	return hbm.Chips[slices.IndexFunc(hbm.Chips, func(c hbm.Chip) bool { return c.Name == name })]
-}
-
 // compareChips begins with the session of the trial that was asked for.
 func (s *study) compareChips(r *profiler.Fit) {
 	verdicts := map[string]profiler.Verdict{s.chip: r.Verdict}
@@ -29,7 +25,7 @@ func (s *study) compareChips(r *profiler.Fit) {
 			}
 		}
 	}
-	spread(chipNamed(s.chip))
+	spread(hbm.Named(s.chip))
 	for _, chip := range slices.SortedFunc(slices.Values(hbm.Chips), func(a, b hbm.Chip) int { return cmp.Compare(a.VMEM, b.VMEM) }) {
 		if _, known := verdicts[chip.Name]; known {
 			continue

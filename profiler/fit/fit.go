@@ -35,7 +35,7 @@ type study struct {
 func Answer(q Question) (r profiler.Fit, capture *profiler.Capture, err error) {
 	s := &study{Question: &q}
 	defer s.stop()
-	if err := cmp.Or(q.check(), s.start(nil)); err != nil {
+	if err := cmp.Or(q.check(), q.followTopology(), s.start(nil)); err != nil {
 		return r, nil, err
 	}
 	defer runtime.KeepAlive(s)
@@ -45,6 +45,11 @@ func Answer(q Question) (r profiler.Fit, capture *profiler.Capture, err error) {
 	s.capacity = device.CapacityBytes
 	if err := q.checkDevices(s.devices); err != nil {
 		return r, nil, err
+	}
+	if q.XLA {
+		if err := s.openCompiler(); err != nil {
+			return r, nil, err
+		}
 	}
 	if s.subject, err = open(&q); err != nil {
 		return r, nil, err
@@ -66,7 +71,10 @@ func Answer(q Question) (r profiler.Fit, capture *profiler.Capture, err error) {
 	s.findLargestBatch(&r)
 	s.findSmallestSlice(&r)
 	s.advise(&r)
-	return r, capture, nil
+	if q.XLA {
+		err = s.askCompiler(&r)
+	}
+	return r, capture, err
 }
 
 // notableGather is the size below which a gather costs only latency.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/profiler"
@@ -137,7 +138,7 @@ func (t *trial) spreadInput(x *tensor.Tensor, shape []int) *tensor.Tensor {
 }
 
 func (s *study) slice(devices int) profiler.Spread {
-	chip, mesh := chipNamed(s.chip), ir.Mesh{Axes: s.axes(devices)}
+	chip, mesh := hbm.Named(s.chip), ir.Mesh{Axes: s.axes(devices)}
 	torus := chip.Slice(devices)
 	r := profiler.Spread{Devices: devices, Chips: ir.Count(torus.Dims), Topology: torus.Dims, Mesh: mesh.String()}
 	if devices > 1 {

@@ -14,7 +14,7 @@ import (
 type Question struct {
 	// Model is a .pt2 file, a config.json or its folder, or a name on the Hugging Face Hub.
 	Model string
-	// Settings may have the runtime's "chip", "capacity", "precision" and "devices".
+	// Settings may have the runtime's "chip", "capacity", "precision", "devices" and "topology".
 	Settings map[string]string
 	// Batch and Length are the first two sizes of the first input, for each device along the data axis.
 	Batch, Length int
@@ -40,6 +40,8 @@ type Question struct {
 
 	// Shapes are those of the first input whose compiles are to be counted.
 	Shapes [][]int
+	// XLA has libtpu compile the run too. A topology implies it.
+	XLA bool
 	// Capture asks for the reports of the run as well.
 	Capture bool
 }

@@ -95,7 +95,13 @@ func (s *study) stop() {
 
 // try loads the model on a target, and calls run.
 func (s *study) try(on target, run func(*trial)) (*trial, error) {
-	if err := s.start(map[string]string{"chip": on.chip, "devices": strconv.Itoa(on.devices), "capacity": boundless}); err != nil {
+	return s.tryWith(map[string]string{}, on, run)
+}
+
+// tryWith is try, with more settings.
+func (s *study) tryWith(settings map[string]string, on target, run func(*trial)) (*trial, error) {
+	maps.Copy(settings, map[string]string{"chip": on.chip, "devices": strconv.Itoa(on.devices), "capacity": boundless})
+	if err := s.start(settings); err != nil {
 		return nil, err
 	}
 	t := &trial{study: s, target: on}

@@ -17,7 +17,7 @@ import (
 func init() {
 	backends = append(backends, "xla")
 	// LLVM's passes take most of a compile, and have no part in partitioning.
-	_ = os.Setenv("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
+	_ = os.Setenv("XLA_FLAGS", "--xla_backend_optimization_level=0")
 }
 
 func TestXLAsOwnCollectivesDoTheWork(t *testing.T) {

@@ -3,6 +3,8 @@
 package dry
 
 import (
+	"slices"
+
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/ir"
 )
@@ -11,7 +13,7 @@ import (
 const Name = "dry"
 
 // Open returns the backend, which stands for any number of devices.
-func Open(int) (backend.Backend, error) { return Backend{}, nil }
+func Open(backend.Request) (backend.Backend, error) { return Backend{}, nil }
 
 // Backend implements backend.Backend.
 type Backend struct{}
@@ -19,6 +21,9 @@ type Backend struct{}
 type buffer struct{}
 
 func (buffer) Free() {}
+
+// Buffers returns so many that hold nothing.
+func Buffers(count int) []backend.Buffer { return slices.Repeat([]backend.Buffer{buffer{}}, count) }
 
 // Name implements backend.Backend.
 func (Backend) Name() string { return Name }
@@ -68,9 +73,5 @@ func (p program) Run(inputs []backend.Buffer, _ []ir.Number) ([]backend.Buffer, 
 			}
 		}
 	}
-	outputs := make([]backend.Buffer, len(p.x.Outputs))
-	for i := range outputs {
-		outputs[i] = buffer{}
-	}
-	return outputs, nil
+	return Buffers(len(p.x.Outputs)), nil
 }

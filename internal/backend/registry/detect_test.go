@@ -19,7 +19,7 @@ func TestAutoChoosesAnAcceleratorOrSaysWhyNot(t *testing.T) {
 		s := New()
 		// The table's other rows would look at this machine.
 		s.drivers = []backend.Driver{s.drivers[0], {Name: dry.Name, Open: dry.Open, Detect: func() (bool, string) { return c.found, c.problem }}}
-		b, warning, err := s.Open(Auto, 1)
+		b, warning, err := s.Open(Auto, backend.Request{})
 		if err != nil || b.Name() != c.want || warning != c.warning {
 			t.Errorf("%+v: got %v, %q, %v", c, b, warning, err)
 		}

@@ -18,8 +18,8 @@ import (
 // the work of device cpu.
 func table(host *emulated.Backend) []backend.Driver {
 	return []backend.Driver{
-		{Name: emulated.Name, Open: func(int) (backend.Backend, error) { return host, nil }},
-		{Name: xla.Name, Open: xla.OpenInstalled, Detect: xla.Detect},
+		{Name: emulated.Name, Open: func(backend.Request) (backend.Backend, error) { return host, nil }},
+		{Name: xla.Name, Open: xla.Reserve, Detect: xla.Detect, Topologies: true},
 		{Name: dry.Name, Open: dry.Open, AnyDevices: true},
 	}
 }
@@ -53,8 +53,8 @@ type Set struct {
 }
 
 type choice struct {
-	name    string
-	devices int
+	name string
+	backend.Request
 }
 
 // New returns a Set that can open the backends of the table, and any extra ones.
@@ -79,35 +79,44 @@ func (s *Set) TrimIfIdle() { s.host.TrimIfIdle() }
 
 // Open returns the backend of a name. It never falls back: if the backend that it means to use
 // does not work, that is an error. If Auto passes over an accelerator, the warning says why.
-func (s *Set) Open(name string, devices int) (b backend.Backend, warning string, err error) {
+func (s *Set) Open(name string, r backend.Request) (b backend.Backend, warning string, err error) {
 	if name == Auto {
-		name, warning = s.detect()
+		name, warning = s.detect(r)
 	}
 	row := slices.IndexFunc(s.drivers, func(d backend.Driver) bool { return d.Name == name })
 	if row < 0 {
 		return nil, warning, fmt.Errorf("there is no backend %q", name)
 	}
 	driver := s.drivers[row]
-	if devices > MaxEmulated && !driver.AnyDevices && !hasAccelerator(driver) {
-		return nil, warning, fmt.Errorf("at most %d devices can hold values here, and not %d; the backend %q models any number", MaxEmulated, devices, dry.Name)
+	modelled := driver.AnyDevices || driver.Topologies && r.Topology != ""
+	if r.Devices > MaxEmulated && !modelled && !hasAccelerator(driver) {
+		return nil, warning, fmt.Errorf("at most %d devices can hold values here, and not %d; the backend %q models any number", MaxEmulated, r.Devices, dry.Name)
 	}
-	asked := choice{name: name, devices: devices}
+	asked := choice{name: name, Request: r}
 	b = s.opened[asked]
 	if b != nil {
 		return b, warning, nil
 	}
-	if b, err = driver.Open(devices); err != nil {
+	if b, err = driver.Open(r); err != nil {
 		return nil, warning, err
 	}
 	s.opened[asked] = b
+	return s.Keep(b), warning, nil
+}
+
+// Keep adds a backend that an Opener has opened, and returns it.
+func (s *Set) Keep(b backend.Backend) backend.Backend {
 	if guests := *s.guests.Load(); b != s.Host() && !slices.Contains(guests, b) {
 		s.guests.Store(new(append(slices.Clone(guests), b)))
 	}
-	return b, warning, nil
+	return b
 }
 
-func (s *Set) detect() (name, warning string) {
+func (s *Set) detect(r backend.Request) (name, warning string) {
 	for _, d := range s.drivers {
+		if d.Topologies && r.Topology != "" {
+			return d.Name, ""
+		}
 		if d.Detect == nil {
 			continue
 		}

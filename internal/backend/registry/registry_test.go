@@ -15,7 +15,7 @@ func TestOnlyAModelOrRealHardwareHasManyDevices(t *testing.T) {
 	accelerated := new(tiny).driver()
 	accelerated.Detect = func() (bool, string) { return true, "" }
 	for name, allowed := range map[string]bool{"emulated": false, "dry": true, "tiny": true} {
-		if _, _, err := registry.New(accelerated).Open(name, registry.MaxEmulated+1); (err == nil) != allowed {
+		if _, _, err := registry.New(accelerated).Open(name, backend.Request{Devices: registry.MaxEmulated + 1}); (err == nil) != allowed {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
@@ -25,12 +25,12 @@ func TestOpenNeverFallsBack(t *testing.T) {
 	broken := errors.New("no such device")
 	s := registry.New(backend.Driver{
 		Name: "broken",
-		Open: func(int) (backend.Backend, error) { return nil, broken },
+		Open: func(backend.Request) (backend.Backend, error) { return nil, broken },
 	})
-	if _, _, err := s.Open("broken", 1); !errors.Is(err, broken) {
+	if _, _, err := s.Open("broken", backend.Request{}); !errors.Is(err, broken) {
 		t.Errorf("got %v", err)
 	}
-	if _, _, err := s.Open("unknown", 1); err == nil {
+	if _, _, err := s.Open("unknown", backend.Request{}); err == nil {
 		t.Error("a backend that has no row was opened")
 	}
 }

@@ -118,7 +118,7 @@ func element(s ir.Stage, at int, buffers []backend.Buffer, scalars []ir.Number) 
 
 // driver is the backend's row of the table.
 func (b *tiny) driver() backend.Driver {
-	return backend.Driver{Name: b.Name(), Open: func(int) (backend.Backend, error) { return b, nil }}
+	return backend.Driver{Name: b.Name(), Open: func(backend.Request) (backend.Backend, error) { return b, nil }}
 }
 
 func TestMain(m *testing.M) { cachetest.Main(m) }

@@ -1,6 +1,7 @@
 package xla
 
 import (
+	"cmp"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -9,6 +10,9 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+
+	"github.com/gotpu/gotpu/internal/backend"
+	"github.com/gotpu/gotpu/internal/hbm"
 )
 
 // Signs is what this machine's files and variables say. Finding them loads nothing, and uses no network.
@@ -23,7 +27,11 @@ type Signs struct {
 }
 
 // googleTPUs is by PCI device ID, under vendor 0x1ae0, as JAX lists them.
-var googleTPUs = map[string]string{"0x0027": "v2 or v3", "0x005e": "v4", "0x0062": "v5p", "0x0063": "v5e", "0x006f": "v6e", "0x0076": "v7x"}
+var googleTPUs = map[string]string{
+	"0x0027": "v2 or v3", "0x0056": "plc", "0x005e": "v4", "0x0062": "v5p", "0x0063": "v5e", "0x006f": "v6e", "0x0076": "v7x", "0x0083": "v8i", "0x007c": "v8t",
+}
+
+const cpuPluginFile = "xla_cpu_pjrt.so"
 
 // Find looks at this machine.
 func Find() Signs { return findUnder("/") }
@@ -58,7 +66,7 @@ func findUnder(root string) Signs {
 		}
 		return ""
 	}
-	s.CPU = installed("xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so")
+	s.CPU = installed("xla_plugins/xla_cpu_pjrt/" + cpuPluginFile)
 	for _, path := range append([]string{os.Getenv("TPU_LIBRARY_PATH"), installed("libtpu/libtpu.so")}, glob(filepath.Join(root, "lib/libtpu.so"))...) {
 		if s.Libtpu == "" {
 			s.Libtpu = path
@@ -83,8 +91,7 @@ func (s Signs) Automatic() (plugin, why string) {
 	return "", "this machine has a TPU, but no libtpu; run pip install libtpu, or set TPU_LIBRARY_PATH"
 }
 
-// Explicit returns the plugin for the backend "xla". It does not try libtpu without a TPU,
-// since that would ask the network for one.
+// Explicit returns the plugin for the backend "xla". Without a TPU, libtpu has nothing to run on.
 func (s Signs) Explicit() (string, error) {
 	plugin, why := s.Automatic()
 	switch {
@@ -98,6 +105,26 @@ func (s Signs) Explicit() (string, error) {
 		return s.CPU, nil
 	}
 	return "", errors.New("the xla backend has no plugin: " + why + "; for XLA on the CPU, run pip install xla-cpu-pjrt, or set GOTPU_PJRT_PLUGIN")
+}
+
+// ForTopology returns the plugin that compiles for a TPU that need not be here.
+func (s Signs) ForTopology() (string, error) {
+	if plugin := cmp.Or(s.Named, s.Libtpu); plugin != "" {
+		return plugin, nil
+	}
+	return "", errors.New("compiling for a topology needs libtpu, though no TPU; run pip install libtpu, or set TPU_LIBRARY_PATH")
+}
+
+// expectedChip is the one that a request will find, as far as can be told without a plugin.
+func (s Signs) expectedChip(r backend.Request) string {
+	if r.Topology != "" {
+		chip, _, _ := hbm.ParseTopology(r.Topology)
+		return chip.Name
+	}
+	if len(s.Chips) == 0 {
+		return ""
+	}
+	return hbm.Named(s.Chips[0]).Name
 }
 
 // checkLibrary refuses a file that has been cut short, which the system's loader would map and then fault on.

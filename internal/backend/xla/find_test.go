@@ -1,11 +1,14 @@
 package xla
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/gotpu/gotpu/internal/backend"
 )
 
 func write(t *testing.T, path string, data []byte) string {
@@ -27,6 +30,7 @@ func TestSignsChooseThePlugin(t *testing.T) {
 		{libtpu + " " + cpu, "", "", cpu},
 		{cpu, "GOTPU_PJRT_PLUGIN", "", "named.so"},
 		{v6e + " " + cpu, "", "", "but no libtpu"},
+		{"sys/bus/pci/devices/a/vendor=0x1ae0 sys/bus/pci/devices/a/device=0x007c " + libtpu, "", libtpu, libtpu},
 		{v6e + " " + libtpu + " " + cpu, "", libtpu, libtpu},
 		{"dev/accel0 " + libtpu, "TPU_LIBRARY_PATH", "named.so", "named.so"},
 		{v6e + " " + libtpu, "GOTPU_PJRT_PLUGIN", "named.so", "named.so"},
@@ -67,8 +71,39 @@ func TestABrokenPluginIsAnError(t *testing.T) {
 		cases[write(t, filepath.Join(dir, "half.so"), self[:len(self)/2])] = "not a whole shared library"
 	}
 	for path, want := range cases {
-		if _, err := Open(path, 1); err == nil || !strings.Contains(err.Error(), want) {
+		t.Setenv("GOTPU_PJRT_PLUGIN", path)
+		if _, err := Reserve(backend.Request{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", path, err)
+		}
+	}
+}
+
+func TestAPlanFollowsTheMachine(t *testing.T) {
+	plugin, err := os.Executable() // which is never loaded
+	if err != nil {
+		t.Fatal(err)
+	}
+	laptop, vm := Signs{Libtpu: plugin}, Signs{Libtpu: plugin, Chips: []string{"v5e", "v5e"}}
+	for _, c := range []struct {
+		signs   Signs
+		request backend.Request
+		want    string
+	}{
+		{signs: vm, want: "v5e, offline false"},
+		{signs: vm, request: backend.Request{TPU: "1"}, want: "v5e, offline false"},
+		{signs: vm, request: backend.Request{TPU: "2"}, want: "there is no TPU chip 2"},
+		{signs: vm, request: backend.Request{Topology: "v4:2x2x1"}, want: "v4, offline true"},
+		{signs: laptop, request: backend.Request{Topology: "v4:2x2x1"}, want: "v4, offline true"},
+		{signs: laptop, want: "has no TPU"},
+		{signs: Signs{CPU: plugin}, request: backend.Request{Topology: "v4:2x2x1"}, want: "pip install libtpu"},
+	} {
+		p, err := c.signs.plan(c.request)
+		got := fmt.Sprint(c.signs.expectedChip(c.request), ", offline ", p.environment()["TPU_SKIP_MDS_QUERY"] == "1")
+		if err != nil {
+			got = err.Error()
+		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("%+v on %+v: got %s", c.request, c.signs, got)
 		}
 	}
 }

@@ -22,7 +22,7 @@ const (
 // Kernels implements backend.Compiled. They are the instructions of the optimised
 // program's entry. Without that, the whole is one kernel for each result.
 func (p *program) Kernels(g *ir.Graph) *ir.Executable {
-	d := &describer{graph: g, x: &ir.Executable{Params: len(p.params), Scalars: len(p.scalars), Analysis: p.analysis()}, buffers: map[uint64]int{}, counted: map[int]bool{}}
+	d := &describer{graph: g, x: &ir.Executable{Params: len(p.params), Scalars: len(p.scalars), Analysis: p.analysis()}, buffers: map[uint64]int{}, counted: map[int]bool{}, names: p.names}
 	for _, n := range g.Nodes {
 		if n.Prim == ir.Param {
 			d.x.Buffers = append(d.x.Buffers, n.Type)
@@ -32,6 +32,7 @@ func (p *program) Kernels(g *ir.Graph) *ir.Executable {
 	if code, format, err := p.x.Optimized(); err == nil {
 		d.module, err = hlo.Parse(code, format)
 		if err == nil {
+			p.names.module = d.module.Name
 			results = d.follow(p.arguments)
 		}
 	}
@@ -62,6 +63,7 @@ func (p *program) analysis() *ir.Analysis {
 	return &ir.Analysis{
 		FLOPs: max(costs["flops"], 0), BytesAccessed: max(costs["bytes accessed"], 0),
 		ArgumentBytes: m.Arguments, OutputBytes: m.Outputs, AliasedBytes: m.Aliased, TemporaryBytes: m.Temporaries, CodeBytes: m.Code,
+		PeakBytes: m.Peak,
 	}
 }
 
@@ -73,10 +75,12 @@ type describer struct {
 	buffers map[uint64]int
 	// counted holds the products whose arithmetic a kernel has been given.
 	counted map[int]bool
+	names   *names
 }
 
 // follow adds the entry's kernels, and returns the buffer of each of its results.
 func (d *describer) follow(arguments []int) (results []int) {
+	var tupled *hlo.Instruction // the one parameter, if it holds all the arguments
 	for _, in := range d.module.Entry.Instructions {
 		operands := make([]int, len(in.Operands))
 		for i, id := range in.Operands {
@@ -86,14 +90,19 @@ func (d *describer) follow(arguments []int) (results []int) {
 				operands[i] = ir.NoBuffer
 			}
 		}
+		isArgument := in.Opcode == "parameter" || in.Opcode == "get-tuple-element" && tupled != nil && slices.Contains(in.Operands, tupled.ID)
 		switch {
-		case in.Opcode == "parameter" && in.Number >= 0 && in.Number < len(arguments):
+		case in.Opcode == "parameter" && in.Tuple:
+			tupled = in
+		case isArgument && in.Number >= 0 && in.Number < len(arguments):
 			d.buffers[in.ID] = arguments[in.Number]
+		case isArgument: // a vector of scalars
 		case (in.Opcode == "bitcast" || in.Opcode == "get-tuple-element") && len(operands) == 1:
 			d.buffers[in.ID] = operands[0]
-		case in.Opcode == "parameter" || in.Opcode == "constant" || in.Opcode == "tuple" && in.ID == d.module.Entry.Root:
+		case in.Opcode == "constant" || in.Opcode == "tuple" && in.ID == d.module.Entry.Root:
 		case ir.Count(in.Type.Dims) == 1 && slices.Max(append(operands, ir.NoBuffer)) == ir.NoBuffer: // it unpacks a scalar
 		default:
+			d.names.kernels[in.Name] = len(d.x.Kernels)
 			d.buffers[in.ID] = d.kernel(in, operands)
 		}
 		if b, known := d.buffers[in.ID]; in.ID == d.module.Entry.Root && known {

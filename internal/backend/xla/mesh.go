@@ -2,7 +2,6 @@ package xla
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/gotpu/gotpu/internal/backend"
@@ -56,7 +55,7 @@ func (p *plugin) Shape() (cores int, dims []int) {
 	for _, n := range last.Coordinates {
 		dims = append(dims, n+1)
 	}
-	if dims == nil {
+	if dims == nil || !p.isTPU() {
 		return 0, nil
 	}
 	return last.Core + 1, dims
@@ -92,24 +91,6 @@ func (b *Backend) Copy(from backend.Buffer) (backend.Buffer, error) {
 		return nil, explain(err)
 	}
 	return &buffer{backend: b, Type: own.Type, stored: own.stored, handle: handle, holds: 1, made: own.made}, nil
-}
-
-// optionsFor has XLA partition a graph that has a mesh, and lets one that has none run on b's device.
-func (b *Backend) optionsFor(g *ir.Graph) (pjrt.Options, error) {
-	o, m := options, g.Mesh()
-	if m == nil {
-		o.Portable = b.device.ID != b.client.Devices[0].ID || len(b.all) > len(b.own)
-		return o, nil
-	}
-	for _, n := range g.Nodes {
-		if n.Sharding != nil && len(m.Devices)%len(n.Sharding.Mesh.Devices) != 0 {
-			return o, fmt.Errorf("XLA cannot launch work on the meshes %v and %v at once; call tpu.Synchronize between them", m, n.Sharding.Mesh)
-		}
-	}
-	for _, d := range b.all[:len(m.Devices)] {
-		o.Partitions = append(o.Partitions, d.ID)
-	}
-	return o, nil
 }
 
 // pieceFor returns the part of an input for a launch's kth device, which is a copy, to be freed, if the input is on fewer devices.

@@ -3,7 +3,6 @@
 package xla
 
 import (
-	"os"
 	"slices"
 	"testing"
 
@@ -12,14 +11,14 @@ import (
 )
 
 func TestAPluginWithOnlyTheRequiredCallsWorks(t *testing.T) {
-	b, err := Open(os.Getenv("GOTPU_PJRT_PLUGIN"), 1)
+	b, err := Open(backend.Request{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	b.client = b.client.Bare()
 	typ := ir.Type{DType: ir.Float32, Dims: []int{2}}
 	g := &ir.Graph{Nodes: []ir.Node{{Prim: ir.Param, Type: typ}, {Prim: ir.Neg, Type: typ, Args: []int{0}}}, Outputs: []int{1}, Donated: []int{0}}
-	p, saved, err := b.Compile(g, nil)
+	p, saved, err := b.Compile(g, nil, backend.Options{})
 	if err != nil || saved != nil {
 		t.Fatal(err, len(saved))
 	}

@@ -1,48 +1,15 @@
 package xla
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
-	"runtime"
 	"slices"
-
-	"golang.org/x/sys/cpu"
 
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/backend/xla/internal/pjrt"
-	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/stablehlo"
 )
-
-var options = pjrt.Options{Flags: map[string]bool{
-	// XLA may otherwise skip the rounding of a narrow float between two fused ops.
-	"xla_allow_excess_precision": false,
-	// On a CPU, the maximum and the minimum would otherwise drop a NaN.
-	"xla_cpu_enable_fast_min_max": false,
-}}
-
-// fingerprint names all that an executable depends on besides its graph. The CPU plugin's
-// version is only "cpu", so its file counts too, and so do the instructions that it may use.
-func (b *Backend) fingerprint(file os.FileInfo) string {
-	c := b.client
-	host := ""
-	if c.Platform == "cpu" {
-		host = fmt.Sprint(runtime.GOARCH, cpu.X86, cpu.ARM64)
-	}
-	sum := sha256.Sum256(fmt.Append(nil, c.Major, c.Minor, c.Version, len(c.All), file.Size(), host, stablehlo.Version, options, os.Getenv("XLA_FLAGS"), os.Getenv("LIBTPU_INIT_ARGS")))
-	return fmt.Sprintf("xla %s %x", b.device.Kind, sum[:8])
-}
-
-// Target implements backend.Compiler.
-func (b *Backend) Target() string {
-	if b.index > 0 {
-		return fmt.Sprint(b.target, " tpu:", b.index)
-	}
-	return b.target
-}
 
 // Load implements backend.Backend. XLA takes graphs, and not the emulator's kernels.
 func (b *Backend) Load(*ir.Executable) (backend.Program, error) { return nil, errors.ErrUnsupported }
@@ -62,49 +29,12 @@ type program struct {
 	// A module from elsewhere has its own order of arguments and of results, which these give.
 	arguments, results []int
 	scalars            []ir.DType
-}
-
-// Module returns the text that XLA is given for a graph.
-func (b *Backend) Module(g *ir.Graph, sites []*event.Site) string {
-	return stablehlo.Print(g, stablehlo.Options{Sites: sites, Packed: true, Donate: true, MatrixUnit: b.client.Platform == "tpu"})
-}
-
-// Compile implements backend.Compiler.
-func (b *Backend) Compile(g *ir.Graph, sites []*event.Site) (backend.Compiled, []byte, error) {
-	o, err := b.optionsFor(g)
-	if err != nil {
-		return nil, nil, err
-	}
-	x, err := b.client.Compile([]byte(b.Module(g, sites)), o)
-	if err != nil {
-		return nil, nil, explain(err)
-	}
-	data, err := x.Serialize()
-	if err != nil { // which only keeps it from the folders
-		data = nil
-	}
-	p, err := b.newProgram(g, x)
-	return p, data, err
-}
-
-// Restore implements backend.Compiler.
-func (b *Backend) Restore(g *ir.Graph, data []byte) (backend.Compiled, error) {
-	if len(data) == 0 {
-		return nil, errors.New("the plugin cannot save executables")
-	}
-	o, err := b.optionsFor(g)
-	if err != nil {
-		return nil, err
-	}
-	x, err := b.client.Deserialize(data, o)
-	if err != nil {
-		return nil, explain(err)
-	}
-	return b.newProgram(g, x)
+	// names is filled in by Kernels.
+	names *names
 }
 
 func (b *Backend) newProgram(g *ir.Graph, x *pjrt.Executable) (*program, error) {
-	p := &program{backend: b, devices: []*Backend{b}, x: x}
+	p := &program{backend: b, devices: []*Backend{b}, x: x, names: &names{kernels: map[string]int{}}}
 	param := make([]int, len(g.Nodes))
 	if m := g.Mesh(); m != nil {
 		p.devices = b.each[:min(len(m.Devices), len(b.each))]
@@ -183,14 +113,14 @@ func (p *program) Run(inputs []backend.Buffer, scalars []ir.Number) ([]backend.B
 			kept = append(kept, at)
 		}
 	}
+	b.scalars.trim()
 	for t, data := range stablehlo.Pack(p.scalars, scalars) {
 		for k, device := range p.devices {
-			handle, _, err := device.upload(t, data)
+			handle, err := b.scalars.on(device.device, t, data)
 			if err != nil {
 				return nil, err
 			}
 			handles[k] = append(handles[k], handle)
-			temporary = append(temporary, &buffer{backend: device, handle: handle, holds: 1})
 		}
 	}
 	made, done, err := p.x.Execute(b.device, handles, kept)

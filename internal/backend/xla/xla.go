@@ -1,14 +1,15 @@
-// Package xla runs graphs as StableHLO through a PJRT plugin: libtpu on a TPU machine, or
-// XLA's CPU plugin. Only the second has ever been run.
+// Package xla runs graphs as StableHLO through a PJRT plugin: libtpu on a TPU machine, XLA's
+// CPU plugin, or a GPU's. Only the CPU's has ever been run, alone and inside package xlatest's imitation.
 package xla
 
 import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/backend/xla/internal/pjrt"
@@ -30,95 +31,23 @@ type plugin struct {
 	queue    queue
 	hardware *backend.Hardware
 	slice
+	scalars   *vectors
+	hasShardy func() bool
+	// goodFlags holds the backend.Flags that the compiler has accepted.
+	goodFlags sync.Map
+	// profile is nil unless the profiler is running.
+	profile atomic.Pointer[profile]
 }
 
-type connection struct {
-	*pjrt.Plugin
-	cpus int
-}
-
-var (
-	opening sync.Mutex
-	// clients keeps each for good, since a TPU can be opened only once in a process.
-	clients = map[connection]*pjrt.Client{}
-)
-
-// Detect reports whether this machine has a TPU and a plugin for it. If it has only the TPU, problem says so.
-func Detect() (found bool, problem string) {
-	signs := Find()
-	plugin, why := signs.Automatic()
-	if plugin == "" && signs.HasTPU() {
-		return false, why
-	}
-	return plugin != "", ""
-}
-
-// OpenInstalled is Open for the plugin that this machine has.
-func OpenInstalled(devices int) (backend.Backend, error) {
-	plugin, err := Find().Explicit()
-	if err != nil {
-		return nil, err
-	}
-	b, err := Open(plugin, devices)
-	if err != nil {
-		return nil, fmt.Errorf("%w; the backend \"emulated\" needs none", err)
-	}
-	return b, nil
-}
-
-// Open returns the backend of the first device of the plugin in a file. The CPU plugin is asked
-// for so many devices, and any other must have at least that many.
-func Open(path string, devices int) (*Backend, error) {
-	path, err := filepath.Abs(path) // since the loader looks for a bare name elsewhere
-	if err != nil {
-		return nil, err
-	}
-	file, err := os.Stat(path)
-	if err != nil {
-		return nil, fmt.Errorf("the PJRT plugin cannot be opened: %w", err)
-	}
-	client, err := connect(path, 0)
-	if err == nil && client.Platform == "cpu" && len(client.All) < devices {
-		client, err = connect(path, devices)
-	}
-	if err == nil && len(client.All) < devices {
-		err = fmt.Errorf("it has %d devices, and not %d", len(client.All), devices)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the PJRT plugin %s cannot be used: %w", path, err)
-	}
-	p := &plugin{client: client}
+func newPlugin(client *pjrt.Client, file os.FileInfo) *plugin {
+	p := &plugin{client: client, scalars: &vectors{client: client, kept: map[vectorKey]pjrt.Buffer{}}}
 	p.arrange()
 	p.queue.changed.L = &p.queue.mu
-	p.target = p.each[0].fingerprint(file)
+	p.target = p.fingerprint(file)
 	p.hardware = p.describeHardware()
-	return p.each[0], nil
-}
-
-func connect(path string, cpus int) (*pjrt.Client, error) {
-	opening.Lock()
-	defer opening.Unlock()
-	if err := checkLibrary(path); err != nil {
-		return nil, err
-	}
-	// XLA would otherwise write its notes to itself among a cell's output.
-	if _, chosen := os.LookupEnv("TF_CPP_MIN_LOG_LEVEL"); !chosen {
-		_ = os.Setenv("TF_CPP_MIN_LOG_LEVEL", "2")
-	}
-	loaded, err := pjrt.Load(path)
-	key := connection{Plugin: loaded, cpus: cpus}
-	if err != nil || clients[key] != nil {
-		return clients[key], err
-	}
-	var options map[string]int64
-	if cpus > 0 {
-		options = map[string]int64{"cpu_device_count": int64(cpus)}
-	}
-	client, err := loaded.NewClient(options)
-	if err == nil {
-		clients[key] = client
-	}
-	return client, err
+	p.hasShardy = sync.OnceValue(p.each[0].probeShardy)
+	runtime.AddCleanup(p, (*vectors).drop, p.scalars)
+	return p
 }
 
 // Name selects the backend.
@@ -129,7 +58,11 @@ func (*Backend) Name() string { return Name }
 
 // Capabilities implements backend.Backend.
 func (b *Backend) Capabilities() backend.Capabilities {
-	return backend.Capabilities{Compiler: b, MultiDevice: b, Copier: b, Queue: b, Hardware: b.hardware}
+	can := backend.Capabilities{Compiler: b, MultiDevice: b, Copier: b, Queue: b, Hardware: b.hardware}
+	if b.client.HasProfiler() {
+		can.Profiler = b
+	}
+	return can
 }
 
 // Description is what a plugin says of itself.
@@ -143,6 +76,9 @@ type Description struct {
 	Host       int `json:"host"`
 	Hosts      int `json:"hosts"`
 	AllDevices int `json:"all_devices"`
+	// Shardy and Profiler say whether it has that partitioner and that extension.
+	Shardy   bool `json:"shardy"`
+	Profiler bool `json:"profiler"`
 }
 
 // Device is one that this process can use. Its bytes are 0 if the plugin does not say.
@@ -158,7 +94,7 @@ type Device struct {
 func (b *Backend) Describe() Description {
 	c := b.client
 	d := Description{Plugin: c.Path, API: fmt.Sprint(c.Major, ".", c.Minor), Platform: c.Platform, Version: c.Version,
-		Host: b.Host(), Hosts: b.Hosts(), AllDevices: b.Devices()}
+		Host: b.Host(), Hosts: b.Hosts(), AllDevices: b.Devices(), Shardy: b.hasShardy(), Profiler: c.HasProfiler()}
 	for _, own := range b.each {
 		device := own.device
 		stats, _ := c.MemoryStats(device)
@@ -169,16 +105,19 @@ func (b *Backend) Describe() Description {
 
 // chips gives the setting that models each kind of device.
 var chips = map[string]string{
-	"TPU v4": "v4", "TPU v5 lite": "v5e", "TPU v5e": "v5e", "TPU v5": "v5p", "TPU v5p": "v5p", "TPU v6 lite": "v6e", "TPU v6e": "v6e", "TPU7x": "v7x",
+	"TPU v4": "v4", "TPU v5 lite": "v5e", "TPU v5e": "v5e", "TPU v5": "v5p", "TPU v5p": "v5p", "TPU v6 lite": "v6e", "TPU v6e": "v6e",
+	"TPU7": "v7x", "TPU7x": "v7x", "TPU8i": "v8i", "TPU8t": "v8t", "TPU v2": "v2", "TPU v3": "v3", "TPU v4 lite": "v4i",
 }
 
 func (p *plugin) describeHardware() *backend.Hardware {
 	first := p.each[0].device
 	cores, dims := p.Shape()
+	offered, _ := p.client.MemoryStats(first)
 	return &backend.Hardware{
 		Platform:   p.client.Platform,
 		DeviceKind: first.Kind,
 		Chip:       chips[first.Kind],
+		Capacity:   offered.Limit,
 		Devices:    p.Devices(),
 		Hosts:      p.Hosts(),
 		Host:       p.Host(),
@@ -192,8 +131,12 @@ func (p *plugin) describeHardware() *backend.Hardware {
 	}
 }
 
-// Counts returns how many buffers the process holds in plugins, and how often it has called their compilers.
-func Counts() (buffers, compiles int64) { return pjrt.LiveBuffers(), pjrt.Compiles() }
+// Counts returns how many tensors' buffers the process holds in plugins, and how often it has called their compilers.
+func Counts() (buffers, compiles int64) {
+	keptVectors.Lock()
+	defer keptVectors.Unlock()
+	return pjrt.LiveBuffers() - keptVectors.count, pjrt.Compiles()
+}
 
 // A buffer may be stored at a larger shape than its own, as a padded launch has left it.
 type buffer struct {

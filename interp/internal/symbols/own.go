@@ -263,6 +263,7 @@ var own = []listing{
 		{"Set", 'f', tensorrt_tpu.Set},
 		{"Stream", 't', (*tensorrt_tpu.Stream)(nil)},
 		{"Synchronize", 'f', tensorrt_tpu.Synchronize},
+		{"WithCompilerOptions", 'f', tensorrt_tpu.WithCompilerOptions},
 		{"WithPrecision", 'f', tensorrt_tpu.WithPrecision},
 		{"WithStream", 'f', tensorrt_tpu.WithStream},
 	}},

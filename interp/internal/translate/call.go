@@ -80,7 +80,7 @@ func (t *translator) call(e *ast.CallExpr) []code.Value {
 }
 
 // callsAtOnce lists the functions of gotpu's that call their last argument and do not keep it.
-var callsAtOnce = []string{"Autocast", "NoGrad", "Scope", "Try", "WithPrecision"}
+var callsAtOnce = []string{"Autocast", "NoGrad", "Scope", "Try", "WithCompilerOptions", "WithPrecision"}
 
 // fill adds the function and the arguments of a call to an instruction's inputs.
 func (t *translator) fill(in *code.Instr, e *ast.CallExpr) {

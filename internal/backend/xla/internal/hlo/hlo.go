@@ -3,15 +3,14 @@ package hlo
 
 import (
 	"errors"
-	"iter"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
+	"github.com/gotpu/gotpu/internal/backend/xla/internal/wire"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
 // Module is an optimised program.
 type Module struct {
+	Name         string
 	Entry        *Computation
 	Computations map[uint64]*Computation
 }
@@ -25,64 +24,21 @@ type Computation struct {
 // Instruction is one op of a Computation. Its Operands and Calls are IDs.
 type Instruction struct {
 	ID uint64
+	// Name is as "fusion.3", and is how a profile refers to it.
+	Name string
 	// Opcode is as "dot" or "fusion", and Variety as "kLoop" or a custom call's target.
 	Opcode, Variety string
 	// Type is bytes, for a tuple or a dtype that gotpu lacks.
-	Type ir.Type
-	// Number is a parameter's.
+	Type  ir.Type
+	Tuple bool
+	// Number is a parameter's, or the index that a get-tuple-element takes.
 	Number int
 	// Origin is the name in the location of the op that it came from.
 	Origin          string
 	Operands, Calls []uint64
 }
 
-// A field is a number or bytes, by its wire type.
-type field struct {
-	number uint64
-	bytes  []byte
-}
-
-type reader struct{ damaged bool }
-
-func (r *reader) fields(b []byte) iter.Seq2[protowire.Number, field] {
-	return func(yield func(protowire.Number, field) bool) {
-		for len(b) > 0 {
-			number, kind, size := protowire.ConsumeField(b)
-			if size < 0 {
-				r.damaged = true
-				return
-			}
-			var f field
-			switch _, _, tag := protowire.ConsumeTag(b); kind {
-			case protowire.VarintType:
-				f.number, _ = protowire.ConsumeVarint(b[tag:])
-			case protowire.BytesType:
-				f.bytes, _ = protowire.ConsumeBytes(b[tag:])
-			}
-			b = b[size:]
-			if !yield(number, f) {
-				return
-			}
-		}
-	}
-}
-
-// numbers appends a repeated field, packed or not.
-func (r *reader) numbers(list []uint64, f field) []uint64 {
-	if f.bytes == nil {
-		return append(list, f.number)
-	}
-	for b := f.bytes; len(b) > 0; {
-		n, size := protowire.ConsumeVarint(b)
-		if size < 0 {
-			r.damaged = true
-			break
-		}
-		list = append(list, n)
-		b = b[size:]
-	}
-	return list
-}
+type reader struct{ wire.Reader }
 
 // Parse reads a program in PJRT's format "hlo" or "hlo_with_config".
 func Parse(code []byte, format string) (*Module, error) {
@@ -90,26 +46,28 @@ func Parse(code []byte, format string) (*Module, error) {
 	switch format {
 	case "hlo":
 	case "hlo_with_config":
-		for number, f := range r.fields(code) {
+		for number, f := range r.Fields(code) {
 			if number == 1 {
-				code = f.bytes
+				code = f.Bytes
 			}
 		}
 	default:
 		return nil, errors.ErrUnsupported
 	}
 	m, entry := &Module{Computations: map[uint64]*Computation{}}, uint64(0)
-	for number, f := range r.fields(code) {
+	for number, f := range r.Fields(code) {
 		switch number {
+		case 1:
+			m.Name = string(f.Bytes)
 		case 3:
-			id, c := r.computation(f.bytes)
+			id, c := r.computation(f.Bytes)
 			m.Computations[id] = c
 		case 6:
-			entry = f.number
+			entry = f.Number
 		}
 	}
 	m.Entry = m.Computations[entry]
-	if r.damaged || m.Entry == nil {
+	if r.Damaged || m.Entry == nil {
 		return nil, errors.New("the optimised program cannot be read")
 	}
 	return m, nil
@@ -117,14 +75,14 @@ func Parse(code []byte, format string) (*Module, error) {
 
 func (r *reader) computation(b []byte) (id uint64, c *Computation) {
 	c = new(Computation)
-	for number, f := range r.fields(b) {
+	for number, f := range r.Fields(b) {
 		switch number {
 		case 2:
-			c.Instructions = append(c.Instructions, r.instruction(f.bytes))
+			c.Instructions = append(c.Instructions, r.instruction(f.Bytes))
 		case 5:
-			id = f.number
+			id = f.Number
 		case 6:
-			c.Root = f.number
+			c.Root = f.Number
 		}
 	}
 	return id, c
@@ -132,28 +90,31 @@ func (r *reader) computation(b []byte) (id uint64, c *Computation) {
 
 func (r *reader) instruction(b []byte) *Instruction {
 	in := &Instruction{Type: bytes(0)}
-	for number, f := range r.fields(b) {
+	for number, f := range r.Fields(b) {
 		switch number {
+		case 1:
+			in.Name = string(f.Bytes)
 		case 2:
-			in.Opcode = string(f.bytes)
+			in.Opcode = string(f.Bytes)
 		case 3:
-			in.Type = r.shape(f.bytes, 0)
+			in.Type = r.shape(f.Bytes, 0)
+			in.Tuple = r.Get(f.Bytes, 2).Number == tuple
 		case 7:
-			for number, f := range r.fields(f.bytes) {
+			for number, f := range r.Fields(f.Bytes) {
 				if number == 2 {
-					in.Origin = string(f.bytes)
+					in.Origin = string(f.Bytes)
 				}
 			}
-		case 9:
-			in.Number = int(f.number)
+		case 9, 13:
+			in.Number = int(f.Number)
 		case 11, 28:
-			in.Variety = string(f.bytes)
+			in.Variety = string(f.Bytes)
 		case 35:
-			in.ID = f.number
+			in.ID = f.Number
 		case 36:
-			in.Operands = r.numbers(in.Operands, f)
+			in.Operands = r.Numbers(in.Operands, f)
 		case 38:
-			in.Calls = r.numbers(in.Calls, f)
+			in.Calls = r.Numbers(in.Calls, f)
 		}
 	}
 	return in
@@ -181,14 +142,14 @@ func (r *reader) shape(b []byte, depth int) ir.Type {
 	var element uint64
 	var dims []uint64
 	var parts int64
-	for number, f := range r.fields(b) {
+	for number, f := range r.Fields(b) {
 		switch {
 		case number == 2:
-			element = f.number
+			element = f.Number
 		case number == 3:
-			dims = r.numbers(dims, f)
+			dims = r.Numbers(dims, f)
 		case number == 4 && depth < maxDepth:
-			parts += r.shape(f.bytes, depth+1).Bytes()
+			parts += r.shape(f.Bytes, depth+1).Bytes()
 		}
 	}
 	t := ir.Type{DType: max(dtypes[element], ir.Bool)}

@@ -34,9 +34,28 @@ func pinned(data []byte) (first *byte, unpin func()) {
 	return first, pinner.Unpin
 }
 
+// What the caller of a copy from the host promises: to leave the array as it is for so long.
+const (
+	duringTheCall          = 0
+	untilTransferCompletes = 1
+)
+
 // FromHost starts a copy of a row-major array, which must not change until the event.
 func (c *Client) FromHost(d Device, t ir.Type, data []byte) (Buffer, Event, error) {
-	const untilTransferCompletes = 1
+	return c.fromHost(d, t, data, untilTransferCompletes)
+}
+
+// FromHostAtOnce is for a small array, of which the plugin makes its own copy. So there is nothing to wait for.
+func (c *Client) FromHostAtOnce(d Device, t ir.Type, data []byte) (Buffer, error) {
+	b, done, err := c.fromHost(d, t, data, duringTheCall)
+	if err == nil {
+		c.destroy(eventDestroy, done.handles[0])
+		done.after()
+	}
+	return b, err
+}
+
+func (c *Client) fromHost(d Device, t ir.Type, data []byte, semantics int32) (Buffer, Event, error) {
 	first, unpin := pinned(data)
 	args := &struct {
 		head
@@ -49,7 +68,7 @@ func (c *Client) FromHost(d Device, t ir.Type, data []byte) (Buffer, Event, erro
 		memory, layout uintptr
 		done           uintptr
 		buffer         Buffer
-	}{client: c.handle, data: first, dtype: elementTypes[t.DType], dims: listOf(t.Dims), semantics: untilTransferCompletes, device: d.handle}
+	}{client: c.handle, data: first, dtype: elementTypes[t.DType], dims: listOf(t.Dims), semantics: semantics, device: d.handle}
 	if err := call(c.Plugin, bufferFromHost, args); err != nil {
 		unpin()
 		return 0, Event{}, err

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"maps"
 	"math"
+	"runtime"
 	"slices"
+	"unsafe"
 )
 
 // Client is a plugin's hold on its devices. It and all that it makes are safe for concurrent use.
@@ -17,7 +19,8 @@ type Client struct {
 	Devices, All []Device
 	Process      int
 
-	handle uintptr
+	// A client has one of these: see ForTopology.
+	handle, topology uintptr
 }
 
 // Device is one of a Client's. IDs need not be consecutive.
@@ -41,24 +44,48 @@ type namedValue struct {
 }
 
 const (
-	kindInt64 = 1
-	kindList  = 2
-	kindFloat = 3
+	kindString = 0
+	kindInt64  = 1
+	kindList   = 2
+	kindFloat  = 3
 )
 
-// NewClient takes the options that the plugin knows, such as the CPU's "cpu_device_count".
-func (p *Plugin) NewClient(options map[string]int64) (*Client, error) {
+// namedValues takes ints, lists of ints and strings. They stay in place until unpin is called.
+func namedValues(options map[string]any) (values list[namedValue], unpin func()) {
+	var pinner runtime.Pinner
+	address := func(first unsafe.Pointer) uint64 {
+		pinner.Pin(first)
+		return uint64(uintptr(first))
+	}
 	var named []namedValue
 	for _, name := range slices.Sorted(maps.Keys(options)) {
-		named = append(named, *sized(&namedValue{name: listOf([]byte(name)), kind: kindInt64, value: uint64(options[name]), count: 1}))
+		v := sized(&namedValue{name: listOf([]byte(name))})
+		switch value := options[name].(type) {
+		case int:
+			v.kind, v.value, v.count = kindInt64, uint64(value), 1
+		case []int:
+			v.kind, v.value, v.count = kindList, address(unsafe.Pointer(&value[0])), uintptr(len(value))
+		case string:
+			v.kind, v.value, v.count = kindString, address(unsafe.Pointer(&[]byte(value)[0])), uintptr(len(value))
+		}
+		named = append(named, *v)
 	}
+	return listOf(named), pinner.Unpin
+}
+
+// NewClient takes the options that the plugin knows, such as the CPU's "cpu_device_count". On a
+// slice of several hosts it blocks until all have called it.
+func (p *Plugin) NewClient(options map[string]any) (*Client, error) {
+	defer keepSignals()()
+	named, unpin := namedValues(options)
+	defer unpin()
 	args := &struct {
 		head
 		options list[namedValue]
 		_       [4]uintptr // callbacks for sharing values between hosts
 		client  uintptr
 		_       [2]uintptr
-	}{options: listOf(named)}
+	}{options: named}
 	if err := call(p, clientCreate, args); err != nil {
 		return nil, err
 	}
@@ -92,30 +119,36 @@ func (c *Client) describe() (err error) {
 }
 
 func (c *Client) list(which slot) (all []Device, err error) {
-	devices, err := get[struct{ data, count uintptr }](c.Plugin, which, c.handle)
-	for _, handle := range view[uintptr](devices.data, devices.count) {
+	devices, err := get[handles](c.Plugin, which, c.handle)
+	for _, handle := range devices.all() {
 		description, err := get[uintptr](c.Plugin, deviceDescription, handle)
 		if err != nil {
 			return nil, err
 		}
-		id, err1 := get[int32](c.Plugin, descriptionID, description)
-		kind, err2 := get[text](c.Plugin, descriptionKind, description)
-		if err := errors.Join(err1, err2); err != nil {
+		d, err := c.describeDevice(description)
+		if err != nil {
 			return nil, err
 		}
-		process, _ := get[int32](c.Plugin, descriptionProcess, description)
-		d := Device{ID: int(id), Kind: kind.String(), Process: int(process), handle: handle}
-		attributes, _ := get[struct{ count, data uintptr }](c.Plugin, descriptionAttributes, description)
-		for _, v := range view[theirValue](attributes.data, attributes.count) {
-			if name := v.name.String(); name == "coords" && v.kind == kindList {
-				d.Coordinates = slices.Clone(view[int](uintptr(v.value), v.count))
-			} else if name == "core_on_chip" && v.kind == kindInt64 {
-				d.Core = int(v.value)
-			}
-		}
+		d.handle = handle
 		all = append(all, d)
 	}
 	return all, err
+}
+
+func (p *Plugin) describeDevice(description uintptr) (Device, error) {
+	id, err1 := get[int32](p, descriptionID, description)
+	kind, err2 := get[text](p, descriptionKind, description)
+	process, _ := get[int32](p, descriptionProcess, description)
+	d := Device{ID: int(id), Kind: kind.String(), Process: int(process)}
+	attributes, _ := get[struct{ count, data uintptr }](p, descriptionAttributes, description)
+	for _, v := range view[theirValue](attributes.data, attributes.count) {
+		if name := v.name.String(); name == "coords" && v.kind == kindList {
+			d.Coordinates = slices.Clone(view[int](uintptr(v.value), v.count))
+		} else if name == "core_on_chip" && v.kind == kindInt64 {
+			d.Core = int(v.value)
+		}
+	}
+	return d, errors.Join(err1, err2)
 }
 
 // Close comes after the end of all that the client has made.
@@ -126,6 +159,9 @@ type MemoryStats struct{ InUse, Peak, Limit int64 }
 
 // MemoryStats is optional.
 func (c *Client) MemoryStats(d Device) (MemoryStats, error) {
+	if c.CompileOnly() {
+		return MemoryStats{}, errors.ErrUnsupported
+	}
 	type optional struct {
 		value int64
 		set   bool

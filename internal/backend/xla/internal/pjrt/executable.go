@@ -2,16 +2,14 @@ package pjrt
 
 import (
 	"bytes"
-	"maps"
+	"errors"
 	"runtime"
 	"slices"
 	"sync/atomic"
 	"unsafe"
-
-	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// Executable is a program that is ready to run. It is destroyed once it is unreachable.
+// Executable is a compiled program, which can run unless its client only compiles. It is destroyed once it is unreachable.
 type Executable struct {
 	// Outputs counts its results.
 	Outputs int
@@ -19,43 +17,6 @@ type Executable struct {
 	client            *Client
 	loaded, described uintptr
 	portable          bool
-}
-
-// Options are the compiler's.
-type Options struct {
-	// Portable lets it run on any device, and not just the first.
-	Portable bool
-	// Partitions, if set, has XLA divide the program among the devices with these IDs.
-	Partitions []int
-	// Flags overrides some of XLA's, by their names in DebugOptions.
-	Flags map[string]bool
-}
-
-// encode gives a CompileOptionsProto.
-func (o Options) encode() []byte {
-	number := func(b []byte, field protowire.Number, n uint64) []byte {
-		return protowire.AppendVarint(protowire.AppendTag(b, field, protowire.VarintType), n)
-	}
-	nested := func(b []byte, field protowire.Number, inner []byte) []byte {
-		return protowire.AppendBytes(protowire.AppendTag(b, field, protowire.BytesType), inner)
-	}
-	const buildOptions, portable, overrides = 3, 4, 7
-	const ordinal, replicas, partitions, unset = 1, 4, 5, 1<<64 - 1
-	build := number(number(number(nil, ordinal, unset), replicas, 1), partitions, uint64(max(len(o.Partitions), 1)))
-	if o.Partitions != nil {
-		const spmd, assignment, replicaCount, computationCount, computation, ids = 6, 9, 1, 2, 3, 1
-		devices := number(number(nil, replicaCount, 1), computationCount, uint64(len(o.Partitions)))
-		for _, id := range o.Partitions {
-			devices = nested(devices, computation, number(nil, ids, uint64(id)))
-		}
-		build = nested(number(build, spmd, 1), assignment, devices)
-	}
-	b := number(nested(nil, buildOptions, build), portable, protowire.EncodeBool(o.Portable))
-	for _, name := range slices.Sorted(maps.Keys(o.Flags)) {
-		const key, value, boolField = 1, 2, 2
-		b = nested(b, overrides, nested(nested(nil, key, []byte(name)), value, number(nil, boolField, protowire.EncodeBool(o.Flags[name]))))
-	}
-	return b
 }
 
 type program struct {
@@ -71,9 +32,25 @@ func Compiles() int64 { return compiles.Load() }
 
 // Compile takes an MLIR module's text or bytecode.
 func (c *Client) Compile(module []byte, o Options) (*Executable, error) {
-	type source struct {
-		_            head
-		code, format list[byte]
+	compiles.Add(1)
+	return c.compile(module, o)
+}
+
+// Accepts returns the error that Compile would. It is for probing the compiler, so Compiles does not count it.
+func (c *Client) Accepts(module []byte, o Options) error {
+	_, err := c.compile(module, o)
+	return err
+}
+
+type source struct {
+	_            head
+	code, format list[byte]
+}
+
+func (c *Client) compile(module []byte, o Options) (*Executable, error) {
+	program, options := sized(&source{code: listOf(module), format: listOf([]byte("mlir"))}), listOf(o.encode())
+	if c.CompileOnly() {
+		return c.compileForTopology(program, options)
 	}
 	args := &struct {
 		head
@@ -81,16 +58,37 @@ func (c *Client) Compile(module []byte, o Options) (*Executable, error) {
 		program *source
 		options list[byte]
 		loaded  uintptr
-	}{client: c.handle, program: sized(&source{code: listOf(module), format: listOf([]byte("mlir"))}), options: listOf(o.encode())}
-	compiles.Add(1)
+	}{client: c.handle, program: program, options: options}
 	if err := call(c.Plugin, clientCompile, args); err != nil {
 		return nil, err
 	}
 	return c.adopt(args.loaded, o)
 }
 
+func (c *Client) compileForTopology(program *source, options list[byte]) (x *Executable, err error) {
+	args := &struct {
+		head
+		topology   uintptr
+		program    *source
+		options    list[byte]
+		_          uintptr // a client, to tune on
+		executable uintptr
+	}{topology: c.topology, program: program, options: options}
+	if err := call(c.Plugin, topologyCompile, args); err != nil {
+		return nil, err
+	}
+	described := args.executable
+	x = &Executable{client: c, described: described}
+	runtime.AddCleanup(x, func(p *Plugin) { p.destroy(executableDestroy, described) }, c.Plugin)
+	x.Outputs, err = get[int](c.Plugin, executableNumOutputs, described)
+	return x, err
+}
+
 // Deserialize is optional. The bytes hold machine code, so they must be trusted, and be from this version of the plugin.
 func (c *Client) Deserialize(data []byte, o Options) (*Executable, error) {
+	if c.CompileOnly() {
+		return nil, errors.New("only a device can load an executable")
+	}
 	args := &struct {
 		head
 		client uintptr
@@ -199,15 +197,17 @@ func (x *Executable) Costs() (map[string]float64, error) {
 	return numbers(out.data, out.count), err
 }
 
-// Memory is the bytes that a run takes on the device. Aliased is the part of Outputs that is in Arguments.
-type Memory struct{ Code, Arguments, Outputs, Aliased, Temporaries int64 }
+// Memory is the bytes that a run takes on the device. Aliased is the part of Outputs that is in
+// Arguments. Peak includes the arguments, and is 0 if the plugin does not say.
+type Memory struct{ Code, Arguments, Outputs, Aliased, Temporaries, Peak int64 }
 
 // Memory is optional.
 func (x *Executable) Memory() (Memory, error) {
 	defer runtime.KeepAlive(x)
 	out, err := get[struct {
-		Memory
-		_ [6]int64 // the same of the host, and a peak
+		code, arguments, outputs, aliased, temporaries int64
+		_                                              [5]int64 // the same of the host
+		peak                                           int64
 	}](x.client.Plugin, executableMemoryStats, x.described)
-	return out.Memory, err
+	return Memory{Code: out.code, Arguments: out.arguments, Outputs: out.outputs, Aliased: out.aliased, Temporaries: out.temporaries, Peak: out.peak}, err
 }

@@ -12,3 +12,5 @@ func open(string, string) (uintptr, error) {
 }
 
 func invoke(uintptr, unsafe.Pointer) uintptr { panic("pjrt: no plugin can have been loaded") }
+
+func keepSignals() (release func()) { return func() {} }

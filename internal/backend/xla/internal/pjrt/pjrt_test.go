@@ -51,7 +51,7 @@ func run(x *Executable, d Device, in Buffer, kept ...int) Buffer {
 }
 
 func TestOneExecutableOnSeveralDevices(t *testing.T) {
-	c, before := must(plugin().NewClient(map[string]int64{"cpu_device_count": 3})), LiveBuffers()
+	c, before := must(plugin().NewClient(map[string]any{"cpu_device_count": 3})), LiveBuffers()
 	saved := must(must(c.Compile([]byte(double), Options{Portable: true})).Serialize())
 	x, b := must(c.Deserialize(saved, Options{Portable: true})), send(c, c.Devices[0])
 	for i, d := range c.Devices {

@@ -50,6 +50,13 @@ const (
 	bufferDestroy          slot = 58
 	bufferCopyToDevice     slot = 69
 	bufferToHost           slot = 70
+	topologyCreate         slot = 82
+	topologyDestroy        slot = 83
+	topologyPlatformName   slot = 84
+	topologyVersion        slot = 85
+	topologyDescriptions   slot = 86
+	topologyCompile        slot = 89
+	clientTopology         slot = 95
 	executableMemoryStats  slot = 96
 )
 
@@ -78,6 +85,8 @@ type Plugin struct {
 	Major, Minor int
 
 	table []uintptr
+	// profiler is nil unless the plugin has that extension.
+	profiler *profilerTable
 }
 
 var (
@@ -90,6 +99,7 @@ var (
 func Load(path string) (*Plugin, error) {
 	loading.Lock()
 	defer loading.Unlock()
+	defer keepSignals()()
 	getAPI, err := open(path, "GetPjrtApi")
 	if err != nil {
 		return nil, err
@@ -115,7 +125,7 @@ func newPlugin(path string, address uintptr) (*Plugin, error) {
 		return nil, errors.New("its GetPjrtApi gives no table of functions")
 	}
 	a := view[api](address, 1)[0]
-	p := &Plugin{Path: path, Major: int(a.version.major), Minor: int(a.version.minor)}
+	p := &Plugin{Path: path, Major: int(a.version.major), Minor: int(a.version.minor), profiler: findProfiler(a.extensions)}
 	if p.Major != 0 {
 		return nil, fmt.Errorf("it has version %d.%d of the PJRT API, and gotpu speaks version 0", p.Major, p.Minor)
 	}
@@ -140,6 +150,11 @@ func view[T any](address, count uintptr) []T {
 type text struct{ data, size uintptr }
 
 func (t text) String() string { return string(view[byte](t.data, t.size)) }
+
+// handles is a list that the plugin owns.
+type handles struct{ data, count uintptr }
+
+func (h handles) all() []uintptr { return view[uintptr](h.data, h.count) }
 
 // list is a Go slice as C takes it. Its pointer keeps it alive.
 type list[T any] struct {
@@ -174,7 +189,7 @@ func (e *Error) Is(target error) bool {
 
 var sizes sync.Map // reflect.Type → uintptr
 
-// sized fills in the head that *args starts with. As in the header, the size ends at the last field, before any padding.
+// sized fills in the size that *args starts with. As in the header, it ends at the last field, before any padding.
 func sized[T any](args *T) *T {
 	t := reflect.TypeFor[T]()
 	size, known := sizes.Load(t)
@@ -182,7 +197,7 @@ func sized[T any](args *T) *T {
 		last := t.Field(t.NumField() - 1)
 		size, _ = sizes.LoadOrStore(t, last.Offset+last.Type.Size())
 	}
-	(*head)(unsafe.Pointer(args)).size = size.(uintptr)
+	*(*uintptr)(unsafe.Pointer(args)) = size.(uintptr)
 	return args
 }
 
@@ -195,20 +210,25 @@ func call[T any](p *Plugin, s slot, args *T) error {
 	if failure == 0 {
 		return nil
 	}
-	message := sized(&struct {
-		head
-		failure uintptr
-		text    text
-	}{failure: failure})
 	code := sized(&struct {
 		head
 		failure uintptr
 		code    int32
 	}{failure: failure})
-	invoke(p.table[errorMessage], unsafe.Pointer(message))
 	invoke(p.table[errorGetCode], unsafe.Pointer(code))
 	defer invoke(p.table[errorDestroy], unsafe.Pointer(sized(&object{handle: failure})))
-	return &Error{Code: int(code.code), Message: message.text.String()}
+	return &Error{Code: int(code.code), Message: messageOf(p.table[errorMessage], failure)}
+}
+
+// messageOf calls the function that gives an error's text.
+func messageOf(function, failure uintptr) string {
+	args := sized(&struct {
+		head
+		failure uintptr
+		text    text
+	}{failure: failure})
+	invoke(function, unsafe.Pointer(args))
+	return args.text.String()
 }
 
 // object is the arguments of a function that takes only a handle.
