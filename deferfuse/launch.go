@@ -182,6 +182,11 @@ func (l *launch) start() error {
 	if x.Analysis != nil {
 		d.engine.log.NoteCompilerPeak(d.fullest(l.mesh).ledger.Live() + x.Analysis.Growth())
 	}
+	if noter, ok := x.program.(backend.Noter); ok {
+		for _, note := range noter.Notes() {
+			d.engine.host.Warn(note)
+		}
+	}
 	l.reclaim()
 	for _, each := range d.chargedDevices(l.mesh) {
 		each.ledger.Step(x.Peak, cause)

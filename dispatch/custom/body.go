@@ -11,6 +11,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/mosaic"
 )
 
 // A body is one recording.
@@ -87,7 +88,29 @@ func (b *body) end(l *dispatch.Locked) {
 	outputs := make([]*deferfuse.Value, len(b.state))
 	for i, h := range b.state {
 		t := b.params[1+len(b.in)+i]
-		outputs[i] = c.Read(h.Peek()).To(t.DType).Reshape(t.Dims).Unary(ir.Copy).Value()
+		outputs[i] = c.Read(h.Peek()).Reshape(t.Dims).To(t.DType).Unary(ir.Copy).Value()
 	}
 	b.body, b.scalars = b.blocks.Body(outputs)
+	b.fixScalars()
+}
+
+// fixScalars writes into the body the value of each Scalar that Mosaic must know when it compiles: where a
+// slice starts, and an integer that it cannot hold. Any other may change from launch to launch.
+func (b *body) fixScalars() {
+	starts := map[int]bool{}
+	for _, n := range b.body.Nodes {
+		if n.Prim == ir.Slice || n.Prim == ir.UpdateSlice {
+			starts[n.Args[1]] = true
+		}
+	}
+	values := b.scalars
+	for i, n := range b.body.Nodes {
+		if n.Prim != ir.Scalar {
+			continue
+		}
+		if x := values[0]; starts[i] || n.Type.DType == ir.Int64 && !mosaic.FitsInteger(x) {
+			b.body.Nodes[i].Attr = []int{int(x), int(x)}
+		}
+		values = values[1:]
+	}
 }

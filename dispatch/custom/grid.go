@@ -29,7 +29,7 @@ func (k *kernelCall) measure(l *dispatch.Locked, inputs []*dispatch.Handle) {
 	case k.Batched < 0 || k.Batched > 0 && len(inputs) == 0:
 		fault.Fail("Batched must count dimensions of the inputs, and %d does not", k.Batched)
 	}
-	k.grid.Rank, k.grid.Batched = 1+len(k.Grid), k.Batched
+	k.grid.Name, k.grid.Rank, k.grid.Batched = k.Name, 1+len(k.Grid), k.Batched
 	usual := ir.Float32
 	for i, h := range slices.Backward(inputs) {
 		t := l.Tensor(h).Type
@@ -46,6 +46,7 @@ func (k *kernelCall) measure(l *dispatch.Locked, inputs []*dispatch.Handle) {
 	for i, t := range k.results {
 		k.grid.Out = append(k.grid.Out, k.Out[i].over(fmt.Sprint("result ", i), t))
 		k.grid.Out[i].DType = carrier(k.results)
+		k.grid.DTypes = append(k.grid.DTypes, t.DType)
 		fault.Must(ir.Stacked(k.batch, t).Check())
 	}
 	fault.Must(ir.Stacked(k.batch, k.grid.Result()).Check())

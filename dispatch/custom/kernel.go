@@ -7,6 +7,8 @@ package custom
 
 import (
 	"cmp"
+	"fmt"
+	"math/bits"
 	"slices"
 
 	"github.com/gotpu/gotpu/deferfuse"
@@ -18,6 +20,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/internal/need"
 	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/mosaic"
 	"github.com/gotpu/gotpu/internal/units"
 )
 
@@ -65,6 +68,8 @@ type kernelCall struct {
 	results, scratch []ir.Type
 	body             *ir.Graph
 	scalars          []ir.Number
+	// attr is the primitive's.
+	attr []int
 }
 
 // Call records the body, and then the kernel as one op.
@@ -76,8 +81,9 @@ func (k *Kernel) Call(inputs []*dispatch.Handle) (results []*dispatch.Handle) {
 	dispatch.With(k.Name, func(l *dispatch.Locked) {
 		k.note(l, inputs)
 		c.checkVMEM(l.Engine)
+		c.attr = c.grid.Attr(c.body)
 		if l.Region != nil {
-			l.NoteValues(c.grid.Attr(c.body), c.scalars)
+			l.NoteValues(c.attr, c.scalars)
 		}
 		results = apply(l, k.Name, inputs, c.record)
 	})
@@ -129,9 +135,41 @@ func (k *kernelCall) checkVMEM(e *deferfuse.Engine) {
 		scratch += min(chip.RowMajorSize(t), ir.MaxElements)
 	}
 	temporaries := e.Temporaries(k.body)
-	if total := blocks + scratch + temporaries; total > chip.VMEM {
+	total := blocks + scratch + temporaries
+	if total > chip.VMEM {
 		fault.Fail("a step needs %s of VMEM, and a %s core has %s: %s for two of each block, %s of scratch and %s of temporaries; use smaller blocks",
 			units.Bytes(total), chip.Name, units.Bytes(chip.VMEM), units.Bytes(blocks), units.Bytes(scratch), units.Bytes(temporaries))
+	}
+	// Mosaic's own temporaries are not known, so the kernel asks for twice the model's if the chip can spare that.
+	if 2*total > defaultVMEM {
+		k.grid.VMEM = max(total, min(2*total, chip.VMEM*7/8))
+	}
+}
+
+// defaultVMEM is what a TPU's compiler allows a kernel that does not ask, on the chips that allow least.
+const defaultVMEM = 16 << 20
+
+// judged has a hash of each kernel that a runtime has shown to package mosaic, up to maxJudged.
+type judged map[uint64]bool
+
+const maxJudged = 1024
+
+// warnOfPlainLoop says on any backend that a TPU would not get the kernel as a Mosaic one, and why.
+func (k *kernelCall) warnOfPlainLoop(l *dispatch.Locked) {
+	var hash uint64
+	for _, n := range k.attr {
+		hash = bits.RotateLeft64(hash^uint64(n), 29) * 0x9e3779b97f4a7c15
+	}
+	seen := dispatch.Local[judged](l)
+	if (*seen)[hash] || k.grid.Count() == 0 {
+		return
+	}
+	if *seen == nil || len(*seen) == maxJudged {
+		*seen = judged{}
+	}
+	(*seen)[hash] = true
+	if _, err := mosaic.Lower(&k.grid, k.body, nil); err != nil {
+		l.WarnOnce(fmt.Sprint("plain loop ", k.Name, l.At), "%v: on a TPU the kernel %q runs as a plain loop, which is slow, and not through Mosaic: %v", l.At, k.Name, err)
 	}
 }
 
@@ -153,7 +191,10 @@ func (k *kernelCall) record(l *dispatch.Locked, c *core.Call, inputs []*core.Ten
 		}
 	}
 	packed := ir.Stacked(k.batch, k.grid.Result())
-	all := c.Record(ir.Custom, packed.DType, packed.Dims, k.grid.Attr(k.body), operands...)
+	all := c.Record(ir.Custom, packed.DType, packed.Dims, k.attr, operands...)
+	if c.Device != l.Engine.CPU() {
+		k.warnOfPlainLoop(l)
+	}
 	start := 0
 	for _, t := range k.results {
 		x := all

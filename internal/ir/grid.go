@@ -23,6 +23,17 @@ type Grid struct {
 	// Steps has a row for each: its position, and the index of its block along each
 	// dimension of each of In and Out.
 	Steps []int
+
+	// The rest changes no result. It is for a TPU's compiler, so the emulator does not keep it.
+
+	// Name is the kernel's.
+	Name string `json:"-"`
+	// DTypes, if not nil, has each result's own dtype, which the body converts to that of Out as its last step.
+	DTypes []DType `json:"-"`
+	// VMEM, if not 0, is how many bytes of that to ask for in place of the compiler's default.
+	VMEM int64 `json:"-"`
+	// Plain has it run as a loop even on a TPU, and not as a Mosaic kernel.
+	Plain bool `json:"-"`
 }
 
 // Blocked is an array that is cut into blocks. What a block has beyond the array's edge
@@ -34,6 +45,33 @@ type Blocked struct {
 
 // BlockType is that of one block.
 func (b Blocked) BlockType() Type { return Type{DType: b.DType, Dims: b.Block} }
+
+// Counts gives the number of blocks along each dimension. An empty one has one.
+func (b Blocked) Counts() []int {
+	counts := make([]int, len(b.Dims))
+	for d, size := range b.Block {
+		counts[d] = max((b.Dims[d]+size-1)/size, 1)
+	}
+	return counts
+}
+
+// Visited says, for each block of one of Out in row-major order, whether any step has it.
+func (g *Grid) Visited(out int) []bool {
+	column := g.Rank
+	for _, b := range slices.Concat(g.In, g.Out[:out]) {
+		column += len(b.Dims)
+	}
+	counts := g.Out[out].Counts()
+	visited := make([]bool, Count(counts))
+	for row := range slices.Chunk(g.Steps, g.Width()) {
+		number := 0
+		for d, count := range counts {
+			number = number*count + row[column+d]
+		}
+		visited[number] = true
+	}
+	return visited
+}
 
 // Width is the length of a row of Steps.
 func (g *Grid) Width() int {
@@ -63,6 +101,14 @@ func (g *Grid) Result() Type {
 	return Type{DType: g.Out[0].DType, Dims: []int{total}}
 }
 
+// ResultDType is the dtype of a result before it shares a buffer with the others.
+func (g *Grid) ResultDType(i int) DType {
+	if g.DTypes == nil {
+		return g.Out[i].DType
+	}
+	return g.DTypes[i]
+}
+
 // Stacked is the type of a batch of t.
 func Stacked(batch []int, t Type) Type {
 	return Type{DType: t.DType, Dims: slices.Concat(batch, t.Dims)}
@@ -80,7 +126,10 @@ func (g *Grid) takes(operands []Type, result Type) bool {
 
 // Attr encodes a grid and its body, which donates nothing, for a Node.
 func (g *Grid) Attr(body *Graph) []int {
-	attr := []int{g.Rank, len(g.In), len(g.Out), len(body.Nodes), g.Batched}
+	attr := []int{g.Rank, len(g.In), len(g.Out), len(body.Nodes), g.Batched, 0, int(g.VMEM)}
+	if g.Plain {
+		attr[plainFlag] = 1
+	}
 	lists := func(lists ...[]int) {
 		for _, list := range lists {
 			attr = append(append(attr, len(list)), list...)
@@ -92,7 +141,24 @@ func (g *Grid) Attr(body *Graph) []int {
 	for _, n := range body.Nodes {
 		lists([]int{int(n.Prim), int(n.Type.DType), int(n.Lit)}, n.Type.Dims, n.Args, n.Attr)
 	}
-	lists(body.Outputs, g.Steps)
+	lists(body.Outputs, g.Steps, retyped[int]([]byte(g.Name)), retyped[int](g.DTypes))
+	return attr
+}
+
+// plainFlag is the place of Plain in an Attr.
+const plainFlag = 5
+
+func retyped[To, From ~int | ~uint8](from []From) (to []To) {
+	for _, n := range from {
+		to = append(to, To(n))
+	}
+	return to
+}
+
+// PlainGrid returns a copy of an Attr in which Plain is set.
+func PlainGrid(attr []int) []int {
+	attr = slices.Clone(attr)
+	attr[plainFlag] = 1
 	return attr
 }
 
@@ -104,7 +170,8 @@ func GridBatched(attr []int) int { return attr[4] }
 
 // GridOf undoes Attr.
 func GridOf(attr []int) (*Grid, *Graph) {
-	g, body, rest := &Grid{Rank: attr[0], Batched: attr[4]}, new(Graph), attr[5:]
+	g := &Grid{Rank: attr[0], Batched: attr[4], Plain: attr[plainFlag] != 0, VMEM: int64(attr[6])}
+	body, rest := new(Graph), attr[7:]
 	next := func() (list []int) {
 		list = slices.Clip(rest[1 : 1+rest[0]])
 		rest = rest[1+rest[0]:]
@@ -121,6 +188,8 @@ func GridOf(attr []int) (*Grid, *Graph) {
 	g.In, g.Out = all[:attr[1]], all[attr[1]:]
 	body.Outputs = next()
 	g.Steps = next()
+	g.Name = string(retyped[byte](next()))
+	g.DTypes = retyped[DType](next())
 	return g, body
 }
 

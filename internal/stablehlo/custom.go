@@ -1,137 +1,208 @@
 package stablehlo
 
+// A custom kernel is a call of Mosaic on a TPU, and otherwise a loop. XLA can partition neither, so on a
+// mesh it goes in a manual region, as JAX's shard_map makes, where each device runs it on its part of the batch.
+
 import (
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/internal/mosaic"
 )
 
-// custom prints a kernel as a loop over its steps, as Pallas's interpreter does, inside one over its batch.
+// Mosaic returns the kernel that each TPU runs for a Custom node, or why it runs a loop.
+func Mosaic(n ir.Node) (*mosaic.Kernel, error) {
+	grid, body := ir.GridOf(n.Attr)
+	return mosaic.Lower(grid, body, n.Sharding.Local(n.Type).Dims[:grid.Batched])
+}
+
 func (p *printer) custom(n ir.Node, args []value) value {
 	grid, body := ir.GridOf(n.Attr)
-	batch, index := ir.Count(n.Type.Dims[:grid.Batched]), ir.Type{DType: ir.Int64}
-	switch {
-	case grid.Count() == 0 || batch == 0:
+	if grid.Count() == 0 {
 		return p.constant(0, n.Type)
-	case grid.Batched == 0:
-		return p.steps(grid, body, args)
 	}
-	stacks := make([]value, len(grid.In))
+	var kernel *mosaic.Kernel
+	if p.TPU && !p.Loops {
+		kernel, _ = Mosaic(n) // the user was told why not when the kernel was called
+	}
+	local := n.Sharding.Local(n.Type)
+	run := func(args []value) value {
+		if kernel == nil {
+			return p.loop(grid, body, local, args)
+		}
+		return p.callMosaic(kernel, grid, local.Dims[:grid.Batched], args)
+	}
+	if p.partitions == 0 || kernel == nil && n.Sharding.Pieces() == 1 {
+		return run(args)
+	}
+
+	// A manual region takes only even shards, so the batch grows to a multiple of its ways.
+	s, even := n.Sharding, slices.Clone(local.Dims)
+	if s == nil {
+		s = p.mesh.Replicate()
+	}
+	for d := range even {
+		even[d] *= s.Ways(d)
+	}
+	args = slices.Clone(args)
 	for i, in := range grid.In {
-		stacks[i] = p.emit("reshape", ir.Stacked([]int{batch}, in.Type), "", args[i])
+		args[i] = p.grownTo(args[i], slices.Concat(even[:grid.Batched], in.Dims))
 	}
-	final := p.while([]value{p.constant(0, index), p.constant(0, ir.Stacked([]int{batch}, grid.Result()))}, func(now []value) []value {
-		return []value{p.node(ir.Node{Prim: ir.Lt, Type: ir.Type{DType: ir.Bool}}, []value{now[0], p.constant(ir.Number(batch), index)})}
-	}, func(now []value) []value {
-		corner := func(t ir.Type) []value {
-			return append([]value{now[0]}, slices.Repeat([]value{p.constant(0, index)}, len(t.Dims))...)
-		}
-		operands := slices.Clone(args)
-		for i, in := range grid.In {
-			one := ir.Stacked([]int{1}, in.Type)
-			slice := p.emit("dynamic_slice", one, attrs("slice_sizes = %s", array(one.Dims)), append([]value{stacks[i]}, corner(in.Type)...)...)
-			operands[i] = p.emit("reshape", in.Type, "", slice)
-		}
-		result := p.emit("reshape", ir.Stacked([]int{1}, grid.Result()), "", p.steps(grid, body, operands))
-		return []value{
-			p.binary("add", now[0], p.constant(1, index)),
-			p.emit("dynamic_update_slice", now[1].Type, "", append([]value{now[1], result}, corner(grid.Result())...)...),
-		}
-	})
-	return p.emit("reshape", n.Type, "", final[1])
+	return p.cutTo(p.manually(s, ir.Type{DType: local.DType, Dims: even}, args, run), n.Type.Dims)
 }
 
-func (p *printer) steps(grid *ir.Grid, body *ir.Graph, args []value) value {
-	index, width := ir.Type{DType: ir.Int64}, grid.Width()
-	steps := ir.Type{DType: ir.Int64, Dims: []int{len(grid.Steps)}}
-	table := p.emit("constant", steps, attrs("value = dense<%s> : %s", ints(grid.Steps), typeOf(steps)))
-	inputs := make([]value, len(grid.In))
-	for i, in := range grid.In {
-		whole, none := wholeBlocks(in), array(make([]int, len(in.Dims)))
-		high := slices.Clone(whole.Dims)
-		for d, size := range in.Dims {
-			high[d] -= size
+// manually prints a region in which values are one device's shards. Every operand but a scalar has the result's sharding.
+func (p *printer) manually(s *ir.Sharding, result ir.Type, args []value, region func(shards []value) value) value {
+	shardingOf := func(x value) *ir.Sharding {
+		if len(x.Dims) == 0 {
+			return s.Mesh.Replicate()
 		}
-		inputs[i] = p.emit("pad", whole, attrs("edge_padding_low = %s, edge_padding_high = %s, interior_padding = %s", none, array(high), none),
-			args[i], p.constant(0, ir.Type{DType: in.DType}))
+		return s
 	}
-	// The loop carries its place in the table, the results, and the body's state.
-	carried, state := []value{p.constant(0, index)}, 1+len(grid.Out)
-	for _, out := range grid.Out {
-		carried = append(carried, p.constant(0, wholeBlocks(out)))
+	if p.Shardy {
+		return p.manualComputation(s, result, args, shardingOf, region)
 	}
-	for _, out := range body.Outputs {
-		carried = append(carried, p.constant(0, body.Nodes[out].Type))
+	const manual = `mhlo.sharding = "{manual}"`
+	call := func(target string, t ir.Type, sharding string, x value) value {
+		return p.emit("custom_call", t, attrs("call_target_name = %q, %s", target, sharding), x)
 	}
-
-	final := p.while(carried, func(now []value) []value {
-		return []value{p.node(ir.Node{Prim: ir.Lt, Type: ir.Type{DType: ir.Bool}}, []value{now[0], p.constant(ir.Number(len(grid.Steps)), index)})}
-	}, func(now []value) []value {
-		column := 0
-		next := func(count int) value {
-			at := p.binary("add", now[0], p.constant(ir.Number(column), index))
-			column += count
-			return p.emit("dynamic_slice", ir.Type{DType: ir.Int64, Dims: []int{count}}, attrs("slice_sizes = %s", array([]int{count})), table, at)
-		}
-		corner := func(b ir.Blocked) (starts []value) {
-			for _, size := range b.Block {
-				starts = append(starts, p.binary("multiply", p.emit("reshape", index, "", next(1)), p.constant(ir.Number(size), index)))
-			}
-			return starts
-		}
-		params := []value{next(grid.Rank)}
-		for i, in := range grid.In {
-			params = append(params, p.emit("dynamic_slice", in.BlockType(), attrs("slice_sizes = %s", array(in.Block)), append([]value{inputs[i]}, corner(in)...)...))
-		}
-		after := p.inline(body, append(params, now[state:]...), args[len(grid.In):])
-		results := []value{p.binary("add", now[0], p.constant(ir.Number(width), index))}
-		for i, out := range grid.Out {
-			results = append(results, p.emit("dynamic_update_slice", now[1+i].Type, "", append([]value{now[1+i], after[i]}, corner(out)...)...))
-		}
-		return append(results, after...)
-	})
-
-	var parts []value
-	for i, out := range grid.Out {
-		rank := len(out.Dims)
-		cropped := p.emit("slice", out.Type, attrs("start_indices = %s, limit_indices = %s, strides = %s",
-			array(make([]int, rank)), array(out.Dims), array(slices.Repeat([]int{1}, rank))), final[1+i])
-		parts = append(parts, p.emit("reshape", ir.Type{DType: out.DType, Dims: []int{ir.Count(out.Dims)}}, "", cropped))
+	var shards []value
+	for _, x := range args {
+		placed := call("Sharding", x.Type, p.sharding(x.Type, shardingOf(x)), x)
+		shards = append(shards, call("SPMDFullToShardShape", shardingOf(x).Local(x.Type), manual, placed))
 	}
-	packed := grid.Result()
-	return p.emit("reshape", packed, "", p.emit("concatenate", ir.Type{DType: packed.DType, Dims: []int{ir.Count(packed.Dims)}}, attrs("dimension = 0 : i64"), parts...))
+	shard := region(shards)
+	return call("SPMDShardToFullShape", result, p.sharding(result, s), call("Sharding", shard.Type, manual, shard))
 }
 
-// wholeBlocks is an array's type with its overhanging blocks completed.
-func wholeBlocks(b ir.Blocked) ir.Type {
-	dims := slices.Clone(b.Dims)
-	for d, size := range b.Block {
-		dims[d] = max((dims[d]+size-1)/size, 1) * size
-	}
-	return ir.Type{DType: b.DType, Dims: dims}
-}
-
-func (p *printer) while(start []value, condition, body func(now []value) []value) (final []value) {
-	loop := fmt.Sprint("%", p.count)
+// manualComputation is Shardy's manual region.
+func (p *printer) manualComputation(s *ir.Sharding, result ir.Type, args []value, shardingOf func(value) *ir.Sharding, region func([]value) value) value {
+	whole := value{name: fmt.Sprint("%", p.count), Type: result}
 	p.count++
-	names, types := list(start)
-	fmt.Fprintf(&p.body, "    %s:%d = \"stablehlo.while\"(%s) (", loop, len(start), names)
-	for i, region := range []func([]value) []value{condition, body} {
-		var now []value
-		var params []string
-		for j, v := range start {
-			now = append(now, value{name: fmt.Sprintf("%%carried%s_%d_%d", loop[1:], i, j), Type: v.Type})
-			params = append(params, now[j].name+": "+typeOf(v.Type))
-		}
-		fmt.Fprintf(&p.body, "{\n    ^bb0(%s):\n", strings.Join(params, ", "))
-		results, resultTypes := list(region(now))
-		fmt.Fprintf(&p.body, "    stablehlo.return %s : %s\n    }%s", results, resultTypes, []string{", ", ")"}[i])
+	var shards []value
+	var shardings, params []string
+	for i, x := range args {
+		shards = append(shards, value{name: fmt.Sprintf("%%shard%s_%d", whole.name[1:], i), Type: shardingOf(x).Local(x.Type)})
+		shardings = append(shardings, p.sdySharding(x.Type, shardingOf(x)))
+		params = append(params, shards[i].name+": "+typeOf(shards[i].Type))
 	}
-	fmt.Fprintf(&p.body, " : (%s) -> (%s)%s\n", types, types, p.location)
-	for i, v := range start {
-		final = append(final, value{name: fmt.Sprint(loop, "#", i), Type: v.Type})
+	names, types := list(args)
+	fmt.Fprintf(&p.body, "    %s = sdy.manual_computation(%s) in_shardings=[%s] out_shardings=[%s] manual_axes=%s (%s) {\n",
+		whole.name, names, strings.Join(shardings, ", "), p.sdySharding(result, s), p.manualAxes(s.Mesh), strings.Join(params, ", "))
+	shard := region(shards)
+	fmt.Fprintf(&p.body, "    sdy.return %s : %s\n    } : (%s) -> %s%s\n", shard.name, typeOf(shard.Type), types, typeOf(result), p.location)
+	return whole
+}
+
+// callMosaic prints the custom call that JAX does for a Pallas kernel.
+func (p *printer) callMosaic(k *mosaic.Kernel, grid *ir.Grid, batch []int, args []value) value {
+	var operands []value
+	if len(k.Table) > 0 {
+		t := ir.Type{DType: ir.Int32, Dims: []int{len(k.Table)}}
+		operands = append(operands, p.emit("constant", t, attrs("value = dense<%s> : %s", ints(k.Table), typeOf(t))))
 	}
-	return final
+	scalars := args[len(grid.In):]
+	if len(k.Integers) > 0 {
+		operands = append(operands, p.vectorOf(ir.Int32, scalars, k.Integers))
+	}
+	if len(k.Floats) > 0 {
+		operands = append(operands, p.vectorOf(ir.Float32, scalars, k.Floats))
+	}
+	for i, t := range k.In {
+		operands = append(operands, p.reshape(p.convert(args[i], t.DType), t.Dims))
+	}
+
+	call, results := fmt.Sprint("%", p.count), make([]value, len(k.Out))
+	p.count++
+	for i, t := range k.Out {
+		results[i] = value{name: fmt.Sprint(call, "#", i), Type: t}
+	}
+	names, types := list(operands)
+	_, resultTypes := list(results)
+	fmt.Fprintf(&p.body, "    %s:%d = \"stablehlo.custom_call\"(%s) {call_target_name = \"tpu_custom_call\", kernel_name = %s, "+
+		"operand_layouts = %s, result_layouts = %s, backend_config = %s} : (%s) -> (%s)%s\n",
+		call, len(results), names, quote(k.Name), rowMajor(operands), rowMajor(results), quote(k.Config()), types, resultTypes, p.location)
+
+	for i, out := range grid.Out {
+		x := p.reshape(results[i], slices.Concat(batch, out.Dims))
+		results[i] = p.convert(p.clearUnvisited(x, out, grid.Visited(i)), out.DType)
+	}
+	return p.packResults(grid, batch, results)
+}
+
+func (p *printer) vectorOf(d ir.DType, scalars []value, which []int) value {
+	var parts []value
+	for _, i := range which {
+		parts = append(parts, p.reshape(p.convert(scalars[i], d), []int{1}))
+	}
+	return p.emit("concatenate", ir.Type{DType: d, Dims: []int{len(parts)}}, attrs("dimension = 0 : i64"), parts...)
+}
+
+// rowMajor lists each value's dimensions from the one that is contiguous.
+func rowMajor(values []value) string {
+	var layouts []string
+	for _, v := range values {
+		order := ir.Others(len(v.Dims), nil)
+		slices.Reverse(order)
+		layouts = append(layouts, fmt.Sprintf("dense<%s> : tensor<%dxindex>", ints(order), len(order)))
+	}
+	return "[" + strings.Join(layouts, ", ") + "]"
+}
+
+// clearUnvisited puts zeros in the blocks that no step has stored, where Mosaic leaves whatever HBM held.
+func (p *printer) clearUnvisited(x value, out ir.Blocked, visited []bool) value {
+	if !slices.Contains(visited, false) {
+		return x
+	}
+	// Each dimension is spread as two: the block, and the place in it.
+	var split, places []int
+	for d, count := range out.Counts() {
+		places, split = append(places, len(split)), append(split, count, out.Block[d])
+	}
+	flags := func(dims []int) ir.Type { return ir.Type{DType: ir.Bool, Dims: dims} }
+	spread := func(x value, dims, places []int) value {
+		return p.emit("broadcast_in_dim", flags(dims), attrs("broadcast_dimensions = %s", array(places)), x)
+	}
+	t := flags([]int{len(visited)})
+	mask := p.emit("constant", t, attrs("value = dense<%s> : %s", strings.ReplaceAll(fmt.Sprint(visited), " ", ", "), typeOf(t)))
+	mask = p.cutTo(p.reshape(spread(p.reshape(mask, out.Counts()), split, places), wholeBlocks(out).Dims), out.Dims)
+	mask = spread(mask, x.Dims, ir.Others(len(x.Dims), nil)[len(x.Dims)-len(out.Dims):])
+	return p.emit("select", x.Type, "", mask, x, p.constant(0, x.Type))
+}
+
+// packResults joins a kernel's results as the primitive's one.
+func (p *printer) packResults(grid *ir.Grid, batch []int, results []value) value {
+	if len(results) == 1 {
+		return results[0]
+	}
+	packed, rows := ir.Stacked(batch, grid.Result()), make([]value, len(results))
+	last := len(packed.Dims) - 1
+	for i, out := range grid.Out {
+		rows[i] = p.reshape(results[i], append(slices.Clone(packed.Dims[:last]), ir.Count(out.Dims)))
+	}
+	return p.emit("concatenate", packed, attrs("dimension = %d : i64", last), rows...)
+}
+
+// grownTo pads the end of each dimension with zeros.
+func (p *printer) grownTo(x value, dims []int) value {
+	if slices.Equal(x.Dims, dims) {
+		return x
+	}
+	high, none := slices.Clone(dims), array(make([]int, len(dims)))
+	for d, size := range x.Dims {
+		high[d] -= size
+	}
+	return p.emit("pad", ir.Type{DType: x.DType, Dims: dims}, attrs("edge_padding_low = %s, edge_padding_high = %s, interior_padding = %s", none, array(high), none),
+		x, p.constant(0, ir.Type{DType: x.DType}))
+}
+
+// cutTo undoes grownTo.
+func (p *printer) cutTo(x value, dims []int) value {
+	if slices.Equal(x.Dims, dims) {
+		return x
+	}
+	return p.emit("slice", ir.Type{DType: x.DType, Dims: dims}, attrs("start_indices = %s, limit_indices = %s, strides = %s",
+		array(make([]int, len(dims))), array(dims), array(slices.Repeat([]int{1}, len(dims)))), x)
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // Version changes whenever a graph would be printed as a module that means something else.
-const Version = 2
+const Version = 3
 
 // Options say how a module is printed.
 type Options struct {
@@ -24,6 +24,8 @@ type Options struct {
 	Donate bool
 	// TPU says that the module is for a TPU, whose matrix unit makes the passes of a product.
 	TPU bool
+	// Loops keeps custom kernels as loops even for a TPU, so that any other device can run the module too.
+	Loops bool
 	// GPU has the passes of a product multiply in bf16.
 	GPU bool
 	// Shardy gives shardings in that partitioner's dialect, and not in GSPMD's.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/gotpu/gotpu/internal/backend/xla"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/units"
 	"github.com/gotpu/gotpu/profiler"
@@ -123,9 +124,21 @@ func attention() []*tensor.Tensor {
 	return list(y, q.Grad(), k.Grad(), v.Grad())
 }
 
+// examineKernels fails if a kernel has fallen back to its plain loop, which gives the right numbers.
 func examineKernels(r *Result) {
 	if platform() != "tpu" {
 		r.Note = "this is no TPU, so the kernels ran as plain loops"
+		return
+	}
+	checked := xla.KernelChecks()
+	if len(checked) == 0 {
+		r.Problem = "no kernel was given to Mosaic"
+	}
+	for _, k := range checked {
+		if k.Problem != "" {
+			r.Problem = fmt.Sprintf("the kernel %s fell back to its plain loop: %s", k.Name, k.Problem)
+			return
+		}
 	}
 }
 

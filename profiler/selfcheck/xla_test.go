@@ -71,6 +71,7 @@ func TestTheChecksKnowACPUFromATPU(t *testing.T) {
 	xlatest.Imitate(t, xlatest.Pose{Kind: "TPU v6 lite", Lacks: "restore"})
 	for name, problem := range map[string]string{
 		"matmul at medium":         "",
+		"Mosaic kernels":           "fell back to its plain loop: it does not compile",
 		"a restore from the cache": "was refused",
 		"a matmul's time":          "times the model's time",
 	} {

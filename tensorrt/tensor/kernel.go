@@ -16,6 +16,9 @@ import (
 // Kernel is an op of your own, as in Pallas: a function over blocks, which is run at each
 // position of a grid. It is fused, cached and reported as one kernel. What it computes on
 // the way stays in the chip's VMEM, and takes no HBM.
+//
+// A TPU compiles it with Mosaic. The last two sizes of each block must then be multiples of 8 and 128, or
+// the tensor's own. A kernel that Mosaic cannot have runs as a slow loop there, and every backend warns of it.
 type Kernel struct {
 	// Name is what errors and reports call it.
 	Name string

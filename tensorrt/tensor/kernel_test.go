@@ -197,13 +197,13 @@ func TestFlashAttentionNeedsNoSquareInHBM(t *testing.T) {
 }
 
 func ExampleKernel() {
-	rows := tensor.Block{Shape: []int{2, 3}}
+	rows := tensor.Block{Shape: []int{8, 3}}
 	k := tensor.Kernel{
 		Name: "centre", Grid: []int{2},
 		In:   []tensor.Block{rows},
-		Out:  []tensor.Output{{Shape: []int{4, 3}, Block: rows}},
+		Out:  []tensor.Output{{Shape: []int{16, 3}, Block: rows}},
 		Body: func(s tensor.Step) { s.Out[0].CopyInPlace(s.In[0].Sub(s.In[0].Mean(1).Unsqueeze(1))) },
 	}
-	fmt.Println(k.Call(tensor.Arange(12.0).Reshape(4, 3))[0].Float32s())
+	fmt.Println(k.Call(tensor.Arange(48.0).Reshape(16, 3))[0].Narrow(0, 6, 4).Float32s())
 	// Output: [-1 0 1 -1 0 1 -1 0 1 -1 0 1]
 }

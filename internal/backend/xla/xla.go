@@ -58,7 +58,7 @@ func (*Backend) Name() string { return Name }
 
 // Capabilities implements backend.Backend.
 func (b *Backend) Capabilities() backend.Capabilities {
-	can := backend.Capabilities{Compiler: b, MultiDevice: b, Copier: b, Queue: b, Hardware: b.hardware}
+	can := backend.Capabilities{Compiler: b.checkingKernels(), MultiDevice: b, Copier: b, Queue: b, Hardware: b.hardware}
 	if b.client.HasProfiler() {
 		can.Profiler = b
 	}
