@@ -201,6 +201,14 @@ func (r HLO) Document() *document.Document {
 	if len(r.Modules) > 1 {
 		title += fmt.Sprintf(", the largest of %d; %%graph lists them, and %%hlo KEY shows another", len(r.Modules))
 	}
-	d.Preformatted(title + "\n" + strings.TrimSuffix(m.Text, "\n"))
+	lines := []string{title, strings.TrimSuffix(m.Text, "\n")}
+	for _, k := range m.Kernels { // as comments, so that the whole can still be compiled
+		about := fmt.Sprintf("The kernel %q is a plain loop, and not Mosaic's: %s", k.Name, k.Refusal)
+		if k.Refusal == "" {
+			about = fmt.Sprintf("The kernel %q in Mosaic, decoded from its tpu_custom_call:\n%s", k.Name, strings.TrimSuffix(k.Mosaic, "\n"))
+		}
+		lines = append(lines, "", "// "+strings.ReplaceAll(about, "\n", "\n// "))
+	}
+	d.Preformatted(strings.Join(lines, "\n"))
 	return d
 }

@@ -2,6 +2,7 @@ package profiler
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
@@ -76,20 +77,53 @@ type Module struct {
 	Key  string `json:"key"`
 	Ops  int    `json:"ops"`
 	Text string `json:"text"`
+	// Kernels has each different custom kernel, if the module is for a TPU.
+	Kernels []MosaicKernel `json:"kernels,omitempty"`
 }
 
-// HLOAfterCompiles reports the last cell that ran ops. On the xla backend a module is what XLA was
-// given, and on the others what a TPU would be.
-func HLOAfterCompiles() HLO {
+// MosaicKernel is a custom kernel as a TPU gets it. It has one of Mosaic and Refusal.
+type MosaicKernel struct {
+	Name string `json:"name"`
+	// Mosaic is the module that the custom call has in base64.
+	Mosaic string `json:"mosaic,omitempty"`
+	// Refusal says why it is a plain loop.
+	Refusal string `json:"refusal,omitempty"`
+}
+
+func mosaicKernels(g *ir.Graph) (kernels []MosaicKernel) {
+	for _, n := range g.Nodes {
+		if n.Prim != ir.Custom {
+			continue
+		}
+		grid, _ := ir.GridOf(n.Attr)
+		k := MosaicKernel{Name: grid.Name}
+		if lowered, err := stablehlo.Mosaic(n); err != nil {
+			k.Refusal = err.Error()
+		} else {
+			k.Mosaic = lowered.Text
+		}
+		if !slices.Contains(kernels, k) {
+			kernels = append(kernels, k)
+		}
+	}
+	return kernels
+}
+
+// HLOAfterCompiles reports the last cell that ran ops. With forTPU, a module is what a TPU would be sent. Otherwise it
+// is what XLA was given, or on another backend, a TPU's module with its kernels as loops, which any XLA can run.
+func HLOAfterCompiles(forTPU bool) HLO {
 	printNatively := dispatch.StateNow(snapshot.Query{}).Backend.Module
 	log := dispatch.LogAfterCompiles(0, 0)
 	r := HLO{Cell: log.Cell, Modules: []Module{}}
 	for _, p := range log.Programs() {
 		m := Module{Key: p.First.Key, Ops: p.First.Ops}
-		if printNatively != nil && !p.OnHost {
+		if printNatively != nil && !p.OnHost && !forTPU {
 			m.Text = printNatively(p.Graph, p.Sites)
 		} else {
-			m.Text = stablehlo.Print(p.Graph, stablehlo.Options{Sites: p.Sites, Packed: true, Donate: true, TPU: true})
+			m.Text = stablehlo.Print(p.Graph, stablehlo.Options{Sites: p.Sites, Packed: true, Donate: true, TPU: true, Loops: !forTPU, Shardy: forTPU && p.Graph.Mesh() != nil})
+		}
+		if forTPU {
+			m.Kernels = mosaicKernels(p.Graph)
 		}
 		r.Modules = append(r.Modules, m)
 	}

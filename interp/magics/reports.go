@@ -71,8 +71,18 @@ func (*Magics) graph(_ context.Context, key string) (document.Report, error) {
 }
 
 // hlo narrows its report as graph does.
-func (*Magics) hlo(_ context.Context, key string) (document.Report, error) {
-	r := profiler.HLOAfterCompiles()
+func (*Magics) hlo(_ context.Context, argument string) (document.Report, error) {
+	words := strings.Fields(strings.Replace(argument, "--for=", "--for ", 1))
+	at := slices.Index(words, "--for")
+	forTPU := at >= 0 && at+1 < len(words) && words[at+1] == "tpu"
+	if forTPU {
+		words = slices.Delete(words, at, at+2)
+	}
+	key := strings.Join(words, " ")
+	if len(words) > 1 || strings.HasPrefix(key, "-") {
+		return nil, fmt.Errorf("%q is not understood; the form is %%hlo [--for tpu] [KEY] [--json]", argument)
+	}
+	r := profiler.HLOAfterCompiles(forTPU)
 	r.Modules = slices.DeleteFunc(r.Modules, func(m profiler.Module) bool { return !strings.HasPrefix(m.Key, key) })
 	if key != "" && len(r.Modules) == 0 {
 		return nil, noSuchExecutable(key)
