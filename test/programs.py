@@ -90,10 +90,15 @@ class Program:
         step["results"] = [self.remember(t) for t in results]
         return result
 
-    def flash(self, query, key, value, causal):
-        """Is nn.FlashAttention in gotpu, and plain attention in PyTorch."""
-        step = self.record("flash", [query, key, value, causal])
-        result = overload("scaled_dot_product_attention")(query, key, value, is_causal=causal, enable_gqa=True)
+    def flash(self, query, key, value, causal, window=0, segments=None, key_segments=None):
+        """Is nn.FlashAttentionWith in gotpu, and plain attention with a mask in PyTorch."""
+        step = self.record("flash", [query, key, value, causal, window, segments, key_segments])
+        ahead = torch.arange(key.shape[-2]) - torch.arange(query.shape[-2])[:, None]
+        mask = ((ahead <= 0) | (not causal)) & ((ahead.abs() < window) | (window == 0))
+        if segments is not None:
+            of_keys = segments if key_segments is None else key_segments
+            mask = mask & (segments[..., None, :, None] == of_keys[..., None, None, :])
+        result = overload("scaled_dot_product_attention")(query, key, value, mask, enable_gqa=True)
         step["results"] = [self.remember(result)]
         return result
 

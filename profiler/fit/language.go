@@ -62,10 +62,6 @@ func (m *languageModel) describe(r *profiler.Fit) {
 	if c.Quantization != "" {
 		r.Notes = append(r.Notes, fmt.Sprintf("Its published weights are quantised (%s). These figures are for unpacked ones.", c.Quantization))
 	}
-	if m.kvLength > 0 && m.Attention == "flash" && c.Window > 0 && c.Window < m.length {
-		a.Attention = Attentions[0]
-		r.Notes = append(r.Notes, fmt.Sprintf("Flash attention cannot keep to this model's window of %d tokens, so its attention is plain.", c.Window))
-	}
 }
 
 // nominalFLOPs is what published utilisations count for a training step (Chowdhery et al.,

@@ -85,7 +85,7 @@ func (m *LanguageModel) Next(ids *tensor.Tensor, cache *KVCache) (logits *tensor
 	room := func() bool { return cache.used+p.length <= cache.length }
 	inContext := func() bool { return cache.padded || cache.used+p.length <= m.config.Context }
 	flash := func() bool {
-		return m.FlashAttention && cache.used == 0 && !cache.padded && p.length > 1 && !p.windowed()
+		return m.FlashAttention && cache.used == 0 && !cache.padded && p.length > 1
 	}
 	trace.Guard(func() [3]bool { return [3]bool{room(), inContext(), flash()} })
 	if !room() {

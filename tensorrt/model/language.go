@@ -126,11 +126,8 @@ func (m *LanguageModel) Forward(ids *tensor.Tensor) *tensor.Tensor { return nn.R
 func (m *LanguageModel) forward(ids *tensor.Tensor) *tensor.Tensor {
 	const op = "Forward"
 	p := m.newPass(op, ids)
-	switch {
-	case p.length > m.config.Context:
+	if p.length > m.config.Context {
 		dispatch.Fail(op, "the model has %d positions, not %d", m.config.Context, p.length)
-	case p.flash && p.windowed():
-		dispatch.Fail(op, "FlashAttention cannot keep to this model's window of %d tokens; give no more than that, or turn it off", m.config.Window)
 	}
 	var logits *tensor.Tensor
 	m.onDevice(func() { logits = m.logits(ids, p) })

@@ -183,16 +183,15 @@ func TestBadTokensAndCachesAreRefused(t *testing.T) {
 	newRuntime(t)
 	m, other, ids := randomModel(t, tinyConfigs["mistral"]), randomModel(t, tinyConfigs["gpt2"]), tensor.Full(1, 2, 12)
 	for want, f := range map[string]func(){
-		"[batch, length], not f32[2,3]":  func() { m.Forward(tensor.Zeros(2, 3)) },
-		"[batch, length], not s64[3]":    func() { m.Forward(tensor.Arange(3)) },
-		"has 400 positions, not 401":     func() { other.Forward(tensor.Full(1, 1, 401)) },
-		"has 400 positions, not 402":     func() { other.Next(tensor.Full(1, 1, 402), other.NewCache(1, 500)) },
-		"and the labels [2 3]":           func() { m.Loss(ids, tensor.Full(1, 2, 3)) },
-		"from this model's NewCache":     func() { m.Next(ids, other.NewCache(2, 20)) },
-		"for a batch of 1, not 2":        func() { m.Next(ids, m.NewCache(1, 20)) },
-		"at least 1, not 0 and 5":        func() { m.NewCache(0, 5) },
-		"nil or a zero value":            func() { new(model.LanguageModel).Forward(ids) },
-		"keep to this model's window of": func() { m.FlashAttention = true; m.Forward(ids) },
+		"[batch, length], not f32[2,3]": func() { m.Forward(tensor.Zeros(2, 3)) },
+		"[batch, length], not s64[3]":   func() { m.Forward(tensor.Arange(3)) },
+		"has 400 positions, not 401":    func() { other.Forward(tensor.Full(1, 1, 401)) },
+		"has 400 positions, not 402":    func() { other.Next(tensor.Full(1, 1, 402), other.NewCache(1, 500)) },
+		"and the labels [2 3]":          func() { m.Loss(ids, tensor.Full(1, 2, 3)) },
+		"from this model's NewCache":    func() { m.Next(ids, other.NewCache(2, 20)) },
+		"for a batch of 1, not 2":       func() { m.Next(ids, m.NewCache(1, 20)) },
+		"at least 1, not 0 and 5":       func() { m.NewCache(0, 5) },
+		"nil or a zero value":           func() { new(model.LanguageModel).Forward(ids) },
 	} {
 		wantRefusal(t, tensor.Try(f), want)
 	}

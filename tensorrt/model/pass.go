@@ -100,7 +100,7 @@ func (p *pass) attend(layer int, query, key, value *tensor.Tensor, dropout float
 	}
 	switch {
 	case p.flash:
-		heard = nn.FlashAttention(query, key, value, true)
+		heard = nn.FlashAttentionWith(query, key, value, nn.FlashOptions{Causal: true, Window: p.config.Window})
 	case p.cache != nil:
 		heard = p.attendToCache(layer, query)
 	default:

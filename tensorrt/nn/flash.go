@@ -5,9 +5,10 @@ package nn
 // output as those change. The gradient computes each block of weights again, from the logarithms of the sums.
 
 import (
+	"cmp"
+	"fmt"
 	"math"
 	"slices"
-	"strconv"
 
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -16,20 +17,54 @@ import (
 // a block at a time, so its HBM grows with the length and not with its square, in the
 // gradient too. The method is FlashAttention-2's (Dao, 2023).
 func FlashAttention(query, key, value *tensor.Tensor, causal bool) *tensor.Tensor {
-	f := newFlash(query, key, value, causal)
+	return FlashAttentionWith(query, key, value, FlashOptions{Causal: causal})
+}
+
+// FlashOptions say which keys a query sees. It sees those that all of them allow.
+type FlashOptions struct {
+	// Causal hides the keys that come after the query.
+	Causal bool
+	// Window, if not 0, hides the keys that are so many places from the query, or more. Blocks
+	// that it hides whole are skipped, so the time grows with the length and not with its square.
+	Window int
+	// Segments, if not nil, gives each query an Int32 or Int64, as [..., length] without the heads.
+	// A query sees only the keys that have its number, so several texts can be packed in one row.
+	// The numbers must fit Int32.
+	Segments *tensor.Tensor
+	// KeySegments numbers the keys, if they are not the same tokens as the queries.
+	KeySegments *tensor.Tensor
+}
+
+// FlashAttentionWith is [FlashAttention] with a sliding window or segments. A query that sees no key gives zeros.
+func FlashAttentionWith(query, key, value *tensor.Tensor, options FlashOptions) *tensor.Tensor {
+	f := newFlash(query, key, value, options)
 	kernel := f.forward(query.RequiresGrad() || key.RequiresGrad() || value.RequiresGrad())
 	batched := func(t *tensor.Tensor, dims ...int) *tensor.Tensor { return t.Reshape(slices.Concat(f.batch, dims)...) }
 	shape := query.Shape()
 	shape[len(shape)-1] = f.out
 	return tensor.Pipe(query, func(query *tensor.Tensor) *tensor.Tensor {
-		results := kernel.Call(batched(query, f.heads, f.rows, f.size), batched(key, f.cols, f.size), batched(value, f.cols, f.out))
-		return results[0].Reshape(shape...).Cast(query.DType())
+		in := []*tensor.Tensor{batched(query, f.heads, f.rows, f.size), batched(key, f.cols, f.size), batched(value, f.cols, f.out)}
+		if f.segmented {
+			in = append(in, f.forEachHead(options.Segments, f.rows, 1), f.forEachHead(cmp.Or(options.KeySegments, options.Segments), 1, f.cols))
+		}
+		return kernel.Call(in...)[0].Reshape(shape...).Cast(query.DType())
 	})
+}
+
+// forEachHead repeats segments for each head of the key, as a column or a row.
+func (f flash) forEachHead(segments *tensor.Tensor, rows, cols int) *tensor.Tensor {
+	outer := slices.Clone(f.batch)
+	if len(outer) > 0 {
+		outer[len(outer)-1] = 1
+	}
+	return segments.Cast(tensor.Int32).Reshape(append(outer, rows, cols)...).Expand(slices.Concat(f.batch, []int{rows, cols})...)
 }
 
 const (
 	flashName  = "FlashAttention"
 	flashBlock = 256
+	// Beyond flashLong tokens, blocks are twice as large, so that a TPU has room for the list of them.
+	flashLong = 1 << 16
 )
 
 // flash is the geometry of one call. Its kernels are batched over the heads of the key, so a slice
@@ -43,11 +78,15 @@ type flash struct {
 	// size is that of a query and a key, and out that of a value.
 	size, out int
 	causal    bool
+	// window is 0 if it hides nothing.
+	window int
+	// segmented is set if the kernels' fourth and fifth inputs are the segments of the rows and of the columns.
+	segmented bool
 	// wide is the dtype of sums.
 	wide tensor.DType
 }
 
-func newFlash(query, key, value *tensor.Tensor, causal bool) flash {
+func newFlash(query, key, value *tensor.Tensor, options FlashOptions) flash {
 	q, k, v := query.Shape(), key.Shape(), value.Shape()
 	rank, d := len(q), query.DType()
 	if !shapesFit(q, k, v) {
@@ -56,10 +95,36 @@ func newFlash(query, key, value *tensor.Tensor, causal bool) flash {
 	if key.DType() != d || value.DType() != d || d < tensor.Float16 || d > tensor.Float64 {
 		tensor.Fail(flashName, "the query, key and value must have one floating-point dtype, not %v, %v and %v", d, key.DType(), value.DType())
 	}
-	f := flash{rows: q[rank-2], cols: k[rank-2], size: q[rank-1], out: v[rank-1], causal: causal, wide: max(d, tensor.Float32)}
+	f := flash{rows: q[rank-2], cols: k[rank-2], size: q[rank-1], out: v[rank-1], causal: options.Causal, wide: max(d, tensor.Float32)}
 	f.batch, f.heads = k[:rank-2], query.NumElements()/f.rows/(key.NumElements()/f.cols)
-	f.height, f.width = min(f.rows, flashBlock), min(f.cols, flashBlock)
+	side, length := flashBlock, max(f.rows, f.cols)
+	if length > flashLong {
+		side *= 2
+	}
+	f.height, f.width = min(f.rows, side), min(f.cols, side)
+	if options.Window < 0 {
+		tensor.Fail(flashName, "the window must be 0, for none, or more, and not %d", options.Window)
+	}
+	if options.Window < length {
+		f.window = options.Window
+	}
+	f.segmented = options.Segments != nil
+	if f.segmented {
+		checkSegments("queries", options.Segments, q)
+		checkSegments("keys", cmp.Or(options.KeySegments, options.Segments), k)
+	} else if options.KeySegments != nil {
+		tensor.Fail(flashName, "KeySegments needs Segments, for the queries")
+	}
 	return f
+}
+
+// checkSegments takes the shape of the query or of the key.
+func checkSegments(whose string, segments *tensor.Tensor, shape []int) {
+	rank := len(shape)
+	want := append(slices.Clone(shape[:max(rank-3, 0)]), shape[rank-2])
+	if d := segments.DType(); d != tensor.Int32 && d != tensor.Int64 || !slices.Equal(segments.Shape(), want) {
+		tensor.Fail(flashName, "the segments of the %s must be Int32 or Int64 of the shape %v, not %v of %v", whose, want, d, segments.Shape())
+	}
 }
 
 // shapesFit reports whether a query, a key and a value of these shapes can be used together.
@@ -79,16 +144,33 @@ func shapesFit(q, k, v []int) bool {
 type place func(at []int) (head, row, col int)
 
 // kernel returns one that visits the blocks of the scores in which anything is unmasked. It
-// has blocks for the query, the key and the value, and then for those in more.
+// has blocks for the query, the key, the value and any segments, and then for those in more.
 func (f flash) kernel(name string, grid []int, p place, more ...tensor.Block) tensor.Kernel {
+	in := []tensor.Block{f.byRow(p, f.size), f.byCol(p, f.size), f.byCol(p, f.out)}
+	if f.segmented {
+		in = append(in, f.segmentBlocks(p)...)
+	}
 	return tensor.Kernel{
-		Name: name, Batched: len(f.batch), Grid: grid, Key: strconv.FormatBool(f.causal),
-		In: append([]tensor.Block{f.byRow(p, f.size), f.byCol(p, f.size), f.byCol(p, f.out)}, more...),
+		Name: name, Batched: len(f.batch), Grid: grid, Key: fmt.Sprint(f.causal, f.window), In: append(in, more...),
 		Skip: func(at []int) bool {
 			_, row, col := p(at)
-			return f.causal && col*f.width >= (row+1)*f.height
+			// These are the least and the greatest distance by which a key of the block follows a query.
+			least, greatest := col*f.width-((row+1)*f.height-1), (col+1)*f.width-1-row*f.height
+			return f.causal && least > 0 || f.window > 0 && (least >= f.window || greatest <= -f.window)
 		},
 	}
+}
+
+func (f flash) segmentBlocks(p place) []tensor.Block {
+	ofRows := func(at []int) []int {
+		_, row, _ := p(at)
+		return []int{row, 0}
+	}
+	ofCols := func(at []int) []int {
+		_, _, col := p(at)
+		return []int{0, col}
+	}
+	return []tensor.Block{{Shape: []int{f.height, 1}, Index: ofRows}, {Shape: []int{1, f.width}, Index: ofCols}}
 }
 
 func (f flash) byRow(p place, size int) tensor.Block {
@@ -114,16 +196,36 @@ func (f flash) scale() float64 { return 1 / math.Sqrt(float64(f.size)) }
 // scores returns a step's block of them, with −Inf where a query may not look.
 func (f flash) scores(s tensor.Step, row, col *tensor.Tensor) *tensor.Tensor {
 	scores := s.In[0].Cast(f.wide).MatMul(s.In[1].Cast(f.wide).T()).Mul(f.scale())
-	if !f.causal && f.cols%f.width == 0 {
+	if f.segmented {
+		scores = scores.MaskedFill(s.In[3].Ne(s.In[4]), math.Inf(-1))
+	}
+	if !f.causal && f.window == 0 && f.cols%f.width == 0 {
 		return scores
 	}
-	last := tensor.Full(f.cols-1, f.height)
+	queries, last := tensor.Arange(f.height).Add(row.Mul(f.height)), tensor.Full(f.cols-1, f.height)
 	if f.causal {
-		last = last.Minimum(tensor.Arange(f.height).Add(row.Mul(f.height)))
+		last = last.Minimum(queries)
+	} else if f.window > 0 {
+		last = last.Minimum(queries.Add(f.window - 1))
 	}
 	// Comparing floats is faster, and they are exact once both are within the block.
-	last = last.Sub(col.Mul(f.width)).Clamp(-1, f.width).Cast(tensor.Float32)
-	return scores.MaskedFill(tensor.Arange(f.width).Cast(tensor.Float32).Gt(last.Unsqueeze(1)), math.Inf(-1))
+	keys := tensor.Arange(f.width).Cast(tensor.Float32)
+	inBlock := func(key *tensor.Tensor) *tensor.Tensor {
+		return key.Sub(col.Mul(f.width)).Clamp(-1, f.width).Cast(tensor.Float32).Unsqueeze(1)
+	}
+	if f.window > 0 {
+		scores = scores.MaskedFill(keys.Lt(inBlock(queries.Sub(f.window-1))), math.Inf(-1))
+	}
+	return scores.MaskedFill(keys.Gt(inBlock(last)), math.Inf(-1))
+}
+
+// unlessBlind replaces a statistic of each row that has seen no key yet, which would make a NaN. Without a
+// window or segments there is no such row, since each sees the first key.
+func (f flash) unlessBlind(x *tensor.Tensor, blind, instead float64) *tensor.Tensor {
+	if f.window == 0 && !f.segmented {
+		return x
+	}
+	return x.MaskedFill(x.Eq(blind), instead)
 }
 
 func rowByRow(at []int) (head, row, col int) { return at[0], at[1], at[2] }
@@ -143,12 +245,14 @@ func (f flash) forward(forGradient bool) tensor.Kernel {
 	k.Body = func(s tensor.Step) {
 		greatest, sum, scores := s.Scratch[0], s.Scratch[1], f.scores(s, s.At[1], s.At[2])
 		now := greatest.Maximum(scores.Max(1).Unsqueeze(1))
-		weights, earlier := scores.Sub(now).Exp(), sum.Mul(greatest.Sub(now).Exp())
+		shift := f.unlessBlind(now, math.Inf(-1), 0)
+		weights, earlier := scores.Sub(shift).Exp(), sum.Mul(greatest.Sub(shift).Exp())
 		sum.CopyInPlace(earlier.Add(weights.Sum(1).Unsqueeze(1)))
 		greatest.CopyInPlace(now)
-		s.Out[0].CopyInPlace(weights.MatMul(s.In[2].Cast(f.wide)).Add(s.Out[0].Mul(earlier)).Div(sum))
+		divisor := f.unlessBlind(sum, 0, 1)
+		s.Out[0].CopyInPlace(weights.MatMul(s.In[2].Cast(f.wide)).Add(s.Out[0].Mul(earlier)).Div(divisor))
 		if forGradient {
-			s.Out[1].CopyInPlace(sum.Log().Add(now))
+			s.Out[1].CopyInPlace(divisor.Log().Add(shift))
 		}
 	}
 	return k
@@ -161,9 +265,11 @@ func (f flash) backward(in, out, grads []*tensor.Tensor) []*tensor.Tensor {
 	kernel := func(name string, grid []int, p place) tensor.Kernel {
 		return f.kernel(name, grid, p, f.byRow(p, f.out), f.byRow(p, 1), f.byRow(p, 1))
 	}
+	// These are the places of the inputs that follow the forward kernel's.
+	ofOut, logSum, dotted := len(in), len(in)+1, len(in)+2
 	recompute := func(s tensor.Step, row, col *tensor.Tensor) (weights, ofScores *tensor.Tensor) {
-		weights = f.scores(s, row, col).Sub(s.In[4]).Exp()
-		return weights, s.In[3].MatMul(s.In[2].Cast(f.wide).T()).Sub(s.In[5]).Mul(weights).Mul(f.scale())
+		weights = f.scores(s, row, col).Sub(s.In[logSum]).Exp()
+		return weights, s.In[ofOut].MatMul(s.In[2].Cast(f.wide).T()).Sub(s.In[dotted]).Mul(weights).Mul(f.scale())
 	}
 
 	queries := kernel("flash_attention_dq", []int{f.heads, down, across}, rowByRow)
@@ -173,12 +279,13 @@ func (f flash) backward(in, out, grads []*tensor.Tensor) []*tensor.Tensor {
 		s.Out[0].AddInPlace(ofScores.MatMul(s.In[1].Cast(f.wide)))
 	}
 
-	keys := kernel("flash_attention_dkv", []int{across, f.heads, down}, func(at []int) (head, row, col int) { return at[1], at[2], at[0] })
+	keys := kernel("flash_attention_dkv", []int{across, down, f.heads}, func(at []int) (head, row, col int) { return at[2], at[1], at[0] })
 	keys.Out = []tensor.Output{{Shape: []int{f.cols, f.size}, DType: f.wide, Block: keys.In[1]}, {Shape: []int{f.cols, f.out}, DType: f.wide, Block: keys.In[2]}}
 	keys.Body = func(s tensor.Step) {
-		weights, ofScores := recompute(s, s.At[2], s.At[0])
+		weights, ofScores := recompute(s, s.At[1], s.At[0])
 		s.Out[0].AddInPlace(ofScores.T().MatMul(s.In[0].Cast(f.wide)))
-		s.Out[1].AddInPlace(weights.T().MatMul(s.In[3]))
+		s.Out[1].AddInPlace(weights.T().MatMul(s.In[ofOut]))
 	}
-	return append(queries.Call(given...), keys.Call(given...)...)
+	ofSegments := make([]*tensor.Tensor, len(in)-3)
+	return slices.Concat(queries.Call(given...), keys.Call(given...), ofSegments)
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/gotpu/gotpu/dispatch/sharding"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/stablehlo"
-	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 	"github.com/gotpu/gotpu/tensorrt/tpu"
 )
@@ -31,7 +30,7 @@ type array struct {
 	Grad  bool   `json:"grad,omitempty"`
 }
 
-// A step calls an op, "backward", "grad", "gradients" or "flash", and names its
+// A step calls an op, "backward", "grad", "gradients", "flash" or "kernel", and names its
 // results. An argument is {"ref": name}, {"dtype": name}, {"float": text}, {"complex": text},
 // or plain JSON whose numbers are integers.
 type step struct {
@@ -41,6 +40,7 @@ type step struct {
 	Results  []string       `json:"results"`
 	NoGrad   bool           `json:"no_grad"`
 	Autocast bool           `json:"autocast"`
+	Kernel   *kernel        `json:"kernel"`
 }
 
 type request struct {
@@ -54,6 +54,9 @@ type request struct {
 	Sharded uint64 `json:"sharded"`
 	HLO     bool   `json:"hlo"`
 	Schemas bool   `json:"schemas"`
+	// TPU and Shardy say how HLO prints modules.
+	TPU    bool `json:"tpu"`
+	Shardy bool `json:"shardy"`
 
 	Exported *exportedRequest `json:"exported"`
 }
@@ -149,7 +152,7 @@ func (r *request) run(answer *reply) {
 	}
 	tpu.Synchronize()
 	if r.HLO {
-		answer.Modules = modules()
+		answer.Modules = modules(stablehlo.Options{TPU: r.TPU, Shardy: r.Shardy})
 	}
 	for _, name := range r.Outputs {
 		if t := env[name]; t != nil {
@@ -190,7 +193,9 @@ func (env tensors) run(s step) {
 	case "grad":
 		results = append(results, args[0].(*tensor.Tensor).Grad())
 	case "flash":
-		results = append(results, nn.FlashAttention(args[0].(*tensor.Tensor), args[1].(*tensor.Tensor), args[2].(*tensor.Tensor), args[3].(bool)))
+		results = append(results, flash(args))
+	case "kernel":
+		results = s.Kernel.call(args)
 	case "gradients":
 		var inputs []*tensor.Tensor
 		for _, in := range args[1:] {
@@ -271,9 +276,10 @@ func arrayOf(t *tensor.Tensor) array {
 }
 
 // modules prints what the request launched.
-func modules() (all []module) {
+func modules(o stablehlo.Options) (all []module) {
 	for _, p := range dispatch.LogAfterCompiles(0, 0).Programs() {
-		m, scalars := module{Text: stablehlo.Print(p.Graph, stablehlo.Options{Sites: p.Sites})}, p.Scalars
+		o.Sites = p.Sites
+		m, scalars := module{Text: stablehlo.Print(p.Graph, o)}, p.Scalars
 		for i, n := range p.Graph.Nodes {
 			switch d := n.Type.DType; n.Prim {
 			case ir.Param:
