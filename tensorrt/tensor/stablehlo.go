@@ -1,6 +1,8 @@
 package tensor
 
 import (
+	"errors"
+
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/custom"
 )
@@ -38,7 +40,22 @@ func ParseStableHLO(module string) (*StableHLO, error) {
 	return &StableHLO{f}, nil
 }
 
-// Call runs the module as a launch of its own, which is cached like any. No gradient flows through it.
+// WithGradient returns the module with a gradient, which is another module: that of JAX's Exported.vjp(). It takes
+// the arguments and then a cotangent for each result, and gives a cotangent for each argument. A Pallas
+// kernel has one if it is wrapped in jax.custom_vjp.
+func (m *StableHLO) WithGradient(vjp *StableHLO) (*StableHLO, error) {
+	if m == nil || m.inner == nil || vjp == nil || vjp.inner == nil {
+		return nil, errors.New("the module or its gradient is nil or a zero value; make each with tensor.ParseStableHLO")
+	}
+	with, err := m.inner.WithGradient(vjp.inner)
+	if err != nil {
+		return nil, err
+	}
+	return &StableHLO{with}, nil
+}
+
+// Call runs the module as a launch of its own, which is cached like any. A gradient flows through it only
+// if it is from [StableHLO.WithGradient].
 func (m *StableHLO) Call(in ...*Tensor) []*Tensor {
 	if m == nil || m.inner == nil {
 		dispatch.Fail("Call", "the module is nil or a zero value; make one with tensor.ParseStableHLO")

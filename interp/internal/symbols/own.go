@@ -101,6 +101,8 @@ var own = []listing{
 		{"FanInUniform", 'f', tensorrt_nn.FanInUniform},
 		{"FanOut", 'c', tensorrt_nn.FanOut},
 		{"FlashAttention", 'f', tensorrt_nn.FlashAttention},
+		{"FlashAttentionWith", 'f', tensorrt_nn.FlashAttentionWith},
+		{"FlashOptions", 't', (*tensorrt_nn.FlashOptions)(nil)},
 		{"Flatten", 't', (*tensorrt_nn.Flatten)(nil)},
 		{"Freeze", 'f', tensorrt_nn.Freeze},
 		{"GELU", 't', (*tensorrt_nn.GELU)(nil)},
