@@ -128,7 +128,7 @@ type Tracer interface {
 	// that the user varies, the start of a slice or a random key. Or it is the verdict of a check.
 	VariesWithNumber(index int, d ir.DType)
 	VariesWithStart(start *int)
-	VariesWithKey(key uint64)
+	VariesWithKey(key uint64, word int)
 	IsVerdict(explain func(verdict int64) error)
 }
 

@@ -34,16 +34,26 @@ func (ctx *Context) Draw() uint64 {
 	return ctx.NextKey()
 }
 
-// RandomBits draws once, and gives each of a lowered Int64's counters 64 random bits. They depend
-// on the seed, the number of earlier draws and the counter, and so not on the mode.
-func (c *Call) RandomBits(counters *Tensor) *Tensor {
+// KeyWord returns word 0 or 1 of a key, as an Int32's value. Word 0 is the high one, as in JAX.
+func KeyWord(key uint64, word int) int { return int(int32(key >> (32 * (1 - word)))) }
+
+// RandomBits draws once, and gives each of a lowered Int32's counters 32 random bits. They depend on the
+// seed, the number of earlier draws and the counter, and so not on the mode. Where there are more than
+// 2^32 counters, high has the bits of each that do not fit. Otherwise it is nil.
+func (c *Call) RandomBits(counters, high *Tensor) *Tensor {
 	if c.ctx.Blocks != nil {
 		fault.Fail("a kernel's body cannot draw random numbers, since every step would get the same; make them an input")
 	}
 	key := c.ctx.Draw()
-	keys := counters.Integer(int(key))
-	if c.ctx.Tracing() {
-		c.ctx.Tracer.VariesWithKey(key)
+	var words [2]*Tensor
+	for word := range words {
+		words[word] = c.Literal(ir.Scalar, Int(KeyWord(key, word)), ir.Int32, counters.Dims)
+		if c.ctx.Tracing() {
+			c.ctx.Tracer.VariesWithKey(key, word)
+		}
 	}
-	return keys.Binary(ir.RandomBits, counters)
+	if high != nil {
+		words[0] = words[0].Add(high)
+	}
+	return c.Record(ir.RandomBits, ir.Int32, counters.Dims, nil, words[0], words[1], counters)
 }

@@ -1,8 +1,6 @@
 package ops
 
-// This file has the ops that draw random numbers. The generator is counter-based: each draw takes a
-// new key, and hashes that with each element's position. So the numbers depend on the seed and on how
-// many draws came before, and not on the mode, on fusion or on sharding.
+// This file has the ops that draw from distributions. They start from the uniform numbers of randombits.go.
 
 import (
 	"fmt"
@@ -67,8 +65,7 @@ func distributionOps() []Op {
 		{
 			Schema: "randperm(int n, " + longKeywords,
 			Lower: func(c *Call) Tensor {
-				n := c.Count("n", 0)
-				return sortOrder(drawBits(c, []int{n}), 0, n, false).To(c.DTypeOr(ir.Int64))
+				return drawPermutation(c, c.Count("n", 0)).To(c.DTypeOr(ir.Int64))
 			},
 		},
 		{Schema: "multinomial(Tensor self, int num_samples, bool replacement=False, " + generator, Compose: drawMultinomial},
@@ -81,35 +78,6 @@ func drawnBy(draw func(c *Call, t ir.Type) Tensor) func(*Call) Tensor {
 		t := typeToMake(c, ir.Float32)
 		return draw(c, t).To(t.DType)
 	}
-}
-
-// drawBits gives each element 64 random bits.
-func drawBits(c *Call, dims []int) Tensor {
-	return c.RandomBits(flatPositions(c, dims, shape.Range(0, len(dims))))
-}
-
-var significantBits = map[ir.DType]int{ir.BFloat16: 8, ir.Float16: 11, ir.Float32: 24, ir.Float64: 53}
-
-// drawUniform draws from the multiples of a power of two in [0, 1) that t's dtype
-// holds exactly, and gives them as its Wide dtype.
-func drawUniform(c *Call, t ir.Type) Tensor {
-	if t.DType.IsComplex() {
-		part := ir.Type{DType: t.DType.Part(), Dims: t.Dims}
-		return core.Complex(drawUniform(c, part), drawUniform(c, part))
-	}
-	bits, ok := significantBits[t.DType]
-	if !ok {
-		fault.Fail("it needs a floating-point dtype, not %v", t.DType)
-	}
-	// The bits are a signed integer, so scaling by 2^−64 gives a number from −0.5 to 0.5.
-	spacing := math.Ldexp(1, -bits)
-	centred := drawBits(c, t.Dims).To(ir.Float64).Mul(0x1p-64 / spacing).Floor().Mul(spacing)
-	return centred.Add(0.5).Minimum(1 - spacing).To(ir.Wide(t.DType))
-}
-
-// drawFineUniform is drawUniform with the resolution of t's Wide dtype, or of Float32 if t is of integers.
-func drawFineUniform(c *Call, t ir.Type) Tensor {
-	return drawUniform(c, ir.Type{DType: ir.Wide(dtype.Floating(t.DType.Part())), Dims: t.Dims})
 }
 
 // drawNormal uses the Box–Muller transform.
@@ -175,9 +143,11 @@ func lowerRandomIntegers(c *Call) Tensor {
 	if high <= low || high-low < 0 {
 		fault.Fail("there must be from 1 to 2^63 − 1 integers from %d up to %d", low, high)
 	}
-	bits := drawBits(c, t.Dims)
-	x := bits.Binary(ir.And, bits.Integer(math.MaxInt64))
-	return x.Fmod(x.Integer(high - low)).Add(x.Integer(low)).To(t.DType)
+	x := drawBelow(c, t.Dims, high-low)
+	if low < math.MinInt32 || high-1 > math.MaxInt32 {
+		x = x.To(ir.Int64)
+	}
+	return x.Add(x.Integer(low)).To(t.DType)
 }
 
 func drawMultinomial(c *Call) Tensor {
@@ -191,15 +161,31 @@ func drawMultinomial(c *Call) Tensor {
 	}
 	checkWeights(c, weights)
 
-	// Without replacement, it takes the first to arrive of Poisson processes whose rates are the weights.
-	if !replaces {
-		return indicesOfGreatest(weights.Div(drawExponential(c, weights.Type).Stored()), count)
+	// Scaling by a power of two is exact, and keeps sums and quotients from overflowing or vanishing.
+	greatest := c.Read(weights).Reduce(ir.ReduceMax, []int{last}, true)
+	weights = weights.Mul(greatest.Ge(1).Where(greatest.Constant(0x1p-32), 0x1p32).Stored())
+
+	if replaces && count > 1 {
+		return invertDistribution(c, weights, count)
 	}
-	// With replacement, it inverts the cumulative distribution.
-	cumulative := weights.To(ir.Float64).CumSum(last)
-	u := drawFineUniform(c, ir.Type{DType: ir.Float64, Dims: shape.Resized(weights.Dims, last, count)}).Stored()
+	// It takes the first to arrive of Poisson processes whose rates are the weights.
+	speeds := weights.Div(drawExponential(c, weights.Type).Stored())
+	if count == 1 {
+		return speeds.Call("argmax", last, true)
+	}
+	return indicesOfGreatest(speeds, count)
+}
+
+// invertDistribution draws with replacement, by looking uniform numbers up in each row's cumulative weights.
+func invertDistribution(c *Call, weights Tensor, count int) Tensor {
+	last, w := weights.Rank()-1, c.Read(weights)
+	// XLA rounds each partial sum in an order of its own. The running maximum keeps them
+	// sorted, and leaves a weight of zero no interval.
+	sums := w.Gt(0).Where(scanAlong(w, ir.ScanSum, last), 0)
+	cumulative := scanAlong(sums, ir.ScanMax, last).Stored()
+	u := drawFineUniform(c, ir.Type{DType: weights.DType, Dims: shape.Resized(weights.Dims, last, count)}).Stored()
 	total := cumulative.Narrow(last, -1, 1)
-	return cumulative.SearchSortedRight(u.Mul(total)).ClampMax(classes - 1)
+	return cumulative.SearchSortedRight(u.Mul(total)).ClampMax(weights.Dims[last] - 1)
 }
 
 func indicesOfGreatest(x Tensor, count int) Tensor { return x.CallAll("topk", count)[1] }

@@ -110,14 +110,14 @@ func (tr *tracer) VariesWithNumber(index int, d ir.DType) {
 
 func (tr *tracer) VariesWithStart(start *int) { tr.last().number = tr.starts[start] }
 
-func (tr *tracer) VariesWithKey(key uint64) {
+func (tr *tracer) VariesWithKey(key uint64, word int) {
 	i, again := tr.keys[key]
 	if !again {
 		i = tr.draws
 		tr.keys[key] = i
 		tr.draws++
 	}
-	tr.last().number = func(r *run) ir.Number { return ir.Number(r.keys[i]) }
+	tr.last().number = func(r *run) ir.Number { return ir.Number(core.KeyWord(r.keys[i], word)) }
 }
 
 func (tr *tracer) IsVerdict(explain func(verdict int64) error) {

@@ -53,7 +53,7 @@ const (
 	Ne
 	Lt
 	Le
-	RandomBits // key, counter: SplitMix64's output at that counter
+	RandomBits // two words of a key, and a counter, all Int32: see Threefry
 	Select     // condition, if true, if false
 
 	Broadcast // operand dimension i becomes dimension Attr[i]
@@ -134,7 +134,7 @@ func (p Prim) IsReduce() bool { return p >= ReduceSum && p <= ReduceMin }
 // Arity is the number of operands of an elementwise primitive.
 func (p Prim) Arity() int {
 	switch {
-	case p == Select:
+	case p == Select || p == RandomBits:
 		return 3
 	case p >= Add:
 		return 2
@@ -188,21 +188,6 @@ func Identity(p Prim, d DType) Number {
 	return math.MaxInt64
 }
 
-// The constants of SplitMix64 (Steele, Lea and Flood, 2014), which RandomBits computes.
-const (
-	SplitMixGamma  = 0x9e3779b97f4a7c15
-	SplitMixFirst  = 0xbf58476d1ce4e5b9
-	SplitMixSecond = 0x94d049bb133111eb
-)
-
-// SplitMix is RandomBits for one element.
-func SplitMix(key, counter uint64) uint64 {
-	z := key + counter*SplitMixGamma
-	z = (z ^ z>>30) * SplitMixFirst
-	z = (z ^ z>>27) * SplitMixSecond
-	return z ^ z>>31
-}
-
 // checkElementwise returns an error unless p takes such operands to such a result.
 func checkElementwise(p Prim, result DType, operands []DType) error {
 	ok := len(operands) == p.Arity()
@@ -215,8 +200,10 @@ func checkElementwise(p Prim, result DType, operands []DType) error {
 			ok = first == Bool && operands[1] == result && last == result
 		case p.IsCompare():
 			ok = first == last && result == Bool
-		case p >= And && p <= ShiftRight || p == RandomBits:
-			ok = same && result == Int64
+		case p >= And && p <= ShiftRight:
+			ok = same && (result == Int32 || result == Int64)
+		case p == RandomBits:
+			ok = same && operands[1] == result && result == Int32
 		case p >= Floor && p <= ErfInv || p == Pow || p == Atan2:
 			ok = same && result.IsFloat()
 		case p == Copy || p == Max || p == Min:

@@ -179,6 +179,7 @@ func portable() *routines {
 			return lanes
 		},
 		roughSum: portableRoughSum,
+		threefry: portableThreefry,
 	}
 	for p := ir.Neg; p < ir.Select; p++ {
 		if p.IsCompare() {

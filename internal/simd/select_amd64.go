@@ -30,6 +30,7 @@ func supported() []*routines {
 		},
 		roundBF16: roundBF16AVX2,
 		fill:      fillAVX2,
+		threefry:  threefryAVX2,
 		roughSum:  roughSumAVX2,
 		sumLanes: func(lanes Lanes, a []float32) Lanes {
 			sumLanesAVX2((*[32]float32)(&lanes), a)

@@ -24,6 +24,7 @@ func supported() []*routines {
 		},
 		roundBF16: roundBF16NEON,
 		fill:      fillNEON,
+		threefry:  threefryNEON,
 		roughSum: func(a []float32) float32 {
 			var lanes Lanes
 			whole := len(a) - len(a)%len(lanes)

@@ -24,6 +24,7 @@ type routines struct {
 	fill      func(dst []float32, x float32)
 	sumLanes  func(lanes Lanes, a []float32) Lanes
 	roughSum  func(a []float32) float32
+	threefry  Func
 
 	kernel     kernel
 	rows, cols int

@@ -1466,6 +1466,280 @@ floats:
 done:
 	RET
 
+// func threefryNEON(dst, a, b, c []float32)
+TEXT ·threefryNEON(SB), NOSPLIT, $0-96
+	MOVD $constants<>(SB), R15
+	FMOVQ 1184(R15), F31 // 0x1bd11bda
+	FMOVQ 1136(R15), F30 // 0x00000001
+	FMOVQ 1200(R15), F29 // 0x00000002
+	FMOVQ 1216(R15), F28 // 0x00000003
+	FMOVQ 1232(R15), F27 // 0x00000004
+	FMOVQ 1248(R15), F26 // 0x00000005
+	MOVD dst_base+0(FP), R0
+	MOVD dst_len+8(FP), R1
+	MOVD a_base+24(FP), R2
+	MOVD b_base+48(FP), R3
+	MOVD c_base+72(FP), R4
+	SUBS $3, R1
+	BLE rest
+vectors:
+	FMOVQ.P 16(R2), F0
+	FMOVQ.P 16(R3), F1
+	FMOVQ.P 16(R4), F2
+	WORD $0x6e211c03 // eor v3.16b, v0.16b, v1.16b
+	WORD $0x6e3f1c64 // eor v4.16b, v3.16b, v31.16b
+	WORD $0x4ea18443 // add v3.4s, v2.4s, v1.4s
+	WORD $0x4ea38402 // add v2.4s, v0.4s, v3.4s
+	WORD $0x4f2d5465 // shl v5.4s, v3.4s, #13
+	WORD $0x6f2d0466 // ushr v6.4s, v3.4s, #19
+	WORD $0x4ea61ca3 // orr v3.16b, v5.16b, v6.16b
+	WORD $0x6e221c65 // eor v5.16b, v3.16b, v2.16b
+	WORD $0x4ea58443 // add v3.4s, v2.4s, v5.4s
+	WORD $0x4f2f54a2 // shl v2.4s, v5.4s, #15
+	WORD $0x6f2f04a6 // ushr v6.4s, v5.4s, #17
+	WORD $0x4ea61c45 // orr v5.16b, v2.16b, v6.16b
+	WORD $0x6e231ca2 // eor v2.16b, v5.16b, v3.16b
+	WORD $0x4ea28465 // add v5.4s, v3.4s, v2.4s
+	WORD $0x4f3a5443 // shl v3.4s, v2.4s, #26
+	WORD $0x6f3a0446 // ushr v6.4s, v2.4s, #6
+	WORD $0x4ea61c62 // orr v2.16b, v3.16b, v6.16b
+	WORD $0x6e251c43 // eor v3.16b, v2.16b, v5.16b
+	WORD $0x4ea384a2 // add v2.4s, v5.4s, v3.4s
+	WORD $0x4f265465 // shl v5.4s, v3.4s, #6
+	WORD $0x6f260466 // ushr v6.4s, v3.4s, #26
+	WORD $0x4ea61ca3 // orr v3.16b, v5.16b, v6.16b
+	WORD $0x6e221c65 // eor v5.16b, v3.16b, v2.16b
+	WORD $0x4ea18443 // add v3.4s, v2.4s, v1.4s
+	WORD $0x4ebe8482 // add v2.4s, v4.4s, v30.4s
+	WORD $0x4ea284a6 // add v6.4s, v5.4s, v2.4s
+	WORD $0x4ea68462 // add v2.4s, v3.4s, v6.4s
+	WORD $0x4f3154c3 // shl v3.4s, v6.4s, #17
+	WORD $0x6f3104c5 // ushr v5.4s, v6.4s, #15
+	WORD $0x4ea51c66 // orr v6.16b, v3.16b, v5.16b
+	WORD $0x6e221cc3 // eor v3.16b, v6.16b, v2.16b
+	WORD $0x4ea38445 // add v5.4s, v2.4s, v3.4s
+	WORD $0x4f3d5462 // shl v2.4s, v3.4s, #29
+	WORD $0x6f3d0466 // ushr v6.4s, v3.4s, #3
+	WORD $0x4ea61c43 // orr v3.16b, v2.16b, v6.16b
+	WORD $0x6e251c62 // eor v2.16b, v3.16b, v5.16b
+	WORD $0x4ea284a3 // add v3.4s, v5.4s, v2.4s
+	WORD $0x4f305445 // shl v5.4s, v2.4s, #16
+	WORD $0x6f300446 // ushr v6.4s, v2.4s, #16
+	WORD $0x4ea61ca2 // orr v2.16b, v5.16b, v6.16b
+	WORD $0x6e231c45 // eor v5.16b, v2.16b, v3.16b
+	WORD $0x4ea58462 // add v2.4s, v3.4s, v5.4s
+	WORD $0x4f3854a3 // shl v3.4s, v5.4s, #24
+	WORD $0x6f3804a6 // ushr v6.4s, v5.4s, #8
+	WORD $0x4ea61c65 // orr v5.16b, v3.16b, v6.16b
+	WORD $0x6e221ca3 // eor v3.16b, v5.16b, v2.16b
+	WORD $0x4ea48445 // add v5.4s, v2.4s, v4.4s
+	WORD $0x4ebd8402 // add v2.4s, v0.4s, v29.4s
+	WORD $0x4ea28466 // add v6.4s, v3.4s, v2.4s
+	WORD $0x4ea684a2 // add v2.4s, v5.4s, v6.4s
+	WORD $0x4f2d54c3 // shl v3.4s, v6.4s, #13
+	WORD $0x6f2d04c5 // ushr v5.4s, v6.4s, #19
+	WORD $0x4ea51c66 // orr v6.16b, v3.16b, v5.16b
+	WORD $0x6e221cc3 // eor v3.16b, v6.16b, v2.16b
+	WORD $0x4ea38445 // add v5.4s, v2.4s, v3.4s
+	WORD $0x4f2f5462 // shl v2.4s, v3.4s, #15
+	WORD $0x6f2f0466 // ushr v6.4s, v3.4s, #17
+	WORD $0x4ea61c43 // orr v3.16b, v2.16b, v6.16b
+	WORD $0x6e251c62 // eor v2.16b, v3.16b, v5.16b
+	WORD $0x4ea284a3 // add v3.4s, v5.4s, v2.4s
+	WORD $0x4f3a5445 // shl v5.4s, v2.4s, #26
+	WORD $0x6f3a0446 // ushr v6.4s, v2.4s, #6
+	WORD $0x4ea61ca2 // orr v2.16b, v5.16b, v6.16b
+	WORD $0x6e231c45 // eor v5.16b, v2.16b, v3.16b
+	WORD $0x4ea58462 // add v2.4s, v3.4s, v5.4s
+	WORD $0x4f2654a3 // shl v3.4s, v5.4s, #6
+	WORD $0x6f2604a6 // ushr v6.4s, v5.4s, #26
+	WORD $0x4ea61c65 // orr v5.16b, v3.16b, v6.16b
+	WORD $0x6e221ca3 // eor v3.16b, v5.16b, v2.16b
+	WORD $0x4ea08445 // add v5.4s, v2.4s, v0.4s
+	WORD $0x4ebc8422 // add v2.4s, v1.4s, v28.4s
+	WORD $0x4ea28466 // add v6.4s, v3.4s, v2.4s
+	WORD $0x4ea684a2 // add v2.4s, v5.4s, v6.4s
+	WORD $0x4f3154c3 // shl v3.4s, v6.4s, #17
+	WORD $0x6f3104c5 // ushr v5.4s, v6.4s, #15
+	WORD $0x4ea51c66 // orr v6.16b, v3.16b, v5.16b
+	WORD $0x6e221cc3 // eor v3.16b, v6.16b, v2.16b
+	WORD $0x4ea38445 // add v5.4s, v2.4s, v3.4s
+	WORD $0x4f3d5462 // shl v2.4s, v3.4s, #29
+	WORD $0x6f3d0466 // ushr v6.4s, v3.4s, #3
+	WORD $0x4ea61c43 // orr v3.16b, v2.16b, v6.16b
+	WORD $0x6e251c62 // eor v2.16b, v3.16b, v5.16b
+	WORD $0x4ea284a3 // add v3.4s, v5.4s, v2.4s
+	WORD $0x4f305445 // shl v5.4s, v2.4s, #16
+	WORD $0x6f300446 // ushr v6.4s, v2.4s, #16
+	WORD $0x4ea61ca2 // orr v2.16b, v5.16b, v6.16b
+	WORD $0x6e231c45 // eor v5.16b, v2.16b, v3.16b
+	WORD $0x4ea58462 // add v2.4s, v3.4s, v5.4s
+	WORD $0x4f3854a3 // shl v3.4s, v5.4s, #24
+	WORD $0x6f3804a6 // ushr v6.4s, v5.4s, #8
+	WORD $0x4ea61c65 // orr v5.16b, v3.16b, v6.16b
+	WORD $0x6e221ca3 // eor v3.16b, v5.16b, v2.16b
+	WORD $0x4ea18445 // add v5.4s, v2.4s, v1.4s
+	WORD $0x4ebb8481 // add v1.4s, v4.4s, v27.4s
+	WORD $0x4ea18462 // add v2.4s, v3.4s, v1.4s
+	WORD $0x4ea284a1 // add v1.4s, v5.4s, v2.4s
+	WORD $0x4f2d5443 // shl v3.4s, v2.4s, #13
+	WORD $0x6f2d0445 // ushr v5.4s, v2.4s, #19
+	WORD $0x4ea51c62 // orr v2.16b, v3.16b, v5.16b
+	WORD $0x6e211c43 // eor v3.16b, v2.16b, v1.16b
+	WORD $0x4ea38422 // add v2.4s, v1.4s, v3.4s
+	WORD $0x4f2f5461 // shl v1.4s, v3.4s, #15
+	WORD $0x6f2f0465 // ushr v5.4s, v3.4s, #17
+	WORD $0x4ea51c23 // orr v3.16b, v1.16b, v5.16b
+	WORD $0x6e221c61 // eor v1.16b, v3.16b, v2.16b
+	WORD $0x4ea18443 // add v3.4s, v2.4s, v1.4s
+	WORD $0x4f3a5422 // shl v2.4s, v1.4s, #26
+	WORD $0x6f3a0425 // ushr v5.4s, v1.4s, #6
+	WORD $0x4ea51c41 // orr v1.16b, v2.16b, v5.16b
+	WORD $0x6e231c22 // eor v2.16b, v1.16b, v3.16b
+	WORD $0x4ea28461 // add v1.4s, v3.4s, v2.4s
+	WORD $0x4f265443 // shl v3.4s, v2.4s, #6
+	WORD $0x6f260445 // ushr v5.4s, v2.4s, #26
+	WORD $0x4ea51c62 // orr v2.16b, v3.16b, v5.16b
+	WORD $0x6e211c43 // eor v3.16b, v2.16b, v1.16b
+	WORD $0x4ea48422 // add v2.4s, v1.4s, v4.4s
+	WORD $0x4eba8401 // add v1.4s, v0.4s, v26.4s
+	WORD $0x4ea18460 // add v0.4s, v3.4s, v1.4s
+	WORD $0x6e201c41 // eor v1.16b, v2.16b, v0.16b
+	FMOVQ.P F1, 16(R0)
+	SUBS $4, R1
+	BGT vectors
+rest:
+	ADD $3, R1
+	CBZ R1, done
+floats:
+	FMOVS.P 4(R2), F0
+	FMOVS.P 4(R3), F1
+	FMOVS.P 4(R4), F2
+	WORD $0x6e211c03 // eor v3.16b, v0.16b, v1.16b
+	WORD $0x6e3f1c64 // eor v4.16b, v3.16b, v31.16b
+	WORD $0x4ea18443 // add v3.4s, v2.4s, v1.4s
+	WORD $0x4ea38402 // add v2.4s, v0.4s, v3.4s
+	WORD $0x4f2d5465 // shl v5.4s, v3.4s, #13
+	WORD $0x6f2d0466 // ushr v6.4s, v3.4s, #19
+	WORD $0x4ea61ca3 // orr v3.16b, v5.16b, v6.16b
+	WORD $0x6e221c65 // eor v5.16b, v3.16b, v2.16b
+	WORD $0x4ea58443 // add v3.4s, v2.4s, v5.4s
+	WORD $0x4f2f54a2 // shl v2.4s, v5.4s, #15
+	WORD $0x6f2f04a6 // ushr v6.4s, v5.4s, #17
+	WORD $0x4ea61c45 // orr v5.16b, v2.16b, v6.16b
+	WORD $0x6e231ca2 // eor v2.16b, v5.16b, v3.16b
+	WORD $0x4ea28465 // add v5.4s, v3.4s, v2.4s
+	WORD $0x4f3a5443 // shl v3.4s, v2.4s, #26
+	WORD $0x6f3a0446 // ushr v6.4s, v2.4s, #6
+	WORD $0x4ea61c62 // orr v2.16b, v3.16b, v6.16b
+	WORD $0x6e251c43 // eor v3.16b, v2.16b, v5.16b
+	WORD $0x4ea384a2 // add v2.4s, v5.4s, v3.4s
+	WORD $0x4f265465 // shl v5.4s, v3.4s, #6
+	WORD $0x6f260466 // ushr v6.4s, v3.4s, #26
+	WORD $0x4ea61ca3 // orr v3.16b, v5.16b, v6.16b
+	WORD $0x6e221c65 // eor v5.16b, v3.16b, v2.16b
+	WORD $0x4ea18443 // add v3.4s, v2.4s, v1.4s
+	WORD $0x4ebe8482 // add v2.4s, v4.4s, v30.4s
+	WORD $0x4ea284a6 // add v6.4s, v5.4s, v2.4s
+	WORD $0x4ea68462 // add v2.4s, v3.4s, v6.4s
+	WORD $0x4f3154c3 // shl v3.4s, v6.4s, #17
+	WORD $0x6f3104c5 // ushr v5.4s, v6.4s, #15
+	WORD $0x4ea51c66 // orr v6.16b, v3.16b, v5.16b
+	WORD $0x6e221cc3 // eor v3.16b, v6.16b, v2.16b
+	WORD $0x4ea38445 // add v5.4s, v2.4s, v3.4s
+	WORD $0x4f3d5462 // shl v2.4s, v3.4s, #29
+	WORD $0x6f3d0466 // ushr v6.4s, v3.4s, #3
+	WORD $0x4ea61c43 // orr v3.16b, v2.16b, v6.16b
+	WORD $0x6e251c62 // eor v2.16b, v3.16b, v5.16b
+	WORD $0x4ea284a3 // add v3.4s, v5.4s, v2.4s
+	WORD $0x4f305445 // shl v5.4s, v2.4s, #16
+	WORD $0x6f300446 // ushr v6.4s, v2.4s, #16
+	WORD $0x4ea61ca2 // orr v2.16b, v5.16b, v6.16b
+	WORD $0x6e231c45 // eor v5.16b, v2.16b, v3.16b
+	WORD $0x4ea58462 // add v2.4s, v3.4s, v5.4s
+	WORD $0x4f3854a3 // shl v3.4s, v5.4s, #24
+	WORD $0x6f3804a6 // ushr v6.4s, v5.4s, #8
+	WORD $0x4ea61c65 // orr v5.16b, v3.16b, v6.16b
+	WORD $0x6e221ca3 // eor v3.16b, v5.16b, v2.16b
+	WORD $0x4ea48445 // add v5.4s, v2.4s, v4.4s
+	WORD $0x4ebd8402 // add v2.4s, v0.4s, v29.4s
+	WORD $0x4ea28466 // add v6.4s, v3.4s, v2.4s
+	WORD $0x4ea684a2 // add v2.4s, v5.4s, v6.4s
+	WORD $0x4f2d54c3 // shl v3.4s, v6.4s, #13
+	WORD $0x6f2d04c5 // ushr v5.4s, v6.4s, #19
+	WORD $0x4ea51c66 // orr v6.16b, v3.16b, v5.16b
+	WORD $0x6e221cc3 // eor v3.16b, v6.16b, v2.16b
+	WORD $0x4ea38445 // add v5.4s, v2.4s, v3.4s
+	WORD $0x4f2f5462 // shl v2.4s, v3.4s, #15
+	WORD $0x6f2f0466 // ushr v6.4s, v3.4s, #17
+	WORD $0x4ea61c43 // orr v3.16b, v2.16b, v6.16b
+	WORD $0x6e251c62 // eor v2.16b, v3.16b, v5.16b
+	WORD $0x4ea284a3 // add v3.4s, v5.4s, v2.4s
+	WORD $0x4f3a5445 // shl v5.4s, v2.4s, #26
+	WORD $0x6f3a0446 // ushr v6.4s, v2.4s, #6
+	WORD $0x4ea61ca2 // orr v2.16b, v5.16b, v6.16b
+	WORD $0x6e231c45 // eor v5.16b, v2.16b, v3.16b
+	WORD $0x4ea58462 // add v2.4s, v3.4s, v5.4s
+	WORD $0x4f2654a3 // shl v3.4s, v5.4s, #6
+	WORD $0x6f2604a6 // ushr v6.4s, v5.4s, #26
+	WORD $0x4ea61c65 // orr v5.16b, v3.16b, v6.16b
+	WORD $0x6e221ca3 // eor v3.16b, v5.16b, v2.16b
+	WORD $0x4ea08445 // add v5.4s, v2.4s, v0.4s
+	WORD $0x4ebc8422 // add v2.4s, v1.4s, v28.4s
+	WORD $0x4ea28466 // add v6.4s, v3.4s, v2.4s
+	WORD $0x4ea684a2 // add v2.4s, v5.4s, v6.4s
+	WORD $0x4f3154c3 // shl v3.4s, v6.4s, #17
+	WORD $0x6f3104c5 // ushr v5.4s, v6.4s, #15
+	WORD $0x4ea51c66 // orr v6.16b, v3.16b, v5.16b
+	WORD $0x6e221cc3 // eor v3.16b, v6.16b, v2.16b
+	WORD $0x4ea38445 // add v5.4s, v2.4s, v3.4s
+	WORD $0x4f3d5462 // shl v2.4s, v3.4s, #29
+	WORD $0x6f3d0466 // ushr v6.4s, v3.4s, #3
+	WORD $0x4ea61c43 // orr v3.16b, v2.16b, v6.16b
+	WORD $0x6e251c62 // eor v2.16b, v3.16b, v5.16b
+	WORD $0x4ea284a3 // add v3.4s, v5.4s, v2.4s
+	WORD $0x4f305445 // shl v5.4s, v2.4s, #16
+	WORD $0x6f300446 // ushr v6.4s, v2.4s, #16
+	WORD $0x4ea61ca2 // orr v2.16b, v5.16b, v6.16b
+	WORD $0x6e231c45 // eor v5.16b, v2.16b, v3.16b
+	WORD $0x4ea58462 // add v2.4s, v3.4s, v5.4s
+	WORD $0x4f3854a3 // shl v3.4s, v5.4s, #24
+	WORD $0x6f3804a6 // ushr v6.4s, v5.4s, #8
+	WORD $0x4ea61c65 // orr v5.16b, v3.16b, v6.16b
+	WORD $0x6e221ca3 // eor v3.16b, v5.16b, v2.16b
+	WORD $0x4ea18445 // add v5.4s, v2.4s, v1.4s
+	WORD $0x4ebb8481 // add v1.4s, v4.4s, v27.4s
+	WORD $0x4ea18462 // add v2.4s, v3.4s, v1.4s
+	WORD $0x4ea284a1 // add v1.4s, v5.4s, v2.4s
+	WORD $0x4f2d5443 // shl v3.4s, v2.4s, #13
+	WORD $0x6f2d0445 // ushr v5.4s, v2.4s, #19
+	WORD $0x4ea51c62 // orr v2.16b, v3.16b, v5.16b
+	WORD $0x6e211c43 // eor v3.16b, v2.16b, v1.16b
+	WORD $0x4ea38422 // add v2.4s, v1.4s, v3.4s
+	WORD $0x4f2f5461 // shl v1.4s, v3.4s, #15
+	WORD $0x6f2f0465 // ushr v5.4s, v3.4s, #17
+	WORD $0x4ea51c23 // orr v3.16b, v1.16b, v5.16b
+	WORD $0x6e221c61 // eor v1.16b, v3.16b, v2.16b
+	WORD $0x4ea18443 // add v3.4s, v2.4s, v1.4s
+	WORD $0x4f3a5422 // shl v2.4s, v1.4s, #26
+	WORD $0x6f3a0425 // ushr v5.4s, v1.4s, #6
+	WORD $0x4ea51c41 // orr v1.16b, v2.16b, v5.16b
+	WORD $0x6e231c22 // eor v2.16b, v1.16b, v3.16b
+	WORD $0x4ea28461 // add v1.4s, v3.4s, v2.4s
+	WORD $0x4f265443 // shl v3.4s, v2.4s, #6
+	WORD $0x6f260445 // ushr v5.4s, v2.4s, #26
+	WORD $0x4ea51c62 // orr v2.16b, v3.16b, v5.16b
+	WORD $0x6e211c43 // eor v3.16b, v2.16b, v1.16b
+	WORD $0x4ea48422 // add v2.4s, v1.4s, v4.4s
+	WORD $0x4eba8401 // add v1.4s, v0.4s, v26.4s
+	WORD $0x4ea18460 // add v0.4s, v3.4s, v1.4s
+	WORD $0x6e201c41 // eor v1.16b, v2.16b, v0.16b
+	FMOVS.P F1, 4(R0)
+	SUBS $1, R1
+	BGT floats
+done:
+	RET
+
 // func fillNEON(dst []float32, x float32)
 TEXT ·fillNEON(SB), NOSPLIT, $0-28
 	FMOVS x+24(FP), F0
@@ -2184,4 +2458,14 @@ DATA constants<>+1152(SB)/8, $0x00007fff00007fff
 DATA constants<>+1160(SB)/8, $0x00007fff00007fff
 DATA constants<>+1168(SB)/8, $0xffff0000ffff0000
 DATA constants<>+1176(SB)/8, $0xffff0000ffff0000
-GLOBL constants<>(SB), RODATA|NOPTR, $1184
+DATA constants<>+1184(SB)/8, $0x1bd11bda1bd11bda
+DATA constants<>+1192(SB)/8, $0x1bd11bda1bd11bda
+DATA constants<>+1200(SB)/8, $0x0000000200000002
+DATA constants<>+1208(SB)/8, $0x0000000200000002
+DATA constants<>+1216(SB)/8, $0x0000000300000003
+DATA constants<>+1224(SB)/8, $0x0000000300000003
+DATA constants<>+1232(SB)/8, $0x0000000400000004
+DATA constants<>+1240(SB)/8, $0x0000000400000004
+DATA constants<>+1248(SB)/8, $0x0000000500000005
+DATA constants<>+1256(SB)/8, $0x0000000500000005
+GLOBL constants<>(SB), RODATA|NOPTR, $1264

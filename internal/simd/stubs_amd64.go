@@ -80,6 +80,9 @@ func cosineAVX2(dst []float32, a []float32)
 func roundBF16AVX2(dst []float32, a []float32)
 
 //go:noescape
+func threefryAVX2(dst []float32, a []float32, b []float32, c []float32)
+
+//go:noescape
 func widenAVX2(dst []float32, src []uint16)
 
 //go:noescape

@@ -80,6 +80,9 @@ func cosineNEON(dst, a []float32)
 func roundBF16NEON(dst, a []float32)
 
 //go:noescape
+func threefryNEON(dst, a, b, c []float32)
+
+//go:noescape
 func fillNEON(dst []float32, x float32)
 
 //go:noescape

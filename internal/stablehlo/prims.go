@@ -19,7 +19,7 @@ func (p *printer) node(n ir.Node, args []value) value {
 	case prim.IsCompare():
 		return p.emit("compare", t, attrs("comparison_direction = #stablehlo<comparison_direction %s>", name), args...)
 	case prim == ir.RandomBits:
-		return p.splitMix(args[0], args[1])
+		return p.threefry(args[0], args[1], args[2])
 	case prim == ir.Broadcast:
 		return p.emit(name, t, attrs("broadcast_dimensions = %s", array(n.Attr)), args...)
 	case prim == ir.Transpose:
@@ -54,17 +54,6 @@ func (p *printer) node(n ir.Node, args []value) value {
 }
 
 func (p *printer) binary(op string, x, y value) value { return p.emit(op, x.Type, "", x, y) }
-
-func (p *printer) splitMix(key, counter value) value {
-	constant := func(n ir.Number) value { return p.constant(n, key.Type) }
-	fold := func(z value, by ir.Number) value {
-		return p.binary("xor", z, p.binary("shift_right_logical", z, constant(by)))
-	}
-	z := p.binary("add", key, p.binary("multiply", counter, constant(ir.SplitMixGamma)))
-	z = p.binary("multiply", fold(z, 30), constant(ir.SplitMixFirst))
-	z = p.binary("multiply", fold(z, 27), constant(ir.SplitMixSecond))
-	return fold(z, 31)
-}
 
 // only returns a list of rank numbers that are all rest, but for n at dim.
 func only(rank, dim, n, rest int) []int {

@@ -69,7 +69,7 @@ func (c registerClass[T]) instruction(s *stage, in ir.Instr, dst int, args [3]in
 	case ir.Eq, ir.Ne, ir.Lt, ir.Le:
 		return classOf(s.Code[in.Args[0]].DType).compare(in.Prim, dst, args[0], args[1])
 	case ir.RandomBits:
-		return randomBits(dst, args[0], args[1])
+		return randomBits(dst, args)
 	default:
 		compute = c.arithmetic(in.Prim, dst, args)
 	}
@@ -180,12 +180,9 @@ func rounding(d ir.DType, register int) step {
 	return nil
 }
 
-func randomBits(dst, key, counter int) step {
+func randomBits(dst int, args [3]int) step {
 	return func(w *worker) {
-		keys, counters := w.i64.values[key], w.i64.values[counter]
-		out := w.i64.output(dst, w.n)
-		for i := range out {
-			out[i] = int64(ir.SplitMix(uint64(keys[i]), uint64(counters[i])))
-		}
+		key0, key1, counter := w.i64.values[args[0]], w.i64.values[args[1]], w.i64.values[args[2]]
+		simd.RandomBits(w.i64.output(dst, w.n), key0, key1, counter)
 	}
 }

@@ -90,6 +90,7 @@ func primitives() {
 		elementwise(vector.Name(prim), prim.Arity(), func(p *vector.Program, x ...vector.Value) vector.Value { return p.Primitive(prim, x...) })
 	}
 	elementwise("roundBF16", 1, roundBF16)
+	elementwise("threefry", 3, (*vector.Program).Threefry)
 }
 
 func reductions() {

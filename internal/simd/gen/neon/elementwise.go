@@ -13,6 +13,7 @@ func primitives(f *file) {
 		elementwise(f, vector.Name(prim), prim.Arity(), func(p *vector.Program, x ...vector.Value) vector.Value { return p.Primitive(prim, x...) })
 	}
 	elementwise(f, "roundBF16", 1, roundBF16)
+	elementwise(f, "threefry", 3, (*vector.Program).Threefry)
 
 	r := f.begin("fill", "dst []float32, x float32")
 	x := r.vector()
