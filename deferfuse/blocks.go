@@ -51,7 +51,7 @@ func (d *Device) Frozen(outputs []*Value, scalars *[]ir.Number) (body *ir.Graph,
 			n.Args = append(n.Args, nodes[arg])
 		}
 		if v.prim == ir.Scalar && scalars == nil {
-			n.Prim = ir.Const
+			n.Prim, n.Attr = ir.Const, nil
 		} else if v.prim == ir.Scalar {
 			*scalars = append(*scalars, v.lit)
 			n.Lit = 0

@@ -35,8 +35,8 @@ func (m *digestMemo) of(text []byte) cache.Digest {
 	return sum
 }
 
-// key hashes everything that the executable depends on. Scalars and the starts
-// of slices are not in the graph, so they never cause a compile.
+// key hashes everything that the executable depends on. Scalars and the starts of slices are not
+// in the graph, so they cause no compile. What a Scalar promises is, and counts among the dimensions.
 func (d *Device) key(g *ir.Graph, o backend.Options) cache.Key {
 	e := d.engine
 	b := e.scratch[:0]
@@ -57,7 +57,9 @@ func (d *Device) key(g *ir.Graph, o backend.Options) cache.Key {
 	for _, n := range g.Nodes {
 		b = binary.AppendUvarint(append(b, byte(n.Prim), byte(n.Type.DType), byte(len(n.Type.Dims))), uint64(n.Lit))
 		list(n.Args)
-		list(n.Attr)
+		if n.Prim != ir.Scalar {
+			list(n.Attr)
+		}
 	}
 	sharded := false
 	for i := range g.Nodes {
@@ -72,6 +74,9 @@ func (d *Device) key(g *ir.Graph, o backend.Options) cache.Key {
 	key.Structure = digest()
 	for _, n := range g.Nodes {
 		list(n.Type.Dims)
+		if n.Prim == ir.Scalar {
+			list(n.Attr)
+		}
 	}
 	key.Dims = digest()
 	target := d.target(o)

@@ -61,7 +61,9 @@ func (e *Engine) outline(t *trace, key cache.Key) *outline {
 		s := &o.Steps[places[i]]
 		s.Form = mix(s.Form, int(n.Prim), int(n.Type.DType), int(n.Lit), int(n.Lit>>32))
 		s.Result = n.Type
-		s.Form = mix(s.Form, n.Attr...)
+		if n.Prim != ir.Scalar {
+			s.Form = mix(s.Form, n.Attr...)
+		}
 		if n.Sharding != nil {
 			s.Form = mix(s.Form, append(n.Sharding.Local(n.Type).Dims, int(n.Sharding.Mesh.ID))...)
 		}
@@ -230,7 +232,7 @@ func (o *outline) graphChanges(old *outline) (found []string, certain bool) {
 		}
 	}
 	if o.key.Dims != old.key.Dims {
-		return []string{"a size inside an op differs"}, true
+		return []string{"a size or a position inside an op differs"}, true
 	}
 	return []string{"the ops keep other results"}, false
 }

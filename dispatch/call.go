@@ -28,8 +28,24 @@ func Call(label, name string, args ...any) (results []*Handle) {
 	return results
 }
 
+// CallOp is Call for an entry of the op table, which may be one that users cannot call.
+func CallOp(label string, o *core.Op, args ...any) (results []*Handle) {
+	With(label, func(l *Locked) { results = l.callOp(o, args) })
+	return results
+}
+
+// WriteSlice writes source over the slice of a tensor along dim that begins at start, an integer of rank 0.
+// The caller has made sure that it fits, and that no gradient is being recorded.
+func (h *Handle) WriteSlice(label string, dim int, start, source *Handle) {
+	FreeAll(CallOp(label, ops.Named(core.Private+"write_slice_"), h, dim, start, source))
+}
+
 func (l *Locked) callByName(name string, args []any) []*Handle {
-	o, toBind := ops.Lookup(name), args
+	return l.callOp(ops.Lookup(name), args)
+}
+
+func (l *Locked) callOp(o *core.Op, args []any) []*Handle {
+	toBind := args
 	l.note(record.Op, o, args)
 	if observer := l.observer(); observer != nil {
 		toBind = observer.Arguments(o, args)

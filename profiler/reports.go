@@ -101,7 +101,7 @@ type Call struct {
 // Node is an input or a kernel of a Program. Each makes one buffer.
 type Node struct {
 	// Kind is "input", or a kernel's: "map", "reduce", "rows", "matmul", "convolution",
-	// "scan", "sort", "fft", "scatter", "assemble" or "custom". One of XLA's is as "XLA loop fusion".
+	// "pool", "scan", "sort", "fft", "scatter", "assemble" or "custom". One of XLA's is as "XLA loop fusion".
 	Kind        string `json:"kind"`
 	Name        string `json:"name"` // the buffer's owner, if it has one
 	Shape       string `json:"shape"`

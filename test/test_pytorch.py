@@ -198,6 +198,29 @@ def test_long_chains_of_views_and_their_gradients(driver: Driver, seed: int) -> 
     check(driver, p, views + offsets + slopes + p.gradients(curvature, leaves), p.steps)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_pooling_of_long_lines_and_of_views(driver, seed):
+    """OpInfo's samples are shorter than the emulator's tiles, and its windows smaller."""
+    r = random.Random(seed)
+    torch.manual_seed(seed)
+    rank, dtype = 1 + seed % 3, r.choice([torch.float32, torch.float64, torch.bfloat16])
+    plane = [*(r.randrange(4, 8) for _ in range(rank - 1)), r.choice([9, 1300])]
+    size = [r.randrange(1, 4) for _ in plane]
+    size[-1] = 600 if seed % 8 < 2 and plane[-1] > 600 else size[-1]
+    stride, padding = [r.randrange(1, 4) for _ in plane], [r.randrange(n // 2 + 1) for n in size]
+    leaf = torch.randint(-4, 5, [2, plane[-1], *plane[:-1], 3]).to(dtype).requires_grad_()
+    p = Program()
+    x = p("transpose.int", leaf, 1, -1)
+    dilation = [r.choice([1, 1, 2]) if n < 3 else 1 for n in size]
+    y, indices = p(f"max_pool{rank}d_with_indices", x, size, stride, padding, dilation, r.random() < 0.5)
+    mean = p(
+        f"avg_pool{rank}d", p("to.dtype", x, torch.float64), size, stride, padding, r.random() < 0.5, r.random() < 0.5
+    )
+    pooled = y if seed % 2 else mean
+    loss = p("sum", p("mul.Tensor", pooled, torch.randint(-1, 2, pooled.shape).to(pooled.dtype)))
+    check(driver, p, [y, indices, mean, *p.gradients(loss, [leaf])], p.steps)
+
+
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize(("rows", "cols"), [(1, 5), (256, 512), (300, 530), (600, 270)])
 def test_flash_attention(driver, rows, cols, causal):

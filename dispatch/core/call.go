@@ -95,7 +95,7 @@ func (c *Call) Lowered(name string) *Tensor { return c.Read(c.Tensor(name)) }
 func (c *Call) Operand(name string, d ir.DType, dims []int) *Tensor {
 	if n, ok := c.Get(name).(Number); ok {
 		c.checkOperand(name, n, d)
-		return c.Literal(ir.Scalar, n, d, dims)
+		return c.ScalarOf(n, d, dims)
 	}
 	return c.Lowered(name).To(d).Expand(dims)
 }
@@ -129,7 +129,7 @@ func (c *Call) FillValue(name string, d ir.DType, dims []int) *Tensor {
 	} else {
 		c.CheckFits(name, n, d)
 	}
-	return c.Literal(ir.Scalar, n, d, dims)
+	return c.ScalarOf(n, d, dims)
 }
 
 // CheckFits fails if a number cannot be stored as d. As in PyTorch, Uint8 also takes a number

@@ -22,14 +22,19 @@ func (c *Call) OmitsChecks() bool {
 }
 
 // Expect records a check that no element of bad is true. Otherwise explain is given the greatest
-// element of witness, an Int64 of the same shape, that belongs to a bad one. Both are lowered.
+// element of witness, an Int32 or Int64 of the same shape, that belongs to a bad one. Both are lowered.
+// No witness is the least number of its dtype.
 func (c *Call) Expect(bad, witness *Tensor, explain func(witness int64) string) {
 	ctx := c.ctx
 	if c.OmitsChecks() || ir.Count(bad.Dims) == 0 {
 		return
 	}
-	verdicts := bad.Where(witness, c.passed(bad.Dims)).AtLeast1D()
+	none := Int(int(ir.Identity(ir.ReduceMax, witness.DType)))
+	verdicts := bad.Where(witness, c.Literal(ir.Const, none, witness.DType, bad.Dims)).AtLeast1D()
 	verdict := verdicts.Reduce(ir.ReduceMax, shape.Range(0, verdicts.Rank()), false)
+	if witness.DType != ir.Int64 {
+		verdict = verdict.Eq(c.Literal(ir.Const, none, ir.Int64, nil)).Where(c.passed(nil), verdict)
+	}
 
 	at, op := ctx.At, fault.InModule(ctx.Label, ctx.Module)
 	toError := func(witness int64) error { return fault.New(at, op, explain(witness)) }
@@ -45,7 +50,7 @@ func (c *Call) Expect(bad, witness *Tensor, explain func(witness int64) string) 
 
 // Require records a check that every element of a lowered tensor is true.
 func (c *Call) Require(ok *Tensor, message string) {
-	c.Expect(ok.Not(), c.Constant(0, ir.Int64, ok.Dims), func(int64) string { return message })
+	c.Expect(ok.Not(), c.Constant(0, ir.Int32, ok.Dims), func(int64) string { return message })
 }
 
 func (c *Call) passed(dims []int) *Tensor {

@@ -124,6 +124,11 @@ type Tracer interface {
 	// Primitive says that one has been recorded, with v as its result.
 	Primitive(v *deferfuse.Value, p Primitive, operands []*deferfuse.Value)
 
+	// FixesNumbers reports whether the integers that do not vary are to be part of the program.
+	FixesNumbers() bool
+	// StartVaries reports whether a replay finds the start of a slice anew.
+	StartVaries(start *int) bool
+
 	// These say more about the latest primitive. A replay must find its number anew, as one of those
 	// that the user varies, the start of a slice or a random key. Or it is the verdict of a check.
 	VariesWithNumber(index int, d ir.DType)

@@ -2,6 +2,8 @@ package core
 
 // This file records primitives. A number enters a graph in one of two ways. A Const is part of the
 // program, and so of its cache key. A Scalar is given at each launch, so another value compiles nothing.
+// An integer Scalar may promise to be small, so that a TPU can compute with it in 32 bits. In a compiled
+// function it may promise to be fixed, and XLA then sees a constant, unless a bound has the launch padded.
 
 import (
 	"github.com/gotpu/gotpu/deferfuse"
@@ -127,15 +129,28 @@ func (c *Call) Literal(p ir.Prim, n Number, d ir.DType, dims []int) *Tensor {
 	return x
 }
 
+// ScalarOf fills a shape with a Scalar. An integer that does not vary makes what promise it can.
+func (c *Call) ScalarOf(n Number, d ir.DType, dims []int) *Tensor {
+	if !d.IsInt() || n.Varies > 0 {
+		return c.Literal(ir.Scalar, n, d, dims)
+	}
+	literal := n.Encode(d)
+	var promise []int
+	if c.ctx.Tracing() && c.ctx.Blocks == nil && c.ctx.Tracer.FixesNumbers() {
+		promise = ir.FixedAttr(int(literal))
+	} else if d == ir.Int64 {
+		promise = ir.SmallAttr(int(literal))
+	}
+	return c.Emit(ir.Scalar, ir.Type{DType: d, Dims: dims}, literal, promise, nil)
+}
+
 // Constant fills a shape with a Const.
 func (c *Call) Constant(x float64, d ir.DType, dims []int) *Tensor {
 	return c.Literal(ir.Const, Float(x), d, dims)
 }
 
-// Integer fills a shape with an Int64 Scalar.
-func (c *Call) Integer(n int, dims []int) *Tensor {
-	return c.Literal(ir.Scalar, Int(n), ir.Int64, dims)
-}
+// Integer fills a shape with an Int64 Scalar. A trace must not vary it.
+func (c *Call) Integer(n int, dims []int) *Tensor { return c.ScalarOf(Int(n), ir.Int64, dims) }
 
 // Iota gives each element of a shape its index along one dimension.
 func (c *Call) Iota(dims []int, dim int) *Tensor {
@@ -156,7 +171,7 @@ func (x *Tensor) Scalar(n float64) *Tensor {
 }
 
 // Integer is Scalar for a whole number, which it keeps exact.
-func (x *Tensor) Integer(n int) *Tensor { return x.call.Literal(ir.Scalar, Int(n), x.DType, x.Dims) }
+func (x *Tensor) Integer(n int) *Tensor { return x.call.ScalarOf(Int(n), x.DType, x.Dims) }
 
 // Argument returns the op's argument of that name, in x's type.
 func (x *Tensor) Argument(name string) *Tensor { return x.call.Operand(name, x.DType, x.Dims) }
@@ -201,7 +216,7 @@ func (x *Tensor) Window(dim int, start *int, count, step int) *Tensor {
 	if count == x.Dims[dim] && !c.mayVary(count) {
 		return x
 	}
-	return c.Record(ir.Slice, x.DType, shape.Resized(x.Dims, dim, count), []int{dim, step}, x, c.start(start))
+	return c.Record(ir.Slice, x.DType, shape.Resized(x.Dims, dim, count), []int{dim, step}, x, c.start(start, x.Dims[dim]))
 }
 
 // UpdateWindow returns x with the elements of a window replaced.
@@ -210,22 +225,24 @@ func (x *Tensor) UpdateWindow(dim int, start *int, step int, update *Tensor) *Te
 	if update.Dims[dim] == x.Dims[dim] && !c.mayVary(x.Dims[dim]) {
 		return update
 	}
-	return c.Record(ir.UpdateSlice, x.DType, x.Dims, []int{dim, step}, x, c.start(start), update)
+	return c.Record(ir.UpdateSlice, x.DType, x.Dims, []int{dim, step}, x, c.start(start, x.Dims[dim]), update)
 }
 
-// start returns the Scalar for where a window begins. A call that reads and writes one window
-// uses one Scalar, which shows the compiler that it may work in place.
-func (c *Call) start(at *int) *Tensor {
+// start returns the Scalar for where a window begins, along a dimension of some size. A call that reads
+// and writes one window uses one Scalar, which shows the compiler that it may work in place.
+func (c *Call) start(at *int, size int) *Tensor {
 	if known := c.starts[at]; known != nil {
 		return known
 	}
 	if c.starts == nil {
 		c.starts = map[*int]*Tensor{}
 	}
-	c.starts[at] = c.Integer(*at, nil)
-	if c.ctx.Tracing() {
-		c.ctx.Tracer.VariesWithStart(at)
+	if !c.ctx.Tracing() || !c.ctx.Tracer.StartVaries(at) {
+		c.starts[at] = c.Integer(*at, nil)
+		return c.starts[at]
 	}
+	c.starts[at] = c.Emit(ir.Scalar, ir.Type{DType: ir.Int64}, ir.Number(*at), ir.SmallAttr(size), nil)
+	c.ctx.Tracer.VariesWithStart(at)
 	return c.starts[at]
 }
 

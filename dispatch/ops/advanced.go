@@ -100,7 +100,7 @@ func wrapIndices(c *Call, name string, index Tensor, size int) Tensor {
 
 // countFromStart is wrapIndices, for indices that have been checked.
 func countFromStart(c *Call, index Tensor, size int) Tensor {
-	x := c.Read(index).To(ir.Int64)
+	x := c.Read(index).To(positionDType(size))
 	return clampIndex(x.Lt(0).Where(x.Add(x.Integer(size)), x), size).Stored()
 }
 
@@ -127,6 +127,8 @@ func newSelection(c *Call) selection {
 	for i, d := range indexed {
 		index := wrapIndices(c, fmt.Sprint("the index for dimension ", d), indices[i], x.Dims[d])
 		if i > 0 {
+			merged := positionDType(ir.Count(ir.Pick(x.Dims, indexed)))
+			index, s.index = index.To(merged), s.index.To(merged)
 			index = index.Add(s.index.Mul(x.Dims[d]))
 		}
 		s.index = index
@@ -233,6 +235,6 @@ func maskedScatter(c *Call) Tensor {
 		source = source.Pad([]int{0, 1}, 0)
 	}
 	mask = c.Read(mask).UnlessFailed(c.Constant(0, ir.Bool, mask.Dims)).Stored()
-	ordinals := mask.Flatten().CumSum(0).Sub(1)
+	ordinals := mask.Flatten().CumSum(0).Sub(1).To(positionDType(ir.Count(mask.Dims)))
 	return mask.Where(source.IndexSelect(0, ordinals).Reshape(mask.Dims), x)
 }

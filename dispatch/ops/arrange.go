@@ -185,7 +185,7 @@ func rearrangeOps() []Op {
 				for i, d := range dims {
 					if n := x.Dims[shape.WrapBelow(d, x.Rank(), x.Type)]; n > 0 {
 						sources := c.Arange(n).Add(c.Integer(n-shifts[i]%n, []int{n}))
-						x = x.IndexSelect(d, sources.Fmod(sources.Integer(n)).Stored())
+						x = x.IndexSelect(d, sources.Fmod(sources.Integer(n)).To(positionDType(n)).Stored())
 					}
 				}
 				return x.Reshape(c.Self().Dims)

@@ -6,7 +6,6 @@ package ops
 import (
 	"fmt"
 
-	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/debug"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
@@ -31,7 +30,9 @@ func checkRange(c *Call, name string, index Tensor, lo, size int, allowed ...int
 	for _, n := range allowed {
 		bad = bad.And(x.Ne(x.Integer(n)))
 	}
-	witness := x.Maximum(c.Literal(ir.Const, core.Int(deferfuse.Passed+1), ir.Int64, x.Dims))
+	d := max(index.DType, ir.Int32)
+	least := int(ir.Identity(ir.ReduceMax, d)) + 1
+	witness := c.Read(index).To(d).Maximum(c.Literal(ir.Const, core.Int(least), d, x.Dims))
 	c.Expect(bad, witness, func(value int64) string {
 		return fmt.Sprintf("%s holds %d, which is out of bounds for size %d", name, value, size)
 	})

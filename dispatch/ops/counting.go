@@ -127,7 +127,8 @@ func histogram(c *Call) Tensor {
 	}
 	// A range that is still empty grows by 1 at each end.
 	lo, hi = lo.Sub(lo.Eq(hi).To(x.DType)), hi.Add(lo.Eq(hi))
-	bin := x.Sub(lo).Mul(bins).Div(hi.Sub(lo)).To(ir.Int64)
+	bin := x.Sub(lo).Mul(bins).Div(hi.Sub(lo)).To(positionDType(bins))
 	inRange := x.Ge(lo).And(x.Le(hi))
-	return bin.Zeros([]int{bins}).IndexAdd(0, bin, inRange.To(ir.Int64)).To(c.Self().DType)
+	counted := inRange.To(positionDType(x.Dims[0]))
+	return counted.Zeros([]int{bins}).IndexAdd(0, bin, counted).To(c.Self().DType)
 }

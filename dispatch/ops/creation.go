@@ -155,8 +155,19 @@ func lowerArange(c *Call) Tensor {
 		c.CheckFits("the last number", core.Float(start.Real+(count-1)*step.Real), ir.Wide(d))
 	}
 	dims := []int{int(count)}
+	if isSmallInteger(start) && isSmallInteger(step) && count <= ir.Small/math.Abs(step.Real) { // so 32 bits are enough
+		distances := c.Iota(dims, 0)
+		if step.Real != 1 {
+			return asPositions(distances.Mul(distances.Integer(int(step.Real))).Add(distances.Integer(int(start.Real))), 2*ir.Small).To(d)
+		}
+		return distances.Add(distances.Integer(int(start.Real))).To(d)
+	}
 	distances := c.Iota(dims, 0).To(computed).Mul(c.Literal(ir.Scalar, step, computed, dims))
 	return distances.Add(c.Literal(ir.Scalar, start, computed, dims)).To(d)
+}
+
+func isSmallInteger(n core.Number) bool {
+	return n.Real == math.Trunc(n.Real) && math.Abs(n.Real) <= ir.Small
 }
 
 func wholePart(n core.Number) core.Number { return core.Int(int(n.Encode(ir.Int64))) }

@@ -31,7 +31,7 @@ func distanceOps() []Op {
 			Compose: func(c *Call) Tensor {
 				x := c.Self().WideFloat()
 				need.Rank("self", x.Type, 2, 2)
-				pairs := c.Context().TriuIndices(x.Dims[0], 1)
+				pairs := c.Context().TriuIndices(x.Dims[0], 1).To(positionDType(x.Dims[0]))
 				first := x.IndexSelect(0, pairs.Select(0, 0))
 				second := x.IndexSelect(0, pairs.Select(0, 1))
 				return rowLengths(first.Sub(second), c.Real("p")).To(c.Self().DType)

@@ -118,11 +118,11 @@ func sampleGrid(c *Call) Tensor {
 		sum := images.Zeros(nil)
 		for _, tap := range taps[d] {
 			inRange := tap.index.Ge(0).And(tap.index.Lt(sizes[d]))
-			next := flat.Mul(sizes[d]).Add(tap.index.To(ir.Int64))
+			next := flat.Mul(sizes[d]).Add(tap.index.To(flat.DType))
 			sum = sum.Add(sumFrom(d+1, next, inside.And(inRange)).Mul(tap.weight))
 		}
 		return sum
 	}
-	sampled := sumFrom(0, c.Constant(0, ir.Int64, nil).Stored(), c.Constant(1, ir.Bool, nil).Stored())
+	sampled := sumFrom(0, c.Constant(0, positionDType(images.Dims[2]), nil).Stored(), c.Constant(1, ir.Bool, nil).Stored())
 	return sampled.SplitDim(2, grid.Dims[1:n+1]...).To(x.DType)
 }

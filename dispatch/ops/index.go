@@ -5,9 +5,11 @@ package ops
 // whole slice. The primitives clamp their indices, so each lowering checks the user's first.
 
 import (
+	"math"
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch/autograd"
+	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/need"
 	"github.com/gotpu/gotpu/dispatch/internal/shape"
@@ -108,6 +110,17 @@ func indicesArgument(c *Call, name string) Tensor {
 func loweredIndices(c *Call, name string) Tensor {
 	return c.Read(indicesArgument(c, name)).To(ir.Int64)
 }
+
+// positionDType returns a dtype that holds every number up to size: one of 32 bits if it can, since a TPU computes in those.
+func positionDType(size int) ir.DType {
+	if size < math.MaxInt32 {
+		return ir.Int32
+	}
+	return ir.Int64
+}
+
+// asPositions converts x to Int64 by way of the positionDType of some size, which tells the compiler that it fits that.
+func asPositions(x Tensor, size int) Tensor { return x.To(positionDType(size)).To(ir.Int64) }
 
 // clampIndex clamps lowered integers to [0, size).
 func clampIndex(x Tensor, size int) Tensor { return x.Minimum(x.Integer(size - 1)).Maximum(0) }
@@ -257,6 +270,14 @@ func sliceIndexOps() []Op {
 				wrt("self", "index", func(g Tensor, s *Saved) Tensor {
 					return g.IndexCopy(s.Int("dim"), s.Tensor("index"), g.Zeros(s.Type("source").Dims))
 				}),
+			},
+		},
+		{
+			// This writes source over the slice of self that begins at start, an integer of rank 0. Nothing checks that it fits.
+			Schema: core.Private + "write_slice_(Tensor self, int dim, Tensor start, Tensor source)",
+			Lower: func(c *Call) Tensor {
+				x := c.Lowered("self")
+				return c.Record(ir.UpdateSlice, x.DType, x.Dims, []int{c.Int("dim"), 1}, x, loweredIndices(c, "start"), c.Lowered("source").To(x.DType))
 			},
 		},
 		fill,

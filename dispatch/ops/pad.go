@@ -146,7 +146,7 @@ func padFromInput(c *Call, mode string, pairs []int) Tensor {
 			first, period := sources.Integer(start), sources.Integer(count)
 			sources = floorRemainder(sources.Sub(first), period).Add(first)
 		}
-		x = x.IndexSelect(m.dim, sources.Stored())
+		x = x.IndexSelect(m.dim, sources.To(positionDType(2*(length+m.size))).Stored())
 	}
 	return x.To(self.DType)
 }

@@ -1,11 +1,10 @@
 package ops
 
-// This file has pooling, over fixed windows or adaptive ones. Either kind is described, along each
-// dimension, by a table of where each tap of each window reads. An average is separable, so it resamples
-// one dimension at a time. A maximum gathers whole windows, since it must also say which element won.
+// This file has pooling. Windows of one size are a primitive, by way of window.go. Adaptive windows that
+// differ in size are described, along each dimension, by a table of where each tap of each window reads.
+// Their average is separable, so it resamples one dimension at a time, and their maximum gathers them whole.
 
 import (
-	"math"
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch/autograd"
@@ -24,7 +23,7 @@ const (
 	adaptivePoolParams = "(Tensor self, int[] output_size)"
 )
 
-func poolOps() []Op { return slices.Concat(maxPoolOps(), averagePoolOps()) }
+func poolOps() []Op { return slices.Concat(maxPoolOps(), averagePoolOps(), windowOps()) }
 
 func maxPoolOps() []Op {
 	const (
@@ -75,43 +74,43 @@ func averagePoolOps() []Op {
 	}
 }
 
-// poolTaps describes the windows along one dimension. Its tensors are lowered, and are [tap, window].
-type poolTaps struct {
-	// index is where a tap reads.
-	index Tensor
-	// inInput is false in the padding and past it. inPadded is false only past it.
-	inInput, inPadded Tensor
-}
-
-// poolWindows returns the taps for each of self's last n dimensions.
-func poolWindows(c *Call, n int) []poolTaps {
+// poolWindows returns the windows over self's last n dimensions. It returns nil if they are adaptive, and differ in size.
+func poolWindows(c *Call, n int) *ir.Pool {
 	x := c.Self()
 	need.Rank("self", x.Type, n+1, n+2)
-	windows := make([]poolTaps, n)
-	for d, length := range x.Dims[x.Rank()-n:] {
-		if length == 0 {
-			fault.Fail("%v has nothing to pool", x.Type)
-		}
-		if c.Has("output_size") {
-			windows[d] = adaptiveTaps(c, length, c.PerDim("output_size", n, 0)[d])
-		} else {
-			windows[d] = slidingTaps(c, length, n, d)
-		}
+	first, ones := x.Rank()-n, slices.Repeat([]int{1}, n)
+	if slices.Contains(x.Dims[first:], 0) {
+		fault.Fail("%v has nothing to pool", x.Type)
 	}
-	return windows
-}
-
-// slidingTaps gives those of a window of fixed size, along the dth of n dimensions.
-func slidingTaps(c *Call, length, n, d int) poolTaps {
-	size, padding := c.PerDim("kernel_size", n, 1)[d], c.PerDim("padding", n, 0)[d]
-	stride, dilation := size, 1
+	p := &ir.Pool{Input: x.Dims, Windows: slices.Clone(x.Dims), Dilation: ones, Padding: make([]int, n), Spread: ones}
+	if c.Has("output_size") {
+		for d, count := range c.PerDim("output_size", n, 0) {
+			length := x.Dims[first+d]
+			if count == 0 || length%count != 0 || length/count > ir.MaxWindowStep {
+				return nil
+			}
+			p.Size, p.Windows[first+d] = append(p.Size, length/count), count
+		}
+		p.Stride = p.Size
+		return p
+	}
+	p.Size, p.Padding = c.PerDim("kernel_size", n, 1), c.PerDim("padding", n, 0)
+	p.Stride = p.Size
 	if len(c.Ints("stride")) > 0 {
-		stride = c.PerDim("stride", n, 1)[d]
+		p.Stride = c.PerDim("stride", n, 1)
 	}
 	if c.Has("dilation") {
-		dilation = c.PerDim("dilation", n, 1)[d]
+		p.Dilation = c.PerDim("dilation", n, 1)
 	}
-	span := (size-1)*dilation + 1
+	for d := range n {
+		p.Windows[first+d] = countWindows(c, p, d)
+	}
+	return p
+}
+
+// countWindows returns how many windows there are along the dth dimension of a plane.
+func countWindows(c *Call, p *ir.Pool, d int) int {
+	length, stride, padding, span := p.Input[p.Leading()+d], p.Stride[d], p.Padding[d], ir.Span(p.Size[d], p.Dilation[d])
 	slack := length + 2*padding - span
 	count := shape.CeilDiv(slack+1, stride)
 	if c.Bool("ceil_mode") && slack > -stride { // a last window may hang over, if it starts inside
@@ -120,66 +119,90 @@ func slidingTaps(c *Call, length, n, d int) poolTaps {
 	if count < 1 || padding > span/2 {
 		fault.Fail("a window of %d with padding %d does not fit %v", span, padding, c.Self().Type)
 	}
-
-	dims := []int{size, count}
-	tap, window := c.Iota(dims, 0), c.Iota(dims, 1)
-	index := window.Mul(window.Integer(stride)).Add(tap.Mul(tap.Integer(dilation))).Sub(tap.Integer(padding))
-	return poolTaps{
-		index:    index,
-		inInput:  index.Eq(clampIndex(index, length)),
-		inPadded: index.Lt(index.Integer(length + padding)),
-	}
+	return count
 }
 
-// adaptiveTaps gives those of count windows. Window i runs from ⌊i length / count⌋ up to ⌈(i + 1) length / count⌉.
-func adaptiveTaps(c *Call, length, count int) poolTaps {
-	divisor := max(count, 1)
-	widest := shape.CeilDiv(length, divisor) + min(length%divisor, 1)
-	dims := []int{widest, count}
-	window := c.Iota(dims, 1)
-	scaledStart := window.Mul(window.Integer(length))
-	index := scaledStart.Div(window.Integer(divisor)).Add(c.Iota(dims, 0))
-	inside := index.Mul(index.Integer(divisor)).Lt(scaledStart.Add(window.Integer(length)))
-	return poolTaps{index: index, inInput: inside, inPadded: inside}
+// poolTaps describes adaptive windows along one dimension. Its tensors are lowered, and are [tap, window].
+type poolTaps struct {
+	// index is where a tap reads, and inside is false if that is past its window.
+	index, inside Tensor
+}
+
+// adaptiveTaps gives those for each of self's last n dimensions. Of count windows, window i runs
+// from ⌊i length / count⌋ up to ⌈(i + 1) length / count⌉.
+func adaptiveTaps(c *Call, n int) (taps []poolTaps) {
+	x := c.Self()
+	for d, count := range c.PerDim("output_size", n, 0) {
+		length, divisor := x.Dims[x.Rank()-n+d], max(count, 1)
+		widest := shape.CeilDiv(length, divisor) + min(length%divisor, 1)
+		dims := []int{widest, count}
+		whole := positionDType(int(min(4*float64(length)*float64(divisor), ir.MaxElements)))
+		window := c.Iota(dims, 1).To(whole)
+		scaledStart := window.Mul(window.Integer(length))
+		index := scaledStart.Div(window.Integer(divisor)).Add(c.Iota(dims, 0).To(whole))
+		inside := index.Mul(index.Integer(divisor)).Lt(scaledStart.Add(window.Integer(length)))
+		taps = append(taps, poolTaps{index: index, inside: inside})
+	}
+	return taps
 }
 
 func averagePool(n int) func(*Call) []Tensor {
-	return func(c *Call) []Tensor { return []Tensor{averageOver(c, poolWindows(c, n))} }
+	return func(c *Call) []Tensor {
+		self, windows := c.Self(), poolWindows(c, n)
+		if size := c.Ints("output_size"); len(size) > 0 && slices.Min(size) == 1 && slices.Max(size) == 1 {
+			return []Tensor{self.MeanKeepDims(shape.Range(self.Rank()-n, self.Rank())...)}
+		}
+		var sum, divisor Tensor
+		if windows != nil {
+			sum = windowSum(self, windows)
+			divisor = poolDivisor(c, windows, sum.DType)
+		} else {
+			sum, divisor = adaptiveSums(c, n)
+		}
+		if self.DType.IsInt() {
+			return []Tensor{sum.DivRounding(divisor.Stored(), "trunc").To(self.DType)}
+		}
+		return []Tensor{sum.Div(divisor.Stored()).To(self.DType)}
+	}
 }
 
-func averageOver(c *Call, windows []poolTaps) Tensor {
-	self := c.Self()
-	first := self.Rank() - len(windows)
-	if size := c.Ints("output_size"); len(size) > 0 && slices.Min(size) == 1 && slices.Max(size) == 1 {
-		return self.MeanKeepDims(shape.Range(first, self.Rank())...)
+// adaptiveSums gives the sum of each window, and lowered, the count of its elements.
+func adaptiveSums(c *Call, n int) (sum, counts Tensor) {
+	self, taps := c.Self(), adaptiveTaps(c, n)
+	first, wide := self.Rank()-n, ir.Wide(dtype.Numeric(self.DType))
+	sum = self
+	for d, t := range slices.Backward(taps) {
+		sum = resample(sum, first+d, t.index.Stored(), t.inside.To(wide).Stored())
 	}
-	sum := self.To(dtype.Numeric(self.DType))
-	for d, w := range slices.Backward(windows) {
-		sum = resample(sum, first+d, w.index.Stored(), w.inInput.To(ir.Wide(self.DType)).Stored())
+	counts = c.Constant(1, wide, sum.Dims[first:])
+	for d, t := range taps {
+		counts = counts.Mul(t.inside.To(wide).Reduce(ir.ReduceSum, []int{0}, false).BroadcastInDim(counts.Dims, []int{d}))
 	}
-	divisor := poolDivisor(c, windows, sum.Dims[first:]).Stored()
-	if self.DType.IsInt() {
-		return sum.DivRounding(divisor, "trunc").To(self.DType)
-	}
-	return sum.Div(divisor).To(self.DType)
+	return sum, counts
 }
 
-// poolDivisor gives the number of elements that each window is taken to have.
-func poolDivisor(c *Call, windows []poolTaps, dims []int) Tensor {
+// poolDivisor gives the number of elements that each window is taken to have, lowered.
+func poolDivisor(c *Call, p *ir.Pool, d ir.DType) Tensor {
+	divisor := c.Constant(1, d, p.Windows[p.Leading():])
 	if c.Has("divisor_override") {
 		if c.Int("divisor_override") == 0 {
 			fault.Fail("divisor_override must not be 0")
 		}
-		return c.Integer(c.Int("divisor_override"), dims)
+		return divisor.Integer(c.Int("divisor_override"))
 	}
-	divisor := c.Integer(1, dims)
-	for d, w := range windows {
-		counted := w.inInput
-		if c.Bool("count_include_pad") {
-			counted = w.inPadded
+	for i, size := range p.Size {
+		padding := p.Padding[i]
+		if !c.Bool("ceil_mode") && (padding == 0 || c.Bool("count_include_pad")) {
+			divisor = divisor.Mul(size)
+			continue
 		}
-		counts := counted.To(ir.Int64).Reduce(ir.ReduceSum, []int{0}, false)
-		divisor = divisor.Mul(counts.BroadcastInDim(dims, []int{d}))
+		first, end := 0, p.Input[p.Leading()+i]
+		if c.Bool("count_include_pad") {
+			first, end = -padding, end+padding
+		}
+		starts := c.Arange(divisor.Dims[i]).Mul(p.Stride[i]).Sub(padding)
+		counts := starts.Add(size).Minimum(starts.Integer(end)).Sub(starts.Maximum(first))
+		divisor = divisor.Mul(counts.To(d).BroadcastInDim(divisor.Dims, []int{i}))
 	}
 	return divisor
 }
@@ -193,7 +216,7 @@ func adaptivePoolBackward(forward string, n int) func(*Call) []Tensor {
 	}
 }
 
-// A maxPooling has every window of every image of a call.
+// A maxPooling has every window of every image of an adaptive call.
 type maxPooling struct {
 	// images is stored, and is [image, element].
 	images Tensor
@@ -203,7 +226,7 @@ type maxPooling struct {
 }
 
 func newMaxPooling(c *Call, n int) maxPooling {
-	self, windows := c.Self(), poolWindows(c, n)
+	self, windows := c.Self(), adaptiveTaps(c, n)
 	first := self.Rank() - n
 	tapCounts, windowCounts := make([]int, n), make([]int, n)
 	for d, w := range windows {
@@ -211,17 +234,16 @@ func newMaxPooling(c *Call, n int) maxPooling {
 	}
 	flat := c.Constant(0, ir.Int64, slices.Concat(tapCounts, windowCounts))
 	for d, w := range windows {
-		// A tap in the padding reads the window's first real element again, which changes no maximum.
+		// A tap past its window reads the window's first element again, which changes no maximum.
 		length := self.Dims[first+d]
-		firstReal := w.inInput.Where(w.index, w.index.Integer(length).Add(-1)).Reduce(ir.ReduceMin, []int{0}, true)
-		index := w.inInput.Where(w.index, firstReal)
+		index := w.index.To(ir.Int64).Sub(w.inside.Where(0, c.Iota(w.index.Dims, 0)))
 		flat = flat.Mul(flat.Integer(length)).Add(index.BroadcastInDim(flat.Dims, []int{d, n + d}))
 	}
 	images := self.MergeDims(first, self.Rank()).MergeDims(0, first)
 	dims := []int{images.Dims[0], ir.Count(tapCounts), ir.Count(windowCounts)}
 	return maxPooling{
 		images:     images,
-		indices:    flat.Reshape(dims[1:]).Expand(dims),
+		indices:    asPositions(flat, images.Dims[1]).Reshape(dims[1:]).Expand(dims),
 		resultDims: slices.Concat(self.Dims[:first], windowCounts),
 	}
 }
@@ -241,25 +263,23 @@ func (p maxPooling) winners() (values, indices Tensor) {
 	// As in PyTorch, the last of NaNs wins, or else the first of equals. So a NaN's rank is the
 	// complement of its index, which is negative and falls as that rises, and the least rank wins.
 	complement := func(index Tensor) Tensor { return index.Neg().Add(-1) }
-	ranks := x.IsNaN().Where(complement(p.indices), x.Eq(greatest).Where(p.indices, p.indices.Integer(math.MaxInt64)))
-	least := ranks.Reduce(ir.ReduceMin, []int{1}, false)
-	indices = least.Maximum(complement(least)).Stored()
+	d := positionDType(p.images.Dims[1])
+	positions := p.indices.To(d)
+	ranks := x.IsNaN().Where(complement(positions), x.Eq(greatest).Where(positions, positions.Integer(p.images.Dims[1])))
+	least := ranks.Reduce(ir.ReduceMin, []int{1}, false).To(d)
+	indices = least.Maximum(complement(least)).To(ir.Int64).Stored()
 	return p.images.Gather(1, indices).Reshape(p.resultDims), indices.Reshape(p.resultDims)
 }
 
 func maxPool(n int) func(*Call) []Tensor {
-	return func(c *Call) []Tensor {
-		p := newMaxPooling(c, n)
-		if !autograd.NeedsGrad(c) {
-			return []Tensor{p.greatest().Reshape(p.resultDims).To(dtype.Numeric(c.Self().DType)).Stored()}
-		}
-		values, _ := p.winners()
-		return []Tensor{values}
-	}
+	return func(c *Call) []Tensor { return []Tensor{windowMax(c.Self(), poolWindows(c, n))} }
 }
 
 func maxPoolWithIndices(n int) func(*Call) []Tensor {
 	return func(c *Call) []Tensor {
+		if windows := poolWindows(c, n); windows != nil {
+			return []Tensor{windowMax(c.Self(), windows), windowWinners(c.Lowered("self"), windows).Stored()}
+		}
 		values, indices := newMaxPooling(c, n).winners()
 		return []Tensor{values, indices}
 	}

@@ -5,7 +5,6 @@ package ops
 // dimension, and without keepdim it drops them. Each accumulates in the Wide dtype.
 
 import (
-	"math"
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch/core"
@@ -271,6 +270,11 @@ func firstExtremeIndex(p ir.Prim, x Tensor, dims []int, keepDims bool) Tensor {
 	c := x.LoweredBy()
 	x = x.Wide()
 	found := x.Eq(x.Reduce(p, dims, true)).Or(x.IsNaN())
-	nowhere := c.Literal(ir.Const, core.Int(math.MaxInt64), ir.Int64, x.Dims)
-	return found.Where(flatPositions(c, x.Dims, dims), nowhere).Reduce(ir.ReduceMin, dims, keepDims)
+	positions := flatPositions(c, x.Dims, dims)
+	count := countOver(x.Type, dims)
+	if len(dims) > 1 {
+		positions = asPositions(positions, count)
+	}
+	nowhere := c.Literal(ir.Const, core.Int(int(ir.Identity(ir.ReduceMin, positionDType(count)))), ir.Int64, x.Dims)
+	return found.Where(positions, nowhere).Reduce(ir.ReduceMin, dims, keepDims)
 }

@@ -17,7 +17,7 @@ func resampleOps() []Op {
 		{
 			Schema: core.Private + "resample(Tensor self, int dim, Tensor places, Tensor weights)",
 			Lower: func(c *Call) Tensor {
-				x, dim, places := c.Lowered("self"), c.Int("dim"), c.Lowered("places")
+				x, dim, places := c.Lowered("self"), c.Int("dim"), loweredIndices(c, "places")
 				taps, results := places.Dims[0], places.Dims[1]
 				x = x.Expand(append([]int{taps}, x.Dims...))
 				places = places.BroadcastInDim(shape.Resized(x.Dims, dim+1, results), []int{0, dim + 1})
@@ -31,7 +31,7 @@ func resampleOps() []Op {
 		{
 			Schema: core.Private + "unsample(Tensor self, int dim, Tensor places, Tensor weights, int size)",
 			Lower: func(c *Call) Tensor {
-				x, dim, places := c.Lowered("self"), c.Int("dim"), c.Lowered("places")
+				x, dim, places := c.Lowered("self"), c.Int("dim"), loweredIndices(c, "places")
 				withTaps := slices.Insert(slices.Clone(x.Dims), dim, places.Dims[0])
 				perTap := x.BroadcastInDim(withTaps, ir.Others(len(withTaps), []int{dim}))
 				updates := timesTapWeights(c, perTap, dim, dim+1).MergeDims(dim, dim+2)

@@ -116,7 +116,7 @@ func stridedView(schema string, layoutOf func(a *core.Arguments, from shape.Layo
 		Grads: []Formula{wrt("self", "", func(g Tensor, s *Saved) Tensor {
 			self := s.Type("self")
 			c := g.Context().NewCall(g.Device(), core.Arguments{})
-			offsets := stridedOffsets(c, layoutOf(&s.Arguments, shape.Dense(self))).Flatten().Stored()
+			offsets := stridedOffsets(c, layoutOf(&s.Arguments, shape.Dense(self))).Flatten().To(positionDType(ir.Count(self.Dims))).Stored()
 			return g.Zeros([]int{ir.Count(self.Dims)}).IndexAdd(0, offsets, g.Flatten()).Reshape(self.Dims)
 		})},
 	}
@@ -144,7 +144,7 @@ func stridedOffsets(c *Call, layout shape.Layout) Tensor {
 	for d, stride := range layout.Strides {
 		offsets = offsets.Add(c.Iota(layout.Dims, d).Mul(offsets.Integer(stride)))
 	}
-	return offsets
+	return asPositions(offsets, layout.First+stridedExtent(layout.Type, layout.Strides))
 }
 
 // stridedExtent is how many elements of a storage lie from a strided tensor's first to its last.

@@ -2,7 +2,7 @@ package ops
 
 // This file has the ops that resize an image. Every filter is separable, so an image is resized along
 // one dimension at a time. A sampler says where along that dimension each result reads, and with what
-// weights, and resample.go does the reading.
+// weights, and resample.go does the reading, by whole rows or columns. Doubling an image only repeats its elements.
 
 import (
 	"math"
@@ -84,7 +84,12 @@ func (r resizer) resize(c *Call) Tensor {
 	}
 	x := self
 	for d := n - 1; d >= 0; d-- {
-		places, weights := r.sample(r.axis(c, d))
+		axis := r.axis(c, d)
+		if !r.aligns && axis.repeatsEach() {
+			x = x.RepeatInterleave(axis.to/axis.from, 2+d)
+			continue
+		}
+		places, weights := r.sample(axis)
 		if weights == nil {
 			x = x.IndexSelect(2+d, places.Stored())
 		} else {
@@ -142,6 +147,19 @@ func (r resizer) axis(c *Call, d int) resizedAxis {
 	return a
 }
 
+// repeatsEach reports whether taking the nearest element only repeats each one. With another
+// factor than a power of two, rounding may pick a neighbour, as it does in PyTorch.
+func (a resizedAxis) repeatsEach() bool {
+	const exact = 1 << 22 // the coordinates that a Float32 holds, with their halves
+	factor := a.to / a.from
+	return factor > 1 && factor&(factor-1) == 0 && a.to == factor*a.from && a.step*float64(factor) == 1 && a.to <= exact
+}
+
+// places converts whole coordinates to indices, which may lie a little outside the input.
+func (a resizedAxis) places(coordinates Tensor) Tensor {
+	return coordinates.To(positionDType(int(min(2*a.step*float64(a.to), ir.MaxElements)) + 2*a.from))
+}
+
 // coordinates returns each result's coordinate in the input, when an element's own is its index plus
 // offset. It also returns each tap's number. Both are [tap, result].
 func (a resizedAxis) coordinates(taps int, offset float64) (coordinate, tap Tensor) {
@@ -163,7 +181,7 @@ func (a resizedAxis) centres(taps int) (centre, tap Tensor) {
 func nearestSampler(offset float64) sampler {
 	return func(a resizedAxis) (places, weights Tensor) {
 		coordinate, _ := a.coordinates(1, offset)
-		return coordinate.Floor().To(ir.Int64).Flatten(), nil
+		return a.places(coordinate.Floor()).Flatten(), nil
 	}
 }
 
@@ -172,18 +190,18 @@ func sampleLinear(a resizedAxis) (places, weights Tensor) {
 		a.step = 1
 	}
 	centre, tap := a.centres(2)
-	return tapsAround(centre.Maximum(0), tap, triangleFilter)
+	return a.tapsAround(centre.Maximum(0), tap, triangleFilter)
 }
 
 func sampleCubic(a resizedAxis) (places, weights Tensor) {
 	centre, tap := a.centres(4)
-	return tapsAround(centre, tap.Add(-1), cubicFilter(-0.75))
+	return a.tapsAround(centre, tap.Add(-1), cubicFilter(-0.75))
 }
 
 // tapsAround reads at some offsets from the element at or before each centre, and weights each by its distance from that.
-func tapsAround(centre, offset Tensor, filter func(distance Tensor) Tensor) (places, weights Tensor) {
+func (a resizedAxis) tapsAround(centre, offset Tensor, filter func(distance Tensor) Tensor) (places, weights Tensor) {
 	before := centre.Floor()
-	places = before.Add(offset).To(ir.Int64)
+	places = a.places(before.Add(offset))
 	return places, filter(centre.Sub(before).Sub(offset))
 }
 
@@ -198,7 +216,7 @@ func antialiasedSampler(radius float64, filter func(distance Tensor) Tensor) sam
 		place := first.Add(tap)
 		weights = filter(place.Sub(centre).Add(0.5).Div(centre.Scalar(widening)))
 		weights = place.Lt(place.Integer(a.from)).Where(weights, 0)
-		return place.To(ir.Int64), weights.Div(weights.Reduce(ir.ReduceSum, []int{0}, true))
+		return a.places(place), weights.Div(weights.Reduce(ir.ReduceSum, []int{0}, true))
 	}
 }
 

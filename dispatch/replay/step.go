@@ -132,7 +132,7 @@ func call(s *Step, args []any) []*dispatch.Handle {
 	}
 	switch op := s.Label; s.Kind {
 	case record.Op:
-		return dispatch.Call(op, s.Op.Name, args...)
+		return dispatch.CallOp(op, s.Op, args...)
 	case record.Write:
 		result = dispatch.Write(op, args[0].(ir.Type), func([]byte) {})
 	case record.Read:

@@ -29,6 +29,9 @@ func (b *backoff) mayTrace() bool {
 	return false
 }
 
+// settles reports whether the next trace is likely to be replayed.
+func (b *backoff) settles() bool { return b.outdated+b.unsettled < maxUnsettled }
+
 func (b *backoff) widen() {
 	b.pause = min(max(2*b.pause, 1), maxPause)
 	b.rest = b.pause

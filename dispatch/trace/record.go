@@ -26,6 +26,10 @@ func (c *cache) record(op string, f function, args []*dispatch.Handle, detail in
 		launchAll(l, tensors)
 		tr = newTracer(l, tensors, detail)
 		tr.routine = routine
+		tr.fixesNumbers = c.settles()
+		if checked != nil {
+			tr.fixesNumbers = checked.fixesNumbers
+		}
 		l.Tracer = tr // so that the function's handles count as its own
 		given = l.NewHandles(tensors)
 		l.AddTracer(tr)

@@ -36,7 +36,9 @@ type trace struct {
 	checks  checkSchedule
 	// runsHooks is set if the function takes a gradient, so that it matters which hooks its externals have.
 	runsHooks bool
-	discarded bool
+	// fixesNumbers is set if its integers are part of its program, so that other ones would compile again.
+	fixesNumbers bool
+	discarded    bool
 	// routine stands for the function in the records of cells.
 	routine *dispatch.Routine
 	// These are for the runtime's monitor. runsModules is known only if there was one.

@@ -68,6 +68,24 @@ func TestWhereASliceStartsIsNoPartOfTheSignature(t *testing.T) {
 	onlyTrace(t, c)
 }
 
+func TestIntegersAreFixedUnlessTheFunctionKeepsBeingTraced(t *testing.T) {
+	t.Parallel()
+	dispatchtest.Bind(t)
+	x, start := call("arange", 20.0), 0
+	c := Compile(func(in handles) handles {
+		Guard(func() int { return start })
+		return handles{call("sum", call("narrow", in[0], 0, start, 2))}
+	})
+	var fixed []bool
+	for start = range 6 {
+		dispatchtest.Want(t, valuesOf(c.Call(handles{call("narrow", x, 0, 1, 10)})[0])[0], fmt.Sprint(2*start+3))
+		fixed = append(fixed, slices.ContainsFunc(onlyTrace(t, c).steps, func(s step) bool {
+			return s.Prim == ir.Scalar && slices.Equal(s.Attr, ir.FixedAttr(start))
+		}))
+	}
+	dispatchtest.Want(t, fixed, "[true true true false false false]")
+}
+
 func TestAGuardThatFailsBringsANewTrace(t *testing.T) {
 	t.Parallel()
 	dispatchtest.Bind(t)

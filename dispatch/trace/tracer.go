@@ -108,6 +108,10 @@ func (tr *tracer) VariesWithNumber(index int, d ir.DType) {
 	tr.last().number = func(r *run) ir.Number { return ir.FloatNumber(d, r.numbers[index]) }
 }
 
+func (tr *tracer) FixesNumbers() bool { return cmp.Or(tr.forward, tr).fixesNumbers }
+
+func (tr *tracer) StartVaries(start *int) bool { return tr.starts[start] != nil }
+
 func (tr *tracer) VariesWithStart(start *int) { tr.last().number = tr.starts[start] }
 
 func (tr *tracer) VariesWithKey(key uint64, word int) {

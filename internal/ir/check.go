@@ -92,7 +92,7 @@ func (c *checker) stages(k *Kernel, result Type) error {
 		if s.Prim.IsRowwise() && (len(k.Stages) > 1 || k.Reuses != NoBuffer) {
 			return fmt.Errorf("%v is misplaced", s.Prim)
 		}
-		if s.Prim.IsProduct() || s.Prim.IsReduce() {
+		if s.Prim.accumulates() {
 			if i > 0 || len(k.Stages) > 2 || s.DType != Wide(s.DType) {
 				return fmt.Errorf("%v is misplaced", s.Prim)
 			}
@@ -104,7 +104,7 @@ func (c *checker) stages(k *Kernel, result Type) error {
 			return fmt.Errorf("stage %d: %w", i, err)
 		}
 		c.accumulator = Type{}
-		if s.Prim.IsProduct() || s.Prim.IsReduce() {
+		if s.Prim.accumulates() {
 			c.accumulator = dest
 		}
 	}
@@ -122,6 +122,9 @@ func (c *checker) stage(s *Stage, dest Type) error {
 	}
 	if s.DType != dest.DType {
 		return fmt.Errorf("it stores %v in %v", s.DType, dest)
+	}
+	if s.Prim.IsPool() {
+		return c.pool(s, dest)
 	}
 	if s.Prim == Conv && (s.Window == nil || len(s.Loads) != 2 || !s.Window.Makes(s.Loops)) {
 		return errors.New("its window does not make its result")

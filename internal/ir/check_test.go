@@ -48,3 +48,31 @@ func TestCheckRefusesWhatCouldTouchOtherMemory(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckRefusesWindowsThatCouldTouchOtherMemory(t *testing.T) {
+	pooling := func(change func(s *ir.Stage)) error {
+		pool := &ir.Pool{Input: []int{2, 4}, Windows: []int{2, 2}, Size: []int{2}, Stride: []int{2}, Dilation: []int{1}, Padding: []int{0}, Spread: []int{1}}
+		stage := ir.Stage{Prim: ir.PoolMax, DType: ir.Float32, Loops: []int{2, 2}, Pool: pool, Loads: []ir.Access{{Strides: []int{4, 1}}}}
+		change(&stage)
+		kernel := ir.Kernel{Stages: []ir.Stage{stage}, Reuses: ir.NoBuffer, Nodes: []int{0}}
+		return (&ir.Executable{Buffers: []ir.Type{f32(2, 4), f32(2, 2)}, Params: 1, Kernels: []ir.Kernel{kernel}, Outputs: []int{1}}).Check()
+	}
+	if err := pooling(func(*ir.Stage) {}); err != nil {
+		t.Fatal(err)
+	}
+	for name, change := range map[string]func(s *ir.Stage){
+		"no windows":        func(s *ir.Stage) { s.Pool = nil },
+		"a longer input":    func(s *ir.Stage) { s.Pool.Input[1] = 5 },
+		"more windows":      func(s *ir.Stage) { s.Pool.Windows[1], s.Loops[1] = 3, 3 },
+		"other planes":      func(s *ir.Stage) { s.Pool.Windows, s.Loops = []int{4, 1}, []int{4, 1} },
+		"no stride":         func(s *ir.Stage) { s.Pool.Stride[0] = 0 },
+		"a spread maximum":  func(s *ir.Stage) { s.Pool.Stride[0], s.Pool.Spread[0] = 1, 2 },
+		"a wider result":    func(s *ir.Stage) { s.Prim = ir.PoolArgMax },
+		"a missing operand": func(s *ir.Stage) { s.Prim = ir.PoolScatter },
+		"huge padding":      func(s *ir.Stage) { s.Pool.Padding[0] = math.MaxInt },
+	} {
+		if pooling(change) == nil {
+			t.Errorf("%s passes", name)
+		}
+	}
+}

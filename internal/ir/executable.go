@@ -43,10 +43,11 @@ type Kernel struct {
 //   - A rowwise primitive takes it a row at a time, and is its kernel's only stage.
 //   - Dot has no Code. Its loops are batch..., m, n, k, over Loads[0] and Loads[1].
 //   - Conv has no Code. Its loops are its result's, and its Loads' are its Window's.
+//   - A pooling primitive is the same, with a Pool: its Loads' loops are that one's Input and Windows.
 //   - Custom has only a Loop, and Loads that name whole buffers. It is its kernel's only stage.
 //   - Foreign stands for a kernel of XLA's, or a collective, in reports. It cannot be run, and fails Check.
 //
-// A reduction, Dot or Conv may have a second stage, its epilogue, which reads the
+// A reduction, a pooling, Dot or Conv may have a second stage, its epilogue, which reads the
 // first's result as the buffer Accumulator.
 type Stage struct {
 	Prim      Prim
@@ -57,6 +58,7 @@ type Stage struct {
 	Reduced   [2]int
 	Precision Precision
 	Window    *Window `json:",omitempty"`
+	Pool      *Pool   `json:",omitempty"`
 	Loop      *Loop   `json:",omitempty"`
 	// Reverse makes an ArgSort descending, and an FFT inverse.
 	Reverse bool `json:",omitempty"`
@@ -135,6 +137,8 @@ func (k *Kernel) Kind() string {
 		return "matmul"
 	case first == Conv:
 		return "convolution"
+	case first.IsPool():
+		return "pool"
 	case first.IsReduce():
 		return "reduce"
 	case first.IsScan():

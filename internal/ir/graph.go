@@ -75,6 +75,8 @@ func verifyNode(n Node, args []Type) error {
 	case p == Conv:
 		ok = args[0].DType == args[1].DType && n.Type.DType == Wide(args[0].DType) &&
 			WindowOf(n.Attr[1:], args[0].Dims, args[1].Dims).Makes(n.Type.Dims)
+	case p.IsPool():
+		ok = verifyPool(n, args)
 	case p == Foreign:
 	case p == Reshard:
 		ok = len(args) == 1 && args[0].Equal(n.Type)
@@ -114,7 +116,7 @@ func movesElements(n Node, args []Type) bool {
 		return sameBut(in, out, n.Attr[0]) && Span(out[n.Attr[0]], n.Attr[1]) <= in[n.Attr[0]]
 	case UpdateSlice:
 		update := args[2].Dims
-		return slices.Equal(in, out) && args[2].DType == n.Type.DType &&
+		return slices.Equal(in, out) && args[1].Equal(Type{DType: Int64}) && args[2].DType == n.Type.DType &&
 			sameBut(in, update, n.Attr[0]) && Span(update[n.Attr[0]], n.Attr[1]) <= in[n.Attr[0]]
 	case Gather:
 		return args[1].Equal(Type{DType: Int64, Dims: out}) && sameBut(in, out, n.Attr[0])

@@ -13,7 +13,7 @@ type Prim uint8
 // simply operands of the result's shape.
 const (
 	Param  Prim = iota + 1 // a buffer passed at launch
-	Scalar                 // a number passed at launch, repeated over the shape
+	Scalar                 // a number passed at launch, repeated over the shape; an integer's Attr may promise its least and greatest
 	Const                  // the number Lit, repeated over the shape
 	Iota                   // each element's index along dimension Attr[0]
 
@@ -67,7 +67,7 @@ const (
 	ScatterMul
 	ScatterMax
 	ScatterMin
-	UpdateSlice // operand, start (a Scalar), update; Attr as Slice
+	UpdateSlice // operand, start (any Int64 of rank 0), update; Attr as Slice
 	Concat      // along dimension Attr[0]
 	ReduceSum   // over the ascending dimensions Attr
 	ReduceProd
@@ -92,6 +92,15 @@ const (
 	// Reshard is its operand with another Sharding, which differs along at most one axis.
 	Reshard
 
+	// These reduce windows, to the operand's Wide dtype. Attr is a Pool's Attr.
+	PoolSum
+	PoolMax
+	// PoolArgMax gives the row-major position in its plane of each window's winner: the last NaN, or else the
+	// first of the greatest. A window that holds nothing gives the plane's last position.
+	PoolArgMax
+	// PoolScatter takes an operand and a number for each window, and adds each number to a zero in the place of its window's winner.
+	PoolScatter
+
 	numPrims
 )
 
@@ -109,6 +118,7 @@ var primNames = [numPrims]string{
 	ReduceSum: "reduce_sum", ReduceProd: "reduce_prod", ReduceMax: "reduce_max", ReduceMin: "reduce_min",
 	ScanSum: "scan_sum", ScanProd: "scan_prod", ScanMax: "scan_max", ScanMin: "scan_min",
 	ArgSort: "sort", FFT: "fft", Dot: "dot_general", Conv: "convolution", Custom: "custom", Foreign: "foreign", Reshard: "reshard",
+	PoolSum: "reduce_window_sum", PoolMax: "reduce_window_max", PoolArgMax: "reduce_window_argmax", PoolScatter: "select_and_scatter",
 }
 
 func (p Prim) String() string {
@@ -154,7 +164,13 @@ func (p Prim) IsRowwise() bool { return p >= ScanSum && p <= FFT }
 // IsProduct reports whether p runs on the matrix unit.
 func (p Prim) IsProduct() bool { return p == Dot || p == Conv }
 
-// Combiner is the elementwise primitive that a reduction, a scan or a scatter
+// IsPool reports whether p works on the windows of a Pool.
+func (p Prim) IsPool() bool { return p >= PoolSum && p <= PoolScatter }
+
+// accumulates reports whether a stage of p may have an epilogue.
+func (p Prim) accumulates() bool { return p.IsProduct() || p.IsReduce() || p.IsPool() }
+
+// Combiner is the elementwise primitive that a reduction, a scan, a window or a scatter
 // applies. ScatterSet's is Copy.
 func (p Prim) Combiner() Prim {
 	switch p {
@@ -162,7 +178,7 @@ func (p Prim) Combiner() Prim {
 		return Copy
 	case ReduceProd, ScanProd, ScatterMul:
 		return Mul
-	case ReduceMax, ScanMax, ScatterMax:
+	case ReduceMax, ScanMax, ScatterMax, PoolMax:
 		return Max
 	case ReduceMin, ScanMin, ScatterMin:
 		return Min
@@ -170,7 +186,7 @@ func (p Prim) Combiner() Prim {
 	return Add
 }
 
-// Identity is what a reduction gives over no elements of a Wide dtype.
+// Identity is what a reduction gives over no elements of a dtype.
 func Identity(p Prim, d DType) Number {
 	p = p.Combiner()
 	switch {
@@ -182,10 +198,12 @@ func Identity(p Prim, d DType) Number {
 		return FloatNumber(d, math.Inf(-1))
 	case d.IsFloat():
 		return FloatNumber(d, math.Inf(1))
-	case p == Max:
-		return IntNumber(d, math.MinInt64)
 	}
-	return math.MaxInt64
+	least, greatest := limits(d)
+	if p == Max {
+		return Number(least)
+	}
+	return Number(greatest)
 }
 
 // checkElementwise returns an error unless p takes such operands to such a result.

@@ -84,7 +84,7 @@ func (o *Origin) Step() string {
 		return "a sum of products"
 	case (p.IsReduce() || p.IsScan() || p.IsScatter()) && p.Combiner() == ir.Mul:
 		return "a product"
-	case p.IsReduce() && p.Combiner() == ir.Add, p == ir.ScanSum, p == ir.ScatterAdd:
+	case p.IsReduce() && p.Combiner() == ir.Add, p == ir.ScanSum, p == ir.ScatterAdd, p == ir.PoolSum, p == ir.PoolScatter:
 		return "a sum"
 	case len(operands) == 0:
 		return ""

@@ -59,7 +59,7 @@ func Print(g *ir.Graph, o Options) string {
 		case n.Prim == ir.Param:
 			params = append(params, declare(n.Type, n.Sharding, ""))
 		case n.Prim == ir.Scalar && o.Packed:
-			packed = append(packed, n.Type.DType)
+			packed = append(packed, n.Passed())
 		case n.Prim == ir.Scalar:
 			scalars = append(scalars, declare(ir.Type{DType: n.Type.DType}, nil, ""))
 		}
@@ -69,6 +69,10 @@ func Print(g *ir.Graph, o Options) string {
 		vectors[t.DType] = declare(t, nil, "")
 	}
 	for _, d := range packed {
+		if d == 0 { // it is printed as a constant
+			scalars = append(scalars, value{})
+			continue
+		}
 		x := p.reshape(p.lastSlice(vectors[carrier(d)], used[carrier(d)], 1), nil)
 		used[carrier(d)]++
 		if d == ir.Float64 {
@@ -112,10 +116,15 @@ func (p *printer) convert(x value, d ir.DType) value {
 	return p.emit("convert", ir.Type{DType: d, Dims: x.Dims}, "", x)
 }
 
-// carrier is the dtype of the vector that a scalar is passed in.
+// carrier is the dtype of the vector that a scalar is passed in, or 0 for one that is not passed.
 func carrier(d ir.DType) ir.DType {
-	if ir.Wide(d) == ir.Float32 && d.IsFloat() {
+	switch {
+	case d == 0:
+		return 0
+	case d.Size() < 8 && d.IsFloat():
 		return ir.Float32
+	case d.Size() < 8:
+		return ir.Int32
 	}
 	return ir.Int64
 }
@@ -123,7 +132,7 @@ func carrier(d ir.DType) ir.DType {
 // Pack gives the type and the bytes of each vector in which a Packed module takes scalars of some dtypes.
 func Pack(dtypes []ir.DType, scalars []ir.Number) iter.Seq2[ir.Type, []byte] {
 	return func(yield func(ir.Type, []byte) bool) {
-		for _, d := range []ir.DType{ir.Float32, ir.Int64} {
+		for _, d := range []ir.DType{ir.Float32, ir.Int32, ir.Int64} {
 			if !slices.ContainsFunc(dtypes, func(own ir.DType) bool { return carrier(own) == d }) {
 				continue
 			}
@@ -133,9 +142,12 @@ func Pack(dtypes []ir.DType, scalars []ir.Number) iter.Seq2[ir.Type, []byte] {
 					continue
 				}
 				count++
-				if d == ir.Float32 {
+				switch d {
+				case ir.Float32:
 					ir.As[float32](data)[count-1] = float32(scalars[i].Float(own))
-				} else {
+				case ir.Int32:
+					ir.As[int32](data)[count-1] = int32(scalars[i])
+				default:
 					ir.As[int64](data)[count-1] = int64(scalars[i])
 				}
 			}

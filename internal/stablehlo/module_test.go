@@ -31,6 +31,15 @@ func TestGoldenModules(t *testing.T) {
 		"passes":     {build: product},
 		"matrixunit": {build: product, options: Options{TPU: true}},
 		"slice":      {build: func(b builder) int { return b.Slice(b.Param(f32(9, 2)), 0, 3, 2) }},
+		"embedding": {build: func(b builder) int {
+			table, tokens := b.Broadcast(b.Param(f32(100, 8)), []int{2, 100, 8}, 1, 2), b.Param(irtest.S64(2, 5))
+			return b.Add(ir.Gather, f32(2, 5, 8), []int{1}, table, b.Broadcast(tokens, []int{2, 5, 8}, 0, 1))
+		}},
+		"pool": {build: func(b builder) int {
+			windows := ir.Pool{Size: []int{3}, Stride: []int{2}, Dilation: []int{1}, Padding: []int{1}, Spread: []int{1}}
+			x := b.Param(f32(2, 8))
+			return b.Add(ir.PoolScatter, f32(2, 8), windows.Attr(), x, b.Add(ir.PoolMax, f32(2, 4), windows.Attr(), x))
+		}},
 		"update": {options: Options{Packed: true, Donate: true}, build: func(b builder) int {
 			weight, gradient := b.Donate(f32(6)), b.Param(f32(6))
 			return b.Map(ir.Sub, weight, b.Map(ir.Mul, b.Scalar(f32(6)), gradient))
@@ -57,15 +66,46 @@ func TestOnlyAnElementwiseResultTakesOverADonatedInput(t *testing.T) {
 	}
 }
 
-func TestScalarsTravelInTwoVectors(t *testing.T) {
-	dtypes := []ir.DType{ir.BFloat16, ir.Int32, ir.Float64, ir.Float32}
-	numbers := []ir.Number{ir.FloatNumber(ir.BFloat16, 1.5), ir.IntNumber(ir.Int32, -2), ir.FloatNumber(ir.Float64, 1), ir.FloatNumber(ir.Float32, -2)}
+func TestScalarsTravelInAVectorForEachWidth(t *testing.T) {
+	dtypes := []ir.DType{ir.BFloat16, ir.Int32, ir.Float64, 0, ir.Float32}
+	numbers := []ir.Number{ir.FloatNumber(ir.BFloat16, 1.5), ir.IntNumber(ir.Int32, -2), ir.FloatNumber(ir.Float64, 1), 7, ir.FloatNumber(ir.Float32, -2)}
 	var got []string
 	for typ, data := range Pack(dtypes, numbers) {
 		got = append(got, fmt.Sprintf("%v %x", typ, data))
 	}
-	if want := []string{"f32[2] 0000c03f000000c0", "s64[2] feffffffffffffff000000000000f03f"}; !slices.Equal(got, want) {
+	if want := []string{"f32[2] 0000c03f000000c0", "s32[1] feffffff", "s64[1] 000000000000f03f"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestWhatATPUCannotRunIsRefusedByName(t *testing.T) {
+	product := func(b builder, d ir.DType) int {
+		x := b.Param(ir.Type{DType: d, Dims: []int{2, 2}})
+		return b.Add(ir.Dot, irtest.S64(2, 2), []int{int(ir.Medium)}, x, x)
+	}
+	fft := func(b builder, d ir.DType) int {
+		signal := ir.Type{DType: d, Dims: []int{8, 2}}
+		return b.Add(ir.FFT, signal, []int{0}, b.Param(signal))
+	}
+	for name, c := range map[string]struct {
+		build func(b builder) int
+		want  string
+	}{
+		"Int64 product": {build: func(b builder) int { return product(b, ir.Int64) }, want: "a matmul in Int64"},
+		"Int8 product":  {build: func(b builder) int { return product(b, ir.Int8) }},
+		"Int32 product": {build: func(b builder) int {
+			return b.Add(ir.Convert, ir.Type{DType: ir.Int32, Dims: []int{2, 2}}, nil, product(b, ir.Int32))
+		}},
+		"Float64 FFT": {build: func(b builder) int { return fft(b, ir.Float64) }, want: "an FFT in Complex128"},
+		"Float32 FFT": {build: func(b builder) int { return fft(b, ir.Float32) }},
+	} {
+		var b irtest.Builder
+		g := b.Return(t, c.build(&b))
+		sites := slices.Repeat([]*event.Site{{Op: "op", At: source.Pos{Unit: "[3]", Line: 2}}}, len(g.Nodes))
+		err := CheckForTPU(g, sites)
+		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), "aten.op at [3]:2, since it needs "+c.want) {
+			t.Errorf("%s: got %v, want %q", name, err, c.want)
+		}
 	}
 }
 

@@ -1,12 +1,15 @@
 package stablehlo
 
 import (
+	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
+// node prints one of a legalized graph.
 func (p *printer) node(n ir.Node, args []value) value {
 	t, name := n.Type, n.Prim.String()
 	switch prim := n.Prim; {
@@ -17,7 +20,11 @@ func (p *printer) node(n ir.Node, args []value) value {
 	case prim == ir.Iota:
 		return p.emit(name, t, attrs("iota_dimension = %d : i64", n.Attr[0]))
 	case prim.IsCompare():
-		return p.emit("compare", t, attrs("comparison_direction = #stablehlo<comparison_direction %s>", name), args...)
+		return p.compare(name, args[0], args[1])
+	case prim == ir.Convert && len(n.Attr) > 0:
+		return p.convert(p.clamp(args[0], math.MinInt32, math.MaxInt32), t.DType)
+	case prim == ir.Convert:
+		return p.convert(args[0], t.DType)
 	case prim == ir.RandomBits:
 		return p.threefry(args[0], args[1], args[2])
 	case prim == ir.Broadcast:
@@ -27,18 +34,22 @@ func (p *printer) node(n ir.Node, args []value) value {
 	case prim == ir.Concat:
 		return p.emit(name, t, attrs("dimension = %d : i64", n.Attr[0]), args...)
 	case prim == ir.Slice:
-		return p.slice(n, args[0], args[1])
+		return p.slice(n, args)
 	case prim == ir.UpdateSlice:
-		return p.updateSlice(n, args[0], args[1], args[2])
-	case prim == ir.Gather || prim.IsScatter():
-		return p.indexed(n, args)
+		return p.updateSlice(n, args)
+	case prim == ir.Gather:
+		return p.gather(n, args[0], args[1])
+	case prim.IsScatter():
+		return p.scatter(n, args[0], args[1], args[2])
+	case prim.IsPool():
+		return p.pool(n, args)
 	case prim.IsReduce():
 		start := p.constant(ir.Identity(prim, t.DType), ir.Type{DType: t.DType})
 		return p.emit("reduce", t, combiner(prim.Combiner(), t.DType)+attrs("dimensions = %s", array(n.Attr)), args[0], start)
 	case prim.IsScan():
 		return p.scan(n, args[0])
 	case prim == ir.ArgSort:
-		return p.argSort(n, args[0])
+		return p.argSort(n, args)
 	case prim == ir.FFT:
 		return p.fft(n, args[0])
 	case prim == ir.Custom:
@@ -62,57 +73,22 @@ func only(rank, dim, n, rest int) []int {
 	return numbers
 }
 
-// window returns the start indices of a slice of count elements, and all of x
-// from its first to its last.
-func (p *printer) window(n ir.Node, x, start value, count int) (starts []value, span value) {
-	dim := n.Attr[0]
-	starts = slices.Repeat([]value{p.constant(0, start.Type)}, len(x.Dims))
-	starts[dim] = start
-	dims := slices.Clone(x.Dims)
-	dims[dim] = ir.Span(count, n.Attr[1])
-	return starts, p.emit("dynamic_slice", ir.Type{DType: x.DType, Dims: dims}, attrs("slice_sizes = %s", array(dims)), append([]value{x}, starts...)...)
+func (p *printer) compare(direction string, x, y value) value {
+	return p.emit("compare", ir.Type{DType: ir.Bool, Dims: x.Dims}, attrs("comparison_direction = #stablehlo<comparison_direction %s>", direction), x, y)
 }
 
-func (p *printer) slice(n ir.Node, x, start value) value {
-	rank, dim, step := len(x.Dims), n.Attr[0], n.Attr[1]
-	_, span := p.window(n, x, start, n.Type.Dims[dim])
-	if step == 1 {
-		return span
+// emitSeveral is emit for an op with several results.
+func (p *printer) emitSeveral(op string, types []ir.Type, extra string, args ...value) (results []value) {
+	group := fmt.Sprint("%", p.count)
+	p.count++
+	for i, t := range types {
+		results = append(results, value{name: fmt.Sprint(group, "#", i), Type: t})
 	}
-	return p.emit("slice", n.Type, attrs("start_indices = %s, limit_indices = %s, strides = %s",
-		array(make([]int, rank)), array(span.Dims), array(only(rank, dim, step, 1))), span)
-}
-
-func (p *printer) updateSlice(n ir.Node, x, start, update value) value {
-	rank, dim, step := len(x.Dims), n.Attr[0], n.Attr[1]
-	starts, span := p.window(n, x, start, update.Dims[dim])
-	if step > 1 {
-		spread := func(v value) value {
-			none := array(make([]int, rank))
-			return p.emit("pad", ir.Type{DType: v.DType, Dims: span.Dims},
-				attrs("edge_padding_low = %s, edge_padding_high = %s, interior_padding = %s", none, none, array(only(rank, dim, step-1, 0))),
-				v, p.constant(0, ir.Type{DType: v.DType}))
-		}
-		mask := spread(p.constant(1, ir.Type{DType: ir.Bool, Dims: update.Dims}))
-		update = p.emit("select", span.Type, "", mask, spread(update), span)
+	if !strings.Contains(op, ".") {
+		op = "stablehlo." + op
 	}
-	return p.emit("dynamic_update_slice", n.Type, "", append([]value{x, update}, starts...)...)
-}
-
-// indexed prints a Gather or a scatter. Every other dimension is a batch.
-func (p *printer) indexed(n ir.Node, args []value) value {
-	x, index, dim := args[0], args[1], n.Attr[0]
-	rank, others := len(x.Dims), ints(ir.Others(len(x.Dims), n.Attr))
-	index = p.emit("clamp", index.Type, "", p.constant(0, index.Type), index, p.constant(ir.Number(x.Dims[dim]-1), index.Type))
-	if p.partitions > 0 && x.Dims[dim] <= math.MaxInt32 { // XLA's partitioner pads them with an s32, and aborts on any other type
-		index = p.convert(index, ir.Int32)
-	}
-	if n.Prim == ir.Gather {
-		return p.emit("gather", n.Type, attrs("dimension_numbers = #stablehlo.gather<collapsed_slice_dims = [%[1]d], operand_batching_dims = %[2]s, "+
-			"start_indices_batching_dims = %[2]s, start_index_map = [%[1]d], index_vector_dim = %[3]d>, slice_sizes = %[4]s",
-			dim, others, rank, array(only(rank, dim, 1, 1))), x, index)
-	}
-	return p.emit("scatter", n.Type, combiner(n.Prim.Combiner(), x.DType)+attrs("scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [%[1]d], "+
-		"input_batching_dims = %[2]s, scatter_indices_batching_dims = %[2]s, scatter_dims_to_operand_dims = [%[1]d], index_vector_dim = %[3]d>",
-		dim, others, rank), x, index, args[2])
+	names, argTypes := list(args)
+	_, resultTypes := list(results)
+	fmt.Fprintf(&p.body, "    %s:%d = \"%s\"(%s)%s : (%s) -> (%s)%s\n", group, len(types), op, names, extra, argTypes, resultTypes, p.location)
+	return results
 }

@@ -8,16 +8,6 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-func (p *printer) dot(n ir.Node, a, b value) value {
-	rank := len(a.Dims)
-	batch := ints(ir.Others(rank-2, nil))
-	sums := p.sumDType(n.Type.DType, a.Dims[rank-1])
-	return p.inPasses(n, a, b, sums, func(a, b value, precision string) value {
-		return p.emit("dot_general", ir.Type{DType: sums, Dims: n.Type.Dims}, attrs("dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = %[1]s, rhs_batching_dimensions = %[1]s, "+
-			"lhs_contracting_dimensions = [%[2]d], rhs_contracting_dimensions = [%[3]d]>%[4]s", batch, rank-1, rank-2, precision), a, b)
-	})
-}
-
 // convolution folds the groups into the features, where StableHLO has them.
 func (p *printer) convolution(n ir.Node, input, kernel value) value {
 	w, out := ir.WindowOf(n.Attr[1:], input.Dims, kernel.Dims), n.Type.Dims

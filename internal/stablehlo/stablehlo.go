@@ -11,36 +11,6 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// inline prints a graph's nodes, and returns its outputs.
-func (p *printer) inline(g *ir.Graph, params, scalars []value) (outputs []value) {
-	values := make([]value, len(g.Nodes))
-	for i, n := range g.Nodes {
-		if g == p.graph {
-			p.locate(i)
-		}
-		switch n.Prim {
-		case ir.Param:
-			values[i], params = params[0], params[1:]
-		case ir.Scalar:
-			values[i] = p.splat(scalars[0], n.Type.Dims)
-			scalars = scalars[1:]
-		default:
-			args := make([]value, len(n.Args))
-			for j, a := range n.Args {
-				args[j] = values[a]
-			}
-			values[i] = p.node(n, args)
-		}
-		if n.Prim == ir.Reshard || n.Sharding != nil && n.Prim != ir.Param && n.Prim <= ir.Iota {
-			values[i] = p.constrain(values[i], n.Sharding)
-		}
-	}
-	for _, out := range g.Outputs {
-		outputs = append(outputs, values[out])
-	}
-	return outputs
-}
-
 type value struct {
 	name string
 	ir.Type

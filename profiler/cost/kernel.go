@@ -40,6 +40,8 @@ func Arithmetic(g *ir.Graph, node int) float64 {
 	switch n := g.Nodes[node]; {
 	case n.Prim.IsProduct():
 		return 2 * g.Products(node)
+	case n.Prim.IsPool():
+		return poolSteps(g.PoolAt(node))
 	case n.Prim.IsReduce() || n.Prim.IsRowwise():
 		return product(g.Nodes[n.Args[0]].Type.Dims)
 	case n.Prim.IsLayout() || len(n.Args) == 0:
@@ -105,6 +107,9 @@ func flopsOf(x *ir.Executable, stages []ir.Stage, result int) (c Cost, extraPass
 
 // stepsOf counts the iterations of a stage's innermost loop.
 func stepsOf(s ir.Stage) float64 {
+	if s.Prim.IsPool() {
+		return poolSteps(s.Pool)
+	}
 	steps := product(s.Loops)
 	if s.Prim == ir.Conv {
 		// The zeros between a spread input's elements need no arithmetic.
@@ -112,6 +117,8 @@ func stepsOf(s ir.Stage) float64 {
 	}
 	return steps
 }
+
+func poolSteps(p *ir.Pool) float64 { return product(p.Windows) * p.Taps() }
 
 // trafficOf counts the bytes that some stages move, with padding. No buffer is counted more
 // than once. The whole result is written, unless it is updated in place.
@@ -181,7 +188,7 @@ func updatesInPlace(k *ir.Kernel) bool {
 // reach is how many elements an access reads, at most. A slice or a gather of a large
 // buffer costs only what it takes.
 func reach(s ir.Stage, a ir.Access) float64 {
-	if s.Prim == ir.Conv || len(a.Strides) != len(s.Loops) {
+	if s.Prim == ir.Conv || s.Prim.IsPool() || len(a.Strides) != len(s.Loops) {
 		return math.Inf(1)
 	}
 	if slices.Contains(s.Loops, 0) {

@@ -77,7 +77,7 @@ func TestEachAssumptionHasItsEffect(t *testing.T) {
 		return answer(t, q)
 	}
 	const layers, keys, slots = 3, 96, 2000
-	if got := bytesOf(with(func(q *Question) { q.KVLength = slots }), "KV cache"); got != 2*layers*keys*slots*2+16 {
+	if got := bytesOf(with(func(q *Question) { q.KVLength = slots }), "KV cache"); got != 2*layers*keys*slots*2+8 {
 		t.Errorf("the KV cache has %d bytes", got)
 	}
 	small.Train = true

@@ -43,7 +43,7 @@ func TestStrategiesHoldAndSendWhatTheTextbookSays(t *testing.T) {
 	}
 	q.Train, q.OptimizerDType, q.KVLength = false, 0, length
 	tp := answer(t, q)
-	if len(tp.Collectives) != 1 || tp.Collectives[0].Count != 2*layers || bytesOf(tp, "KV cache") != 2*layers*hidden*length*2/n+16 {
+	if len(tp.Collectives) != 1 || tp.Collectives[0].Count != 2*layers || bytesOf(tp, "KV cache") != 2*layers*hidden*length*2/n+8 {
 		t.Errorf("tp holds %+v, and sends %+v", tp.Kinds, tp.Collectives)
 	}
 }

@@ -13,6 +13,7 @@ type KVCache struct {
 	batch, length, used int
 	layers              []cachedLayer `nn:"layers"`
 	// next is the first free slot. padding is [batch, 1], and counts the slots before each row's first token.
+	// They are Int32, as is all that is computed from them.
 	next, padding *tensor.Tensor
 	padded        bool
 }
@@ -31,7 +32,8 @@ func (m *LanguageModel) NewCache(batch, length int) *KVCache {
 	c, like := &m.config, tensor.Kw{"dtype": m.dtype()}
 	k := &KVCache{model: m, batch: batch, length: length}
 	m.onDevice(func() {
-		k.next, k.padding = tensor.Full(0), tensor.Full(0, batch, 1)
+		whole := tensor.Kw{"dtype": tensor.Int32}
+		k.next, k.padding = tensor.Call("zeros", []int{}, whole)[0], tensor.Call("zeros", []int{batch, 1}, whole)[0]
 		shape := []int{batch, c.KVHeads, length, c.HeadSize}
 		for range c.Layers {
 			k.layers = append(k.layers, cachedLayer{keys: tensor.Call("zeros", shape, like)[0], values: tensor.Call("zeros", shape, like)[0]})
@@ -57,14 +59,14 @@ func (k *KVCache) Free() {
 // pad says that each row starts with so many tokens that nothing is to look at.
 func (k *KVCache) pad(counts []int) {
 	k.padding.Free()
-	k.model.onDevice(func() { k.padding = chain(tensor.From(counts)).op("unsqueeze", 1).op("clone").end() })
+	k.model.onDevice(func() { k.padding = chain(tensor.From(counts)).op("unsqueeze", 1).cast(tensor.Int32).end() })
 	k.padded = true
 }
 
-func (k *KVCache) write(layer int, slots, key, value *tensor.Tensor) {
+// write puts a pass's keys and values in the free slots, of which Next has made sure that there are enough.
+func (k *KVCache) write(layer int, key, value *tensor.Tensor) {
 	put := func(into, t *tensor.Tensor) {
-		t = t.Cast(into.DType()) // which Autocast may have changed
-		freeEach(tensor.Call("index_copy_", into, 2, slots, t)[0], t)
+		(*dispatch.Handle)(into).WriteSlice("Next", 2, (*dispatch.Handle)(k.next), (*dispatch.Handle)(t))
 	}
 	put(k.layers[layer].keys, key)
 	put(k.layers[layer].values, value)
@@ -96,7 +98,7 @@ func (m *LanguageModel) Next(ids *tensor.Tensor, cache *KVCache) (logits *tensor
 	}
 	p.cache, p.checkpointed, p.flash = cache, false, flash()
 	read := func() {
-		p.slots = chain(tensor.Arange(p.length)).op("add.Tensor", cache.next).end()
+		p.slots = chain(tensor.Arange(p.length)).cast(tensor.Int32).op("add.Tensor", cache.next).end()
 		if !p.flash {
 			p.visible = cache.visible(p)
 		}

@@ -144,7 +144,7 @@ func (m *LanguageModel) Loss(ids, labels *tensor.Tensor) *tensor.Tensor {
 		dispatch.Fail(op, "the tokens are %v, and the labels %v", ids.Shape(), labels.Shape())
 	}
 	// Shifting the labels spares a copy of the logits.
-	following := chain(labels.Pad(-100, -1, 1)).cast(tensor.Int64).op("reshape", []int{-1}).end()
+	following := chain(labels.Pad(-100, -1, 1)).op("reshape", []int{-1}).end()
 	defer following.Free()
 	scores := chain(m.Forward(ids)).op("reshape", []int{-1, m.config.Vocabulary}).cast(max(m.dtype(), tensor.Float32))
 	return scores.then(func(scores *tensor.Tensor) *tensor.Tensor { return nn.CrossEntropy(scores, following) }).end()

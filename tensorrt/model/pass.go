@@ -96,7 +96,7 @@ func (p *pass) sees(queries, keys *tensor.Tensor) chained {
 func (p *pass) attend(layer int, query, key, value *tensor.Tensor, dropout float64) chained {
 	var heard *tensor.Tensor
 	if p.cache != nil {
-		p.cache.write(layer, p.slots, key, value)
+		p.cache.write(layer, key, value)
 	}
 	switch {
 	case p.flash:

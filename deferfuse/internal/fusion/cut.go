@@ -16,6 +16,8 @@ const (
 	cutOutput    = "it is a result of the graph"
 	cutProduct   = "a matmul's result can only fuse into one elementwise reader"
 	cutFiltered  = "a convolution's result can only fuse into one elementwise reader"
+	cutPooled    = "a pooling's result can only fuse into one elementwise reader"
+	cutWindows   = "a pooling reads it window by window"
 	cutRows      = "a sort, scan or FFT writes whole rows"
 	cutReduction = "a reduction's result can only fuse into one elementwise reader, or along its rows"
 	cutCustom    = "a custom kernel writes whole blocks"
@@ -44,6 +46,7 @@ type demand struct {
 	read     bool
 	shared   bool // through more than one path
 	strided  bool // it must be a strided view of a buffer
+	pooled   bool // the same, for a pooling
 	inOrder  bool // it must be a whole buffer
 	blocked  bool // by a custom kernel
 	sent     bool // by a collective
@@ -54,6 +57,7 @@ func (d *demand) add(more demand) {
 	d.shared = d.shared || more.shared || d.read && d.path != more.path
 	d.path, d.read = more.path, true
 	d.strided = d.strided || more.strided
+	d.pooled = d.pooled || more.pooled
 	d.inOrder = d.inOrder || more.inOrder
 	d.blocked = d.blocked || more.blocked
 	d.sent = d.sent || more.sent
@@ -119,7 +123,7 @@ func (u *unit) assignCuts(crowded []int) {
 			}
 		}
 		for j, arg := range n.Args {
-			if d.read && !isNumber(n, j) {
+			if d.read && !u.isNumber(n, j) {
 				demands[arg].add(u.operandDemand(i, j, d))
 			}
 		}
@@ -136,12 +140,12 @@ func (u *unit) readers() []int {
 	return readers
 }
 
-// isNumber reports whether a node's operand is where a slice starts, or a custom kernel's scalar.
-func isNumber(n ir.Node, operand int) bool {
+// isNumber reports whether a node's operand is given at launch: where a slice starts, or a custom kernel's scalar.
+func (u *unit) isNumber(n ir.Node, operand int) bool {
 	if n.Prim == ir.Custom {
 		return operand >= ir.GridInputs(n.Attr)
 	}
-	return operand == 1 && (n.Prim == ir.Slice || n.Prim == ir.UpdateSlice)
+	return operand == 1 && (n.Prim == ir.Slice || n.Prim == ir.UpdateSlice && u.Nodes[n.Args[1]].Prim == ir.Scalar)
 }
 
 func reason(n ir.Node, d demand, cheap bool) string {
@@ -151,6 +155,8 @@ func reason(n ir.Node, d demand, cheap bool) string {
 		return cutProduct
 	case n.Prim == ir.Conv:
 		return cutFiltered
+	case n.Prim.IsPool():
+		return cutPooled
 	case n.Prim == ir.Custom:
 		return cutCustom
 	case n.Prim == ir.Reshard:
@@ -170,6 +176,8 @@ func reason(n ir.Node, d demand, cheap bool) string {
 	case n.Prim.IsLayout():
 	case d.strided:
 		return cutOperand
+	case d.pooled:
+		return cutWindows
 	case cheap:
 	case d.shared:
 		return cutShared
@@ -196,7 +204,7 @@ func (u *unit) operandDemand(i, j int, d demand) demand {
 	case n.Prim == ir.Reshard:
 		return demand{path: [2]int{i, j}, inOrder: true, sent: true}
 	}
-	return demand{path: [2]int{i, j}, strided: n.Prim.IsProduct() || n.Prim == ir.Gather}
+	return demand{path: [2]int{i, j}, strided: n.Prim.IsProduct() || n.Prim == ir.Gather, pooled: n.Prim.IsPool()}
 }
 
 // onlyUnitDims reports whether two shapes differ only in dimensions of size 1.

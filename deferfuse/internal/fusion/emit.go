@@ -73,6 +73,8 @@ func (e *emitter) stages(n ir.Node) []ir.Stage {
 		return []ir.Stage{e.dot(n)}
 	case n.Prim == ir.Conv:
 		return []ir.Stage{e.convolution(n)}
+	case n.Prim.IsPool():
+		return []ir.Stage{e.pool(n)}
 	case n.Prim == ir.Custom:
 		return []ir.Stage{e.custom(n)}
 	case n.Prim == ir.Reshard:
@@ -87,6 +89,8 @@ func (e *emitter) stages(n ir.Node) []ir.Stage {
 		e.stage.Reverse = slices.Contains(n.Attr, 1)
 		e.value(n.Args[0], whole)
 		return []ir.Stage{*e.stage}
+	case n.Prim == ir.UpdateSlice && !e.isNumber(n, 1):
+		return []ir.Stage{e.store(n.Args[0], whole), e.updateFromIndex(n)}
 	case n.Prim == ir.UpdateSlice:
 		return []ir.Stage{e.store(n.Args[0], whole), e.store(n.Args[2], e.sliced(whole, n, e.dims(n.Args[2])))}
 	case n.Prim.IsScatter():
@@ -126,6 +130,16 @@ func (e *emitter) convolution(n ir.Node) ir.Stage {
 	return *e.stage
 }
 
+func (e *emitter) pool(n ir.Node) ir.Stage {
+	rank := len(n.Type.Dims)
+	e.begin(n.Prim, n.Type.Dims)
+	e.stage.Pool = e.PoolAt(e.root)
+	for _, arg := range n.Args {
+		e.stage.Loads = append(e.stage.Loads, e.address(arg, identity(rank), rank))
+	}
+	return *e.stage
+}
+
 func (e *emitter) custom(n ir.Node) ir.Stage {
 	grid, body := ir.GridOf(n.Attr)
 	e.begin(ir.Custom, nil)
@@ -161,6 +175,18 @@ func (e *emitter) scatter(n ir.Node) ir.Stage {
 	e.value(n.Args[2], identity(rank))
 	dest := identity(rank).with(n.Attr[0], axis{loop: rank, step: 1}).access(ir.NoBuffer, n.Type.Dims, rank+1)
 	e.stage.Dest = indexedBy(dest, index, n.Type.Dims[n.Attr[0]])
+	return *e.stage
+}
+
+// updateFromIndex writes a slice whose start is computed. It is a scatter in which one index moves every element.
+func (e *emitter) updateFromIndex(n ir.Node) ir.Stage {
+	rank, dim, step := len(n.Type.Dims), n.Attr[0], n.Attr[1]
+	e.begin(ir.ScatterSet, e.dims(n.Args[2]))
+	start := e.value(n.Args[1], identity(0))
+	e.value(n.Args[2], identity(rank))
+	e.stage.Dest = identity(rank).with(dim, axis{loop: dim, step: step}).access(ir.NoBuffer, n.Type.Dims, rank)
+	room := n.Type.Dims[dim] - ir.Span(e.stage.Loops[dim], step)
+	e.stage.Dest.Index = &ir.Shift{From: start, Stride: ir.Strides(n.Type.Dims)[dim], Max: room}
 	return *e.stage
 }
 

@@ -6,7 +6,7 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// mergeEpilogues moves a matmul, convolution or reduction into the elementwise kernel that is
+// mergeEpilogues moves a matmul, convolution, pooling or reduction into the elementwise kernel that is
 // its only reader, if that reads each element once and in order.
 func (u *unit) mergeEpilogues(cuts ...string) {
 	const several = -1

@@ -48,7 +48,7 @@ func passes() []pass {
 		{name: "cut", run: (*unit).cut},
 		{name: "emit", run: (*unit).emit},
 		// After emit, since only a kernel's accesses show whether it reads a result in order.
-		{name: "product epilogues", run: func(u *unit) { u.mergeEpilogues(cutProduct, cutFiltered) }},
+		{name: "product epilogues", run: func(u *unit) { u.mergeEpilogues(cutProduct, cutFiltered, cutPooled) }},
 		// Before a reduction takes an epilogue, which would leave it two stages.
 		{name: "rows", run: (*unit).mergeRows},
 		{name: "reduction epilogues", run: func(u *unit) { u.mergeEpilogues(cutReduction) }},

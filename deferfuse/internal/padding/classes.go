@@ -168,6 +168,8 @@ func (c *classes) unify(i int) {
 		c.join(n.Args[0], last, n.Args[1], last-1)
 	case p == ir.Conv:
 		c.tieConvolution(i)
+	case p.IsPool():
+		c.tiePool(i)
 	default:
 		for _, node := range append([]int{i}, n.Args...) {
 			for d := range c.dims(node) {
@@ -192,6 +194,33 @@ func (c *classes) tieConvolution(i int) {
 	for d := 3; d < len(n.Type.Dims) && c.window(n).Reversed; d++ {
 		c.pin(kernel, d)
 	}
+}
+
+func (c *classes) pool(node int) *ir.Pool { return (&ir.Graph{Nodes: c.nodes}).PoolAt(node) }
+
+func (c *classes) tiePool(i int) {
+	n := c.nodes[i]
+	for _, arg := range n.Args {
+		for d := range c.pool(i).Leading() {
+			c.join(i, d, arg, d)
+		}
+	}
+	if n.Prim == ir.PoolScatter {
+		c.joinExcept(i, n.Args[0], -1)
+	}
+}
+
+// followPool marks the counts of windows along the marked dimensions of a plane.
+func (c *classes) followPool(i int) (changed bool) {
+	n, pool, windows := c.nodes[i], c.pool(i), i
+	if n.Prim == ir.PoolScatter {
+		windows = n.Args[1]
+	}
+	for s, stride := range pool.Stride {
+		d := pool.Leading() + s
+		changed = c.suggest(windows, d, (c.mark(n.Args[0], d).Padded*pool.Spread[s]+stride-1)/stride) || changed
+	}
+	return changed
 }
 
 // suggest marks a dimension that has no mark, with a size of padded or some doubling of it.
@@ -233,6 +262,8 @@ func (c *classes) propagate(i int) (changed bool) {
 				changed = c.suggest(i, d, (c.mark(n.Args[0], d).Padded*w.Spread[s]+stride-1)/stride) || changed
 			}
 		}
+	case p.IsPool():
+		return c.followPool(i)
 	case p == ir.Reshape && ir.Count(n.Type.Dims) > 0:
 		for _, g := range groups(c.dims(n.Args[0]), n.Type.Dims) {
 			changed = c.regroup(n.Args[0], g.from, i, g.to) || c.regroup(i, g.to, n.Args[0], g.from) || changed

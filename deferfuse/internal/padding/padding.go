@@ -71,7 +71,7 @@ func Pad(g *ir.Graph, scalars []ir.Number, marks func(node int) []Mark) *Graph {
 	if !marked(c.marks) {
 		return nil
 	}
-	r := &rewriter{classes: c, out: &Graph{Graph: new(ir.Graph)}, paddedNode: make([]int, len(g.Nodes))}
+	r := &rewriter{classes: c, out: &Graph{Graph: new(ir.Graph)}, paddedNode: make([]int, len(g.Nodes)), ranges: g.Ranges()}
 	for i, n := range g.Nodes {
 		if (ir.Type{DType: n.Type.DType, Dims: c.padded(i)}).Check() != nil {
 			return nil
@@ -80,7 +80,7 @@ func Pad(g *ir.Graph, scalars []ir.Number, marks func(node int) []Mark) *Graph {
 	for i, n := range g.Nodes {
 		r.current = i
 		if n.Prim == ir.Scalar {
-			r.paddedNode[i] = r.scalar(scalars[0], n.Type.DType, c.padded(i))
+			r.paddedNode[i] = r.scalar(scalars[0], n.Type.DType, c.padded(i), n.Attr != nil)
 			scalars = scalars[1:]
 		} else {
 			r.paddedNode[i] = r.rewrite(n)

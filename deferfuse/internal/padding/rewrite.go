@@ -19,6 +19,8 @@ type rewriter struct {
 	// paddedNode gives each original node's padded form, and current is the one being rewritten.
 	paddedNode []int
 	current    int
+	// ranges has each original node's.
+	ranges []ir.Range
 }
 
 func (r *rewriter) typ(node int) ir.Type { return r.out.Nodes[node].Type }
@@ -29,14 +31,29 @@ func (r *rewriter) add(p ir.Prim, d ir.DType, dims, attr []int, args ...int) int
 	return len(r.out.Nodes) - 1
 }
 
-func (r *rewriter) scalar(n ir.Number, d ir.DType, dims []int) int {
+// scalar never promises a fixed number, since that may follow a length.
+func (r *rewriter) scalar(n ir.Number, d ir.DType, dims []int, promises bool) int {
 	r.out.Scalars = append(r.out.Scalars, n)
+	if promises {
+		return r.add(ir.Scalar, d, dims, ir.SmallAttr(int(n)))
+	}
 	return r.add(ir.Scalar, d, dims, nil)
+}
+
+func (r *rewriter) constant(n ir.Number, t ir.Type) int {
+	made := r.add(ir.Const, t.DType, t.Dims, nil)
+	r.out.Nodes[made].Lit = n
+	return made
 }
 
 // withScalar applies a primitive to integers and a number that stays out of the key.
 func (r *rewriter) withScalar(p ir.Prim, x, n int) int {
-	return r.binary(p, x, r.scalar(ir.Number(n), ir.Int64, r.typ(x).Dims))
+	return r.binary(p, x, r.scalar(ir.Number(n), ir.Int64, r.typ(x).Dims, true))
+}
+
+// withConstant is withScalar for a number that is in the key already.
+func (r *rewriter) withConstant(p ir.Prim, x, n int) int {
+	return r.binary(p, x, r.constant(ir.Number(n), r.typ(x)))
 }
 
 func (r *rewriter) binary(p ir.Prim, x, y int) int {
@@ -70,8 +87,7 @@ func (r *rewriter) masked(original int, fill ir.Number, dims ...int) int {
 	x := r.paddedNode[original]
 	for _, d := range dims {
 		if t := r.typ(x); r.varies(original, d) {
-			constant := r.add(ir.Const, t.DType, t.Dims, nil)
-			r.out.Nodes[constant].Lit = fill
+			constant := r.constant(fill, t)
 			x = r.choose(r.withScalar(ir.Lt, r.iota(t.Dims, d), r.dims(original)[d]), x, constant)
 		}
 	}
@@ -90,7 +106,7 @@ func (r *rewriter) rewrite(n ir.Node) int {
 		args[0] = r.repacked(n.Args[0])
 	case p == ir.Slice && r.eitherVaries(n.Args[0], r.current, n.Attr[0]):
 		length := dims[n.Attr[0] : n.Attr[0]+1]
-		return r.pick(args[0], n.Attr[0], r.binary(ir.Add, r.withScalar(ir.Mul, r.iota(length, 0), n.Attr[1]), r.add(ir.Broadcast, ir.Int64, length, nil, args[1])))
+		return r.pick(args[0], n.Attr[0], r.binary(ir.Add, r.withConstant(ir.Mul, r.iota(length, 0), n.Attr[1]), r.add(ir.Broadcast, ir.Int64, length, nil, args[1])))
 	case p == ir.UpdateSlice && r.eitherVaries(n.Args[2], r.current, n.Attr[0]):
 		return r.updateSlice(n, args)
 	case p == ir.Concat && slices.ContainsFunc(n.Args, func(part int) bool { return r.eitherVaries(part, r.current, n.Attr[0]) }):
@@ -98,9 +114,9 @@ func (r *rewriter) rewrite(n ir.Node) int {
 	case p == ir.Gather || p.IsScatter():
 		r.keepIndicesInside(n, args)
 	case p.IsReduce():
-		args[0] = r.masked(n.Args[0], ir.Identity(p, d), n.Attr...)
+		args[0] = r.masked(n.Args[0], ir.Identity(p, r.narrowest(n.Args[0])), n.Attr...)
 	case p == ir.ArgSort:
-		args[0] = r.masked(n.Args[0], sortsLast(r.typ(args[0]).DType, n.Attr[0] == 1), len(dims)-1)
+		args[0] = r.masked(n.Args[0], sortsLast(r.narrowest(n.Args[0]), n.Attr[0] == 1), len(dims)-1)
 	case p == ir.Dot:
 		args[0] = r.masked(n.Args[0], 0, len(dims)-1)
 		args[1] = r.masked(n.Args[1], 0, len(dims)-2)
@@ -108,10 +124,44 @@ func (r *rewriter) rewrite(n ir.Node) int {
 		summed := ir.Others(len(dims), []int{0, 1})
 		args[0] = r.masked(n.Args[0], 0, summed...)
 		args[1] = r.masked(n.Args[1], 0, summed...)
+	case p.IsPool():
+		return r.pooled(n, dims)
 	}
 	made := r.add(n.Prim, d, dims, n.Attr, args...)
 	r.out.Nodes[made].Lit = n.Lit
 	return made
+}
+
+// narrowest returns a dtype that holds all of an original node's true elements. Its extremes
+// can mask the node, and leave it as narrow as it was.
+func (r *rewriter) narrowest(original int) ir.DType {
+	if t := r.nodes[original].Type; t.DType != ir.Int64 || ir.Count(t.Dims) == 0 || !r.ranges[original].Fits(ir.Int32) {
+		return t.DType
+	}
+	return ir.Int32
+}
+
+// pooled masks the planes. The padding never wins a tie, since a true element comes first in any window that has one.
+func (r *rewriter) pooled(n ir.Node, dims []int) int {
+	pool, x := r.pool(r.current), n.Args[0]
+	plane, fill := ir.Others(len(dims), ir.Others(pool.Leading(), nil)), ir.Identity(ir.PoolMax, r.nodes[x].Type.DType)
+	if n.Prim == ir.PoolSum {
+		fill = 0
+	}
+	args := []int{r.masked(x, fill, plane...)}
+	if n.Prim == ir.PoolScatter {
+		args = append(args, r.masked(n.Args[1], 0, plane...))
+	}
+	made := r.add(n.Prim, n.Type.DType, dims, n.Attr, args...)
+	r.out.Nodes[made].Lit = n.Lit
+	if n.Prim != ir.PoolArgMax {
+		return made
+	}
+	own, padded := ir.Pick(r.dims(x), plane), ir.Pick(r.padded(x), plane)
+	if !r.isPrefix(x, plane) {
+		made = r.restrided(made, padded, own, ir.Count(padded))
+	}
+	return r.withScalar(ir.Min, made, ir.Count(own)-1)
 }
 
 func (r *rewriter) eitherVaries(a, b, dim int) bool { return r.varies(a, dim) || r.varies(b, dim) }
@@ -143,8 +193,8 @@ func (r *rewriter) repacked(original int) int {
 		if !slices.Equal(r.typ(x).Dims, merged) {
 			x = r.add(ir.Reshape, r.typ(x).DType, slices.Clone(merged), nil, x)
 		}
-		place := r.restrided(r.iota([]int{count}, 0), ir.Pick(outside, g.to), ir.Pick(r.dims(r.current), g.to))
-		x = r.pick(x, i, r.restrided(place, ir.Pick(r.dims(original), g.from), ir.Pick(inside, g.from)))
+		place := r.restrided(r.iota([]int{count}, 0), ir.Pick(outside, g.to), ir.Pick(r.dims(r.current), g.to), count)
+		x = r.pick(x, i, r.restrided(place, ir.Pick(r.dims(original), g.from), ir.Pick(inside, g.from), merged[i]))
 		merged[i] = count
 	}
 	return x
@@ -156,7 +206,8 @@ func (r *rewriter) isPrefix(original int, dims []int) bool {
 }
 
 // restrided turns row-major positions in one shape into those of the same indices in another.
-func (r *rewriter) restrided(place int, from, to []int) int {
+// Those of true elements are then below limit.
+func (r *rewriter) restrided(place int, from, to []int, limit int) int {
 	strides, sum := ir.Strides(to), -1
 	for d := range slices.Backward(from) {
 		index := place
@@ -168,6 +219,9 @@ func (r *rewriter) restrided(place int, from, to []int) int {
 		}
 		sum = index
 	}
+	if dims := r.typ(sum).Dims; len(from) > 1 && limit <= math.MaxInt32 { // which lets a TPU multiply in 32 bits
+		return r.add(ir.Convert, ir.Int64, dims, nil, r.add(ir.Convert, ir.Int32, dims, nil, sum))
+	}
 	return sum
 }
 
@@ -178,8 +232,8 @@ func (r *rewriter) updateSlice(n ir.Node, args []int) int {
 		return r.add(ir.Copy, n.Type.DType, dims, nil, args[0])
 	}
 	offset := r.binary(ir.Sub, r.iota(length, 0), r.add(ir.Broadcast, ir.Int64, length, nil, args[1]))
-	index := r.withScalar(ir.Min, r.withScalar(ir.Max, r.withScalar(ir.Div, offset, step), 0), count-1)
-	hit := r.binary(ir.Eq, r.withScalar(ir.Mul, index, step), offset)
+	index := r.withScalar(ir.Min, r.withConstant(ir.Max, r.withConstant(ir.Div, offset, step), 0), count-1)
+	hit := r.binary(ir.Eq, r.withConstant(ir.Mul, index, step), offset)
 	return r.choose(r.along(hit, dims, dim), r.pick(args[2], dim, index), args[0])
 }
 

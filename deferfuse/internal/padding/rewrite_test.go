@@ -14,6 +14,8 @@ import (
 
 func TestPaddingChangesNoValue(t *testing.T) {
 	// Each case gets [[-1 -2] [-3 -4] [-5 -6]]. It is computed so that its padding holds 10.
+	ones := []int{1, 1}
+	squares := (&ir.Pool{Size: []int{2, 2}, Stride: ones, Dilation: ones, Padding: []int{0, 0}, Spread: ones}).Attr()
 	for name, c := range map[string]struct {
 		result  func(b builder, x int) int
 		scalars []ir.Number
@@ -30,6 +32,21 @@ func TestPaddingChangesNoValue(t *testing.T) {
 		}},
 		"update": {scalars: []ir.Number{0}, want: []float64{9, 9, -3, -4, 9, 9}, result: func(b builder, x int) int {
 			return b.Add(ir.UpdateSlice, f32(3, 2), []int{0, 2}, x, b.Scalar(irtest.S64()), b.Const(f32(2, 2), 9))
+		}},
+		"update from a computed start": {want: []float64{-1, -2, 9, 9, -5, -6}, result: func(b builder, x int) int {
+			return b.Add(ir.UpdateSlice, f32(3, 2), []int{0, 1}, x, b.Map(ir.Neg, b.Const(irtest.S64(), -1)), b.Const(f32(1, 2), 9))
+		}},
+		"sums of windows": {want: []float64{-10, -6, -18, -10, -11, -6}, result: func(b builder, x int) int {
+			return b.Add(ir.PoolSum, f32(3, 2), squares, x)
+		}},
+		"maxima of windows": {want: []float64{-1, -2, -3, -4, -5, -6}, result: func(b builder, x int) int {
+			return b.Add(ir.PoolMax, f32(3, 2), squares, x)
+		}},
+		"winners of windows": {want: []float64{3, 3, 5, 5, 5, 5}, result: func(b builder, x int) int {
+			return b.Add(ir.PoolArgMax, irtest.S64(3, 2), squares, b.Map(ir.Neg, x))
+		}},
+		"sending to the winners": {want: []float64{0, 0, 0, -3, 0, -18}, result: func(b builder, x int) int {
+			return b.Add(ir.PoolScatter, f32(3, 2), squares, b.Map(ir.Neg, x), x)
 		}},
 		"descending sort": {want: []float64{0, 1, 2, 0, 1, 2}, result: func(b builder, x int) int {
 			return b.Add(ir.ArgSort, irtest.S64(2, 3), []int{1}, b.Transpose(x, 1, 0))

@@ -106,6 +106,9 @@ func ruleOf(n ir.Node, in []Operand) (r rule) {
 		spatial := slices.Repeat([]int{whole}, rank-3)
 		r.labels = [][]int{append([]int{1, 0, summed}, spatial...), append([]int{1, 2, summed}, spatial...)}
 		r.product = true
+	case p.IsPool():
+		leading := ir.PoolOf(n.Attr, in[0].Dims, nil).Leading()
+		r.labels = slices.Repeat([][]int{append(same[:leading], slices.Repeat([]int{whole}, rank-leading)...)}, len(in))
 	default: // a custom kernel can be divided along its batch
 		for i, x := range in {
 			r.labels = append(r.labels, slices.Repeat([]int{whole}, len(x.Dims)))

@@ -54,6 +54,8 @@ func TestChooseMovesFewestBytes(t *testing.T) {
 		"scan along shards":     {prim: ir.ScanSum, in: []Operand{on(1, 8, 32)}, want: []ir.Placement{replicated, replicated}},
 		"heads are merged":      {prim: ir.Reshape, in: []Operand{on(1, 8, 4, 8)}, want: []ir.Placement{1, 1}},
 		"inner shards are not":  {prim: ir.Reshape, in: []Operand{on(2, 8, 4, 8)}, want: []ir.Placement{replicated, replicated}},
+		"pooling a batch":       {prim: ir.PoolMax, attr: []int{2, 2, 1, 0, 1}, in: []Operand{on(0, 8, 64)}, want: []ir.Placement{0, 0}},
+		"pooling along shards":  {prim: ir.PoolMax, attr: []int{2, 2, 1, 0, 1}, in: []Operand{on(1, 8, 64)}, want: []ir.Placement{replicated, replicated}},
 		"sharded vocabulary":    {prim: ir.Gather, attr: []int{0}, in: []Operand{on(0, 100, 32), on(replicated, 8, 32)}, want: []ir.Placement{partial, 0, replicated}},
 	} {
 		result, operands := Choose(ir.Node{Prim: c.prim, Type: f32(8, 32), Attr: c.attr}, c.in, mesh)

@@ -6,6 +6,7 @@ package emulated
 
 import (
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/gotpu/gotpu/internal/ir"
@@ -50,15 +51,24 @@ func (a *access) uniform() bool {
 	return len(a.sizes) == 1 && a.stride() == 0 && a.Index == nil && (a.Buffer >= 0 || a.Buffer == ir.Positions)
 }
 
-// findConstantIndex sets constantIndex, if the Index is only a load that moves between runs.
+// findConstantIndex sets constantIndex, if the Index is computed from loads that move only between runs.
 func (a *access) findConstantIndex(s *stage) {
 	if a == nil || a.Index == nil {
 		return
 	}
-	if in, run := s.Code[a.Index.From], a.sizes[len(a.sizes)-1]; in.Prim == ir.Param && run >= 8 {
-		index := s.loads[in.Args[0]]
-		a.constantIndex = index.Index == nil && index.stride() == 0 && index.sizes[len(index.sizes)-1]%run == 0
+	run, moves := a.sizes[len(a.sizes)-1], make([]bool, a.Index.From+1)
+	if run < 8 {
+		return
 	}
+	for i, in := range s.Code[:len(moves)] {
+		if in.Prim == ir.Param {
+			load := s.loads[in.Args[0]]
+			moves[i] = load.Index != nil || load.stride() != 0 || load.sizes[len(load.sizes)-1]%run != 0
+		} else if in.Prim != ir.Const && in.Prim != ir.Scalar {
+			moves[i] = slices.ContainsFunc(in.Args, func(arg int) bool { return moves[arg] })
+		}
+	}
+	a.constantIndex = !moves[a.Index.From]
 }
 
 // offset is how far from the first element the one at a loop position is.
@@ -329,6 +339,10 @@ func (c registerClass[T]) scatter(w *worker, s *stage, count int) {
 		indices := w.i64.values[s.destIndex]
 		suspect = suspect || s.watched && !(math.Abs(roughSum(values)) < harmlessUpdate)
 		s.dest.runs(w, func(lo, hi, at int) {
+			if s.dest.constantIndex && combiner == ir.Copy {
+				encodeRun(w.launch.result, s.DType, at+clamp(*s.Dest.Index, indices[lo]), s.dest.stride(), values[lo:hi])
+				return
+			}
 			if s.dest.constantIndex && native && combiner == ir.Add && s.dest.stride() == 1 {
 				row := dst[at+clamp(*s.Dest.Index, indices[lo]):][:hi-lo]
 				add(row, row, values[lo:hi], nil)

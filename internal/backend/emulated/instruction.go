@@ -15,6 +15,7 @@ type typed interface {
 	scatter(w *worker, s *stage, count int)
 	rows(pool workerPool, l *launch, s *stage)
 	convolve(pool workerPool, l *launch, s *stage)
+	pool(pool workerPool, l *launch, s *stage)
 	reduce(pool workerPool, l *launch, s *stage)
 	reduceRows(w *worker, s *stage, lo, hi int)
 }

@@ -250,6 +250,9 @@ func (pool workerPool) runKernel(l *launch, stages []*stage) {
 	case first.Prim == ir.Conv:
 		first.typed.convolve(pool, l, first)
 		pool.runStores(l, epilogue)
+	case first.Prim.IsPool():
+		classOf(l.program.x.Buffers[first.Loads[0].Buffer].DType).pool(pool, l, first)
+		pool.runStores(l, epilogue)
 	case first.Prim.IsReduce():
 		first.typed.reduce(pool, l, first)
 		pool.runStores(l, epilogue)

@@ -109,6 +109,15 @@ var randomSteps = []func(s scene, a, b *tensor.Tensor) *tensor.Tensor{
 		filter := s.weight.Narrow(0, 0, 3).Narrow(1, 0, 3).Reshape(1, 1, 3, 3)
 		return tensor.Call("conv2d", a.Reshape(1, 1, s.n, s.n), filter, nil, 1, 2, 2)[0].Reshape(s.n, s.n)
 	},
+	func(s scene, a, _ *tensor.Tensor) *tensor.Tensor {
+		return nn.MaxPool2d{Size: 3, Stride: 1, Padding: 1}.Forward(a.T().Unsqueeze(0)).Reshape(s.n, s.n)
+	},
+	func(_ scene, a, _ *tensor.Tensor) *tensor.Tensor { return tensor.Call("avg_pool1d", a, 3, 1, 1)[0] },
+	func(s scene, a, _ *tensor.Tensor) *tensor.Tensor { // the gradient of a maximum
+		x := s.weight.Unsqueeze(0).Clone().RequireGrad()
+		nn.MaxPool2d{Size: 3, Stride: 1, Padding: 1}.Forward(x).BackwardWith(a.Unsqueeze(0))
+		return x.Grad().Reshape(s.n, s.n)
+	},
 	func(_ scene, a, b *tensor.Tensor) *tensor.Tensor {
 		return a.Cast(tensor.BFloat16).Add(b.Cast(tensor.BFloat16)).Cast(tensor.Float32)
 	},

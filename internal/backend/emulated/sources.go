@@ -53,6 +53,8 @@ func (t *tracer) resultOf(stage, position int, c origin.Class) *origin.Origin {
 		from = t.dot(s, position)
 	case s.Prim == ir.Conv:
 		from = t.convolution(s, position)
+	case s.Prim.IsPool():
+		from = t.pooled(s, position)
 	case s.Prim == ir.Custom:
 		from = t.custom(s)
 	case s.Prim.IsScan():

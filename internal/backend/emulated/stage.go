@@ -94,6 +94,7 @@ type stage struct {
 	work              int
 	body              *program // of a custom kernel
 	product           product  // of a Dot
+	pooling           *pooling
 	// index is its place in its kernel. A stage is watched if it writes floats to the kernel's result.
 	index   int
 	watched bool
@@ -128,6 +129,10 @@ func newStage(in *ir.Stage, large, watched bool) *stage {
 		return s
 	case s.Prim == ir.Conv:
 		s.work = s.work * ir.Count(s.Window.Kernel[2:]) / 4
+		return s
+	case s.Prim.IsPool():
+		s.pooling = newPooling(in)
+		s.work = int(min(2*float64(ir.Count(s.Pool.Windows))*s.Pool.Taps(), ir.MaxElements))
 		return s
 	case s.Prim == ir.Dot:
 		s.product, s.work = newProduct(in), s.work/4

@@ -45,7 +45,7 @@ func (b *Backend) newProgram(g *ir.Graph, x *pjrt.Executable) (*program, error) 
 			param[i] = len(p.params)
 			p.params = append(p.params, n.Sharding.Local(n.Type).Dims)
 		case ir.Scalar:
-			p.scalars = append(p.scalars, n.Type.DType)
+			p.scalars = append(p.scalars, n.Passed())
 		}
 	}
 	p.donated = ir.Pick(param, g.Donated)
