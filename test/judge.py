@@ -27,6 +27,8 @@ def widened(a):
 class Trial:
     """A call, the gradients of its results for the inputs at some places, and the gradients of those."""
 
+    loss_dtype = torch.float64
+
     def __init__(self, call, places=(), order=1):
         self.program, self.expected = Program(), {}
         p, call = self.program, call.map(copied)
@@ -62,7 +64,7 @@ class Trial:
         for t in tensors:
             parts = p("view_as_real", p("resolve_conj", t)) if t.is_complex() else t
             weights = torch.randint(-8, 9, parts.shape, generator=generator) / 8  # which every dtype holds
-            term = p("sum", p("mul.Tensor", parts, weights.to(parts.dtype)), dtype=torch.float64)
+            term = p("sum", p("mul.Tensor", parts, weights.to(parts.dtype)), dtype=self.loss_dtype)
             total = term if total is None else p("add.Tensor", total, term)
         return total
 
