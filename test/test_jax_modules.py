@@ -168,13 +168,17 @@ ids := tensor.Zeros({BATCH}, {tokens}).Cast(tensor.{dtype})"""
 
 RESNET = """
 func conv(in, out, size, stride int) nn.Module {
-    return nn.Sequential{nn.NewConv2d(in, out, size, nn.ConvOptions{Stride: stride, Padding: size / 2}), nn.NewBatchNorm(out)}
+    options := nn.ConvOptions{Stride: stride, Padding: size / 2}
+    return nn.Sequential{nn.NewConv2d(in, out, size, options), nn.NewBatchNorm(out)}
 }
 type Block struct{ Main, Shortcut nn.Module }
 func (b *Block) Forward(x *tensor.Tensor) *tensor.Tensor { return b.Main.Forward(x).Add(b.Shortcut.Forward(x)).ReLU() }
 net := nn.Sequential{
     conv(3, 64, 7, 2), nn.ReLU{}, nn.MaxPool2d{Size: 3, Stride: 2, Padding: 1},
-    &Block{nn.Sequential{conv(64, 128, 3, 2), nn.ReLU{}, conv(128, 128, 3, 1)}, nn.Sequential{nn.AvgPool2d{Size: 2}, conv(64, 128, 1, 1)}},
+    &Block{
+        Main: nn.Sequential{conv(64, 128, 3, 2), nn.ReLU{}, conv(128, 128, 3, 1)},
+        Shortcut: nn.Sequential{nn.AvgPool2d{Size: 2}, conv(64, 128, 1, 1)},
+    },
     nn.AdaptiveAvgPool2d{Size: 1}, nn.Flatten{}, nn.NewLinear(128, 1000),
 }
 """
@@ -226,8 +230,14 @@ def test_top_k_does_not_sort(gotpu, tmp_path):
     assert got.wide == [("convert", BATCH * 50)]
 
 
-@pytest.mark.parametrize(("op", "indices"), [('"upsample_nearest2d", x, []int{128, 128}', 0),
-    ('"upsample_nearest2d", x, []int{96, 96}', 2 * 96), ('"upsample_bilinear2d", x, []int{128, 128}, false', 4 * 128)])  # fmt: skip
+@pytest.mark.parametrize(
+    ("op", "indices"),
+    [
+        ('"upsample_nearest2d", x, []int{128, 128}', 0),
+        ('"upsample_nearest2d", x, []int{96, 96}', 2 * 96),
+        ('"upsample_bilinear2d", x, []int{128, 128}, false', 4 * 128),
+    ],
+)
 def test_upsampling_has_no_index_for_each_element(gotpu, tmp_path, op, indices):
     got = ours(gotpu, tmp_path, compiled(f"tensor.Call({op})") + "x := tensor.Zeros(8, 32, 64, 64)", "step.Call(x)")
     assert got.indices == indices and got.wide == []

@@ -1,6 +1,7 @@
 """XLA, through jaxlib, is the judge of what the primitives mean."""
 
 import random
+import subprocess
 
 import jax
 import jax.extend.backend
@@ -85,8 +86,8 @@ def test_an_example_of_each_op_with_its_gradient(driver, findings, schemas):
 
 DATA_DEPENDENT = """nonzero nonzero_numpy argwhere where masked_select _unique2 unique_consecutive bincount one_hot
     repeat_interleave ctc_loss index index_put"""
-PRIMITIVES = """convolution reverse reduce_window select_and_scatter sort top_k fft scatter gather atan2 remainder erf erfc erf_inv tan
-    round_nearest_even log_plus_one exponential_minus_one"""
+PRIMITIVES = """convolution reverse reduce_window select_and_scatter sort top_k fft scatter gather atan2
+    remainder erf erfc erf_inv tan round_nearest_even log_plus_one exponential_minus_one"""
 
 
 @pytest.mark.parametrize("precision", ["medium", "high", "highest"])
@@ -145,7 +146,8 @@ def test_an_op_has_64_bit_arrays_only_if_it_takes_or_gives_them(driver, findings
 
 # docs/tpu-code.md lists these.
 IN_64_BITS = """arange linspace logspace fft_fftfreq fft_rfftfreq hann_window hamming_window blackman_window
-    logcumsumexp masked_select index index_put _unique2 unique_consecutive unique_dim kthvalue median ctc_loss masked_scatter"""
+    logcumsumexp masked_select index index_put _unique2 unique_consecutive unique_dim kthvalue median ctc_loss
+    masked_scatter"""
 
 EDGES = [sign * (2**bits + step) for bits in (0, 7, 15, 28, 31, 32, 62) for step in (-1, 0) for sign in (1, -1)]
 
@@ -204,3 +206,10 @@ def test_pooling_picks_the_same_among_ties_and_special_values(driver, dilation):
     assert compare_with_xla(driver, p, [y, indices, grad], "medium")
     for got, want in zip(driver.run(p, [y, indices, grad]), [y, indices, grad], strict=True):
         torch.testing.assert_close(got, want.detach(), equal_nan=True)
+
+
+@pytest.mark.parametrize(("dtype", "index"), [("Int64", 2**32 + 1), ("Int64", -(2**32)), ("Int32", 2**31 - 1)])
+def test_an_index_that_32_bits_would_wrap_is_still_an_error(gotpu, dtype, index):
+    source = f"tensor.Ones(3, 2).IndexSelect(0, tensor.From([]int{{0, {index}}}).Cast(tensor.{dtype})).Sum().Item()"
+    done = subprocess.run([gotpu, "--backend", "xla"], input=source, capture_output=True, text=True, check=False)
+    assert f"index holds {index}, which is out of bounds for size 3" in done.stderr

@@ -33,7 +33,7 @@ type legalized struct {
 
 	// varying has, for each node, the dimensions along which its elements may differ.
 	varying []dimSet
-	// These remember what compact, converted and saturated have made of a node.
+	// These remember what compact, converted and saturate have made of a node.
 	compacts, saturations map[int]int
 	conversions           map[conversion]int
 
@@ -238,11 +238,34 @@ func (g *legalized) saturated(source int) int {
 	if g.ranges[source].Fits(ir.Int32) {
 		return g.converted(g.made[source], ir.Int32)
 	}
-	wide := g.made[source]
-	distinct := g.compact(wide)
-	if _, known := g.saturations[distinct]; !known {
-		t := ir.Type{DType: ir.Int32, Dims: g.dims(distinct)}
-		g.saturations[distinct] = g.add(ir.Node{Prim: ir.Convert, Type: t, Attr: []int{1}, Args: []int{distinct}})
+	return g.saturate(g.made[source])
+}
+
+// saturate goes back through what only moves elements, so that an input is converted before anything else reads it.
+func (g *legalized) saturate(x int) int {
+	n := g.Nodes[x]
+	if known, ok := g.saturations[x]; ok {
+		return known
 	}
-	return g.expanded(g.saturations[distinct], g.dims(wide))
+	n.Type.DType, n.Args = ir.Int32, slices.Clone(n.Args)
+	switch p := n.Prim; {
+	case p == ir.Const:
+		n.Lit = ir.Number(min(max(int64(n.Lit), math.MinInt32), math.MaxInt32))
+	case p.IsLayout() || p == ir.Copy || p == ir.Concat:
+		for i, arg := range n.Args {
+			if i == 0 || p == ir.Concat {
+				n.Args[i] = g.saturate(arg)
+			}
+		}
+	case p == ir.UpdateSlice:
+		last := len(n.Args) - 1
+		n.Args[0], n.Args[last] = g.saturate(n.Args[0]), g.saturate(n.Args[last])
+	case g.compact(x) != x:
+		g.saturations[x] = g.expanded(g.saturate(g.compact(x)), n.Type.Dims)
+		return g.saturations[x]
+	default:
+		n = ir.Node{Prim: ir.Convert, Type: n.Type, Attr: []int{1}, Args: []int{x}}
+	}
+	g.saturations[x] = g.add(n)
+	return g.saturations[x]
 }
