@@ -94,13 +94,6 @@ func (p *printer) constant(n ir.Number, t ir.Type) value {
 	return p.emit("constant", t, attrs("value = dense<%s> : %s", literal, typeOf(t)))
 }
 
-func (p *printer) splat(x value, dims []int) value {
-	if len(x.Dims) == len(dims) {
-		return x
-	}
-	return p.emit("broadcast_in_dim", ir.Type{DType: x.DType, Dims: dims}, attrs("broadcast_dimensions = %s", array(nil)), x)
-}
-
 // combiner is the region of a reduce, a scan or a scatter.
 func combiner(prim ir.Prim, d ir.DType) string {
 	if prim == ir.Copy {
