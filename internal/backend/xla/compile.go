@@ -170,6 +170,11 @@ func (b *Backend) Module(g *ir.Graph, sites []*event.Site) string {
 
 // Compile implements backend.Compiler.
 func (b *Backend) Compile(g *ir.Graph, sites []*event.Site, given backend.Options) (backend.Compiled, []byte, error) {
+	if b.isTPU() {
+		if err := stablehlo.CheckForTPU(g, sites); err != nil {
+			return nil, nil, err
+		}
+	}
 	o, err := b.optionsFor(g, given)
 	if err != nil {
 		return nil, nil, err
