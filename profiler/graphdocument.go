@@ -201,6 +201,9 @@ func (r HLO) Document() *document.Document {
 	if len(r.Modules) > 1 {
 		title += fmt.Sprintf(", the largest of %d; %%graph lists them, and %%hlo KEY shows another", len(r.Modules))
 	}
+	if m.Refusal != "" {
+		title += "\n// It would be refused: " + strings.ReplaceAll(m.Refusal, "\n", "\n// ")
+	}
 	lines := []string{title, strings.TrimSuffix(m.Text, "\n")}
 	for _, k := range m.Kernels { // as comments, so that the whole can still be compiled
 		about := fmt.Sprintf("The kernel %q is a plain loop, and not Mosaic's: %s", k.Name, k.Refusal)

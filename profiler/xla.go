@@ -79,6 +79,8 @@ type Module struct {
 	Text string `json:"text"`
 	// Kernels has each different custom kernel, if the module is for a TPU.
 	Kernels []MosaicKernel `json:"kernels,omitempty"`
+	// Refusal says why a TPU would not be sent the module, if it is for one.
+	Refusal string `json:"refusal,omitempty"`
 }
 
 // MosaicKernel is a custom kernel as a TPU gets it. It has one of Mosaic and Refusal.
@@ -124,6 +126,9 @@ func HLOAfterCompiles(forTPU bool) HLO {
 		}
 		if forTPU {
 			m.Kernels = mosaicKernels(p.Graph)
+			if err := stablehlo.CheckForTPU(p.Graph, p.Sites); err != nil {
+				m.Refusal = err.Error()
+			}
 		}
 		r.Modules = append(r.Modules, m)
 	}

@@ -109,7 +109,7 @@ func (b *body) fixScalars() {
 			continue
 		}
 		if x := values[0]; starts[i] || n.Type.DType == ir.Int64 && !mosaic.FitsInteger(x) {
-			b.body.Nodes[i].Attr = []int{int(x), int(x)}
+			b.body.Nodes[i].Attr = ir.FixedAttr(int(x))
 		}
 		values = values[1:]
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/internal/dtype"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/need"
+	"github.com/gotpu/gotpu/dispatch/internal/shape"
 	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/mosaic"
@@ -186,7 +187,7 @@ func (k *kernelCall) record(l *dispatch.Locked, c *core.Call, inputs []*core.Ten
 	scalars := k.scalars
 	for _, n := range k.body.Nodes {
 		if n.Prim == ir.Scalar {
-			operands = append(operands, c.Emit(ir.Scalar, ir.Type{DType: n.Type.DType}, scalars[0], nil, nil))
+			operands = append(operands, c.Emit(ir.Scalar, ir.Type{DType: n.Type.DType}, scalars[0], n.Attr, nil))
 			scalars = scalars[1:]
 		}
 	}
@@ -199,7 +200,10 @@ func (k *kernelCall) record(l *dispatch.Locked, c *core.Call, inputs []*core.Ten
 	for _, t := range k.results {
 		x := all
 		if len(k.results) > 1 {
-			x = all.Window(all.Rank()-1, new(start), ir.Count(t.Dims), 1)
+			// The start is fixed in every mode, so that XLA can hand on a Mosaic kernel's result without a copy.
+			from := c.Emit(ir.Scalar, ir.Type{DType: ir.Int64}, ir.Number(start), ir.FixedAttr(start), nil)
+			last := all.Rank() - 1
+			x = c.Record(ir.Slice, all.DType, shape.Resized(all.Dims, last, ir.Count(t.Dims)), []int{last, 1}, all, from)
 		}
 		results = append(results, x.To(t.DType).Reshape(slices.Concat(k.batch, t.Dims)).Stored())
 		start += ir.Count(t.Dims)

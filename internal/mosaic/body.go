@@ -71,8 +71,8 @@ func (t *translator) restoreDTypes() {
 
 // literal returns the value of a Const, or of a Scalar that promises to have only one.
 func literal(n ir.Node) (x ir.Number, ok bool) {
-	if n.Prim == ir.Scalar && len(n.Attr) == 2 && n.Attr[0] == n.Attr[1] {
-		return ir.IntNumber(n.Type.DType, int64(n.Attr[0])), true
+	if fixed, ok := n.Fixed(); ok {
+		return ir.Number(fixed), true
 	}
 	return n.Lit, n.Prim == ir.Const
 }

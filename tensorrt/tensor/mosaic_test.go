@@ -123,3 +123,14 @@ func TestAGradientMustFitItsModule(t *testing.T) {
 		t.Error("a nil gradient was taken")
 	}
 }
+
+func TestAModuleForATPUNamesTheOpThatItWouldRefuse(t *testing.T) {
+	start(t, "backend", "dry", "mode", "fuse")
+	dispatch.Current().BeginCell("product")
+	x := tensor.From([][]int64{{1, 2}, {3, 4}})
+	named(x.MatMul(x), "y")
+	tpu.Synchronize()
+	if text := profiler.HLOAfterCompiles(true).Document().Text(0); !strings.Contains(text, "// It would be refused: a TPU cannot run aten.matmul") {
+		t.Errorf("the report is\n%s", text)
+	}
+}
