@@ -18,14 +18,15 @@ type extension struct {
 }
 
 type profilerExtension struct {
-	extension
+	_     extension
 	table uintptr
 }
 
 type profilerTable struct {
-	head
-	errorDestroy, errorMessage, errorGetCode uintptr
-	create, destroy, start, stop, collect    uintptr
+	_                                     head
+	errorDestroy, errorMessage            uintptr
+	_                                     uintptr // an error's code
+	create, destroy, start, stop, collect uintptr
 }
 
 // findProfiler walks a plugin's list of extensions. It returns nil if there is none.
