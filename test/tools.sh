@@ -51,3 +51,8 @@ need_terminals() {
 need_qemu() {
 	[ "$(go env GOHOSTARCH)" = arm64 ] || command -v qemu-aarch64 >/dev/null || apt_install --no-install-recommends qemu-user
 }
+
+# The imitation of libtpu is written in C, and the race detector needs a C compiler too.
+need_gcc() {
+	command -v gcc >/dev/null || apt_install gcc libc6-dev
+}
