@@ -322,7 +322,8 @@ def test_the_tour_in_jupyterlab(browser, lab):
     _, inspector = run_tour(browser, lab)
     expect(inspector.locator("#trail")).to_contain_text("in fuse mode")
     press(inspector, "kernels")
-    expect(inspector.locator('#canvas [data-kind="matmul"]')).to_have_count(5)
+    # A training step has five, and the test of held-out digits two.
+    expect(inspector.locator('#canvas [data-kind="matmul"]')).to_have_count(7)
     expect(view(inspector, "HBM")).to_contain_text("model.Hidden.weight")
 
 
