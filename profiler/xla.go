@@ -126,7 +126,7 @@ func HLOAfterCompiles(forTPU bool) HLO {
 		}
 		if forTPU {
 			m.Kernels = mosaicKernels(p.Graph)
-			if err := stablehlo.CheckForTPU(p.Graph, p.Sites); err != nil {
+			if err := stablehlo.CheckForTPU(p.Graph, p.Sites); err != nil && !p.OnHost {
 				m.Refusal = err.Error()
 			}
 		}

@@ -34,7 +34,7 @@ lm, _ := model.NewLanguageModel(config, tensor.Float32)
 def ours(gotpu, folder, setup, call):
     """Returns the census of a compiled function's third call, which is a replay, and is one module."""
     (folder / "config.json").write_text(json.dumps(CONFIG))
-    source = "\n".join([setup, *[f"_ = {call}"] * 3, "%hlo --json"])
+    source = "\n".join([setup, *[f"_ = {call}"] * 3, "%hlo --for tpu --json"])
     done = subprocess.run(
         [gotpu, "--backend", "dry"], input=source, capture_output=True, text=True, cwd=folder, check=False
     )

@@ -155,7 +155,7 @@ func TestTheDeviceGivesTheChipAndTheCapacity(t *testing.T) {
 }
 
 func lastModule() string {
-	modules := profiler.HLOAfterCompiles().Modules
+	modules := profiler.HLOAfterCompiles(false).Modules
 	return modules[len(modules)-1].Text
 }
 
@@ -215,6 +215,24 @@ func TestEffortFollowsTheModeAndTheScope(t *testing.T) {
 	Want(t, latest(), "4 effort=39, compiler options: xla_optimization_level=O3 → xla_allow_excess_precision=true xla_optimization_level=O3")
 	for option, want := range map[string]string{"xla_nonsense": "xla_nonsense", "--xla_x": "not the name", "xla_optimization_level": "choose O0"} {
 		WantError(t, func() { tpu.WithCompilerOptions(map[string]string{option: "1"}, func() { t.Error("it ran") }) }, want)
+	}
+}
+
+func TestWhatATPUCannotRunIsRefusedAndTheSessionGoesOn(t *testing.T) {
+	xlatest.Imitate(t, v6e)
+	Bind(t, "backend", "xla")
+	x := tensor.From([][]int{{1, 2}, {3, 4}})
+	WantError(t, func() { x.MatMul(x).Int64s() }, "a TPU cannot run aten.matmul")
+	narrow := x.Cast(tensor.Int32)
+	Want(t, narrow.MatMul(narrow).Int64s(), "[7 10 15 22]")
+}
+
+func TestHLOForATPUSaysWhatItWouldRefuse(t *testing.T) {
+	Bind(t, "backend", "emulated")
+	x := tensor.From([][]int{{1, 2}, {3, 4}})
+	x.MatMul(x).Int64s()
+	if text := profiler.HLOAfterCompiles(true).Document().Text(0); !strings.Contains(text, "a TPU cannot run aten.matmul") {
+		t.Errorf("it prints\n%s", text)
 	}
 }
 
