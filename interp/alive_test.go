@@ -14,6 +14,7 @@ import (
 
 	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/profiler"
 )
 
@@ -73,6 +74,31 @@ func heap() int64 {
 	return int64(m.HeapAlloc)
 }
 
+// heapWithoutLogs first runs small cells, until the session has dropped the logs of all earlier ones.
+func (n *notebook) heapWithoutLogs() int64 {
+	const keptLogs = 64
+	for range keptLogs + 1 {
+		n.run("tensor.Ones(1).Item()")
+	}
+	return heap()
+}
+
+func TestACellsLogsStopGrowing(t *testing.T) {
+	n := open(t, "mode", "strict")
+	n.run(`import "runtime"
+		heapAfter := func(launches int) int64 {
+			x := tensor.Ones(2)
+			for range launches { x = x.Neg() }
+			x.Sum().Item()
+			var m runtime.MemStats
+			runtime.GC()
+			runtime.ReadMemStats(&m)
+			return int64(m.HeapAlloc)
+		}`)
+	n.run(fmt.Sprintf("full := heapAfter(%[1]d)\ngrown := heapAfter(%[1]d) - full", event.MaxFlowLaunches+1000))
+	n.want("max(grown >> 20, 0)", "0")
+}
+
 // Time is linear if the work that a step launches and compiles does not grow.
 // The benchmark below has the seconds.
 func TestLongLoopsDoLinearWorkInFlatMemory(t *testing.T) {
@@ -81,7 +107,9 @@ func TestLongLoopsDoLinearWorkInFlatMemory(t *testing.T) {
 			inEachMode(t, func(n *notebook) {
 				n.run(regression)
 				n.run(fmt.Sprintf(loop, 1000))
-				short, hbm, compiles, before := profiler.GraphAfterCompiles().Kernels, profiler.HBMAfterGC(), profiler.CacheAfterCompiles().Compiles, heap()
+				short, hbm := profiler.GraphAfterCompiles().Kernels, profiler.HBMAfterGC()
+				before := n.heapWithoutLogs()
+				compiles := profiler.CacheAfterCompiles().Compiles
 				forced := collections()
 				n.run(fmt.Sprintf(loop, 5000))
 				forced = collections() - forced
@@ -97,7 +125,7 @@ func TestLongLoopsDoLinearWorkInFlatMemory(t *testing.T) {
 				if more := profiler.CacheAfterCompiles().Compiles - compiles; more > 4 {
 					n.t.Errorf("%d more compiles", more)
 				}
-				if grown := heap() - before; grown > 4<<20 {
+				if grown := n.heapWithoutLogs() - before; grown > 4<<20 {
 					n.t.Errorf("the heap grew by %d bytes", grown)
 				}
 				n.want("w.Sub(tensor.Arange(8)).Abs().Max().Item() < 0.05", "true")

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gotpu/gotpu/internal/cachetest"
 	"github.com/gotpu/gotpu/internal/display"
+	"github.com/gotpu/gotpu/internal/sourcetest"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -181,13 +182,15 @@ func TestMistakesAreNamed(t *testing.T) {
 }
 
 func TestALargeTensorIsSummedUp(t *testing.T) {
-	x := tensor.Arange(1000).Remainder(4).Sub(1).Cast(tensor.Float32).Log().Reshape(2, 500)
+	x, here := tensor.Arange(1000).Remainder(4).Sub(1).Cast(tensor.Float32).Log().Reshape(2, 500), sourcetest.Line()
 	want := `f32[2,500] on tpu:0, 3.9 KiB, a view
 250 NaN, 250 -Inf; min 0, max 0.6931, mean 0.3466, std 0.3469, 250 zeros
+The NaN at [0, 0] began in aten.log at HERE, as log(-1).
+The -Inf at [0, 1] began in aten.log at HERE, as log(0).
 0 │█                              █│ 0.6931
 [[    NaN    -Inf       0 …    -Inf       0 0.69315]
  [    NaN    -Inf       0 …    -Inf       0 0.69315]]`
-	if forms := Render(x); forms[display.Text] != want || !strings.Contains(forms[display.HTML], "<b>250 NaN, 250 -Inf</b>") {
+	if forms := Render(x); forms[display.Text] != strings.ReplaceAll(want, "HERE", here) || !strings.Contains(forms[display.HTML], "<b>250 NaN, 250 -Inf</b>") {
 		t.Errorf("got\n%s\n%s", forms[display.Text], forms[display.HTML])
 	}
 	if small := tensor.Ones(2, 2); Render(small)[display.Text] != small.String() {

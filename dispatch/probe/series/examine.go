@@ -168,16 +168,20 @@ func (e *examination) findNonFinite() *Fault {
 }
 
 // blameOrigin returns a fault of the module whose op has spoilt the loss. If a NaN came from an
-// overflow, that is the op which overflowed.
+// overflow, that is the op which overflowed, unless no module ran it.
 func blameOrigin(o *origin.Origin, loss float64) Fault {
 	subject := fmt.Sprint("the loss's ", loss)
 	if o.Site.Module == "" {
 		subject = fmt.Sprint("its ", loss)
 	}
+	inModule := o.Site
 	if inf := o.Infinity; inf != nil && inf.Kind == origin.Computed {
 		o, subject = inf, "the infinity behind "+subject
 	}
-	f := Fault{Kind: NonFinite, Module: Module{Path: o.Site.Module, Types: o.Site.ModuleTypes}, At: o.Site.At, Evidence: o.Clause(subject)}
+	if o.Site.Module != "" {
+		inModule = o.Site
+	}
+	f := Fault{Kind: NonFinite, Module: Module{Path: inModule.Module, Types: inModule.ModuleTypes}, At: o.Site.At, Evidence: o.Clause(subject)}
 	if o.Site.Backward {
 		f.Quantity = Gradient
 	}
