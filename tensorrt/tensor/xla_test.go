@@ -259,15 +259,15 @@ func TestAnExportRunsAsAModule(t *testing.T) {
 		t.Fatal(err)
 	}
 	results := module.Call(x.Arguments...)
-	want(t, fmt.Sprint(len(x.Arguments), len(results), x.Updates), "4 4 [2]")
+	want(t, fmt.Sprint(len(x.Arguments), len(results), x.Updates), "5 4 [2]")
 	if !results[3].AllClose(w, 0, 0) {
 		t.Errorf("w is %v, and the module gives %v", w, results[3])
 	}
 	for i, got := range results {
 		want(t, got.Float32s(), fmt.Sprint(x.Results[i].Float32s()))
 	}
-	wantError(t, func() { module.Call(w) }, "takes 4 tensors", "was given 1")
-	wantError(t, func() { module.Call(w, w, w, w) }, "argument 1 of the module must be f32[1]")
+	wantError(t, func() { module.Call(w) }, "takes 5 tensors", "was given 1")
+	wantError(t, func() { module.Call(w, w, w, w, w) }, "argument 1 of the module must be f32[1]")
 	wantError(t, func() {
 		module.Call(append([]*tensor.Tensor{w.Clone().RequireGrad()}, x.Arguments[1:]...)...)[0].Sum().Backward()
 	}, "no gradient flows through")
