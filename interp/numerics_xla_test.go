@@ -3,9 +3,15 @@
 package interp
 
 import (
+	"os"
 	"strings"
 	"testing"
 )
+
+func init() {
+	// LLVM's passes take most of a compile, and have no part in what a module means.
+	_ = os.Setenv("XLA_FLAGS", "--xla_backend_optimization_level=0")
+}
 
 func TestNumericsOnXLA(t *testing.T) {
 	const loop = "for range 3 { fmt.Println(step(tokens).Item()) }"
