@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/internal/pyjson"
+	"github.com/gotpu/gotpu/tensorrt/model/internal/hub"
 )
 
 // generationConfig is what generation_config.json, or else config.json, says of how a text goes
@@ -30,6 +31,21 @@ var unsupportedGeneration = map[string]*float64{
 	"forced_bos_token_id": nil, "forced_eos_token_id": nil, "force_words_ids": nil, "constraints": nil,
 	"exponential_decay_length_penalty": nil, "stop_strings": nil, "watermarking_config": nil,
 	"dola_layers": nil, "token_healing": nil,
+}
+
+// readGenerationConfig lets generation_config.json, if there is one, replace what config.json says of generating.
+func (c *Config) readGenerationConfig(files *hub.Source) error {
+	path, err := fetchFile(files, "generation_config.json")
+	if hub.IsAbsent(err) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return parseFile(path, maxConfigBytes, func(text []byte) (err error) {
+		c.generation, err = parseGenerationConfig(text)
+		return err
+	})
 }
 
 func parseGenerationConfig(text []byte) (g generationConfig, err error) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/trace"
+	"github.com/gotpu/gotpu/tensorrt/model/internal/hub"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -23,6 +24,8 @@ type LanguageModel struct {
 	FlashAttention bool
 
 	config Config
+	// source is where the model was loaded from, or nil.
+	source *hub.Source `nn:"-"`
 	// One of these is set.
 	gpt2  *gpt2     `nn:"transformer"`
 	llama *llama    `nn:"model"`

@@ -8,7 +8,11 @@ import (
 )
 
 // Tokenizer turns text into a language model's tokens, and back. It is safe for concurrent use.
-type Tokenizer struct{ inner *tokenizer.Tokenizer }
+type Tokenizer struct {
+	inner *tokenizer.Tokenizer
+	// source is the folder or repository that it was loaded from, or nil.
+	source *hub.Source `nn:"-"`
+}
 
 const maxTokenizerBytes = 64 << 20
 
@@ -52,7 +56,7 @@ func loadTokenizer(files *hub.Source) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Tokenizer{inner: inner}, nil
+	return &Tokenizer{inner: inner, source: files}, nil
 }
 
 func (t *Tokenizer) encode(op, text string, framed bool) []int {
