@@ -34,10 +34,15 @@ func CallOp(label string, o *core.Op, args ...any) (results []*Handle) {
 	return results
 }
 
+// CallPrivate is Call for an op that has no ATen name.
+func CallPrivate(label, name string, args ...any) []*Handle {
+	return CallOp(label, ops.Named(core.Private+name), args...)
+}
+
 // WriteSlice writes source over the slice of a tensor along dim that begins at start, an integer of rank 0.
 // The caller has made sure that it fits, and that no gradient is being recorded.
 func (h *Handle) WriteSlice(label string, dim int, start, source *Handle) {
-	FreeAll(CallOp(label, ops.Named(core.Private+"write_slice_"), h, dim, start, source))
+	FreeAll(CallPrivate(label, "write_slice_", h, dim, start, source))
 }
 
 func (l *Locked) callByName(name string, args []any) []*Handle {

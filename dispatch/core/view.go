@@ -157,6 +157,20 @@ const UnpackOp = Private + "unpack"
 // IsPacked reports whether a stored tensor is a quantised weight, so that its Layout does not describe its storage.
 func (x *Tensor) IsPacked() bool { return len(x.Views) > 0 && x.Views[0].Op == UnpackOp }
 
+// PackedMatrices reports whether x is all of a packed weight, and if so whether its last two dimensions are swapped.
+func (x *Tensor) PackedMatrices() (transposed, ok bool) {
+	if !x.IsPacked() {
+		return false, false
+	}
+	if len(x.Views) == 1 {
+		return false, true
+	}
+	whole, own := x.Views[0].Layout, x.Layout()
+	swapped := Permuted(whole, ir.SwappingLastTwo(len(whole.Dims)))
+	ok = len(x.Views) == 2 && own.First == 0 && slices.Equal(own.Dims, swapped.Dims) && slices.Equal(own.Strides, swapped.Strides)
+	return ok, ok
+}
+
 // Unpacked returns x, or a decoded copy if it is packed.
 func (x *Tensor) Unpacked() *Tensor {
 	if x.IsPacked() {

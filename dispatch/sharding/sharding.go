@@ -129,10 +129,7 @@ func Place(op string, h *dispatch.Handle, to *ir.Sharding) {
 		l.NoGrad = true
 		l.BreakGraph("it moves a parameter")
 		for t := l.Tensor(h); t != nil; t = autograd.Grad(t) {
-			if !t.Layout().Contiguous() || !t.Equal(t.Store.Type) {
-				fault.Fail("%v is a view of another tensor; Clone it first", t.Type)
-			}
-			moved := distributed(l, l.Whole(t.Store), checked(l, t.Type, to))
+			moved := distributed(l, l.Whole(t.Store), ofStorage(t, checked(l, t.Type, to)))
 			v, s := moved.Store.Value, t.Store
 			fault.Must(v.Device.Flush("distributing a model", v)) // which frees the old buffer before the next tensor's turn
 			v.Hold(&s.Owner)
@@ -141,6 +138,19 @@ func Place(op string, h *dispatch.Handle, to *ir.Sharding) {
 			l.ReleaseScratch(0)
 		}
 	})
+}
+
+// ofStorage returns the sharding of a parameter's storage that gives the parameter one. A packed weight's
+// elements are split as the weight is, and every device has all of its scales.
+func ofStorage(t *core.Tensor, s *ir.Sharding) *ir.Sharding {
+	transposed, isWhole := t.PackedMatrices()
+	switch {
+	case isWhole && transposed && s != nil:
+		return s.SwappingLastTwo(t.Rank())
+	case !isWhole && (!t.Layout().Contiguous() || !t.Equal(t.Store.Type)):
+		fault.Fail("%v is a view of another tensor; Clone it first", t.Type)
+	}
+	return s
 }
 
 // deviceAt returns the device at a position of a mesh.

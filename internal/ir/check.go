@@ -112,6 +112,9 @@ func (c *checker) stages(k *Kernel, result Type) error {
 }
 
 func (c *checker) stage(s *Stage, dest Type) error {
+	if s.Prim.IsRagged() {
+		return c.ragged(s, dest)
+	}
 	// A Dot's loops are not a tensor's shape, but its operands' and result's are.
 	shape := s.Loops
 	if s.Prim == Dot && len(shape) >= 3 && shape[len(shape)-1] >= 0 {

@@ -42,12 +42,13 @@ type Kernel struct {
 //   - A reduction combines it over the loops from Reduced[0] up to Reduced[1].
 //   - A rowwise primitive takes it a row at a time, and is its kernel's only stage.
 //   - Dot has no Code. Its loops are batch..., m, n, k, over Loads[0] and Loads[1].
+//   - A ragged product is the same, with the loops of Ragged, and the groups' ends in Loads[2].
 //   - Conv has no Code. Its loops are its result's, and its Loads' are its Window's.
 //   - A pooling primitive is the same, with a Pool: its Loads' loops are that one's Input and Windows.
 //   - Custom has only a Loop, and Loads that name whole buffers. It is its kernel's only stage.
 //   - Foreign stands for a kernel of XLA's, or a collective, in reports. It cannot be run, and fails Check.
 //
-// A reduction, a pooling, Dot or Conv may have a second stage, its epilogue, which reads the
+// A reduction, a pooling or a product may have a second stage, its epilogue, which reads the
 // first's result as the buffer Accumulator.
 type Stage struct {
 	Prim      Prim
@@ -60,6 +61,8 @@ type Stage struct {
 	Window    *Window `json:",omitempty"`
 	Pool      *Pool   `json:",omitempty"`
 	Loop      *Loop   `json:",omitempty"`
+	// Share is a ragged product's: see Ragged.
+	Share int `json:",omitempty"`
 	// Reverse makes an ArgSort descending, and an FFT inverse.
 	Reverse bool `json:",omitempty"`
 	// Label and Products are a Foreign stage's kind, and its multiplications in the matrix unit.
@@ -133,7 +136,7 @@ func (k *Kernel) Kind() string {
 		return k.Stages[0].Label
 	case k.Rows > 0:
 		return "rows"
-	case first == Dot:
+	case first == Dot || first.IsRagged():
 		return "matmul"
 	case first == Conv:
 		return "convolution"

@@ -44,6 +44,8 @@ func (g *Graph) Products(node int) (count float64) {
 		return float64(Count(n.Type.Dims)) * float64(left[len(left)-1])
 	case Conv:
 		return float64(Count(n.Type.Dims)) * float64(Count(g.Nodes[n.Args[1]].Type.Dims[2:]))
+	case RaggedDot, RaggedContract:
+		return g.RaggedAt(node).Products()
 	case Custom:
 		grid, body := GridOf(n.Attr)
 		for i := range body.Nodes {

@@ -75,6 +75,8 @@ func verifyNode(n Node, args []Type) error {
 	case p == Conv:
 		ok = args[0].DType == args[1].DType && n.Type.DType == Wide(args[0].DType) &&
 			WindowOf(n.Attr[1:], args[0].Dims, args[1].Dims).Makes(n.Type.Dims)
+	case p.IsRagged():
+		ok = verifyRagged(n, args)
 	case p.IsPool():
 		ok = verifyPool(n, args)
 	case p == Foreign:
@@ -165,6 +167,13 @@ func Pick(dims, which []int) []int {
 		picked[i] = dims[d]
 	}
 	return picked
+}
+
+// SwappingLastTwo returns the order of dimensions that transposes each matrix of a stack.
+func SwappingLastTwo(rank int) []int {
+	order := Others(rank, nil)
+	slices.Reverse(order[rank-2:])
+	return order
 }
 
 // Others returns, ascending, the dimensions below rank that are not in dims.

@@ -83,6 +83,11 @@ const (
 	FFT  // of [..., n, real and imaginary], unscaled: inverse if Attr[0] is 1
 	Dot  // [batch..., m, k] × [batch..., k, n] at Precision Attr[0]
 	Conv // input, kernel; Attr is a Precision and then a Window's Attr
+	// RaggedDot multiplies each group of rows by its own matrix: [batch..., m, k] × [batch..., groups, k, n] gives
+	// [batch..., m, n], with zeros past the last group. Attr is a Precision and a Share: see Ragged.
+	RaggedDot
+	// RaggedContract sums over each group apart: [batch..., m, k] × [batch..., k, n] gives [batch..., groups, m, n].
+	RaggedContract
 	// Custom is a user's kernel: its operands, and then a Scalar for each of its body's.
 	// Attr is a Grid's Attr.
 	Custom
@@ -118,6 +123,7 @@ var primNames = [numPrims]string{
 	ReduceSum: "reduce_sum", ReduceProd: "reduce_prod", ReduceMax: "reduce_max", ReduceMin: "reduce_min",
 	ScanSum: "scan_sum", ScanProd: "scan_prod", ScanMax: "scan_max", ScanMin: "scan_min",
 	ArgSort: "sort", FFT: "fft", Dot: "dot_general", Conv: "convolution", Custom: "custom", Foreign: "foreign", Reshard: "reshard",
+	RaggedDot: "ragged_dot", RaggedContract: "ragged_contract",
 	PoolSum: "reduce_window_sum", PoolMax: "reduce_window_max", PoolArgMax: "reduce_window_argmax", PoolScatter: "select_and_scatter",
 }
 
@@ -162,7 +168,7 @@ func (p Prim) IsScan() bool { return p >= ScanSum && p <= ScanMin }
 func (p Prim) IsRowwise() bool { return p >= ScanSum && p <= FFT }
 
 // IsProduct reports whether p runs on the matrix unit.
-func (p Prim) IsProduct() bool { return p == Dot || p == Conv }
+func (p Prim) IsProduct() bool { return p == Dot || p == Conv || p.IsRagged() }
 
 // IsPool reports whether p works on the windows of a Pool.
 func (p Prim) IsPool() bool { return p >= PoolSum && p <= PoolScatter }

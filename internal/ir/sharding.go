@@ -134,6 +134,17 @@ func (s *Sharding) With(axis int, p Placement, yields bool) *Sharding {
 	return changed
 }
 
+// SwappingLastTwo returns the sharding of a value of some rank, once its matrices are transposed.
+func (s *Sharding) SwappingLastTwo(rank int) *Sharding {
+	order, swapped := SwappingLastTwo(rank), s
+	for a, p := range s.Of {
+		if p >= 0 {
+			swapped = swapped.With(a, Placement(order[p]), s.Yielding(a))
+		}
+	}
+	return swapped
+}
+
 // Settled returns s with each partial axis replicated.
 func (s *Sharding) Settled() *Sharding {
 	for a := 0; s != nil && a < len(s.Of); a++ {

@@ -39,53 +39,47 @@ func (p *printer) custom(n ir.Node, args []value) value {
 	}
 
 	// A manual region takes only even shards, so the batch grows to a multiple of its ways.
-	s, even := n.Sharding, slices.Clone(local.Dims)
+	s := n.Sharding
 	if s == nil {
 		s = p.mesh.Replicate()
 	}
-	for d := range even {
-		even[d] *= s.Ways(d)
-	}
+	even := evenDims(n.Type, s)
 	args = slices.Clone(args)
+	shardings := slices.Repeat([]*ir.Sharding{s.Mesh.Replicate()}, len(args))
 	for i, in := range grid.In {
+		shardings[i] = s
 		args[i] = p.grownTo(args[i], slices.Concat(even[:grid.Batched], in.Dims))
 	}
-	return p.cutTo(p.manually(s, ir.Type{DType: local.DType, Dims: even}, args, run), n.Type.Dims)
+	return p.cutTo(p.manually(s, ir.Type{DType: local.DType, Dims: even}, args, shardings, run), n.Type.Dims)
 }
 
-// manually prints a region in which values are one device's shards. Every operand but a scalar has the result's sharding.
-func (p *printer) manually(s *ir.Sharding, result ir.Type, args []value, region func(shards []value) value) value {
-	shardingOf := func(x value) *ir.Sharding {
-		if len(x.Dims) == 0 {
-			return s.Mesh.Replicate()
-		}
-		return s
-	}
+// manually prints a region in which values are one device's shards. The result has the sharding s.
+func (p *printer) manually(s *ir.Sharding, result ir.Type, args []value, operands []*ir.Sharding, region func(shards []value) value) value {
 	if p.Shardy {
-		return p.manualComputation(s, result, args, shardingOf, region)
+		return p.manualComputation(s, result, args, operands, region)
 	}
 	const manual = `mhlo.sharding = "{manual}"`
 	call := func(target string, t ir.Type, sharding string, x value) value {
 		return p.emit("custom_call", t, attrs("call_target_name = %q, %s", target, sharding), x)
 	}
 	var shards []value
-	for _, x := range args {
-		placed := call("Sharding", x.Type, p.sharding(x.Type, shardingOf(x)), x)
-		shards = append(shards, call("SPMDFullToShardShape", shardingOf(x).Local(x.Type), manual, placed))
+	for i, x := range args {
+		placed := call("Sharding", x.Type, p.sharding(x.Type, operands[i]), x)
+		shards = append(shards, call("SPMDFullToShardShape", operands[i].Local(x.Type), manual, placed))
 	}
 	shard := region(shards)
 	return call("SPMDShardToFullShape", result, p.sharding(result, s), call("Sharding", shard.Type, manual, shard))
 }
 
 // manualComputation is Shardy's manual region.
-func (p *printer) manualComputation(s *ir.Sharding, result ir.Type, args []value, shardingOf func(value) *ir.Sharding, region func([]value) value) value {
+func (p *printer) manualComputation(s *ir.Sharding, result ir.Type, args []value, operands []*ir.Sharding, region func([]value) value) value {
 	whole := value{name: fmt.Sprint("%", p.count), Type: result}
 	p.count++
 	var shards []value
 	var shardings, params []string
 	for i, x := range args {
-		shards = append(shards, value{name: fmt.Sprintf("%%shard%s_%d", whole.name[1:], i), Type: shardingOf(x).Local(x.Type)})
-		shardings = append(shardings, p.sdySharding(x.Type, shardingOf(x)))
+		shards = append(shards, value{name: fmt.Sprintf("%%shard%s_%d", whole.name[1:], i), Type: operands[i].Local(x.Type)})
+		shardings = append(shardings, p.sdySharding(x.Type, operands[i]))
 		params = append(params, shards[i].name+": "+typeOf(shards[i].Type))
 	}
 	names, types := list(args)

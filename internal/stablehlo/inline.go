@@ -24,7 +24,11 @@ func (p *printer) inline(source *ir.Graph, params, scalars []value) (outputs []v
 			for j, a := range n.Args {
 				args[j] = values[a]
 			}
-			values[i] = p.node(n, args)
+			if n.Prim.IsRagged() {
+				values[i] = p.ragged(n, args, operandShardings(source, g.origins[i]))
+			} else {
+				values[i] = p.node(n, args)
+			}
 		}
 		if isConstrained(n) {
 			values[i] = p.constrain(values[i], n.Sharding)
@@ -34,6 +38,13 @@ func (p *printer) inline(source *ir.Graph, params, scalars []value) (outputs []v
 		outputs = append(outputs, values[out])
 	}
 	return outputs
+}
+
+func operandShardings(g *ir.Graph, node int) (shardings []*ir.Sharding) {
+	for _, arg := range g.Nodes[node].Args {
+		shardings = append(shardings, g.Nodes[arg].Sharding)
+	}
+	return shardings
 }
 
 // isConstrained reports whether XLA is told a node's sharding, and not left to infer one. It could

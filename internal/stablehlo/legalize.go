@@ -9,6 +9,7 @@ package stablehlo
 //   - A slice whose start is fixed has that as its last Attr, and not as an operand. If such an UpdateSlice's
 //     first operand is one number, it has rank 0.
 //   - A Dot reads its operands before they are transposed or broadcast: see dot.go.
+//   - A ragged product may read an operand before it is transposed: see ragged.go.
 //   - An ArgSort may also move a second operand, and one with no Attr stands for the result: see sort.go.
 //   - A Convert with an Attr saturates.
 //   - The Attr of a Param or a Scalar is its place among those, and a Scalar has rank 0.
@@ -121,6 +122,8 @@ func (g *legalized) rewrite(n ir.Node, narrow bool) int {
 		n.Prim, n.Attr, n.Args = ir.ArgSort, nil, []int{g.made[from[1]]}
 	case p == ir.Dot:
 		return g.dot(n, g.operand(from[0], narrow), g.operand(from[1], narrow))
+	case p.IsRagged():
+		return g.ragged(n, from)
 	case p == ir.Gather:
 		return g.gather(n, g.operand(from[0], narrow), g.index(from[1], from[0], n.Attr[0]))
 	case p.IsScatter():

@@ -110,6 +110,9 @@ func stepsOf(s ir.Stage) float64 {
 	if s.Prim.IsPool() {
 		return poolSteps(s.Pool)
 	}
+	if s.Prim.IsRagged() {
+		return s.Ragged().Products()
+	}
 	steps := product(s.Loops)
 	if s.Prim == ir.Conv {
 		// The zeros between a spread input's elements need no arithmetic.
@@ -200,7 +203,19 @@ func reach(s ir.Stage, a ir.Access) float64 {
 			elements *= float64(n)
 		}
 	}
+	if s.Prim.IsRagged() {
+		elements *= raggedPart(s.Ragged(), a)
+	}
 	return elements
+}
+
+// raggedPart is the part of an operand that a ragged product reads: the rows that are in a group,
+// and at most one matrix for each of those.
+func raggedPart(r ir.Ragged, a ir.Access) float64 {
+	if a.Strides[len(r.Batch)] == 0 {
+		return 1 / float64(r.Share)
+	}
+	return min(math.Ceil(float64(r.Length())/float64(r.Share))/float64(r.Groups), 1)
 }
 
 // product is ir.Count for loops, whose steps may overflow an int.

@@ -43,6 +43,9 @@ var programs = map[string]program{
 	"convolution": {[][]int{{3, 4, 5, 5}, {6, 2, 3, 3}}, func(in tensors) *tensor.Tensor {
 		return tensor.Call("conv2d", in[0], in[1], tensor.Kw{"groups": 2})[0]
 	}},
+	"grouped matmul": {[][]int{{7, 5}, {3, 5, 6}}, func(in tensors) *tensor.Tensor {
+		return in[0].GroupedMatMul(in[1], tensor.From([]int{2, 2, 6}))
+	}},
 	"dropout": {[][]int{{6, 5}}, func(in tensors) *tensor.Tensor { return tensor.Call("dropout", in[0], 0.5, true)[0] }},
 	"flash":   {[][]int{{3, 2, 4, 8}, {3, 2, 4, 8}}, func(in tensors) *tensor.Tensor { return nn.FlashAttention(in[0], in[1], in[1], true) }},
 }

@@ -82,13 +82,14 @@ type Plan map[string]Placement
 // TensorParallel splits a model's layers along an axis, in place, as Megatron-LM does: a layer
 // that widens is split by its outputs, and the next by its inputs, so that a pair takes one
 // all-reduce. With a nil plan it knows those layers by their usual names, and otherwise takes
-// matrices in turn. Whatever a plan leaves out is replicated. Call it before FSDP.
+// matrices in turn. Experts are shared out whole, if they divide evenly, which also takes one
+// all-reduce. Whatever a plan leaves out is replicated. Call it before FSDP.
 func (m *Mesh) TensorParallel(model any, axis string, plan Plan) {
 	const op = "TensorParallel"
 	a, all := m.axis(op, axis), m.weights(op, model)
 	choose := plan.matcher(op, all)
 	if plan == nil {
-		choose = usualPlan(all)
+		choose = usualPlan(all, a)
 	}
 	targets := make([]*ir.Sharding, len(all))
 	for i, w := range all {
@@ -138,7 +139,7 @@ var usualLayers = map[layer]string{
 	{false, 0}: "c_attn c_proj",
 }
 
-func usualPlan(all []*weight) func(*weight) Placement {
+func usualPlan(all []*weight, axis int) func(*weight) Placement {
 	// A layer's name is its weight's or its bias's without that word.
 	split := func(w *weight) (name, part string) {
 		at := max(strings.LastIndexAny(w.names[0], "._"), 0)
@@ -163,6 +164,10 @@ func usualPlan(all []*weight) func(*weight) Placement {
 	return func(w *weight) Placement {
 		name, part := split(w)
 		switch l, known := named[name]; {
+		case w.isExperts():
+			if _, even := w.byExpert(axis); even {
+				return Shard(0)
+			}
 		case known && part == "weight":
 			return Shard(l.dim)
 		case known && part == "bias" && l.byOutputs:

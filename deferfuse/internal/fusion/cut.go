@@ -151,7 +151,7 @@ func (u *unit) isNumber(n ir.Node, operand int) bool {
 func reason(n ir.Node, d demand, cheap bool) string {
 	switch {
 	case n.Prim == ir.Param:
-	case n.Prim == ir.Dot:
+	case n.Prim == ir.Dot || n.Prim.IsRagged():
 		return cutProduct
 	case n.Prim == ir.Conv:
 		return cutFiltered

@@ -71,6 +71,8 @@ func (e *emitter) stages(n ir.Node) []ir.Stage {
 	switch {
 	case n.Prim == ir.Dot:
 		return []ir.Stage{e.dot(n)}
+	case n.Prim.IsRagged():
+		return []ir.Stage{e.ragged(n)}
 	case n.Prim == ir.Conv:
 		return []ir.Stage{e.convolution(n)}
 	case n.Prim.IsPool():
@@ -117,6 +119,21 @@ func (e *emitter) dot(n ir.Node) ir.Stage {
 	e.stage.Loads = []ir.Access{
 		e.address(n.Args[0], identity(rank).with(rank-1, k), rank+1),
 		e.address(n.Args[1], identity(rank).with(rank-2, k), rank+1),
+	}
+	return *e.stage
+}
+
+func (e *emitter) ragged(n ir.Node) ir.Stage {
+	r := e.RaggedAt(e.root)
+	e.begin(n.Prim, r.Loops())
+	e.stage.Precision, e.stage.Share = ir.Precision(n.Attr[0]), r.Share
+	operands, _ := r.Labels()
+	for i, loops := range operands {
+		v := new(view)
+		for _, loop := range loops {
+			v.axes = append(v.axes, axis{loop: loop, step: 1})
+		}
+		e.stage.Loads = append(e.stage.Loads, e.address(n.Args[i], v, len(e.stage.Loops)))
 	}
 	return *e.stage
 }

@@ -12,7 +12,7 @@ import (
 
 // Version changes whenever a graph would compile to a different executable, or
 // an executable would mean something else. It keeps old cache entries apart.
-const Version = "fusion-6"
+const Version = "fusion-7"
 
 // A unit is a graph on its way through the passes.
 type unit struct {

@@ -166,6 +166,8 @@ func (c *classes) unify(i int) {
 		c.joinExcept(i, n.Args[0], last)
 		c.joinExcept(i, n.Args[1], last-1)
 		c.join(n.Args[0], last, n.Args[1], last-1)
+	case p.IsRagged():
+		c.tieRagged(i)
 	case p == ir.Conv:
 		c.tieConvolution(i)
 	case p.IsPool():
@@ -177,6 +179,23 @@ func (c *classes) unify(i int) {
 			}
 		}
 	}
+}
+
+// tieRagged joins the dimensions that follow one loop. The groups are never padded.
+func (c *classes) tieRagged(i int) {
+	n := c.nodes[i]
+	operands, result := (&ir.Graph{Nodes: c.nodes}).RaggedAt(i).Labels()
+	nodes, labels := append([]int{i}, n.Args...), append([][]int{result}, operands...)
+	for a := range nodes {
+		for b := range a {
+			for d, loop := range labels[a] {
+				if same := slices.Index(labels[b], loop); same >= 0 {
+					c.join(nodes[a], d, nodes[b], same)
+				}
+			}
+		}
+	}
+	c.pin(n.Args[2], len(operands[2])-1)
 }
 
 func (c *classes) window(n ir.Node) *ir.Window {

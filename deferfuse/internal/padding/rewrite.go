@@ -117,9 +117,9 @@ func (r *rewriter) rewrite(n ir.Node) int {
 		args[0] = r.masked(n.Args[0], ir.Identity(p, r.narrowest(n.Args[0])), n.Attr...)
 	case p == ir.ArgSort:
 		args[0] = r.masked(n.Args[0], sortsLast(r.narrowest(n.Args[0]), n.Attr[0] == 1), len(dims)-1)
-	case p == ir.Dot:
-		args[0] = r.masked(n.Args[0], 0, len(dims)-1)
-		args[1] = r.masked(n.Args[1], 0, len(dims)-2)
+	case p == ir.Dot || p.IsRagged():
+		args[0] = r.masked(n.Args[0], 0, len(r.dims(n.Args[0]))-1)
+		args[1] = r.masked(n.Args[1], 0, len(r.dims(n.Args[1]))-2)
 	case p == ir.Conv:
 		summed := ir.Others(len(dims), []int{0, 1})
 		args[0] = r.masked(n.Args[0], 0, summed...)

@@ -102,6 +102,9 @@ func ruleOf(n ir.Node, in []Operand) (r rule) {
 	case p == ir.Dot:
 		r.labels = [][]int{with(same, rank-1, summed), with(same, rank-2, summed)}
 		r.product = true
+	case p.IsRagged():
+		r.labels = raggedLabels(n, in)
+		r.product = true
 	case p == ir.Conv:
 		spatial := slices.Repeat([]int{whole}, rank-3)
 		r.labels = [][]int{append([]int{1, 0, summed}, spatial...), append([]int{1, 2, summed}, spatial...)}
@@ -118,6 +121,17 @@ func ruleOf(n ir.Node, in []Operand) (r rule) {
 		}
 	}
 	return r
+}
+
+// raggedLabels leaves the groups whole, and the dimension that they divide, since ends count from its start.
+func raggedLabels(n ir.Node, in []Operand) [][]int {
+	rank := len(n.Type.Dims)
+	batched := func(labels ...int) []int { return append(upTo(len(in[2].Dims)-1), labels...) }
+	if n.Prim == ir.RaggedDot {
+		summed := rank
+		return [][]int{batched(whole, summed), batched(whole, summed, rank-1), batched(whole)}
+	}
+	return [][]int{batched(rank-2, whole), batched(whole, rank-1), batched(whole)}
 }
 
 // linearIn allows no tensor as a factor, since an infinite one would make a NaN of a term that is 0.

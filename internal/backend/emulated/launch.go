@@ -241,6 +241,9 @@ func (pool workerPool) runKernel(l *launch, stages []*stage) {
 	case first.Prim == ir.Dot:
 		pool.dot(l, first, epilogue)
 		return
+	case first.Prim.IsRagged():
+		pool.ragged(l, first)
+		pool.runStores(l, epilogue)
 	case first.Prim == ir.Custom:
 		pool.runCustom(l, first)
 	case first.Prim.IsRowwise():

@@ -51,6 +51,8 @@ func (t *tracer) resultOf(stage, position int, c origin.Class) *origin.Origin {
 		return t.local(s, position, c)
 	case s.Prim == ir.Dot:
 		from = t.dot(s, position)
+	case s.Prim.IsRagged():
+		from = t.ragged(s, position)
 	case s.Prim == ir.Conv:
 		from = t.convolution(s, position)
 	case s.Prim.IsPool():
@@ -188,8 +190,8 @@ func (t *tracer) remembered(l line) origin.Sources {
 }
 
 // placeOf returns where an access is at the position among some of its outer loops.
-func (t *tracer) placeOf(a *ir.Access, loops []int, position int) int {
-	at := startOf(a, t.launch)
+func (l *launch) placeOf(a *ir.Access, loops []int, position int) int {
+	at := startOf(a, l)
 	for d := len(loops) - 1; d >= 0; d, position = d-1, position/loops[d] {
 		at += position % loops[d] * a.Strides[d]
 	}
@@ -200,7 +202,7 @@ func (t *tracer) dot(s *stage, position int) (from origin.Sources) {
 	k := len(s.Loops) - 1
 	for i := range s.Loads {
 		if a := &s.Loads[i]; from[origin.NaN] == nil || !t.spent {
-			from.Merge(t.remembered(line{buffer: a.Buffer, first: t.placeOf(a, s.Loops[:k], position), stride: a.Strides[k], count: s.Loops[k]}))
+			from.Merge(t.remembered(line{buffer: a.Buffer, first: t.launch.placeOf(a, s.Loops[:k], position), stride: a.Strides[k], count: s.Loops[k]}))
 		}
 	}
 	return from

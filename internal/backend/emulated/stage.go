@@ -137,6 +137,9 @@ func newStage(in *ir.Stage, large, watched bool) *stage {
 	case s.Prim == ir.Dot:
 		s.product, s.work = newProduct(in), s.work/4
 		return s
+	case s.Prim.IsRagged():
+		s.work = int(min(s.Ragged().Products()/4, ir.MaxElements))
+		return s
 	case len(s.Code) == 0: // it has been inlined
 		return s
 	case s.Prim.IsRowwise():

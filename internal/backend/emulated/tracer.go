@@ -29,6 +29,9 @@ type tracer struct {
 	inputs  []input
 	body    *origin.Sources
 	scratch [64]float64
+	// groups has the products of one item of a ragged stage's batch.
+	groups     []groupProduct
+	groupsItem int
 
 	// steps counts those that the backend's effort has yet to be told of. Once that is spent, it traces a sample, and stops.
 	steps int
@@ -66,7 +69,7 @@ func (t *tracer) reset(l *launch) {
 		t.account()
 	}
 	t.launch, t.findings, t.spent, t.firstIntact = l, origin.Findings{}, false, 0
-	t.inputs, t.body = nil, nil
+	t.inputs, t.body, t.groups = nil, nil, nil
 	clear(t.made)
 	clear(t.lines)
 	for _, r := range t.replays {

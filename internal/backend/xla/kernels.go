@@ -128,7 +128,7 @@ func (d *describer) kernel(in *hlo.Instruction, operands []int) int {
 		in := work[0]
 		if node, ok := stablehlo.NodeOf(in.Origin); ok && node < len(d.graph.Nodes) && d.graph.Nodes[node].Prim != ir.Param {
 			nodes = append(nodes, node)
-			if (in.Opcode == "dot" || in.Opcode == "convolution" || in.Opcode == "while" || in.Opcode == "custom-call") && !d.counted[node] {
+			if slices.Contains([]string{"dot", "ragged-dot", "convolution", "while", "custom-call"}, in.Opcode) && !d.counted[node] {
 				s.Products += d.graph.Products(node)
 				d.counted[node] = true
 			}

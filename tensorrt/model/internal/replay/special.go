@@ -45,8 +45,8 @@ func init() {
 			return s.op("aten.empty.memory_format")
 		},
 
-		"aten._grouped_mm":                 (*step).groupedProduct,
-		"transformers.grouped_mm_fallback": (*step).groupedProduct,
+		// transformers has an op of its own for the dtypes that PyTorch cannot trace.
+		"transformers.grouped_mm_fallback": func(s *step) []any { return s.op("aten._grouped_mm") },
 	}
 	for name, op := range synonyms {
 		op = "aten." + op

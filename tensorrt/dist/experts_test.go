@@ -1,0 +1,124 @@
+package dist_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/tensorrt/dist"
+	"github.com/gotpu/gotpu/tensorrt/nn"
+	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/tpu"
+)
+
+func mixture() *nn.Mixture {
+	tensor.Seed(1)
+	m := nn.NewMixture(8, 3, 6, 4)
+	m.Experts.GateUpBias, m.Experts.DownBias = tensor.Randn(8, 8).RequireGrad(), tensor.Randn(8, 6).RequireGrad()
+	return m
+}
+
+func byBothAxes(x *tensor.Tensor) *tensor.Tensor {
+	return square().Distribute(x, dist.Shard(0), dist.Shard(0))
+}
+
+// expertStrategies has the collectives of each one's forward pass through the experts. The all-to-alls are of
+// choices, tokens, weights and results. The check of sharded choices takes an all-reduce of one number along each axis.
+var expertStrategies = map[string]struct {
+	spread strategy
+	sent   string
+}{
+	"by expert": {func(net nn.Module) func(*tensor.Tensor) *tensor.Tensor {
+		line(4).ExpertParallel(net, "x")
+		return byBatch(line(4))
+	}, "map[all-reduce:1 all-to-all:4]"},
+	"by expert, with one batch": {func(net nn.Module) func(*tensor.Tensor) *tensor.Tensor {
+		line(4).ExpertParallel(net, "x")
+		return alone(net)
+	}, "map[all-reduce:1]"},
+	"DDP":  {strategies["DDP"], "map[all-reduce:1]"},
+	"FSDP": {strategies["FSDP"], "map[all-gather:4 all-reduce:1]"},
+	"data and expert": {func(net nn.Module) func(*tensor.Tensor) *tensor.Tensor {
+		square().ExpertParallel(net, "y")
+		return byBothAxes
+	}, "map[all-reduce:2 all-to-all:4]"},
+	"FSDP and expert": {func(net nn.Module) func(*tensor.Tensor) *tensor.Tensor {
+		square().FSDP(net, "x")
+		square().ExpertParallel(net, "y")
+		return byBothAxes
+	}, "map[all-gather:4 all-reduce:2 all-to-all:4]"},
+	"tensor parallel and expert": {func(net nn.Module) func(*tensor.Tensor) *tensor.Tensor {
+		square().TensorParallel(net, "y", nil)
+		square().ExpertParallel(net, "x")
+		return byBatch(square())
+	}, "map[all-reduce:2 all-to-all:4]"},
+	"each expert split": {func(net nn.Module) func(*tensor.Tensor) *tensor.Tensor {
+		square().TensorParallel(net, "y", dist.Plan{"*gate_up_proj": dist.Shard(2), "*down_proj": dist.Shard(1)})
+		square().ExpertParallel(net, "x")
+		return byBatch(square())
+	}, ""},
+}
+
+// mixed returns a mixture's result, and every gradient.
+func mixed(m *nn.Mixture, x *tensor.Tensor) (all []float64) {
+	y := m.Forward(x.RequireGrad())
+	y.Square().Sum().Backward()
+	for _, t := range append(tensors{x}, nn.Parameters(m)...) {
+		all = append(all, t.Grad().Float64s()...)
+	}
+	return append(all, y.Float64s()...)
+}
+
+func TestExpertsFollowOneDevice(t *testing.T) {
+	inputs := map[string]func() *tensor.Tensor{
+		"various tokens":           func() *tensor.Tensor { return tensor.Randn(4, 3, 6) },
+		"all choose the same ones": func() *tensor.Tensor { return tensor.Randn(6).Expand(4, 3, 6).Clone() },
+		"an uneven batch":          func() *tensor.Tensor { return tensor.Randn(5, 6) },
+	}
+	for what, input := range inputs {
+		start(t)
+		single := mixed(mixture(), input())
+		for name, c := range expertStrategies {
+			for _, backend := range backends {
+				if backend == "xla" && what != "various tokens" {
+					continue
+				}
+				t.Run(fmt.Sprint(what, ", ", name, ", ", backend), func(t *testing.T) {
+					start(t, "mode", map[bool]string{true: "debug", false: "fuse"}[what == "an uneven batch"])
+					m := mixture()
+					x := c.spread(m)(input())
+					if err := tpu.Set("backend", backend); err != nil {
+						t.Fatal(err)
+					}
+					stderrOf(t, func() { wantClose(t, name, mixed(m, x), single, 1e-5) })
+				})
+			}
+		}
+	}
+}
+
+func TestTokensTravelAndExpertsStay(t *testing.T) {
+	for name, c := range expertStrategies {
+		if c.sent == "" {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			start(t, "mode", "fuse")
+			m := mixture()
+			place := c.spread(m)
+			x, chosen, weights := place(tensor.Randn(8, 6)), place(tensor.RandInt(0, 8, 8, 3)), place(tensor.Rand(8, 3))
+			tpu.Synchronize()
+			dispatch.Current().BeginCell("mix")
+			want(t, stderrOf(t, func() { m.Experts.Mix(x, chosen, weights).Tanh().Float64s() }), "")
+			want(t, collectives(), c.sent)
+		})
+	}
+}
+
+func TestExpertParallelRefuses(t *testing.T) {
+	start(t)
+	wantError(t, func() { line(4).ExpertParallel(nn.NewLinear(4, 4), "x") }, "has no experts")
+	m := mixture()
+	wantError(t, func() { line(3).ExpertParallel(m, "x") }, "3 devices cannot have equal shares of the 8 experts of experts.gate_up_proj")
+	want(t, dist.MeshOf(m.Router.Weight) == nil, "true")
+}
