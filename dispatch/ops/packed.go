@@ -8,7 +8,7 @@ package ops
 import (
 	"math"
 	"slices"
-	"sync/atomic"
+	"weak"
 
 	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch/core"
@@ -27,26 +27,42 @@ type Packing struct {
 	Divides bool
 	// Unsigned makes FP4's code for −0 stand for 0.
 	Unsigned bool
+	// Origin is for the maker, to tell later in which form the weight came.
+	Origin string
 }
 
-// packedWeights numbers the weights, which tells one from another in the signature of a compiled function.
-var packedWeights atomic.Int64
+// Parts is all that a packed weight is made of.
+type Parts struct {
+	Packing
+	// Name is the weight's, which reports give to its scales.
+	Name string
+	// Elements, Scale and Global are as Unpack takes them.
+	Elements, Scale, Global Tensor
+}
 
-// Unpack returns a view of stored, which is 8-bit floats or bytes of two FP4 numbers, as the weight that
-// it stands for. The scale has the weight's rank, and a number for each block. As Uint8, it holds e8m0
-// exponents. The global scale is nil, or one number. Reports give both the name of the weight.
+// PartsOf returns the parts of a tensor that IsPacked. Its steps after the first come on top of them.
+func PartsOf(t Tensor) Parts {
+	d := t.Views[0].Args[0].(weak.Pointer[weightDecoder]).Value()
+	return Parts{Packing: d.Packing, Name: d.name, Elements: t.Context().Whole(t.Store), Scale: d.scale, Global: d.global}
+}
+
+// Unpack returns a view of stored as the weight that it stands for. Stored is 8-bit floats, Int8, or Uint8 with
+// two FP4 numbers in each, and has the weight's rank. The scale has a number for each block, in row-major order.
+// As Uint8, it holds e8m0 exponents. The global scale is nil, or has a number for each of some equal runs of
+// those. Reports give both the name of the weight.
 func Unpack(name string, p Packing, stored, scale, global Tensor) Tensor {
 	ctx := stored.Context()
 	ctx.BreakGraph("it loads quantised weights")
-	d := weightDecoder{Packing: p, scale: holdScale(scale, name+" (scales)")}
+	d := &weightDecoder{Packing: p, name: name, scale: holdScale(scale, name+" (scales)")}
 	if global != nil {
 		d.global = holdScale(global, name+" (global scale)")
 	}
 	step := core.View{
 		Layout: shape.Dense(p.Type),
 		Op:     core.UnpackOp,
-		Args:   []any{packedWeights.Add(1)},
-		Read:   d.decode,
+		// This tells one weight from another in a compiled function's signature, which must not keep the scales alive.
+		Args: []any{weak.Make(d)},
+		Read: d.decode,
 		Write: func(x, _ Tensor) Tensor {
 			fault.Fail("a packed weight cannot be written; Clone it first")
 			return x
@@ -64,11 +80,12 @@ func holdScale(t Tensor, path string) Tensor {
 
 type weightDecoder struct {
 	Packing
+	name          string
 	scale, global Tensor
 }
 
 // decode multiplies in Float32 and rounds once, in the order of the libraries that write these formats.
-func (d weightDecoder) decode(stored Tensor) Tensor {
+func (d *weightDecoder) decode(stored Tensor) Tensor {
 	c, last := stored.LoweredBy(), len(d.Dims)-1
 	// If blocks tile their rows, each row is split into them, and a scale is broadcast over its block.
 	// Along any other dimension the scales are gathered, which costs more.
@@ -86,7 +103,7 @@ func (d weightDecoder) decode(stored Tensor) Tensor {
 	}
 
 	var elements Tensor
-	if stored.DType.IsFloat() {
+	if stored.DType != ir.Uint8 {
 		elements = stored.Reshape(grouped).To(ir.Float32)
 	} else {
 		elements = decodeFP4(stored.Reshape(shape.Resized(grouped, last+1, d.Block[last]/2)), d.Unsigned)
@@ -95,10 +112,12 @@ func (d weightDecoder) decode(stored Tensor) Tensor {
 }
 
 // blockScales gives the scale of each block, with the global one applied.
-func (d weightDecoder) blockScales(c *Call) Tensor {
+func (d *weightDecoder) blockScales(c *Call) Tensor {
 	scale := readScale(c, d.scale)
 	if d.global != nil {
-		global := readScale(c, d.global).Reshape(nil)
+		runs := ir.Count(d.global.Dims)
+		scale = scale.Reshape([]int{runs, ir.Count(scale.Dims) / runs})
+		global := readScale(c, d.global).Reshape([]int{runs}).BroadcastInDim(scale.Dims, []int{0})
 		if d.Divides {
 			scale = scale.Div(global)
 		} else {

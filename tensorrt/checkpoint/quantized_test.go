@@ -148,7 +148,7 @@ func TestOtherSchemesAreRefused(t *testing.T) {
 	of := func(d tensor.DType, shape ...int) *tensor.Tensor { return tensor.Ones(shape...).Cast(d) }
 	const u8, f8, f32 = tensor.Uint8, tensor.Float8E4M3FN, tensor.Float32
 	for want, parts := range map[string]tensors{
-		"only FP8, MXFP4 and NVFP4":     {"w_packed": of(tensor.Int32, 4, 8), "w_scale": of(f32, 4, 1)},
+		"only int8, FP8, MXFP4 and":     {"w_packed": of(tensor.Int32, 4, 8), "w_scale": of(f32, 4, 1)},
 		"not a scale for each block":    {"w": of(f8, 4, 200), "w_scale_inv": of(f32, 1, 3)},
 		"NVFP4 needs":                   {"w": of(u8, 4, 16), "w_scale": of(f8, 4, 2)},
 		"neither MXFP4 nor NVFP4":       {"w": of(u8, 4, 32), "w_scale": of(f32, 4, 2)},

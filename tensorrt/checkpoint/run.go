@@ -39,7 +39,8 @@ func optimizerPrefix(i int) string { return fmt.Sprintf("optimizer.%d.", i) }
 // SaveRun writes all that training needs to go on exactly: a model's tensors, each
 // optimiser's state, fields and place in its schedule, and the state of the random numbers.
 // Step is any count of the caller's, as of epochs, which [LoadRun] gives back. Gradients
-// are not saved. If it fails or is killed, what was at the path stays.
+// are not saved, and nor are quantised weights, which training cannot change. If it fails or is
+// killed, what was at the path stays.
 func SaveRun(path string, step int, model any, optimizers ...optim.Optimizer) (err error) {
 	if err := checkParts(model, optimizers); err != nil {
 		return cannotSave(path, err)
@@ -53,7 +54,9 @@ func SaveRun(path string, step int, model any, optimizers ...optim.Optimizer) (e
 	}
 	r := run{Version: runVersion, Step: step}
 	err = tensor.Try(func() {
-		add(modelPrefix, nn.StateDict(model))
+		state, packed := stateApart(model)
+		freeAll(packed)
+		add(modelPrefix, state)
 		for i, o := range optimizers {
 			add(optimizerPrefix(i), stateOf(o, (*tensor.Tensor).Keep))
 		}
@@ -75,6 +78,18 @@ func SaveRun(path string, step int, model any, optimizers ...optim.Optimizer) (e
 	}
 	text, _ := json.Marshal(r)
 	return save(path, tensors, map[string]string{runKey: string(text)})
+}
+
+// stateApart returns a model's state dict in two parts, of which the second has its quantised weights.
+func stateApart(model any) (ordinary, packed map[string]*tensor.Tensor) {
+	ordinary, packed = nn.StateDict(model), map[string]*tensor.Tensor{}
+	for name, t := range ordinary {
+		if IsPacked(t) {
+			packed[name] = t
+			delete(ordinary, name)
+		}
+	}
+	return ordinary, packed
 }
 
 // LoadRun undoes [SaveRun], for a model and optimisers that are made as those were, and
@@ -167,7 +182,12 @@ func (r run) load(f *File, model any, optimizers []optim.Optimizer) error {
 			return fmt.Errorf("optimiser %d: %w", i, err)
 		}
 	}
-	return f.loadUnder(modelPrefix, true, func(state map[string]*tensor.Tensor) error { return nn.LoadStateDict(model, state) })
+	return f.loadUnder(modelPrefix, true, func(state map[string]*tensor.Tensor) error {
+		ordinary, packed := stateApart(model)
+		freeAll(ordinary)
+		maps.Copy(state, packed) // which stay as they are
+		return nn.LoadStateDict(model, state)
+	})
 }
 
 // keepOptimizer remembers what a transaction does not undo: an optimiser's fields, and the state
@@ -194,7 +214,9 @@ func keepOptimizer(o optim.Optimizer) (finish func(done bool)) {
 func (f *File) fits(model any) error {
 	wanted, given := map[string][]int{}, map[string][]int{}
 	for name, t := range nn.StateDict(model) {
-		wanted[name] = t.Shape()
+		if !IsPacked(t) {
+			wanted[name] = t.Shape()
+		}
 		t.Free()
 	}
 	for name, e := range f.entries {

@@ -8,10 +8,14 @@ import (
 
 // Linear computes x × Weightᵀ + Bias.
 type Linear struct {
-	// Weight is [out, in].
+	// Weight is [out, in], unless Transposed is set.
 	Weight *tensor.Tensor `nn:"weight"`
 	// Bias is [out], or nil.
 	Bias *tensor.Tensor `nn:"bias"`
+	// Transposed says that Weight is [in, out], as GPT-2's are.
+	Transposed bool
+	// LoRA is nil, or an adapter whose result is added. [AttachLoRA] sets it.
+	LoRA *LoRA `nn:""`
 }
 
 // NewLinear returns a layer from in features to out. As in PyTorch, its
@@ -30,8 +34,22 @@ func checkSizes(label string, sizes ...int) {
 // Forward takes [..., in] to [..., out].
 func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
 	return Run(l, x, func(x *tensor.Tensor) *tensor.Tensor {
-		return tensor.CallAs("Linear", "linear", x, l.Weight, l.Bias)[0]
+		if l.LoRA == nil {
+			return l.project(x)
+		}
+		return tensor.Pipe(x, l.project, func(y *tensor.Tensor) *tensor.Tensor { return l.LoRA.Adapt(x, y) })
 	})
+}
+
+func (l *Linear) project(x *tensor.Tensor) *tensor.Tensor {
+	multiply := func(weight *tensor.Tensor) *tensor.Tensor {
+		return tensor.CallAs("Linear", "linear", x, weight, l.Bias)[0]
+	}
+	if !l.Transposed {
+		return multiply(l.Weight)
+	}
+	transpose := func(weight *tensor.Tensor) *tensor.Tensor { return tensor.CallAs("Linear", "t", weight)[0] }
+	return tensor.Pipe(l.Weight, transpose, multiply)
 }
 
 // Embedding looks up a vector for each integer.

@@ -70,13 +70,21 @@ func Freeze(model any, match func(path string) bool) (count int) {
 // An optimiser updates them only if it was made with them.
 func Unfreeze(model any, match func(path string) bool) (count int) {
 	for _, entry := range stateToMatch("Unfreeze", model, match) {
-		h := handle(entry.tensor)
-		if h.Parameter() != nil && h.Leaf() == nil && match(entry.path) {
-			h.RequireGrad().Free()
+		if match(entry.path) && unfreeze(entry.tensor) {
 			count++
 		}
 	}
 	return count
+}
+
+// unfreeze reports whether t was a frozen parameter. One that has been quantised stays frozen.
+func unfreeze(t *tensor.Tensor) bool {
+	h := handle(t)
+	if h.Parameter() == nil || h.Leaf() != nil || h.IsPacked() {
+		return false
+	}
+	h.RequireGrad().Free()
+	return true
 }
 
 func stateToMatch(op string, model any, match func(path string) bool) []stateEntry {

@@ -53,6 +53,8 @@ func named(model any) map[string]*tensor.Tensor {
 // LoadStateDict copies each tensor of a state into the model's of the same name, whose dtype and
 // device stay. A tied weight needs only one of its names. It happens whole or not at all: if a
 // name or a shape differs, or memory runs out, it changes nothing.
+//
+// A quantised weight cannot be written, so the state must have a quantised one for it, which takes its place.
 func LoadStateDict(model any, state map[string]*tensor.Tensor) error {
 	own := named(model)
 	given := map[string][]int{}
@@ -66,10 +68,33 @@ func LoadStateDict(model any, state map[string]*tensor.Tensor) error {
 		refuseHidden("LoadStateDict", model, findParameters, findLayerState)
 		mismatch = statedict.Mismatch(wantedShapes(own, given), given)
 		if mismatch == nil {
-			copyState(own, state)
+			tensor.Scope(func() { loadState(own, state) })
 		}
 	})
 	return cmp.Or(err, mismatch)
+}
+
+// loadState gets the quantised weights ready first, since putting them in place cannot fail.
+func loadState(own, state map[string]*tensor.Tensor) {
+	const op = "LoadStateDict"
+	ordinary, packed := map[string]*tensor.Tensor{}, map[string]*dispatch.Handle{}
+	for _, name := range slices.Sorted(maps.Keys(state)) {
+		switch t := state[name]; {
+		case !handle(own[name]).IsPacked():
+			ordinary[name] = t
+		case !handle(t).IsPacked():
+			tensor.Fail(op, "%q is quantised in the model and not in the state; load the state before Quantize", name)
+		default:
+			packed[name] = handle(t.Detach())
+			dispatch.Repack(op, []*dispatch.Handle{packed[name]}, handle(own[name]).Type(op).DType, own[name].Device())
+		}
+	}
+	copyState(own, ordinary)
+	dispatch.Uninterrupted(func() {
+		for name, h := range packed {
+			handle(own[name]).Become(op, h)
+		}
+	})
 }
 
 // copyState copies a state into a model's tensors, whole or not at all.
