@@ -12,6 +12,22 @@ import (
 	"github.com/gotpu/gotpu/tensorrt/model/internal/hub"
 )
 
+// Fetch returns the local path of each named file of a model, and downloads those that are not in the
+// cache, several at once. The source is a name on the Hugging Face Hub, with an optional "@revision",
+// or a folder. The files are all of one commit. If one does not exist, the error is [os.ErrNotExist].
+//
+//	paths, err := model.Fetch("timm/resnet18.a1_in1k", "config.json", "model.safetensors")
+func Fetch(source string, names ...string) ([]string, error) {
+	if len(names) == 0 {
+		return nil, fmt.Errorf("Fetch takes the names of some files of %s, such as \"config.json\"", source)
+	}
+	files, err := hub.Open(source)
+	if err != nil {
+		return nil, err
+	}
+	return fetchFiles(files, names...)
+}
+
 func isFile(source string) bool {
 	info, err := os.Stat(source)
 	return err == nil && !info.IsDir()
@@ -31,6 +47,16 @@ func fileOf(source, name string) (string, error) {
 
 // fetchFile returns the path of one of a model's files. Interrupting the cell stops its download.
 func fetchFile(files *hub.Source, name string) (string, error) {
+	return interruptibly(func(ctx context.Context) (string, error) { return files.File(ctx, name) })
+}
+
+// fetchFiles is fetchFile for several files at once.
+func fetchFiles(files *hub.Source, names ...string) ([]string, error) {
+	return interruptibly(func(ctx context.Context) ([]string, error) { return files.Files(ctx, names...) })
+}
+
+// interruptibly gives work a context that ends when the cell is interrupted. Its error is then dispatch.ErrInterrupted.
+func interruptibly[T any](work func(ctx context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	task := dispatch.CurrentTask()
@@ -42,11 +68,11 @@ func fetchFile(files *hub.Source, name string) (string, error) {
 			}
 		}
 	}()
-	path, err := files.File(ctx, name)
+	result, err := work(ctx)
 	if err != nil && ctx.Err() != nil {
-		return "", context.Cause(ctx)
+		err = context.Cause(ctx)
 	}
-	return path, err
+	return result, err
 }
 
 // parseFile gives parse a file's text, and puts the file's name before an error.

@@ -59,10 +59,8 @@ func fetchShards(files *hub.Source, indexName string) (string, error) {
 	if len(shards) > maxHubShards {
 		return "", fmt.Errorf("%s: %d shards are more than the limit of %d", indexPath, len(shards), maxHubShards)
 	}
-	for _, shard := range shards {
-		if _, err := fetchFile(files, shard); err != nil {
-			return "", err
-		}
+	if _, err := fetchFiles(files, shards...); err != nil {
+		return "", err
 	}
 	return indexPath, nil
 }

@@ -85,23 +85,23 @@ func (s *Source) replace(path string, create func(draft string) error) error {
 }
 
 // store downloads a file's blob, unless some commit has brought it already, and links it.
-func (s *Source) store(ctx context.Context, name string, file remoteFile) error {
-	blob, locks := s.path("blobs", file.etag), s.lockFolder()
+func (s *Source) store(ctx context.Context, t *transfer) error {
+	blob, locks := s.path("blobs", t.etag), s.lockFolder()
 	if err := errors.Join(os.MkdirAll(filepath.Dir(blob), 0o777), os.MkdirAll(locks, 0o777)); err != nil {
 		return err
 	}
-	lock := flock.New(filepath.Join(locks, file.etag+".lock"), flock.SetPermissions(0o664))
+	lock := flock.New(filepath.Join(locks, t.etag+".lock"), flock.SetPermissions(0o664))
 	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
 	defer lock.Close()
-	link := s.path("snapshots", s.commit, name)
+	link := s.path("snapshots", s.commit, t.name)
 	if exists(link) {
 		return nil
 	}
 	fresh := !exists(blob)
 	if fresh {
-		if err := s.download(ctx, name, file, blob); err != nil {
+		if err := s.download(ctx, t, blob); err != nil {
 			return err
 		}
 	}

@@ -16,45 +16,37 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/gotpu/gotpu/internal/display"
 	"github.com/gotpu/gotpu/internal/units"
 )
 
-const (
-	// A file whose size the Hub does not give may have this many bytes.
-	unsizedLimit = 1 << 30
-	// Smaller files come without a progress bar.
-	progressFrom = 4 << 20
-)
+// A file whose size the Hub does not give may have this many bytes.
+const unsizedLimit = 1 << 30
 
 // A transfer is one file on its way into the cache.
 type transfer struct {
 	remoteFile
-	name  string
-	out   *os.File
-	have  atomic.Int64
-	shown *display.Live
+	name string
+	out  *os.File
+	have atomic.Int64
+	done atomic.Bool
+	bar  *progress
 }
 
 // download leaves what it has got in BLOB.incomplete, and goes on from there the next time.
-func (s *Source) download(ctx context.Context, name string, file remoteFile, blob string) error {
+func (s *Source) download(ctx context.Context, t *transfer, blob string) error {
 	partial := blob + ".incomplete"
 	out, err := os.OpenFile(partial, os.O_RDWR|os.O_CREATE, 0o666)
 	if err != nil {
 		return err
 	}
 	defer out.Close()
-	t := &transfer{remoteFile: file, name: name, out: out}
+	t.out = out
 	resumed, err := out.Seek(0, io.SeekEnd)
 	if err != nil {
 		return err
 	}
 	t.have.Store(resumed)
-	if !s.quiet && file.size >= progressFrom {
-		start := time.Now()
-		t.shown = display.NewLive(func(bool) display.Bundle { return t.progress(resumed, start) })
-		defer t.shown.Settle()
-	}
+	t.bar.show()
 	if err := s.complete(ctx, t); err != nil {
 		return err
 	}
@@ -135,9 +127,7 @@ func (s *Source) receive(ctx context.Context, t *transfer) error {
 		}
 		watchdog.Reset(s.stallTimeout)
 		t.have.Add(int64(n))
-		if t.shown != nil {
-			t.shown.Changed()
-		}
+		t.bar.advance(n)
 		switch {
 		case errors.Is(err, io.EOF) && t.have.Load() < t.size:
 			return io.ErrUnexpectedEOF
@@ -147,6 +137,12 @@ func (s *Source) receive(ctx context.Context, t *transfer) error {
 			return cmp.Or(context.Cause(ctx), err)
 		}
 	}
+}
+
+func (t *transfer) finish() {
+	t.have.Store(max(t.size, 0))
+	t.done.Store(true)
+	t.bar.advance(0)
 }
 
 func (t *transfer) restart() error {
@@ -171,15 +167,4 @@ func (t *transfer) verify() error {
 		return fmt.Errorf("it came damaged: its SHA-256 is %s, and not %s", sum, t.etag)
 	}
 	return nil
-}
-
-func (t *transfer) progress(resumed int64, start time.Time) display.Bundle {
-	have := min(t.have.Load(), t.size)
-	share := float64(have) / float64(t.size)
-	name := strings.Trim(fmt.Sprintf("%q", t.name), `"`)
-	text := fmt.Sprintf("%s %3d%% │%-20s│ %s of %s", name, int(100*share), strings.Repeat("█", int(20*share)), units.Bytes(have), units.Bytes(t.size))
-	if seconds := time.Since(start).Seconds(); have > resumed && seconds > 0 {
-		text += ", " + units.Bytes(int64(float64(have-resumed)/seconds)) + "/s"
-	}
-	return display.Bundle{display.Text: text}
 }
