@@ -69,6 +69,7 @@ var own = []listing{
 	{"github.com/gotpu/gotpu/tensorrt/model", "model", []entry{
 		{"Config", 't', (*tensorrt_model.Config)(nil)},
 		{"Dim", 't', (*tensorrt_model.Dim)(nil)},
+		{"Fetch", 'f', tensorrt_model.Fetch},
 		{"GenerateOptions", 't', (*tensorrt_model.GenerateOptions)(nil)},
 		{"KVCache", 't', (*tensorrt_model.KVCache)(nil)},
 		{"LanguageModel", 't', (*tensorrt_model.LanguageModel)(nil)},
