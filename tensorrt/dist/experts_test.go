@@ -120,5 +120,5 @@ func TestExpertParallelRefuses(t *testing.T) {
 	wantError(t, func() { line(4).ExpertParallel(nn.NewLinear(4, 4), "x") }, "has no experts")
 	m := mixture()
 	wantError(t, func() { line(3).ExpertParallel(m, "x") }, "3 devices cannot have equal shares of the 8 experts of experts.gate_up_proj")
-	want(t, dist.MeshOf(m.Router.Weight) == nil, "true")
+	want(t, dist.MeshOf(nn.Parameters(m)[0]) == nil, "true")
 }

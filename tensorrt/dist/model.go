@@ -131,10 +131,10 @@ type layer struct {
 }
 
 // usualLayers has the names in package nn and in transformers. GPT-2's matrices are [in, out].
-// A layer that makes query, key and value at once is split by its inputs, since its outputs are cut in three.
+// A layer that makes query, key and value at once, or gate and up, is split by its inputs, since its outputs are cut apart.
 var usualLayers = map[layer]string{
-	{true, 0}:  "q_proj k_proj v_proj query key value q_lin k_lin v_lin gate_proj up_proj linear1 fc1 lin1 intermediate.dense lm_head",
-	{false, 1}: "o_proj out_proj out_lin down_proj linear2 fc2 lin2 output.dense in_proj",
+	{true, 0}:  "q_proj k_proj v_proj query key value q_lin k_lin v_lin gate_proj up_proj linear1 fc1 lin1 intermediate.dense lm_head q_b_proj kv_b_proj",
+	{false, 1}: "o_proj out_proj out_lin down_proj linear2 fc2 lin2 output.dense in_proj qkv_proj gate_up_proj",
 	{true, 1}:  "c_fc",
 	{false, 0}: "c_attn c_proj",
 }
