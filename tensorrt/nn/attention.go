@@ -18,8 +18,10 @@ type MultiheadAttention struct {
 	InWeight *tensor.Tensor `nn:"in_proj_weight"`
 	// InBias is [3 × size], or nil.
 	InBias *tensor.Tensor `nn:"in_proj_bias"`
-	Out    *Linear        `nn:"out_proj"`
-	Heads  int
+	// LoRA is nil, or an adapter of InWeight.
+	LoRA  *LoRA   `nn:""`
+	Out   *Linear `nn:"out_proj"`
+	Heads int
 	// Causal keeps each position from looking at later ones.
 	Causal bool
 	// Dropout is the probability that an attention weight is zeroed in training.
@@ -78,6 +80,9 @@ func (a *MultiheadAttention) project(x *tensor.Tensor, third int) *tensor.Tensor
 		bias = bias.Narrow(0, third*size, size)
 	}
 	projected := tensor.CallAs(attentionLabel, "linear", x, weight, bias)[0]
+	if a.LoRA != nil {
+		projected = a.LoRA.adapt(x, projected, a.LoRA.B.Narrow(0, third*size, size), multiplyByTransposed)
+	}
 	heads := tensor.CallAs(attentionLabel, "unflatten.int", projected, -1, []int{a.Heads, -1})[0]
 	return tensor.CallAs(attentionLabel, "transpose.int", heads, -3, -2)[0]
 }

@@ -9,9 +9,9 @@ import (
 // LoRA is a low-rank adapter of a linear layer. With it, the layer acts as if its weight were Weight + Scale × B × A.
 // [AttachLoRA] makes them.
 type LoRA struct {
-	// A is [rank, in].
+	// A is [rank, in], or for [Experts], a stack of those.
 	A *tensor.Tensor `nn:"lora_A.weight"`
-	// B is [out, rank].
+	// B is [out, rank], or a stack of those.
 	B *tensor.Tensor `nn:"lora_B.weight"`
 	// Alpha and RankStabilized decide the scale.
 	Alpha          float64
@@ -35,7 +35,7 @@ type attachment struct {
 }
 
 // Rank returns the number of A's rows.
-func (l *LoRA) Rank() int { return l.A.Size(0) }
+func (l *LoRA) Rank() int { return l.A.Size(-2) }
 
 // Scale returns Alpha / rank, or Alpha / √rank if RankStabilized is set.
 func (l *LoRA) Scale() float64 {
@@ -48,16 +48,38 @@ func (l *LoRA) Scale() float64 {
 // Adapt returns y plus the adapter's result for x, where y is the layer's own result for x.
 // As in PEFT, it computes in the adapter's dtype, and rounds the sum to y's.
 func (l *LoRA) Adapt(x, y *tensor.Tensor) *tensor.Tensor {
-	const label = "LoRA"
-	op := func(name string, args ...any) func(*tensor.Tensor) *tensor.Tensor {
-		return func(x *tensor.Tensor) *tensor.Tensor {
-			return tensor.CallAs(label, name, append([]any{x}, args...)...)[0]
+	return l.adapt(x, y, l.B, multiplyByTransposed)
+}
+
+func multiplyByTransposed(x, matrix *tensor.Tensor) *tensor.Tensor {
+	return tensor.CallAs("LoRA", "linear", x, matrix, nil)[0]
+}
+
+// adaptRouted is Adapt for rows that are routed to experts. A nil adapter returns y.
+func (l *LoRA) adaptRouted(routing *tensor.Routing, rows, y *tensor.Tensor) *tensor.Tensor {
+	if l == nil {
+		return y
+	}
+	return l.adapt(rows, y, l.B, func(rows, matrices *tensor.Tensor) *tensor.Tensor {
+		return routing.Linear(rows, matrices.Transpose(1, 2), nil)
+	})
+}
+
+// adapt takes b in place of B, so that a layer can compute only some of its outputs.
+func (l *LoRA) adapt(x, y, b *tensor.Tensor, multiply func(x, matrix *tensor.Tensor) *tensor.Tensor) *tensor.Tensor {
+	drop := func(x *tensor.Tensor) *tensor.Tensor {
+		if rate := l.Dropout.Rate(); rate != 0 {
+			return tensor.CallAs("LoRA", "dropout", x, rate, true)[0]
 		}
+		return x
 	}
-	steps := []func(*tensor.Tensor) *tensor.Tensor{op("to.dtype", l.A.DType())}
-	if rate := l.Dropout.Rate(); rate != 0 {
-		steps = append(steps, op("dropout", rate, true))
-	}
-	steps = append(steps, op("linear", l.A, nil), op("linear", l.B, nil), op("mul.Tensor", l.Scale()), op("add.Tensor", y), op("to.dtype", y.DType()))
-	return tensor.Pipe(x, steps...)
+	return tensor.Pipe(x,
+		func(x *tensor.Tensor) *tensor.Tensor { return x.Cast(l.A.DType()) },
+		drop,
+		func(x *tensor.Tensor) *tensor.Tensor { return multiply(x, l.A) },
+		func(x *tensor.Tensor) *tensor.Tensor { return multiply(x, b) },
+		func(update *tensor.Tensor) *tensor.Tensor { return update.Mul(l.Scale()) },
+		func(update *tensor.Tensor) *tensor.Tensor { return update.Add(y) },
+		func(sum *tensor.Tensor) *tensor.Tensor { return sum.Cast(y.DType()) },
+	)
 }
