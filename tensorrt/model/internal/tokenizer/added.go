@@ -36,8 +36,8 @@ type edge struct {
 // numbered gives tokens their ids as the tokenizers library does, whatever ids they came with.
 // A token of the model's keeps its id, and any other gets the next after the model's size. If
 // one comes twice, the later settings win, but that a special token stays special.
-func (b *bpe) numbered(tokens []addedToken) (distinct []addedToken) {
-	places, next := map[string]int{}, len(b.ids)
+func (v *vocabulary) numbered(tokens []addedToken) (distinct []addedToken) {
+	places, next := map[string]int{}, v.size
 	for _, a := range tokens {
 		if a.Content == "" {
 			continue
@@ -50,7 +50,7 @@ func (b *bpe) numbered(tokens []addedToken) (distinct []addedToken) {
 			continue
 		}
 		var known bool
-		a.ID, known = b.ids[a.Content]
+		a.ID, known = v.ids[a.Content]
 		if !known {
 			a.ID = next
 		}
@@ -64,7 +64,7 @@ func (b *bpe) numbered(tokens []addedToken) (distinct []addedToken) {
 func (t *Tokenizer) addTokens(tokens []addedToken) error {
 	t.added = map[int]addedToken{}
 	total := 0
-	for _, a := range t.model.numbered(tokens) {
+	for _, a := range t.vocabulary.numbered(tokens) {
 		if len(a.Content) > maxAddedBytes {
 			return fmt.Errorf("the added token %.40q has more than %d bytes", a.Content, maxAddedBytes)
 		}
@@ -146,9 +146,4 @@ func (s *addedSet) cut(p piece, splitSpecial bool) (pieces []piece) {
 	}
 	between(len(text))
 	return pieces
-}
-
-// inWord is Unicode's \w.
-func inWord(r rune) bool {
-	return unicode.In(r, unicode.L, unicode.M, unicode.Nd, unicode.Nl, unicode.Pc, unicode.Other_Alphabetic, unicode.Join_Control)
 }

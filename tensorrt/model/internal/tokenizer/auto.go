@@ -2,21 +2,24 @@ package tokenizer
 
 // transformers does not use a tokenizer.json as it stands. AutoTokenizer picks a class, by the
 // model's type and by the name in tokenizer_config.json. Most classes then keep only the file's
-// vocabulary, merges and template, and bring steps of their own; classes.go has those. Last, the
+// vocabulary, merges and template, and bring steps of their own; classes.go and encoders.go have those. Last, the
 // tokens that the other files name are added; settings.go reads those. All of this follows
 // transformers 5, in which add_bos_token and add_eos_token give way to the file's template.
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
-// A Reader decodes one of a model's JSON files. If there is no such file, it does nothing.
+// A Reader decodes one of a model's files: into a *string as it is, and into anything else as JSON.
+// If there is no such file, it does nothing.
 type Reader func(name string, into any) error
 
 // modelConfig is the part of config.json that bears on the tokenizer.
@@ -26,6 +29,9 @@ type modelConfig struct {
 	Version string `json:"transformers_version"`
 }
 
+// maxExtraIDs bounds the sentinel tokens of T5.
+const maxExtraIDs = 1 << 14
+
 // Load reads the tokenizer of the model that has a name, as AutoTokenizer does.
 func Load(name string, read Reader) (*Tokenizer, error) {
 	var file pipeline
@@ -33,8 +39,12 @@ func Load(name string, read Reader) (*Tokenizer, error) {
 	if err := read("tokenizer.json", &file); err != nil {
 		return nil, err
 	}
+	origin := "tokenizer.json"
 	if file.Model == nil {
-		return nil, fmt.Errorf("%s: tokenizer.json: %w", name, errNoModel)
+		origin = "vocab.txt"
+		if err := file.readWordList(read); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
 	}
 	if err := read("config.json", &model); err != nil {
 		return nil, err
@@ -44,34 +54,87 @@ func Load(name string, read Reader) (*Tokenizer, error) {
 		return nil, err
 	}
 	class, err := chooseClass(name, model, s, &file)
-	if err = cmp.Or(err, s.refusal()); err != nil {
+	if err = cmp.Or(err, s.refusal(file.Model)); err != nil {
 		return nil, fmt.Errorf("%s: %w; to read tokenizer.json alone, give LoadTokenizer its path", name, err)
 	}
-	s.settleRoles(class, &file)
-	if class.rebuild != nil {
-		// The class starts from a bare vocabulary, without the file's added tokens.
-		file.Model = &modelFile{Type: file.Model.Type, Vocab: file.Model.Vocab, Merges: file.Model.Merges}
-		file.Added, file.Normalizer = nil, nil
-		class.rebuild(&file, s)
+	if origin == "vocab.txt" && class.model != "WordPiece" {
+		return nil, fmt.Errorf("%s: its tokenizer_class does not read a vocab.txt", name)
 	}
-	file.Added = s.addTo(file.Added)
-	if class.resetsSpecial {
-		for _, special := range s.specials() {
-			file.Added = append(file.Added, addedToken{Content: special.Content, Special: true})
-		}
-	}
+	file.apply(class, s)
 	if bool(s.FixMistralRegex) && model.needsMistralFix() {
 		fixMistralRegex(&file)
 	}
 	t, err := file.build()
 	if err != nil {
-		return nil, fmt.Errorf("%s: tokenizer.json: %w", name, err)
+		return nil, fmt.Errorf("%s: %s: %w", name, origin, err)
 	}
-	t.splitSpecial = bool(s.SplitSpecial)
-	if class.finish != nil {
-		class.finish(t, s)
+	if err := t.configure(class, s, &file); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return t, nil
+}
+
+// readWordList reads vocab.txt, which has one of WordPiece's tokens on each line.
+func (file *pipeline) readWordList(read Reader) error {
+	var text string
+	if err := read("vocab.txt", &text); err != nil {
+		return err
+	}
+	ids, id := map[string]int{}, 0
+	for line := range strings.Lines(text) {
+		ids[strings.TrimRightFunc(line, unicode.IsSpace)] = id
+		id++
+	}
+	if id == 0 {
+		return fmt.Errorf("tokenizer.json: %w", errNoModel)
+	}
+	vocab, err := json.Marshal(ids)
+	file.Model = &modelFile{Type: "WordPiece", Vocab: vocab}
+	return err
+}
+
+// apply gives a pipeline the steps of its class, and the tokens that the settings add.
+func (file *pipeline) apply(c class, s *settings) {
+	s.settleRoles(c, file)
+	if c.rebuild != nil {
+		// The class starts from a bare vocabulary, without the file's added tokens.
+		// Of its normalizers, SentencePiece's classes keep the table of replacements.
+		file.Model = &modelFile{Type: cmp.Or(c.model, "BPE"), Vocab: file.Model.Vocab, Merges: file.Model.Merges}
+		steps := file.Normalizer.flat()
+		file.Added, file.Normalizer = nil, nil
+		if i := slices.IndexFunc(steps, func(s *step) bool { return s.Type == "Precompiled" }); i >= 0 && c.model == "Unigram" {
+			file.Normalizer = steps[i]
+		}
+		c.rebuild(file, s)
+	}
+	file.Added = s.addTo(file.Added)
+	if c.resetsSpecial {
+		for _, special := range s.specials() {
+			file.Added = append(file.Added, addedToken{Content: special.Content, Special: true})
+		}
+	}
+}
+
+// configure makes the changes that come after a tokenizer is built.
+func (t *Tokenizer) configure(c class, s *settings, file *pipeline) (err error) {
+	t.roles, t.splitSpecial = s.named, bool(s.SplitSpecial)
+	t.hidesTypes = !c.givesTypes
+	if s.InputNames != nil {
+		t.hidesTypes = !slices.Contains(s.InputNames, "token_type_ids")
+	}
+	if file.Padding == nil {
+		t.Lengths.PadsLeft = c.padsLeft
+	}
+	if t.Lengths, err = s.lengths(t.Lengths); err != nil {
+		return err
+	}
+	if bool(s.CleanUp) && file.Model.kind() != "BPE" {
+		t.decoders = append(t.decoders, wholeText(cleanUpSpaces))
+	}
+	if c.finish != nil {
+		return c.finish(t)
+	}
+	return nil
 }
 
 // A registration is what AutoTokenizer knows of a model type.
@@ -92,8 +155,15 @@ var registrations = func() map[string]registration {
 		"gpt2 gpt_neo gptj opt phi starcoder2":                                          {class: gpt2Class},
 		"gpt_neox mamba mamba2 olmo":                                                    {class: neoXClass},
 		"qwen3 qwen2_moe qwen3_moe":                                                     {class: qwen2Class},
+		"gemma gemma2 gemma3 gemma3_text":                                               {class: gemmaClass},
+		"bert distilbert electra":                                                       {class: bertClass},
+		"roberta bart":                                                                  {class: robertaClass},
+		"xlm-roberta":                                                                   {class: xlmRobertaClass},
+		"mpnet":                                                                         {class: mpnetClass},
+		"t5 mt5":                                                                        {class: t5Class},
+		"clip":                                                                          {class: clipClass},
 		"qwen2":                                                                         {class: qwen2Class, overrules: true},
-		"mistral ministral mixtral phi3 gpt_bigcode granite granitemoe olmo2 olmo3 stablelm glm4": {class: plainClass, overrules: true},
+		"mistral ministral mixtral phi3 gpt_bigcode granite granitemoe olmo2 olmo3 stablelm glm4 modernbert": {class: plainClass, overrules: true},
 	} {
 		for name := range strings.FieldsSeq(types) {
 			all[name] = r
@@ -101,6 +171,9 @@ var registrations = func() map[string]registration {
 	}
 	return all
 }()
+
+// aliases are other names for classes.
+var aliases = map[string]string{"ElectraTokenizer": bertClass, "BartTokenizer": robertaClass}
 
 // misdeclared matches the models that transformers knows to name the wrong class.
 var misdeclared = []string{"deepseek-ai/deepseek-r1-distill-llama-*", "deepseek-ai/deepseek-coder-*", "allenai/dolma2-tokenizer"}
@@ -126,7 +199,7 @@ func chooseClass(name string, model modelConfig, s *settings, file *pipeline) (c
 	case declared == llamaClass && file.isByteLevel():
 		chosen = plainClass
 	}
-	c, known := classes[chosen]
+	c, known := classes[cmp.Or(aliases[chosen], chosen)]
 	if !known {
 		return class{}, fmt.Errorf("the tokenizer_class %.60q is not supported", chosen)
 	}
@@ -139,14 +212,16 @@ func (file *pipeline) isByteLevel() bool {
 }
 
 // refusal names a setting that would change the tokens or the text, and that is not followed.
-func (s *settings) refusal() error {
+func (s *settings) refusal(model *modelFile) error {
 	switch {
 	case bool(s.VersionedFiles):
 		return errors.New("fast_tokenizer_files, which picks another file by transformers' version, is not supported")
 	case bool(s.Inputs):
 		return errors.New("init_inputs in tokenizer_config.json is not supported")
-	case bool(s.CleanUp && s.CleanUpBPE):
+	case bool(s.CleanUp && s.CleanUpBPE) && model.kind() == "BPE":
 		return errors.New("clean_up_tokenization_spaces is not supported")
+	case s.ExtraIDs != nil && *s.ExtraIDs > maxExtraIDs:
+		return fmt.Errorf("extra_ids is more than the limit of %d", maxExtraIDs)
 	}
 	return nil
 }

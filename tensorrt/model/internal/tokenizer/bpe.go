@@ -9,19 +9,6 @@ import (
 	"unicode/utf8"
 )
 
-type modelFile struct {
-	Type         string
-	Vocab        json.RawMessage
-	Merges       []mergeFile
-	Dropout      float64
-	Unknown      *string `json:"unk_token"`
-	Prefix       string  `json:"continuing_subword_prefix"`
-	Suffix       string  `json:"end_of_word_suffix"`
-	FuseUnknown  bool    `json:"fuse_unk"`
-	ByteFallback bool    `json:"byte_fallback"`
-	IgnoreMerges bool    `json:"ignore_merges"`
-}
-
 // mergeFile is ["a", "b"], or in older files "a b".
 type mergeFile []string
 
@@ -37,42 +24,42 @@ func (m *mergeFile) UnmarshalJSON(text []byte) error {
 
 // bpe is a byte-pair encoding (Sennrich et al., 2016).
 type bpe struct {
-	ids    map[string]int
-	tokens map[int]string
+	*vocabulary
 	merges map[[2]int]merge
-	// unknown is -1 if a character that has no token is dropped.
-	unknown                                 int
+	// prefix marks the tokens that continue a word, and suffix those that end one.
+	prefix, suffix string
+	// unknownID is -1 if a character that has no token is dropped.
+	unknownID                               int
 	fuseUnknown, byteFallback, ignoreMerges bool
 }
 
 // Merges of a lower rank are made first.
 type merge struct{ rank, id int }
 
-func newBPE(file *modelFile) (*bpe, error) {
+const maxAffixBytes = 32
+
+func newBPE(file *modelFile, v *vocabulary) (model, error) {
 	switch {
-	case file.Type != "BPE" && file.Type != "":
-		return nil, fmt.Errorf("the model %.40q is not supported, as BPE is", file.Type)
 	case file.Merges == nil:
-		return nil, errors.New("its model has no merges, and only BPE is supported")
-	case file.Dropout != 0 || file.Prefix != "" || file.Suffix != "":
-		return nil, errors.New("BPE with dropout, continuing_subword_prefix or end_of_word_suffix is not supported")
+		return nil, errors.New("its BPE model has no merges")
+	case file.Dropout != 0:
+		return nil, errors.New("BPE with dropout is not supported")
+	case len(file.Prefix)+len(file.Suffix) > maxAffixBytes:
+		return nil, fmt.Errorf("its continuing_subword_prefix and end_of_word_suffix have more than %d bytes", maxAffixBytes)
 	}
-	b := &bpe{tokens: map[int]string{}, merges: map[[2]int]merge{}, unknown: -1, fuseUnknown: file.FuseUnknown, byteFallback: file.ByteFallback, ignoreMerges: file.IgnoreMerges}
-	if json.Unmarshal(file.Vocab, &b.ids) != nil {
-		return nil, errors.New("its vocab does not map tokens to ids")
+	if err := v.read(file.Vocab); err != nil {
+		return nil, err
 	}
-	for token, id := range b.ids {
-		if id < 0 {
-			return nil, fmt.Errorf("the token %.40q has the id %d", token, id)
-		}
-		b.tokens[id] = max(b.tokens[id], token) // the same on every run, should two share an id
+	b := &bpe{
+		vocabulary: v, merges: map[[2]int]merge{}, prefix: file.Prefix, suffix: file.Suffix, unknownID: -1,
+		fuseUnknown: file.FuseUnknown, byteFallback: file.ByteFallback, ignoreMerges: file.IgnoreMerges,
 	}
 	for rank, pair := range file.Merges {
 		if len(pair) != 2 {
 			return nil, fmt.Errorf("merge %d is of %d tokens, and not 2", rank, len(pair))
 		}
 		var ids [3]int
-		for i, token := range [3]string{pair[0], pair[1], pair[0] + pair[1]} {
+		for i, token := range [3]string{pair[0], pair[1], pair[0] + strings.TrimPrefix(pair[1], b.prefix)} {
 			var known bool
 			ids[i], known = b.ids[token]
 			if !known {
@@ -81,10 +68,8 @@ func newBPE(file *modelFile) (*bpe, error) {
 		}
 		b.merges[[2]int(ids[:2])] = merge{rank, ids[2]}
 	}
-	if file.Unknown != nil {
-		if id, known := b.ids[*file.Unknown]; known {
-			b.unknown = id
-		}
+	if id, err := v.unknown(file.Unknown); err == nil {
+		b.unknownID = id
 	}
 	return b, nil
 }
@@ -92,32 +77,32 @@ func newBPE(file *modelFile) (*bpe, error) {
 // characters returns a word's tokens before any merge.
 func (b *bpe) characters(word string) (ids []int) {
 	afterUnknown := false
-	for word != "" {
+	for prefix := ""; word != ""; prefix = b.prefix {
 		_, size := utf8.DecodeRuneInString(word)
-		found := b.character(word[:size])
+		token := prefix + word[:size]
+		if size == len(word) {
+			token += b.suffix
+		}
+		found := b.character(token)
 		switch {
 		case found != nil:
 			ids = append(ids, found...)
-		case b.unknown >= 0 && (!afterUnknown || !b.fuseUnknown):
-			ids = append(ids, b.unknown)
+		case b.unknownID >= 0 && (!afterUnknown || !b.fuseUnknown):
+			ids = append(ids, b.unknownID)
 		}
 		word, afterUnknown = word[size:], found == nil
 	}
 	return ids
 }
 
-func (b *bpe) character(c string) (ids []int) {
+func (b *bpe) character(c string) []int {
 	if id, known := b.ids[c]; known {
 		return []int{id}
 	}
-	for i := 0; i < len(c) && b.byteFallback; i++ {
-		id, known := b.ids[fmt.Sprintf("<0x%02X>", c[i])]
-		if !known {
-			return nil
-		}
-		ids = append(ids, id)
+	if b.byteFallback {
+		return b.bytes(c)
 	}
-	return ids
+	return nil
 }
 
 // encode keeps the possible merges in a heap, since a word may be a whole text.

@@ -1,6 +1,10 @@
 package tokenizer
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+)
 
 // A class is one of transformers' tokenizer classes.
 type class struct {
@@ -8,22 +12,37 @@ type class struct {
 	defaults roles
 	// rebuild gives the pipeline the class's own steps. It is nil if the class keeps the file's.
 	rebuild func(file *pipeline, s *settings)
+	// model is the type that rebuild reads the vocabulary as. It is empty for BPE.
+	model string
+	// padsLeft and givesTypes are its defaults for padding_side, and for whether the model is given type ids.
+	padsLeft, givesTypes bool
 	// resetsSpecial is set if special tokens lose their other settings, such as lstrip.
 	resetsSpecial bool
 	// finish, if it is set, makes the last changes.
-	finish func(t *Tokenizer, s *settings)
+	finish func(t *Tokenizer) error
 }
 
 // These are the classes' names, without "Fast".
 const (
-	plainClass = "TokenizersBackend"
-	gpt2Class  = "GPT2Tokenizer"
-	neoXClass  = "GPTNeoXTokenizer"
-	llamaClass = "LlamaTokenizer"
-	qwen2Class = "Qwen2Tokenizer"
+	plainClass      = "TokenizersBackend"
+	gpt2Class       = "GPT2Tokenizer"
+	neoXClass       = "GPTNeoXTokenizer"
+	llamaClass      = "LlamaTokenizer"
+	qwen2Class      = "Qwen2Tokenizer"
+	gemmaClass      = "GemmaTokenizer"
+	bertClass       = "BertTokenizer"
+	mpnetClass      = "MPNetTokenizer"
+	robertaClass    = "RobertaTokenizer"
+	xlmRobertaClass = "XLMRobertaTokenizer"
+	t5Class         = "T5Tokenizer"
+	clipClass       = "CLIPTokenizer"
 )
 
-const endOfText = "<|endoftext|>"
+const (
+	endOfText = "<|endoftext|>"
+	// space is how SentencePiece writes one.
+	space = "▁"
+)
 
 var classes = map[string]class{
 	plainClass:            {},
@@ -48,21 +67,84 @@ var classes = map[string]class{
 	llamaClass: {
 		defaults: named("unk_token", "<unk>", "bos_token", "<s>", "eos_token", "</s>"),
 		rebuild:  rebuildLlama,
+		padsLeft: true,
 	},
 	"CodeLlamaTokenizer": {
 		defaults: named("unk_token", "<unk>", "bos_token", "<s>", "eos_token", "</s>", "prefix_token", "▁<PRE>",
 			"middle_token", "▁<MID>", "suffix_token", "▁<SUF>", "eot_token", "▁<EOT>", "fill_token", "<FILL_ME>"),
-		rebuild: rebuildCodeLlama,
-		finish:  finishCodeLlama,
+		rebuild:  rebuildCodeLlama,
+		finish:   finishCodeLlama,
+		padsLeft: true,
+	},
+	gemmaClass: {
+		defaults: named("unk_token", "<unk>", "bos_token", "<bos>", "eos_token", "<eos>", "pad_token", "<pad>", "mask_token", "<mask>"),
+		rebuild:  rebuildGemma,
+		padsLeft: true,
+	},
+	bertClass: {
+		defaults:   bertTokens,
+		model:      "WordPiece",
+		rebuild:    rebuildBERT,
+		finish:     framing(bertTemplate, "cls_token", "sep_token"),
+		givesTypes: true,
+	},
+	"DistilBertTokenizer": {
+		defaults: bertTokens,
+		model:    "WordPiece",
+		rebuild:  rebuildBERT,
+		finish:   framing(bertTemplate, "cls_token", "sep_token"),
+	},
+	mpnetClass: {
+		defaults: slices.Concat(robertaTokens, named("unk_token", "[UNK]")),
+		model:    "WordPiece",
+		rebuild:  rebuildMPNet,
+		finish:   framing(robertaTemplate, "cls_token", "sep_token"),
+	},
+	robertaClass: {
+		defaults: robertaTokens,
+		rebuild:  rebuildGPT2,
+		finish:   framing(robertaTemplate, "cls_token", "sep_token"),
+	},
+	xlmRobertaClass: {
+		defaults: robertaTokens,
+		model:    "Unigram",
+		rebuild:  rebuildXLMRoberta,
+		finish:   framing(robertaTemplate, "bos_token", "eos_token"),
+	},
+	t5Class: {
+		defaults: named("eos_token", "</s>", "unk_token", "<unk>", "pad_token", "<pad>"),
+		model:    "Unigram",
+		rebuild:  rebuildT5,
+		finish:   framing(t5Template, "eos_token", "eos_token"),
+	},
+	clipClass: {
+		defaults: named("unk_token", endOfText, "bos_token", "<|startoftext|>", "eos_token", endOfText, "pad_token", endOfText),
+		rebuild:  rebuildCLIP,
+		finish:   finishCLIP,
 	},
 }
 
 // named takes pairs of a role and a token.
 func named(pairs ...string) (tokens roles) {
 	for i := 0; i < len(pairs); i += 2 {
-		tokens = append(tokens, namedToken{role: pairs[i], addedToken: addedToken{Content: pairs[i+1], Special: true}})
+		tokens = append(tokens, namedToken{role: pairs[i], addedToken: addedToken{Content: pairs[i+1], Special: true}, isText: true})
 	}
 	return tokens
+}
+
+// framing replaces the file's template with one that is made of the tokens of two roles.
+func framing(build func(start, separator int) *template, startRole, separatorRole string) func(*Tokenizer) error {
+	return func(t *Tokenizer) error {
+		var ids [2]int
+		for i, role := range []string{startRole, separatorRole} {
+			if t.Special(role) == "" {
+				return fmt.Errorf("its tokenizer_class needs a %s", role)
+			}
+			ids[i], _ = t.ID(t.Special(role))
+		}
+		t.template = build(ids[0], ids[1])
+		return nil
+	}
 }
 
 func rebuildGPT2(file *pipeline, s *settings) {
@@ -92,7 +174,6 @@ func rebuildLlama(file *pipeline, s *settings) {
 }
 
 func useMetaspace(file *pipeline, scheme string, addsSpace, stripsSpace bool) {
-	const space = "▁"
 	file.Model.FuseUnknown, file.Model.ByteFallback = true, true
 	file.PreTokenizer = &step{Type: "Metaspace", Replacement: space, PrependScheme: scheme, AddPrefixSpace: &addsSpace, Split: new(false)}
 	decoders := []*step{{Type: "Replace", Pattern: stepPattern{String: new(space)}, Content: " "}, {Type: "ByteFallback"}, {Type: "Fuse"}}
@@ -104,18 +185,26 @@ func useMetaspace(file *pipeline, scheme string, addsSpace, stripsSpace bool) {
 
 func rebuildCodeLlama(file *pipeline, s *settings) {
 	useMetaspace(file, "first", s.addsSpace(true), true)
-	file.Model.Unknown = new(s.token("unk_token"))
+	file.Model.Unknown = new(s.named.token("unk_token"))
 	file.PostProcessor = nil
 }
 
 // finishCodeLlama starts every text with the BOS token, whatever the file's template is.
-func finishCodeLlama(t *Tokenizer, s *settings) {
-	t.fillMarker = s.token("fill_token")
-	for id, a := range t.added {
-		if a.Content == s.token("bos_token") {
-			t.before = []int{id}
-		}
+func finishCodeLlama(t *Tokenizer) error {
+	t.fillMarker = t.Special("fill_token")
+	if start, known := t.ID(t.Special("bos_token")); known {
+		single := []slot{{id: start}, {text: firstText}}
+		t.template = &template{single: single, pair: slices.Concat(single, []slot{{id: start, typeID: 1}, {text: secondText, typeID: 1}})}
 	}
+	return nil
+}
+
+// rebuildGemma puts no space before the text, and leaves it as one word.
+func rebuildGemma(file *pipeline, s *settings) {
+	useMetaspace(file, "never", false, false)
+	file.Model.Unknown = new(s.named.token("unk_token"))
+	file.Normalizer = &step{Type: "Replace", Pattern: stepPattern{String: new(" ")}, Content: space}
+	file.PreTokenizer = nil
 }
 
 // fixMistralRegex puts back the pattern that Mistral's large vocabularies were trained with.

@@ -37,6 +37,19 @@ func (t *Tokenizer) addDecoder(s *step) error {
 			}
 			return token
 		}))
+	case "WordPiece":
+		add(eachToken(func(i int, token string) string {
+			if rest, continues := strings.CutPrefix(token, s.Prefix); i > 0 && continues {
+				token = rest
+			} else if i > 0 {
+				token = " " + token
+			}
+			return s.cleanUp(token)
+		}))
+	case "BPEDecoder":
+		add(s.decodeSuffixes)
+	case "CTC":
+		add(s.decodeCTC)
 	case "Metaspace":
 		scheme, err := s.scheme()
 		add(eachToken(func(i int, token string) string {
@@ -50,6 +63,51 @@ func (t *Tokenizer) addDecoder(s *step) error {
 		return errUnsupported
 	}
 	return nil
+}
+
+// cleanUpSpaces takes out the spaces that joining words has put before punctuation, and in English contractions.
+func cleanUpSpaces(text string) string {
+	for _, spaced := range []string{" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"} {
+		text = strings.ReplaceAll(text, spaced, strings.TrimSpace(spaced))
+	}
+	return text
+}
+
+// cleanUp is a decoder's option, which has one rule more than transformers' cleanUpSpaces.
+func (s *step) cleanUp(token string) string {
+	if !s.Cleanup {
+		return token
+	}
+	return strings.ReplaceAll(cleanUpSpaces(token), " do not", " don't")
+}
+
+// decodeSuffixes makes a space of each mark for the end of a word, but for the last token's.
+func (s *step) decodeSuffixes(tokens []string) []string {
+	return eachToken(func(i int, token string) string {
+		if i == len(tokens)-1 {
+			return strings.ReplaceAll(token, s.Suffix, "")
+		}
+		return strings.ReplaceAll(token, s.Suffix, " ")
+	})(tokens)
+}
+
+// decodeCTC drops repeats and blanks from what a speech model has heard.
+func (s *step) decodeCTC(tokens []string) (out []string) {
+	for _, token := range slices.Compact(tokens) {
+		token = s.cleanUp(strings.ReplaceAll(token, s.PadToken, ""))
+		if s.Cleanup {
+			token = strings.ReplaceAll(token, s.WordDelimiter, " ")
+		}
+		if token != "" {
+			out = append(out, token)
+		}
+	}
+	return out
+}
+
+// wholeText makes a decoder of a function that sees all the tokens joined.
+func wholeText(f func(string) string) decoder {
+	return func(tokens []string) []string { return []string{f(strings.Join(tokens, ""))} }
 }
 
 func eachToken(f func(i int, token string) string) decoder {
@@ -113,13 +171,16 @@ func decodeFallback(tokens []string) (out []string) {
 func (t *Tokenizer) Decode(ids []int, special bool) string {
 	var tokens []string
 	for _, id := range ids {
-		if a, added := t.added[id]; added && (special || !a.Special) {
+		if a, added := t.added[id]; added {
 			text := a.sought
 			if a.wasNormalized {
 				text = t.normalize(a.Content)
 			}
-			tokens = append(tokens, text)
-		} else if token, known := t.model.tokens[id]; known && !added {
+			// As in the tokenizers library, a special token that normalising has changed is kept.
+			if special || !a.Special || text != a.Content {
+				tokens = append(tokens, text)
+			}
+		} else if token, known := t.vocabulary.tokens[id]; known {
 			tokens = append(tokens, token)
 		}
 	}

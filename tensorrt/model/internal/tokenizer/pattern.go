@@ -7,7 +7,6 @@ import (
 	"regexp/syntax"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 )
 
@@ -73,8 +72,8 @@ func compile(pattern string) (finder, error) {
 		re, err = regexp.Compile(source)
 	}
 	if err == nil {
-		if tree, _ := syntax.Parse(source, syntax.Perl); looksAround(tree) || re.MatchString("") {
-			err = errors.New("it has an anchor, or matches the empty text")
+		if tree, _ := syntax.Parse(source, syntax.Perl); looksBack(tree) || re.MatchString("") {
+			err = errors.New("it has an anchor other than $, or matches the empty text")
 		}
 	}
 	if err != nil {
@@ -95,11 +94,14 @@ func compile(pattern string) (finder, error) {
 	}, nil
 }
 
-func looksAround(tree *syntax.Regexp) bool {
-	return tree.Op >= syntax.OpBeginLine && tree.Op <= syntax.OpNoWordBoundary || slices.ContainsFunc(tree.Sub, looksAround)
+// looksBack reports whether a match may depend on the text before it, which a finder is not given.
+func looksBack(tree *syntax.Regexp) bool {
+	isAnchor := tree.Op >= syntax.OpBeginLine && tree.Op <= syntax.OpNoWordBoundary
+	return isAnchor && tree.Op != syntax.OpEndLine || slices.ContainsFunc(tree.Sub, looksBack)
 }
 
 // translate spells out the classes that are Unicode's to Oniguruma, and only ASCII's to Go.
+// To Oniguruma, $ is the end of any line.
 func translate(pattern string) (string, error) {
 	classes := map[byte]string{'s': `\t-\r\x{85}\p{Z}`, 'd': `\p{Nd}`, 'D': `\P{Nd}`}
 	var out strings.Builder
@@ -111,7 +113,11 @@ func translate(pattern string) (string, error) {
 				return "", errors.New("it has a class within a class")
 			}
 			inClass = c == '[' || inClass && c != ']'
-			out.WriteByte(c)
+			if c == '$' && !inClass {
+				out.WriteString("(?m:$)")
+			} else {
+				out.WriteByte(c)
+			}
 			continue
 		}
 		i++
@@ -132,8 +138,25 @@ func translate(pattern string) (string, error) {
 	return out.String(), nil
 }
 
-func findDigit(text string) (start, end int) {
-	start = strings.IndexFunc(text, unicode.IsNumber)
-	_, size := utf8.DecodeRuneInString(text[max(start, 0):])
-	return start, start + size
+// anyOf finds one character of a class.
+func anyOf(class func(rune) bool) finder {
+	return func(text string) (start, end int) {
+		start = strings.IndexFunc(text, class)
+		_, size := utf8.DecodeRuneInString(text[max(start, 0):])
+		return start, start + size
+	}
+}
+
+// firstCharacters finds so many characters at the start of a text, or all of a shorter one.
+func firstCharacters(count int) finder {
+	return func(text string) (start, end int) {
+		seen := 0
+		for at := range text {
+			if seen == count {
+				return 0, at
+			}
+			seen++
+		}
+		return 0, len(text)
+	}
 }

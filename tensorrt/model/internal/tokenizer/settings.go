@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -29,6 +30,16 @@ type settings struct {
 	Inputs          pyjson.Truth    `json:"init_inputs"`
 	CleanUp         pyjson.Truth    `json:"clean_up_tokenization_spaces"`
 	CleanUpBPE      pyjson.Truth    `json:"clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"`
+	Lowercase       *bool           `json:"do_lower_case"`
+	Chinese         *bool           `json:"tokenize_chinese_chars"`
+	StripAccents    *bool           `json:"strip_accents"`
+	ExtraIDs        *int            `json:"extra_ids"`
+	InputNames      []string        `json:"model_input_names"`
+	PaddingSide     string          `json:"padding_side"`
+	TruncationSide  string          `json:"truncation_side"`
+	// These may be as large as 1e30, or infinite, for no limit.
+	MaxLength    json.RawMessage `json:"model_max_length"`
+	OldMaxLength json.RawMessage `json:"max_len"`
 	// Listed has the added tokens by the ids that they had when they were saved.
 	Listed map[int]savedToken `json:"added_tokens_decoder"`
 
@@ -36,6 +47,27 @@ type settings struct {
 }
 
 func (s *settings) addsSpace(byDefault bool) bool { return *cmp.Or(s.AddPrefixSpace, &byDefault) }
+
+// lengths starts from what tokenizer.json and the class say. The file's own limit does not count.
+func (s *settings) lengths(l Lengths) (Lengths, error) {
+	for _, side := range []string{s.PaddingSide, s.TruncationSide} {
+		if side != "" && side != "left" && side != "right" {
+			return l, fmt.Errorf("padding_side and truncation_side are left or right, not %.40q", side)
+		}
+	}
+	l.PadsLeft = s.PaddingSide == "left" || s.PaddingSide == "" && l.PadsLeft
+	l.TruncatesLeft = s.TruncationSide == "left" || s.TruncationSide == "" && l.TruncatesLeft
+	stated := s.MaxLength
+	if stated == nil {
+		stated = s.OldMaxLength
+	}
+	var limit float64
+	l.Max = 0
+	if json.Unmarshal(stated, &limit) == nil && limit > 0 && limit < math.MaxInt32 {
+		l.Max = int(limit)
+	}
+	return l, nil
+}
 
 // hasOwnCode reports whether auto_map names Python code for the tokenizer.
 func (s *settings) hasOwnCode() bool {
@@ -79,6 +111,8 @@ type namedToken struct {
 	// isConfigRecord is set if tokenizer_config.json gives it with its fields. transformers
 	// does not recognise such a token among those of added_tokens.json.
 	isConfigRecord bool
+	// isText is set if it was given without its fields.
+	isText bool
 }
 
 // standardRoles are those that every class has, in the order in which their tokens are added.
@@ -113,14 +147,14 @@ func (r *roles) decode(role string, value json.RawMessage) error {
 	if err := json.Unmarshal(value, &t); err != nil {
 		return fmt.Errorf("%s: %w", role, err)
 	}
-	r.set(namedToken{role: role, addedToken: t.resolved(true)})
+	r.set(namedToken{role: role, addedToken: t.resolved(true), isText: value[0] == '"'})
 	return nil
 }
 
 // token returns the text of the token that has a role, or "".
-func (s *specialTokens) token(role string) string {
-	if i := s.named.place(role); i >= 0 {
-		return s.named[i].Content
+func (r roles) token(role string) string {
+	if i := r.place(role); i >= 0 {
+		return r[i].Content
 	}
 	return ""
 }

@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"unicode"
 	"unicode/utf8"
 )
 
-// A splitter is a pre-tokenizer: it cuts text into the words within which tokens merge.
+// A splitter is a pre-tokenizer: it cuts text into the words that the model cuts into tokens.
 type splitter func(piece) []piece
 
 func (t *Tokenizer) addSplitter(s *step) error {
@@ -17,13 +18,31 @@ func (t *Tokenizer) addSplitter(s *step) error {
 	switch s.Type {
 	case "Split":
 		find, err := s.finder()
-		if joins[s.Behavior] == nil {
-			err = fmt.Errorf("the behavior %.40q is not supported", s.Behavior)
-		}
 		add(splitAt(find, s.Behavior, s.Invert))
-		return err
+		return cmp.Or(checkBehavior(s.Behavior), err)
+	case "Punctuation":
+		behavior := cmp.Or(s.Behavior, "Isolated")
+		add(splitAt(anyOf(isPunctuation), behavior, false))
+		return checkBehavior(behavior)
 	case "Digits":
-		add(splitAt(findDigit, map[bool]string{true: "Isolated", false: "Contiguous"}[s.IndividualDigits], false))
+		add(splitAt(anyOf(unicode.IsNumber), map[bool]string{true: "Isolated", false: "Contiguous"}[s.IndividualDigits], false))
+	case "WhitespaceSplit":
+		add(splitAtSpaces)
+	case "Whitespace":
+		add(splitAtSpaces, splitAt(anyOf(inWord), "Contiguous", false))
+	case "BertPreTokenizer":
+		add(splitAtSpaces, splitAt(anyOf(isPunctuation), "Isolated", false))
+	case "CharDelimiterSplit":
+		if utf8.RuneCountInString(s.Delimiter) != 1 {
+			return errors.New("its delimiter must be one character")
+		}
+		add(splitAt(literal(s.Delimiter), "Removed", false))
+	case "FixedLength":
+		length := *cmp.Or(s.Length, new(5))
+		if length < 1 {
+			return fmt.Errorf("its length is %d", length)
+		}
+		add(splitAt(firstCharacters(length), "Isolated", false))
 	case "ByteLevel":
 		if unlessOff(s.AddPrefixSpace) {
 			add(rewrite(func(p piece) string { return " " + strings.TrimPrefix(p.text, " ") }))
@@ -76,6 +95,15 @@ var joins = map[string]func(left, right bool) bool{
 	"MergedWithPrevious": func(left, right bool) bool { return !left && right },
 	"MergedWithNext":     func(left, right bool) bool { return left && !right },
 }
+
+func checkBehavior(behavior string) error {
+	if joins[behavior] == nil {
+		return fmt.Errorf("the behavior %.40q is not supported", behavior)
+	}
+	return nil
+}
+
+var splitAtSpaces = splitAt(anyOf(unicode.IsSpace), "Removed", false)
 
 func splitAt(find finder, behavior string, invert bool) splitter {
 	return func(p piece) (words []piece) {

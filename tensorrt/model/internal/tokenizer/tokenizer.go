@@ -1,10 +1,9 @@
-// Package tokenizer reads tokenizer.json, the format of Hugging Face's tokenizers, for
-// the byte-pair encodings that language models use: over bytes, as GPT-2's, Llama 3's
-// and Qwen's, and over characters with bytes to fall back on, as Llama 2's.
+// Package tokenizer reads tokenizer.json, the format of Hugging Face's tokenizers, with its four
+// models: byte-pair encoding, WordPiece, WordLevel and Unigram.
 //
-// Text is cut at added tokens, normalised, cut into words, and merged; a template then
-// adds the tokens that start and end it. A step that is not known is refused by name.
-// Truncation and padding are left to the caller, as transformers leaves them.
+// Text is cut at added tokens, normalised, and cut into words, which the model cuts into tokens.
+// One text or a pair is then truncated, and a template adds the tokens around it. A step that is
+// not known is refused by name. Padding is left to the caller.
 //
 // Parse follows that file alone, as the tokenizers library does. Load changes it as
 // transformers does, by the other files of a model.
@@ -15,20 +14,27 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/gotpu/gotpu/internal/pyjson"
 )
 
 // Tokenizer is safe for concurrent use.
 type Tokenizer struct {
+	Lengths Lengths
 	// raw are the added tokens that are sought before normalising, and normalized those after.
 	raw, normalized addedSet
 	added           map[int]addedToken
 	normalizers     []func(string) string
 	splitters       []splitter
-	model           *bpe
-	before, after   []int
+	vocabulary      vocabulary
+	model           model
+	template        *template
 	decoders        []decoder
+	// roles has the special tokens that have a role, such as "pad_token".
+	roles roles
+	// hidesTypes is set if the model is not given type ids.
+	hidesTypes bool
 	// splitSpecial has special tokens in a text read as ordinary text.
 	splitSpecial bool
 	// fillMarker, unless it is empty, asks Code Llama's tokenizer to rearrange the text around it.
@@ -52,8 +58,27 @@ type step struct {
 	PrependScheme    string `json:"prepend_scheme"`
 	Split            *bool
 	Start, Stop      int
+	Delimiter        string
+	Length           *int
+	StripLeft        bool    `json:"strip_left"`
+	StripRight       bool    `json:"strip_right"`
+	Charsmap         *string `json:"precompiled_charsmap"`
 
-	Single        []struct{ SpecialToken, Sequence *struct{ ID string } }
+	// Those of a BertNormalizer.
+	CleanText    bool  `json:"clean_text"`
+	Chinese      bool  `json:"handle_chinese_chars"`
+	StripAccents *bool `json:"strip_accents"`
+	Lowercase    bool
+
+	// Those of the decoders WordPiece, BPEDecoder and CTC.
+	Prefix, Suffix string
+	Cleanup        bool
+	PadToken       string `json:"pad_token"`
+	WordDelimiter  string `json:"word_delimiter_token"`
+
+	// Those of a post-processor. Cls and Sep are each a token and its id.
+	Cls, Sep      [2]any
+	Single, Pair  []templateItem
 	SpecialTokens map[string]struct{ IDs []int } `json:"special_tokens"`
 }
 
@@ -75,7 +100,12 @@ type pipeline struct {
 	Decoder       *step
 	Model         *modelFile
 	Padding       *struct {
-		Token string `json:"pad_token"`
+		Token     string `json:"pad_token"`
+		Direction string
+	}
+	Truncation *struct {
+		MaxLength int `json:"max_length"`
+		Direction string
 	}
 }
 
@@ -94,10 +124,18 @@ func Parse(text []byte) (*Tokenizer, error) {
 }
 
 func (file *pipeline) build() (*Tokenizer, error) {
-	t := new(Tokenizer)
+	t := &Tokenizer{template: bare}
 	var err error
-	if t.model, err = newBPE(file.Model); err != nil {
+	if t.model, err = newModel(file.Model, &t.vocabulary); err != nil {
 		return nil, err
+	}
+	if file.Padding != nil {
+		t.roles = named("pad_token", file.Padding.Token)
+		t.Lengths.PadsLeft = file.Padding.Direction == "Left"
+	}
+	if file.Truncation != nil {
+		t.Lengths.Max = max(file.Truncation.MaxLength, 0)
+		t.Lengths.TruncatesLeft = file.Truncation.Direction == "Left"
 	}
 	count, growth := 0, 1
 	for _, stage := range []struct {
@@ -141,42 +179,18 @@ func (s *step) flat() (steps []*step) {
 
 // growth is about how many times as many characters a step can make.
 func (s *step) growth() int {
-	if s.Type == "ByteLevel" {
-		return 2
-	}
-	return min(max(len([]rune(s.Content)), 1+len([]rune(s.Prepend))), maxGrowth+1)
-}
-
-func (t *Tokenizer) addTemplate(s *step) error {
-	switch s.Type {
-	case "ByteLevel": // which changes only offsets
-		return nil
-	case "TemplateProcessing":
-	default:
-		return errUnsupported
-	}
-	var sides [2][]int
-	texts := 0
-	for _, item := range s.Single {
-		if item.SpecialToken == nil {
-			texts++
-			continue
-		}
-		token, known := s.SpecialTokens[item.SpecialToken.ID]
-		if !known {
-			return fmt.Errorf("it does not define %.40q", item.SpecialToken.ID)
-		}
-		side := &sides[min(texts, 1)]
-		*side = append(*side, token.IDs...)
-		if len(*side) > maxTemplate {
-			return fmt.Errorf("it adds more than %d tokens", maxTemplate)
+	growth := max(utf8.RuneCountInString(s.Content), 1+utf8.RuneCountInString(s.Prepend))
+	switch {
+	case s.Type == "ByteLevel":
+		growth = 2
+	case s.Type == "BertNormalizer", s.Type == "CTC", s.Type == "BPEDecoder":
+		growth = 3
+	case s.Charsmap != nil:
+		if table, err := parseCharsmap(*s.Charsmap); err == nil {
+			growth = table.growth()
 		}
 	}
-	if texts != 1 {
-		return fmt.Errorf("it has the text %d times", texts)
-	}
-	t.before, t.after = append(sides[0], t.before...), append(t.after, sides[1]...)
-	return nil
+	return min(growth, maxGrowth+1)
 }
 
 // A piece is part of a text, or an added token.
@@ -213,7 +227,7 @@ func (t *Tokenizer) Encode(text string, framed bool) []int {
 		}
 	}
 	if framed {
-		return slices.Insert(append(ids, t.after...), 0, t.before...)
+		return t.frame(ids).IDs
 	}
 	return ids
 }
@@ -231,11 +245,25 @@ func (t *Tokenizer) encodeWords(ids []int, p piece, splitters []splitter) []int 
 	return ids
 }
 
+// ID looks a token up, among the added ones first.
+func (t *Tokenizer) ID(token string) (id int, known bool) {
+	for id, a := range t.added {
+		if a.Content == token {
+			return id, true
+		}
+	}
+	id, known = t.vocabulary.ids[token]
+	return id, known
+}
+
+// Special returns the special token that has a role, such as "pad_token", or "".
+func (t *Tokenizer) Special(role string) string { return t.roles.token(role) }
+
 // Size counts the tokens.
 func (t *Tokenizer) Size() int {
-	size := len(t.model.tokens)
+	size := len(t.vocabulary.tokens)
 	for id := range t.added {
-		if _, counted := t.model.tokens[id]; !counted {
+		if _, counted := t.vocabulary.tokens[id]; !counted {
 			size++
 		}
 	}

@@ -53,12 +53,16 @@ func TestAStreamKeepsSpacesAndGivesWholeCharacters(t *testing.T) {
 
 func TestWhatIsNotSupportedIsRefusedByName(t *testing.T) {
 	for _, c := range [][3]string{
-		{`"BPE"`, `"Unigram"`, `the model "Unigram" is not supported`},
-		{`"NFC"`, `"BertNormalizer"`, `the normalizer "BertNormalizer": it is not supported`},
-		{`"Metaspace"`, `"Whitespace"`, `the pre_tokenizer "Whitespace"`},
-		{`"TemplateProcessing"`, `"RobertaProcessing"`, `the post_processor "RobertaProcessing"`},
-		{`"Fuse"`, `"CTC"`, `the decoder "CTC"`},
-		{`"byte_fallback": true`, `"end_of_word_suffix": "</w>"`, "end_of_word_suffix"},
+		{`"BPE"`, `"Morfessor"`, `the model "Morfessor" is not supported`},
+		{`"BPE"`, `"Unigram"`, `its vocab is not a list of tokens with their scores`},
+		{`"NFC"`, `"Uppercase"`, `the normalizer "Uppercase": it is not supported`},
+		{`"NFC"`, `"Precompiled"`, `it has no precompiled_charsmap`},
+		{`"NFC"`, `"Precompiled", "precompiled_charsmap": "/wAAAAAAAAA="`, `its precompiled_charsmap is damaged`},
+		{`"Metaspace"`, `"UnicodeScripts"`, `the pre_tokenizer "UnicodeScripts"`},
+		{`"Metaspace"`, `"FixedLength", "length": 0`, `its length is 0`},
+		{`"TemplateProcessing"`, `"RobertaProcessing"`, `its cls and its sep must each be a token and an id`},
+		{`"Fuse"`, `"Morse"`, `the decoder "Morse"`},
+		{`"byte_fallback": true`, `"dropout": 0.1`, "BPE with dropout"},
 		{`"a b"`, `"a c"`, `merge 0 needs the token "ac"`},
 		{`"a b"`, `"ab"`, "merge 0 is of 1 tokens"},
 		{`"?": 1`, `"?": -1`, "has the id -1"},
@@ -79,6 +83,10 @@ func TestWhatIsNotSupportedIsRefusedByName(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(sample(f), "ab c€ </s> é")
 	f.Add(strings.Replace(sample(f), `"type": "Metaspace"`, `"type": "Split", "behavior": "Contiguous", "pattern": {"Regex": "[^\\s\\d]+|\\s+(?!\\S)|\\s+"}`, 1), "a  1")
+	f.Add(`{"normalizer": {"type": "Precompiled", "precompiled_charsmap": "CAAAAAAEAABhAQAAYgA="}, "pre_tokenizer": {"type": "Whitespace"},
+		"model": {"unk_id": 0, "byte_fallback": true, "vocab": [["?", 0], ["a", -1], ["ab", -1.5], ["<0x63>", -9]]}}`, "ab c\xff é")
+	f.Add(`{"normalizer": {"type": "BertNormalizer", "lowercase": true}, "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": true},
+		"model": {"type": "WordPiece", "unk_token": "?", "continuing_subword_prefix": "##", "vocab": {"?": 0, "a": 1, "##b": 2}}}`, "Abb")
 	f.Fuzz(func(t *testing.T, file, text string) {
 		tokenizer, err := Parse([]byte(file))
 		if err != nil {
