@@ -117,7 +117,7 @@ func TestAFolderThatDoesNotFitIsRefusedAndTakesNoMemory(t *testing.T) {
 		`"../a.safetensors", which is outside`:               with(`"transformers_weights": "../a.safetensors"`),
 		"transform_config":                                   with(`"quantization_config": {"transform_config": {"u": 1}}`),
 		"weight_block_size [32 32]":                          with(`"quantization_config": {"weight_block_size": [32, 32]}`),
-		`the tokenizer_class "GemmaTokenizer"`:               tokenizerWith(`{"tokenizer_class": "GemmaTokenizerFast"}`),
+		`the tokenizer_class "PegasusTokenizer"`:             tokenizerWith(`{"tokenizer_class": "PegasusTokenizerFast"}`),
 		"fast_tokenizer_files":                               tokenizerWith(`{"fast_tokenizer_files": ["tokenizer.4.0.json"]}`),
 		"tokenizer_config.json: eos_token: 2 is not":         tokenizerWith(`{"eos_token": 2}`),
 		`missing "lm_head.weight"; unexpected "model.extra"`: savedModel(t, config, changed),

@@ -6,6 +6,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/textfile"
 	"github.com/gotpu/gotpu/internal/units"
+	"github.com/gotpu/gotpu/tensorrt/model/internal/chat"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/hub"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/tokenizer"
 )
@@ -15,6 +16,8 @@ type Tokenizer struct {
 	inner *tokenizer.Tokenizer
 	// source is the folder or repository that it was loaded from, or nil.
 	source *hub.Source `nn:"-"`
+	// chat has its chat templates. It is nil for a lone tokenizer.json.
+	chat *chat.Files `nn:"-"`
 }
 
 const maxTokenizerBytes = 64 << 20
@@ -64,7 +67,11 @@ func loadTokenizer(files *hub.Source) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Tokenizer{inner: inner, source: files}, nil
+	templates, err := openChat(files)
+	if err != nil {
+		return nil, err
+	}
+	return &Tokenizer{inner: inner, source: files, chat: templates}, nil
 }
 
 // readOptional reads a file that a model may lack: into a *string as it is, and into anything else as JSON.

@@ -12,6 +12,8 @@ package tokenizer
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -211,8 +213,21 @@ func (t *Tokenizer) Check(text string) error {
 
 // Encode returns a text's tokens, and if framed is set, with those that the template puts around them.
 func (t *Tokenizer) Encode(text string, framed bool) []int {
+	ids := t.EncodePart(text, true, false)
+	if framed {
+		return t.frame(ids).IDs
+	}
+	return ids
+}
+
+// EncodePart returns the tokens of a part of a text, with none around them. First says that the part
+// starts the text, where some tokenizers put a space. If plain is set, no added token is sought in it.
+func (t *Tokenizer) EncodePart(text string, first, plain bool) []int {
 	ids := []int{}
-	for _, p := range t.raw.cut(piece{text: text, first: true}, t.splitSpecial) {
+	if plain {
+		return t.encodeWords(ids, piece{text: t.normalize(text), first: first}, t.splitters)
+	}
+	for _, p := range t.raw.cut(piece{text: text, first: first}, t.splitSpecial) {
 		if p.token != nil {
 			ids = append(ids, p.token.ID)
 			continue
@@ -225,9 +240,6 @@ func (t *Tokenizer) Encode(text string, framed bool) []int {
 				ids = t.encodeWords(ids, p, t.splitters)
 			}
 		}
-	}
-	if framed {
-		return t.frame(ids).IDs
 	}
 	return ids
 }
@@ -258,6 +270,28 @@ func (t *Tokenizer) ID(token string) (id int, known bool) {
 
 // Special returns the special token that has a role, such as "pad_token", or "".
 func (t *Tokenizer) Special(role string) string { return t.roles.token(role) }
+
+// SpecialTokens returns the special tokens by their roles, as transformers' special_tokens_map.
+func (t *Tokenizer) SpecialTokens() map[string]string {
+	tokens := map[string]string{}
+	for _, token := range t.roles {
+		if token.Content != "" {
+			tokens[token.role] = token.Content
+		}
+	}
+	return tokens
+}
+
+// AddedTokens yields each added token in the order of their ids, and whether it is special.
+func (t *Tokenizer) AddedTokens() iter.Seq2[string, bool] {
+	return func(yield func(string, bool) bool) {
+		for _, id := range slices.Sorted(maps.Keys(t.added)) {
+			if !yield(t.added[id].Content, t.added[id].Special) {
+				return
+			}
+		}
+	}
+}
 
 // Size counts the tokens.
 func (t *Tokenizer) Size() int {
