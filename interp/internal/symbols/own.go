@@ -67,6 +67,8 @@ var own = []listing{
 		{"Sum", 'c', tensorrt_dist.Sum},
 	}},
 	{"github.com/gotpu/gotpu/tensorrt/model", "model", []entry{
+		{"Batch", 't', (*tensorrt_model.Batch)(nil)},
+		{"BatchOptions", 't', (*tensorrt_model.BatchOptions)(nil)},
 		{"Config", 't', (*tensorrt_model.Config)(nil)},
 		{"Dim", 't', (*tensorrt_model.Dim)(nil)},
 		{"Fetch", 'f', tensorrt_model.Fetch},
