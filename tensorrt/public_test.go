@@ -16,7 +16,7 @@ import (
 // Any other file must be one that a user could have written.
 var cores = map[string][]string{
 	"nn": {
-		"convert.go", "hidden.go", "hook.go", "mode.go", "module.go", "parameters.go", "sequential.go", "state.go",
+		"convert.go", "hidden.go", "hook.go", "mode.go", "module.go", "parameters.go", "sequence.go", "sequential.go", "state.go",
 		"loraattach.go", "loramerge.go", "projections.go", "quantize.go",
 	},
 	"optim": {"optim.go", "slot.go", "state.go", "step.go"},

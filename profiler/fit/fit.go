@@ -103,7 +103,7 @@ func (t *trial) report() profiler.Fit {
 		}
 		r.StepSeconds, r.MFU = p.Modelled.ModelledSeconds, p.Modelled.MFU
 		if m, ok := t.subject.(*languageModel); ok && t.trainedCount == t.count {
-			r.NominalMFU = m.nominalFLOPs(t.count, shape) / (r.StepSeconds * p.Modelled.Roofline.PeakFLOPs * float64(t.devices))
+			r.NominalMFU = m.nominalFLOPs(t.model, shape) / (r.StepSeconds * p.Modelled.Roofline.PeakFLOPs * float64(t.devices))
 		}
 		if p.Unattributed > 0 || !c.Kept {
 			r.Notes = append(r.Notes, "The step's time is too low: it has more executables than a profile keeps.")

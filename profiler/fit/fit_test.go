@@ -153,3 +153,17 @@ func TestTheSearchEndsWhereOneMoreDoesNotFit(t *testing.T) {
 		}
 	}
 }
+
+// With every expert counted, the usual count would be about three times the products that ran.
+func TestAMixtureCountsTheExpertsThatATokenTakes(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "config.json")
+	text := `{"model_type": "mixtral", "vocab_size": 1024, "hidden_size": 256, "intermediate_size": 1024, "num_hidden_layers": 1,
+		"num_attention_heads": 2, "num_key_value_heads": 2, "dtype": "bfloat16"}`
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	r := answer(t, Question{Model: path, Train: true, Length: 128})
+	if ratio := r.NominalMFU / r.MFU; !(ratio > 0.95 && ratio <= 1) {
+		t.Errorf("the utilisation is %v by the usual count, and %v by the products that ran", r.NominalMFU, r.MFU)
+	}
+}

@@ -3,6 +3,7 @@ package fit
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/units"
@@ -54,6 +55,9 @@ func openLanguageModel(q *Question) (subject, error) {
 func (m *languageModel) describe(r *profiler.Fit) {
 	c, a := m.config, &r.Assumptions
 	r.Description = fmt.Sprintf("%s, %s of size %d", c.Type, units.Count(c.Layers, "layer"), c.Hidden)
+	if c.Experts > 0 {
+		r.Description += fmt.Sprintf(", %d of %d experts for each token", c.ActiveExperts, c.Experts)
+	}
 	a.Attention = cmp.Or(m.Attention, Attentions[0])
 	a.KVLength = m.kvLength
 	if m.Train {
@@ -66,13 +70,20 @@ func (m *languageModel) describe(r *profiler.Fit) {
 
 // nominalFLOPs is what published utilisations count for a training step (Chowdhery et al.,
 // 2022, appendix B): for each token, 6 for each parameter that multiplies it, and attention
-// without its causal mask.
-func (m *languageModel) nominalFLOPs(parameters int64, shape []int) float64 {
-	c, multiplying := m.config, float64(parameters)
+// without its causal mask or any window. Of a mixture's experts, only those that a token takes multiply it.
+func (m *languageModel) nominalFLOPs(loaded any, shape []int) float64 {
+	c, multiplying := m.config, 0.0
+	for path, p := range nn.NamedParameters(loaded) {
+		share := 1.0
+		if strings.Contains(path, ".experts.") {
+			share = float64(c.ActiveExperts) / float64(c.Experts)
+		}
+		multiplying += share * float64(p.NumElements())
+	}
 	if !c.Tied {
 		multiplying -= float64(c.Vocabulary) * float64(c.Hidden)
 	}
-	attention := 12 * float64(c.Layers) * float64(c.Heads*c.HeadSize) * float64(shape[1])
+	attention := 6 * float64(c.Layers) * float64(c.Heads*(c.HeadSize+cmp.Or(c.ValueSize, c.HeadSize))) * float64(shape[1])
 	return (6*multiplying + attention) * float64(shape[0]) * float64(shape[1])
 }
 

@@ -1,10 +1,6 @@
 package model
 
-import (
-	"github.com/gotpu/gotpu/dispatch"
-	"github.com/gotpu/gotpu/tensorrt/nn"
-	"github.com/gotpu/gotpu/tensorrt/tensor"
-)
+import "github.com/gotpu/gotpu/tensorrt/tensor"
 
 // A chained tensor is used up by the next step. Compiled Go has nobody to release its
 // temporaries, and a Scope would hold a whole block's in HBM until it ends.
@@ -32,34 +28,6 @@ func (c chained) with(name string, other chained) chained {
 }
 
 func (c chained) cast(dtype tensor.DType) chained { return c.op("to.dtype", dtype) }
-
-// through runs a part of the running module.
-func (c chained) through(name string, m nn.Module) chained {
-	defer c.t.Free()
-	return runPart(name, m, c.t)
-}
-
-// runPart starts a chain with a part of the running module, and leaves x as it is.
-func runPart(name string, m nn.Module, x *tensor.Tensor) chained {
-	return inPart(name, dispatch.TypeName(m), x, func() chained { return chained{m.Forward(x)} })
-}
-
-// inPart runs forward as a call of a part of the running module, whose input is x.
-func inPart(name, typeName string, x *tensor.Tensor, forward func() chained) chained {
-	entered := dispatch.EnterPart(name, typeName, (*dispatch.Handle)(x))
-	defer entered.Leave()
-	y := forward()
-	entered.Returns((*dispatch.Handle)(y.t))
-	return y
-}
-
-// dropout records nothing where it would drop nothing.
-func (c chained) dropout(rate float64) chained {
-	if rate == 0 {
-		return c
-	}
-	return c.op("dropout", rate, true)
-}
 
 func freeEach(tensors ...*tensor.Tensor) {
 	for _, t := range tensors {

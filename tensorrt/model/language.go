@@ -4,16 +4,20 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/trace"
+	"github.com/gotpu/gotpu/internal/walk"
+	"github.com/gotpu/gotpu/tensorrt/model/internal/family"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/hub"
+	"github.com/gotpu/gotpu/tensorrt/model/internal/weights"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
-// LanguageModel is GPT-2, or one of Llama's family. It is an [nn.Module] from tokens
-// to logits, whose state dict has transformers' names.
+// LanguageModel is an [nn.Module] from tokens to logits, whose state dict has transformers' names.
+// It is made of package nn's layers, and any of them may be changed or replaced.
 type LanguageModel struct {
 	// Tokenizer is nil unless the model was loaded with a tokenizer.json.
 	Tokenizer *Tokenizer
@@ -22,14 +26,19 @@ type LanguageModel struct {
 	// FlashAttention has Forward use [nn.FlashAttention], which drops nothing out.
 	// So does Next, for what it reads into an empty cache.
 	FlashAttention bool
+	// BalanceWeight multiplies the auxiliary loss that keeps a mixture's experts evenly used, which Loss adds.
+	// As in transformers, it is router_aux_loss_coef if output_router_logits is set, and otherwise 0.
+	BalanceWeight float64
+
+	// Model is all but the output layer. GPT-2 has Transformer in its place.
+	Model       *nn.Decoder     `nn:"model"`
+	Transformer *nn.GPT2Decoder `nn:"transformer"`
+	// Head is the output layer. In a tied model, its weight is the embedding's.
+	Head nn.Module `nn:"lm_head"`
 
 	config Config
 	// source is where the model was loaded from, or nil.
 	source *hub.Source `nn:"-"`
-	// One of these is set.
-	gpt2  *gpt2     `nn:"transformer"`
-	llama *llama    `nn:"model"`
-	head  nn.Module `nn:"lm_head"`
 }
 
 func init() { dispatch.CountReferences(reflect.TypeFor[LanguageModel]()) }
@@ -37,118 +46,147 @@ func init() { dispatch.CountReferences(reflect.TypeFor[LanguageModel]()) }
 // NewLanguageModel returns a model in training mode, with weights that are drawn as
 // transformers draws them. A dtype of 0 is the configuration's.
 func NewLanguageModel(c Config, dtype tensor.DType) (*LanguageModel, error) {
-	return buildLanguageModel(c, &weightSource{dtype: cmp.Or(dtype, c.DType)})
+	return buildLanguageModel(c, weights.Random(cmp.Or(dtype, c.DType)))
 }
 
 func checkModelDType(dtype tensor.DType) error {
-	if dtype < tensor.Float16 || dtype > tensor.Float64 {
+	if !weights.IsModelDType(dtype) {
 		return fmt.Errorf("a language model's dtype is Float32, BFloat16, Float16 or Float64, not %v", dtype)
 	}
 	return nil
 }
 
-func buildLanguageModel(c Config, w *weightSource) (*LanguageModel, error) {
-	if err := cmp.Or(c.check(), checkModelDType(w.dtype)); err != nil {
+func buildLanguageModel(c Config, w *weights.Source) (*LanguageModel, error) {
+	if err := cmp.Or(c.check(), checkModelDType(w.DType())); err != nil {
 		return nil, err
 	}
-	m := &LanguageModel{config: c}
-	err := tensor.Try(func() {
-		var embedding *tensor.Tensor
-		if c.Type == "gpt2" {
-			m.gpt2 = newGPT2(&c, w)
-			embedding = m.gpt2.Tokens.Weight
-		} else {
-			m.llama = newLlama(&c, w)
-			embedding = m.llama.Tokens.Weight
-		}
-		m.head = (&nn.Linear{Weight: embedding})
-		if !c.Tied {
-			m.head = w.linear("lm_head", c.spread, c.Hidden, c.Vocabulary, false)
-		}
-	})
-	if err = cmp.Or(err, w.problem()); err != nil {
-		freeEach(w.made...)
+	body, head, err := c.architecture().Build(w)
+	if err != nil {
 		return nil, err
 	}
+	m := &LanguageModel{config: c, Head: head, BalanceWeight: c.parsed.BalanceWeight}
+	m.Model, _ = body.(*nn.Decoder)
+	m.Transformer, _ = body.(*nn.GPT2Decoder)
 	return m, nil
 }
 
-// Config returns the model's architecture and sizes.
+// Config returns the architecture and the sizes with which the model was made.
 func (m *LanguageModel) Config() Config { return m.config }
 
-// finalScale is a weight that is never quantised. Its dtype and device are the model's, which nn.Cast and nn.To may change.
-func (m *LanguageModel) finalScale() *tensor.Tensor {
-	if m.gpt2 != nil {
-		return m.gpt2.Norm.Weight
+// firstWeight is usually the embedding's. Its dtype and device are the model's, which nn.Cast and nn.To may change.
+func (m *LanguageModel) firstWeight() (first *tensor.Tensor) {
+	var embedding nn.Module
+	if m.Transformer != nil {
+		embedding = m.Transformer.Tokens
+	} else {
+		embedding = m.Model.Tokens
 	}
-	return m.llama.Norm.Weight
+	for _, part := range []any{embedding, m} {
+		walk.Find(part, 0, func(_ string, t *tensor.Tensor) {
+			if first == nil && weights.IsModelDType(t.DType()) {
+				first = t
+			}
+		})
+		if first != nil {
+			break
+		}
+	}
+	return first
 }
 
-func (m *LanguageModel) dtype() tensor.DType { return m.finalScale().DType() }
+func (m *LanguageModel) dtype() tensor.DType { return m.firstWeight().DType() }
 
 // onDevice runs f with new tensors going to the model's device.
-func (m *LanguageModel) onDevice(f func()) { tensor.OnDevice(m.finalScale().Device(), f) }
+func (m *LanguageModel) onDevice(f func()) { tensor.OnDevice(m.firstWeight().Device(), f) }
+
+func (m *LanguageModel) blocks() nn.Blocks {
+	if m.Transformer != nil {
+		return m.Transformer.Blocks
+	}
+	return m.Model.Blocks
+}
+
+func (m *LanguageModel) isMade() bool {
+	return m != nil && m.config.Type != "" && (m.Model != nil || m.Transformer != nil)
+}
 
 // String describes the model in a line.
 func (m *LanguageModel) String() string {
-	if m == nil || m.head == nil {
+	if !m.isMade() {
 		return "no language model"
 	}
-	c := m.config
-	return fmt.Sprintf("%s in %v: %d layers of size %d, %d heads, %d tokens, %d positions", c.Type, m.dtype(), c.Layers, c.Hidden, c.Heads, c.Vocabulary, c.Context)
+	c, experts := m.config, ""
+	if c.Experts > 0 {
+		experts = fmt.Sprintf(", %d of %d experts", c.ActiveExperts, c.Experts)
+	}
+	return fmt.Sprintf("%s in %v: %d layers of size %d, %d heads%s, %d tokens, %d positions",
+		c.Type, m.dtype(), len(m.blocks()), c.Hidden, c.Heads, experts, c.Vocabulary, c.Context)
 }
 
 func (m *LanguageModel) need(op string) {
-	if m == nil || m.head == nil {
+	if !m.isMade() {
 		dispatch.Fail(op, "the model is nil or a zero value; make one with LoadLanguageModel or NewLanguageModel")
 	}
 }
 
-func (m *LanguageModel) newPass(op string, ids *tensor.Tensor) *pass {
+// measure checks some tokens, and returns their shape.
+func (m *LanguageModel) measure(op string, ids *tensor.Tensor) (batch, length int) {
 	m.need(op)
 	t := (*dispatch.Handle)(ids).Type(op)
 	if d := tensor.DType(t.DType); len(t.Dims) != 2 || min(t.Dims[0], t.Dims[1]) == 0 || d != tensor.Int64 && d != tensor.Int32 {
 		dispatch.Fail(op, "the tokens must be Int64 or Int32 of the shape [batch, length], not %v", t)
 	}
-	trace.Guard(func() [2]bool { return [2]bool{m.Checkpointing, m.FlashAttention} })
-	return &pass{config: &m.config, batch: t.Dims[0], length: t.Dims[1], checkpointed: m.Checkpointing, flash: m.FlashAttention}
+	trace.GuardFields(m)
+	return t.Dims[0], t.Dims[1]
 }
 
-func (m *LanguageModel) logits(ids *tensor.Tensor, p *pass) *tensor.Tensor {
+// logits gives those of every token, or with a cache those of the last.
+func (m *LanguageModel) logits(ids *tensor.Tensor, s *nn.Sequence) *tensor.Tensor {
 	defer trace.EnterModule(m, nil).Leave()
-	if m.gpt2 != nil {
-		return chain(m.gpt2.hidden(ids, p)).through("lm_head", m.head).end()
+	body := s.Part("model", m.Model)
+	if m.Transformer != nil {
+		body = s.Part("transformer", m.Transformer)
 	}
-	return chain(m.llama.hidden(ids, p)).through("lm_head", m.head).end()
+	wanted := func(x *tensor.Tensor) *tensor.Tensor {
+		if s.Cache == nil {
+			return x
+		}
+		return x.Select(1, -1)
+	}
+	capped := func(x *tensor.Tensor) *tensor.Tensor { return nn.SoftCap(x, m.config.parsed.LogitCap) }
+	return tensor.Pipe(ids, body, wanted, nn.Part(family.Head, m.Head), capped)
 }
 
 // Forward takes tokens [batch, length] to the logits of the token that follows each, as
-// [batch, length, vocabulary]. Pad shorter rows at their ends.
-func (m *LanguageModel) Forward(ids *tensor.Tensor) *tensor.Tensor { return nn.Run(m, ids, m.forward) }
-
-func (m *LanguageModel) forward(ids *tensor.Tensor) *tensor.Tensor {
-	const op = "Forward"
-	p := m.newPass(op, ids)
-	if p.length > m.config.Context {
-		dispatch.Fail(op, "the model has %d positions, not %d", m.config.Context, p.length)
-	}
-	var logits *tensor.Tensor
-	m.onDevice(func() { logits = m.logits(ids, p) })
-	return logits
+// [batch, length, vocabulary]. Pad shorter rows at their ends, or use [LanguageModel.ForwardMasked].
+func (m *LanguageModel) Forward(ids *tensor.Tensor) *tensor.Tensor {
+	return m.forward("Forward", ids, nil, nil)
 }
 
-// Loss is the mean cross-entropy, in Float32, of predicting each label from the tokens before
-// it. As in transformers, the labels are usually the tokens themselves, with -100 for those
-// that are left out.
-func (m *LanguageModel) Loss(ids, labels *tensor.Tensor) *tensor.Tensor {
-	const op = "Loss"
-	p := m.newPass(op, ids)
-	if q := m.newPass(op, labels); q.batch != p.batch || q.length != p.length {
-		dispatch.Fail(op, "the tokens are %v, and the labels %v", ids.Shape(), labels.Shape())
+// ForwardMasked is Forward with transformers' attention_mask: [batch, length], and 0 or false for the tokens that
+// none may look at. It may be nil. As in transformers, positions count from the start of a row, padded or not.
+func (m *LanguageModel) ForwardMasked(ids, mask *tensor.Tensor) *tensor.Tensor {
+	return m.forward("ForwardMasked", ids, mask, nil)
+}
+
+func (m *LanguageModel) forward(op string, ids, mask *tensor.Tensor, onRoute func(logits *tensor.Tensor, k int)) *tensor.Tensor {
+	return nn.Run(m, ids, func(ids *tensor.Tensor) (logits *tensor.Tensor) {
+		if _, length := m.measure(op, ids); length > m.config.Context {
+			dispatch.Fail(op, "the model has %d positions, not %d", m.config.Context, length)
+		}
+		s := &nn.Sequence{Flash: m.FlashAttention, Checkpointing: m.Checkpointing, OnRoute: onRoute}
+		if mask != nil {
+			needSameShape(op, ids, "mask", mask)
+			s.Mask = mask.Ne(0)
+			defer s.Mask.Free()
+		}
+		m.onDevice(func() { logits = m.logits(ids, s) })
+		return logits
+	})
+}
+
+func needSameShape(op string, ids *tensor.Tensor, what string, other *tensor.Tensor) {
+	if !slices.Equal(ids.Shape(), other.Shape()) {
+		dispatch.Fail(op, "the tokens are %v, and the %s %v", ids.Shape(), what, other.Shape())
 	}
-	// Shifting the labels spares a copy of the logits.
-	following := chain(labels.Pad(-100, -1, 1)).op("reshape", []int{-1}).end()
-	defer following.Free()
-	scores := chain(m.Forward(ids)).op("reshape", []int{-1, m.config.Vocabulary}).cast(max(m.dtype(), tensor.Float32))
-	return scores.then(func(scores *tensor.Tensor) *tensor.Tensor { return nn.CrossEntropy(scores, following) }).end()
 }

@@ -28,6 +28,14 @@ var tinyConfigs = map[string]string{
 	"llama":   `{"model_type": "llama", "tie_word_embeddings": true, ` + llamaSizes + `}`,
 	"mistral": `{"model_type": "mistral", "sliding_window": 9, ` + llamaSizes + `}`,
 	"qwen3":   `{"model_type": "qwen3", "head_dim": 16, ` + llamaSizes + `}`,
+	"gemma2":  `{"model_type": "gemma2", "head_dim": 8, "sliding_window": 5, "query_pre_attn_scalar": 9, "attn_logit_softcapping": 2, ` + llamaSizes + `}`,
+	"phi3": `{"model_type": "phi3", "partial_rotary_factor": 0.5, "original_max_position_embeddings": 200,
+		"rope_scaling": {"type": "longrope", "short_factor": [1, 2], "long_factor": [3, 4]}, ` + llamaSizes + `}`,
+	"gpt_oss": `{"model_type": "gpt_oss", "head_dim": 8, "sliding_window": 5, "num_local_experts": 4, "num_experts_per_tok": 2,
+		"output_router_logits": true, ` + llamaSizes + `}`,
+	"deepseek_v3": `{"model_type": "deepseek_v3", ` + llamaSizes + `, "num_key_value_heads": 4, "kv_lora_rank": 12, "q_lora_rank": 10,
+		"qk_nope_head_dim": 6, "qk_rope_head_dim": 4, "v_head_dim": 8, "first_k_dense_replace": 1, "moe_intermediate_size": 16,
+		"n_routed_experts": 8, "num_experts_per_tok": 2, "n_group": 4, "topk_group": 2}`,
 }
 
 // newRuntime takes settings in pairs of name and value.

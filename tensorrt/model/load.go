@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gotpu/gotpu/tensorrt/model/internal/family"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/hub"
+	"github.com/gotpu/gotpu/tensorrt/model/internal/weights"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -19,7 +21,7 @@ type LoadOptions struct {
 
 // LoadLanguageModel reads a model that transformers has saved, in evaluation mode. The source is
 // a folder, or a name on the Hugging Face Hub, as "Qwen/Qwen3-0.6B" or "Qwen/Qwen3-0.6B@revision".
-// FP8, MXFP4 and NVFP4 weights stay packed, and collect no gradients.
+// Int8, FP8, MXFP4 and NVFP4 weights stay packed, and collect no gradients.
 // Downloads go to huggingface_hub's cache, and obey its variables, such as HF_HUB_OFFLINE and HF_TOKEN.
 func LoadLanguageModel(source string, options ...LoadOptions) (*LanguageModel, error) {
 	if len(options) > 1 {
@@ -36,7 +38,10 @@ func LoadLanguageModel(source string, options ...LoadOptions) (*LanguageModel, e
 	}
 	c, err := readConfigFile(path)
 	if err != nil {
-		return nil, err
+		return nil, withRemedy(err, source)
+	}
+	if err := c.checkHead(); err != nil {
+		return nil, withRemedy(fmt.Errorf("%s: %w", source, err), source)
 	}
 	dtype := cmp.Or(options...).DType
 	if err := cmp.Or(checkModelDType(cmp.Or(dtype, c.DType)), c.checkQuantization(), c.checkWeightsFile()); err != nil {
@@ -70,12 +75,24 @@ func loadWeights(files *hub.Source, c Config, dtype tensor.DType) (*LanguageMode
 	if err != nil {
 		return nil, err
 	}
-	weights, err := openWeights(path, &c, dtype)
+	if dtype == 0 && c.dtypeStated {
+		dtype = c.DType
+	}
+	architecture := c.architecture()
+	w, err := weights.Open(path, dtype, architecture.Rename)
 	if err != nil {
 		return nil, err
 	}
-	defer weights.close()
-	m, err := buildLanguageModel(c, weights)
+	defer w.Close()
+	if !c.dtypeStated {
+		c.DType, c.dtypeStated = cmp.Or(w.OwnDType(), c.DType), true
+	}
+	if c.Tied {
+		if c.Tied, err = w.Tie(architecture.Embedding(), family.Head+".weight"); err != nil {
+			return nil, err
+		}
+	}
+	m, err := buildLanguageModel(c, w)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", files.Name, err)
 	}

@@ -26,6 +26,14 @@ type GELU struct{}
 // Forward returns x times the standard normal distribution function of x.
 func (GELU) Forward(x *tensor.Tensor) *tensor.Tensor { return x.GELU() }
 
+// TanhGELU is the approximation of [GELU] that GPT-2 and Gemma use.
+type TanhGELU struct{}
+
+// Forward is PyTorch's gelu with approximate="tanh".
+func (TanhGELU) Forward(x *tensor.Tensor) *tensor.Tensor {
+	return tensor.CallAs("TanhGELU", "gelu", x, tensor.Kw{"approximate": "tanh"})[0]
+}
+
 // SiLU is [tensor.Tensor.SiLU] as a module.
 type SiLU struct{}
 

@@ -20,7 +20,7 @@ func FlashAttention(query, key, value *tensor.Tensor, causal bool) *tensor.Tenso
 	return FlashAttentionWith(query, key, value, FlashOptions{Causal: causal})
 }
 
-// FlashOptions say which keys a query sees. It sees those that all of them allow.
+// FlashOptions say which keys a query sees, which are those that all of them allow, and how it scores them.
 type FlashOptions struct {
 	// Causal hides the keys that come after the query.
 	Causal bool
@@ -33,12 +33,18 @@ type FlashOptions struct {
 	Segments *tensor.Tensor
 	// KeySegments numbers the keys, if they are not the same tokens as the queries.
 	KeySegments *tensor.Tensor
+	// Scale multiplies the scores. If it is 0, it is 1/√size.
+	Scale float64
+	// SoftCap, unless it is 0, bounds each score as SoftCap × tanh(score / SoftCap).
+	SoftCap float64
+	// Sinks is nil, or has one more score for each of the query's heads, which takes its share of the softmax and has no value.
+	Sinks *tensor.Tensor
 }
 
-// FlashAttentionWith is [FlashAttention] with a sliding window or segments. A query that sees no key gives zeros.
+// FlashAttentionWith is [FlashAttention] with a sliding window, segments, a cap or sinks. A query that sees no key gives zeros.
 func FlashAttentionWith(query, key, value *tensor.Tensor, options FlashOptions) *tensor.Tensor {
 	f := newFlash(query, key, value, options)
-	kernel := f.forward(query.RequiresGrad() || key.RequiresGrad() || value.RequiresGrad())
+	kernel := f.forward(query.RequiresGrad() || key.RequiresGrad() || value.RequiresGrad() || f.hasSinks && options.Sinks.RequiresGrad())
 	batched := func(t *tensor.Tensor, dims ...int) *tensor.Tensor { return t.Reshape(slices.Concat(f.batch, dims)...) }
 	shape := query.Shape()
 	shape[len(shape)-1] = f.out
@@ -46,6 +52,9 @@ func FlashAttentionWith(query, key, value *tensor.Tensor, options FlashOptions) 
 		in := []*tensor.Tensor{batched(query, f.heads, f.rows, f.size), batched(key, f.cols, f.size), batched(value, f.cols, f.out)}
 		if f.segmented {
 			in = append(in, f.forEachHead(options.Segments, f.rows, 1), f.forEachHead(cmp.Or(options.KeySegments, options.Segments), 1, f.cols))
+		}
+		if f.hasSinks {
+			in = append(in, f.forEachRow(options.Sinks))
 		}
 		return kernel.Call(in...)[0].Reshape(shape...).Cast(query.DType())
 	})
@@ -58,6 +67,13 @@ func (f flash) forEachHead(segments *tensor.Tensor, rows, cols int) *tensor.Tens
 		outer[len(outer)-1] = 1
 	}
 	return segments.Cast(tensor.Int32).Reshape(append(outer, rows, cols)...).Expand(slices.Concat(f.batch, []int{rows, cols})...)
+}
+
+// forEachRow repeats each head's sink for all of its queries.
+func (f flash) forEachRow(sinks *tensor.Tensor) *tensor.Tensor {
+	keyHeads := f.batch[max(len(f.batch)-1, 0):]
+	column := sinks.Cast(f.wide).Reshape(slices.Concat(keyHeads, []int{f.heads, 1, 1})...)
+	return column.Expand(slices.Concat(f.batch, []int{f.heads, f.rows, 1})...)
 }
 
 const (
@@ -82,6 +98,10 @@ type flash struct {
 	window int
 	// segmented is set if the kernels' fourth and fifth inputs are the segments of the rows and of the columns.
 	segmented bool
+	// hasSinks is set if the input that follows those is each row's sink.
+	hasSinks bool
+	// softCap is 0 if there is none.
+	scale, softCap float64
 	// wide is the dtype of sums.
 	wide tensor.DType
 }
@@ -115,6 +135,11 @@ func newFlash(query, key, value *tensor.Tensor, options FlashOptions) flash {
 	} else if options.KeySegments != nil {
 		tensor.Fail(flashName, "KeySegments needs Segments, for the queries")
 	}
+	f.scale, f.softCap = cmp.Or(options.Scale, 1/math.Sqrt(float64(f.size))), options.SoftCap
+	f.hasSinks = options.Sinks != nil
+	if heads := product(q[max(rank-3, 0) : rank-2]); f.hasSinks && !slices.Equal(options.Sinks.Shape(), []int{heads}) {
+		tensor.Fail(flashName, "the sinks must have the shape [%d], with one for each head, not %v", heads, options.Sinks.Shape())
+	}
 	return f
 }
 
@@ -144,14 +169,17 @@ func shapesFit(q, k, v []int) bool {
 type place func(at []int) (head, row, col int)
 
 // kernel returns one that visits the blocks of the scores in which anything is unmasked. It
-// has blocks for the query, the key, the value and any segments, and then for those in more.
+// has blocks for the query, the key, the value and any segments and sinks, and then for those in more.
 func (f flash) kernel(name string, grid []int, p place, more ...tensor.Block) tensor.Kernel {
 	in := []tensor.Block{f.byRow(p, f.size), f.byCol(p, f.size), f.byCol(p, f.out)}
 	if f.segmented {
 		in = append(in, f.segmentBlocks(p)...)
 	}
+	if f.hasSinks {
+		in = append(in, f.byRow(p, 1))
+	}
 	return tensor.Kernel{
-		Name: name, Batched: len(f.batch), Grid: grid, Key: fmt.Sprint(f.causal, f.window), In: append(in, more...),
+		Name: name, Batched: len(f.batch), Grid: grid, Key: fmt.Sprint(f.causal, f.window, f.scale, f.softCap, f.segmented, f.hasSinks), In: append(in, more...),
 		Skip: func(at []int) bool {
 			_, row, col := p(at)
 			// These are the least and the greatest distance by which a key of the block follows a query.
@@ -191,11 +219,17 @@ func (f flash) blocks() (down, across int) {
 	return (f.rows + f.height - 1) / f.height, (f.cols + f.width - 1) / f.width
 }
 
-func (f flash) scale() float64 { return 1 / math.Sqrt(float64(f.size)) }
+// scores returns a step's block of them.
+func (f flash) scores(s tensor.Step) *tensor.Tensor {
+	scores := s.In[0].Cast(f.wide).MatMul(s.In[1].Cast(f.wide).T()).Mul(f.scale)
+	if f.softCap == 0 {
+		return scores
+	}
+	return scores.Div(f.softCap).Tanh().Mul(f.softCap)
+}
 
-// scores returns a step's block of them, with −Inf where a query may not look.
-func (f flash) scores(s tensor.Step, row, col *tensor.Tensor) *tensor.Tensor {
-	scores := s.In[0].Cast(f.wide).MatMul(s.In[1].Cast(f.wide).T()).Mul(f.scale())
+// masked puts −Inf where a query may not look.
+func (f flash) masked(scores *tensor.Tensor, s tensor.Step, row, col *tensor.Tensor) *tensor.Tensor {
 	if f.segmented {
 		scores = scores.MaskedFill(s.In[3].Ne(s.In[4]), math.Inf(-1))
 	}
@@ -243,13 +277,20 @@ func (f flash) forward(forGradient bool) tensor.Kernel {
 	column := []int{f.height, 1}
 	k.Scratch = []tensor.Scratch{{Shape: column, DType: f.wide, Fill: math.Inf(-1)}, {Shape: column, DType: f.wide}}
 	k.Body = func(s tensor.Step) {
-		greatest, sum, scores := s.Scratch[0], s.Scratch[1], f.scores(s, s.At[1], s.At[2])
+		greatest, sum, scores := s.Scratch[0], s.Scratch[1], f.masked(f.scores(s), s, s.At[1], s.At[2])
 		now := greatest.Maximum(scores.Max(1).Unsqueeze(1))
+		if f.hasSinks {
+			now = now.Maximum(s.In[len(s.In)-1])
+		}
 		shift := f.unlessBlind(now, math.Inf(-1), 0)
 		weights, earlier := scores.Sub(shift).Exp(), sum.Mul(greatest.Sub(shift).Exp())
 		sum.CopyInPlace(earlier.Add(weights.Sum(1).Unsqueeze(1)))
 		greatest.CopyInPlace(now)
 		divisor := f.unlessBlind(sum, 0, 1)
+		if f.hasSinks { // the sum leaves the sink out, so that it counts once however many steps there are
+			ofSink := s.In[len(s.In)-1].Sub(shift).Exp()
+			divisor, earlier = sum.Add(ofSink), earlier.Add(ofSink)
+		}
 		s.Out[0].CopyInPlace(weights.MatMul(s.In[2].Cast(f.wide)).Add(s.Out[0].Mul(earlier)).Div(divisor))
 		if forGradient {
 			s.Out[1].CopyInPlace(divisor.Log().Add(shift))
@@ -268,8 +309,14 @@ func (f flash) backward(in, out, grads []*tensor.Tensor) []*tensor.Tensor {
 	// These are the places of the inputs that follow the forward kernel's.
 	ofOut, logSum, dotted := len(in), len(in)+1, len(in)+2
 	recompute := func(s tensor.Step, row, col *tensor.Tensor) (weights, ofScores *tensor.Tensor) {
-		weights = f.scores(s, row, col).Sub(s.In[logSum]).Exp()
-		return weights, s.In[ofOut].MatMul(s.In[2].Cast(f.wide).T()).Sub(s.In[dotted]).Mul(weights).Mul(f.scale())
+		scores := f.scores(s)
+		weights = f.masked(scores, s, row, col).Sub(s.In[logSum]).Exp()
+		ofScores = s.In[ofOut].MatMul(s.In[2].Cast(f.wide).T()).Sub(s.In[dotted]).Mul(weights).Mul(f.scale)
+		if f.softCap != 0 {
+			tanh := scores.Div(f.softCap)
+			ofScores = ofScores.Mul(tanh.Mul(tanh).Neg().Add(1))
+		}
+		return weights, ofScores
 	}
 
 	queries := kernel("flash_attention_dq", []int{f.heads, down, across}, rowByRow)
@@ -286,6 +333,10 @@ func (f flash) backward(in, out, grads []*tensor.Tensor) []*tensor.Tensor {
 		s.Out[0].AddInPlace(ofScores.T().MatMul(s.In[0].Cast(f.wide)))
 		s.Out[1].AddInPlace(weights.T().MatMul(s.In[ofOut]))
 	}
-	ofSegments := make([]*tensor.Tensor, len(in)-3)
-	return slices.Concat(queries.Call(given...), keys.Call(given...), ofSegments)
+	// Segments have no gradient. A sink is a key whose value is zeros.
+	ofRest := make([]*tensor.Tensor, len(in)-3)
+	if f.hasSinks {
+		ofRest[len(ofRest)-1] = in[len(in)-1].Sub(given[logSum]).Exp().Mul(given[dotted]).Neg()
+	}
+	return slices.Concat(queries.Call(given...), keys.Call(given...), ofRest)
 }

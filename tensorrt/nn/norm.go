@@ -33,6 +33,8 @@ type RMSNorm struct {
 	Weight *tensor.Tensor `nn:"weight"`
 	// Eps is added to the mean square.
 	Eps float64
+	// Offset is added to the weight, in Float32 or wider. Gemma's is 1.
+	Offset float64
 }
 
 // NewRMSNorm returns an RMSNorm over last dimensions of these sizes. As in PyTorch, Eps is Float32's epsilon.
@@ -44,8 +46,17 @@ func NewRMSNorm(shape ...int) *RMSNorm {
 // Forward keeps x's shape.
 func (n *RMSNorm) Forward(x *tensor.Tensor) *tensor.Tensor {
 	return Run(n, x, func(x *tensor.Tensor) *tensor.Tensor {
-		return tensor.CallAs("RMSNorm", "rms_norm", x, n.Weight.Shape(), n.Weight, n.Eps)[0]
+		if n.Offset == 0 {
+			return n.normalize(x, n.Weight)
+		}
+		return tensor.Pipe(x, func(x *tensor.Tensor) *tensor.Tensor {
+			return n.normalize(x, n.Weight.Cast(max(n.Weight.DType(), tensor.Float32)).Add(n.Offset))
+		})
 	})
+}
+
+func (n *RMSNorm) normalize(x, weight *tensor.Tensor) *tensor.Tensor {
+	return tensor.CallAs("RMSNorm", "rms_norm", x, weight.Shape(), weight, n.Eps)[0]
 }
 
 // GroupNorm normalises each sample's groups of channels, and then scales and shifts each channel.

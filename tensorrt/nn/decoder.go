@@ -1,0 +1,108 @@
+package nn
+
+import (
+	"slices"
+
+	"github.com/gotpu/gotpu/tensorrt/tensor"
+)
+
+// Decoder is a language model without its output layer, under the names of transformers' LlamaModel.
+type Decoder struct {
+	Tokens Module `nn:"embed_tokens"`
+	Blocks Blocks `nn:"layers"`
+	Norm   Module `nn:"norm"`
+}
+
+// Forward takes tokens [batch, length] to [batch, length, size].
+func (d *Decoder) Forward(ids *tensor.Tensor) *tensor.Tensor {
+	return d.ForwardWith(ids, new(Sequence))
+}
+
+// ForwardWith implements [SequenceModule].
+func (d *Decoder) ForwardWith(ids *tensor.Tensor, s *Sequence) *tensor.Tensor {
+	return Run(d, ids, func(ids *tensor.Tensor) *tensor.Tensor {
+		return s.Pipe(ids, slices.Concat([]Step{Part("embed_tokens", d.Tokens)}, s.Blocks("layers", d.Blocks), []Step{Part("norm", d.Norm)})...)
+	})
+}
+
+// TokenEmbedding is an [Embedding] with a padding token and a scale.
+type TokenEmbedding struct {
+	// Weight is [count, size].
+	Weight *tensor.Tensor `nn:"weight"`
+	// Padding is nil, or the token whose row collects no gradient.
+	Padding *int
+	// Scale, unless it is 0, multiplies the vectors. As in transformers, it is first rounded to their dtype.
+	Scale float64
+}
+
+// Forward takes integers [...] to [..., size].
+func (e *TokenEmbedding) Forward(ids *tensor.Tensor) *tensor.Tensor {
+	lookUp := func(ids *tensor.Tensor) *tensor.Tensor {
+		padding := -1
+		if e.Padding != nil {
+			padding = *e.Padding
+		}
+		vectors := tensor.CallAs("TokenEmbedding", "embedding", e.Weight, ids, padding)[0]
+		if e.Scale == 0 {
+			return vectors
+		}
+		return vectors.Mul(tensor.Call("new_full", vectors, []int{}, e.Scale)[0])
+	}
+	return Run(e, ids, func(ids *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(ids, lookUp) })
+}
+
+// DecoderBlock is attention and then a perceptron, each of which takes a normalised input and is added to it.
+type DecoderBlock struct {
+	Attention SequenceModule `nn:"self_attn"`
+	// MLP is given the [Sequence] if it is a [SequenceModule].
+	MLP           Module `nn:"mlp"`
+	AttentionNorm Module `nn:"input_layernorm"`
+	MLPNorm       Module `nn:"post_attention_layernorm"`
+	// Dropout follows the attention and the perceptron.
+	Dropout Dropout `nn:"dropout"`
+}
+
+// Forward keeps the shape [batch, length, size].
+func (b *DecoderBlock) Forward(x *tensor.Tensor) *tensor.Tensor {
+	return b.ForwardWith(x, new(Sequence))
+}
+
+// ForwardWith implements [SequenceModule].
+func (b *DecoderBlock) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Tensor {
+	return Run(b, x, func(x *tensor.Tensor) *tensor.Tensor {
+		return tensor.Pipe(x,
+			residual(Part("input_layernorm", b.AttentionNorm), s.Part("self_attn", b.Attention), s.Dropout(&b.Dropout)),
+			residual(Part("post_attention_layernorm", b.MLPNorm), s.Part("mlp", b.MLP), s.Dropout(&b.Dropout)),
+		)
+	})
+}
+
+// SandwichBlock is a [DecoderBlock] that also normalises what it adds, as Gemma 2 and 3 do.
+type SandwichBlock struct {
+	Attention        SequenceModule `nn:"self_attn"`
+	MLP              Module         `nn:"mlp"`
+	AttentionNorm    Module         `nn:"input_layernorm"`
+	AttentionOutNorm Module         `nn:"post_attention_layernorm"`
+	MLPNorm          Module         `nn:"pre_feedforward_layernorm"`
+	MLPOutNorm       Module         `nn:"post_feedforward_layernorm"`
+}
+
+// Forward keeps the shape [batch, length, size].
+func (b *SandwichBlock) Forward(x *tensor.Tensor) *tensor.Tensor {
+	return b.ForwardWith(x, new(Sequence))
+}
+
+// ForwardWith implements [SequenceModule].
+func (b *SandwichBlock) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Tensor {
+	return Run(b, x, func(x *tensor.Tensor) *tensor.Tensor {
+		return tensor.Pipe(x,
+			residual(Part("input_layernorm", b.AttentionNorm), s.Part("self_attn", b.Attention), Part("post_attention_layernorm", b.AttentionOutNorm)),
+			residual(Part("pre_feedforward_layernorm", b.MLPNorm), s.Part("mlp", b.MLP), Part("post_feedforward_layernorm", b.MLPOutNorm)),
+		)
+	})
+}
+
+// residual returns a step that adds its input to what some steps make of it.
+func residual(steps ...Step) Step {
+	return func(x *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(x, steps...).Add(x) }
+}

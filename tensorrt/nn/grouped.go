@@ -1,0 +1,112 @@
+package nn
+
+import "github.com/gotpu/gotpu/tensorrt/tensor"
+
+// GroupedAttention is a decoder's self-attention, in which groups of query heads share a key's and a value's
+// (Ainslie et al., 2023). Its parts have transformers' names.
+type GroupedAttention struct {
+	// Sinks is nil, or [Heads]: see [AttendOptions].
+	Sinks *tensor.Tensor `nn:"sinks"`
+	// The projections take [tokens, features].
+	Query Module `nn:"q_proj"`
+	Key   Module `nn:"k_proj"`
+	Value Module `nn:"v_proj"`
+	// QKV, unless it is nil, makes those three at once, side by side.
+	QKV Module `nn:"qkv_proj"`
+	Out Module `nn:"o_proj"`
+	// QueryNorm and KeyNorm are nil, or normalise each head.
+	QueryNorm Module `nn:"q_norm"`
+	KeyNorm   Module `nn:"k_norm"`
+	// Rotary is nil if the layer has no positions.
+	Rotary  *Rotary `nn:"-"`
+	Dropout Dropout `nn:"dropout"`
+
+	Heads, KVHeads, HeadSize int
+	// Window, Scale and SoftCap are as in [AttendOptions].
+	Window         int
+	Scale, SoftCap float64
+}
+
+// NewGroupedAttention returns Llama's attention, over vectors of a size that the heads divide.
+func NewGroupedAttention(size, heads, kvHeads int) *GroupedAttention {
+	if min(size, heads, kvHeads) < 1 || size%heads != 0 || heads%kvHeads != 0 {
+		tensor.Fail("NewGroupedAttention", "a size of %d does not make %d heads that share %d key-value heads", size, heads, kvHeads)
+	}
+	headSize := size / heads
+	return &GroupedAttention{
+		Rotary: NewRotary(headSize, 10000),
+		Query:  newUnbiased(size, size),
+		Key:    newUnbiased(size, kvHeads*headSize),
+		Value:  newUnbiased(size, kvHeads*headSize),
+		Out:    newUnbiased(size, size),
+		Heads:  heads, KVHeads: kvHeads, HeadSize: headSize,
+	}
+}
+
+func newUnbiased(in, out int) *Linear {
+	return &Linear{Weight: NewParameter(FanInUniform(in), out, in)}
+}
+
+// CacheSizes implements [Cached].
+func (a *GroupedAttention) CacheSizes() (heads, keySize, valueSize int) {
+	return a.KVHeads, a.HeadSize, a.HeadSize
+}
+
+// Forward keeps the shape [batch, length, size].
+func (a *GroupedAttention) Forward(x *tensor.Tensor) *tensor.Tensor {
+	return a.ForwardWith(x, new(Sequence))
+}
+
+// ForwardWith implements [SequenceModule].
+func (a *GroupedAttention) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Tensor {
+	return Run(a, x, func(x *tensor.Tensor) *tensor.Tensor {
+		t := tokensOf("GroupedAttention", x)
+		attend := func(rows *tensor.Tensor) *tensor.Tensor {
+			queries, keys := a.Heads*a.HeadSize, a.KVHeads*a.HeadSize
+			toQuery, toKey, toValue := Part("q_proj", a.Query), Part("k_proj", a.Key), Part("v_proj", a.Value)
+			if a.QKV != nil {
+				rows = Part("qkv_proj", a.QKV)(rows)
+				toQuery, toKey, toValue = features(0, queries), features(queries, keys), features(queries+keys, keys)
+			}
+			turn := func(x *tensor.Tensor) *tensor.Tensor { return a.Rotary.Turn(x, s) }
+			query := tensor.Pipe(rows, toQuery, t.split(a.Heads), Part("q_norm", a.QueryNorm), headsFirst, turn)
+			key := tensor.Pipe(rows, toKey, t.split(a.KVHeads), Part("k_norm", a.KeyNorm), headsFirst, turn)
+			value := tensor.Pipe(rows, toValue, t.split(a.KVHeads), headsFirst)
+			key, value = s.Remember(key, value)
+			options := AttendOptions{Window: a.Window, Scale: a.Scale, SoftCap: a.SoftCap, Sinks: a.Sinks, Dropout: s.Rate(&a.Dropout)}
+			return s.Attend(query, key, value, options)
+		}
+		return tensor.Pipe(x, t.rows, attend, t.join, Part("o_proj", a.Out), t.restore)
+	})
+}
+
+// tokens is the batch and the length of a layer's input. Its methods are steps that change the arrangement.
+type tokens struct{ batch, length int }
+
+func tokensOf(label string, x *tensor.Tensor) tokens {
+	shape := x.Shape()
+	if len(shape) != 3 {
+		tensor.Fail(label, "the input must be [batch, length, size], not %s", x.Type())
+	}
+	return tokens{batch: shape[0], length: shape[1]}
+}
+
+// rows merges the batch and the length. A linear layer is then one product, which
+// reads its weight once, and not once for each of the batch.
+func (t tokens) rows(x *tensor.Tensor) *tensor.Tensor { return x.Reshape(t.batch*t.length, -1) }
+
+func (t tokens) restore(x *tensor.Tensor) *tensor.Tensor { return x.Reshape(t.batch, t.length, -1) }
+
+// split takes each token's features to [batch, length, heads, size].
+func (t tokens) split(heads int) Step {
+	return func(x *tensor.Tensor) *tensor.Tensor { return x.Reshape(t.batch, t.length, heads, -1) }
+}
+
+// join takes [batch, heads, length, size] to rows.
+func (t tokens) join(x *tensor.Tensor) *tensor.Tensor { return t.rows(x.Transpose(1, 2)) }
+
+func headsFirst(x *tensor.Tensor) *tensor.Tensor { return x.Transpose(1, 2) }
+
+func features(start, count int) Step {
+	return func(x *tensor.Tensor) *tensor.Tensor { return x.Narrow(-1, start, count) }
+}
