@@ -157,6 +157,30 @@ func SaveSharded(folder string, tensors map[string]*tensor.Tensor, shardBytes in
 	return cannotSave(folder, err)
 }
 
+// SaveFolder is [SaveSharded], except that tensors which fit in one shard go to model.safetensors, with no index.
+func SaveFolder(folder string, tensors map[string]*tensor.Tensor, shardBytes int64) error {
+	items, err := itemsOf(tensors)
+	if err != nil {
+		return cannotSave(folder, err)
+	}
+	var size int64
+	for _, it := range items {
+		size += it.Bytes()
+	}
+	if size > shardBytes || shardBytes < 1 {
+		return SaveSharded(folder, tensors, shardBytes)
+	}
+	if err := Save(filepath.Join(folder, singleName), tensors); err != nil {
+		return err
+	}
+	// The new file hides the old index, so the save has taken effect whatever happens to that.
+	outdated, _ := indexedShards(folder)
+	if os.Remove(filepath.Join(folder, singleName+indexSuffix)) == nil {
+		removeShards(folder, outdated, nil)
+	}
+	return nil
+}
+
 // indexedShards returns the shards that a folder's index names, and none if it has no index.
 func indexedShards(folder string) ([]string, error) {
 	source, err := openMapping(filepath.Join(folder, singleName+indexSuffix))

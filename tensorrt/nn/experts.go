@@ -21,6 +21,9 @@ type Experts struct {
 	Transposed bool
 	// Gate takes [..., 2 × hidden] to [..., hidden], row by row. Nil means a [GLU] with [SiLU].
 	Gate Module `nn:"act_fn"`
+	// Each of these is nil, or an adapter with matrices for each expert.
+	GateUpLoRA *LoRA `nn:"gate_up_proj"`
+	DownLoRA   *LoRA `nn:"down_proj"`
 }
 
 // NewExperts returns so many experts without biases. Each starts as two [Linear] layers would.
@@ -41,12 +44,12 @@ func (e *Experts) Mix(x, chosen, weights *tensor.Tensor) *tensor.Tensor {
 	mix := func(x *tensor.Tensor) *tensor.Tensor {
 		e.check(x, chosen, weights)
 		routing := tensor.Route(chosen, e.GateUp)
-		linear := func(matrices, bias *tensor.Tensor) func(*tensor.Tensor) *tensor.Tensor {
+		linear := func(matrices, bias *tensor.Tensor, lora *LoRA) func(*tensor.Tensor) *tensor.Tensor {
 			return func(rows *tensor.Tensor) *tensor.Tensor {
 				if e.Transposed {
-					return routing.Linear(rows, matrices, bias)
+					return lora.adaptRouted(routing, rows, routing.Linear(rows, matrices, bias))
 				}
-				return routing.Linear(rows, matrices.Transpose(1, 2), bias)
+				return lora.adaptRouted(routing, rows, routing.Linear(rows, matrices.Transpose(1, 2), bias))
 			}
 		}
 		gate := e.Gate
@@ -54,7 +57,7 @@ func (e *Experts) Mix(x, chosen, weights *tensor.Tensor) *tensor.Tensor {
 			gate = GLU{Activation: SiLU{}}
 		}
 		combine := func(rows *tensor.Tensor) *tensor.Tensor { return routing.Combine(rows, weights).Cast(x.DType()) }
-		return tensor.Pipe(x, routing.Dispatch, linear(e.GateUp, e.GateUpBias), gate.Forward, linear(e.Down, e.DownBias), combine)
+		return tensor.Pipe(x, routing.Dispatch, linear(e.GateUp, e.GateUpBias, e.GateUpLoRA), gate.Forward, linear(e.Down, e.DownBias, e.DownLoRA), combine)
 	}
 	return Run(e, x, func(x *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(x, mix) })
 }

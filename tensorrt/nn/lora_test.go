@@ -182,15 +182,15 @@ func TestAttachingFailsWithoutChangingAnything(t *testing.T) {
 	before := describeState(net)
 	for want, options := range map[string]nn.LoRAOptions{
 		`"dwon" matches none of the linear layers, which are "up", "down", "lm_head"; did you mean`: {Targets: []string{"up", "dwon"}},
-		`"p" matches none`:                   {Targets: []string{"p"}},
-		`none of the linear layers matches`:  {Match: func(string) bool { return false }},
-		`none of the adapted layers`:         {Targets: []string{"up"}, Ranks: map[string]int{"down": 2}},
-		`none of the modules with tensors`:   {TrainFully: []string{"classifier"}},
-		`TrainFully takes every layer`:       {TrainFully: []string{"up", "down"}},
-		`a rank must be from 1 to 65536`:     {Rank: -1},
-		`the dropout must be from 0 to 1`:    {Dropout: 2},
-		`missing "up.lora_B.weight"`:         {Targets: []string{"up"}, State: map[string]*tensor.Tensor{"up.lora_A.weight": tensor.Ones(8, 8)}},
-		`"up.lora_A.weight" is [1] and not `: {State: map[string]*tensor.Tensor{"up.lora_A.weight": tensor.Ones(1)}},
+		`"p" matches none`:                    {Targets: []string{"p"}},
+		`none of the linear layers is chosen`: {Match: func(string) bool { return false }},
+		`none of the adapted layers`:          {Targets: []string{"up"}, Ranks: map[string]int{"down": 2}},
+		`none of the modules with tensors`:    {TrainFully: []string{"classifier"}},
+		`TrainFully takes every layer`:        {TrainFully: []string{"up", "down"}},
+		`a rank must be from 1 to 65536`:      {Rank: -1},
+		`the dropout must be from 0 to 1`:     {Dropout: 2},
+		`missing "up.lora_B.weight"`:          {Targets: []string{"up"}, State: map[string]*tensor.Tensor{"up.lora_A.weight": tensor.Ones(8, 8)}},
+		`"up.lora_A.weight" is [1] and not `:  {State: map[string]*tensor.Tensor{"up.lora_A.weight": tensor.Ones(1)}},
 	} {
 		dispatchtest.WantError(t, func() { nn.AttachLoRA(net, options) }, want)
 		dispatchtest.Want(t, describeState(net), before)

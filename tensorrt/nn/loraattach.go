@@ -29,7 +29,8 @@ type LoRAOptions struct {
 	// RankStabilized divides Alpha by the square root of the rank instead, as rsLoRA does.
 	RankStabilized bool
 
-	// Targets are patterns for the layers to adapt. With neither these nor Match, that is each linear layer but lm_head.
+	// Targets are patterns for the layers to adapt. With neither these nor Match, that is each linear layer but
+	// lm_head, routers and experts. A MultiheadAttention counts as one, and then its output layer is adapted too.
 	Targets []string
 	// Match, if it is set, must also accept a layer's path.
 	Match func(path string) bool
@@ -56,7 +57,7 @@ func AttachLoRA(model any, options LoRAOptions) (count int) {
 	const op = "AttachLoRA"
 	options.Rank = cmp.Or(options.Rank, 8)
 	options.Alpha = cmp.Or(options.Alpha, float64(options.Rank))
-	all := slices.DeleteFunc(projectionsOf(op, model), func(p *projection) bool { return p.lora == nil })
+	all := projectionsOf(op, model)
 	if i := slices.IndexFunc(all, func(p *projection) bool { return *p.lora != nil }); i >= 0 {
 		tensor.Fail(op, "%s already has an adapter; call MergeLoRA or RemoveLoRA first", partName(all[i].paths[0]))
 	}
@@ -99,12 +100,16 @@ func (o *LoRAOptions) choose(op string, all []*projection, copies []*trainedCopy
 	if len(targets) == 0 && o.Match != nil {
 		targets = []string{"*"}
 	}
-	layers := choose(op, all, targets)
-	if o.Match != nil {
-		offered := pathsOf(layers)
-		layers = slices.DeleteFunc(layers, func(p *projection) bool { return !slices.ContainsFunc(p.paths, o.Match) })
-		if len(layers) == 0 {
-			tensor.Fail(op, "none of the linear layers matches; they are %s", listPaths(offered))
+	layers := slices.DeleteFunc(choose(op, all, targets), func(p *projection) bool {
+		return len(targets) == 0 && p.isStack() || o.Match != nil && !slices.ContainsFunc(p.paths, o.Match)
+	})
+	if len(layers) == 0 {
+		tensor.Fail(op, "none of the linear layers is chosen; they are %s", listPaths(pathsOf(all)))
+	}
+	for _, p := range all {
+		isOutput := func(attention *projection) bool { return attention.out != nil && &attention.out.Weight == p.weight }
+		if slices.ContainsFunc(layers, isOutput) && !slices.Contains(layers, p) {
+			layers = append(layers, p)
 		}
 	}
 	layers = slices.DeleteFunc(layers, func(p *projection) bool {
@@ -154,10 +159,7 @@ const pathOfA, pathOfB = "lora_A.weight", "lora_B.weight"
 func (o *LoRAOptions) checkState(op string, layers []*projection, copies []*trainedCopy) {
 	wanted, given := map[string][]int{}, map[string][]int{}
 	for _, p := range layers {
-		in, out := p.sizes()
-		rank := settingOf(p, o.Ranks, o.Rank)
-		wanted[joinPath(p.paths[0], pathOfA)] = []int{rank, in}
-		wanted[joinPath(p.paths[0], pathOfB)] = []int{out, rank}
+		wanted[joinPath(p.paths[0], pathOfA)], wanted[joinPath(p.paths[0], pathOfB)] = o.shapes(p)
 	}
 	for _, c := range copies {
 		wanted[c.path] = c.original.Shape()
@@ -170,19 +172,28 @@ func (o *LoRAOptions) checkState(op string, layers []*projection, copies []*trai
 	}
 }
 
+// shapes returns those of a layer's A and B.
+func (o *LoRAOptions) shapes(p *projection) (a, b []int) {
+	in, out := p.sizes()
+	shape, rank := (*p.weight).Shape(), settingOf(p, o.Ranks, o.Rank)
+	experts := shape[:len(shape)-2]
+	return slices.Concat(experts, []int{rank, in}), slices.Concat(experts, []int{out, rank})
+}
+
 func (o *LoRAOptions) newLoRA(p *projection) *LoRA {
-	weight, rank := *p.weight, settingOf(p, o.Ranks, o.Rank)
-	parameter := func(name string, initializer Initializer, shape ...int) *tensor.Tensor {
+	weight := *p.weight
+	parameter := func(name string, initializer Initializer, shape []int) *tensor.Tensor {
 		values := o.State[joinPath(p.paths[0], name)]
 		if values == nil {
 			tensor.OnDevice(weight.Device(), func() { values = initializer(shape) })
 		}
 		return values.Detach().To(weight.Device()).Cast(max(weight.DType(), tensor.Float32)).Clone().RequireGrad()
 	}
-	in, out := p.sizes()
+	in, _ := p.sizes()
+	shapeOfA, shapeOfB := o.shapes(p)
 	return &LoRA{
-		A:              parameter(pathOfA, FanInUniform(in), rank, in),
-		B:              parameter(pathOfB, Constant(0), out, rank),
+		A:              parameter(pathOfA, FanInUniform(in), shapeOfA),
+		B:              parameter(pathOfB, Constant(0), shapeOfB),
 		Alpha:          settingOf(p, o.Alphas, o.Alpha),
 		RankStabilized: o.RankStabilized,
 		Dropout:        Dropout{P: o.Dropout},

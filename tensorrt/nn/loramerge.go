@@ -40,7 +40,7 @@ func LoRAState(model any) map[string]*tensor.Tensor {
 
 // adaptedLayers fails if there are none.
 func adaptedLayers(op string, model any) []*projection {
-	layers := slices.DeleteFunc(projectionsOf(op, model), func(p *projection) bool { return p.lora == nil || *p.lora == nil })
+	layers := slices.DeleteFunc(projectionsOf(op, model), func(p *projection) bool { return *p.lora == nil })
 	if len(layers) == 0 {
 		tensor.Fail(op, "the model has no adapter")
 	}
@@ -117,7 +117,7 @@ func (l *LoRA) addedTo(weight *tensor.Tensor, transposed bool) *tensor.Tensor {
 		// A TPU's usual product rounds its operands to BFloat16, and that error would stay in the weight.
 		dispatch.WithPrecision("highest", func() { update = l.B.Detach().Cast(wide).MatMul(l.A.Detach().Cast(wide)) })
 		if transposed {
-			update = update.T()
+			update = update.Transpose(-2, -1)
 		}
 		return weight.Detach().Add(update.Mul(l.Scale())).Cast(weight.DType())
 	})

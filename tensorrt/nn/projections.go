@@ -15,16 +15,22 @@ import (
 
 // A projection is a weight that a layer multiplies its input by. It points to the layer's fields.
 type projection struct {
-	// paths has each path of the layer. A shared one has several.
+	// paths has each path of the layer. A shared one has several. Experts have two projections, which go by their weights' paths.
 	paths  []string
 	weight **tensor.Tensor
-	// name is the weight's within the layer.
+	// name is the weight's within that path.
 	name string
 	// transposed is set if the weight's last two dimensions are [in, out].
 	transposed bool
-	// lora is nil for a layer that takes no adapter.
-	lora **LoRA
+	lora       **LoRA
+	// isRouter is set for a layer that lies beside experts, and has one of transformers' names for what chooses among them.
+	isRouter bool
+	// out is set for a MultiheadAttention, and is its output layer.
+	out *Linear
 }
+
+// isStack reports whether the weight has a matrix for each of some experts.
+func (p *projection) isStack() bool { return len((*p.weight).Shape()) == 3 }
 
 // sizes returns the numbers of features.
 func (p *projection) sizes() (in, out int) {
@@ -42,6 +48,7 @@ func projectionsOf(op string, model any) (all []*projection) {
 		tensor.Fail(op, "%s is held by value, so only a copy would change; "+
 			"hold the layer by a pointer, or pass a pointer to the struct that has it", partName(copies[0]))
 	}
+	var routers []string
 	byField := map[**tensor.Tensor]*projection{}
 	add := func(path string, p projection) {
 		if byField[p.weight] == nil {
@@ -56,13 +63,23 @@ func projectionsOf(op string, model any) (all []*projection) {
 		switch layer := part.module.(type) {
 		case *Linear:
 			add(part.path, projection{weight: &layer.Weight, name: "weight", transposed: layer.Transposed, lora: &layer.LoRA})
+		case *MultiheadAttention:
+			add(part.path, projection{weight: &layer.InWeight, name: "in_proj_weight", lora: &layer.LoRA, out: layer.Out})
+		case *Experts:
+			mixture := strings.TrimSuffix(part.path, lastName(part.path))
+			routers = append(routers, mixture+"gate", mixture+"router")
+			add(joinPath(part.path, "gate_up_proj"), projection{weight: &layer.GateUp, transposed: layer.Transposed, lora: &layer.GateUpLoRA})
+			add(joinPath(part.path, "down_proj"), projection{weight: &layer.Down, transposed: layer.Transposed, lora: &layer.DownLoRA})
 		}
+	}
+	for _, p := range all {
+		p.isRouter = slices.Contains(routers, p.paths[0])
 	}
 	return all
 }
 
-// isOutputLayer reports whether a path is that of a language model's last layer, by transformers' name for it.
-func isOutputLayer(path string) bool { return lastName(path) == "lm_head" }
+// mustBeNamed reports whether a layer is a router, or a language model's last, by transformers' name for that.
+func (p *projection) mustBeNamed() bool { return p.isRouter || p.matches("lm_head") }
 
 func lastName(path string) string { return path[strings.LastIndex(path, ".")+1:] }
 
@@ -82,7 +99,7 @@ func (p *projection) matches(pattern string) bool {
 	return slices.ContainsFunc(p.paths, func(path string) bool { return matches(pattern, path) })
 }
 
-// choose returns the projections that some patterns match, or with no pattern, all but the output layer.
+// choose returns the projections that some patterns match, or with no pattern, all that need not be named.
 // It fails if a pattern matches nothing.
 func choose(op string, all []*projection, patterns []string) (chosen []*projection) {
 	if len(all) == 0 {
@@ -92,12 +109,12 @@ func choose(op string, all []*projection, patterns []string) (chosen []*projecti
 		needMatch(op, pattern, "linear layers", pathsOf(all))
 	}
 	for _, p := range all {
-		if slices.ContainsFunc(patterns, p.matches) || len(patterns) == 0 && !slices.ContainsFunc(p.paths, isOutputLayer) {
+		if slices.ContainsFunc(patterns, p.matches) || len(patterns) == 0 && !p.mustBeNamed() {
 			chosen = append(chosen, p)
 		}
 	}
 	if len(chosen) == 0 {
-		tensor.Fail(op, "the model's only linear layer is %s, which is left out unless it is named", all[0].paths[0])
+		tensor.Fail(op, "the model's linear layers are left out unless they are named; they are %s", listPaths(pathsOf(all)))
 	}
 	return chosen
 }
