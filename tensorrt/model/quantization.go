@@ -1,36 +1,130 @@
 package model
 
+// This file reads and writes the quantization_config of a config.json. Package checkpoint tells the schemes
+// of the weights apart by their own names and shapes, so little of it matters for loading.
+
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/gotpu/gotpu/internal/pyjson"
+	"github.com/gotpu/gotpu/tensorrt/checkpoint"
+	"github.com/gotpu/gotpu/tensorrt/model/internal/family"
+	"github.com/gotpu/gotpu/tensorrt/nn"
+	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
-// quantizationConfig has the parts of quantization_config that the weights' own shapes cannot tell.
+// quantizationConfig has the parts of quantization_config that the weights' own shapes cannot tell,
+// and those that show before the weights are fetched that they could not be read.
 type quantizationConfig struct {
 	Method     string       `json:"quant_method"`
 	Block      []int        `json:"weight_block_size"`
 	Transforms pyjson.Truth `json:"transform_config"`
+	// EightBits is bitsandbytes', and Groups compressed-tensors'.
+	EightBits bool `json:"load_in_8bit"`
+	Groups    map[string]struct {
+		Weights *compressedScheme `json:"weights"`
+	} `json:"config_groups"`
 }
+
+// A compressedScheme is how compressed-tensors has quantised some weights.
+type compressedScheme struct {
+	Type      string `json:"type"`
+	Bits      int    `json:"num_bits"`
+	Symmetric *bool  `json:"symmetric"`
+	Strategy  string `json:"strategy"`
+}
+
+const supportedSchemes = "weights may be int8, FP8, MXFP4 or NVFP4"
 
 // checkQuantization goes by the method's name. Some have several schemes, which only their weights tell apart.
 func (c *Config) checkQuantization() error {
-	if !slices.Contains([]string{"", "unnamed", "fp8", "fbgemm_fp8", "mxfp4", "modelopt", "compressed-tensors"}, c.Quantization) {
-		return fmt.Errorf("the quant_method %q is not supported; weights may be FP8, MXFP4 or NVFP4", c.Quantization)
-	}
-	if c.quantization.Transforms {
+	q := c.quantization
+	switch {
+	case c.Quantization == "bitsandbytes" && !q.EightBits:
+		return errors.New("bitsandbytes' 4-bit weights are not supported; " + supportedSchemes)
+	case !slices.Contains([]string{"", "unnamed", "fp8", "fbgemm_fp8", "mxfp4", "modelopt", "compressed-tensors", "bitsandbytes"}, c.Quantization):
+		return fmt.Errorf("the quant_method %q is not supported; %s", c.Quantization, supportedSchemes)
+	case bool(q.Transforms):
 		return errors.New("the transform_config of its quantization_config is not supported")
+	}
+	for _, name := range slices.Sorted(maps.Keys(q.Groups)) {
+		switch scheme := q.Groups[name].Weights; {
+		case scheme == nil:
+		case scheme.Type == "int" && scheme.Bits != 8:
+			return fmt.Errorf("its quantization_config has integers of %d bits, which are not supported; %s", scheme.Bits, supportedSchemes)
+		case scheme.Symmetric != nil && !*scheme.Symmetric:
+			return errors.New("its quantization_config has weights that are not symmetric, which are not supported")
+		}
 	}
 	// A block's size is worked out from the number of scales, which takes whole blocks or the usual size.
 	const usual = 128
-	sides := []int{c.Hidden, c.Intermediate, c.Heads * c.HeadSize, c.KVHeads * c.HeadSize}
-	for _, block := range c.quantization.Block {
+	sides := []int{c.Hidden, c.Intermediate, c.ExpertIntermediate, c.Heads * c.HeadSize, c.KVHeads * c.HeadSize}
+	for _, block := range q.Block {
 		isPowerOfTwo := block > 0 && block&(block-1) == 0
 		if block != usual && (!isPowerOfTwo || slices.ContainsFunc(sides, func(side int) bool { return side%block != 0 })) {
-			return fmt.Errorf("the weight_block_size %v is not supported; each must be %d, or a power of two that divides the model's sizes", c.quantization.Block, usual)
+			return fmt.Errorf("the weight_block_size %v is not supported; each must be %d, or a power of two that divides the model's sizes", q.Block, usual)
 		}
 	}
 	return nil
+}
+
+// describeQuantization changes the settings' quantization_config to fit the tensors that are saved for a model.
+// Those have each packed weight's parts in its place, or else are decoded.
+func describeQuantization(settings family.Settings, net any, saved map[string]*tensor.Tensor) {
+	const key = "quantization_config"
+	var old family.Settings
+	_ = pyjson.Unmarshal(settings[key], &old) // it was checked when the model was loaded
+	forms, ordinary := quantizedForms(net, saved)
+	switch form := strings.Join(forms, " "); {
+	case form == "":
+		delete(settings, key)
+	case form == "mxfp4" && old != nil:
+	case form == "fp8" && old != nil:
+		old.Set("activation_scheme", "dynamic") // since scales for activations are not kept
+		old.Set("modules_to_not_convert", ordinary)
+		settings.Set(key, old)
+	case form == "int" || form == "float":
+		scheme := compressedScheme{Type: form, Bits: 8, Symmetric: new(true), Strategy: "channel"}
+		settings.Set(key, map[string]any{
+			"quant_method": "compressed-tensors", "format": form + "-quantized", "quantization_status": "compressed", "ignore": ordinary,
+			"config_groups": map[string]any{"group_0": map[string]any{"targets": []string{"Linear"}, "weights": scheme}},
+		})
+	default:
+		// transformers would pass over a quant_method that it does not know, and misread the weights. Without one it stops.
+		settings.Set(key, map[string]any{"format": "gotpu"})
+	}
+}
+
+// quantizedForms lists the forms of the packed weights among saved tensors, and the linear layers that are not packed.
+// A form is "fp8" or "mxfp4" for those quant_methods, "int" or "float" for a scale on each row of a matrix, or "other".
+func quantizedForms(net any, saved map[string]*tensor.Tensor) (forms, ordinary []string) {
+	linear := map[string]*nn.Linear{}
+	for path, module := range nn.NamedModules(net) {
+		if l, isLinear := module.(*nn.Linear); isLinear {
+			linear[path+".weight"] = l
+			if !checkpoint.IsPacked(l.Weight) {
+				ordinary = append(ordinary, path)
+			}
+		}
+	}
+	rowForms := map[tensor.DType]string{tensor.Int8: "int", tensor.Float8E4M3FN: "float"}
+	for name, t := range nn.StateDict(net) {
+		elements, scale := saved[name], saved[name+"_scale"]
+		switch {
+		case !checkpoint.IsPacked(t) || elements != nil && checkpoint.IsPacked(elements):
+		case saved[name+"_blocks"] != nil:
+			forms = append(forms, "mxfp4")
+		case saved[name+"_scale_inv"] != nil:
+			forms = append(forms, "fp8")
+		case elements != nil && rowForms[elements.DType()] != "" && linear[name] != nil && !linear[name].Transposed && slices.Equal(scale.Shape(), []int{t.Size(0), 1}):
+			forms = append(forms, rowForms[elements.DType()])
+		default:
+			forms = append(forms, "other")
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(forms))), ordinary
 }
