@@ -16,6 +16,8 @@ type Tokenizer struct {
 	inner *tokenizer.Tokenizer
 	// source is the folder or repository that it was loaded from, or nil.
 	source *hub.Source `nn:"-"`
+	// file is the path of the lone tokenizer.json that it was loaded from, or empty.
+	file string
 	// chat has its chat templates. It is nil for a lone tokenizer.json.
 	chat *chat.Files `nn:"-"`
 }
@@ -28,7 +30,7 @@ const maxTokenizerBytes = 64 << 20
 // Given the path of a tokenizer.json, it reads that file alone.
 func LoadTokenizer(source string) (*Tokenizer, error) {
 	if isFile(source) {
-		t := new(Tokenizer)
+		t := &Tokenizer{file: source}
 		err := parseFile(source, maxTokenizerBytes, func(text []byte) (err error) {
 			t.inner, err = tokenizer.Parse(text)
 			return err

@@ -8,10 +8,13 @@ import (
 	"os"
 	"slices"
 
+	"github.com/gotpu/gotpu/tensorrt/checkpoint"
 	"github.com/gotpu/gotpu/tensorrt/model"
+	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
+// A job has a Tokenizer or an Encoder, and does whatever it has the input for.
 type job struct {
 	Tokenizer string
 	Texts     []string
@@ -19,6 +22,16 @@ type job struct {
 		Texts   []string
 		Options model.BatchOptions
 	}
+
+	Encoder string
+	Options model.EncoderOptions
+	// Save is a file for the output of Input, and the gradients of its product with Cotangent.
+	Save      string
+	Input     batch
+	Cotangent []float32
+	// Task is what is done with the Texts, and any Seconds: Embed, EmbedAs, Classify, Score or Rerank.
+	Task, Prompt string
+	Seconds      []string
 }
 
 type result struct {
@@ -26,6 +39,11 @@ type result struct {
 	Texts, Bare []string
 	MaxLength   int
 	Batches     []batch
+
+	Shape       []int
+	Values      []float64
+	Predictions []model.Prediction
+	Ranked      []model.Ranked
 }
 
 // A batch is empty if it was refused.
@@ -54,6 +72,49 @@ func tokenize(j job) (r result) {
 	return r
 }
 
+func encode(j job) (r result) {
+	e, err := model.LoadEncoder(j.Encoder, j.Options)
+	must(err)
+	var values *tensor.Tensor
+	switch j.Task {
+	case "Embed":
+		values = e.Embed(j.Texts...)
+	case "EmbedAs":
+		values = e.EmbedAs(j.Prompt, j.Texts...)
+	case "Score":
+		values = e.Score(j.Texts, j.Seconds)
+	case "Rerank":
+		return result{Ranked: e.Rerank(j.Prompt, j.Texts...)}
+	case "Classify":
+		if j.Seconds != nil {
+			return result{Predictions: e.ClassifyPairs(j.Texts, j.Seconds)}
+		}
+		return result{Predictions: e.Classify(j.Texts...)}
+	default:
+		differentiate(e, j)
+		return r
+	}
+	return result{Shape: values.Shape(), Values: values.Float64s()}
+}
+
+func differentiate(e *model.Encoder, j job) {
+	b := model.Batch{IDs: tensor.From(j.Input.IDs), Mask: tensor.From(j.Input.Mask), TypeIDs: tensor.From(j.Input.TypeIDs)}
+	run := e.Hidden
+	if e.Classifier != nil {
+		run = e.Logits
+	}
+	output := run(b)
+	output.Flatten(0, -1).Mul(tensor.From(j.Cotangent)).Sum().Backward()
+	saved := map[string]*tensor.Tensor{"output": output}
+	for name, p := range nn.NamedParameters(e) {
+		saved[name] = tensor.ZerosLike(p)
+		if p.Grad() != nil {
+			saved[name] = p.Grad()
+		}
+	}
+	must(checkpoint.Save(j.Save, saved))
+}
+
 func must(err error) {
 	if err != nil {
 		log.Fatal(err)
@@ -68,7 +129,11 @@ func main() {
 	must(json.Unmarshal(text, &jobs))
 	var results []result
 	for _, j := range jobs {
-		results = append(results, tokenize(j))
+		do := encode
+		if j.Tokenizer != "" {
+			do = tokenize
+		}
+		results = append(results, do(j))
 	}
 	text, err = json.Marshal(results)
 	must(err)

@@ -1,0 +1,253 @@
+package nn
+
+// BERT, RoBERTa, DistilBERT and MPNet are one network under different names. So their blocks are
+// three types with the same fields and other tags, and all three run as a BERTBlock.
+
+import (
+	"math"
+	"reflect"
+	"strconv"
+
+	"github.com/gotpu/gotpu/tensorrt/tensor"
+)
+
+// A MaskedModule is a layer that takes a mask for its attention, as [Attention] does. Its Forward is ForwardMasked with none.
+type MaskedModule interface {
+	Module
+	ForwardMasked(x, mask *tensor.Tensor) *tensor.Tensor
+}
+
+// BERT is a text encoder without a head, under the names of transformers' BertModel and its kin.
+type BERT struct {
+	Embeddings *BERTEmbeddings `nn:"embeddings"`
+	// Blocks is empty for DistilBERT, whose blocks have another path, and DistilBlocks for the others.
+	Blocks       []MaskedModule `nn:"encoder.layer"`
+	DistilBlocks []MaskedModule `nn:"transformer.layer"`
+	// RelativeBias is nil but for MPNet. It takes one of 32 buckets of distance to a number for each head, which is added to the scores.
+	RelativeBias Module `nn:"encoder.relative_attention_bias"`
+	// Pooler is nil, or the layer that BERT's classifier applies to the first token. Forward does not use it.
+	Pooler Module `nn:"pooler.dense"`
+}
+
+// Forward takes tokens [batch, length] to [batch, length, size].
+func (b *BERT) Forward(ids *tensor.Tensor) *tensor.Tensor { return b.Encode(ids, nil, nil) }
+
+// Encode is Forward with a mask, which is 0 at padding, and with type ids. Each has the tokens' shape, or is nil.
+func (b *BERT) Encode(ids, mask, types *tensor.Tensor) *tensor.Tensor {
+	embed := func(ids *tensor.Tensor) *tensor.Tensor { return b.Embeddings.Embed(ids, types) }
+	runBlocks := func(x *tensor.Tensor) *tensor.Tensor {
+		bias := b.scoreBias(x, mask)
+		steps := append(maskedSteps("encoder.layer", b.Blocks, bias), maskedSteps("transformer.layer", b.DistilBlocks, bias)...)
+		return tensor.Pipe(x, steps...)
+	}
+	return Run(b, ids, func(ids *tensor.Tensor) *tensor.Tensor {
+		return tensor.Pipe(ids, PartFunc("embeddings", b.Embeddings, embed), runBlocks)
+	})
+}
+
+func maskedSteps(name string, blocks []MaskedModule, mask *tensor.Tensor) (steps []Step) {
+	for i, block := range blocks {
+		path := name + "." + strconv.Itoa(i)
+		if block == nil {
+			tensor.Fail("BERT", "%s is nil; to leave a block out, take it from the list", path)
+		}
+		steps = append(steps, PartFunc(path, block, func(x *tensor.Tensor) *tensor.Tensor { return block.ForwardMasked(x, mask) }))
+	}
+	return steps
+}
+
+// scoreBias returns the mask that every block's attention takes, or nil.
+func (b *BERT) scoreBias(x, mask *tensor.Tensor) *tensor.Tensor {
+	var visible *tensor.Tensor
+	if mask != nil {
+		visible = mask.Ne(0).Unsqueeze(1).Unsqueeze(1)
+	}
+	if b.RelativeBias == nil {
+		return visible
+	}
+	return tensor.Pipe(x, distanceBuckets, Part("encoder.relative_attention_bias", b.RelativeBias), func(bias *tensor.Tensor) *tensor.Tensor {
+		bias = bias.Permute(2, 0, 1).Unsqueeze(0)
+		if visible == nil {
+			return bias
+		}
+		return tensor.Where(visible, bias, math.Inf(-1))
+	})
+}
+
+// distanceBuckets gives the bucket of each query and key of x [batch, length, size], as [length, length].
+// The first 16 are for a key at or before the query, and the rest for one after it. Distances below
+// 8 have a bucket each, and from there each bucket starts √2 times as far as the one before.
+func distanceBuckets(x *tensor.Tensor) *tensor.Tensor {
+	const perSide, exact = 16, 8
+	length := x.Size(1)
+	byOffset := make([]int, 2*length-1)
+	for distance := range length {
+		bucket := distance
+		if distance >= exact {
+			bucket = min(exact+int(math.Log2(float64(distance*distance)/(exact*exact))), perSide-1)
+		}
+		byOffset[length-1+distance] = perSide + bucket
+		byOffset[length-1-distance] = bucket
+	}
+	positions := tensor.Arange(length).To(x.Device())
+	offsets := positions.Sub(positions.Unsqueeze(1)).Add(length - 1)
+	return tensor.From(byOffset).To(x.Device()).Index(offsets)
+}
+
+// BERTEmbeddings adds the vectors of each token, its type and its position, and normalises the sum.
+type BERTEmbeddings struct {
+	Tokens    Module `nn:"word_embeddings"`
+	Positions Module `nn:"position_embeddings"`
+	// Types is nil for a model that does not tell the texts of a pair apart.
+	Types   Module  `nn:"token_type_embeddings"`
+	Norm    Module  `nn:"LayerNorm"`
+	Dropout Dropout `nn:"dropout"`
+	// Padding is nil if positions count from 0. As in RoBERTa, it is otherwise the id of the
+	// padding token, and also that token's position. The others count from the next.
+	Padding *int
+}
+
+// Forward takes tokens [batch, length] to [batch, length, size].
+func (e *BERTEmbeddings) Forward(ids *tensor.Tensor) *tensor.Tensor { return e.Embed(ids, nil) }
+
+// Embed is Forward with type ids of the tokens' shape. If those are nil, they are all 0.
+func (e *BERTEmbeddings) Embed(ids, types *tensor.Tensor) *tensor.Tensor {
+	sum := func(ids *tensor.Tensor) *tensor.Tensor {
+		x := Part("word_embeddings", e.Tokens)(ids)
+		if e.Types != nil {
+			if types == nil {
+				types = tensor.ZerosLike(ids)
+			}
+			x = x.Add(Part("token_type_embeddings", e.Types)(types))
+		}
+		return x.Add(tensor.Pipe(ids, e.positions, Part("position_embeddings", e.Positions)))
+	}
+	return Run(e, ids, func(ids *tensor.Tensor) *tensor.Tensor {
+		return tensor.Pipe(ids, sum, Part("LayerNorm", e.Norm), dropping(&e.Dropout))
+	})
+}
+
+func (e *BERTEmbeddings) positions(ids *tensor.Tensor) *tensor.Tensor {
+	if e.Padding == nil {
+		return tensor.Arange(ids.Size(-1)).To(ids.Device())
+	}
+	isToken := ids.Ne(*e.Padding)
+	return isToken.CumSum(-1).Mul(isToken).Add(*e.Padding)
+}
+
+// dropping returns a step that drops out, and records nothing where it would drop nothing.
+func dropping(d *Dropout) Step { return new(Sequence).Dropout(d) }
+
+// BERTBlock is attention and then a perceptron. Each is added to its input, and the sum is normalised.
+type BERTBlock struct {
+	Query            Module  `nn:"attention.self.query"`
+	Key              Module  `nn:"attention.self.key"`
+	Value            Module  `nn:"attention.self.value"`
+	AttentionDropout Dropout `nn:"attention.self.dropout"`
+	Out              Module  `nn:"attention.output.dense"`
+	AttentionNorm    Module  `nn:"attention.output.LayerNorm"`
+	OutDropout       Dropout `nn:"attention.output.dropout"`
+	Up               Module  `nn:"intermediate.dense"`
+	Activation       Module  `nn:"intermediate.intermediate_act_fn"`
+	Down             Module  `nn:"output.dense"`
+	MLPNorm          Module  `nn:"output.LayerNorm"`
+	MLPDropout       Dropout `nn:"output.dropout"`
+	Heads            int
+}
+
+// DistilBERTBlock is a [BERTBlock] under DistilBERT's names.
+type DistilBERTBlock struct {
+	Query            Module  `nn:"attention.q_lin"`
+	Key              Module  `nn:"attention.k_lin"`
+	Value            Module  `nn:"attention.v_lin"`
+	AttentionDropout Dropout `nn:"attention.dropout"`
+	Out              Module  `nn:"attention.out_lin"`
+	AttentionNorm    Module  `nn:"sa_layer_norm"`
+	OutDropout       Dropout `nn:"attention.out_dropout"`
+	Up               Module  `nn:"ffn.lin1"`
+	Activation       Module  `nn:"ffn.activation"`
+	Down             Module  `nn:"ffn.lin2"`
+	MLPNorm          Module  `nn:"output_layer_norm"`
+	MLPDropout       Dropout `nn:"ffn.dropout"`
+	Heads            int
+}
+
+// MPNetBlock is a [BERTBlock] under MPNet's names.
+type MPNetBlock struct {
+	Query            Module  `nn:"attention.attn.q"`
+	Key              Module  `nn:"attention.attn.k"`
+	Value            Module  `nn:"attention.attn.v"`
+	AttentionDropout Dropout `nn:"attention.attn.dropout"`
+	Out              Module  `nn:"attention.attn.o"`
+	AttentionNorm    Module  `nn:"attention.LayerNorm"`
+	OutDropout       Dropout `nn:"attention.dropout"`
+	Up               Module  `nn:"intermediate.dense"`
+	Activation       Module  `nn:"intermediate.intermediate_act_fn"`
+	Down             Module  `nn:"output.dense"`
+	MLPNorm          Module  `nn:"output.LayerNorm"`
+	MLPDropout       Dropout `nn:"output.dropout"`
+	Heads            int
+}
+
+// Forward keeps the shape [batch, length, size].
+func (b *BERTBlock) Forward(x *tensor.Tensor) *tensor.Tensor { return b.ForwardMasked(x, nil) }
+
+// ForwardMasked implements [MaskedModule].
+func (b *BERTBlock) ForwardMasked(x, mask *tensor.Tensor) *tensor.Tensor { return b.runAs(b, x, mask) }
+
+// Forward keeps the shape [batch, length, size].
+func (b *DistilBERTBlock) Forward(x *tensor.Tensor) *tensor.Tensor { return b.ForwardMasked(x, nil) }
+
+// ForwardMasked implements [MaskedModule].
+func (b *DistilBERTBlock) ForwardMasked(x, mask *tensor.Tensor) *tensor.Tensor {
+	return (*BERTBlock)(b).runAs(b, x, mask)
+}
+
+// Forward keeps the shape [batch, length, size].
+func (b *MPNetBlock) Forward(x *tensor.Tensor) *tensor.Tensor { return b.ForwardMasked(x, nil) }
+
+// ForwardMasked implements [MaskedModule].
+func (b *MPNetBlock) ForwardMasked(x, mask *tensor.Tensor) *tensor.Tensor {
+	return (*BERTBlock)(b).runAs(b, x, mask)
+}
+
+// runAs takes the names of the parts from the tags of self, which is b under its own type.
+func (b *BERTBlock) runAs(self Module, x, mask *tensor.Tensor) *tensor.Tensor {
+	part := func(field string, m Module) Step {
+		declared, _ := reflect.TypeOf(self).Elem().FieldByName(field)
+		return Part(declared.Tag.Get("nn"), m)
+	}
+	splitHeads := func(x *tensor.Tensor) *tensor.Tensor {
+		return x.Reshape(x.Size(0), x.Size(1), b.Heads, -1).Transpose(1, 2)
+	}
+	joinHeads := func(x *tensor.Tensor) *tensor.Tensor { return x.Transpose(1, 2).Flatten(2, 3) }
+	attend := func(x *tensor.Tensor) *tensor.Tensor {
+		query := tensor.Pipe(x, part("Query", b.Query), splitHeads)
+		key := tensor.Pipe(x, part("Key", b.Key), splitHeads)
+		value := tensor.Pipe(x, part("Value", b.Value), splitHeads)
+		return tensor.CallAs("Attention", "scaled_dot_product_attention", query, key, value, mask, b.AttentionDropout.Rate())[0]
+	}
+	return Run(self, x, func(x *tensor.Tensor) *tensor.Tensor {
+		return tensor.Pipe(x,
+			residual(attend, joinHeads, part("Out", b.Out), dropping(&b.OutDropout)),
+			part("AttentionNorm", b.AttentionNorm),
+			residual(part("Up", b.Up), part("Activation", b.Activation), part("Down", b.Down), dropping(&b.MLPDropout)),
+			part("MLPNorm", b.MLPNorm),
+		)
+	})
+}
+
+// ClassificationHead is RoBERTa's classifier: two linear layers, with tanh between them.
+type ClassificationHead struct {
+	Dense   Module  `nn:"dense"`
+	Dropout Dropout `nn:"dropout"`
+	Out     Module  `nn:"out_proj"`
+}
+
+// Forward takes [..., size] to [..., labels].
+func (h *ClassificationHead) Forward(x *tensor.Tensor) *tensor.Tensor {
+	drop := dropping(&h.Dropout)
+	return Run(h, x, func(x *tensor.Tensor) *tensor.Tensor {
+		return tensor.Pipe(x, drop, Part("dense", h.Dense), (*tensor.Tensor).Tanh, drop, Part("out_proj", h.Out))
+	})
+}
