@@ -68,6 +68,7 @@ def small_calls() -> Iterator[Call]:
     torch.manual_seed(0)
     t = samples.t
     yield Call("slice_scatter", (t(2, 5), t(2, 2), 1, 1, 5, 2), {})
+    yield Call("_grouped_mm", (t(3, 4), t(2, 4, 4), torch.tensor([1, 3], dtype=torch.int32)), {})
     yield Call("arctanh", (t(6) / 4,), {})
     for reduction in range(3):
         scores, targets = t(5, 2, 3).log_softmax(2), torch.tensor([[1, 1], [2, 1]])

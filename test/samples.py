@@ -100,6 +100,11 @@ def overloads(d):
     for name in ["and", "or", "xor", "lshift", "rshift"]:
         yield from [(f"__{name}__.Tensor", x(6), x(6, low=0)), (f"__{name}__.Scalar", x(6), 1)]
     yield from [("isin.Tensor_Scalar", x(6), 1), ("where.Scalar", t(6, dtype=BOOL), 1, 2.5), ("where", x(2, 3))]
+    # PyTorch needs rows that are a multiple of 16 bytes apart, and leaves those past the last group as it finds them.
+    ends = torch.tensor([3, 3, 8], dtype=I32)
+    for left, right in [([8, 8], [3, 8, 8]), ([3, 2, 8], [8, 8]), ([8, 8], [8, 8])]:
+        yield "_grouped_mm", x(*left), x(*right), ends
+    yield "_grouped_mm", x(2, 1, 4), x(2, 4, 4)
     yield from [("norm.Scalar", x(6), 3), ("norm.ScalarOpt_dim", x(2, 3), None, [1], True)]
     yield from [("_upsample_bicubic2d_aa", x(1, 2, 9, 4), [4, 7], corners) for corners in (False, True)]
     yield "_upsample_bicubic2d_aa.vec", x(1, 2, 9, 4), None, False, [0.4, 1.7]

@@ -162,13 +162,13 @@ func (x *Tensor) PackedMatrices() (transposed, ok bool) {
 	if !x.IsPacked() {
 		return false, false
 	}
-	if len(x.Views) == 1 {
+	whole, own := x.Views[0].Layout, x.Layout()
+	is := func(l shape.Layout) bool { return slices.Equal(own.Dims, l.Dims) && slices.Equal(own.Strides, l.Strides) }
+	if is(whole) {
 		return false, true
 	}
-	whole, own := x.Views[0].Layout, x.Layout()
-	swapped := Permuted(whole, ir.SwappingLastTwo(len(whole.Dims)))
-	ok = len(x.Views) == 2 && own.First == 0 && slices.Equal(own.Dims, swapped.Dims) && slices.Equal(own.Strides, swapped.Strides)
-	return ok, ok
+	transposed = is(Permuted(whole, ir.SwappingLastTwo(len(whole.Dims))).Layout)
+	return transposed, transposed
 }
 
 // Unpacked returns x, or a decoded copy if it is packed.

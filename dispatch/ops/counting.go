@@ -116,7 +116,13 @@ func binCount(c *Call) Tensor {
 
 // histogram counts the elements in equal bins from min to max. If those are equal, it takes the range of the elements.
 func histogram(c *Call) Tensor {
-	x, bins := c.Self().Detach().WideFloat().Flatten(), c.Count("bins", 1)
+	x, bins := c.Self().Detach().Flatten(), c.Count("bins", 1)
+	// PyTorch counts integers on an accelerator, and refuses them on the CPU.
+	if x.DType.IsInt() {
+		x = x.To(ir.Int64)
+	} else {
+		x = x.WideFloat()
+	}
 	least, greatest := c.Real("min"), c.Real("max")
 	lo, hi := x.Full(nil, least), x.Full(nil, greatest)
 	if !(least <= greatest) { // A NaN fails too.
@@ -127,7 +133,7 @@ func histogram(c *Call) Tensor {
 	}
 	// A range that is still empty grows by 1 at each end.
 	lo, hi = lo.Sub(lo.Eq(hi).To(x.DType)), hi.Add(lo.Eq(hi))
-	bin := x.Sub(lo).Mul(bins).Div(hi.Sub(lo)).To(positionDType(bins))
+	bin := x.Sub(lo).Mul(bins).DivRounding(hi.Sub(lo), "trunc").To(positionDType(bins))
 	inRange := x.Ge(lo).And(x.Le(hi))
 	counted := inRange.To(positionDType(x.Dims[0]))
 	return counted.Zeros([]int{bins}).IndexAdd(0, bin, counted).To(c.Self().DType)

@@ -73,7 +73,11 @@ func groupedOps() []Op {
 }
 
 func lowerRaggedDot(c *Call) Tensor {
-	return recordRagged(c, ir.RaggedDot, c.Lowered("other"), c.Lowered("ends"))
+	ends := c.Lowered("ends")
+	if matrices, ends := decodeForEachRow(c, c.Self().Dims[0], c.Tensor("other"), ends); matrices != nil {
+		return recordRagged(c, ir.RaggedDot, matrices, ends)
+	}
+	return recordRagged(c, ir.RaggedDot, c.Lowered("other"), ends)
 }
 
 // recordRagged multiplies the call's first argument by a lowered tensor.
@@ -126,11 +130,51 @@ func groupedMatMul(c *Call) Tensor {
 	}
 	switch {
 	case b.Rank() == 3:
-		return checkedGroups(c, ends, a.Dims[0]).dot(a, b).To(a.DType)
+		return checkedGroups(c, ends, a.Dims[0]).dotAtHosts(c, a, b).To(a.DType)
 	case a.Rank() == 3:
 		return checkedGroups(c, ends, b.Dims[1]).dot(b.Transposed(), a.Transposed()).Transposed().To(a.DType)
 	}
 	return checkedGroups(c, ends, a.Dims[1]).contract(a, b).To(a.DType)
+}
+
+// dotAtHosts is dot with no batch. If the matrices are sharded by group they stay where they are: each device
+// has all the rows, moves those of its own groups to the front, and moves their products back.
+func (g groups) dotAtHosts(c *Call, rows, matrices Tensor) Tensor {
+	byHost := hostsOf(matrices)
+	hosts, length := byHost.Ways(0), rows.Dims[0]
+	if hosts == 1 || length == 0 {
+		return g.dot(rows, matrices)
+	}
+	count := matrices.Dims[0] / hosts
+	starts := g.ends.Pad([]int{1, -1}, 0).Every(0, count).Unsqueeze(1).Reshard(byHost)
+	own := groups{ends: g.ends.SplitDim(0, hosts, count).Sub(starts), share: hosts}
+	places := c.Arange(length).Stored()
+	move := func(x, from Tensor) Tensor {
+		return x.Gather(1, from.ClampMin(0).ClampMax(length-1).Unsqueeze(2).Expand(x.Dims))
+	}
+	moved := move(rows.Expand([]int{hosts, length, rows.Dims[1]}), places.Add(starts))
+	products := own.dot(moved, matrices.SplitDim(0, hosts, count))
+	back := places.Sub(starts)
+	return back.Ge(0).Unsqueeze(2).Where(move(products, back), 0).Sum(0)
+}
+
+// hostsOf returns a sharding that splits dimension 0 along the axes that share out a stack of matrices. It is nil
+// off a mesh. FSDP's axes do not count, and none does if the shares are uneven: those matrices are gathered.
+func hostsOf(matrices Tensor) *ir.Sharding {
+	s := matrices.Sharding()
+	if s == nil {
+		return nil
+	}
+	hosts := s.Mesh.Replicate()
+	for a := range hosts.Of {
+		if s.Of[a] == 0 && !s.Yielding(a) {
+			hosts.Of[a] = 0
+		}
+	}
+	if matrices.Dims[0] == 0 || matrices.Dims[0]%hosts.Ways(0) != 0 {
+		return s.Mesh.Replicate()
+	}
+	return hosts
 }
 
 // checkedGroups records a check that some ends never fall, and lie from 0 to a length.

@@ -133,7 +133,7 @@ func (d *weightDecoder) blockScales(c *Call) Tensor {
 
 // readScale lowers scales to Float32. To a trace they are constants.
 func readScale(c *Call, t Tensor) Tensor {
-	if ctx := c.Context(); ctx.Tracing() {
+	if ctx := c.Context(); ctx.Tracing() && !t.IsLowered() {
 		ctx.Tracer.Constant(t)
 	}
 	if t.DType == ir.Uint8 {

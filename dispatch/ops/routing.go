@@ -71,9 +71,9 @@ func permuteRows(x, order, inverse Tensor, copies int) Tensor {
 }
 
 // expertShardings returns those of [senders, hosts, ...] and of [replicas, hosts, ...], or nil if nothing is
-// divided. Tokens or experts that the devices cannot share evenly are gathered, and so are FSDP's shards.
+// divided. Tokens that the devices cannot share evenly are gathered.
 func expertShardings(tokens, matrices Tensor) (sent, received *ir.Sharding) {
-	ofTokens, ofExperts := tokens.Sharding(), matrices.Sharding()
+	ofTokens, ofExperts := tokens.Sharding(), hostsOf(matrices)
 	either := cmp.Or(ofExperts, ofTokens)
 	if either == nil {
 		return nil, nil
@@ -81,15 +81,9 @@ func expertShardings(tokens, matrices Tensor) (sent, received *ir.Sharding) {
 	if ofTokens != nil && ofTokens.Mesh.ID != either.Mesh.ID {
 		fault.Fail("the operands are on the meshes %v and %v; Distribute one on the other's", ofTokens.Mesh, either.Mesh)
 	}
-	hosts := either.Mesh.Replicate()
-	for a := range hosts.Of {
-		if ofExperts.Along(a) == 0 && !ofExperts.Yielding(a) {
-			hosts.Of[a] = 1
-		}
-	}
 	sent, received = either.Mesh.Replicate(), either.Mesh.Replicate()
-	for a := range hosts.Of {
-		if hosts.Of[a] == 1 && matrices.Dims[0]%hosts.Ways(1) == 0 {
+	for a := range sent.Of {
+		if ofExperts.Along(a) == 0 {
 			sent.Of[a], received.Of[a] = 1, 1
 		}
 		if ofTokens.Along(a) == 0 && tokens.Dims[0]%ofTokens.Ways(0) == 0 {

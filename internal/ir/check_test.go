@@ -76,3 +76,31 @@ func TestCheckRefusesWindowsThatCouldTouchOtherMemory(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckRefusesRaggedProductsThatCouldTouchOtherMemory(t *testing.T) {
+	product := func() *ir.Executable {
+		stage := ir.Stage{Prim: ir.RaggedDot, DType: ir.Float32, Loops: []int{2, 3, 4, 5}, Share: 1, Loads: []ir.Access{
+			{Buffer: 0, Strides: []int{0, 5, 0, 1}}, {Buffer: 1, Strides: []int{20, 0, 1, 4}}, {Buffer: 2, Strides: []int{1, 0, 0, 0}},
+		}}
+		kernel := ir.Kernel{Stages: []ir.Stage{stage}, Reuses: ir.NoBuffer, Nodes: []int{0}}
+		buffers := []ir.Type{f32(3, 5), f32(2, 5, 4), {DType: ir.Int32, Dims: []int{2}}, f32(3, 4)}
+		return &ir.Executable{Buffers: buffers, Params: 3, Kernels: []ir.Kernel{kernel}, Outputs: []int{3}}
+	}
+	if err := product().Check(); err != nil {
+		t.Fatal(err)
+	}
+	for name, change := range map[string]func(x *ir.Executable, s *ir.Stage){
+		"too few ends":    func(x *ir.Executable, _ *ir.Stage) { x.Buffers[2].Dims[0] = 1 },
+		"narrow ends":     func(x *ir.Executable, _ *ir.Stage) { x.Buffers[2].DType = ir.Int8 },
+		"no ends":         func(_ *ir.Executable, s *ir.Stage) { s.Loads = s.Loads[:2] },
+		"too few loops":   func(_ *ir.Executable, s *ir.Stage) { s.Loops = s.Loops[1:] },
+		"a larger result": func(_ *ir.Executable, s *ir.Stage) { s.Prim = ir.RaggedContract },
+		"no share":        func(_ *ir.Executable, s *ir.Stage) { s.Share = 0 },
+	} {
+		x := product()
+		change(x, &x.Kernels[0].Stages[0])
+		if x.Check() == nil {
+			t.Errorf("%s passes", name)
+		}
+	}
+}

@@ -24,7 +24,7 @@ type Options struct {
 	Donate bool
 	// TPU says that the module is for a TPU, whose matrix unit makes the passes of a product.
 	TPU bool
-	// Loops keeps custom kernels as loops even for a TPU, so that any other device can run the module too.
+	// Loops keeps custom kernels and ragged products as loops even for a TPU, so that any other device can run the module too.
 	Loops bool
 	// GPU has the passes of a product multiply in bf16.
 	GPU bool

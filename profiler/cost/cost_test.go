@@ -98,3 +98,22 @@ func TestASumIsBoundByWhatTakesMostOfItsTime(t *testing.T) {
 		t.Errorf("the sum is %+v", sum.Cost)
 	}
 }
+
+func TestARaggedProductCostsItsRowsAndTheMatricesThatTheyCanReach(t *testing.T) {
+	const groups, side = 64, 1024
+	for _, c := range []struct{ rows, share, multiplied, matrices int }{
+		{rows: 8, share: 1, multiplied: 8, matrices: 8},
+		{rows: 512, share: 1, multiplied: 512, matrices: groups},
+		{rows: 128, share: 4, multiplied: 32, matrices: 32},
+	} {
+		stage := ir.Stage{Prim: ir.RaggedDot, Loops: []int{groups, c.rows, side, side}, Share: c.share, Loads: []ir.Access{
+			{Buffer: 0, Strides: []int{0, side, 0, 1}}, {Buffer: 1, Strides: []int{side * side, 0, 1, side}}, {Buffer: 2, Strides: []int{1, 0, 0, 0}},
+		}}
+		ends := ir.Type{DType: ir.Int32, Dims: []int{groups}}
+		got := OfExecutable(executable(stage, f32(c.rows, side), f32(groups, side, side), ends, f32(c.rows, side)), chip())
+		bytes := float64(4 * side * (c.multiplied + c.matrices*side + c.rows))
+		if got.MatrixFLOPs != float64(2*c.multiplied*side*side) || got.Bytes < bytes || got.Bytes > bytes+float64(chip().Size(ends)) {
+			t.Errorf("%+v: got %+v, want %v bytes and those of the ends", c, got, bytes)
+		}
+	}
+}

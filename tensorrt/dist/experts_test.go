@@ -122,3 +122,17 @@ func TestExpertParallelRefuses(t *testing.T) {
 	wantError(t, func() { line(3).ExpertParallel(m, "x") }, "3 devices cannot have equal shares of the 8 experts of experts.gate_up_proj")
 	want(t, dist.MeshOf(nn.Parameters(m)[0]) == nil, "true")
 }
+
+// Exported mixtures call the grouped matmul themselves.
+func TestAGroupedMatMulLeavesShardedMatricesWhereTheyAre(t *testing.T) {
+	product := program{run: func(in tensors) *tensor.Tensor {
+		return in[0].GroupedMatMul(in[1], tensor.From([]int{0, 2, 3, 3, 3, 3, 7, 9})).Tanh()
+	}}
+	onEachBackend(t, func(t *testing.T) {
+		rows, matrices := tensor.Randn(10, 5), tensor.Randn(8, 5, 6)
+		single := product.results(tensors{rows.Clone(), matrices.Clone()})
+		sharded := tensors{rows, line(4).Distribute(matrices, dist.Shard(0))}
+		want(t, stderrOf(t, func() { wantClose(t, "results", product.results(sharded), single, 1e-5) }), "")
+		want(t, dist.Placements(sharded[1].Grad()), "[Shard(0)]")
+	}, "mode", "fuse")
+}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/tpu"
 )
 
 // XLA chooses other code for large operands, so both sizes are tried, with the NaN at each end and in between.
@@ -73,4 +74,19 @@ func TestXLAKeepsTheLastTermsOfALongProduct(t *testing.T) {
 	filter := tensor.Ones(1, 1, 1, 1).RequireGrad()
 	tensor.Call("conv2d", x.Reshape(20, 1, 1000, 1000), filter)[0].Sum().Backward()
 	want(t, filter.Grad().Item(), "2e+07")
+}
+
+// The loop's tiles hold rows of several groups, and an unused matrix may hold anything.
+func TestXLAMultipliesGroupByGroup(t *testing.T) {
+	ends := []int{0, 1, 4, 4, 30, 37}
+	results := func(backend string) []float64 {
+		start(t, "mode", "fuse", "precision", "highest", "backend", "emulated")
+		tensor.Seed(1)
+		rows, matrices := tensor.Randn(40, 7).IndexPut(math.NaN(), 39), tensor.Randn(6, 5, 7).IndexPut(math.Inf(1), 3)
+		if err := tpu.Set("backend", backend); err != nil {
+			t.Fatal(err)
+		}
+		return withGradients(rows, matrices, func(x, w *tensor.Tensor) *tensor.Tensor { return x.GroupedMatMul(w.Transpose(1, 2), tensor.From(ends)) })
+	}
+	wantWithin(t, "on XLA", results("xla"), results("emulated"), 1e-5)
 }

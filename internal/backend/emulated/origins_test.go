@@ -333,3 +333,21 @@ func TestATransformersNaNIsNamedInItsLossGradientsAndWeights(t *testing.T) {
 		}
 	}
 }
+
+func TestANaNInAGroupedMatMulIsTracedThroughItsOwnGroup(t *testing.T) {
+	for _, mode := range []string{"strict", "fuse"} {
+		start(t, mode)
+		spoilt := func(line, index int, shape ...int) *tensor.Tensor {
+			return onLine(line, "sqrt", tensor.Ones(shape...).IndexPut(-1, index))
+		}
+		// Matrix 0 has no rows, and row 3 is in no group.
+		rows, ends := spoilt(1, 3, 4, 2), tensor.From([]int{0, 1, 3})
+		matrices := spoilt(2, 0, 3, 2, 5).Add(spoilt(3, 2, 3, 2, 5))
+		if o := firstOrigin(t, rows.GroupedMatMul(matrices, ends).Tanh()); blame(o) != "sqrt at planted:3" || o.Presumed {
+			t.Errorf("in %s: %s", mode, o.Sentence("it"))
+		}
+		if o := firstOrigin(t, spoilt(1, 3, 4, 2).T().GroupedMatMul(spoilt(2, 1, 4, 5), ends)); blame(o) != "sqrt at planted:2" || o.Presumed {
+			t.Errorf("in %s, with groups along the sum: %s", mode, o.Sentence("it"))
+		}
+	}
+}
