@@ -219,16 +219,6 @@ func TestNumericsFlagNothingInSoundRuns(t *testing.T) {
 			nn.NewConv2d(1, 8, 3, nn.ConvOptions{Padding: 1}), nn.NewBatchNorm(8), nn.ReLU{}, nn.MaxPool2d{Size: 2},
 			nn.Flatten{}, nn.NewDropout(0.1), nn.NewLinear(128, 10),
 		}` + fit,
-		"large targets": `
-			x := tensor.Randn(32, 4)
-			y := x.Sum(1).Unsqueeze(1).Mul(2e3)
-			net := nn.Sequential{nn.NewLinear(4, 32), nn.ReLU{}, nn.NewLinear(32, 1)}
-			opt := optim.NewAdam(nn.Parameters(net), 0.3)
-			for range 200 {
-				opt.ZeroGrad()
-				nn.MSE(net.Forward(x), y).Backward()
-				opt.Step()
-			}`,
 		"batches of one, which often leave four ReLUs at zero": `
 			net := nn.Sequential{nn.NewLinear(2, 4), nn.ReLU{}, nn.NewLinear(4, 2)}
 			tensor.NoGrad(func() { net[0].(*nn.Linear).Bias.SubInPlace(0.4) })
@@ -253,6 +243,30 @@ func TestNumericsFlagNothingInSoundRuns(t *testing.T) {
 			n.run("%numerics on 3\ntensor.Seed(2)\n" + text)
 			n.wantFaults()
 		})
+	}
+}
+
+func TestNumericsTellLargeTargetsFromDivergence(t *testing.T) {
+	const regression = `%%numerics on 3
+		tensor.Seed(%d)
+		x := tensor.Randn(32, 4)
+		y := x.Sum(1).Unsqueeze(1).Mul(2e3)
+		net := nn.Sequential{nn.NewLinear(4, 32), nn.ReLU{}, nn.NewLinear(32, 1)}
+		opt := optim.%s
+		for range %d {
+			opt.ZeroGrad()
+			nn.MSE(net.Forward(x), y).Backward()
+			opt.Step()
+		}`
+	for seed := range 8 {
+		n := open(t, "mode", "fuse")
+		n.run(fmt.Sprintf(regression, seed, "NewAdam(nn.Parameters(net), 0.3)", 200))
+		n.wantFaults()
+
+		n.run(fmt.Sprintf(regression, seed, "NewSGD(nn.Parameters(net), 0.01)", 4))
+		if faults := n.numerics().Faults; len(faults) == 0 || faults[0].Kind != "explodes" {
+			t.Errorf("seed %d: a run that diverges has the faults %+v", seed, faults)
+		}
 	}
 }
 

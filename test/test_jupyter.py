@@ -65,7 +65,7 @@ def test_every_notebook_has_a_test():
 def test_training_notebook(kernelspec):
     everything = "".join(text(cell) for cell in run_notebook(NOTEBOOKS / "02-training.ipynb").cells)
     assert float(re.search(r"held-out accuracy: ([\d.]+)%", everything)[1]) >= 97
-    assert "in blocks.3.mlp.0" in everything and "aten.sqrt, in this line's gradient" in everything
+    assert "in net.blocks.*.mlp.0 Linear" in everything and "aten.sqrt, in this line's gradient" in everything
     _, whole, narrow, checkpointed = map(float, re.findall(r"peak HBM ([\d.]+) MiB", everything))
     assert whole > 1.5 * narrow > 3 * checkpointed
     plotted, _, *narrowed = re.findall(r"loss ([\d.]+)", everything)

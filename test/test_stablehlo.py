@@ -18,6 +18,9 @@ from programs import Program, decode
 
 jax.config.update("jax_enable_x64", True)
 
+# With them, jaxlib 0.10.2 crashes on an OR of a narrowed integer, as in JAX's own x.astype("int32") | y.
+FUSION_EMITTERS_OFF = ("xla_cpu_use_fusion_emitters", False)
+
 
 def parts(t):
     return torch.view_as_real(t) if t.is_complex() else t
@@ -39,7 +42,7 @@ def compare_with_xla(driver, program, outputs, precision):
     backend = jax.extend.backend.get_backend("cpu")
     options = xla_client.CompileOptions()
     # LLVM's passes take most of a compile, and have no part in what a module means.
-    options.env_option_overrides = [("xla_backend_optimization_level", 0)]
+    options.env_option_overrides = [("xla_backend_optimization_level", 0), FUSION_EMITTERS_OFF]
     executable = backend.compile_and_load(module["text"], backend.devices()[:1], options)
     args = [to_jax(decode(request["inputs"][a] if isinstance(a, str) else a)) for a in module["args"] or []]
     results = dict(zip(module["results"], executable.execute(args), strict=True))
@@ -111,6 +114,11 @@ def test_custom_kernels(driver):
     assert compare_with_xla(driver, p, copies, "highest").count("stablehlo.while") == 6
 
 
+def test_gelu_of_a_large_negative_number_is_zero(driver):
+    p, x = Program(), torch.tensor([-1e8, -1e4, -9.0, -1.0, 9.0, 1e8, float("nan")])
+    assert compare_with_xla(driver, p, [p("gelu", x), p("erf", x)], "highest")
+
+
 def test_special_values_in_sorts_narrow_floats_and_shifts(driver):
     p, x = Program(), samples.special()[:9]
     results = [p("argsort", x, 0, descending) for descending in (False, True)]
@@ -140,14 +148,14 @@ def test_an_op_has_64_bit_arrays_only_if_it_takes_or_gives_them(driver, findings
         allowed = max([parts(t).numel() for t in tensors if parts(t).element_size() == 8], default=0)
         for module in reply["modules"] or []:
             if found := [(name, size) for name, size in census(module["text"]).wide if size > allowed]:
-                wide[op.partition(".")[0]] = found
+                wide["nonzero" if op == "where" else op.partition(".")[0]] = found  # where(mask) is nonzero
     assert {op: found for op, found in wide.items() if op not in IN_64_BITS.split()} == {}
 
 
 # docs/tpu-code.md lists these.
 IN_64_BITS = """arange linspace logspace fft_fftfreq fft_rfftfreq hann_window hamming_window blackman_window
     logcumsumexp masked_select index index_put _unique2 unique_consecutive unique_dim kthvalue median ctc_loss
-    masked_scatter"""
+    masked_scatter nonzero tril_indices triu_indices"""
 
 EDGES = [sign * (2**bits + step) for bits in (0, 7, 15, 28, 31, 32, 62) for step in (-1, 0) for sign in (1, -1)]
 

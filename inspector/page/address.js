@@ -50,5 +50,5 @@ export function onAddress(listener) {
   });
 }
 
-// The last change may still be waiting for its pause to end.
-addEventListener("beforeunload", write);
+// The end of a gesture does not wait for the pause, since a reload may follow at once.
+for (const end of ["keyup", "pointerup", "click", "change"]) addEventListener(end, () => writing && write());

@@ -58,10 +58,19 @@ func (p *printer) node(n ir.Node, args []value) value {
 		return p.dot(n, args[0], args[1])
 	case prim == ir.Conv:
 		return p.convolution(n, args[0], args[1])
-	case prim >= ir.Erf && prim <= ir.ErfInv:
+	case prim == ir.Erf:
+		return p.erf(args[0])
+	case prim > ir.Erf && prim <= ir.ErfInv:
 		name = "chlo." + name
 	}
 	return p.emit(name, t, "", args...)
+}
+
+// erf is exactly ±1 for large operands. XLA's own stops short of that, so GELU(-1e8) would be -9.
+func (p *printer) erf(x value) value {
+	const saturated = 6 // from here on, erf rounds to 1 even in f64
+	far := p.compare("GE", p.emit("abs", x.Type, "", x), p.constant(ir.FloatNumber(x.DType, saturated), x.Type))
+	return p.emit("select", x.Type, "", far, p.emit("sign", x.Type, "", x), p.emit("chlo.erf", x.Type, "", x))
 }
 
 func (p *printer) binary(op string, x, y value) value { return p.emit(op, x.Type, "", x, y) }

@@ -89,14 +89,22 @@ func TestARunGoesOnExactly(t *testing.T) {
 	}
 }
 
-// The sample was saved after two epochs from seed 1. Its run went on to these losses.
+// The sample was saved after two epochs from seed 1. The release that saved it goes on to these
+// losses. They draw no random numbers, since that release had another generator.
 func TestVersion1OfTheFormat(t *testing.T) {
 	start(t, "precision", "highest")
 	r := newTraining(3, false)
 	step, err := checkpoint.LoadRun("testdata/run-v1.safetensors", r.net, r.adam, r.sgd)
 	check(t, err)
-	r.epochs(1)
-	want := []float64{0.7936030030250549, 0.6588320732116699, 2.039348602294922}
+	if got := dispatch.Random(); got.Seed != 1 || got.Draws != 8 {
+		t.Errorf("the state of the random numbers is %+v", got)
+	}
+	r.net[2].(*nn.Dropout).P = 0
+	x := tensor.Linspace(-1, 1, 24).Reshape(12, 2)
+	for range 3 {
+		r.losses = append(r.losses, r.step(x, x.Sum(1).Unsqueeze(1).Sin())[0].Item())
+	}
+	want := []float64{0.038218412548303604, 0.04695158824324608, 0.1183847188949585}
 	if step != 2 || tensor.From(r.losses).Sub(tensor.From(want)).Abs().Sum().Item() > 1e-5 {
 		t.Errorf("from step %d the losses are %v, want %v", step, r.losses, want)
 	}

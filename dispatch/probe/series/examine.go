@@ -31,6 +31,8 @@ const (
 	maxJump, suspectJump = 50, 8
 	// A step is also sampled after one whose loss is suspectLoss times both the first and that of the last sample.
 	suspectLoss = 2
+	// A first loss of largeLoss or more means that the targets are large.
+	largeLoss = 1000
 	// An output vanishes at minGain times its input, which counts as at most 1.
 	minGain = 2e-5
 	// These bound the norm of a gradient, over that of the gradients after it in the model.
@@ -298,8 +300,17 @@ func (e *examination) isFinal(r Reading) bool {
 	return !e.cutShort && last.Quantity == Activation && last.Stats == r.Stats
 }
 
+// targetScale is the size to which outputs may grow in order to meet their targets. It is 1 unless the
+// first loss was large, and again once the loss has risen. The loss is taken to be a mean of squares.
+func (e *examination) targetScale() float64 {
+	if e.firstLoss >= largeLoss && e.loss < suspectLoss*e.firstLoss {
+		return math.Sqrt(e.firstLoss)
+	}
+	return 1
+}
+
 func (e *examination) findExplosion() {
-	data, highest := 1.0, 1.0
+	data, highest := e.targetScale(), 1.0
 	for r, input := range e.values {
 		rms, allowance := r.RMS(), 1.0
 		if r.Largest >= spikiness*rms {
@@ -310,7 +321,7 @@ func (e *examination) findExplosion() {
 		case isOutput && r.Module == e.beforeDead:
 		case r.Quantity == ModelInput:
 			if rms > highest { // so no earlier model has made it
-				data = rms
+				data = max(rms, e.targetScale())
 			}
 		case isOutput && gain >= maxGain*allowance && !e.isFinal(r), isOutput && gain >= suspectGain && e.hasOddWeights(r.Module):
 			e.flag(Explodes, r, "its output has an RMS of %.3g, from %.3g at its input", rms, input)
@@ -362,7 +373,7 @@ func (e *examination) findJump() {
 		if r.Quantity != Activation || !known || excused || r.Module == e.beforeDead {
 			continue
 		}
-		jump := r.Largest / max(peak, 1)
+		jump := r.Largest / max(peak, e.targetScale())
 		e.suspect = e.suspect || jump >= suspectJump || peak > 0 && e.zeroRuns[r.Module.Path] >= minDeadCount
 		if jump >= maxJump {
 			e.flag(Explodes, r, "its largest output is %.3g, and had never been over %.3g", r.Largest, peak)

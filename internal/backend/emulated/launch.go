@@ -160,6 +160,10 @@ func (l *launch) step(pool workerPool, k int) {
 	if !l.slept {
 		l.timer.Ran(l.number, k, start, event.Now())
 	}
+	// An idle worker still points to its last launch, which must not keep a cell's log alive.
+	if k == l.job.steps-1 {
+		l.timer = nil
+	}
 }
 
 func (l *launch) runStep(pool workerPool, k int) {
