@@ -7,6 +7,7 @@ ignore ./test/js
 
 require (
 	charm.land/bubbletea/v2 v2.2.0
+	github.com/ardanlabs/jinja v1.8.0
 	github.com/bep/imagemeta v1.1.0
 	github.com/cenkalti/backoff/v5 v5.0.3
 	github.com/charmbracelet/x/ansi v0.12.0
