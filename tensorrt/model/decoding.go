@@ -94,7 +94,7 @@ func (g *generation) choose(logits, seen *tensor.Tensor) (ids *tensor.Tensor) {
 		scores = scores.Sub(scores.Max(1).Unsqueeze(1)).Div(max(g.Temperature, 1e-20))
 		nucleus, count := g.TopP > 0 && g.TopP < 1, scores.Size(1)
 		if g.TopK == 0 && !nucleus {
-			ids = scores.Softmax(1).Multinomial(1, true).Keep()
+			ids = g.draw(scores).Keep()
 			return
 		}
 		if g.TopK > 0 {
@@ -105,8 +105,16 @@ func (g *generation) choose(logits, seen *tensor.Tensor) (ids *tensor.Tensor) {
 			shares := scores.Softmax(1)
 			scores = scores.MaskedFill(shares.CumSum(1).Sub(shares).Ge(max(g.TopP, 1e-20)), math.Inf(-1))
 		}
-		ids = order.Gather(1, scores.Softmax(1).Multinomial(1, true)).Keep()
+		ids = order.Gather(1, g.draw(scores)).Keep()
 	})
 	logits.Free()
 	return ids
+}
+
+// draw picks a place in each row of scores, whose greatest is 0.
+func (g *generation) draw(scores *tensor.Tensor) *tensor.Tensor {
+	if g.MinP > 0 {
+		scores = scores.MaskedFill(scores.Lt(math.Log(g.MinP)), math.Inf(-1))
+	}
+	return scores.Softmax(1).Multinomial(1, true)
 }

@@ -10,9 +10,11 @@ import (
 	"github.com/gotpu/gotpu/tensorrt/model/internal/tokenizer"
 )
 
-// GenerateOptions say how a text goes on. With none, it takes the likeliest token each time.
+// GenerateOptions say how a text goes on. With none, Generate takes the likeliest token each time.
+// In a chat, MaxTokens and the options for drawing tokens that are 0 come from the model's generation_config.json.
 type GenerateOptions struct {
-	// MaxTokens is the most that are added, and 64 if it is 0. The model's context is a limit too.
+	// MaxTokens is the most that are added. If it is 0, it is 64, or in a chat the model's own limit
+	// or else 1,024. The model's context is a limit too.
 	MaxTokens int
 	// Temperature, if above 0, has tokens drawn at random, from the logits divided by it.
 	// [tensor.Seed] makes that repeatable.
@@ -21,6 +23,10 @@ type GenerateOptions struct {
 	// likeliest whose probabilities add up to P. With either, a Temperature of 0 stands for 1.
 	TopK int
 	TopP float64
+	// MinP likewise keeps it to the tokens that are at least P times as likely as the likeliest.
+	MinP float64
+	// Greedy takes the likeliest token each time, even in a chat with a model whose settings say to draw.
+	Greedy bool
 	// RepetitionPenalty, if above 1, counts against the tokens that are already in the text.
 	// If it is 0, it is the one in the model's generation_config.json. With 1 there is none.
 	RepetitionPenalty float64
@@ -31,6 +37,12 @@ type GenerateOptions struct {
 	// IgnoreConfig takes only the start and end tokens from the model's generation_config.json.
 	// Without it, a setting there that is not supported, such as num_beams, is an error.
 	IgnoreConfig bool
+	// Chat has the tools, and the rest that is only for Chat and StreamChat.
+	Chat ChatOptions
+}
+
+func (o GenerateOptions) draws() bool {
+	return o.Temperature > 0 || o.TopK > 0 || o.TopP > 0 || o.MinP > 0
 }
 
 // Generate returns the text with which the model follows a prompt. It takes at most one set of options.
@@ -56,7 +68,7 @@ func (m *LanguageModel) Stream(prompt string, options ...GenerateOptions) iter.S
 // GenerateTokens is [LanguageModel.GenerateBatch] without a tokenizer. It returns the
 // tokens that follow each prompt, with the one that ends the text.
 func (m *LanguageModel) GenerateTokens(prompts [][]int, options ...GenerateOptions) [][]int {
-	g := m.newGeneration("GenerateTokens", prompts, options)
+	g := m.newGeneration("GenerateTokens", prompts, withoutChat("GenerateTokens", options))
 	if len(g.Stop) > 0 {
 		dispatch.Fail("GenerateTokens", "Stop is for text; use GenerateBatch")
 	}
@@ -74,23 +86,52 @@ func (m *LanguageModel) generateAll(op string, prompts []string, options []Gener
 	return texts
 }
 
-// generateText ends a row when yield returns false for it.
 func (m *LanguageModel) generateText(op string, prompts []string, options []GenerateOptions, yield func(row int, piece string) bool) {
+	t := m.needTokenizer(op)
+	ids := make([][]int, len(prompts))
+	for row, prompt := range prompts {
+		ids[row] = t.encode(op, prompt, true)
+		if len(ids[row]) == 0 {
+			ids[row] = m.config.generation.Start
+		}
+	}
+	m.newGeneration(op, ids, withoutChat(op, options)).runToText(t, ids, yield)
+}
+
+func (m *LanguageModel) needTokenizer(op string) *Tokenizer {
 	m.need(op)
 	if m.Tokenizer == nil {
 		dispatch.Fail(op, "the model came without a tokenizer.json; set its Tokenizer, or use GenerateTokens")
 	}
-	t := m.Tokenizer.need(op)
-	ids, streams, held := make([][]int, len(prompts)), make([]*tokenizer.Stream, len(prompts)), make([]string, len(prompts))
-	for row, prompt := range prompts {
-		ids[row] = m.Tokenizer.encode(op, prompt, true)
-		if len(ids[row]) == 0 {
-			ids[row] = m.config.generation.Start
-		}
-		streams[row] = t.Stream(ids[row])
+	m.Tokenizer.need(op)
+	return m.Tokenizer
+}
+
+// oneOf returns the only set of options, or the zero value if there is none.
+func oneOf[Options any](op string, options []Options) (only Options) {
+	if len(options) > 1 {
+		dispatch.Fail(op, "it takes at most one set of options, not %d", len(options))
 	}
-	g := m.newGeneration(op, ids, options)
-	closed := make([]bool, len(prompts))
+	if len(options) == 1 {
+		only = options[0]
+	}
+	return only
+}
+
+func withoutChat(op string, options []GenerateOptions) GenerateOptions {
+	o := oneOf(op, options)
+	if o.Chat.isSet() {
+		dispatch.Fail(op, "the options in Chat are for Chat and StreamChat, which run the model's template")
+	}
+	return o
+}
+
+// runToText decodes each row's new tokens as they would read after those in before. It ends a row when yield returns false for it.
+func (g *generation) runToText(t *Tokenizer, before [][]int, yield func(row int, piece string) bool) {
+	streams, held, closed := make([]*tokenizer.Stream, len(before)), make([]string, len(before)), make([]bool, len(before))
+	for row, ids := range before {
+		streams[row] = t.inner.Stream(ids)
+	}
 	give := func(row int, text string, last bool) {
 		ready, stopped := beforeStop(held[row]+text, g.Stop, last)
 		held[row] = (held[row] + text)[len(ready):]
@@ -128,24 +169,22 @@ func beforeStop(text string, stops []string, last bool) (ready string, stopped b
 	return text[:end], stopped
 }
 
-func (m *LanguageModel) newGeneration(op string, prompts [][]int, options []GenerateOptions) *generation {
+func (m *LanguageModel) newGeneration(op string, prompts [][]int, options GenerateOptions) *generation {
 	m.need(op)
-	if len(options) > 1 {
-		dispatch.Fail(op, "it takes at most one set of options, not %d", len(options))
-	}
-	g := &generation{model: m, prompts: prompts, done: make([]bool, len(prompts))}
-	if len(options) == 1 {
-		g.GenerateOptions = options[0]
-	}
+	g := &generation{GenerateOptions: options, model: m, prompts: prompts, done: make([]bool, len(prompts))}
 	switch {
 	case g.MaxTokens < 0 || g.TopK < 0 || !(g.Temperature >= 0) || !(g.RepetitionPenalty >= 0):
 		dispatch.Fail(op, "MaxTokens, Temperature, TopK and RepetitionPenalty cannot be negative")
 	case !(g.TopP >= 0 && g.TopP <= 1):
 		dispatch.Fail(op, "TopP must be from 0 to 1, not %v", g.TopP)
+	case !(g.MinP >= 0 && g.MinP <= 1):
+		dispatch.Fail(op, "MinP must be from 0 to 1, not %v", g.MinP)
+	case g.Greedy && g.draws():
+		dispatch.Fail(op, "Greedy draws no tokens, so Temperature, TopK, TopP and MinP must be 0")
 	case slices.Contains(g.Stop, ""):
 		dispatch.Fail(op, "Stop has an empty text, which would end everything at once")
 	}
-	if g.TopK > 0 || g.TopP > 0 {
+	if g.draws() {
 		g.Temperature = cmp.Or(g.Temperature, 1)
 	}
 	c := &m.config

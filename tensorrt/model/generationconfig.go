@@ -1,25 +1,56 @@
 package model
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"strings"
 
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/pyjson"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/hub"
 )
 
 // generationConfig is what generation_config.json, or else config.json, says of how a text goes
-// on. How long it is and how its tokens are drawn are for the caller's GenerateOptions to say,
-// as if transformers' generate were given those arguments.
+// on. Outside a chat, how long it is and how its tokens are drawn are for the caller's GenerateOptions
+// to say, as if transformers' generate were given those arguments.
 type generationConfig struct {
 	Start   idList  `json:"bos_token_id"`
 	End     idList  `json:"eos_token_id"`
 	Penalty float64 `json:"repetition_penalty"`
 	// unfollowed names the settings that would change even the likeliest text, and that are not supported.
 	unfollowed []string
+	chat       chatSettings
 }
+
+// chatSettings are those that only a chat follows.
+type chatSettings struct {
+	Sample      pyjson.Truth `json:"do_sample"`
+	Temperature *float64     `json:"temperature"`
+	TopK        *int         `json:"top_k"`
+	TopP        *float64     `json:"top_p"`
+	MinP        float64      `json:"min_p"`
+	MaxNew      int          `json:"max_new_tokens"`
+	MaxLength   int          `json:"max_length"`
+	// unfollowed names the ways of drawing tokens that are asked for, and are not supported.
+	unfollowed []string
+	// problem is why they cannot be read. That stops a chat, and not the model from loading.
+	problem error
+}
+
+const (
+	// defaultReplyTokens bounds a reply where neither the caller nor the model does.
+	defaultReplyTokens = 1024
+	// defaultTopK is transformers'.
+	defaultTopK = 50
+)
+
+// unsupportedSampling is as unsupportedGeneration, for the settings that change only how tokens are drawn.
+var unsupportedSampling = map[string]*float64{"typical_p": new(1.0), "epsilon_cutoff": new(0.0), "eta_cutoff": new(0.0), "top_h": nil}
 
 // unsupportedGeneration has, for each such setting, the number with which it does nothing.
 // None of them does anything if it is null, false or an empty list.
@@ -59,12 +90,63 @@ func parseGenerationConfig(text []byte) (g generationConfig, err error) {
 	if g.Penalty < 0 {
 		return g, fmt.Errorf("repetition_penalty cannot be %v", g.Penalty)
 	}
-	for _, name := range slices.Sorted(maps.Keys(unsupportedGeneration)) {
-		if value, given := settings[name]; given && hasEffect(value, unsupportedGeneration[name]) {
-			g.unfollowed = append(g.unfollowed, name)
+	g.unfollowed = withEffect(settings, unsupportedGeneration)
+	g.chat.unfollowed = withEffect(settings, unsupportedSampling)
+	g.chat.problem = cmp.Or(pyjson.Unmarshal(text, &g.chat), g.chat.check())
+	return g, nil
+}
+
+func (s *chatSettings) check() error {
+	outside := func(p *float64, high float64) bool { return p != nil && (*p < 0 || *p > high) }
+	if outside(s.Temperature, math.Inf(1)) || outside(s.TopP, 1) || outside(&s.MinP, 1) || s.MaxNew < 0 || s.MaxLength < 0 {
+		return errors.New("temperature, top_p, min_p, max_new_tokens or max_length is out of range")
+	}
+	return nil
+}
+
+// forChat fills in the options that the caller has left to the model, as transformers' generate does.
+func (g *generationConfig) forChat(op string, o GenerateOptions, promptLength int) GenerateOptions {
+	s := g.chat
+	if o.IgnoreConfig {
+		s = chatSettings{TopK: new(0)}
+	}
+	if s.problem != nil {
+		dispatch.Fail(op, "the model's settings for generating cannot be followed: %v; to chat without them, set IgnoreConfig", s.problem)
+	}
+	o.MaxTokens = cmp.Or(o.MaxTokens, s.MaxNew)
+	if o.MaxTokens == 0 && s.MaxLength > 0 {
+		if promptLength >= s.MaxLength {
+			dispatch.Fail(op, "the conversation has %d tokens, and the model's settings have a max_length of %d; set MaxTokens", promptLength, s.MaxLength)
+		}
+		o.MaxTokens = s.MaxLength - promptLength
+	}
+	o.MaxTokens = cmp.Or(o.MaxTokens, defaultReplyTokens)
+
+	temperature := *cmp.Or(s.Temperature, new(1.0))
+	if o.Greedy || !o.draws() && (!bool(s.Sample) || temperature == 0) {
+		return o
+	}
+	if len(s.unfollowed) > 0 {
+		dispatch.Fail(op, "the model's settings for drawing tokens have %s, which is not supported; set Greedy or IgnoreConfig", strings.Join(s.unfollowed, " and "))
+	}
+	o.Temperature = cmp.Or(o.Temperature, temperature, 1)
+	o.TopK = cmp.Or(o.TopK, max(*cmp.Or(s.TopK, new(defaultTopK)), 0))
+	if o.TopP == 0 && s.TopP != nil {
+		// A top_p of 0 keeps one token, and a TopP of 0 all.
+		o.TopP = max(*s.TopP, math.SmallestNonzeroFloat32)
+	}
+	o.MinP = cmp.Or(o.MinP, s.MinP)
+	return o
+}
+
+// withEffect returns the names among some settings whose values are not neutral.
+func withEffect(settings map[string]json.RawMessage, neutral map[string]*float64) (names []string) {
+	for _, name := range slices.Sorted(maps.Keys(neutral)) {
+		if value, given := settings[name]; given && hasEffect(value, neutral[name]) {
+			names = append(names, name)
 		}
 	}
-	return g, nil
+	return names
 }
 
 func hasEffect(value json.RawMessage, neutral *float64) bool {

@@ -9,9 +9,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gotpu/gotpu/internal/pyjson"
 	"github.com/gotpu/gotpu/internal/textfile"
+	"github.com/gotpu/gotpu/tensorrt/model/internal/chat/sandbox"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/hub"
 )
 
@@ -22,54 +24,78 @@ const (
 	toolsName   = "tool_use"
 )
 
-// Files is what a model's files say of chat. It is safe for concurrent use.
+// Files is what a model's files say of chat. It is safe for concurrent use, and nil stands for no files.
 type Files struct {
 	source *hub.Source
 
 	mu sync.Mutex
 	// settings is nil until the files have been read.
-	settings *Settings
+	settings *settings
+	// last is the template that was compiled last.
+	last atomic.Pointer[compiled]
 }
 
-// Settings are a model's templates, and how it wants special tokens in messages to be read.
-type Settings struct {
+type settings struct {
 	templates map[string]string
-	// ControlTokens, unless it is nil, lists the tokens that are not special and yet give a chat its structure.
-	ControlTokens []string
+	// controlTokens, unless it is nil, lists the tokens that are not special and yet give a chat its structure.
+	controlTokens []string
+}
+
+type compiled struct {
+	source   string
+	template *sandbox.Template
 }
 
 // Open reads a model's templates, so that chatting needs neither the network nor the folder.
 // It never fails: what cannot be read now is tried again, and reported, when a template is needed.
 func Open(ctx context.Context, source *hub.Source) *Files {
 	f := &Files{source: source}
-	_, _ = f.Settings(ctx)
+	_, _ = f.read(ctx)
 	return f
 }
 
-// Settings reads the files, unless that has been done.
-func (f *Files) Settings(ctx context.Context) (*Settings, error) {
+// read reads the files, unless that has been done. With an error it returns empty settings.
+func (f *Files) read(ctx context.Context) (*settings, error) {
 	if f == nil {
-		return new(Settings), nil
+		return new(settings), nil
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	var err error
-	if f.settings == nil {
-		f.settings, err = readSettings(ctx, f.source)
+	if f.settings != nil {
+		return f.settings, nil
 	}
-	return f.settings, err
+	s, err := readSettings(ctx, f.source)
+	if err != nil {
+		return new(settings), err
+	}
+	f.settings = s
+	return s, nil
+}
+
+func (f *Files) compile(source string) (*sandbox.Template, error) {
+	if f == nil {
+		return sandbox.Compile(source)
+	}
+	if last := f.last.Load(); last != nil && last.source == source {
+		return last.template, nil
+	}
+	template, err := sandbox.Compile(source)
+	if err == nil {
+		f.last.Store(&compiled{source: source, template: template})
+	}
+	return template, err
 }
 
 func additionalFile(name string) string { return "additional_chat_templates/" + name + ".jinja" }
 
 // readSettings reads the templates that are chosen without being named. As in transformers,
 // those in files of their own replace all of tokenizer_config.json's.
-func readSettings(ctx context.Context, source *hub.Source) (*Settings, error) {
+func readSettings(ctx context.Context, source *hub.Source) (*settings, error) {
 	paths, err := source.SpareFiles(ctx, "tokenizer_config.json", "chat_template.jinja", additionalFile(defaultName), additionalFile(toolsName))
 	if err != nil {
 		return nil, err
 	}
-	s := &Settings{templates: map[string]string{}}
+	s := &settings{templates: map[string]string{}}
 	for i, name := range []string{defaultName, defaultName, toolsName} {
 		if path := paths[1+i]; path != "" {
 			if s.templates[name], err = textfile.ReadUTF8(path, maxFileBytes); err != nil {
@@ -90,7 +116,7 @@ func readSettings(ctx context.Context, source *hub.Source) (*Settings, error) {
 	return s, nil
 }
 
-func (s *Settings) parseConfig(text []byte) error {
+func (s *settings) parseConfig(text []byte) error {
 	var config struct {
 		Template      json.RawMessage `json:"chat_template"`
 		ControlTokens []string        `json:"chat_control_tokens"`
@@ -98,7 +124,7 @@ func (s *Settings) parseConfig(text []byte) error {
 	if err := pyjson.Unmarshal(text, &config); err != nil {
 		return err
 	}
-	s.ControlTokens = config.ControlTokens
+	s.controlTokens = config.ControlTokens
 	var single string
 	var list []struct{ Name, Template string }
 	switch {
@@ -115,15 +141,13 @@ func (s *Settings) parseConfig(text []byte) error {
 	return nil
 }
 
-// Template returns the text of a template. The choice is a template's own text, or its name, or ""
+func isTemplateText(choice string) bool { return strings.Contains(choice, "{") }
+
+// choose returns the text of a template. The choice is a template's own text, or its name, or ""
 // for the model's usual one: that named tool_use if there are tools, and otherwise the default.
-func (f *Files) Template(ctx context.Context, choice string, hasTools bool) (string, error) {
-	if strings.Contains(choice, "{") {
+func (f *Files) choose(ctx context.Context, s *settings, choice string, hasTools bool) (string, error) {
+	if isTemplateText(choice) {
 		return choice, nil
-	}
-	s, err := f.Settings(ctx)
-	if err != nil {
-		return "", fmt.Errorf("reading the chat template: %w", err)
 	}
 	name := choice
 	if name == "" {

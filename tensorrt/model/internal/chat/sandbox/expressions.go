@@ -16,7 +16,7 @@ const reserved = "__"
 type expressions struct {
 	tokens   []token
 	depth    int
-	literals *[]string
+	template *lowering
 }
 
 func (e *expressions) peek(ahead int) token {
@@ -70,6 +70,7 @@ func (e *expressions) variable() string {
 	case name == "null": // which the library takes for None
 		return reserved + name
 	}
+	e.template.mentioned[name] = true
 	return name
 }
 
@@ -297,6 +298,9 @@ func (e *expressions) subscript(x string) string {
 }
 
 func (e *expressions) primary() string {
+	if t := e.peek(0); t.is("varargs", "kwargs") && !e.template.mentioned[t.text] {
+		failf("a macro's %s is not supported", t.text)
+	}
 	if e.peek(0).kind == nameToken {
 		return e.variable()
 	}
@@ -306,7 +310,7 @@ func (e *expressions) primary() string {
 		for e.peek(0).kind == stringToken {
 			t.text += e.next().text
 		}
-		*e.literals = append(*e.literals, t.text)
+		e.template.literals = append(e.template.literals, t.text)
 		return quote(t.text)
 	case t.kind == integerToken:
 		n, err := strconv.ParseInt(t.text, 0, 64)

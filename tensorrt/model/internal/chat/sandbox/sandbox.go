@@ -48,8 +48,6 @@ type Template struct {
 	lowered *jinja.Template
 	// Literals has all of the template's texts and string constants, with a NUL between any two.
 	Literals string
-	// MarksGeneration is set if it has a {% generation %} block.
-	MarksGeneration bool
 }
 
 // Compile checks a template's syntax. An unknown filter or test is an error only when it is reached.
@@ -57,12 +55,12 @@ func Compile(source string) (t *Template, err error) {
 	if len(source) > maxSourceBytes {
 		return nil, fmt.Errorf("%w of %d KiB for a template", ErrLimit, maxSourceBytes>>10)
 	}
-	l := new(lowering)
+	l := &lowering{mentioned: map[string]bool{}}
 	defer catch(&err, &l.line)
 	for tag := range newScanner(source, &l.line).tags {
 		l.lowerTag(tag)
 	}
-	t = &Template{Literals: strings.Join(l.literals, "\x00"), MarksGeneration: l.marksGeneration}
+	t = &Template{Literals: strings.Join(l.literals, "\x00")}
 	t.lowered, err = jinja.Compile(l.finish())
 	return t, err
 }

@@ -13,10 +13,11 @@ type lowering struct {
 	// tags is the lowered template.
 	tags []string
 	// open has the blocks that have not ended, with the innermost last.
-	open            []*block
-	line            int
-	literals        []string
-	marksGeneration bool
+	open     []*block
+	line     int
+	literals []string
+	// mentioned has the names of the variables that the tags so far mention.
+	mentioned map[string]bool
 	// steps is the cost of the tag that is being lowered.
 	steps int
 }
@@ -62,7 +63,7 @@ func (l *lowering) finish() string {
 }
 
 func (l *lowering) lowerTag(t tag) {
-	e := &expressions{tokens: t.tokens, literals: &l.literals}
+	e := &expressions{tokens: t.tokens, template: l}
 	l.steps = len(t.tokens) + 1
 	switch {
 	case t.kind == statementTag:
@@ -109,7 +110,6 @@ func (l *lowering) statement(e *expressions) {
 		b, text := l.capture(keyword)
 		b.after = []string{output(call("write", l.counted(e.filters(e.filter(text)))))}
 	case "generation":
-		l.marksGeneration = true
 		b, text := l.capture(keyword)
 		b.after = []string{output(call("generation", text))}
 	case "endif", "endfor", "endset", "endmacro", "endcall", "endfilter", "endgeneration":
