@@ -70,6 +70,7 @@ var own = []listing{
 	{"github.com/gotpu/gotpu/tensorrt/model", "model", []entry{
 		{"Batch", 't', (*tensorrt_model.Batch)(nil)},
 		{"BatchOptions", 't', (*tensorrt_model.BatchOptions)(nil)},
+		{"ChatOptions", 't', (*tensorrt_model.ChatOptions)(nil)},
 		{"Config", 't', (*tensorrt_model.Config)(nil)},
 		{"Dim", 't', (*tensorrt_model.Dim)(nil)},
 		{"Encoder", 't', (*tensorrt_model.Encoder)(nil)},
@@ -84,6 +85,7 @@ var own = []listing{
 		{"LoadLanguageModel", 'f', tensorrt_model.LoadLanguageModel},
 		{"LoadOptions", 't', (*tensorrt_model.LoadOptions)(nil)},
 		{"LoadTokenizer", 'f', tensorrt_model.LoadTokenizer},
+		{"Message", 't', (*tensorrt_model.Message)(nil)},
 		{"NewLanguageModel", 'f', tensorrt_model.NewLanguageModel},
 		{"Prediction", 't', (*tensorrt_model.Prediction)(nil)},
 		{"Program", 't', (*tensorrt_model.Program)(nil)},
@@ -93,6 +95,8 @@ var own = []listing{
 		{"SaveOptions", 't', (*tensorrt_model.SaveOptions)(nil)},
 		{"TensorSpec", 't', (*tensorrt_model.TensorSpec)(nil)},
 		{"Tokenizer", 't', (*tensorrt_model.Tokenizer)(nil)},
+		{"Tool", 't', (*tensorrt_model.Tool)(nil)},
+		{"ToolCall", 't', (*tensorrt_model.ToolCall)(nil)},
 	}},
 	{"github.com/gotpu/gotpu/tensorrt/nn", "nn", []entry{
 		{"AdaptiveAvgPool2d", 't', (*tensorrt_nn.AdaptiveAvgPool2d)(nil)},
