@@ -19,12 +19,20 @@ func (h *Handle) IsPacked() (packed bool) {
 	return packed
 }
 
+// IsSmallView reports whether the tensor is at most a quarter of its storage, all of which a read may fetch from the device.
+func (h *Handle) IsSmallView() (small bool) {
+	h.IfLive(func(_ *Locked, t *core.Tensor) { small = !t.IsPacked() && 4*t.Bytes() <= t.Store.Bytes() })
+	return small
+}
+
 // PackedParts is what a quantised weight was made from, by Unpack. The handles are new.
 type PackedParts struct {
 	Packing
 	Elements, Scale, Global *Handle
 	// Transposed is set if the tensor is that weight with its last two dimensions swapped.
 	Transposed bool
+	// Rows is not 0 if the tensor is only so many rows of one matrix in a stack, from Row of Matrix on.
+	Matrix, Row, Rows int
 }
 
 // PackedParts returns false for a tensor that is not packed, and for any other view of one than those that it can describe.
@@ -39,12 +47,19 @@ func (h *Handle) PackedParts(op string) (parts PackedParts, found bool) {
 		slices.Reverse(swapped[len(swapped)-2:])
 		isWhole := slices.Equal(layout.Dims, whole.Dims) && layout.Contiguous()
 		isTransposed := slices.Equal(layout.Dims, ir.Pick(whole.Dims, swapped)) && slices.Equal(layout.Strides, ir.Pick(whole.Strides, swapped))
-		if !isWhole && !isTransposed {
+		isRows := false
+		if len(whole.Dims) == 3 && len(layout.Dims) == 2 && layout.Contiguous() {
+			rows, columns := whole.Dims[1], whole.Dims[2]
+			parts.Matrix, parts.Row, parts.Rows = layout.First/columns/rows, layout.First/columns%rows, layout.Dims[0]
+			isRows = layout.Dims[1] == columns && layout.First%columns == 0 && parts.Rows > 0 && parts.Row+parts.Rows <= rows
+		}
+		if !isWhole && !isTransposed && !isRows {
 			return
 		}
 		l.CannotReplay("it takes a quantised weight apart")
 		p := ops.PartsOf(t)
-		parts = PackedParts{Packing: p.Packing, Elements: l.NewHandle(p.Elements), Scale: l.NewHandle(p.Scale), Global: l.NewHandle(p.Global), Transposed: !isWhole}
+		parts.Elements, parts.Scale, parts.Global = l.NewHandle(p.Elements), l.NewHandle(p.Scale), l.NewHandle(p.Global)
+		parts.Packing, parts.Transposed = p.Packing, isTransposed && !isWhole
 		found = true
 	})
 	return parts, found

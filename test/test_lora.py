@@ -14,6 +14,7 @@ import pytest
 import torch
 from peft import AutoPeftModelForCausalLM, LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
+from torch.nn.utils import parametrize
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from conftest import ROOT
@@ -199,6 +200,15 @@ class Own(torch.nn.Module):
         return self.head(self.mlp(self.block(self.embed(ids))))
 
 
+class LowRank(torch.nn.Module):
+    def __init__(self, a, b):
+        super().__init__()
+        self.a, self.b = torch.nn.Parameter(a), torch.nn.Parameter(b)
+
+    def forward(self, weight):
+        return weight + 6 / 4 * self.b @ self.a
+
+
 @case()
 def a_users_own_model_exchanges_adapters_with_peft(folder):
     def fresh():
@@ -206,12 +216,26 @@ def a_users_own_model_exchanges_adapters_with_peft(folder):
         return Own()
 
     save_file(fresh().state_dict(), folder / "own.safetensors")
-    theirs = adapted(fresh(), folder / "adapter", target_modules=["self_attn", "linear2", "0"], modules_to_save=["head"])
+    theirs = adapted(
+        fresh(), folder / "adapter", target_modules=["self_attn", "linear2", "0"], modules_to_save=["head"]
+    )
     job = {"Model": folder / "own.safetensors", "Kind": "own", "Steps": STEPS}
     attach = {"Rank": 2, "Alpha": 5, "Ranks": {"mlp.*": 3}, "TrainFully": ["norm1"]}
-    continued, attached = yield [job | {"Adapter": folder / "adapter"}, job | {"Attach": attach}]
+    theirs.peft_config["default"].peft_version = "0.21.0"  # whose files mean something else
+    theirs.save_pretrained(folder / "old")
+    jobs = [{"Adapter": folder / "adapter"}, {"Attach": attach}, {"Adapter": folder / "old"}]
+    continued, attached, old = yield [job | own for own in jobs]
+    assert apart(old["first"], outputs(PeftModel.from_pretrained(fresh(), folder / "old").train())) < 1e-5
+    assert apart(old["first"], continued["first"]) > 1e-3
     assert apart(continued["first"], outputs(theirs.train())) < 1e-5
-    assert apart(continued["losses"], train(theirs)) < 1e-5
+    # PEFT's gradient for attention's first projection differs from finite differences, so PyTorch alone judges this.
+    plain, stored = fresh().requires_grad_(False), load_file(folder / "adapter/adapter_model.safetensors")
+    plain.head = theirs.head.modules_to_save["default"]
+    for name in [name.removesuffix(".lora_A.weight") for name in stored if "lora_A" in name]:
+        layer = plain.get_submodule(name.removeprefix("base_model.model.").replace(".base_layer", ""))
+        update = LowRank(stored[f"{name}.lora_A.weight"], stored[f"{name}.lora_B.weight"])
+        parametrize.register_parametrization(layer, "in_proj_weight" if name.endswith("attn") else "weight", update)
+    assert apart(continued["losses"], train(plain)) < 1e-5
     assert apart(attached["first"], outputs(fresh())) < 1e-5
     for ours in continued, attached:
         # In evaluation mode PyTorch's layer takes a short cut, which passes its adapters by.
@@ -251,6 +275,8 @@ def transformers_loads_a_saved_model_of_changed_sizes(family, folder):
         {"Model": folder / "saved"},
     ]
     assert len(list(folder.glob("saved/model-*.safetensors"))) > 1
+    index = json.loads((folder / "saved/model.safetensors.index.json").read_text())["weight_map"]
+    assert load_file(folder / "base/model.safetensors").keys() - {"lm_head.weight"} <= index.keys()
     assert apart(ours["first"], outputs(loaded(folder / "saved"))) < 1e-5
     assert torch.equal(again["first"], ours["first"])
 
@@ -293,7 +319,9 @@ def a_quantised_model_has_pytorchs_values_tunes_and_is_saved(family, name, dtype
     with torch.no_grad():
         for path, p in model.named_parameters():
             if "proj" in path and not path.endswith("bias") or path.endswith(("c_attn.weight", "c_fc.weight")):
-                elements, scale = quantize(p, dtype, -2 if family == "gpt2" or family == "gpt_oss" and p.dim() == 3 else -1)
+                elements, scale = quantize(
+                    p, dtype, -2 if family == "gpt2" or family == "gpt_oss" and p.dim() == 3 else -1
+                )
                 p.copy_(elements.float() * scale)
     want, logits = {path: t.clone() for path, t in model.state_dict().items()}, outputs(model)
     theirs = adapted(model, folder / "adapter", target_modules=["c_attn", "q_proj", "o_proj"])
@@ -309,7 +337,7 @@ def a_quantised_model_has_pytorchs_values_tunes_and_is_saved(family, name, dtype
     assert torch.equal(again["first"], ours["first"])
     assert dtype in {t.dtype for t in load_file(folder / "saved/model.safetensors").values()}
     assert apart(tuned["losses"], train(theirs)) < 1e-5
-    if family not in ("llama", "qwen2"):  # no other library has a name for these forms
+    if family in ("gpt2", "gpt_oss"):  # no other library has a name for these forms
         with pytest.raises(ValueError, match="quant_method"):
             loaded(folder / "saved")
 

@@ -164,7 +164,12 @@ func (it item) writeTo(w io.Writer) error {
 		copied <- err
 	}()
 	failed := tensor.Try(func() {
-		it.handle.Read("", 0, func(l dispatch.Layout, storage []byte) { _ = pipe.CloseWithError(gather(pipe, l, storage)) })
+		source := it.handle
+		if source.IsSmallView() { // as each of a stack of experts is
+			source = (*dispatch.Handle)(tensor.Pipe((*tensor.Tensor)(source), (*tensor.Tensor).Detach, (*tensor.Tensor).Clone))
+			defer source.Free()
+		}
+		source.Read("", 0, func(l dispatch.Layout, storage []byte) { _ = pipe.CloseWithError(gather(pipe, l, storage)) })
 	})
 	_ = pipe.CloseWithError(failed)
 	if err := cmp.Or(<-copied, failed); err != nil {

@@ -67,6 +67,9 @@ func TestAStackEqualsItsPartsAndStaysPacked(t *testing.T) {
 			want := tensors{"w": tensor.Stack(0, tensor.Cat(0, each["a"], each["b"]), tensor.Cat(0, each["c"], each["d"]))}
 			wantSame(t, tensors{"w": stacked}, want)
 			wantSame(t, savedPacked(t, tensors{"w": stacked}), want)
+			rows := each["a"].Size(0)
+			apart := tensors{"b": stacked.Select(0, 0).Narrow(0, rows, rows), "c": stacked.Select(0, 1).Narrow(0, 0, rows)}
+			wantSame(t, savedPacked(t, apart), tensors{"b": each["b"], "c": each["c"]})
 
 			_, err = f.Stack([][]string{{"a"}, {"odd"}})
 			wantError(t, err, `"odd" cannot be stacked with "a"`)

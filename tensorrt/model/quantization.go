@@ -4,6 +4,7 @@ package model
 // of the weights apart by their own names and shapes, so little of it matters for loading.
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,7 +14,6 @@ import (
 	"github.com/gotpu/gotpu/internal/pyjson"
 	"github.com/gotpu/gotpu/tensorrt/checkpoint"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/family"
-	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -72,13 +72,13 @@ func (c *Config) checkQuantization() error {
 	return nil
 }
 
-// describeQuantization changes the settings' quantization_config to fit the tensors that are saved for a model.
+// describeQuantization changes the settings' quantization_config to fit the tensors that are saved for a state.
 // Those have each packed weight's parts in its place, or else are decoded.
-func describeQuantization(settings family.Settings, net any, saved map[string]*tensor.Tensor) {
+func describeQuantization(settings family.Settings, state, saved map[string]*tensor.Tensor) {
 	const key = "quantization_config"
 	var old family.Settings
 	_ = pyjson.Unmarshal(settings[key], &old) // it was checked when the model was loaded
-	forms, ordinary := quantizedForms(net, saved)
+	forms, ordinary := quantizedForms(state, saved)
 	switch form := strings.Join(forms, " "); {
 	case form == "":
 		delete(settings, key)
@@ -99,29 +99,26 @@ func describeQuantization(settings family.Settings, net any, saved map[string]*t
 	}
 }
 
-// quantizedForms lists the forms of the packed weights among saved tensors, and the linear layers that are not packed.
+// quantizedForms lists the forms in which a state's weights are saved packed, and the layers whose matrices are not.
 // A form is "fp8" or "mxfp4" for those quant_methods, "int" or "float" for a scale on each row of a matrix, or "other".
-func quantizedForms(net any, saved map[string]*tensor.Tensor) (forms, ordinary []string) {
-	linear := map[string]*nn.Linear{}
-	for path, module := range nn.NamedModules(net) {
-		if l, isLinear := module.(*nn.Linear); isLinear {
-			linear[path+".weight"] = l
-			if !checkpoint.IsPacked(l.Weight) {
-				ordinary = append(ordinary, path)
-			}
-		}
-	}
+func quantizedForms(state, saved map[string]*tensor.Tensor) (forms, ordinary []string) {
 	rowForms := map[tensor.DType]string{tensor.Int8: "int", tensor.Float8E4M3FN: "float"}
-	for name, t := range nn.StateDict(net) {
-		elements, scale := saved[name], saved[name+"_scale"]
+	if state[family.Head+".weight"] == nil {
+		ordinary = []string{family.Head}
+	}
+	for _, name := range slices.Sorted(maps.Keys(state)) {
+		elements, shape := saved[name], state[name].Shape()
 		switch {
-		case !checkpoint.IsPacked(t) || elements != nil && checkpoint.IsPacked(elements):
+		case !checkpoint.IsPacked(state[name]) || checkpoint.IsPacked(elements): // the second is decoded as it is written
+			if layer, isWeight := strings.CutSuffix(name, ".weight"); isWeight && len(shape) == 2 {
+				ordinary = append(ordinary, layer)
+			}
 		case saved[name+"_blocks"] != nil:
 			forms = append(forms, "mxfp4")
-		case saved[name+"_scale_inv"] != nil:
+		case saved[name+"_scale_inv"] != nil && len(shape) == 2:
 			forms = append(forms, "fp8")
-		case elements != nil && rowForms[elements.DType()] != "" && linear[name] != nil && !linear[name].Transposed && slices.Equal(scale.Shape(), []int{t.Size(0), 1}):
-			forms = append(forms, rowForms[elements.DType()])
+		case elements != nil && saved[name+"_scale"] != nil && slices.Equal(saved[name+"_scale"].Shape(), []int{shape[0], 1}):
+			forms = append(forms, cmp.Or(rowForms[elements.DType()], "other"))
 		default:
 			forms = append(forms, "other")
 		}

@@ -56,7 +56,7 @@ func (m *LanguageModel) Save(path string, options ...SaveOptions) error {
 		if err != nil {
 			return nil, err
 		}
-		saved := &savedModel{settings: settings, dtype: m.dtype(), state: state, files: folder.Files{}}
+		saved := &savedModel{settings: settings, dtype: m.dtype(), state: c.architecture().Published(state), files: folder.Files{}}
 		return saved, cmp.Or(saved.copyFiles(m.source, "generation_config.json"), saved.copyTokenizer(m.Tokenizer))
 	})
 }
@@ -120,7 +120,7 @@ func saveModel(path string, net any, options []SaveOptions, describe func() (*sa
 		if err != nil {
 			return err
 		}
-		return saved.write(path, net, cmp.Or(options...))
+		return saved.write(path, cmp.Or(options...))
 	})
 	if err != nil {
 		return fmt.Errorf("cannot save the model to %s: %w", path, err)
@@ -128,13 +128,14 @@ func saveModel(path string, net any, options []SaveOptions, describe func() (*sa
 	return nil
 }
 
-func (s *savedModel) write(path string, net any, options SaveOptions) (err error) {
+func (s *savedModel) write(path string, options SaveOptions) (err error) {
+	tensors := s.state
 	if !options.Decode {
-		if s.state, err = checkpoint.SplitQuantized(s.state); err != nil {
+		if tensors, err = checkpoint.SplitQuantized(s.state); err != nil {
 			return err
 		}
 	}
-	describeQuantization(s.settings, net, s.state)
+	describeQuantization(s.settings, s.state, tensors)
 	dtypeName := map[tensor.DType]string{tensor.Float16: "float16", tensor.BFloat16: "bfloat16", tensor.Float32: "float32", tensor.Float64: "float64"}[s.dtype]
 	s.settings.Set("dtype", dtypeName)
 	if s.settings["torch_dtype"] != nil { // as transformers 4 calls it
@@ -149,7 +150,7 @@ func (s *savedModel) write(path string, net any, options SaveOptions) (err error
 	}
 	s.files["config.json"] = append(config, '\n')
 	return folder.Replace(path, s.files, func() error {
-		return checkpoint.SaveFolder(path, s.state, cmp.Or(options.ShardBytes, usualShardBytes))
+		return checkpoint.SaveFolder(path, tensors, cmp.Or(options.ShardBytes, usualShardBytes))
 	})
 }
 

@@ -1,6 +1,6 @@
 package family
 
-// This file is the inverse of Read, for the sizes that a user may change.
+// This file is the inverse of Read, for the sizes that a user may change, and of Rename.
 
 import (
 	"cmp"
@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/internal/pyjson"
+	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
 // Settings is a config.json whose values are kept as they were written.
@@ -136,6 +137,35 @@ func (c *Config) writeExperts(s Settings) {
 		s.update(c.Experts, "num_local_experts", "num_experts")
 		s.Set("intermediate_size", c.expertIntermediate())
 	}
+}
+
+var publishedMixtralNames = strings.NewReplacer(".mlp.", ".block_sparse_moe.", ".gate_proj.", ".w1.", ".up_proj.", ".w3.", ".down_proj.", ".w2.")
+
+// Published returns a model's state as checkpoints have it, and as transformers saves it. That is with
+// each expert's matrices apart, as views that the caller's Scope frees, but for gpt-oss.
+func (c *Config) Published(state map[string]*tensor.Tensor) map[string]*tensor.Tensor {
+	published := map[string]*tensor.Tensor{}
+	add := func(name string, t *tensor.Tensor) {
+		if c.Type == "mixtral" {
+			name = publishedMixtralNames.Replace(name)
+		}
+		published[name] = t
+	}
+	for name, t := range state {
+		layer, stack, _ := strings.Cut(name, ".experts.")
+		parts := map[string][]string{"gate_up_proj": {"gate_proj", "up_proj"}, "down_proj": {"down_proj"}}[stack]
+		if parts == nil || c.Type == "gpt_oss" {
+			add(name, t)
+			continue
+		}
+		rows := t.Size(1) / len(parts)
+		for expert := range t.Size(0) {
+			for i, part := range parts {
+				add(fmt.Sprintf("%s.experts.%d.%s.weight", layer, expert, part), t.Select(0, expert).Narrow(0, i*rows, rows))
+			}
+		}
+	}
+	return published
 }
 
 // LeavesOut reports whether a checkpoint's tensor belongs to a part that is not loaded, and so is not saved.

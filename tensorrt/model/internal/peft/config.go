@@ -25,6 +25,8 @@ const (
 type Config struct {
 	Type string `json:"peft_type"`
 	Task string `json:"task_type"`
+	// Version is that of the PEFT which saved the adapter. It is empty before 0.18.
+	Version string `json:"peft_version"`
 
 	Rank           int     `json:"r"`
 	Alpha          float64 `json:"lora_alpha"`
@@ -52,7 +54,7 @@ type Config struct {
 // harmless lists the other settings that change no result. PEFT corrects fan_in_fan_out by each layer's type,
 // and the rest describe the adapter, or act only together with a setting that is refused.
 var harmless = []string{
-	"auto_mapping", "base_model_name_or_path", "revision", "peft_version", "inference_mode", "runtime_config", "fan_in_fan_out",
+	"auto_mapping", "base_model_name_or_path", "revision", "inference_mode", "runtime_config", "fan_in_fan_out",
 	"megatron_core", "qalora_group_size", "eva_config", "loftq_config", "corda_config", "astra_config", "lora_ga_config",
 }
 
@@ -97,6 +99,17 @@ func ParseConfig(text []byte) (*Config, error) {
 		return nil, errors.New("it has no target_modules")
 	}
 	return c, nil
+}
+
+// doublesOutputLayers reports whether the adapter is from before PEFT 0.22, which applied that of an attention's output layer twice.
+func (c *Config) doublesOutputLayers() bool {
+	release := make([]int, 3)
+	_, _ = fmt.Sscanf(c.Version, "%d.%d.%d", &release[0], &release[1], &release[2]) // what is missing stays 0
+	fixed := []int{0, 22, 0}
+	if strings.Contains(c.Version, "dev") {
+		fixed = []int{0, 21, 1}
+	}
+	return slices.Compare(release, fixed) < 0
 }
 
 // isTarget reports whether PEFT would adapt a layer.

@@ -100,6 +100,10 @@ func (c *Config) state(stored, own map[string]*tensor.Tensor, adapted []layer) (
 				delete(stored, key)
 			}
 		}
+		b := join(l.path, nameOfB)
+		if _, isInAttention := l.attentionAround(adapted); isInAttention && state[b] != nil && c.doublesOutputLayers() {
+			state[b] = state[b].Mul(2)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(stored)) {
 		// If the output layer is adapted, PEFT saves the model's own weight for it too.

@@ -13,8 +13,8 @@ import (
 	"github.com/dlclark/regexp2"
 )
 
-// matchingLimit bounds the time for all of an adapter's patterns, since one that backtracks may never end.
-const matchingLimit = 5 * time.Second
+// A pattern that backtracks may never end. These bound the time for one match, and for all of an adapter's.
+const matchLimit, totalLimit = time.Second, 30 * time.Second
 
 // A matcher runs regular expressions, and keeps the first error. After that, nothing matches.
 type matcher struct {
@@ -24,7 +24,7 @@ type matcher struct {
 }
 
 func newMatcher() *matcher {
-	return &matcher{compiled: map[string]*regexp2.Regexp{}, deadline: time.Now().Add(matchingLimit)}
+	return &matcher{compiled: map[string]*regexp2.Regexp{}, deadline: time.Now().Add(totalLimit)}
 }
 
 // find returns nil if there is no match.
@@ -37,11 +37,11 @@ func (m *matcher) find(expression, text string) *regexp2.Match {
 		if compiled, m.err = regexp2.Compile(expression, regexp2.RE2); m.err != nil {
 			return nil
 		}
-		compiled.MatchTimeout, m.compiled[expression] = matchingLimit, compiled
+		compiled.MatchTimeout, m.compiled[expression] = matchLimit, compiled
 	}
 	found, err := compiled.FindStringMatch(text)
 	if err != nil || time.Now().After(m.deadline) {
-		m.err = fmt.Errorf("its patterns take longer than the limit of %v, at %.200q", matchingLimit, expression)
+		m.err = fmt.Errorf("its patterns take longer than the limit of %v for one path, or %v in all, at %.200q", matchLimit, totalLimit, expression)
 		return nil
 	}
 	return found

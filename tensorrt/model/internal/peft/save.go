@@ -20,6 +20,9 @@ type Base struct {
 	Task string
 }
 
+// formatVersion is the release of PEFT whose meaning the files have. PEFT reads those of older releases differently.
+const formatVersion = "0.22.0"
+
 // Files returns the text of a model's adapter_config.json, and the tensors for its other file. The caller's Scope frees those.
 func Files(net any, base Base) (config []byte, stored map[string]*tensor.Tensor, err error) {
 	state, stored := nn.LoRAState(net), map[string]*tensor.Tensor{}
@@ -82,7 +85,7 @@ func settingsOf(adapted []layer) (map[string]any, error) {
 		}
 	}
 	return map[string]any{
-		"peft_type": "LORA", "inference_mode": true, "bias": "none", "fan_in_fan_out": first.transposed,
+		"peft_type": "LORA", "peft_version": formatVersion, "inference_mode": true, "bias": "none", "fan_in_fan_out": first.transposed,
 		"r": first.lora.Rank(), "lora_alpha": first.lora.Alpha, "rank_pattern": ranks, "alpha_pattern": alphas,
 		"lora_dropout": first.lora.Dropout.P, "use_rslora": first.lora.RankStabilized,
 	}, nil
