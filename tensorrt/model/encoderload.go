@@ -79,6 +79,9 @@ func (e *Encoder) readConfig(source string, labels []string) error {
 func encoderRemedy(config []byte, source string) string {
 	purpose := readPurpose(config)
 	head, inputs := purpose.head(), `"input_ids", "attention_mask"`
+	if purpose.Type == "" {
+		return "It is not one of transformers' models. Export it with torch.export, as docs/exported.md shows, and use model.LoadExported"
+	}
 	if _, err := parseConfig(config); err == nil && head == "ForCausalLM" {
 		return fmt.Sprintf("It is a language model, so load it with model.LoadLanguageModel(%q)", source)
 	}
@@ -130,7 +133,7 @@ func (e *Encoder) readSettings() error {
 	if e.ScoreActivation, err = e.scoreActivation(); err != nil {
 		return err
 	}
-	if e.Tokenizer, err = loadTokenizer(e.source); err != nil && !hub.IsAbsent(err) {
+	if e.Tokenizer, err = loadTokenizerIfAny(e.source); err != nil {
 		return err
 	}
 	stated := s.MaxLength
@@ -142,6 +145,22 @@ func (e *Encoder) readSettings() error {
 	}
 	e.MaxLength = min(cmp.Or(stated, e.config.MaxLength()), e.config.MaxLength())
 	return nil
+}
+
+// loadTokenizerIfAny returns nil for a model that was saved without one, and an error for one that is in a form that is not read.
+func loadTokenizerIfAny(files *hub.Source) (*Tokenizer, error) {
+	t, err := loadTokenizer(files)
+	if !hub.IsAbsent(err) {
+		return t, err
+	}
+	for _, name := range []string{"tokenizer_config.json", "vocab.txt", "vocab.json", "sentencepiece.bpe.model"} {
+		if _, other := fetchFile(files, name); other == nil {
+			return nil, fmt.Errorf("%w; in Python, AutoTokenizer.from_pretrained(name).save_pretrained(folder) writes a tokenizer.json for most classes", err)
+		} else if !hub.IsAbsent(other) {
+			return nil, other
+		}
+	}
+	return nil, nil
 }
 
 // scoreActivation looks in each place where some version of CrossEncoder has saved it.

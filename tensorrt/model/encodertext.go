@@ -176,7 +176,7 @@ func (e *Encoder) encode(op string, texts, seconds []string) []tokenizer.Encodin
 	case len(texts) == 0:
 		dispatch.Fail(op, "there are no texts")
 	case seconds != nil && len(seconds) != len(texts):
-		dispatch.Fail(op, "pairs need as many second texts as first ones, and there are %d and %d", len(seconds), len(texts))
+		dispatch.Fail(op, "each text needs a partner, and there are %d first texts and %d second", len(texts), len(seconds))
 	case e.MaxLength < 1 || e.MaxLength > e.config.MaxLength():
 		dispatch.Fail(op, "MaxLength is %d, and must be from 1 to the model's %d positions", e.MaxLength, e.config.MaxLength())
 	}
