@@ -124,7 +124,7 @@ func TestAnEncoderLeavesNoHandleToTheCollector(t *testing.T) {
 func TestANewHeadAndAnAdapterLearnInACompiledStep(t *testing.T) {
 	newRuntime(t)
 	e := loadEncoder(t, savedEncoder(t), "no", "yes")
-	if n := nn.AttachLoRA(e, nn.LoRAOptions{Rank: 2, Targets: []string{"query", "value"}, TrainFully: []string{"classifier"}}); n != 2 {
+	if n := nn.AttachLoRA(e, nn.LoRAOptions{Rank: 2, Targets: []string{"query", "value"}, TrainFully: []string{"pooler.dense", "classifier"}}); n != 2 {
 		t.Fatalf("%d layers were adapted", n)
 	}
 	nn.Train(e)
