@@ -159,7 +159,9 @@ def test_a_mask_does_what_transformers_does(gotpu, saved, frugal):
     compare_all(gotpu, saved, [job_for(saved[0] / name, True, Frugal=frugal) for name in MASKED], "--mode", "fuse")
 
 
-def test_families_on_xla(gotpu, saved):
+def test_families_on_xla(gotpu, saved, monkeypatch):
+    # LLVM's passes take most of a compile, and have no part in what a module means.
+    monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=0")
     jobs = [generating(saved[0] / name) for name in ["gpt-oss", "deepseek3"]]
     compare_all(gotpu, saved, jobs, "--backend", "xla", "--mode", "fuse")
 
@@ -243,6 +245,39 @@ def test_published_sizes_have_transformers_parameter_counts(gotpu, tmp_path):
         with torch.device("meta"):
             model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(tmp_path / name))
         assert (result["Error"], result["Parameters"]) == ("", model.num_parameters()), name
+
+
+REPLACING = """
+lm, _ := model.LoadLanguageModel("gemma2")
+type Halved struct{ Inner nn.SequenceModule `nn:""` }
+func (h *Halved) Forward(x *tensor.Tensor) *tensor.Tensor { return h.ForwardWith(x, new(nn.Sequence)) }
+func (h *Halved) ForwardWith(x *tensor.Tensor, s *nn.Sequence) *tensor.Tensor {
+    return h.Inner.ForwardWith(x, s).Lerp(x, 0.5)
+}
+lm.Model.Blocks[0] = &Halved{lm.Model.Blocks[0]}
+attention := lm.Model.Blocks[1].(*nn.SandwichBlock).Attention.(*nn.GroupedAttention)
+attention.Value = nn.Sequential{attention.Value, nn.Tanh{}}
+loss := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor {
+    return []*tensor.Tensor{lm.LossMasked(in[0], in[0].Gt(0), in[0])}
+})
+ids := tensor.Arange(20, 31).Unsqueeze(0)
+for range 3 { loss.Call(ids) }
+tokens := lm.GenerateTokens([][]int{{20, 21, 22}}, model.GenerateOptions{MaxTokens: 6, IgnoreEnd: true})
+fmt.Println(loss.Call(ids)[0].Item(), strings.Trim(fmt.Sprint(tokens), "[]"))
+"""
+
+
+def test_layers_that_a_cell_replaces_compile_and_generate(gotpu, saved):
+    command = [gotpu, "--precision", "highest"]
+    done = subprocess.run(command, cwd=saved[0], input=REPLACING, capture_output=True, text=True, check=True)
+    assert "graph break" not in done.stdout + done.stderr
+    loss, *tokens = done.stdout.split()
+    model, ids = tiny("gemma2"), torch.arange(20, 31)[None]
+    model.model.layers[0].register_forward_hook(lambda _, inputs, output: (output + inputs[0]) / 2)
+    model.model.layers[1].self_attn.v_proj.register_forward_hook(lambda _, inputs, output: output.tanh())
+    assert float(loss) == pytest.approx(model(ids, labels=ids).loss.item(), rel=1e-5)
+    made = model.generate(ids[:, :3], max_new_tokens=6, do_sample=False, eos_token_id=None)
+    assert list(map(int, tokens)) == made[0, 3:].tolist()
 
 
 def test_an_unsupported_model_is_refused_with_a_command_that_exports_it(gotpu, tmp_path):

@@ -2,6 +2,7 @@ package fit
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -29,6 +30,9 @@ func openLanguageModel(q *Question) (subject, error) {
 		return nil, err
 	}
 	config, err := model.ReadConfig(q.Model)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil, fmt.Errorf("%w\n\nfit takes any file from torch.export; gotpu fit --help has a script that needs no weights", err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +130,8 @@ func (m *languageModel) infer(t *trial, shape []int) {
 	next := func(in []*tensor.Tensor) []*tensor.Tensor {
 		if cache == nil {
 			t.offMesh(func() { cache = lm.NewCache(in[0].Size(0), m.kvLength) })
-			t.spreadCache(cache)
+			isLatent := m.config.ValueSize != 0
+			t.spreadCache(cache, !isLatent)
 			label(cacheRoot, cache)
 		}
 		return []*tensor.Tensor{lm.Next(in[0], cache)}

@@ -113,10 +113,13 @@ func (t *trial) spreadModel() {
 	}
 }
 
-// spreadCache splits it by sequences along the data axis, and by heads along the other.
-func (t *trial) spreadCache(cache any) {
+// spreadCache splits it by sequences along the data axis, and along the other by heads, if it has them.
+func (t *trial) spreadCache(cache any, hasHeads bool) {
 	for _, a := range t.axes(t.devices) {
 		by := dist.Shard(slices.Index([]string{dataAxis, modelAxis}, a.Name))
+		if a.Name == modelAxis && !hasHeads {
+			by = dist.Replicate()
+		}
 		plan := dist.Plan{"layers.*": by}
 		if a.Name == dataAxis {
 			plan["padding"] = by

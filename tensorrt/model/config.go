@@ -55,6 +55,7 @@ const maxConfigBytes = 4 << 20
 
 // ReadConfig reads a config.json, or that of a folder, or that of a model on the Hugging Face
 // Hub, as "Qwen/Qwen3-8B" or "Qwen/Qwen3-8B@revision". It fetches no weights.
+// For a model that is valid and is not supported, the error is an [errors.ErrUnsupported], and says what would run it.
 func ReadConfig(source string) (Config, error) {
 	path, err := fileOf(source, "config.json")
 	if err != nil {
@@ -139,7 +140,7 @@ func parseConfig(text []byte) (c Config, err error) {
 	if err == nil {
 		err = parsed.Check()
 	}
-	if errors.Is(err, family.ErrUnsupported) {
+	if errors.Is(err, errors.ErrUnsupported) {
 		return c, unsupported(text, err)
 	} else if err != nil {
 		return c, err

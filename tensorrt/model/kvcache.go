@@ -168,6 +168,7 @@ func (k *KVCache) read(ids, first *tensor.Tensor, plan readPlan) *tensor.Tensor 
 	r := &cacheReader{cache: k, first: first, long: plan.long}
 	r.slots = chain(tensor.Arange(ids.Size(1))).cast(tensor.Int32).op("add.Tensor", first).end()
 	defer r.slots.Free()
+	trace.Temporary(r)
 	return k.model.logits(ids, &nn.Sequence{Cache: r, Flash: plan.flash})
 }
 

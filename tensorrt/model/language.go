@@ -143,6 +143,7 @@ func (m *LanguageModel) measure(op string, ids *tensor.Tensor) (batch, length in
 // logits gives those of every token, or with a cache those of the last.
 func (m *LanguageModel) logits(ids *tensor.Tensor, s *nn.Sequence) *tensor.Tensor {
 	defer trace.EnterModule(m, nil).Leave()
+	trace.Temporary(s)
 	body := s.Part("model", m.Model)
 	if m.Transformer != nil {
 		body = s.Part("transformer", m.Transformer)
@@ -169,12 +170,12 @@ func (m *LanguageModel) ForwardMasked(ids, mask *tensor.Tensor) *tensor.Tensor {
 	return m.forward("ForwardMasked", ids, mask, nil)
 }
 
-func (m *LanguageModel) forward(op string, ids, mask *tensor.Tensor, onRoute func(logits *tensor.Tensor, k int)) *tensor.Tensor {
+func (m *LanguageModel) forward(op string, ids, mask *tensor.Tensor, routes nn.RouteObserver) *tensor.Tensor {
 	return nn.Run(m, ids, func(ids *tensor.Tensor) (logits *tensor.Tensor) {
 		if _, length := m.measure(op, ids); length > m.config.Context {
 			dispatch.Fail(op, "the model has %d positions, not %d", m.config.Context, length)
 		}
-		s := &nn.Sequence{Flash: m.FlashAttention, Checkpointing: m.Checkpointing, OnRoute: onRoute}
+		s := &nn.Sequence{Flash: m.FlashAttention, Checkpointing: m.Checkpointing, Routes: routes}
 		if mask != nil {
 			needSameShape(op, ids, "mask", mask)
 			s.Mask = mask.Ne(0)

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"github.com/gotpu/gotpu/dispatch/trace"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -26,13 +27,14 @@ func (m *LanguageModel) loss(op string, ids, mask, labels *tensor.Tensor) *tenso
 	following := chain(labels.Pad(-100, -1, 1)).op("reshape", []int{-1}).end()
 	defer following.Free()
 
-	var routes routeLog
+	routes := new(routeLog)
 	defer routes.close()
-	var onRoute func(logits *tensor.Tensor, k int)
+	trace.Temporary(routes)
+	var observer nn.RouteObserver
 	if m.BalanceWeight != 0 {
-		onRoute = routes.add
+		observer = routes
 	}
-	scores := chain(m.forward(op, ids, mask, onRoute)).op("flatten.using_ints", 0, 1).cast(max(m.dtype(), tensor.Float32))
+	scores := chain(m.forward(op, ids, mask, observer)).op("flatten.using_ints", 0, 1).cast(max(m.dtype(), tensor.Float32))
 	loss := scores.then(func(scores *tensor.Tensor) *tensor.Tensor { return nn.CrossEntropy(scores, following) })
 	if len(routes.routes) == 0 {
 		return loss.end()
@@ -53,7 +55,7 @@ type route struct {
 	k      int
 }
 
-func (l *routeLog) add(logits *tensor.Tensor, k int) {
+func (l *routeLog) Routed(logits *tensor.Tensor, k int) {
 	if !l.closed {
 		l.routes = append(l.routes, route{logits: logits.Keep(), k: k})
 	}

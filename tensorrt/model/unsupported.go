@@ -19,6 +19,8 @@ type unsupportedError struct {
 	purpose modelPurpose
 }
 
+func (*unsupportedError) Unwrap() error { return errors.ErrUnsupported }
+
 // modelPurpose has the parts of config.json that tell what a model takes and gives.
 type modelPurpose struct {
 	Type           string       `json:"model_type"`

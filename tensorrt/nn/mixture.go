@@ -46,7 +46,7 @@ func NewMixture(count, k, size, hidden int) *Mixture {
 // Forward keeps the shape [..., size].
 func (m *Mixture) Forward(x *tensor.Tensor) *tensor.Tensor { return m.ForwardWith(x, new(Sequence)) }
 
-// ForwardWith implements [SequenceModule]. It shows its router's logits to the sequence's OnRoute.
+// ForwardWith implements [SequenceModule]. It shows its router's logits to the sequence's Routes.
 func (m *Mixture) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Tensor {
 	mix := func(rows *tensor.Tensor) *tensor.Tensor {
 		if m.Experts == nil {
@@ -56,8 +56,8 @@ func (m *Mixture) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Tensor {
 			rows = rows.Mul(tensor.Call("rand_like", rows)[0].Mul(2 * m.Jitter).Add(1 - m.Jitter))
 		}
 		logits := m.logits(rows)
-		if s.OnRoute != nil {
-			s.OnRoute(logits, m.K)
+		if s.Routes != nil {
+			s.Routes.Routed(logits, m.K)
 		}
 		chosen, weights := m.choose(logits)
 		mixed := PartFunc("experts", m.Experts, func(rows *tensor.Tensor) *tensor.Tensor { return m.Experts.Mix(rows, chosen, weights) })(rows)

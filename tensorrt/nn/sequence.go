@@ -34,8 +34,8 @@ type Sequence struct {
 	Flash bool
 	// Checkpointing has each of the [Blocks] save only its input for the gradient.
 	Checkpointing bool
-	// OnRoute, unless it is nil, is shown the [tokens, experts] logits of each mixture's router, and how many experts a token takes.
-	OnRoute func(logits *tensor.Tensor, k int)
+	// Routes, unless it is nil, is told what each [Mixture] has routed by.
+	Routes RouteObserver
 
 	// shared is nil outside Pipe.
 	shared map[any]*tensor.Tensor
@@ -52,6 +52,12 @@ type Cache interface {
 	Extend(key, value *tensor.Tensor) (keys, values *tensor.Tensor)
 	// Visible says which slots each new token sees, as [batch, 1, repeats × length, slots]. A window of 0 hides none.
 	Visible(window, repeats int) *tensor.Tensor
+}
+
+// A RouteObserver collects what an auxiliary loss needs from a model's routers.
+type RouteObserver interface {
+	// Routed is given the [tokens, experts] logits from which each token takes k experts. To hold them it calls Keep.
+	Routed(logits *tensor.Tensor, k int)
 }
 
 // A Cached layer extends a [Cache] once in each run.

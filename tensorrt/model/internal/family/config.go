@@ -56,12 +56,10 @@ const (
 	maxExperts   = 1 << 12
 )
 
-// ErrUnsupported is the cause of each error about a setting that is valid, and that is not followed.
-var ErrUnsupported = errors.New("the setting is not supported")
-
+// An unsupportedSetting is valid, and is not followed.
 type unsupportedSetting struct{ error }
 
-func (unsupportedSetting) Unwrap() error { return ErrUnsupported }
+func (unsupportedSetting) Unwrap() error { return errors.ErrUnsupported }
 
 func notSupported(format string, args ...any) error {
 	return unsupportedSetting{fmt.Errorf(format, args...)}
