@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/internal/pyjson"
+	"github.com/gotpu/gotpu/tensorrt/model/internal/bert"
 )
 
 // An unsupportedError is about a model that transformers may run, and LoadLanguageModel does not.
@@ -68,9 +69,6 @@ func (p modelPurpose) head() string {
 	return ""
 }
 
-// encoderModelTypes are those that LoadEncoder takes.
-var encoderModelTypes = []string{"bert", "distilbert", "roberta", "xlm-roberta"}
-
 const exportCommand = `python - <<'EOF'
 import torch, transformers
 model = transformers.AutoModel%s.from_pretrained(%s).eval()
@@ -91,7 +89,7 @@ func withRemedy(err error, source string) error {
 	}
 	head, inputs := refusal.purpose.head(), `"input_ids"`
 	switch {
-	case slices.Contains(encoderModelTypes, refusal.purpose.Type):
+	case slices.Contains(bert.Types(), refusal.purpose.Type):
 		return fmt.Errorf("%w.\nIt is an encoder, so load it with model.LoadEncoder(%q)", err, source)
 	case head == "":
 		return fmt.Errorf("%w.\nExport it with torch.export and an example of its inputs, as docs/exported.md shows, and use model.LoadExported", err)
