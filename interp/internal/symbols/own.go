@@ -206,6 +206,7 @@ var own = []listing{
 		{"RegisterForwardPreHook", 'f', tensorrt_nn.RegisterForwardPreHook},
 		{"RemoveLoRA", 'f', tensorrt_nn.RemoveLoRA},
 		{"Rotary", 't', (*tensorrt_nn.Rotary)(nil)},
+		{"RouteObserver", 't', (*tensorrt_nn.RouteObserver)(nil)},
 		{"Run", 'f', tensorrt_nn.Run},
 		{"SandwichBlock", 't', (*tensorrt_nn.SandwichBlock)(nil)},
 		{"Sequence", 't', (*tensorrt_nn.Sequence)(nil)},
