@@ -101,7 +101,7 @@ x := step.Export(tensor.Randn(5, 8), tensor.RandInt(0, 3, 5))
 func arrays(all []*tensor.Tensor) (list []any) {
     for _, t := range all {
         var values any = t.Float64s()
-        if t.DType() == tensor.Int64 {
+        if t.DType() == tensor.Int64 || t.DType() == tensor.Int32 {
             values = t.Int64s()
         }
         list = append(list, []any{t.DType().String(), t.Shape(), values})
@@ -114,7 +114,7 @@ _ = json.NewEncoder(os.Stdout).Encode([]any{x.Module, arrays(x.Arguments), array
 
 def test_jaxlib_runs_an_exported_training_step(gotpu):
     def arrays(listed):
-        dtypes = {"f32": np.float32, "f64": np.float64, "s64": np.int64}
+        dtypes = {"f32": np.float32, "f64": np.float64, "s32": np.int32, "s64": np.int64}
         return [np.array(values, dtypes[dtype]).reshape(shape) for dtype, shape, values in listed]
 
     module, arguments, results, updates = json.loads(cells(gotpu, STEP)[-1])
