@@ -180,9 +180,9 @@ def test_a_tpu_is_sent_the_products_that_jax_sends(gotpu: Path, tmp_path: Path) 
     executable = backend.compile_and_load(for_a_cpu(ours), backend.devices()[:1], xla_client.CompileOptions())
     by_type = {"16x8xf32": x, "4x8x6xf32": w, "4xi32": jnp.cumsum(sizes, dtype=jnp.int32)}
     signature = re.findall(r"%arg\d+: tensor<(\w+)>", ours)
-    results = {r.shape: r for r in executable.execute([by_type[t] for t in signature])}
+    results = executable.execute([by_type[t] for t in signature])
     for want in step(x, w, sizes):
-        np.testing.assert_array_equal(results[want.shape], want)
+        assert any(np.array_equal(got, want) for got in results)
 
 
 @pytest.mark.parametrize("sharded", [False, True])

@@ -58,7 +58,7 @@ func groupedOps() []Op {
 		{
 			Schema: core.Private + "ragged_contract(Tensor self, Tensor other, Tensor ends, int share)",
 			Lower: func(c *Call) Tensor {
-				return recordRagged(c, ir.RaggedContract, c.Lowered("other"), c.Lowered("ends"))
+				return recordRagged(ir.RaggedContract, c.Lowered("self"), c.Lowered("other"), c.Lowered("ends"), c.Int("share"))
 			},
 			Grads: []Formula{
 				wrt("self", "other ends", func(g Tensor, s *Saved) Tensor {
@@ -73,17 +73,19 @@ func groupedOps() []Op {
 }
 
 func lowerRaggedDot(c *Call) Tensor {
-	ends := c.Lowered("ends")
-	if matrices, ends := decodeForEachRow(c, c.Self().Dims[0], c.Tensor("other"), ends); matrices != nil {
-		return recordRagged(c, ir.RaggedDot, matrices, ends)
+	rows, ends := c.Lowered("self"), c.Lowered("ends")
+	if stack, ok := packedStackOf(c.Tensor("other")); ok {
+		if product := stack.dot(rows, ends); product != nil {
+			return product
+		}
 	}
-	return recordRagged(c, ir.RaggedDot, c.Lowered("other"), ends)
+	return recordRagged(ir.RaggedDot, rows, c.Lowered("other"), ends, c.Int("share"))
 }
 
-// recordRagged multiplies the call's first argument by a lowered tensor.
-func recordRagged(c *Call, p ir.Prim, other, ends Tensor) Tensor {
-	self := c.Lowered("self")
-	n := ir.Node{Prim: p, Attr: []int{int(c.Precision()), c.Int("share")}}
+// recordRagged takes lowered tensors.
+func recordRagged(p ir.Prim, self, other, ends Tensor, share int) Tensor {
+	c := self.LoweredBy()
+	n := ir.Node{Prim: p, Attr: []int{int(c.Precision()), share}}
 	r := ir.RaggedOf(n, self.Dims, other.Dims, ends.Dims)
 	if r.Length() > math.MaxInt32 {
 		fault.Fail("the groups can share at most %d rows, not %d", math.MaxInt32, r.Length())

@@ -62,9 +62,16 @@ func (e *Experts) Mix(x, chosen, weights *tensor.Tensor) *tensor.Tensor {
 	return Run(e, x, func(x *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(x, mix) })
 }
 
-func (e *Experts) check(x, chosen, weights *tensor.Tensor) {
+func (e *Experts) checkStacks() {
 	if e.GateUp == nil || e.Down == nil || len(e.GateUp.Shape()) != 3 || len(e.Down.Shape()) != 3 {
 		tensor.Fail("Experts", "GateUp and Down must each be a stack of matrices, of 3 dimensions")
+	}
+}
+
+func (e *Experts) check(x, chosen, weights *tensor.Tensor) {
+	e.checkStacks()
+	if x == nil || chosen == nil || weights == nil {
+		tensor.Fail("Experts", "the tokens, their choices or their weights are nil")
 	}
 	in, choices := x.Shape(), chosen.Shape()
 	if len(in) == 0 || len(in) != len(choices) || !slices.Equal(in[:len(in)-1], choices[:len(in)-1]) || !slices.Equal(choices, weights.Shape()) {
@@ -76,6 +83,7 @@ func (e *Experts) check(x, chosen, weights *tensor.Tensor) {
 func (e *Experts) Forward(x *tensor.Tensor) *tensor.Tensor {
 	return tensor.Pipe(x, func(x *tensor.Tensor) *tensor.Tensor {
 		GuardFields(e)
+		e.checkStacks()
 		count, shape := e.GateUp.Size(0), x.Shape()
 		shape = append(shape[:max(len(shape)-1, 0)], count)
 		weights := tensor.CallAs("Experts", "new_full", x, shape, 1/float64(count))[0]

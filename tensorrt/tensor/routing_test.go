@@ -184,17 +184,30 @@ func TestPackedExpertsGiveWhatDecodedOnesDo(t *testing.T) {
 	})
 }
 
-func TestATokenDecodesOnlyItsOwnPackedExperts(t *testing.T) {
-	start(t, "backend", "dry")
-	const experts, side = 64, 1024
-	packed := packedStack(experts, experts, side, side).Transpose(1, 2)
-	x, chosen := tensor.Ones(1, side), tensor.From([][]int{{3, 60}})
-	tpu.Synchronize()
-	before := profiler.HBMAfterGC().LiveBytes
-	dispatch.Current().BeginCell("one token")
-	mixByRouting(x, chosen, packed)
+func TestALargePackedStackIsDecodedInPieces(t *testing.T) {
+	start(t, "mode", "fuse")
+	const side = 1024
+	packed := packedStack(1, 25, side, side).Transpose(1, 2)
+	decoded := packed.Clone()
+	for _, tokens := range []int{10, 40} {
+		x, chosen := tensor.Randn(tokens, side), tensor.RandInt(0, 25, tokens, 2)
+		wantWithin(t, fmt.Sprint(tokens), mixByRouting(x, chosen, packed).Float64s(), mixByRouting(x, chosen, decoded).Float64s(), 0)
+	}
+}
+
+func TestPackedExpertsAreNotAllInHBMAtOnce(t *testing.T) {
+	const experts, side = 128, 1024
 	const decodedExpert = 4 * side * side
-	if grown := profiler.PeakAfterGC().Bytes - before; grown < 2*decodedExpert || grown > 6*decodedExpert {
-		t.Errorf("two experts of %d bytes took %d", decodedExpert, grown)
+	for tokens, atOnce := range map[int]int64{1: 2, 256: experts / 8} {
+		start(t, "backend", "dry")
+		packed := packedStack(experts, experts, side, side).Transpose(1, 2)
+		x, chosen := tensor.Ones(tokens, side), tensor.RandInt(0, experts, tokens, 2)
+		tpu.Synchronize()
+		before := profiler.HBMAfterGC().LiveBytes
+		dispatch.Current().BeginCell("mix")
+		mixByRouting(x, chosen, packed)
+		if grown := profiler.PeakAfterGC().Bytes - before; grown < atOnce*decodedExpert || grown > 2*atOnce*decodedExpert {
+			t.Errorf("%d tokens took as much as %.1f decoded experts, want about %d", tokens, float64(grown)/decodedExpert, atOnce)
+		}
 	}
 }
