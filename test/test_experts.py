@@ -160,7 +160,8 @@ def for_a_cpu(module: str) -> str:
 def test_a_tpu_is_sent_the_products_that_jax_sends(gotpu: Path, tmp_path: Path) -> None:
     body = """y := in[0].GroupedMatMul(in[1], in[2])
         return append(tensor.Gradients(y.Mul(y).Sum(), in[0], in[1]), y)"""
-    arguments = "tensor.Ones(16, 8).RequireGrad(), tensor.Ones(4, 8, 6).RequireGrad(), tensor.FromAs(tensor.Int32, []int{1, 2, 3, 4})"
+    arguments = """tensor.Ones(16, 8).RequireGrad(), tensor.Ones(4, 8, 6).RequireGrad(),
+        tensor.FromAs(tensor.Int32, []int{1, 2, 3, 4})"""
     ours = module_for_tpu(gotpu, tmp_path, body, arguments)
 
     def step(x: jax.Array, w: jax.Array, sizes: jax.Array) -> list[jax.Array]:
@@ -190,12 +191,14 @@ def test_routing_suits_a_tpu(gotpu: Path, tmp_path: Path, sharded: bool) -> None
     """Rows move whole, with 32-bit indices, and nothing is scattered."""
     tokens, k = 512, 2
     setup = f"""e := nn.NewExperts(8, 256, 128)
-        x, chosen, weights := tensor.Ones({tokens}, 256), tensor.Ones({tokens}, {k}).Cast(tensor.Int32), tensor.Ones({tokens}, {k})"""
+        x, weights := tensor.Ones({tokens}, 256), tensor.Ones({tokens}, {k})
+        chosen := weights.Cast(tensor.Int32)"""
     if sharded:
         setup += """
             mesh := dist.NewMesh(dist.Axis{Name: "expert", Size: 4})
             mesh.ExpertParallel(e, "expert")
-            x, chosen, weights = mesh.Distribute(x, dist.Shard(0)), mesh.Distribute(chosen, dist.Shard(0)), mesh.Distribute(weights, dist.Shard(0))"""
+            place := func(t *tensor.Tensor) *tensor.Tensor { return mesh.Distribute(t, dist.Shard(0)) }
+            x, chosen, weights = place(x), place(chosen), place(weights)"""
     body = "return tensor.Gradients(e.Mix(in[0], in[1], in[2]).Square().Sum(), in[0], in[2], e.GateUp, e.Down)"
     found = census(module_for_tpu(gotpu, tmp_path, body, "x.RequireGrad(), chosen, weights.RequireGrad()", setup))
     assert (found.ops["ragged_dot"], found.ops["while"], found.ops["scatter"]) == (6, 0, 0)

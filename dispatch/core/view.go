@@ -163,7 +163,9 @@ func (x *Tensor) PackedMatrices() (transposed, ok bool) {
 		return false, false
 	}
 	whole, own := x.Views[0].Layout, x.Layout()
-	is := func(l shape.Layout) bool { return slices.Equal(own.Dims, l.Dims) && slices.Equal(own.Strides, l.Strides) }
+	is := func(l shape.Layout) bool {
+		return slices.Equal(own.Dims, l.Dims) && slices.Equal(own.Strides, l.Strides)
+	}
 	if is(whole) {
 		return false, true
 	}

@@ -73,19 +73,18 @@ func (s packedStack) dot(rows, ends Tensor) Tensor {
 	if pieces <= 1 {
 		return recordRagged(ir.RaggedDot, rows, s.decode(index), ends, 1)
 	}
-	var result, start Tensor
-	places, size := c.Arange(length), shape.CeilDiv(count, pieces)
+	var result Tensor
+	start, places, size := c.Constant(0, ir.Int64, nil), c.Arange(length), shape.CeilDiv(count, pieces)
 	for first := 0; first < count; first += size {
 		own := c.Arange(min(size, count-first)).Add(first)
 		matrices, ownEnds := s.decode(index.Gather(0, own)), ends.Gather(0, own)
-		if result == nil {
-			result = recordRagged(ir.RaggedDot, rows, matrices, ownEnds, pieces)
-		} else { // The piece's rows move to the front, and its products move back.
-			products := recordRagged(ir.RaggedDot, rows.IndexSelect(0, places.Add(start)), matrices, ownEnds.Sub(start.To(ir.Int32)), pieces)
-			isLater := places.Ge(start).BroadcastInDim(result.Dims, []int{0})
-			result = isLater.Where(products.IndexSelect(0, places.Sub(start)), result)
+		// The piece's rows move to the front, and its products move back.
+		products := recordRagged(ir.RaggedDot, rows.IndexSelect(0, places.Add(start)), matrices, ownEnds.Sub(start.To(ir.Int32)), pieces)
+		products = products.IndexSelect(0, places.Sub(start))
+		if result != nil {
+			products = places.Ge(start).BroadcastInDim(result.Dims, []int{0}).Where(products, result)
 		}
-		start = ownEnds.Reduce(ir.ReduceMax, []int{0}, false)
+		result, start = products, ownEnds.Reduce(ir.ReduceMax, []int{0}, false)
 	}
 	return result
 }

@@ -158,7 +158,7 @@ func TestAutocastNarrowsGroupedProducts(t *testing.T) {
 // packedStack returns FP4 matrices with a scale for every 16 elements, and with so many global scales.
 func packedStack(globals int, dims ...int) *tensor.Tensor {
 	random := func(high int, dims ...int) *tensor.Tensor { return tensor.RandInt(1, high, dims...) }
-	elements := random(256, dims[0], dims[1], dims[2]/2).Cast(tensor.Uint8)
+	elements := random(128, dims[1], dims[2]/2).Cast(tensor.Uint8).Add(random(128, dims[0], 1, dims[2]/2).Cast(tensor.Uint8))
 	scales, global := random(9, dims[0], dims[1], dims[2]/16).Cast(tensor.Float8E4M3FN), random(9, globals).Cast(tensor.Float32)
 	packing := dispatch.Packing{Type: ir.Type{DType: ir.Float32, Dims: dims}, Block: []int{1, 1, 16}}
 	return (*tensor.Tensor)((*dispatch.Handle)(elements).Unpack("w", packing, (*dispatch.Handle)(scales), (*dispatch.Handle)(global)))
@@ -189,7 +189,7 @@ func TestALargePackedStackIsDecodedInPieces(t *testing.T) {
 	const side = 1024
 	packed := packedStack(1, 25, side, side).Transpose(1, 2)
 	decoded := packed.Clone()
-	for _, tokens := range []int{10, 40} {
+	for _, tokens := range []int{9, 40} {
 		x, chosen := tensor.Randn(tokens, side), tensor.RandInt(0, 25, tokens, 2)
 		wantWithin(t, fmt.Sprint(tokens), mixByRouting(x, chosen, packed).Float64s(), mixByRouting(x, chosen, decoded).Float64s(), 0)
 	}
