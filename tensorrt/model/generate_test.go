@@ -62,14 +62,14 @@ func TestSamplesFollowTheModelsProbabilities(t *testing.T) {
 	logits := m.Forward(tensor.From([][]int{prompt})).Index(0, -1).Float64s()
 	ranked := slices.Sorted(slices.Values(logits))
 	slices.Reverse(ranked)
-	for _, options := range []model.GenerateOptions{{Temperature: 2}, {Temperature: 3, TopK: 4}, {Temperature: 2, TopP: 0.6}, {Temperature: 1e-40}} {
+	for _, options := range []model.GenerateOptions{{Temperature: 2}, {Temperature: 3, TopK: 4}, {Temperature: 2, TopP: 0.6}, {Temperature: 2, MinP: 0.4}, {Temperature: 1e-40}} {
 		weight := func(logit float64) float64 { return math.Exp((logit - ranked[0]) / options.Temperature) }
 		total, kept, least := 0.0, 0.0, 0.0
 		for _, logit := range ranked {
 			total += weight(logit)
 		}
 		for i, logit := range ranked {
-			if (options.TopK == 0 || i < options.TopK) && (options.TopP == 0 || kept < options.TopP*total) {
+			if (options.TopK == 0 || i < options.TopK) && (options.TopP == 0 || kept < options.TopP*total) && weight(logit) >= options.MinP {
 				kept, least = kept+weight(logit), logit
 			}
 		}

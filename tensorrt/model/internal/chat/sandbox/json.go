@@ -34,7 +34,7 @@ func decode(d *json.Decoder, edit func(string) string) (Value, error) {
 		return jinja.NewString(edit(t)), nil
 	case json.Number:
 		v := jinja.FromGoValue(t)
-		if !v.IsInt() && !(v.IsFloat() && strings.ContainsAny(t.String(), ".eE")) {
+		if fits := v.IsInt() || v.IsFloat() && strings.ContainsAny(t.String(), ".eE"); !fits {
 			return undefined, fmt.Errorf("the number %.40s does not fit in 64 bits", t)
 		}
 		return v, nil

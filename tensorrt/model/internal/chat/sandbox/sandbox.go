@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/ardanlabs/jinja"
 )
@@ -54,6 +55,9 @@ type Template struct {
 func Compile(source string) (t *Template, err error) {
 	if len(source) > maxSourceBytes {
 		return nil, fmt.Errorf("%w of %d KiB for a template", ErrLimit, maxSourceBytes>>10)
+	}
+	if !utf8.ValidString(source) {
+		return nil, errors.New("it is not UTF-8")
 	}
 	l := &lowering{mentioned: map[string]bool{}}
 	defer catch(&err, &l.line)

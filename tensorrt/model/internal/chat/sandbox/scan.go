@@ -60,19 +60,20 @@ var patterns = sync.OnceValue(func() patternSet {
 type scanner struct {
 	rest        string
 	atLineStart bool
-	line        *int
+	// newlines counts those before rest. The line on which the latest tag opens is put in line.
+	newlines int
+	line     *int
 }
 
 func newScanner(source string, line *int) *scanner {
-	source = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.ToValidUTF8(source, "\uFFFD"))
-	*line = 1
+	source = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source)
 	return &scanner{rest: strings.TrimSuffix(source, "\n"), atLineStart: true, line: line}
 }
 
 func (s *scanner) take(n int) string {
 	taken := s.rest[:n]
 	s.rest = s.rest[n:]
-	*s.line += strings.Count(taken, "\n")
+	s.newlines += strings.Count(taken, "\n")
 	if n > 0 {
 		s.atLineStart = taken[n-1] == '\n'
 	}
@@ -94,6 +95,7 @@ func (s *scanner) tags(yield func(tag) bool) {
 			return
 		}
 		s.take(len(opening))
+		*s.line = s.newlines + 1
 		if !yield(s.inside(opening[1])) {
 			return
 		}
