@@ -59,7 +59,28 @@ def test_every_notebook_has_a_test():
         "06-exported.ipynb",
         "07-generating-text.ipynb",
         "08-many-chips.ipynb",
+        "09-tuning-a-chat-model.ipynb",
+        "10-searching-by-meaning.ipynb",
     ]
+
+
+def test_tuning_notebook(kernelspec):
+    everything = "".join(text(cell) for cell in run_notebook(NOTEBOOKS / "09-tuning-a-chat-model.ipynb").cells)
+    before, after = everything.split("step 1:")
+    assert "<|im_start|>assistant\n" in before and "Tokyo" in before and "matey" not in before
+    # Rank 8, on 30 layers' projections of 576 features to 576 and to 192.
+    assert f"60 layers are adapted; {30 * 8 * (576 + 576 + 576 + 192)} parameters train" in before
+    losses = [float(x) for x in re.findall(r"step \d+: loss ([\d.]+)", everything)]
+    assert losses[-1] < losses[0] / 10
+    assert len(re.findall(r"Arr, .*, matey!", after)) == 2 and "Tokyo" in after
+    assert "adapter_model.safetensors" in after
+
+
+def test_searching_notebook(kernelspec):
+    cells = run_notebook(NOTEBOOKS / "10-searching-by-meaning.ipynb").cells
+    everything = "".join(text(cell) for cell in cells)
+    assert re.search(r"I can't log in\n +0\.4\d  To reset your password", everything)
+    assert re.search(r"Reranked:\n +2\.\d\d  Parcels usually arrive", everything)
 
 
 def test_training_notebook(kernelspec):
