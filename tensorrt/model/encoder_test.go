@@ -86,7 +86,7 @@ func TestSimilarCallsOfEmbedShareExecutables(t *testing.T) {
 		compiles := func(texts ...string) int {
 			before := profiler.CacheAfterCompiles().Compiles
 			e.Embed(texts...).Float32s()
-			return int(profiler.CacheAfterCompiles().Compiles - before)
+			return profiler.CacheAfterCompiles().Compiles - before
 		}
 		first, longer := compiles("good", "bad film", "films"), compiles(reviews(9)[:3]...)
 		// Another number of texts takes only the putting of their rows in order.
@@ -199,10 +199,10 @@ func TestAnEncoderThatCannotRunIsRefusedBeforeItsWeightsAreFetched(t *testing.T)
 		serveHub(t, func(w http.ResponseWriter, r *http.Request) {
 			name := strings.Join(strings.Split(r.URL.Path, "/")[5:], "/")
 			text, exists := usual[name]
-			switch {
-			case name == "model.safetensors":
+			switch name {
+			case "model.safetensors":
 				t.Errorf("with %s, the weights were asked for", c.text)
-			case name == c.file:
+			case c.file:
 				text, exists = c.text, true
 			}
 			if !exists {
@@ -239,22 +239,22 @@ func TestWrongCallsOfAnEncoderAndItsTokenizer(t *testing.T) {
 	}
 	batch := func(o model.BatchOptions) func() { return func() { e.Tokenizer.EncodeBatch([]string{"good"}, o) } }
 	for want, call := range map[string]func(){
-		"there are no texts":           func() { e.Embed() },
-		`no prompt named "passage"`:    func() { e.EmbedAs("passage", "good") },
-		"no head that classifies":      func() { e.Classify("good") },
-		"a reranker has one label":     func() { three.Rerank("good", "bad") },
-		"there are 1 first texts and 0 second":            func() { three.Score([]string{"good"}, nil) },
-		"has 40 positions, not 41":     func() { e.Forward(tensor.RandInt(0, 9, 1, 41)) },
-		"must have the tokens' shape":  func() { e.Hidden(model.Batch{IDs: tensor.RandInt(0, 9, 2, 3), Mask: tensor.Ones(3)}) },
-		"nil or a zero value":          func() { new(model.Encoder).Embed("good") },
-		"no token for padding":         func() { unpadded.EncodeBatch([]string{"ab"}) },
-		"no room for the 2 tokens":     batch(model.BatchOptions{MaxLength: 1}),
-		"one text for each of the 1":   batch(model.BatchOptions{Pairs: []string{}}),
-		"Truncate needs a MaxLength":   batch(model.BatchOptions{Truncate: "only_first"}),
-		`not "middle"`:                 batch(model.BatchOptions{PadSide: "middle"}),
-		`"<pad>" cannot pad`:           batch(model.BatchOptions{PadToken: "<pad>"}),
-		"more than the limit":          batch(model.BatchOptions{PadTo: 1 << 40}),
-		"a multiple of 8 would exceed": batch(model.BatchOptions{MaxLength: 12, PadToMultipleOf: 8}),
+		"there are no texts":                   func() { e.Embed() },
+		`no prompt named "passage"`:            func() { e.EmbedAs("passage", "good") },
+		"no head that classifies":              func() { e.Classify("good") },
+		"a reranker has one label":             func() { three.Rerank("good", "bad") },
+		"there are 1 first texts and 0 second": func() { three.Score([]string{"good"}, nil) },
+		"has 40 positions, not 41":             func() { e.Forward(tensor.RandInt(0, 9, 1, 41)) },
+		"must have the tokens' shape":          func() { e.Hidden(model.Batch{IDs: tensor.RandInt(0, 9, 2, 3), Mask: tensor.Ones(3)}) },
+		"nil or a zero value":                  func() { new(model.Encoder).Embed("good") },
+		"no token for padding":                 func() { unpadded.EncodeBatch([]string{"ab"}) },
+		"no room for the 2 tokens":             batch(model.BatchOptions{MaxLength: 1}),
+		"one text for each of the 1":           batch(model.BatchOptions{Pairs: []string{}}),
+		"Truncate needs a MaxLength":           batch(model.BatchOptions{Truncate: "only_first"}),
+		`not "middle"`:                         batch(model.BatchOptions{PadSide: "middle"}),
+		`"<pad>" cannot pad`:                   batch(model.BatchOptions{PadToken: "<pad>"}),
+		"more than the limit":                  batch(model.BatchOptions{PadTo: 1 << 40}),
+		"a multiple of 8 would exceed":         batch(model.BatchOptions{MaxLength: 12, PadToMultipleOf: 8}),
 	} {
 		dispatchtest.WantError(t, call, want)
 	}

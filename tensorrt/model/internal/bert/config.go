@@ -253,7 +253,7 @@ func (c *Config) NewHead(labels []string) error {
 		names[id], ids[label] = label, id
 	}
 	if len(labels) == 0 || len(ids) != len(labels) {
-		return fmt.Errorf("Labels must be one or more different names, and is %q", labels)
+		return fmt.Errorf("the option Labels must be one or more different names, and is %q", labels)
 	}
 	var raw map[string]json.RawMessage
 	if err := pyjson.Unmarshal(c.Text, &raw); err != nil {

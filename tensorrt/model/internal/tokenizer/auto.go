@@ -86,7 +86,7 @@ func (file *pipeline) readWordList(read Reader) error {
 		id++
 	}
 	if id == 0 {
-		return fmt.Errorf("tokenizer.json: %w", errNoModel)
+		return fmt.Errorf("vocab.txt is empty or missing, and as for tokenizer.json, %w", errNoModel)
 	}
 	vocab, err := json.Marshal(ids)
 	file.Model = &modelFile{Type: "WordPiece", Vocab: vocab}
