@@ -14,8 +14,11 @@ import pytest
 import torch
 from peft import AutoPeftModelForCausalLM, LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer.modules import Dense, Pooling, Transformer
 from torch.nn.utils import parametrize
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForSequenceClassification as Classifier
 
 from conftest import ROOT
 
@@ -105,10 +108,10 @@ def tiny(family, folder=None):
     return model
 
 
-def loaded(folder, **options):
+def loaded(folder, auto=AutoModelForCausalLM, **options):
     """What transformers makes of a folder, all of whose weights it must use."""
     options |= {"attn_implementation": "eager", "output_loading_info": True}
-    model, report = AutoModelForCausalLM.from_pretrained(folder, **options)
+    model, report = auto.from_pretrained(folder, **options)
     assert not any(report.values()), report
     return model
 
@@ -297,6 +300,59 @@ def a_model_is_saved_over_its_own_folder_with_its_tokenizer(folder):
         assert again.generation_config.temperature == 0.25
         assert again.lm_head.weight is again.model.embed_tokens.weight
         assert AutoTokenizer.from_pretrained(saved).apply_chat_template(chat) == tokenizer.apply_chat_template(chat)
+
+
+def tiny_encoder(family, auto, folder):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "vocab_size": 200}
+    sizes["hidden_dim" if family == "distilbert" else "intermediate_size"] = 24
+    model = auto.from_config(AutoConfig.for_model(family, initializer_range=0.3, **sizes)).eval()
+    model.save_pretrained(folder)
+    return model
+
+
+@case(
+    bert=("bert", ["query", "value"]),
+    distilbert=("distilbert", "all-linear"),
+    roberta=("roberta", ["dense"]),
+)
+def a_classifier_is_tuned_and_saved(family, targets, folder):
+    model = tiny_encoder(family, Classifier, folder / "base")
+    theirs = adapted(model, folder / "adapter", target_modules=targets, task_type="SEQ_CLS")
+    job = {"Model": folder / "base", "Kind": "encoder", "Steps": STEPS}
+    fresh = job | {"Labels": ["a", "b", "c"]}
+    ours, relabelled, headless = yield [
+        job | {"Adapter": folder / "adapter"},
+        fresh | {"Attach": {"TrainFully": ["*classifier"]}, "Merge": True, "Save": folder / "merged"},
+        fresh | {"Attach": {}},
+    ]
+    assert apart(ours["first"], outputs(theirs)) < 1e-5
+    assert apart(ours["losses"], train(theirs)) < 1e-5
+    back = PeftModel.from_pretrained(Classifier.from_pretrained(folder / "base"), ours.folder)
+    assert apart(ours["trained"], outputs(back)) < 1e-5
+    merged = loaded(folder / "merged", Classifier)
+    assert apart(relabelled["trained"], outputs(merged)) < 1e-5
+    assert merged.config.id2label == {0: "a", 1: "b", 2: "c"}
+    assert "its head is new, and would be lost" in headless.error
+
+
+@case()
+def sentence_transformers_loads_a_tuned_encoder(folder):
+    tiny_encoder("bert", AutoModel, folder / "plain")
+    AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2").save_pretrained(folder / "plain")
+    modules = [Transformer(str(folder / "plain")), Pooling(16, "max"), Dense(16, 8)]
+    SentenceTransformer(modules=modules, device="cpu").save(str(folder / "dense"), create_model_card=False)
+    job = {"Kind": "encoder", "Attach": {}, "Steps": STEPS, "Merge": True}
+    fields = {"Pooling": ["cls", "mean"], "MaxLength": 20, "Prompts": {"query": "q: "}}
+    outcomes = yield [
+        job | {"Model": folder / "dense", "Save": folder / "dense"},
+        job | {"Model": folder / "plain", "Save": folder / "changed", "Fields": fields},
+    ]
+    for ours, name in zip(outcomes, ["dense", "changed"], strict=True):
+        theirs = SentenceTransformer(str(folder / name), device="cpu").eval()
+        embeddings = theirs({"input_ids": IDS, "attention_mask": torch.ones_like(IDS)})["sentence_embedding"]
+        assert apart(ours["trained"], embeddings) < 1e-5 < apart(ours["trained"], ours["first"])
+    assert (theirs.max_seq_length, theirs.prompts["query"]) == (20, "q: ")
 
 
 def quantize(weight, dtype, inputs):

@@ -2,12 +2,14 @@ package model
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/gotpu/gotpu/tensorrt/checkpoint"
+	"github.com/gotpu/gotpu/tensorrt/model/internal/bert"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/folder"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/hub"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/peft"
@@ -19,7 +21,11 @@ import (
 // adapter_model.safetensors in a folder. If it fails, the files that were there stay.
 func SaveAdapter(path string, net any) error {
 	err := scoped(func() error {
-		config, tensors, err := peft.Files(net, baseOf(net))
+		base, err := baseOf(net)
+		if err != nil {
+			return err
+		}
+		config, tensors, err := peft.Files(net, base)
 		if err != nil {
 			return err
 		}
@@ -39,19 +45,46 @@ func scoped(f func() error) (err error) {
 }
 
 // baseOf says where a model came from, so that PEFT's AutoPeftModel can find it.
-func baseOf(net any) (base peft.Base) {
+func baseOf(net any) (base peft.Base, err error) {
 	var source *hub.Source
-	if m, isLanguageModel := net.(*LanguageModel); isLanguageModel {
+	switch m := net.(type) {
+	case *LanguageModel:
+		m.need("SaveAdapter")
 		source, base.Task = m.source, "CAUSAL_LM"
+	case *Encoder:
+		m.need("SaveAdapter")
+		source = m.source
+		base.Task, err = m.adapterTask()
 	}
-	if source == nil {
-		return base
+	if source == nil || err != nil {
+		return base, err
 	}
 	base.Name = source.Name
 	if _, err := os.Stat(source.Name); err != nil {
 		base.Name, base.Revision, _ = strings.Cut(source.Name, "@")
 	}
-	return base
+	return base, nil
+}
+
+// adapterTask returns PEFT's task_type. For a task of classifying, PEFT expects the whole head in the adapter.
+func (e *Encoder) adapterTask() (string, error) {
+	if e.config.Head == bert.NoHead {
+		return "FEATURE_EXTRACTION", nil
+	}
+	saved := nn.LoRAState(e)
+	for name := range nn.StateDict(map[string]nn.Module{"pre_classifier": e.PreClassifier, "classifier": e.Classifier}) {
+		switch {
+		case saved[name] != nil:
+		case e.config.Rename(name) == "":
+			return "", errors.New(`its head is new, and would be lost; attach with TrainFully: []string{"*classifier"}, or call nn.MergeLoRA and Save`)
+		default:
+			return "", nil
+		}
+	}
+	if e.config.Head == bert.TokenHead {
+		return "TOKEN_CLS", nil
+	}
+	return "SEQ_CLS", nil
 }
 
 // LoadAdapter attaches a LoRA adapter that PEFT or [SaveAdapter] has saved, as [nn.AttachLoRA] does. The source

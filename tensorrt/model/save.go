@@ -21,7 +21,7 @@ import (
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
-// SaveOptions are for [LanguageModel.Save].
+// SaveOptions are for [LanguageModel.Save] and [Encoder.Save].
 type SaveOptions struct {
 	// ShardBytes is the most that one file of weights holds. 0 means 5 GB.
 	ShardBytes int64
@@ -46,7 +46,8 @@ func (m *LanguageModel) Save(path string, options ...SaveOptions) error {
 		} else {
 			c.Layers = len(m.Transformer.Blocks)
 		}
-		if err := cmp.Or(c.checkState(state), checkNothingIsLost(path, m.config.architecture().LeavesOut)); err != nil {
+		fresh := func() (any, error) { return NewLanguageModel(c, tensor.BFloat16) }
+		if err := cmp.Or(checkLayers(state, fresh), checkNothingIsLost(path, m.config.architecture().LeavesOut)); err != nil {
 			return nil, err
 		}
 		if c.Tied {
@@ -65,9 +66,9 @@ func isSameTensor(a, b *tensor.Tensor) bool {
 	return a != nil && b != nil && (*dispatch.Handle)(a).Identity() == (*dispatch.Handle)(b).Identity()
 }
 
-// checkState refuses a model whose layers were replaced by ones that its configuration would not make.
-// It builds that configuration's model on a dry runtime of its own, which takes no memory.
-func (c Config) checkState(state map[string]*tensor.Tensor) error {
+// checkLayers refuses a model whose layers were replaced by ones that its configuration would not make.
+// It calls build for that configuration's model on a dry runtime of its own, which takes no memory.
+func checkLayers(state map[string]*tensor.Tensor, build func() (any, error)) error {
 	given := shapesOf(state)
 	rt, err := dispatch.New(dispatch.Options{Settings: map[string]string{"backend": "dry", "mode": "fuse"}})
 	if err != nil {
@@ -75,8 +76,8 @@ func (c Config) checkState(state map[string]*tensor.Tensor) error {
 	}
 	defer rt.Close()
 	defer rt.Bind()()
-	var fresh *LanguageModel
-	tensor.OnDevice("cpu", func() { fresh, err = NewLanguageModel(c, tensor.BFloat16) })
+	var fresh any
+	tensor.OnDevice("cpu", func() { fresh, err = build() })
 	if err != nil {
 		return err
 	}
@@ -192,7 +193,13 @@ func (s *savedModel) copyTokenizer(t *Tokenizer) (err error) {
 		return nil
 	}
 	if t.source == nil {
-		return errors.New("its tokenizer was read from a lone file; load that from a folder, or set Tokenizer to nil")
+		for _, name := range slices.Concat(tokenizerFiles, olderTokenizerFiles) {
+			s.files[name] = nil
+		}
+		// With this class, transformers too takes the file as it stands.
+		s.files["tokenizer_config.json"] = []byte(`{"tokenizer_class": "PreTrainedTokenizerFast"}` + "\n")
+		s.files["tokenizer.json"], err = os.ReadFile(t.file)
+		return err
 	}
 	names := slices.Clone(tokenizerFiles)
 	templates, _ := os.ReadDir(filepath.Join(t.source.Name, "additional_chat_templates"))

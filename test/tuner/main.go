@@ -21,7 +21,10 @@ type job struct {
 	Model, Kind string
 	DType       string
 	// Sizes changes the model's configuration, and then its weights are random.
-	Sizes    json.RawMessage
+	Sizes json.RawMessage
+	// Labels gives an encoder a new head, and Fields changes its fields.
+	Labels   []string
+	Fields   json.RawMessage
 	Quantize string
 	Adapter  string
 	Attach   *nn.LoRAOptions
@@ -74,6 +77,14 @@ func (j *job) load() nn.Module {
 	if j.Kind == "own" {
 		return loadOwn(j.Model)
 	}
+	if j.Kind == "encoder" {
+		e, err := model.LoadEncoder(j.Model, model.EncoderOptions{Labels: j.Labels})
+		must(err)
+		if j.Fields != nil {
+			must(json.Unmarshal(j.Fields, e))
+		}
+		return e
+	}
 	if j.Sizes == nil {
 		lm, err := model.LoadLanguageModel(j.Model, model.LoadOptions{DType: dtypes[j.DType]})
 		must(err)
@@ -91,6 +102,18 @@ func (j *job) load() nn.Module {
 	return lm
 }
 
+// outputs are an encoder's logits, or its embeddings if it has no head.
+func outputs(net nn.Module, ids *tensor.Tensor) *tensor.Tensor {
+	e, isEncoder := net.(*model.Encoder)
+	switch {
+	case !isEncoder:
+		return net.Forward(ids)
+	case e.Classifier != nil:
+		return e.Logits(model.Batch{IDs: ids})
+	}
+	return e.Pooled(model.Batch{IDs: ids})
+}
+
 // train returns each step's loss, which is the mean square of the outputs.
 func (j *job) train(net nn.Module, ids *tensor.Tensor) *tensor.Tensor {
 	opt := optim.NewAdamW(nn.Parameters(net), 0.01)
@@ -102,7 +125,7 @@ func (j *job) train(net nn.Module, ids *tensor.Tensor) *tensor.Tensor {
 			dtype = tensor.BFloat16
 		}
 		var loss *tensor.Tensor
-		tensor.Autocast(dtype, func() { loss = net.Forward(in[0]).Cast(tensor.Float32).Square().Mean() })
+		tensor.Autocast(dtype, func() { loss = outputs(net, in[0]).Cast(tensor.Float32).Square().Mean() })
 		loss.Backward()
 		opt.Step()
 		return []*tensor.Tensor{loss.Detach()}
@@ -131,10 +154,10 @@ func (j *job) run() {
 	if j.Attach != nil {
 		nn.AttachLoRA(net, *j.Attach)
 	}
-	results["first"] = net.Forward(ids).Detach()
+	results["first"] = outputs(net, ids).Detach()
 	if j.Steps > 0 {
 		results["losses"] = j.train(net, ids)
-		results["trained"] = net.Forward(ids).Detach()
+		results["trained"] = outputs(net, ids).Detach()
 		must(model.SaveAdapter(j.Out, net))
 	}
 	if j.Merge {

@@ -16,6 +16,8 @@ import (
 // classifiers are the heads that PEFT trains fully for a task of classifying, whether or not its file says so.
 var classifiers = []string{"classifier", "score", "pre_classifier"}
 
+func isClassifying(task string) bool { return task == "SEQ_CLS" || task == "TOKEN_CLS" }
+
 // Options returns those with which nn.AttachLoRA gives a model the file's adapter. The caller's Scope frees their tensors.
 func (c *Config) Options(net any, file *checkpoint.File) (nn.LoRAOptions, error) {
 	o := nn.LoRAOptions{Dropout: c.Dropout, RankStabilized: c.RankStabilized, Ranks: map[string]int{}, Alphas: map[string]float64{}}
@@ -84,7 +86,7 @@ func (c *Config) modulesTrainedFully(own, stored map[string]*tensor.Tensor) (mod
 		return slices.ContainsFunc(slices.Collect(maps.Keys(tensors)), func(name string) bool { return isWithin(parent(name), module) })
 	}
 	wanted := slices.Clone(c.TrainedFully)
-	if c.Task == "SEQ_CLS" || c.Task == "TOKEN_CLS" {
+	if isClassifying(c.Task) {
 		wanted = append(wanted, slices.DeleteFunc(slices.Clone(classifiers), func(head string) bool { return !holds(stored, head) })...)
 	}
 	return slices.DeleteFunc(wanted, func(module string) bool { return !holds(own, module) })

@@ -38,7 +38,7 @@ func Files(net any, base Base) (config []byte, stored map[string]*tensor.Tensor,
 		return nil, nil, err
 	}
 
-	own, modules := nn.StateDict(net), outermostModules(state)
+	own, modules := nn.StateDict(net), outermostModules(state, base.Task)
 	for _, module := range modules {
 		if module == "" || slices.ContainsFunc(adapted, func(l layer) bool { return isWithin(l.path, module) }) {
 			return nil, nil, fmt.Errorf("%q has an unfrozen parameter as well as an adapter, and the format has only whole modules_to_save; freeze it, or merge the adapter", module)
@@ -94,10 +94,14 @@ func settingsOf(adapted []layer) (map[string]any, error) {
 func (l layer) isByWeight() bool { return l.kind == router || l.kind == experts }
 
 // outermostModules returns the modules that hold some tensors, but for those inside another of them.
-func outermostModules(state map[string]*tensor.Tensor) (modules []string) {
+func outermostModules(state map[string]*tensor.Tensor, task string) (modules []string) {
 	var holders []string
 	for name := range state {
 		holders = append(holders, parent(name))
+		// PEFT wraps such a head whole, and fails if its parts are wrapped too.
+		if head, _, _ := strings.Cut(name, "."); isClassifying(task) && slices.Contains(classifiers, head) {
+			holders = append(holders, head)
+		}
 	}
 	for _, holder := range slices.Compact(slices.Sorted(slices.Values(holders))) {
 		if !slices.ContainsFunc(modules, func(outer string) bool { return strings.HasPrefix(holder, outer+".") }) {
