@@ -28,6 +28,7 @@ LONG_PHI3 = PHI3 | {"partial_rotary_factor": 0.75, "rope_scaling": LONGROPE}
 EXPERTS = LLAMA | {"num_local_experts": 4, "num_experts_per_tok": 2}
 BALANCED = {"output_router_logits": True, "router_aux_loss_coef": 0.5}
 QWEN3_MOE = LLAMA | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+SPARSER = {"num_hidden_layers": 4, "decoder_sparse_step": 2, "mlp_only_layers": [1]}
 DEEPSEEK = PHI3 | {"num_key_value_heads": 4, "kv_lora_rank": 12, "q_lora_rank": 10, "rms_norm_eps": 1e-3}
 DEEPSEEK |= {"qk_nope_head_dim": 6, "qk_rope_head_dim": 8, "v_head_dim": 10, "first_k_dense_replace": 1}
 DEEPSEEK |= {"n_routed_experts": 12, "num_experts_per_tok": 3, "moe_intermediate_size": 16, "n_shared_experts": 2}
@@ -45,13 +46,13 @@ TINY = {
     "phi3-crossing": ("phi3", LONG_PHI3 | {"original_max_position_embeddings": 14}),
     "mixtral": ("mixtral", EXPERTS | BALANCED | {"sliding_window": 7}),
     "qwen3-moe": ("qwen3_moe", QWEN3_MOE | BALANCED | {"norm_topk_prob": True}),
-    "qwen3-moe-sparser": ("qwen3_moe", QWEN3_MOE | {"num_hidden_layers": 4, "decoder_sparse_step": 2, "mlp_only_layers": [1]}),
+    "qwen3-moe-sparser": ("qwen3_moe", QWEN3_MOE | SPARSER),
     "gpt-oss": ("gpt_oss", EXPERTS | BALANCED | {"sliding_window": 5, "swiglu_limit": 1.0, "intermediate_size": 64}),
     "deepseek2": ("deepseek_v2", DEEPSEEK | GROUPS | SHARPENED | {"topk_method": "group_limited_greedy"}),
     "deepseek2-lite": ("deepseek_v2", DEEPSEEK | {"q_lora_rank": None, "attention_bias": True, "mlp_bias": True}),
     "deepseek3": ("deepseek_v3", DEEPSEEK | GROUPS | SHARPENED),
     "deepseek3-halves": ("deepseek_v3", DEEPSEEK | GROUPS | {"rope_interleave": False, "norm_topk_prob": False}),
-}  # fmt: skip
+}
 # These are saved with their experts merged, as transformers holds them. The rest have one tensor for each.
 MERGED = {"qwen3-moe-sparser", "deepseek2-lite"}
 LENGTH, NEW_TOKENS = 13, 8
