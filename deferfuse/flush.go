@@ -92,11 +92,15 @@ func (d *Device) asList() []*Device {
 }
 
 // FlushAll flushes every device. If any of them lacks the HBM, none launches, so work that
-// spans devices happens whole or not at all.
-func (e *Engine) FlushAll(reason string) (err error) {
+// spans devices happens whole or not at all. With allHeld, it asks for every value that has an owner.
+func (e *Engine) FlushAll(reason string, allHeld bool) (err error) {
 	flushes, launches := make([]flush, len(e.devices)), make([]*launch, 0, 1)
 	for i, d := range e.devices {
-		flushes[i] = d.beginFlush(nil)
+		var asked []*Value
+		if allHeld {
+			asked = d.held()
+		}
+		flushes[i] = d.beginFlush(asked)
 		if err != nil {
 			continue
 		}

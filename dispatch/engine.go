@@ -23,7 +23,7 @@ const (
 	ReasonRead = "host read"
 
 	reasonStrict   = "strict mode"
-	reasonStep     = "optimiser step"
+	reasonStep     = event.ReasonStep
 	reasonLoad     = "loading a state"
 	reasonConvert  = "converting a model"
 	reasonBreak    = "graph break"
@@ -89,7 +89,9 @@ func (l *Locked) flush(reason string) error {
 	if l.Interrupted() {
 		return backend.ErrInterrupted
 	}
-	return l.Engine.FlushAll(reason)
+	// A value that was left as a recipe would keep the weights from before the step.
+	allHeld := reason == reasonStep && l.Host() != nil
+	return l.Engine.FlushAll(reason, allHeld)
 }
 
 // flushHeld is flush for a caller who is about to time the work. A host's code holds no value

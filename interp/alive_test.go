@@ -83,6 +83,31 @@ func (n *notebook) heapWithoutLogs() int64 {
 	return heap()
 }
 
+func TestValuesKeptInATrainingLoopKeepNoOldWeights(t *testing.T) {
+	const loop = `
+		net := nn.NewLinear(512, 512)
+		opt := optim.NewSGD(nn.Parameters(net), 0.01)
+		x := tensor.Randn(8, 512)
+		var losses []*tensor.Tensor
+		outputs := map[int]*tensor.Tensor{}
+		for step := range 30 {
+			opt.ZeroGrad()
+			y := net.Forward(x)
+			outputs[step] = y.Mean().Detach()
+			loss := y.Sum()
+			loss.Backward()
+			opt.Step()
+			losses = append(losses, loss.Detach())
+		}`
+	inEachMode(t, func(n *notebook) {
+		n.run(loop)
+		const weights = 512 * 512 * 4
+		if peak := profiler.HBMAfterGC().PeakBytes; peak > 4*weights {
+			n.t.Errorf("the peak is %d times the weights", peak/weights)
+		}
+	})
+}
+
 func TestACellsLogsStopGrowing(t *testing.T) {
 	n := open(t, "mode", "strict")
 	n.run(`import "runtime"

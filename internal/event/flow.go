@@ -32,6 +32,7 @@ const (
 	ReasonDebug    = "debug mode"
 	ReasonCompiled = "compiled call"
 	ReasonRepeated = "repeated ops"
+	ReasonStep     = "optimiser step"
 	ReasonLimit    = "graph limit"
 	ReasonCellEnd  = "end of cell"
 )
