@@ -36,6 +36,8 @@ type Host interface {
 	Gathered(by *event.Site, operand ir.Type, cost *ir.Collective)
 	// CompilerFlags returns those that the caller has set for its launches.
 	CompilerFlags() backend.Flags
+	// HoldsNoGarbage reports whether values are let go of after their last use, as they are in cells.
+	HoldsNoGarbage() bool
 	// Warn gives the user a warning.
 	Warn(message string)
 }

@@ -27,6 +27,7 @@ type host struct {
 
 func (*host) Free() int64                          { return 1 << 32 }
 func (*host) Flushed(_ []*Device, err error) error { return err }
+func (*host) HoldsNoGarbage() bool                 { return false }
 func (*host) CompilerFlags() backend.Flags         { return "" }
 func (*host) Collecting()                          {}
 func (*host) Retry(error) bool                     { return false }

@@ -73,13 +73,24 @@ func (d *Device) Flush(reason string, asked ...*Value) error {
 	if d.blocks {
 		return errBlocks
 	}
-	f := d.beginFlush(asked)
+	f := d.beginFlush(d.withLiveValues(reason, asked))
 	l, err := f.prepare(reason)
 	if err == nil {
 		err = l.launch()
 	}
 	f.end(err)
 	return d.engine.host.Flushed(d.asList(), err)
+}
+
+// withLiveValues adds every held value to those that are asked for, if the pending graph reads or writes a parameter.
+// Left as a recipe, a logged loss would keep its step's parameters alive. A compiled call's results are all asked for already.
+func (d *Device) withLiveValues(reason string, asked []*Value) []*Value {
+	isParameter := func(v *Value) bool { return v.owner != nil && v.owner.Parameter }
+	usesParameter := func(v *Value) bool { return isParameter(v) || slices.ContainsFunc(v.args, isParameter) }
+	if reason == event.ReasonCompiled || reason == reasonPressure || !d.engine.host.HoldsNoGarbage() || !slices.ContainsFunc(d.pending, usesParameter) {
+		return asked
+	}
+	return slices.Concat(asked, d.held())
 }
 
 // asList returns a list of d only.
@@ -92,15 +103,11 @@ func (d *Device) asList() []*Device {
 }
 
 // FlushAll flushes every device. If any of them lacks the HBM, none launches, so work that
-// spans devices happens whole or not at all. With allHeld, it asks for every value that has an owner.
-func (e *Engine) FlushAll(reason string, allHeld bool) (err error) {
+// spans devices happens whole or not at all.
+func (e *Engine) FlushAll(reason string) (err error) {
 	flushes, launches := make([]flush, len(e.devices)), make([]*launch, 0, 1)
 	for i, d := range e.devices {
-		var asked []*Value
-		if allHeld {
-			asked = d.held()
-		}
-		flushes[i] = d.beginFlush(asked)
+		flushes[i] = d.beginFlush(d.withLiveValues(reason, nil))
 		if err != nil {
 			continue
 		}

@@ -23,7 +23,7 @@ const (
 	ReasonRead = "host read"
 
 	reasonStrict   = "strict mode"
-	reasonStep     = event.ReasonStep
+	reasonStep     = "optimiser step"
 	reasonLoad     = "loading a state"
 	reasonConvert  = "converting a model"
 	reasonBreak    = "graph break"
@@ -42,6 +42,19 @@ func (l *Locked) eachDevice(f func(d *deferfuse.Device) error) (err error) {
 		}
 	}
 	return err
+}
+
+// LaunchLive is Launch. In a cell, it also computes every value that is held.
+func (l *Locked) LaunchLive(reason string, tensors []*core.Tensor) {
+	if l.Host() != nil {
+		fault.Must(l.eachDevice(func(d *deferfuse.Device) error {
+			if d.Idle() {
+				return nil
+			}
+			return d.FlushHeld(reason)
+		}))
+	}
+	l.Launch(reason, tensors)
 }
 
 // Launch computes some tensors, of which any may be nil, and with them whatever is flagged on any device.
@@ -89,9 +102,7 @@ func (l *Locked) flush(reason string) error {
 	if l.Interrupted() {
 		return backend.ErrInterrupted
 	}
-	// A value that was left as a recipe would keep the weights from before the step.
-	allHeld := reason == reasonStep && l.Host() != nil
-	return l.Engine.FlushAll(reason, allHeld)
+	return l.Engine.FlushAll(reason)
 }
 
 // flushHeld is flush for a caller who is about to time the work. A host's code holds no value
@@ -184,6 +195,8 @@ func (h engineHost) Free() int64          { return h.l.rt.backends.HostMemory().
 func (h engineHost) Locked(f func())      { h.l.rt.Lock(func(*Locked) { f() }) }
 func (h engineHost) Retry(err error) bool { return h.l.retry(err) }
 func (h engineHost) Warn(message string)  { h.l.warn(message) }
+
+func (h engineHost) HoldsNoGarbage() bool { return h.l.Host() != nil }
 
 func (h engineHost) CompilerFlags() backend.Flags { return h.l.compilerFlags }
 

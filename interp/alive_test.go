@@ -88,24 +88,34 @@ func TestValuesKeptInATrainingLoopKeepNoOldWeights(t *testing.T) {
 		net := nn.NewLinear(512, 512)
 		opt := optim.NewSGD(nn.Parameters(net), 0.01)
 		x := tensor.Randn(8, 512)
-		var losses []*tensor.Tensor
-		outputs := map[int]*tensor.Tensor{}
-		for step := range 30 {
-			opt.ZeroGrad()
-			y := net.Forward(x)
-			outputs[step] = y.Mean().Detach()
-			loss := y.Sum()
-			loss.Backward()
+		step := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor {
+			net.Forward(in[0]).Sum().Backward()
 			opt.Step()
-			losses = append(losses, loss.Detach())
+			return nil
+		})
+		var kept []*tensor.Tensor
+		for range 30 {
+			y := net.Forward(x)
+			kept = append(kept, y.Mean().Detach())
+			%s
+			opt.ZeroGrad()
 		}`
-	inEachMode(t, func(n *notebook) {
-		n.run(loop)
-		const weights = 512 * 512 * 4
-		if peak := profiler.HBMAfterGC().PeakBytes; peak > 4*weights {
-			n.t.Errorf("the peak is %d times the weights", peak/weights)
-		}
-	})
+	for name, update := range map[string]string{
+		"an optimiser":    "loss := y.Sum()\nloss.Backward()\nopt.Step()\nkept = append(kept, loss.Detach())",
+		"a read first":    "loss := y.Sum()\nloss.Item()\nloss.Backward()\nopt.Step()",
+		"a compiled step": "step.Call(x)",
+		"by hand":         "loss := y.Sum()\nloss.Backward()\ntensor.NoGrad(func() { net.Weight.SubInPlace(net.Weight.Grad()) })\nloss.Item()",
+	} {
+		t.Run(name, func(t *testing.T) {
+			inEachMode(t, func(n *notebook) {
+				n.run(fmt.Sprintf(loop, update))
+				const weights = 512 * 512 * 4
+				if peak := profiler.HBMAfterGC().PeakBytes; peak > 4*weights {
+					n.t.Errorf("the peak is %d times the weights", peak/weights)
+				}
+			})
+		})
+	}
 }
 
 func TestACellsLogsStopGrowing(t *testing.T) {

@@ -201,16 +201,15 @@ func TestARefusedStepNamesTheWeightsThatItWouldReplace(t *testing.T) {
 	})
 }
 
-// A tensor that only a map leads to stays a recipe until its cell ends, and so keeps the weight of its step.
+// A tensor that only a map leads to, and that no parameter has a part in, stays a recipe until its cell ends.
+// So it keeps the operand of its step.
 func TestAPeakTellsOldWeightsFromTheCurrentOne(t *testing.T) {
-	n := open(t, "backend", "dry", "mode", "fuse")
-	n.run("net := nn.NewLinear(512, 512)\nopt := optim.NewSGD(nn.Parameters(net), 0.01)\nlogs := map[int]*tensor.Tensor{}")
+	n := open(t, "mode", "fuse")
+	n.run("net := &nn.Linear{Weight: tensor.Randn(512, 512)}\nlogs := map[int]*tensor.Tensor{}")
 	n.run(`for i := range 6 {
-	opt.ZeroGrad()
-	y := net.Forward(tensor.Ones(8, 512))
-	y.Sum().Backward()
-	logs[i] = y.Detach()
-	opt.Step()
+	logs[i] = net.Forward(tensor.Ones(8, 512))
+	net.Weight.AddInPlace(1)
+	tensor.Randn(1).Item()
 }`)
 	old, current := 0, 0
 	for _, b := range read[profiler.Moment](n, "%hbm peak").Buffers {

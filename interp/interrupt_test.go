@@ -186,18 +186,23 @@ func TestADeferredCallSeesTheStateOfAWholeStep(t *testing.T) {
 
 func TestALossCurveKeepsItsPoints(t *testing.T) {
 	inEachMode(t, func(n *notebook) {
-		n.run("curve, added, ones := widgets.NewLossCurve(), 0, tensor.Ones(256, 256)")
-		for range 2 {
-			n.runInterrupted(`for i := 0; ; i++ {
-				curve.Add(ones.MatMul(ones).Mean().Add(added))
-				added++
+		n.run("curve, added, ones := widgets.NewLossCurve(), [2]int{}, tensor.Ones(256, 256)")
+		for cell := range 2 {
+			n.runInterrupted(fmt.Sprintf(`for i := 0; ; i++ {
+				curve.Add(ones.MatMul(ones).Mean().Add(i))
+				added[%d]++
 				if i == 20 { fmt.Print("^C") }
-			}`)
+			}`, cell))
 		}
-		n.want(`var all []float64
-			for i := range added { all = append(all, float64(256+i)) }
-			expected := widgets.NewLossCurve()
-			for _, loss := range all { expected.Add(loss) }
-			reflect.DeepEqual(curve.Plot(), expected.Plot())`, "true")
+		// An interrupt may come after a point has been added, and before it has been counted.
+		n.want(`func has(counts ...int) bool {
+				expected := widgets.NewLossCurve()
+				for _, count := range counts {
+					for i := range count { expected.Add(float64(256 + i)) }
+				}
+				return reflect.DeepEqual(curve.Plot(), expected.Plot())
+			}
+			first, second := added[0], added[1]
+			has(first, second) || has(first+1, second) || has(first, second+1) || has(first+1, second+1)`, "true")
 	})
 }

@@ -254,7 +254,7 @@ func (p *player) flush(d *device, reason string) {
 	if len(d.launches) == 0 {
 		return
 	}
-	plan := p.planOf(d.launches, reason == event.ReasonRepeated || reason == event.ReasonStep)
+	plan := p.planOf(d.launches, reason == event.ReasonRepeated)
 	g := p.graphs[string(plan.identity)]
 	if g == nil {
 		g = p.join(plan)

@@ -23,7 +23,7 @@ func (c *cache) record(op string, f function, args []*dispatch.Handle, detail in
 	dispatch.With(op, func(l *dispatch.Locked) {
 		routine := l.BeginRoutine(args)
 		tensors := l.Tensors(args)
-		launchAll(l, tensors)
+		launchEarlierWork(l, tensors)
 		tr = newTracer(l, tensors, detail)
 		tr.routine = routine
 		tr.fixesNumbers = c.settles()

@@ -219,14 +219,16 @@ func (t *trace) discard(l *dispatch.Locked) {
 	t.constants, t.discarded = nil, true
 }
 
-// launchAll flushes every device, so that a compiled call's graph is its own.
-func launchAll(l *dispatch.Locked, tensors []*core.Tensor) {
+// launchEarlierWork flushes every device, so that a compiled call's graph is its own. It leaves
+// no recipe in a cell, since that would keep alive the old value of whatever the call overwrites.
+func launchEarlierWork(l *dispatch.Locked, tensors []*core.Tensor) {
 	l.StopIfInterrupted()
-	l.Launch(reasonCompiled, tensors)
+	l.LaunchLive(reasonCompiled, tensors)
 }
 
 func deliver(l *dispatch.Locked, outputs []*core.Tensor) []*dispatch.Handle {
-	launchAll(l, outputs)
+	l.StopIfInterrupted()
+	l.Launch(reasonCompiled, outputs)
 	handles := l.NewHandles(outputs)
 	l.Pace()
 	return handles
@@ -234,7 +236,7 @@ func deliver(l *dispatch.Locked, outputs []*core.Tensor) []*dispatch.Handle {
 
 // play does what the function did, as one unit.
 func (t *trace) play(l *dispatch.Locked, r *run, x *Export) []*dispatch.Handle {
-	launchAll(l, r.externals)
+	launchEarlierWork(l, r.externals)
 	for range t.draws {
 		r.keys = append(r.keys, l.NextKey())
 	}

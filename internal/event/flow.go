@@ -32,7 +32,6 @@ const (
 	ReasonDebug    = "debug mode"
 	ReasonCompiled = "compiled call"
 	ReasonRepeated = "repeated ops"
-	ReasonStep     = "optimiser step"
 	ReasonLimit    = "graph limit"
 	ReasonCellEnd  = "end of cell"
 )
