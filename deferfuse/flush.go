@@ -73,13 +73,24 @@ func (d *Device) Flush(reason string, asked ...*Value) error {
 	if d.blocks {
 		return errBlocks
 	}
-	f := d.beginFlush(asked)
+	f := d.beginFlush(d.withLiveValues(reason, asked))
 	l, err := f.prepare(reason)
 	if err == nil {
 		err = l.launch()
 	}
 	f.end(err)
 	return d.engine.host.Flushed(d.asList(), err)
+}
+
+// withLiveValues adds every held value to those that are asked for, if the pending graph reads or writes a parameter.
+// Left as a recipe, a logged loss would keep its step's parameters alive. A compiled call's results are all asked for already.
+func (d *Device) withLiveValues(reason string, asked []*Value) []*Value {
+	isParameter := func(v *Value) bool { return v.owner != nil && v.owner.Parameter }
+	usesParameter := func(v *Value) bool { return isParameter(v) || slices.ContainsFunc(v.args, isParameter) }
+	if reason == event.ReasonCompiled || reason == reasonPressure || !d.engine.host.HoldsNoGarbage() || !slices.ContainsFunc(d.pending, usesParameter) {
+		return asked
+	}
+	return slices.Concat(asked, d.held())
 }
 
 // asList returns a list of d only.
@@ -96,7 +107,7 @@ func (d *Device) asList() []*Device {
 func (e *Engine) FlushAll(reason string) (err error) {
 	flushes, launches := make([]flush, len(e.devices)), make([]*launch, 0, 1)
 	for i, d := range e.devices {
-		flushes[i] = d.beginFlush(nil)
+		flushes[i] = d.beginFlush(d.withLiveValues(reason, nil))
 		if err != nil {
 			continue
 		}

@@ -83,6 +83,41 @@ func (n *notebook) heapWithoutLogs() int64 {
 	return heap()
 }
 
+func TestValuesKeptInATrainingLoopKeepNoOldWeights(t *testing.T) {
+	const loop = `
+		net := nn.NewLinear(512, 512)
+		opt := optim.NewSGD(nn.Parameters(net), 0.01)
+		x := tensor.Randn(8, 512)
+		step := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor {
+			net.Forward(in[0]).Sum().Backward()
+			opt.Step()
+			return nil
+		})
+		var kept []*tensor.Tensor
+		for range 30 {
+			y := net.Forward(x)
+			kept = append(kept, y.Mean().Detach())
+			%s
+			opt.ZeroGrad()
+		}`
+	for name, update := range map[string]string{
+		"an optimiser":    "loss := y.Sum()\nloss.Backward()\nopt.Step()\nkept = append(kept, loss.Detach())",
+		"a read first":    "loss := y.Sum()\nloss.Item()\nloss.Backward()\nopt.Step()",
+		"a compiled step": "step.Call(x)",
+		"by hand":         "loss := y.Sum()\nloss.Backward()\ntensor.NoGrad(func() { net.Weight.SubInPlace(net.Weight.Grad()) })\nloss.Item()",
+	} {
+		t.Run(name, func(t *testing.T) {
+			inEachMode(t, func(n *notebook) {
+				n.run(fmt.Sprintf(loop, update))
+				const weights = 512 * 512 * 4
+				if peak := profiler.HBMAfterGC().PeakBytes; peak > 4*weights {
+					n.t.Errorf("the peak is %d times the weights", peak/weights)
+				}
+			})
+		})
+	}
+}
+
 func TestACellsLogsStopGrowing(t *testing.T) {
 	n := open(t, "mode", "strict")
 	n.run(`import "runtime"
