@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/internal/backend/xla"
 	"github.com/gotpu/gotpu/tensorrt/dist"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -57,4 +58,17 @@ func TestASmallerMeshBesideALarger(t *testing.T) {
 	half.Float64s()
 	want(t, line(4).Distribute(half.Mul(2), dist.Shard(0)).Add(1).Float64s(), "[1 3 5 7 9 11]")
 	wantError(t, func() { line(3).Distribute(half.Mul(2), dist.Shard(0)).Float64s() }, "call tpu.Synchronize between them")
+}
+
+// Showing a tensor waits for as long as it is running.
+func TestATensorIsReadyAfterTheNumberOfDevicesHasChanged(t *testing.T) {
+	start(t, "backend", "xla", "devices", "1")
+	if err := tpu.Set("devices", "4"); err != nil {
+		t.Fatal(err)
+	}
+	x := tensor.Ones(3).Neg()
+	x.Float64s()
+	pinned := inspect.Pin("show", (*dispatch.Handle)(x))
+	defer pinned.Close()
+	want(t, pinned.Running(), "false")
 }

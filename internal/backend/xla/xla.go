@@ -279,11 +279,11 @@ func (b *Backend) Mark(reached func()) backend.Future {
 	return b.queue.future(b.queue.submit(nil, reached))
 }
 
-// Progress implements backend.Viewer.
+// Progress implements backend.Viewer. A buffer from a client with another number of devices is in another queue.
 func (b *Backend) Progress() func(backend.Buffer) backend.Progress {
 	finished := b.queue.lastFinished()
 	return func(of backend.Buffer) backend.Progress {
-		if own, ok := of.(*buffer); ok && own.made > finished {
+		if own, ok := of.(*buffer); ok && own.backend.plugin == b.plugin && own.made > finished {
 			return backend.Running
 		}
 		return backend.Ready
