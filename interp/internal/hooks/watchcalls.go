@@ -86,7 +86,8 @@ func (f compiledFunction) reach() *reach {
 		return named(operands, "Step", "ZeroGrad", "ClipNorm", "ClipValue", "Warmup", "Cosine", "Linear", "StepDecay",
 			"Apply", "State", "Vary", "Guard", "CheckSetting")
 	case tensorrt + "model":
-		return named(operands, "Forward", "ForwardMasked", "Loss", "LossMasked", "Next", "Call", "CallNamed", "Parameters", "Config", "Inputs", "Outputs", "Encode", "EncodeBare", "Decode")
+		return named(operands, "Forward", "ForwardMasked", "Loss", "LossMasked", "Next", "Call", "CallNamed", "Parameters", "Config", "Inputs", "Outputs", "Encode", "EncodeBare", "Decode",
+			"Hidden", "Pooled", "Logits", "Body")
 	case tensorrt + "data":
 		return named(operands, "Batches", "ShuffledBatches", "batches")
 	case tensorrt + "dist":
