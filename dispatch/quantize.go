@@ -20,8 +20,11 @@ func (h *Handle) IsPacked() (packed bool) {
 }
 
 // IsSmallView reports whether the tensor is at most a quarter of its storage, all of which a read may fetch from the device.
+// It is false on a mesh, where copying a part could gather the whole.
 func (h *Handle) IsSmallView() (small bool) {
-	h.IfLive(func(_ *Locked, t *core.Tensor) { small = !t.IsPacked() && 4*t.Bytes() <= t.Store.Bytes() })
+	h.IfLive(func(_ *Locked, t *core.Tensor) {
+		small = !t.IsPacked() && t.Sharding() == nil && 4*t.Bytes() <= t.Store.Bytes()
+	})
 	return small
 }
 

@@ -4,7 +4,9 @@ package model_test
 
 import (
 	"fmt"
+	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -139,6 +141,8 @@ func TestAnAdapterThatCannotBeLoadedChangesNothing(t *testing.T) {
 	}
 	for settings, cause := range map[string]string{
 		`"r": 3`:                               `is [2 8] and not [3 8]`,
+		`"lora_alpha": null`:                   "lora_alpha cannot be null",
+		`"alpha_pattern": {"q_proj": null}`:    "has null for its rank or alpha",
 		`"r": 0`:                               "r must be at least 1",
 		`"r": "2"`:                             "r cannot be a JSON string",
 		`"peft_type": "IA3"`:                   `the peft_type "IA3" is not supported`,
@@ -157,6 +161,24 @@ func TestAnAdapterThatCannotBeLoadedChangesNothing(t *testing.T) {
 	}
 	succeed(t, load(`"next_years_setting": null`))
 	failWith(t, load(`"r": 2`), "already has an adapter")
+}
+
+func TestAnAdapterIsFetchedFromTheHub(t *testing.T) {
+	dispatchtest.Bind(t)
+	tuned, lm, folder := modelToTune(t, tunableConfig), modelToTune(t, tunableConfig), t.TempDir()
+	nn.AttachLoRA(tuned, nn.LoRAOptions{Dropout: 0.5})
+	succeed(t, model.SaveAdapter(folder, tuned))
+	serveHub(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("ETag", path.Base(r.URL.Path))
+		http.ServeFile(w, r, filepath.Join(folder, path.Base(r.URL.Path)))
+	})
+	succeed(t, model.LoadAdapter("some/adapter", lm))
+	dispatchtest.Want(t, nn.LoRAState(lm), fmt.Sprint(nn.LoRAState(tuned)))
+	for layer, adapter := range nn.NamedLoRAs(lm) {
+		if adapter.Dropout.Training() || adapter.Dropout.P != 0.5 {
+			t.Errorf("%s has the dropout %v", layer, adapter.Dropout)
+		}
+	}
 }
 
 // The sizes are SmolLM2-135M's, in two layers.

@@ -42,14 +42,17 @@ func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
 }
 
 func (l *Linear) project(x *tensor.Tensor) *tensor.Tensor {
-	multiply := func(weight *tensor.Tensor) *tensor.Tensor {
-		return tensor.CallAs("Linear", "linear", x, weight, l.Bias)[0]
-	}
 	if !l.Transposed {
-		return multiply(l.Weight)
+		return tensor.CallAs("Linear", "linear", x, l.Weight, l.Bias)[0]
 	}
-	transpose := func(weight *tensor.Tensor) *tensor.Tensor { return tensor.CallAs("Linear", "t", weight)[0] }
-	return tensor.Pipe(l.Weight, transpose, multiply)
+	// The weight is multiplied as it lies, so that its gradient needs no transposing.
+	multiply := func(rows *tensor.Tensor) *tensor.Tensor {
+		if l.Bias == nil {
+			return tensor.CallAs("Linear", "mm", rows, l.Weight)[0]
+		}
+		return tensor.CallAs("Linear", "addmm", l.Bias, rows, l.Weight)[0]
+	}
+	return tensor.Pipe(x, asRows, multiply, shapedAs(x))
 }
 
 // Embedding looks up a vector for each integer.

@@ -157,6 +157,15 @@ func TestTuningIsTheSameCompiledCheckpointedAndOnAMesh(t *testing.T) {
 	dispatchtest.Want(t, dist.Placements(net.up.Weight), placements)
 }
 
+func TestMergingDoesNotRoundTheAdapter(t *testing.T) {
+	dispatchtest.Bind(t)
+	layer := &nn.Linear{Weight: tensor.Zeros(1, 1)}
+	// A BFloat16 has no room for the 1 in 257.
+	layer.LoRA = &nn.LoRA{A: tensor.Full(257.0, 1, 1), B: tensor.Full(257.0, 1, 1), Alpha: 1}
+	tensor.Autocast(tensor.BFloat16, func() { nn.MergeLoRA(layer) })
+	dispatchtest.Want(t, layer.Weight.Item(), "66049")
+}
+
 func TestACompiledFunctionSeesEachChangeOfTheLayers(t *testing.T) {
 	dispatchtest.Bind(t, "mode", "fuse")
 	net := newTunable()

@@ -28,10 +28,10 @@ type Config struct {
 	// Version is that of the PEFT which saved the adapter. It is empty before 0.18.
 	Version string `json:"peft_version"`
 
-	Rank           int     `json:"r"`
-	Alpha          float64 `json:"lora_alpha"`
-	Dropout        float64 `json:"lora_dropout"`
-	RankStabilized bool    `json:"use_rslora"`
+	Rank           int      `json:"r"`
+	Alpha          *float64 `json:"lora_alpha"`
+	Dropout        float64  `json:"lora_dropout"`
+	RankStabilized bool     `json:"use_rslora"`
 	// In each of these, the first pattern that matches a layer counts.
 	Ranks  byPattern[int]     `json:"rank_pattern"`
 	Alphas byPattern[float64] `json:"alpha_pattern"`
@@ -84,7 +84,7 @@ func ParseConfig(text []byte) (*Config, error) {
 			return nil, fmt.Errorf("the setting %.80q is not supported", name)
 		}
 	}
-	c := &Config{Rank: 8, Alpha: 8, Bias: "none"}
+	c := &Config{Rank: 8, Alpha: new(8.0), Bias: "none"}
 	if err := pyjson.Unmarshal(text, c); err != nil {
 		return nil, err
 	}
@@ -93,6 +93,8 @@ func ParseConfig(text []byte) (*Config, error) {
 		return nil, fmt.Errorf("the bias %.80q is not supported, as \"none\" is", c.Bias)
 	case !slices.ContainsFunc(plainStarts, func(start any) bool { return reflect.DeepEqual(start, c.Start) }):
 		return nil, fmt.Errorf("the init_lora_weights %.80q is not supported, since it changes the model's own weights or how they train", fmt.Sprint(c.Start))
+	case c.Alpha == nil:
+		return nil, errors.New("lora_alpha cannot be null")
 	case c.Rank < 1:
 		return nil, fmt.Errorf("r must be at least 1, not %d", c.Rank)
 	case c.Targets.isEmpty() && len(c.Parameters) == 0:

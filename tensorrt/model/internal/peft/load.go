@@ -46,7 +46,7 @@ func (c *Config) Options(net any, file *checkpoint.File) (nn.LoRAOptions, error)
 			key = decider.weight()
 		}
 		adapted = append(adapted, l)
-		o.Ranks[l.path], o.Alphas[l.path] = c.Ranks.valueOf(m, key, c.Rank), c.Alphas.valueOf(m, key, c.Alpha)
+		o.Ranks[l.path], o.Alphas[l.path] = c.Ranks.valueOf(m, key, c.Rank), c.Alphas.valueOf(m, key, *c.Alpha)
 	}
 	if m.err != nil {
 		return o, fmt.Errorf("%s: %w", ConfigName, m.err)

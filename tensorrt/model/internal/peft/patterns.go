@@ -84,7 +84,7 @@ type patternValue[T any] struct {
 }
 
 func (b *byPattern[T]) UnmarshalJSON(text []byte) error {
-	var values map[string]T
+	var values map[string]*T
 	if err := json.Unmarshal(text, &values); err != nil || values == nil {
 		return err
 	}
@@ -93,7 +93,10 @@ func (b *byPattern[T]) UnmarshalJSON(text []byte) error {
 	for decoder.More() {
 		token, _ := decoder.Token()
 		pattern, _ := token.(string)
-		*b = append(*b, patternValue[T]{pattern: pattern, value: values[pattern]})
+		if values[pattern] == nil {
+			return fmt.Errorf("the pattern %.200q has null for its rank or alpha", pattern)
+		}
+		*b = append(*b, patternValue[T]{pattern: pattern, value: *values[pattern]})
 		if err := decoder.Decode(new(json.RawMessage)); err != nil {
 			return err
 		}
