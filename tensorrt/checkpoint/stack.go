@@ -136,7 +136,7 @@ func (c *concatenation) Read(into []byte) (n int, err error) {
 		}
 		c.left = c.left[1:]
 	}
-	if n, err = c.current.Read(into); err == io.EOF {
+	if n, err = c.current.Read(into); errors.Is(err, io.EOF) {
 		err = c.Close()
 	}
 	return n, err
