@@ -57,6 +57,8 @@ func TestACompiledModelAndACacheFollowEachReplacement(t *testing.T) {
 	block.Attention = attention
 	wantRefusal(t, tensor.Try(func() { m.Next(ids, cache) }), "make a new one after changing the model")
 	wantRefusal(t, tensor.Try(func() { m.ForwardMasked(ids, tensor.Ones(2, 5)) }), "and the mask [2 5]")
+	block.MLP = nil
+	wantRefusal(t, tensor.Try(func() { m.Forward(ids) }), "mlp is nil")
 }
 
 func TestEachLayerWithAWeightIsAModuleThatRunsUnderItsPath(t *testing.T) {

@@ -75,8 +75,11 @@ func Part(name string, m Module) Step {
 	return PartFunc(name, m, m.Forward)
 }
 
-// Part is [Part], and gives s to a part that is a [SequenceModule].
+// Part is [Part] for one that must not be nil, and gives s to a part that is a [SequenceModule].
 func (s *Sequence) Part(name string, m Module) Step {
+	if m == nil {
+		tensor.Fail("Part", "%s is nil", name)
+	}
 	inner, takesSequence := m.(SequenceModule)
 	if !takesSequence {
 		return Part(name, m)
