@@ -711,7 +711,7 @@ var own = map[string]Package{
 		"Sequence.Dropout":                 {"func (s *Sequence) Dropout(d *Dropout) Step", "Dropout returns a step that drops out as d would, and records nothing where it\nwould drop nothing."},
 		"Sequence.Flash":                   {"Flash bool", "Flash has attention use [FlashAttention], which drops nothing out. Any Cache\nmust then be empty."},
 		"Sequence.Mask":                    {"Mask *tensor.Tensor", "Mask is nil, or Bool [batch, length] and false for the tokens that none may look\nat. It does not go with a Cache."},
-		"Sequence.Part":                    {"func (s *Sequence) Part(name string, m Module) Step", "Part is [Part], and gives s to a part that is a [SequenceModule]."},
+		"Sequence.Part":                    {"func (s *Sequence) Part(name string, m Module) Step", "Part is [Part] for one that must not be nil, and gives s to a part that is a\n[SequenceModule]."},
 		"Sequence.Pipe":                    {"func (s *Sequence) Pipe(x *tensor.Tensor, steps ...Step) *tensor.Tensor", "Pipe is [tensor.Pipe] for a decoder's steps, among which [Sequence.Shared]\ncomputes each tensor once."},
 		"Sequence.Positions":               {"func (s *Sequence) Positions(length int) *tensor.Tensor", "Positions returns those of length tokens, as [batch or 1, length]."},
 		"Sequence.Rate":                    {"func (s *Sequence) Rate(d *Dropout) float64", "Rate is [Dropout.Rate], or 0 with a cache."},
