@@ -5,7 +5,6 @@ MORE_CHAT_TEMPLATES may name a folder of more templates, such as those of publis
 
 import json
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,6 +13,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
 from conftest import ROOT
+from jobs import run_program
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 HERE = ROOT / "test/chatter"
@@ -111,15 +111,7 @@ def job(do, source, messages, *, options=None, trust=False, **arguments):
 
 @pytest.fixture
 def run(gotpu, tmp_path):
-    def run_jobs(jobs):
-        path = tmp_path / "jobs.json"
-        path.write_text(json.dumps(jobs))
-        command = [gotpu, "run", "--precision", "highest", HERE / "main.go"]
-        done = subprocess.run(command, env={**os.environ, "CHATTER_JOBS": path}, capture_output=True)
-        assert done.returncode == 0, done.stderr.decode()
-        return json.loads(path.read_text(encoding="utf-8"))
-
-    return run_jobs
+    return lambda jobs: run_program(gotpu, "chatter", tmp_path, jobs)
 
 
 @pytest.fixture(scope="module")

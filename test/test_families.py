@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
-from conftest import ROOT
+from jobs import run_program
 from test_language_models import GPT2, LLAMA, YARN, apart, edit_json, one_thread, rewrite_weights  # noqa: F401
 
 GEMMA = LLAMA | {"sliding_window": 5, "query_pre_attn_scalar": 11}
@@ -71,12 +71,7 @@ def tiny(name):
 
 
 def run_jobs(gotpu, folder, jobs, *flags):
-    path = folder / "jobs.json"
-    path.write_text(json.dumps(jobs, default=str))
-    command = [gotpu, "run", "--precision", "highest", *flags, ROOT / "test/families/main.go"]
-    done = subprocess.run(command, env={**os.environ, "FAMILIES_JOBS": path}, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return json.loads(path.read_text())
+    return run_program(gotpu, "families", folder, jobs, *flags)
 
 
 def batch(masked):

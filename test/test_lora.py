@@ -6,8 +6,6 @@ outcomes, and checks them.
 
 import functools
 import json
-import os
-import subprocess
 from typing import Any, NamedTuple
 
 import pytest
@@ -20,7 +18,7 @@ from torch.nn.utils import parametrize
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoTokenizer
 from transformers import AutoModelForSequenceClassification as Classifier
 
-from conftest import ROOT
+from jobs import run_program
 
 IDS = torch.randint(90, (2, 12), generator=torch.Generator().manual_seed(1))
 STEPS = 3
@@ -84,12 +82,8 @@ def finished(gotpu, tmp_path_factory, request):
         own = [{"IDs": IDS.tolist(), "Out": folder / f"out{i}"} | job for i, job in enumerate(next(steps))]
         started[name] = steps, range(len(jobs), len(jobs) + len(own))
         jobs += own
-    path = tmp_path_factory.mktemp("jobs") / "jobs.json"
-    path.write_text(json.dumps(jobs, default=str))
-    command = [gotpu, "run", "--precision", "highest", ROOT / "test/tuner/main.go"]
-    done = subprocess.run(command, env={**os.environ, "TUNER_JOBS": path}, capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
-    outcomes = [Outcome(job["Out"], error) for job, error in zip(jobs, json.loads(path.read_text()), strict=True)]
+    errors = run_program(gotpu, "tuner", tmp_path_factory.mktemp("jobs"), jobs)
+    outcomes = [Outcome(job["Out"], error) for job, error in zip(jobs, errors, strict=True)]
     yield {name: (steps, [outcomes[i] for i in own]) for name, (steps, own) in started.items()}
     torch.set_num_threads(threads)
 

@@ -33,6 +33,7 @@ func (g *generation) run(emit func(row, id int)) {
 	if batch == 0 {
 		return
 	}
+	defer evaluate(m)() // here, since switching inside the compiled step would break its graph
 	cache := m.NewCache(batch, roundedUp(length+g.MaxTokens, cacheMultiple))
 	defer cache.Free()
 	// Rows are padded in front, so that they end together, and with a token that they have anyway.

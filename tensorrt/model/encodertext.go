@@ -11,7 +11,6 @@ import (
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/core"
-	"github.com/gotpu/gotpu/internal/walk"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/bert"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/tokenizer"
 	"github.com/gotpu/gotpu/tensorrt/nn"
@@ -209,7 +208,7 @@ func (e *Encoder) infer(op string, rows []tokenizer.Encoding, forward func(Batch
 	defer func() { freeEach(parts...) }()
 	// places has where each encoding's result lies among all the batches' rows.
 	places, done := make([]int, len(rows)), 0
-	defer e.evaluate()()
+	defer evaluate(e)()
 	tensor.NoGrad(func() {
 		for chosen := range slices.Chunk(order, e.BatchSize) {
 			var batch []tokenizer.Encoding
@@ -243,16 +242,4 @@ func (e *Encoder) launch(op string, rows []tokenizer.Encoding, forward func(Batc
 		}
 	})
 	return result
-}
-
-// evaluate takes the parts that are in training mode out of it, until the function that it returns is called.
-func (e *Encoder) evaluate() (restore func()) {
-	var training []*nn.Mode
-	walk.Find(e, 0, func(_ string, m *nn.Mode) {
-		if m.Training() {
-			training = append(training, m)
-		}
-	})
-	nn.Eval(training)
-	return func() { nn.Train(training) }
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/tensorrt/model"
+	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -39,6 +40,32 @@ func TestNothingCompilesAfterTheSecondToken(t *testing.T) {
 				}
 			}
 		}, "mode", mode)
+	}
+}
+
+func TestGeneratingDropsNothingOutOfAnAdapter(t *testing.T) {
+	newRuntime(t)
+	m := randomModel(t, tinyConfigs["llama"])
+	nn.AttachLoRA(m, nn.LoRAOptions{Rank: 4, Dropout: 0.5})
+	for _, p := range nn.Parameters(m) {
+		nn.Initialize(p, nn.Normal(0, 1))
+	}
+	prompts, options := [][]int{{1, 2, 3}}, model.GenerateOptions{MaxTokens: 12}
+	nn.Eval(m)
+	want := m.GenerateTokens(prompts, options)[0]
+
+	nn.Train(m)
+	before := profiler.CacheAfterCompiles().Compiles
+	if got := m.GenerateTokens(prompts, options)[0]; !slices.Equal(got, want) {
+		t.Errorf("in training mode the tokens are %v, want %v", got, want)
+	}
+	if more := profiler.CacheAfterCompiles().Compiles - before; more != 0 {
+		t.Errorf("training mode took %d more compiles", more)
+	}
+	ids := tensor.From(prompts)
+	wantNear(t, "Next", m.Next(ids, m.NewCache(1, 8)), m.Next(ids, m.NewCache(1, 8)))
+	if m.Loss(ids, ids).Item() == m.Loss(ids, ids).Item() {
+		t.Error("generating has left the model out of training mode")
 	}
 }
 

@@ -115,6 +115,7 @@ func (m *LanguageModel) Next(ids *tensor.Tensor, cache *KVCache) (logits *tensor
 	if !plan.inContext {
 		dispatch.Fail(op, "the model has %d positions, not %d", m.config.Context, cache.used+length)
 	}
+	defer evaluate(adaptersWithDropout(m))()
 	read := func() {
 		cache.readAgain(plan)
 		logits = cache.read(ids, cache.next, plan)

@@ -1,5 +1,5 @@
 // Command chatter lays out conversations and chats, for test_chat.py. It reads a list of
-// jobs as JSON from the file that CHATTER_JOBS names, and writes their results over it.
+// jobs as JSON from the file that JOBS names, and writes their results over it.
 package main
 
 import (
@@ -70,7 +70,7 @@ func must(err error) {
 }
 
 func main() {
-	path := os.Getenv("CHATTER_JOBS")
+	path := os.Getenv("JOBS")
 	text, err := os.ReadFile(path)
 	must(err)
 	var jobs []job

@@ -1,5 +1,5 @@
 // Command families runs language models for test_families.py. It reads a list of jobs as JSON
-// from the file that FAMILIES_JOBS names, and writes their results over it.
+// from the file that JOBS names, and writes their results over it.
 package main
 
 import (
@@ -82,7 +82,7 @@ func must(err error) {
 }
 
 func main() {
-	path := os.Getenv("FAMILIES_JOBS")
+	path := os.Getenv("JOBS")
 	text, err := os.ReadFile(path)
 	must(err)
 	var jobs []job

@@ -1,5 +1,5 @@
 // Command reader runs tokenizers and text encoders, for test_tokenizers.py and test_encoders.py. It reads
-// a list of jobs as JSON from the file that READER_JOBS names, and writes their results over it.
+// a list of jobs as JSON from the file that JOBS names, and writes their results over it.
 package main
 
 import (
@@ -122,7 +122,7 @@ func must(err error) {
 }
 
 func main() {
-	path := os.Getenv("READER_JOBS")
+	path := os.Getenv("JOBS")
 	text, err := os.ReadFile(path)
 	must(err)
 	var jobs []job

@@ -1,5 +1,5 @@
 // Command speaker runs language models and tokenizers, for test_language_models.py. It reads
-// a list of jobs as JSON from the file that SPEAKER_JOBS names, and writes their results over it.
+// a list of jobs as JSON from the file that JOBS names, and writes their results over it.
 package main
 
 import (
@@ -91,7 +91,7 @@ func must(err error) {
 }
 
 func main() {
-	path := os.Getenv("SPEAKER_JOBS")
+	path := os.Getenv("JOBS")
 	text, err := os.ReadFile(path)
 	must(err)
 	var jobs []job

@@ -173,9 +173,9 @@ func (j *job) run() {
 	must(checkpoint.Save(filepath.Join(j.Out, "state.safetensors"), nn.StateDict(net)))
 }
 
-// main reads jobs from the file that TUNER_JOBS names, and writes each one's error there, or "".
+// main reads jobs from the file that JOBS names, and writes each one's error there, or "".
 func main() {
-	path := os.Getenv("TUNER_JOBS")
+	path := os.Getenv("JOBS")
 	text, err := os.ReadFile(path)
 	must(err)
 	var jobs []*job
