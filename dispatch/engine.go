@@ -117,6 +117,16 @@ func (l *Locked) flushHeld(reason string) {
 	fault.Must(l.flush(reason))
 }
 
+// Launch starts computing the tensor, and does not wait for it. Inside a compiled function it does nothing.
+func (h *Handle) Launch(op, reason string) {
+	With(op, func(l *Locked) {
+		if l.Tracer == nil {
+			l.Launch(reason, []*core.Tensor{l.Tensor(h)})
+			l.Pace()
+		}
+	})
+}
+
 // Synchronize launches the pending work that is needed, and waits for all work
 // but what an interrupt has parked.
 func Synchronize() {

@@ -17,7 +17,7 @@ import (
 var cores = map[string][]string{
 	"nn": {
 		"convert.go", "hidden.go", "hook.go", "mode.go", "module.go", "parameters.go", "sequence.go", "sequential.go", "state.go",
-		"loraattach.go", "loramerge.go", "projections.go", "quantize.go",
+		"loraattach.go", "loramerge.go", "projections.go",
 	},
 	"optim": {"optim.go", "slot.go", "state.go", "step.go"},
 }

@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
-	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/bert"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/tokenizer"
 	"github.com/gotpu/gotpu/tensorrt/nn"
@@ -235,11 +234,6 @@ func (e *Encoder) launch(op string, rows []tokenizer.Encoding, forward func(Batc
 	b := e.pad(rows)
 	defer b.Free()
 	result := tensor.Pipe(b.IDs, func(*tensor.Tensor) *tensor.Tensor { return forward(b) })
-	dispatch.With(op, func(l *dispatch.Locked) {
-		if l.Tracer == nil {
-			l.Launch("a batch of texts", []*core.Tensor{l.Tensor((*dispatch.Handle)(result))})
-			l.Pace()
-		}
-	})
+	(*dispatch.Handle)(result).Launch(op, "a batch of texts")
 	return result
 }

@@ -1,6 +1,8 @@
 package nn
 
 import (
+	"slices"
+
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
@@ -42,4 +44,60 @@ func convert(op string, model any, dtype ir.DType, device string) {
 	}
 	dispatch.Convert(op, ordinary, dtype, device)
 	dispatch.Repack(op, packed, dtype, device)
+}
+
+// largestElement has the largest size of each dtype that weights can be quantised to.
+var largestElement = map[tensor.DType]float64{tensor.Int8: 127, tensor.Float8E4M3FN: 448}
+
+// Quantize packs the weights of a model's linear layers and experts into Int8 or Float8E4M3FN, in place, and returns how many.
+// Each output feature has a Float32 scale, which makes its largest weight the dtype's largest number. The weights
+// keep their shape and dtype, are decoded by each op that reads them, and collect no gradient. Activations are not quantised.
+//
+// Patterns choose the layers, as in [LoRAOptions]. With none, it takes all but lm_head and routers. It passes over a weight that is
+// already packed, or that another layer shares. If memory runs out, the rest stay as they are, and another call finishes the job.
+func Quantize(model any, dtype tensor.DType, patterns ...string) (count int) {
+	const op = "Quantize"
+	if largestElement[dtype] == 0 {
+		tensor.Fail(op, "weights can be quantised to Int8 or Float8E4M3FN, not to %v", dtype)
+	}
+	layers, users := choose(op, projectionsOf(op, model), patterns), countUsers(op, model)
+	layers = slices.DeleteFunc(layers, func(p *projection) bool { return users.isTied(op, p) })
+	if len(layers) == 0 {
+		tensor.Fail(op, "each chosen weight is tied to another layer's, and those are not quantised")
+	}
+	for _, p := range layers {
+		if weight := *p.weight; !handle(weight).IsPacked() && weight.NumElements() > 0 {
+			tensor.Scope(func() { p.quantize(op, dtype) })
+			count++
+		}
+	}
+	return count
+}
+
+func (p *projection) quantize(op string, dtype tensor.DType) {
+	weight, path, largest := *p.weight, joinPath(p.paths[0], p.name), largestElement[dtype]
+	packing := dispatch.Packing{Type: handle(weight).Type(op)}
+	inputs := len(packing.Dims) - 1
+	if p.transposed {
+		inputs--
+	}
+	packing.Block = slices.Repeat([]int{1}, len(packing.Dims))
+	packing.Block[inputs] = packing.Dims[inputs]
+
+	// As one transaction it is one launch in every mode, which needs no room for the weight in Float32.
+	var packed *tensor.Tensor
+	dispatch.Load(op, func() {
+		packed = tensor.Pipe(weight, func(weight *tensor.Tensor) *tensor.Tensor {
+			values := weight.Detach().Cast(tensor.Float32)
+			scale := values.Abs().Max(inputs).Div(largest)
+			scale = tensor.Where(scale.Eq(0), 1, scale)
+			elements := values.Div(scale.Unsqueeze(inputs)).Clamp(-largest, largest)
+			if dtype == tensor.Int8 {
+				elements = elements.Round()
+			}
+			return (*tensor.Tensor)(handle(elements.Cast(dtype)).Unpack(path, packing, handle(scale), nil))
+		})
+		handle(packed).Label(path) // so that the launch computes it
+	})
+	handle(weight).Become(op, handle(packed))
 }

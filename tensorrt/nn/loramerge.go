@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch"
-	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/walk"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -116,8 +115,7 @@ func (l *LoRA) addedTo(weight *tensor.Tensor, transposed bool) *tensor.Tensor {
 		wide := max(l.A.DType(), tensor.Float32)
 		var update *tensor.Tensor
 		// A TPU's usual product rounds its operands to BFloat16, and that error would stay in the weight.
-		exactly := func(_ *dispatch.Locked, t *dispatch.Thread) { t.Precision = new(ir.Highest) }
-		dispatch.Within("MergeLoRA", exactly, func() { update = l.B.Detach().Cast(wide).MatMul(l.A.Detach().Cast(wide)) })
+		dispatch.WithPrecision("highest", func() { update = l.B.Detach().Cast(wide).MatMul(l.A.Detach().Cast(wide)) })
 		if transposed {
 			update = update.Transpose(-2, -1)
 		}
