@@ -171,7 +171,7 @@ func (p *Pass) across(n *Node, e Edge, g *core.Tensor) *core.Tensor {
 	if g == nil {
 		return nil
 	}
-	return e.Place(g.To(dtype.Promote(g.DType, e.DType)).SumTo(e.Dims).To(e.DType))
+	return e.Place(g.SumTo(e.Dims).To(e.DType)) // in PyTorch's order, which decides the rounding
 }
 
 func (n *Node) applyFormula(e Edge, g *core.Tensor) *core.Tensor {
