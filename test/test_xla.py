@@ -49,7 +49,7 @@ def test_the_self_test(gotpu, tmp_path):
     command = [gotpu, "devices", "--check", "--json", "--output", tmp_path / "check.json"]
     report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert json.loads((tmp_path / "check.json").read_text())["devices"]["checks"] == report["checks"]
-    assert report["xla"]["platform"] == "cpu" and len(report["checks"]) == 19
+    assert report["xla"]["platform"] == "cpu" and len(report["checks"]) == 20
     assert all(check["passed"] for check in report["checks"])
 
 

@@ -31,6 +31,7 @@ var Checks = []Check{
 	{Name: "matmul at highest", mode: "strict", precision: "highest", limit: 2e-5, compute: product},
 	{Name: "matmul in bf16", mode: "fuse", precision: "medium", limit: 8e-3, compute: narrowProduct},
 	{Name: "convolution and its gradient", mode: "fuse", precision: "highest", limit: 2e-5, compute: convolution},
+	{Name: "products by expert", mode: "fuse", precision: "highest", limit: 2e-5, compute: byExpert},
 	{Name: "bounded lengths", mode: "fuse", precision: "highest", limit: 1e-5, compute: bounded},
 	{Name: "a custom kernel", mode: "fuse", precision: "highest", limit: 2e-5, compute: raggedAttention},
 	{Name: "Mosaic kernels", mode: "fuse", precision: "highest", limit: 1e-4, compute: attention, examine: examineKernels},
@@ -104,6 +105,14 @@ func convolution() []*tensor.Tensor {
 	y := tensor.Call("conv2d", x, w, nil, 2, 1, 1, 2)[0]
 	y.Square().Sum().Backward()
 	return list(y, x.Grad(), w.Grad())
+}
+
+// byExpert has an empty group, and rows past the last group.
+func byExpert() []*tensor.Tensor {
+	rows, matrices := wave(0, 300, 130).RequireGrad(), wave(1, 4, 130, 70).RequireGrad()
+	y := rows.GroupedMatMul(matrices, tensor.From([]int32{37, 37, 200, 290}))
+	y.Mul(wave(2, 300, 70)).Sum().Backward()
+	return list(y, rows.Grad(), matrices.Grad())
 }
 
 func bounded() []*tensor.Tensor {

@@ -37,6 +37,7 @@ func TestAWrongOpFailsEachCheck(t *testing.T) {
 		"matmul at highest":              swap("add", "subtract"),
 		"matmul in bf16":                 swap("reduce_precision", "abs"),
 		"convolution and its gradient":   swap("reverse", "convert"),
+		"products by expert":             swap("multiply", "add"),
 		"bounded lengths":                swap("exponential", "logistic"),
 		"a custom kernel":                swap("exponential", "logistic"),
 		"Mosaic kernels":                 swap("exponential", "logistic"),
