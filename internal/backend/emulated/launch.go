@@ -161,7 +161,7 @@ func (l *launch) step(pool workerPool, k int) {
 		l.timer.Ran(l.number, k, start, event.Now())
 	}
 	// An idle worker still points to its last launch, which must not keep a cell's log alive.
-	if k == l.steps-1 {
+	if k == len(l.program.kernels)-1 {
 		l.timer = nil
 	}
 }
