@@ -46,15 +46,21 @@ func (l *Locked) eachDevice(f func(d *deferfuse.Device) error) (err error) {
 
 // LaunchLive is Launch. In a cell, it also computes every value that is held.
 func (l *Locked) LaunchLive(reason string, tensors []*core.Tensor) {
-	if l.Host() != nil {
-		fault.Must(l.eachDevice(func(d *deferfuse.Device) error {
-			if d.Idle() {
-				return nil
-			}
-			return d.FlushHeld(reason)
-		}))
-	}
+	l.launchHeld(reason)
 	l.Launch(reason, tensors)
+}
+
+// launchHeld computes every value that is held, if there is a host. A host's code holds no value that it cannot read.
+func (l *Locked) launchHeld(reason string) {
+	if l.Host() == nil {
+		return
+	}
+	fault.Must(l.eachDevice(func(d *deferfuse.Device) error {
+		if d.Idle() {
+			return nil
+		}
+		return d.FlushHeld(reason)
+	}))
 }
 
 // Launch computes some tensors, of which any may be nil, and with them whatever is flagged on any device.
@@ -105,15 +111,12 @@ func (l *Locked) flush(reason string) error {
 	return l.Engine.FlushAll(reason)
 }
 
-// flushHeld is flush for a caller who is about to time the work. A host's code holds no value
-// that it cannot read, so with a host it computes locals too.
+// flushHeld is flush for a caller who is about to time the work. With a host it computes locals too.
 func (l *Locked) flushHeld(reason string) {
 	l.Note(record.Wait)
 	l.BreakGraph("it waits for the device")
 	l.StopIfInterrupted()
-	if l.Host() != nil {
-		fault.Must(l.eachDevice(func(d *deferfuse.Device) error { return d.FlushHeld(reason) }))
-	}
+	l.launchHeld(reason)
 	fault.Must(l.flush(reason))
 }
 

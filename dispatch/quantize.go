@@ -46,10 +46,8 @@ func (h *Handle) PackedParts(op string) (parts PackedParts, found bool) {
 	With(op, func(l *Locked) {
 		t := l.Tensor(h)
 		whole, layout := t.Views[0].Layout, t.Layout()
-		swapped := ir.Others(len(whole.Dims), nil)
-		slices.Reverse(swapped[len(swapped)-2:])
 		isWhole := slices.Equal(layout.Dims, whole.Dims) && layout.Contiguous()
-		isTransposed := slices.Equal(layout.Dims, ir.Pick(whole.Dims, swapped)) && slices.Equal(layout.Strides, ir.Pick(whole.Strides, swapped))
+		isTransposed, _ := t.PackedMatrices()
 		isRows := false
 		if len(whole.Dims) == 3 && len(layout.Dims) == 2 && layout.Contiguous() {
 			rows, columns := whole.Dims[1], whole.Dims[2]
