@@ -16,10 +16,11 @@ import (
 // Any other file must be one that a user could have written.
 var cores = map[string][]string{
 	"nn": {
-		"convert.go", "hidden.go", "hook.go", "mode.go", "module.go", "parameters.go", "sequence.go", "sequential.go", "state.go",
+		"convert.go", "hidden.go", "hook.go", "mode.go", "module.go", "parameters.go", "part.go", "sequential.go", "state.go",
 		"loraattach.go", "loramerge.go", "projections.go",
 	},
-	"optim": {"optim.go", "slot.go", "state.go", "step.go"},
+	"transformer": {"sequence.go"},
+	"optim":       {"optim.go", "slot.go", "state.go", "step.go"},
 }
 
 func TestLayersAndOptimisersUseOnlyThePublicAPI(t *testing.T) {
@@ -64,7 +65,7 @@ func notForUsers(n ast.Node) string {
 	case *ast.ImportSpec:
 		path := strings.Trim(n.Path.Value, `"`)
 		rest, inModule := strings.CutPrefix(path, "github.com/gotpu/gotpu/")
-		if inModule && rest != "tensorrt/tensor" || path == "unsafe" {
+		if inModule && rest != "tensorrt/tensor" && rest != "tensorrt/nn" || path == "unsafe" {
 			return "it imports " + path
 		}
 	case *ast.SelectorExpr:

@@ -245,13 +245,13 @@ def test_published_sizes_have_transformers_parameter_counts(gotpu, tmp_path):
 
 REPLACING = """
 lm, _ := model.LoadLanguageModel("gemma2")
-type Halved struct{ Inner nn.SequenceModule `nn:""` }
-func (h *Halved) Forward(x *tensor.Tensor) *tensor.Tensor { return h.ForwardWith(x, new(nn.Sequence)) }
-func (h *Halved) ForwardWith(x *tensor.Tensor, s *nn.Sequence) *tensor.Tensor {
+type Halved struct{ Inner transformer.SequenceModule `nn:""` }
+func (h *Halved) Forward(x *tensor.Tensor) *tensor.Tensor { return h.ForwardWith(x, new(transformer.Sequence)) }
+func (h *Halved) ForwardWith(x *tensor.Tensor, s *transformer.Sequence) *tensor.Tensor {
     return h.Inner.ForwardWith(x, s).Lerp(x, 0.5)
 }
 lm.Model.Blocks[0] = &Halved{lm.Model.Blocks[0]}
-attention := lm.Model.Blocks[1].(*nn.SandwichBlock).Attention.(*nn.GroupedAttention)
+attention := lm.Model.Blocks[1].(*transformer.SandwichBlock).Attention.(*transformer.GroupedAttention)
 attention.Value = nn.Sequential{attention.Value, nn.Tanh{}}
 loss := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor {
     return []*tensor.Tensor{lm.LossMasked(in[0], in[0].Gt(0), in[0])}

@@ -9,11 +9,12 @@ import (
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 	"github.com/gotpu/gotpu/tensorrt/tpu"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
-func mixture() *nn.Mixture {
+func mixture() *transformer.Mixture {
 	tensor.Seed(1)
-	m := nn.NewMixture(8, 3, 6, 4)
+	m := transformer.NewMixture(8, 3, 6, 4)
 	m.Experts.GateUpBias, m.Experts.DownBias = tensor.Randn(8, 8).RequireGrad(), tensor.Randn(8, 6).RequireGrad()
 	return m
 }
@@ -60,7 +61,7 @@ var expertStrategies = map[string]struct {
 }
 
 // mixed returns a mixture's result, and every gradient.
-func mixed(m *nn.Mixture, x *tensor.Tensor) (all []float64) {
+func mixed(m *transformer.Mixture, x *tensor.Tensor) (all []float64) {
 	y := m.Forward(x.RequireGrad())
 	y.Square().Sum().Backward()
 	for _, t := range append(tensors{x}, nn.Parameters(m)...) {

@@ -18,7 +18,7 @@ import (
 
 const steps = 8
 
-func transformer() nn.Sequential {
+func smallTransformer() nn.Sequential {
 	tensor.Seed(1)
 	return nn.Sequential{nn.NewEmbedding(11, 16), nn.NewTransformerBlock(16, 4, 32), &nn.Dropout{P: 0.1}, nn.NewLinear(16, 11)}
 }
@@ -107,7 +107,7 @@ func TestEachStrategyFollowsOneDevice(t *testing.T) {
 		compiled      bool
 		model         func() nn.Sequential
 	}{
-		{"emulated", "strict", false, transformer}, {"emulated", "fuse", true, transformer},
+		{"emulated", "strict", false, smallTransformer}, {"emulated", "fuse", true, smallTransformer},
 		{backends[len(backends)-1], "fuse", true, perceptron}, // XLA takes long to compile a transformer
 	} {
 		start(t)
@@ -231,8 +231,8 @@ func TestAModelThatFitsOnlyFour(t *testing.T) {
 
 func TestACheckpointLoadsOnAnotherMesh(t *testing.T) {
 	start(t, "mode", "fuse")
-	single, folder := newTraining(transformer(), alone, false).losses(0, steps), t.TempDir()
-	first, second := newTraining(transformer(), strategies["FSDP"], false), newTraining(transformer(), strategies["both"], false)
+	single, folder := newTraining(smallTransformer(), alone, false).losses(0, steps), t.TempDir()
+	first, second := newTraining(smallTransformer(), strategies["FSDP"], false), newTraining(smallTransformer(), strategies["both"], false)
 	first.losses(0, steps/2)
 	through := func(name string, state map[string]*tensor.Tensor) map[string]*tensor.Tensor {
 		err := checkpoint.Save(filepath.Join(folder, name), state)

@@ -13,6 +13,7 @@ import (
 	"github.com/gotpu/gotpu/tensorrt/model/internal/sentence"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 // Encoder is a model of BERT's family, with what makes embeddings or scores of its vectors.
@@ -30,14 +31,14 @@ type Encoder struct {
 	Prompts map[string]string
 	// DefaultPrompt names the one for Embed and Score, or is empty.
 	DefaultPrompt string
-	// Pooling has the modes of [nn.PoolTokens] that make an embedding of a text's vectors.
+	// Pooling has the modes of [transformer.PoolTokens] that make an embedding of a text's vectors.
 	Pooling []string
 	// Dimensions, unless it is 0, is how many of an embedding's elements are kept. They are not normalised again.
 	Dimensions int
 
 	// The body is in one of these, since transformers puts a prefix before its paths only in a model that has a head.
-	bare     *nn.BERT            `nn:""`
-	prefixed map[string]*nn.BERT `nn:""`
+	bare     *transformer.BERT            `nn:""`
+	prefixed map[string]*transformer.BERT `nn:""`
 
 	// PreClassifier is nil, or the first of the two layers in DistilBERT's head.
 	PreClassifier nn.Module  `nn:"pre_classifier"`
@@ -64,7 +65,7 @@ func (e *Encoder) need(op string) {
 }
 
 // Body returns the network without its head. Its parts can be replaced.
-func (e *Encoder) Body() *nn.BERT {
+func (e *Encoder) Body() *transformer.BERT {
 	e.need("Body")
 	return cmp.Or(e.bare, e.prefixed[e.config.Prefix()])
 }
@@ -121,7 +122,7 @@ func (e *Encoder) pooled(op string, b Batch, skipped int) *tensor.Tensor {
 		if skipped > 0 {
 			mask = mask.Mul(mask.CumSum(1).Gt(skipped))
 		}
-		return nn.PoolTokens(x, mask, e.Pooling...)
+		return transformer.PoolTokens(x, mask, e.Pooling...)
 	}
 	finish := func(x *tensor.Tensor) *tensor.Tensor {
 		x = nn.Part("after_pooling", e.AfterPooling)(x)

@@ -15,6 +15,7 @@ import (
 	"github.com/gotpu/gotpu/tensorrt/model/internal/weights"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 // EncoderOptions are for [LoadEncoder].
@@ -205,10 +206,10 @@ func (e *Encoder) loadWeights(stored encoderStorage) error {
 	if prefix := e.config.Prefix(); prefix == "" {
 		e.bare = parts.Body
 	} else {
-		e.prefixed = map[string]*nn.BERT{prefix: parts.Body}
+		e.prefixed = map[string]*transformer.BERT{prefix: parts.Body}
 	}
 	for i, m := range e.settings.After {
-		var module nn.Module = nn.Normalize{}
+		var module nn.Module = transformer.Normalize{}
 		if m.Dense != nil {
 			if module, err = loadDense(densePaths[i], m.Dense, w.DType()); err != nil {
 				walk.Find(e, 0, func(_ string, t *tensor.Tensor) { t.Free() })

@@ -7,8 +7,8 @@ import (
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/trace"
 	"github.com/gotpu/gotpu/internal/walk"
-	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 // KVCache holds the keys and values of the tokens that a model has read. Its shape never
@@ -60,10 +60,10 @@ func (m *LanguageModel) NewCache(batch, length int) *KVCache {
 }
 
 // cachedLayers lists them block by block, so that a block which is used twice has slots for each use.
-func (m *LanguageModel) cachedLayers() (layers []nn.Cached) {
+func (m *LanguageModel) cachedLayers() (layers []transformer.Cached) {
 	for _, block := range m.blocks() {
 		var outer []string
-		walk.Implementers(block, func(path string, layer nn.Cached) {
+		walk.Implementers(block, func(path string, layer transformer.Cached) {
 			// A layer that embeds another has its methods, and is not a second one.
 			isInner := slices.ContainsFunc(outer, func(o string) bool { return o == "" || strings.HasPrefix(path+".", o+".") })
 			if !isInner {
@@ -170,10 +170,10 @@ func (k *KVCache) read(ids, first *tensor.Tensor, plan readPlan) *tensor.Tensor 
 	r.slots = chain(tensor.Arange(ids.Size(1))).cast(tensor.Int32).op("add.Tensor", first).end()
 	defer r.slots.Free()
 	trace.Temporary(r)
-	return k.model.logits(ids, &nn.Sequence{Cache: r, Flash: plan.flash})
+	return k.model.logits(ids, &transformer.Sequence{Cache: r, Flash: plan.flash})
 }
 
-// A cacheReader is the [nn.Cache] for one run of the model.
+// A cacheReader is the [transformer.Cache] for one run of the model.
 type cacheReader struct {
 	cache *KVCache
 	// slots are where in the cache the new tokens go, as [length], and first is the first of them.
@@ -196,7 +196,7 @@ func (r *cacheReader) IsLong(after int) bool {
 
 func (r *cacheReader) Extend(key, value *tensor.Tensor) (keys, values *tensor.Tensor) {
 	if r.layer == len(r.cache.layers) {
-		dispatch.Fail("Next", "the cache has slots for %d layers, and the model has more; each must be an nn.Cached when NewCache is called", r.layer)
+		dispatch.Fail("Next", "the cache has slots for %d layers, and the model has more; each must be an transformer.Cached when NewCache is called", r.layer)
 	}
 	kept := r.cache.layers[r.layer]
 	r.layer++

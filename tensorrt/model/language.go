@@ -14,6 +14,7 @@ import (
 	"github.com/gotpu/gotpu/tensorrt/model/internal/weights"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 // LanguageModel is an [nn.Module] from tokens to logits, whose state dict has transformers' names.
@@ -31,8 +32,8 @@ type LanguageModel struct {
 	BalanceWeight float64
 
 	// Model is all but the output layer. GPT-2 has Transformer in its place.
-	Model       *nn.Decoder     `nn:"model"`
-	Transformer *nn.GPT2Decoder `nn:"transformer"`
+	Model       *transformer.Decoder     `nn:"model"`
+	Transformer *transformer.GPT2Decoder `nn:"transformer"`
 	// Head is the output layer. In a tied model, its weight is the embedding's.
 	Head nn.Module `nn:"lm_head"`
 
@@ -65,8 +66,8 @@ func buildLanguageModel(c Config, w *weights.Source) (*LanguageModel, error) {
 		return nil, err
 	}
 	m := &LanguageModel{config: c, Head: head, BalanceWeight: c.parsed.BalanceWeight}
-	m.Model, _ = body.(*nn.Decoder)
-	m.Transformer, _ = body.(*nn.GPT2Decoder)
+	m.Model, _ = body.(*transformer.Decoder)
+	m.Transformer, _ = body.(*transformer.GPT2Decoder)
 	return m, nil
 }
 
@@ -99,7 +100,7 @@ func (m *LanguageModel) dtype() tensor.DType { return m.firstWeight().DType() }
 // onDevice runs f with new tensors going to the model's device.
 func (m *LanguageModel) onDevice(f func()) { tensor.OnDevice(m.firstWeight().Device(), f) }
 
-func (m *LanguageModel) blocks() nn.Blocks {
+func (m *LanguageModel) blocks() transformer.Blocks {
 	if m.Transformer != nil {
 		return m.Transformer.Blocks
 	}
@@ -141,7 +142,7 @@ func (m *LanguageModel) measure(op string, ids *tensor.Tensor) (batch, length in
 }
 
 // logits gives those of every token, or with a cache those of the last.
-func (m *LanguageModel) logits(ids *tensor.Tensor, s *nn.Sequence) *tensor.Tensor {
+func (m *LanguageModel) logits(ids *tensor.Tensor, s *transformer.Sequence) *tensor.Tensor {
 	defer trace.EnterModule(m, nil).Leave()
 	trace.Temporary(s)
 	body := s.Part("model", m.Model)
@@ -170,12 +171,12 @@ func (m *LanguageModel) ForwardMasked(ids, mask *tensor.Tensor) *tensor.Tensor {
 	return m.forward("ForwardMasked", ids, mask, nil)
 }
 
-func (m *LanguageModel) forward(op string, ids, mask *tensor.Tensor, routes nn.RouteObserver) *tensor.Tensor {
+func (m *LanguageModel) forward(op string, ids, mask *tensor.Tensor, routes transformer.RouteObserver) *tensor.Tensor {
 	return nn.Run(m, ids, func(ids *tensor.Tensor) (logits *tensor.Tensor) {
 		if _, length := m.measure(op, ids); length > m.config.Context {
 			dispatch.Fail(op, "the model has %d positions, not %d", m.config.Context, length)
 		}
-		s := &nn.Sequence{Flash: m.FlashAttention, Checkpointing: m.Checkpointing, Routes: routes}
+		s := &transformer.Sequence{Flash: m.FlashAttention, Checkpointing: m.Checkpointing, Routes: routes}
 		if mask != nil {
 			needSameShape(op, ids, "mask", mask)
 			s.Mask = mask.Ne(0)

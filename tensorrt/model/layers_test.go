@@ -10,16 +10,19 @@ import (
 	"github.com/gotpu/gotpu/tensorrt/model"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 // halved is a user's block, around one of the model's.
 type halved struct {
-	Inner nn.SequenceModule `nn:""`
+	Inner transformer.SequenceModule `nn:""`
 }
 
-func (h *halved) Forward(x *tensor.Tensor) *tensor.Tensor { return h.ForwardWith(x, new(nn.Sequence)) }
+func (h *halved) Forward(x *tensor.Tensor) *tensor.Tensor {
+	return h.ForwardWith(x, new(transformer.Sequence))
+}
 
-func (h *halved) ForwardWith(x *tensor.Tensor, s *nn.Sequence) *tensor.Tensor {
+func (h *halved) ForwardWith(x *tensor.Tensor, s *transformer.Sequence) *tensor.Tensor {
 	return h.Inner.ForwardWith(x, s).Lerp(x, 0.5)
 }
 
@@ -28,12 +31,12 @@ func TestACompiledModelAndACacheFollowEachReplacement(t *testing.T) {
 	m, ids := randomModel(t, tinyConfigs["deepseek_v3"]), tensor.RandInt(0, 300, 2, 6)
 	compiled := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor { return []*tensor.Tensor{m.Forward(in[0])} })
 	compiled.Call(ids)
-	before, block := compiled.Call(ids)[0], m.Model.Blocks[1].(*nn.DecoderBlock)
-	attention := block.Attention.(*nn.LatentAttention)
+	before, block := compiled.Call(ids)[0], m.Model.Blocks[1].(*transformer.DecoderBlock)
+	attention := block.Attention.(*transformer.LatentAttention)
 	for i, replace := range []func(){
 		func() { attention.KVUp = nn.Sequential{attention.KVUp, nn.Tanh{}} },
-		func() { block.MLP = nn.NewGatedMLP(32, 8) },
-		func() { block.Attention = nn.NewGroupedAttention(32, 4, 1) },
+		func() { block.MLP = transformer.NewGatedMLP(32, 8) },
+		func() { block.Attention = transformer.NewGroupedAttention(32, 4, 1) },
 		func() { m.Model.Blocks[0] = &halved{Inner: m.Model.Blocks[0]} },
 		func() { m.Model.Blocks = append(m.Model.Blocks, block) },
 		func() { m.Model.Norm = nn.NewLayerNorm(32) },

@@ -4,6 +4,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/trace"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 // Loss is the mean cross-entropy, in Float32, of predicting each label from the tokens before
@@ -30,7 +31,7 @@ func (m *LanguageModel) loss(op string, ids, mask, labels *tensor.Tensor) *tenso
 	routes := new(routeLog)
 	defer routes.close()
 	trace.Temporary(routes)
-	var observer nn.RouteObserver
+	var observer transformer.RouteObserver
 	if m.BalanceWeight != 0 {
 		observer = routes
 	}

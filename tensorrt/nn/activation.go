@@ -39,3 +39,11 @@ type SiLU struct{}
 
 // Forward returns x × sigmoid(x).
 func (SiLU) Forward(x *tensor.Tensor) *tensor.Tensor { return x.SiLU() }
+
+// SoftCap bounds x smoothly, as limit × tanh(x / limit). With a limit of 0 it returns x itself.
+func SoftCap(x *tensor.Tensor, limit float64) *tensor.Tensor {
+	if limit == 0 {
+		return x
+	}
+	return tensor.Pipe(x, func(x *tensor.Tensor) *tensor.Tensor { return x.Div(limit).Tanh().Mul(limit) })
+}

@@ -46,13 +46,14 @@ func (l *Linear) project(x *tensor.Tensor) *tensor.Tensor {
 		return tensor.CallAs("Linear", "linear", x, l.Weight, l.Bias)[0]
 	}
 	// The weight is multiplied as it lies, so that its gradient needs no transposing.
-	multiply := func(rows *tensor.Tensor) *tensor.Tensor {
+	return tensor.Pipe(x, func(x *tensor.Tensor) *tensor.Tensor {
+		rows, shape := x.Reshape(-1, x.Size(-1)), x.Shape()
+		shape[len(shape)-1] = l.Weight.Size(-1)
 		if l.Bias == nil {
-			return tensor.CallAs("Linear", "mm", rows, l.Weight)[0]
+			return tensor.CallAs("Linear", "mm", rows, l.Weight)[0].Reshape(shape...)
 		}
-		return tensor.CallAs("Linear", "addmm", l.Bias, rows, l.Weight)[0]
-	}
-	return tensor.Pipe(x, asRows, multiply, shapedAs(x))
+		return tensor.CallAs("Linear", "addmm", l.Bias, rows, l.Weight)[0].Reshape(shape...)
+	})
 }
 
 // Embedding looks up a vector for each integer.

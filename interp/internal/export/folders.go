@@ -89,6 +89,7 @@ var fileless = []string{
 	"maps", "math", "math/big", "math/bits", "math/cmplx", "math/rand", "math/rand/v2", "reflect", "regexp", "runtime", "slices", "sort",
 	"strconv", "strings", "sync", "sync/atomic", "time", "unicode", "unicode/utf8", "unsafe",
 	gotpu + "/tensorrt/dist", gotpu + "/tensorrt/nn", gotpu + "/tensorrt/optim", gotpu + "/tensorrt/tensor",
+	gotpu + "/tensorrt/transformer",
 }
 
 func (s step) mayUseFiles() bool {

@@ -70,7 +70,7 @@ func (f compiledFunction) reach() *reach {
 		return nil
 	}
 	switch f.pkg {
-	case tensorrt + "tensor":
+	case tensorrt + "tensor", tensorrt + "transformer":
 		return operands
 	case tensorrt + "nn":
 		switch f.name {

@@ -34,9 +34,11 @@ type reach struct {
 var (
 	// operands is for gotpu's ops. Optimisers and models guard their own fields.
 	operands = &reach{
-		follows: func(t reflect.Type) bool { return t.PkgPath() == tensorrt+"nn" },
-		enters:  func(reflect.Type) bool { return true },
-		calls:   true,
+		follows: func(t reflect.Type) bool {
+			return t.PkgPath() == tensorrt+"nn" || t.PkgPath() == tensorrt+"transformer"
+		},
+		enters: func(reflect.Type) bool { return true },
+		calls:  true,
 	}
 	tensorsOfModel = &reach{follows: snapshot.Plain, enters: snapshot.Plain, wants: walk.MayHold[tensor.Tensor], parameters: true}
 	wholeModel     = &reach{follows: snapshot.Plain, enters: snapshot.Plain}

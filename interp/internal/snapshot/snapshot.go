@@ -168,7 +168,7 @@ const own = "github.com/gotpu/gotpu/"
 // plainPackages begins the paths of the compiled packages whose structs mean nothing outside Go's memory.
 var plainPackages = []string{
 	"bytes", "container/", "errors", "fmt", "image", "math/", "strings", "sync/atomic",
-	own + "tensorrt/data", own + "tensorrt/model", own + "tensorrt/nn", own + "tensorrt/optim",
+	own + "tensorrt/data", own + "tensorrt/model", own + "tensorrt/nn", own + "tensorrt/optim", own + "tensorrt/transformer",
 }
 
 var standardRoots = sync.OnceValue(func() map[string]bool {

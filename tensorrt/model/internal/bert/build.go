@@ -10,6 +10,7 @@ import (
 	"github.com/gotpu/gotpu/tensorrt/model/internal/weights"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 // oldNames are those of the first checkpoints, which came from TensorFlow.
@@ -38,7 +39,7 @@ func (c *Config) usesPooler() bool { return c.Type == "bert" && c.Head == Sequen
 
 // Parts are the modules of an encoder. Those that its head does not have are nil.
 type Parts struct {
-	Body                      *nn.BERT
+	Body                      *transformer.BERT
 	PreClassifier, Classifier nn.Module
 	// Dropout is the rate before the Classifier.
 	Dropout float64
@@ -56,7 +57,7 @@ func (c *Config) Build(w *weights.Source) Parts {
 	case c.Type == "distilbert":
 		p.PreClassifier, p.Classifier = b.headLinear("pre_classifier", c.Hidden), b.headLinear("classifier", labels)
 	default:
-		p.Classifier = &nn.ClassificationHead{
+		p.Classifier = &transformer.ClassificationHead{
 			Dense: b.headLinear("classifier.dense", c.Hidden), Dropout: nn.Dropout{P: p.Dropout}, Out: b.headLinear("classifier.out_proj", labels),
 		}
 		p.Dropout = 0
@@ -69,19 +70,19 @@ type builder struct {
 	weights *weights.Source
 }
 
-func (b builder) body() *nn.BERT {
-	body := &nn.BERT{Embeddings: b.embeddings()}
+func (b builder) body() *transformer.BERT {
+	body := &transformer.BERT{Embeddings: b.embeddings()}
 	for i := range b.Layers {
 		index := strconv.Itoa(i) + "."
 		switch b.Type {
 		case "distilbert":
-			block := b.block("transformer.layer."+index, reflect.TypeFor[nn.DistilBERTBlock]())
+			block := b.block("transformer.layer."+index, reflect.TypeFor[transformer.DistilBERTBlock]())
 			block.OutDropout.P = 0
-			body.DistilBlocks = append(body.DistilBlocks, (*nn.DistilBERTBlock)(block))
+			body.DistilBlocks = append(body.DistilBlocks, (*transformer.DistilBERTBlock)(block))
 		case "mpnet":
-			body.Blocks = append(body.Blocks, (*nn.MPNetBlock)(b.block("encoder.layer."+index, reflect.TypeFor[nn.MPNetBlock]())))
+			body.Blocks = append(body.Blocks, (*transformer.MPNetBlock)(b.block("encoder.layer."+index, reflect.TypeFor[transformer.MPNetBlock]())))
 		default:
-			body.Blocks = append(body.Blocks, b.block("encoder.layer."+index, reflect.TypeFor[nn.BERTBlock]()))
+			body.Blocks = append(body.Blocks, b.block("encoder.layer."+index, reflect.TypeFor[transformer.BERTBlock]()))
 		}
 	}
 	if b.Type == "mpnet" {
@@ -96,13 +97,13 @@ func (b builder) body() *nn.BERT {
 	return body
 }
 
-func (b builder) embeddings() *nn.BERTEmbeddings {
-	e := &nn.BERTEmbeddings{Dropout: nn.Dropout{P: b.Dropout}}
+func (b builder) embeddings() *transformer.BERTEmbeddings {
+	e := &transformer.BERTEmbeddings{Dropout: nn.Dropout{P: b.Dropout}}
 	if b.offsetsPositions {
 		e.Padding = b.PadID
 	}
-	e.Tokens = &nn.TokenEmbedding{Weight: b.table("embeddings.word_embeddings", b.Vocabulary, b.Hidden), Padding: b.PadID}
-	e.Positions = &nn.TokenEmbedding{Weight: b.table("embeddings.position_embeddings", b.Positions, b.Hidden), Padding: e.Padding}
+	e.Tokens = &transformer.TokenEmbedding{Weight: b.table("embeddings.word_embeddings", b.Vocabulary, b.Hidden), Padding: b.PadID}
+	e.Positions = &transformer.TokenEmbedding{Weight: b.table("embeddings.position_embeddings", b.Positions, b.Hidden), Padding: e.Padding}
 	if b.TokenTypes > 0 {
 		e.Types = &nn.Embedding{Weight: b.table("embeddings.token_type_embeddings", b.TokenTypes, b.Hidden)}
 	}
@@ -111,12 +112,12 @@ func (b builder) embeddings() *nn.BERTEmbeddings {
 }
 
 // block takes the names of its parts from the tags of a type.
-func (b builder) block(at string, named reflect.Type) *nn.BERTBlock {
+func (b builder) block(at string, named reflect.Type) *transformer.BERTBlock {
 	path := func(field string) string {
 		declared, _ := named.FieldByName(field)
 		return at + declared.Tag.Get("nn")
 	}
-	return &nn.BERTBlock{
+	return &transformer.BERTBlock{
 		Query:            b.linear(path("Query"), b.Hidden, b.Hidden),
 		Key:              b.linear(path("Key"), b.Hidden, b.Hidden),
 		Value:            b.linear(path("Value"), b.Hidden, b.Hidden),

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 type deepSeekSettings struct {
@@ -23,7 +24,7 @@ type deepSeekSettings struct {
 	interleaved bool
 
 	sharedExperts int
-	// These are as in nn.Mixture.
+	// These are as in transformer.Mixture.
 	groups, activeGroups int
 	routedScale          float64
 	sigmoid              bool
@@ -146,8 +147,8 @@ func renameDeepSeek(c *Config, stored string) string {
 	return stored
 }
 
-func buildDeepSeek(b builder) nn.SequenceModule {
-	return b.decoder(b.embedding(), func(b builder) nn.SequenceModule {
+func buildDeepSeek(b builder) transformer.SequenceModule {
+	return b.decoder(b.embedding(), func(b builder) transformer.SequenceModule {
 		attention := b.in("self_attn").latentAttention()
 		if b.isMixture() {
 			return b.block(attention, b.in("mlp").groupedMixture())
@@ -156,9 +157,9 @@ func buildDeepSeek(b builder) nn.SequenceModule {
 	})
 }
 
-func (b builder) latentAttention() *nn.LatentAttention {
+func (b builder) latentAttention() *transformer.LatentAttention {
 	d := b.deepSeek
-	a := &nn.LatentAttention{
+	a := &transformer.LatentAttention{
 		Heads: b.Heads, LatentSize: d.latentSize,
 		PlainSize: b.HeadSize - d.rotarySize, RotarySize: d.rotarySize, ValueSize: cmp.Or(b.ValueSize, b.HeadSize),
 		Rotary: b.rotary(), Dropout: nn.Dropout{P: b.dropAttention},
@@ -187,9 +188,9 @@ func (b builder) latentAttention() *nn.LatentAttention {
 	return a
 }
 
-func (b builder) groupedMixture() *nn.Mixture {
+func (b builder) groupedMixture() *transformer.Mixture {
 	d := b.deepSeek
-	m := &nn.Mixture{
+	m := &transformer.Mixture{
 		Experts: b.gatedExperts(),
 		Shared:  b.in("shared_experts").gatedMLP(b.expertIntermediate() * d.sharedExperts),
 		K:       b.ActiveExperts, Normalize: b.mixture.normalize, Scale: d.routedScale,

@@ -1,5 +1,5 @@
 // Package family knows the architectures of language models. Each family has a file, which reads its
-// config.json as transformers does and builds it from package nn's layers, and a row in the table below.
+// config.json as transformers does and builds it from package transformer's layers, and a row in the table below.
 package family
 
 import (
@@ -13,13 +13,14 @@ import (
 	"github.com/gotpu/gotpu/tensorrt/model/internal/weights"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 type family struct {
 	// read fills in a Config from config.json, and the family's defaults.
 	read func(c *Config, text []byte) error
 	// build returns the model without its output layer.
-	build func(b builder) nn.SequenceModule
+	build func(b builder) transformer.SequenceModule
 	// check, if there is one, refuses sizes that do not go together.
 	check func(c *Config) error
 	// rename, if there is one, takes a name in a checkpoint to the model's, or to "" for a tensor that is not used.
@@ -85,9 +86,9 @@ func (c *Config) Rename(stored string) string {
 }
 
 // Build returns a model's two parts. The configuration must have passed its Check.
-func (c *Config) Build(w *weights.Source) (body nn.SequenceModule, head nn.Module, err error) {
+func (c *Config) Build(w *weights.Source) (body transformer.SequenceModule, head nn.Module, err error) {
 	err = w.Build(func() {
-		b := builder{Config: c, weights: w, path: c.body(), shared: &shared{rotaries: map[*ropeSettings]*nn.Rotary{}}}
+		b := builder{Config: c, weights: w, path: c.body(), shared: &shared{rotaries: map[*ropeSettings]*transformer.Rotary{}}}
 		body = families[c.Type].build(b)
 		head = &nn.Linear{Weight: b.shared.embedding}
 		if !c.Tied {
@@ -110,7 +111,7 @@ type builder struct {
 // shared is what several parts of one model hold.
 type shared struct {
 	embedding *tensor.Tensor
-	rotaries  map[*ropeSettings]*nn.Rotary
+	rotaries  map[*ropeSettings]*transformer.Rotary
 }
 
 // name returns the full name of something under the builder's path.
@@ -127,7 +128,7 @@ func (b builder) linear(name string, in, out int, bias bool) *nn.Linear {
 }
 
 // blocks makes one for each layer.
-func (b builder) blocks(name string, block func(b builder) nn.SequenceModule) (blocks nn.Blocks) {
+func (b builder) blocks(name string, block func(b builder) transformer.SequenceModule) (blocks transformer.Blocks) {
 	for i := range b.Layers {
 		b.layer = i
 		blocks = append(blocks, block(b.in(name).in(strconv.Itoa(i))))

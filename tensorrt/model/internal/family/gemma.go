@@ -12,7 +12,8 @@ import (
 	"strings"
 
 	"github.com/gotpu/gotpu/internal/pyjson"
-	"github.com/gotpu/gotpu/tensorrt/nn"
+
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 type gemmaFile struct {
@@ -112,11 +113,11 @@ func renameGemma3(_ *Config, stored string) string {
 	return stored
 }
 
-func buildGemma(b builder) nn.SequenceModule {
+func buildGemma(b builder) transformer.SequenceModule {
 	tokens := b.embedding()
 	tokens.Scale = float64(float32(math.Sqrt(float64(b.Hidden))))
-	return b.decoder(tokens, func(b builder) nn.SequenceModule {
-		return &nn.SandwichBlock{
+	return b.decoder(tokens, func(b builder) transformer.SequenceModule {
+		return &transformer.SandwichBlock{
 			Attention:        b.in("self_attn").attention(),
 			MLP:              b.in("mlp").gatedMLP(b.Intermediate),
 			AttentionNorm:    b.norm("input_layernorm", b.Hidden),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gotpu/gotpu/internal/pyjson"
 	"github.com/gotpu/gotpu/tensorrt/nn"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 // GPT-2 can leave its scores unscaled, and divide them by the layer's number.
@@ -66,9 +67,9 @@ func checkGPT2(c *Config) error {
 	return nil
 }
 
-func buildGPT2(b builder) nn.SequenceModule {
+func buildGPT2(b builder) transformer.SequenceModule {
 	b.shared.embedding = b.weights.Drawn(b.name("wte.weight"), b.spread, b.Vocabulary, b.Hidden)
-	return &nn.GPT2Decoder{
+	return &transformer.GPT2Decoder{
 		Tokens:    &nn.Embedding{Weight: b.shared.embedding},
 		Positions: &nn.Embedding{Weight: b.weights.Drawn(b.name("wpe.weight"), b.spread, b.Context, b.Hidden)},
 		Dropout:   nn.Dropout{P: b.dropEmbedding},
@@ -77,19 +78,19 @@ func buildGPT2(b builder) nn.SequenceModule {
 	}
 }
 
-func (b builder) gpt2Block() nn.SequenceModule {
+func (b builder) gpt2Block() transformer.SequenceModule {
 	// What is added to the residual stream starts smaller, the more of it there is.
 	small := b.spread / math.Sqrt(2*float64(b.Layers))
-	return &nn.GPT2Block{
+	return &transformer.GPT2Block{
 		AttentionNorm: b.layerNorm("ln_1"),
-		Attention: &nn.GPT2Attention{
+		Attention: &transformer.GPT2Attention{
 			QKV:     b.conv1D("attn.c_attn", b.spread, b.Hidden, 3*b.Hidden),
 			Out:     b.conv1D("attn.c_proj", small, b.Hidden, b.Hidden),
 			Dropout: nn.Dropout{P: b.dropAttention},
 			Heads:   b.Heads, HeadSize: b.HeadSize, Window: b.Window, Scale: b.gpt2Scale(),
 		},
 		MLPNorm: b.layerNorm("ln_2"),
-		MLP: &nn.GPT2MLP{
+		MLP: &transformer.GPT2MLP{
 			Up:         b.conv1D("mlp.c_fc", b.spread, b.Hidden, b.Intermediate),
 			Down:       b.conv1D("mlp.c_proj", small, b.Intermediate, b.Hidden),
 			Activation: activations[b.activation],

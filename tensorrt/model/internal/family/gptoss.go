@@ -6,6 +6,7 @@ import (
 	"cmp"
 
 	"github.com/gotpu/gotpu/tensorrt/nn"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 type gptOSSSettings struct {
@@ -27,15 +28,15 @@ func readGPTOSS(c *Config, text []byte) error {
 	return cmp.Or(c.readWindows(&file, orZero(file.Window), true, false), c.readRopeOver(text, ropeFile{Theta: 150000, Parameters: []byte(usual)}))
 }
 
-func buildGPTOSS(b builder) nn.SequenceModule {
-	return b.decoder(b.embedding(), func(b builder) nn.SequenceModule {
+func buildGPTOSS(b builder) transformer.SequenceModule {
+	return b.decoder(b.embedding(), func(b builder) transformer.SequenceModule {
 		attention := b.in("self_attn").attention()
 		attention.Sinks = b.weights.Drawn(b.name("self_attn.sinks"), b.spread, b.Heads)
 		return b.block(attention, b.in("mlp").clampedMixture())
 	})
 }
 
-func (b builder) clampedMixture() *nn.Mixture {
+func (b builder) clampedMixture() *transformer.Mixture {
 	w, hidden := b.weights, b.expertIntermediate()
 	router := &nn.Linear{
 		Weight: w.Drawn(b.name("router.weight"), b.spread, b.Experts, b.Hidden),
@@ -50,5 +51,5 @@ func (b builder) clampedMixture() *nn.Mixture {
 		Gate:       nn.ClampedSwiGLU{Alpha: b.gptOSS.Alpha, Limit: b.gptOSS.Limit},
 	}
 	// transformers takes a softmax of the chosen logits alone, which is the same as normalising their shares of the whole.
-	return &nn.Mixture{Router: router, Experts: experts, K: b.ActiveExperts, Normalize: true}
+	return &transformer.Mixture{Router: router, Experts: experts, K: b.ActiveExperts, Normalize: true}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gotpu/gotpu/internal/pyjson"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 // llamaFile has pointers where null means something other than a field that is left out.
@@ -110,8 +111,8 @@ func readLlama(c *Config, text []byte) error {
 	return cmp.Or(c.readNoWindow(&file), c.readRope(text, usualTheta))
 }
 
-func buildLlama(b builder) nn.SequenceModule {
-	return b.decoder(b.embedding(), func(b builder) nn.SequenceModule {
+func buildLlama(b builder) transformer.SequenceModule {
+	return b.decoder(b.embedding(), func(b builder) transformer.SequenceModule {
 		attention := b.in("self_attn").attention()
 		if b.isMixture() {
 			return b.block(attention, b.in("mlp").sparseMLP())
@@ -120,12 +121,12 @@ func buildLlama(b builder) nn.SequenceModule {
 	})
 }
 
-func (b builder) decoder(tokens *nn.TokenEmbedding, block func(b builder) nn.SequenceModule) *nn.Decoder {
-	return &nn.Decoder{Tokens: tokens, Blocks: b.blocks("layers", block), Norm: b.norm("norm", b.Hidden)}
+func (b builder) decoder(tokens *transformer.TokenEmbedding, block func(b builder) transformer.SequenceModule) *transformer.Decoder {
+	return &transformer.Decoder{Tokens: tokens, Blocks: b.blocks("layers", block), Norm: b.norm("norm", b.Hidden)}
 }
 
-func (b builder) embedding() *nn.TokenEmbedding {
-	e := &nn.TokenEmbedding{Weight: b.weights.Drawn(b.name("embed_tokens.weight"), b.spread, b.Vocabulary, b.Hidden)}
+func (b builder) embedding() *transformer.TokenEmbedding {
+	e := &transformer.TokenEmbedding{Weight: b.weights.Drawn(b.name("embed_tokens.weight"), b.spread, b.Vocabulary, b.Hidden)}
 	b.shared.embedding = e.Weight
 	if b.padToken == nil || *b.padToken < -b.Vocabulary || *b.padToken >= b.Vocabulary {
 		return e
@@ -141,8 +142,8 @@ func (b builder) norm(name string, size int) *nn.RMSNorm {
 	return &nn.RMSNorm{Weight: b.weights.Filled(b.name(name+".weight"), 1-b.normOffset, size), Eps: b.eps, Offset: b.normOffset}
 }
 
-func (b builder) block(attention nn.SequenceModule, mlp nn.Module) *nn.DecoderBlock {
-	return &nn.DecoderBlock{
+func (b builder) block(attention transformer.SequenceModule, mlp nn.Module) *transformer.DecoderBlock {
+	return &transformer.DecoderBlock{
 		Attention:     attention,
 		MLP:           mlp,
 		AttentionNorm: b.norm("input_layernorm", b.Hidden),
@@ -151,7 +152,7 @@ func (b builder) block(attention nn.SequenceModule, mlp nn.Module) *nn.DecoderBl
 	}
 }
 
-func (b builder) attention() *nn.GroupedAttention {
+func (b builder) attention() *transformer.GroupedAttention {
 	a, queries, keys := b.bareAttention(), b.Heads*b.HeadSize, b.KVHeads*b.HeadSize
 	a.Query = b.linear("q_proj", b.Hidden, queries, b.qkvBias)
 	a.Key = b.linear("k_proj", b.Hidden, keys, b.qkvBias)
@@ -164,8 +165,8 @@ func (b builder) attention() *nn.GroupedAttention {
 }
 
 // bareAttention has no parameters yet.
-func (b builder) bareAttention() *nn.GroupedAttention {
-	a := &nn.GroupedAttention{
+func (b builder) bareAttention() *transformer.GroupedAttention {
+	a := &transformer.GroupedAttention{
 		Heads: b.Heads, KVHeads: b.KVHeads, HeadSize: b.HeadSize,
 		Rotary: b.rotary(), Scale: b.scale, SoftCap: b.scoreCap, Dropout: nn.Dropout{P: b.dropAttention},
 	}
@@ -175,8 +176,8 @@ func (b builder) bareAttention() *nn.GroupedAttention {
 	return a
 }
 
-func (b builder) gatedMLP(hidden int) *nn.GatedMLP {
-	return &nn.GatedMLP{
+func (b builder) gatedMLP(hidden int) *transformer.GatedMLP {
+	return &transformer.GatedMLP{
 		Gate:       b.linear("gate_proj", b.Hidden, hidden, b.mlpBias),
 		Up:         b.linear("up_proj", b.Hidden, hidden, b.mlpBias),
 		Down:       b.linear("down_proj", hidden, b.Hidden, b.mlpBias),

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gotpu/gotpu/internal/pyjson"
 	"github.com/gotpu/gotpu/tensorrt/nn"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 type mixtureSettings struct {
@@ -18,7 +19,7 @@ type mixtureSettings struct {
 	// The layers with experts are each step-th from first on, but for those in dense.
 	first, step int
 	dense       []int
-	// normalize and jitter are as in nn.Mixture.
+	// normalize and jitter are as in transformer.Mixture.
 	normalize bool
 	jitter    float64
 }
@@ -72,8 +73,8 @@ func (b builder) isMixture() bool {
 	return m.exists && b.layer >= m.first && (b.layer+1)%m.step == 0 && !slices.Contains(m.dense, b.layer)
 }
 
-func (b builder) sparseMLP() *nn.Mixture {
-	return &nn.Mixture{
+func (b builder) sparseMLP() *transformer.Mixture {
+	return &transformer.Mixture{
 		Gate:      b.linear("gate", b.Hidden, b.Experts, false),
 		Experts:   b.gatedExperts(),
 		K:         b.ActiveExperts,

@@ -5,7 +5,7 @@ package family
 import (
 	"cmp"
 
-	"github.com/gotpu/gotpu/tensorrt/nn"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 func readPhi3(c *Config, text []byte) error {
@@ -22,12 +22,12 @@ func readPhi3(c *Config, text []byte) error {
 	return cmp.Or(c.readOneWindow(&file, orZero(file.Window)), c.readRopeOver(text, rope))
 }
 
-func buildPhi3(b builder) nn.SequenceModule {
-	return b.decoder(b.embedding(), func(b builder) nn.SequenceModule {
+func buildPhi3(b builder) transformer.SequenceModule {
+	return b.decoder(b.embedding(), func(b builder) transformer.SequenceModule {
 		attention := b.bareAttention()
 		attention.QKV = b.linear("self_attn.qkv_proj", b.Hidden, (b.Heads+2*b.KVHeads)*b.HeadSize, false)
 		attention.Out = b.linear("self_attn.o_proj", b.Heads*b.HeadSize, b.Hidden, false)
-		return b.block(attention, &nn.GatedMLP{
+		return b.block(attention, &transformer.GatedMLP{
 			GateUp:     b.linear("mlp.gate_up_proj", b.Hidden, 2*b.Intermediate, false),
 			Down:       b.linear("mlp.down_proj", b.Intermediate, b.Hidden, false),
 			Activation: activations[b.activation],

@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/internal/pyjson"
-	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 // ropeSettings describe rotary position embeddings (Su et al., 2021), and how they are
@@ -237,7 +237,7 @@ func (r ropeSettings) yarnShare(pair, size int) float64 {
 }
 
 // rotary returns the positions for the builder's layer, which the layers with the same settings share.
-func (b builder) rotary() *nn.Rotary {
+func (b builder) rotary() *transformer.Rotary {
 	r := b.rope
 	if b.slidingRope != nil && b.slides(b.layer) {
 		r = b.slidingRope
@@ -246,7 +246,7 @@ func (b builder) rotary() *nn.Rotary {
 		return made
 	}
 	size := b.rotarySize(r)
-	made := &nn.Rotary{Frequencies: b.weights.Own(r.frequencies(size, r.Short)), Factor: r.factor()}
+	made := &transformer.Rotary{Frequencies: b.weights.Own(r.frequencies(size, r.Short)), Factor: r.factor()}
 	if r.Type == "longrope" {
 		made.Long, made.LongAfter = b.weights.Own(r.frequencies(size, r.Long)), b.LongAfter()
 	}

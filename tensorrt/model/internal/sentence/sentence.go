@@ -14,6 +14,7 @@ import (
 
 	"github.com/gotpu/gotpu/internal/pyjson"
 	"github.com/gotpu/gotpu/tensorrt/nn"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 // A Reader decodes one of a model's JSON files, and reports whether there is such a file.
@@ -208,7 +209,7 @@ func (s *Settings) readPooling(read Reader, folder string) error {
 			}
 		}
 	}
-	if i := slices.IndexFunc(modes, func(mode string) bool { return !nn.IsPoolingMode(mode) }); i >= 0 {
+	if i := slices.IndexFunc(modes, func(mode string) bool { return !transformer.IsPoolingMode(mode) }); i >= 0 {
 		return fmt.Errorf("%s: the pooling_mode %.40q is not supported", name, modes[i])
 	}
 	if len(modes) > maxModules {

@@ -1,14 +1,15 @@
-package nn
+package transformer
 
 import (
 	"math"
 	"slices"
 
+	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
 // Rotary gives queries and keys their positions, by turning pairs of their features (Su et al., 2021).
-// A layer holds it in a field with the tag `nn:"-"`, so that it is not saved, and [Cast] does not round it.
+// A layer holds it in a field with the tag `nn:"-"`, so that it is not saved, and [nn.Cast] does not round it.
 type Rotary struct {
 	// Frequencies is Float32 [pairs]: the angle by which each pair turns from one position to the next.
 	// The pairs are a head's first features. Any others stay as they are.
@@ -71,7 +72,7 @@ func (r *Rotary) Turn(x *tensor.Tensor, s *Sequence) *tensor.Tensor {
 func (r *Rotary) rotation(x *tensor.Tensor, s *Sequence) (cos, sin *tensor.Tensor) {
 	// It is no part of a model's state, so it has to follow a move by itself.
 	if device := x.Device(); device != r.Frequencies.Device() {
-		To(r, device)
+		nn.To(r, device)
 	}
 	type key struct {
 		rotary *Rotary

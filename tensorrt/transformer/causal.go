@@ -1,4 +1,4 @@
-package nn
+package transformer
 
 // This file has the attention that every decoder's layers share. It takes one of three ways: the
 // flash kernel, PyTorch's op, or the formula itself, for the caps and sinks that the op lacks.
@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"math"
 
+	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -64,12 +65,12 @@ func (s *Sequence) Attend(query, keys, values *tensor.Tensor, options AttendOpti
 }
 
 func (s *Sequence) attendByKernel(query, keys, values *tensor.Tensor, o AttendOptions) *tensor.Tensor {
-	flash := FlashOptions{Causal: true, Window: o.Window, Scale: o.Scale, SoftCap: o.SoftCap, Sinks: o.Sinks}
+	flash := nn.FlashOptions{Causal: true, Window: o.Window, Scale: o.Scale, SoftCap: o.SoftCap, Sinks: o.Sinks}
 	if s.Mask != nil {
 		flash.KeySegments = s.Mask.Cast(tensor.Int32)
 		flash.Segments = tensor.OnesLike(flash.KeySegments)
 	}
-	return FlashAttentionWith(query, keys, values, flash)
+	return nn.FlashAttentionWith(query, keys, values, flash)
 }
 
 // attendToCache makes the heads of a group into more queries of one head, so that
@@ -124,7 +125,7 @@ func (o AttendOptions) attend(query, keys, values, visible *tensor.Tensor) *tens
 		return widened(query).MatMul(forEachHead(keys).Transpose(2, 3))
 	}
 	masked := func(scores *tensor.Tensor) *tensor.Tensor {
-		return tensor.Where(visible, SoftCap(widened(scores).Mul(scale), o.SoftCap), math.Inf(-1))
+		return tensor.Where(visible, nn.SoftCap(widened(scores).Mul(scale), o.SoftCap), math.Inf(-1))
 	}
 	weights := func(scores *tensor.Tensor) *tensor.Tensor {
 		if o.Sinks == nil {
@@ -142,13 +143,5 @@ func (o AttendOptions) attend(query, keys, values, visible *tensor.Tensor) *tens
 		return weights.MatMul(forEachHead(values)).Cast(dtype)
 	}
 	// Like the op, this saves its arguments and not its scores.
-	return Recomputed(func(query *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(query, scores, masked, weights, heard) })(query)
-}
-
-// SoftCap bounds x smoothly, as limit × tanh(x / limit). With a limit of 0 it returns x itself.
-func SoftCap(x *tensor.Tensor, limit float64) *tensor.Tensor {
-	if limit == 0 {
-		return x
-	}
-	return tensor.Pipe(x, func(x *tensor.Tensor) *tensor.Tensor { return x.Div(limit).Tanh().Mul(limit) })
+	return nn.Recomputed(func(query *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(query, scores, masked, weights, heard) })(query)
 }

@@ -1,4 +1,4 @@
-package nn
+package transformer
 
 // BERT, RoBERTa, DistilBERT and MPNet are one network under different names. So their blocks are
 // three types with the same fields and other tags, and all three run as a BERTBlock.
@@ -8,12 +8,13 @@ import (
 	"reflect"
 	"strconv"
 
+	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
-// A MaskedModule is a layer that takes a mask for its attention, as [Attention] does. Its Forward is ForwardMasked with none.
+// A MaskedModule is a layer that takes a mask for its attention, as [nn.Attention] does. Its Forward is ForwardMasked with none.
 type MaskedModule interface {
-	Module
+	nn.Module
 	ForwardMasked(x, mask *tensor.Tensor) *tensor.Tensor
 }
 
@@ -24,9 +25,9 @@ type BERT struct {
 	Blocks       []MaskedModule `nn:"encoder.layer"`
 	DistilBlocks []MaskedModule `nn:"transformer.layer"`
 	// RelativeBias is nil but for MPNet. It takes one of 32 buckets of distance to a number for each head, which is added to the scores.
-	RelativeBias Module `nn:"encoder.relative_attention_bias"`
+	RelativeBias nn.Module `nn:"encoder.relative_attention_bias"`
 	// Pooler is nil, or the layer that BERT's classifier applies to the first token. Forward does not use it.
-	Pooler Module `nn:"pooler.dense"`
+	Pooler nn.Module `nn:"pooler.dense"`
 }
 
 // Forward takes tokens [batch, length] to [batch, length, size].
@@ -40,18 +41,18 @@ func (b *BERT) Encode(ids, mask, types *tensor.Tensor) *tensor.Tensor {
 		steps := append(maskedSteps("encoder.layer", b.Blocks, bias), maskedSteps("transformer.layer", b.DistilBlocks, bias)...)
 		return tensor.Pipe(x, steps...)
 	}
-	return Run(b, ids, func(ids *tensor.Tensor) *tensor.Tensor {
-		return tensor.Pipe(ids, PartFunc("embeddings", b.Embeddings, embed), runBlocks)
+	return nn.Run(b, ids, func(ids *tensor.Tensor) *tensor.Tensor {
+		return tensor.Pipe(ids, nn.PartFunc("embeddings", b.Embeddings, embed), runBlocks)
 	})
 }
 
-func maskedSteps(name string, blocks []MaskedModule, mask *tensor.Tensor) (steps []Step) {
+func maskedSteps(name string, blocks []MaskedModule, mask *tensor.Tensor) (steps []nn.Step) {
 	for i, block := range blocks {
 		path := name + "." + strconv.Itoa(i)
 		if block == nil {
 			tensor.Fail("BERT", "%s is nil; to leave a block out, take it from the list", path)
 		}
-		steps = append(steps, PartFunc(path, block, func(x *tensor.Tensor) *tensor.Tensor { return block.ForwardMasked(x, mask) }))
+		steps = append(steps, nn.PartFunc(path, block, func(x *tensor.Tensor) *tensor.Tensor { return block.ForwardMasked(x, mask) }))
 	}
 	return steps
 }
@@ -65,7 +66,7 @@ func (b *BERT) scoreBias(x, mask *tensor.Tensor) *tensor.Tensor {
 	if b.RelativeBias == nil {
 		return visible
 	}
-	return tensor.Pipe(x, distanceBuckets, Part("encoder.relative_attention_bias", b.RelativeBias), func(bias *tensor.Tensor) *tensor.Tensor {
+	return tensor.Pipe(x, distanceBuckets, nn.Part("encoder.relative_attention_bias", b.RelativeBias), func(bias *tensor.Tensor) *tensor.Tensor {
 		bias = bias.Permute(2, 0, 1).Unsqueeze(0)
 		if visible == nil {
 			return bias
@@ -96,12 +97,12 @@ func distanceBuckets(x *tensor.Tensor) *tensor.Tensor {
 
 // BERTEmbeddings adds the vectors of each token, its type and its position, and normalises the sum.
 type BERTEmbeddings struct {
-	Tokens    Module `nn:"word_embeddings"`
-	Positions Module `nn:"position_embeddings"`
+	Tokens    nn.Module `nn:"word_embeddings"`
+	Positions nn.Module `nn:"position_embeddings"`
 	// Types is nil for a model that does not tell the texts of a pair apart.
-	Types   Module  `nn:"token_type_embeddings"`
-	Norm    Module  `nn:"LayerNorm"`
-	Dropout Dropout `nn:"dropout"`
+	Types   nn.Module  `nn:"token_type_embeddings"`
+	Norm    nn.Module  `nn:"LayerNorm"`
+	Dropout nn.Dropout `nn:"dropout"`
 	// Padding is nil if positions count from 0. As in RoBERTa, it is otherwise the id of the
 	// padding token, and also that token's position. The others count from the next.
 	Padding *int
@@ -113,17 +114,17 @@ func (e *BERTEmbeddings) Forward(ids *tensor.Tensor) *tensor.Tensor { return e.E
 // Embed is Forward with type ids of the tokens' shape. If those are nil, they are all 0.
 func (e *BERTEmbeddings) Embed(ids, types *tensor.Tensor) *tensor.Tensor {
 	sum := func(ids *tensor.Tensor) *tensor.Tensor {
-		x := Part("word_embeddings", e.Tokens)(ids)
+		x := nn.Part("word_embeddings", e.Tokens)(ids)
 		if e.Types != nil {
 			if types == nil {
 				types = tensor.ZerosLike(ids)
 			}
-			x = x.Add(Part("token_type_embeddings", e.Types)(types))
+			x = x.Add(nn.Part("token_type_embeddings", e.Types)(types))
 		}
-		return x.Add(tensor.Pipe(ids, e.positions, Part("position_embeddings", e.Positions)))
+		return x.Add(tensor.Pipe(ids, e.positions, nn.Part("position_embeddings", e.Positions)))
 	}
-	return Run(e, ids, func(ids *tensor.Tensor) *tensor.Tensor {
-		return tensor.Pipe(ids, sum, Part("LayerNorm", e.Norm), dropping(&e.Dropout))
+	return nn.Run(e, ids, func(ids *tensor.Tensor) *tensor.Tensor {
+		return tensor.Pipe(ids, sum, nn.Part("LayerNorm", e.Norm), dropping(&e.Dropout))
 	})
 }
 
@@ -136,56 +137,56 @@ func (e *BERTEmbeddings) positions(ids *tensor.Tensor) *tensor.Tensor {
 }
 
 // dropping returns a step that drops out, and records nothing where it would drop nothing.
-func dropping(d *Dropout) Step { return new(Sequence).Dropout(d) }
+func dropping(d *nn.Dropout) nn.Step { return new(Sequence).Dropout(d) }
 
 // BERTBlock is attention and then a perceptron. Each is added to its input, and the sum is normalised.
 type BERTBlock struct {
-	Query            Module  `nn:"attention.self.query"`
-	Key              Module  `nn:"attention.self.key"`
-	Value            Module  `nn:"attention.self.value"`
-	AttentionDropout Dropout `nn:"attention.self.dropout"`
-	Out              Module  `nn:"attention.output.dense"`
-	AttentionNorm    Module  `nn:"attention.output.LayerNorm"`
-	OutDropout       Dropout `nn:"attention.output.dropout"`
-	Up               Module  `nn:"intermediate.dense"`
-	Activation       Module  `nn:"intermediate.intermediate_act_fn"`
-	Down             Module  `nn:"output.dense"`
-	MLPNorm          Module  `nn:"output.LayerNorm"`
-	MLPDropout       Dropout `nn:"output.dropout"`
+	Query            nn.Module  `nn:"attention.self.query"`
+	Key              nn.Module  `nn:"attention.self.key"`
+	Value            nn.Module  `nn:"attention.self.value"`
+	AttentionDropout nn.Dropout `nn:"attention.self.dropout"`
+	Out              nn.Module  `nn:"attention.output.dense"`
+	AttentionNorm    nn.Module  `nn:"attention.output.LayerNorm"`
+	OutDropout       nn.Dropout `nn:"attention.output.dropout"`
+	Up               nn.Module  `nn:"intermediate.dense"`
+	Activation       nn.Module  `nn:"intermediate.intermediate_act_fn"`
+	Down             nn.Module  `nn:"output.dense"`
+	MLPNorm          nn.Module  `nn:"output.LayerNorm"`
+	MLPDropout       nn.Dropout `nn:"output.dropout"`
 	Heads            int
 }
 
 // DistilBERTBlock is a [BERTBlock] under DistilBERT's names.
 type DistilBERTBlock struct {
-	Query            Module  `nn:"attention.q_lin"`
-	Key              Module  `nn:"attention.k_lin"`
-	Value            Module  `nn:"attention.v_lin"`
-	AttentionDropout Dropout `nn:"attention.dropout"`
-	Out              Module  `nn:"attention.out_lin"`
-	AttentionNorm    Module  `nn:"sa_layer_norm"`
-	OutDropout       Dropout `nn:"attention.out_dropout"`
-	Up               Module  `nn:"ffn.lin1"`
-	Activation       Module  `nn:"ffn.activation"`
-	Down             Module  `nn:"ffn.lin2"`
-	MLPNorm          Module  `nn:"output_layer_norm"`
-	MLPDropout       Dropout `nn:"ffn.dropout"`
+	Query            nn.Module  `nn:"attention.q_lin"`
+	Key              nn.Module  `nn:"attention.k_lin"`
+	Value            nn.Module  `nn:"attention.v_lin"`
+	AttentionDropout nn.Dropout `nn:"attention.dropout"`
+	Out              nn.Module  `nn:"attention.out_lin"`
+	AttentionNorm    nn.Module  `nn:"sa_layer_norm"`
+	OutDropout       nn.Dropout `nn:"attention.out_dropout"`
+	Up               nn.Module  `nn:"ffn.lin1"`
+	Activation       nn.Module  `nn:"ffn.activation"`
+	Down             nn.Module  `nn:"ffn.lin2"`
+	MLPNorm          nn.Module  `nn:"output_layer_norm"`
+	MLPDropout       nn.Dropout `nn:"ffn.dropout"`
 	Heads            int
 }
 
 // MPNetBlock is a [BERTBlock] under MPNet's names.
 type MPNetBlock struct {
-	Query            Module  `nn:"attention.attn.q"`
-	Key              Module  `nn:"attention.attn.k"`
-	Value            Module  `nn:"attention.attn.v"`
-	AttentionDropout Dropout `nn:"attention.attn.dropout"`
-	Out              Module  `nn:"attention.attn.o"`
-	AttentionNorm    Module  `nn:"attention.LayerNorm"`
-	OutDropout       Dropout `nn:"attention.dropout"`
-	Up               Module  `nn:"intermediate.dense"`
-	Activation       Module  `nn:"intermediate.intermediate_act_fn"`
-	Down             Module  `nn:"output.dense"`
-	MLPNorm          Module  `nn:"output.LayerNorm"`
-	MLPDropout       Dropout `nn:"output.dropout"`
+	Query            nn.Module  `nn:"attention.attn.q"`
+	Key              nn.Module  `nn:"attention.attn.k"`
+	Value            nn.Module  `nn:"attention.attn.v"`
+	AttentionDropout nn.Dropout `nn:"attention.attn.dropout"`
+	Out              nn.Module  `nn:"attention.attn.o"`
+	AttentionNorm    nn.Module  `nn:"attention.LayerNorm"`
+	OutDropout       nn.Dropout `nn:"attention.dropout"`
+	Up               nn.Module  `nn:"intermediate.dense"`
+	Activation       nn.Module  `nn:"intermediate.intermediate_act_fn"`
+	Down             nn.Module  `nn:"output.dense"`
+	MLPNorm          nn.Module  `nn:"output.LayerNorm"`
+	MLPDropout       nn.Dropout `nn:"output.dropout"`
 	Heads            int
 }
 
@@ -212,10 +213,10 @@ func (b *MPNetBlock) ForwardMasked(x, mask *tensor.Tensor) *tensor.Tensor {
 }
 
 // runAs takes the names of the parts from the tags of self, which is b under its own type.
-func (b *BERTBlock) runAs(self Module, x, mask *tensor.Tensor) *tensor.Tensor {
-	part := func(field string, m Module) Step {
+func (b *BERTBlock) runAs(self nn.Module, x, mask *tensor.Tensor) *tensor.Tensor {
+	part := func(field string, m nn.Module) nn.Step {
 		declared, _ := reflect.TypeOf(self).Elem().FieldByName(field)
-		return Part(declared.Tag.Get("nn"), m)
+		return nn.Part(declared.Tag.Get("nn"), m)
 	}
 	splitHeads := func(x *tensor.Tensor) *tensor.Tensor {
 		return x.Reshape(x.Size(0), x.Size(1), b.Heads, -1).Transpose(1, 2)
@@ -227,7 +228,7 @@ func (b *BERTBlock) runAs(self Module, x, mask *tensor.Tensor) *tensor.Tensor {
 		value := tensor.Pipe(x, part("Value", b.Value), splitHeads)
 		return tensor.CallAs("Attention", "scaled_dot_product_attention", query, key, value, mask, b.AttentionDropout.Rate())[0]
 	}
-	return Run(self, x, func(x *tensor.Tensor) *tensor.Tensor {
+	return nn.Run(self, x, func(x *tensor.Tensor) *tensor.Tensor {
 		return tensor.Pipe(x,
 			residual(attend, joinHeads, part("Out", b.Out), dropping(&b.OutDropout)),
 			part("AttentionNorm", b.AttentionNorm),
@@ -239,16 +240,16 @@ func (b *BERTBlock) runAs(self Module, x, mask *tensor.Tensor) *tensor.Tensor {
 
 // ClassificationHead is RoBERTa's classifier: two linear layers, with tanh between them.
 type ClassificationHead struct {
-	Dense   Module  `nn:"dense"`
-	Dropout Dropout `nn:"dropout"`
-	Out     Module  `nn:"out_proj"`
+	Dense   nn.Module  `nn:"dense"`
+	Dropout nn.Dropout `nn:"dropout"`
+	Out     nn.Module  `nn:"out_proj"`
 }
 
 // Forward takes [..., size] to [..., labels].
 func (h *ClassificationHead) Forward(x *tensor.Tensor) *tensor.Tensor {
 	drop := dropping(&h.Dropout)
-	return Run(h, x, func(x *tensor.Tensor) *tensor.Tensor {
-		return tensor.Pipe(x, drop, Part("dense", h.Dense), (*tensor.Tensor).Tanh, drop, Part("out_proj", h.Out))
+	return nn.Run(h, x, func(x *tensor.Tensor) *tensor.Tensor {
+		return tensor.Pipe(x, drop, nn.Part("dense", h.Dense), (*tensor.Tensor).Tanh, drop, nn.Part("out_proj", h.Out))
 	})
 }
 

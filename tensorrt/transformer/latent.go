@@ -1,9 +1,10 @@
-package nn
+package transformer
 
 import (
 	"cmp"
 	"math"
 
+	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -11,19 +12,19 @@ import (
 // short vector for each token, and the heads share the part of the key that has positions. A cache holds only those two.
 type LatentAttention struct {
 	// Query makes the queries. If it is nil, QueryDown, QueryNorm and QueryUp do, in turn.
-	Query     Module `nn:"q_proj"`
-	QueryDown Module `nn:"q_a_proj"`
-	QueryNorm Module `nn:"q_a_layernorm"`
-	QueryUp   Module `nn:"q_b_proj"`
+	Query     nn.Module `nn:"q_proj"`
+	QueryDown nn.Module `nn:"q_a_proj"`
+	QueryNorm nn.Module `nn:"q_a_layernorm"`
+	QueryUp   nn.Module `nn:"q_b_proj"`
 	// KVDown makes the latent vector and, after it, the shared part of the key.
-	KVDown Module `nn:"kv_a_proj_with_mqa"`
-	KVNorm Module `nn:"kv_a_layernorm"`
-	// KVUp makes the rest of each head's key, and its value. With a cache, a [Linear] that has only a weight
+	KVDown nn.Module `nn:"kv_a_proj_with_mqa"`
+	KVNorm nn.Module `nn:"kv_a_layernorm"`
+	// KVUp makes the rest of each head's key, and its value. With a cache, a [nn.Linear] that has only a weight
 	// is not called, nor are its hooks: the weight is applied to the queries and the results, which are far fewer.
-	KVUp    Module  `nn:"kv_b_proj"`
-	Out     Module  `nn:"o_proj"`
-	Rotary  *Rotary `nn:"-"`
-	Dropout Dropout `nn:"dropout"`
+	KVUp    nn.Module  `nn:"kv_b_proj"`
+	Out     nn.Module  `nn:"o_proj"`
+	Rotary  *Rotary    `nn:"-"`
+	Dropout nn.Dropout `nn:"dropout"`
 
 	Heads, LatentSize int
 	// A query or a key has PlainSize features, and then RotarySize that have positions.
@@ -44,14 +45,14 @@ func (a *LatentAttention) Forward(x *tensor.Tensor) *tensor.Tensor {
 
 // ForwardWith implements [SequenceModule].
 func (a *LatentAttention) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Tensor {
-	return Run(a, x, func(x *tensor.Tensor) *tensor.Tensor {
+	return nn.Run(a, x, func(x *tensor.Tensor) *tensor.Tensor {
 		t := tokensOf("LatentAttention", x)
 		attend := func(rows *tensor.Tensor) *tensor.Tensor {
 			query := tensor.Pipe(rows, a.project, t.split(a.Heads), headsFirst)
 			plain, turned := query.Narrow(-1, 0, a.PlainSize), a.Rotary.Turn(query.Narrow(-1, a.PlainSize, a.RotarySize), s)
 
-			down := Part("kv_a_proj_with_mqa", a.KVDown)(rows)
-			latent := tensor.Pipe(down, features(0, a.LatentSize), Part("kv_a_layernorm", a.KVNorm), t.split(1), headsFirst)
+			down := nn.Part("kv_a_proj_with_mqa", a.KVDown)(rows)
+			latent := tensor.Pipe(down, features(0, a.LatentSize), nn.Part("kv_a_layernorm", a.KVNorm), t.split(1), headsFirst)
 			shared := a.Rotary.Turn(tensor.Pipe(down, features(a.LatentSize, a.RotarySize), t.split(1), headsFirst), s)
 			kept, _ := s.Remember(tensor.Cat(-1, latent, shared), nil)
 
@@ -62,21 +63,21 @@ func (a *LatentAttention) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Ten
 			keys, values := a.expand(kept)
 			return s.Attend(tensor.Cat(-1, plain, turned), keys, values, options)
 		}
-		return tensor.Pipe(x, t.rows, attend, t.join, Part("o_proj", a.Out), t.restore)
+		return tensor.Pipe(x, t.rows, attend, t.join, nn.Part("o_proj", a.Out), t.restore)
 	})
 }
 
 func (a *LatentAttention) project(rows *tensor.Tensor) *tensor.Tensor {
 	if a.Query != nil {
-		return Part("q_proj", a.Query)(rows)
+		return nn.Part("q_proj", a.Query)(rows)
 	}
-	return tensor.Pipe(rows, Part("q_a_proj", a.QueryDown), Part("q_a_layernorm", a.QueryNorm), Part("q_b_proj", a.QueryUp))
+	return tensor.Pipe(rows, nn.Part("q_a_proj", a.QueryDown), nn.Part("q_a_layernorm", a.QueryNorm), nn.Part("q_b_proj", a.QueryUp))
 }
 
 // expand takes [batch, 1, length, LatentSize + RotarySize] to each head's keys and values.
 func (a *LatentAttention) expand(kept *tensor.Tensor) (keys, values *tensor.Tensor) {
 	t := tokens{batch: kept.Size(0), length: kept.Size(2)}
-	both := tensor.Pipe(kept, features(0, a.LatentSize), t.rows, Part("kv_b_proj", a.KVUp), t.split(a.Heads), headsFirst)
+	both := tensor.Pipe(kept, features(0, a.LatentSize), t.rows, nn.Part("kv_b_proj", a.KVUp), t.split(a.Heads), headsFirst)
 	shared := kept.Narrow(-1, a.LatentSize, a.RotarySize).Expand(t.batch, a.Heads, t.length, a.RotarySize)
 	return tensor.Cat(-1, both.Narrow(-1, 0, a.PlainSize), shared), both.Narrow(-1, a.PlainSize, a.ValueSize)
 }
@@ -91,8 +92,8 @@ func (a *LatentAttention) attendToLatents(plain, turned, kept, up *tensor.Tensor
 }
 
 // bareWeight returns the [out, in] matrix of a layer that does nothing but multiply by it, and otherwise nil.
-func bareWeight(m Module) *tensor.Tensor {
-	if l, isLinear := m.(*Linear); isLinear && l != nil && *l == (Linear{Weight: l.Weight}) {
+func bareWeight(m nn.Module) *tensor.Tensor {
+	if l, isLinear := m.(*nn.Linear); isLinear && l != nil && *l == (nn.Linear{Weight: l.Weight}) {
 		return l.Weight
 	}
 	return nil

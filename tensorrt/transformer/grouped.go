@@ -1,6 +1,9 @@
-package nn
+package transformer
 
-import "github.com/gotpu/gotpu/tensorrt/tensor"
+import (
+	"github.com/gotpu/gotpu/tensorrt/nn"
+	"github.com/gotpu/gotpu/tensorrt/tensor"
+)
 
 // GroupedAttention is a decoder's self-attention, in which groups of query heads share a key's and a value's
 // (Ainslie et al., 2023). Its parts have transformers' names.
@@ -8,18 +11,18 @@ type GroupedAttention struct {
 	// Sinks is nil, or [Heads]: see [AttendOptions].
 	Sinks *tensor.Tensor `nn:"sinks"`
 	// The projections take [tokens, features].
-	Query Module `nn:"q_proj"`
-	Key   Module `nn:"k_proj"`
-	Value Module `nn:"v_proj"`
+	Query nn.Module `nn:"q_proj"`
+	Key   nn.Module `nn:"k_proj"`
+	Value nn.Module `nn:"v_proj"`
 	// QKV, unless it is nil, makes those three at once, side by side.
-	QKV Module `nn:"qkv_proj"`
-	Out Module `nn:"o_proj"`
+	QKV nn.Module `nn:"qkv_proj"`
+	Out nn.Module `nn:"o_proj"`
 	// QueryNorm and KeyNorm are nil, or normalise each head.
-	QueryNorm Module `nn:"q_norm"`
-	KeyNorm   Module `nn:"k_norm"`
+	QueryNorm nn.Module `nn:"q_norm"`
+	KeyNorm   nn.Module `nn:"k_norm"`
 	// Rotary is nil if the layer has no positions.
-	Rotary  *Rotary `nn:"-"`
-	Dropout Dropout `nn:"dropout"`
+	Rotary  *Rotary    `nn:"-"`
+	Dropout nn.Dropout `nn:"dropout"`
 
 	Heads, KVHeads, HeadSize int
 	// Window, Scale and SoftCap are as in [AttendOptions].
@@ -43,8 +46,8 @@ func NewGroupedAttention(size, heads, kvHeads int) *GroupedAttention {
 	}
 }
 
-func newUnbiased(in, out int) *Linear {
-	return &Linear{Weight: NewParameter(FanInUniform(in), out, in)}
+func newUnbiased(in, out int) *nn.Linear {
+	return &nn.Linear{Weight: nn.NewParameter(nn.FanInUniform(in), out, in)}
 }
 
 // CacheSizes implements [Cached].
@@ -59,24 +62,24 @@ func (a *GroupedAttention) Forward(x *tensor.Tensor) *tensor.Tensor {
 
 // ForwardWith implements [SequenceModule].
 func (a *GroupedAttention) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Tensor {
-	return Run(a, x, func(x *tensor.Tensor) *tensor.Tensor {
+	return nn.Run(a, x, func(x *tensor.Tensor) *tensor.Tensor {
 		t := tokensOf("GroupedAttention", x)
 		attend := func(rows *tensor.Tensor) *tensor.Tensor {
 			queries, keys := a.Heads*a.HeadSize, a.KVHeads*a.HeadSize
-			toQuery, toKey, toValue := Part("q_proj", a.Query), Part("k_proj", a.Key), Part("v_proj", a.Value)
+			toQuery, toKey, toValue := nn.Part("q_proj", a.Query), nn.Part("k_proj", a.Key), nn.Part("v_proj", a.Value)
 			if a.QKV != nil {
-				rows = Part("qkv_proj", a.QKV)(rows)
+				rows = nn.Part("qkv_proj", a.QKV)(rows)
 				toQuery, toKey, toValue = features(0, queries), features(queries, keys), features(queries+keys, keys)
 			}
 			turn := func(x *tensor.Tensor) *tensor.Tensor { return a.Rotary.Turn(x, s) }
-			query := tensor.Pipe(rows, toQuery, t.split(a.Heads), Part("q_norm", a.QueryNorm), headsFirst, turn)
-			key := tensor.Pipe(rows, toKey, t.split(a.KVHeads), Part("k_norm", a.KeyNorm), headsFirst, turn)
+			query := tensor.Pipe(rows, toQuery, t.split(a.Heads), nn.Part("q_norm", a.QueryNorm), headsFirst, turn)
+			key := tensor.Pipe(rows, toKey, t.split(a.KVHeads), nn.Part("k_norm", a.KeyNorm), headsFirst, turn)
 			value := tensor.Pipe(rows, toValue, t.split(a.KVHeads), headsFirst)
 			key, value = s.Remember(key, value)
 			options := AttendOptions{Window: a.Window, Scale: a.Scale, SoftCap: a.SoftCap, Sinks: a.Sinks, Dropout: s.Rate(&a.Dropout)}
 			return s.Attend(query, key, value, options)
 		}
-		return tensor.Pipe(x, t.rows, attend, t.join, Part("o_proj", a.Out), t.restore)
+		return tensor.Pipe(x, t.rows, attend, t.join, nn.Part("o_proj", a.Out), t.restore)
 	})
 }
 
@@ -98,7 +101,7 @@ func (t tokens) rows(x *tensor.Tensor) *tensor.Tensor { return x.Reshape(t.batch
 func (t tokens) restore(x *tensor.Tensor) *tensor.Tensor { return x.Reshape(t.batch, t.length, -1) }
 
 // split takes each token's features to [batch, length, heads, size].
-func (t tokens) split(heads int) Step {
+func (t tokens) split(heads int) nn.Step {
 	return func(x *tensor.Tensor) *tensor.Tensor { return x.Reshape(t.batch, t.length, heads, -1) }
 }
 
@@ -107,6 +110,6 @@ func (t tokens) join(x *tensor.Tensor) *tensor.Tensor { return t.rows(x.Transpos
 
 func headsFirst(x *tensor.Tensor) *tensor.Tensor { return x.Transpose(1, 2) }
 
-func features(start, count int) Step {
+func features(start, count int) nn.Step {
 	return func(x *tensor.Tensor) *tensor.Tensor { return x.Narrow(-1, start, count) }
 }

@@ -1,16 +1,17 @@
-package nn
+package transformer
 
 import (
 	"slices"
 
+	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
 // Decoder is a language model without its output layer, under the names of transformers' LlamaModel.
 type Decoder struct {
-	Tokens Module `nn:"embed_tokens"`
-	Blocks Blocks `nn:"layers"`
-	Norm   Module `nn:"norm"`
+	Tokens nn.Module `nn:"embed_tokens"`
+	Blocks Blocks    `nn:"layers"`
+	Norm   nn.Module `nn:"norm"`
 }
 
 // Forward takes tokens [batch, length] to [batch, length, size].
@@ -20,12 +21,12 @@ func (d *Decoder) Forward(ids *tensor.Tensor) *tensor.Tensor {
 
 // ForwardWith implements [SequenceModule].
 func (d *Decoder) ForwardWith(ids *tensor.Tensor, s *Sequence) *tensor.Tensor {
-	return Run(d, ids, func(ids *tensor.Tensor) *tensor.Tensor {
-		return s.Pipe(ids, slices.Concat([]Step{Part("embed_tokens", d.Tokens)}, s.Blocks("layers", d.Blocks), []Step{Part("norm", d.Norm)})...)
+	return nn.Run(d, ids, func(ids *tensor.Tensor) *tensor.Tensor {
+		return s.Pipe(ids, slices.Concat([]nn.Step{nn.Part("embed_tokens", d.Tokens)}, s.Blocks("layers", d.Blocks), []nn.Step{nn.Part("norm", d.Norm)})...)
 	})
 }
 
-// TokenEmbedding is an [Embedding] with a padding token and a scale.
+// TokenEmbedding is an [nn.Embedding] with a padding token and a scale.
 type TokenEmbedding struct {
 	// Weight is [count, size].
 	Weight *tensor.Tensor `nn:"weight"`
@@ -48,18 +49,18 @@ func (e *TokenEmbedding) Forward(ids *tensor.Tensor) *tensor.Tensor {
 		}
 		return vectors.Mul(tensor.Call("new_full", vectors, []int{}, e.Scale)[0])
 	}
-	return Run(e, ids, func(ids *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(ids, lookUp) })
+	return nn.Run(e, ids, func(ids *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(ids, lookUp) })
 }
 
 // DecoderBlock is attention and then a perceptron, each of which takes a normalised input and is added to it.
 type DecoderBlock struct {
 	Attention SequenceModule `nn:"self_attn"`
 	// MLP is given the [Sequence] if it is a [SequenceModule].
-	MLP           Module `nn:"mlp"`
-	AttentionNorm Module `nn:"input_layernorm"`
-	MLPNorm       Module `nn:"post_attention_layernorm"`
+	MLP           nn.Module `nn:"mlp"`
+	AttentionNorm nn.Module `nn:"input_layernorm"`
+	MLPNorm       nn.Module `nn:"post_attention_layernorm"`
 	// Dropout follows the attention and the perceptron.
-	Dropout Dropout `nn:"dropout"`
+	Dropout nn.Dropout `nn:"dropout"`
 }
 
 // Forward keeps the shape [batch, length, size].
@@ -69,10 +70,10 @@ func (b *DecoderBlock) Forward(x *tensor.Tensor) *tensor.Tensor {
 
 // ForwardWith implements [SequenceModule].
 func (b *DecoderBlock) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Tensor {
-	return Run(b, x, func(x *tensor.Tensor) *tensor.Tensor {
+	return nn.Run(b, x, func(x *tensor.Tensor) *tensor.Tensor {
 		return tensor.Pipe(x,
-			residual(Part("input_layernorm", b.AttentionNorm), s.Part("self_attn", b.Attention), s.Dropout(&b.Dropout)),
-			residual(Part("post_attention_layernorm", b.MLPNorm), s.Part("mlp", b.MLP), s.Dropout(&b.Dropout)),
+			residual(nn.Part("input_layernorm", b.AttentionNorm), s.Part("self_attn", b.Attention), s.Dropout(&b.Dropout)),
+			residual(nn.Part("post_attention_layernorm", b.MLPNorm), s.Part("mlp", b.MLP), s.Dropout(&b.Dropout)),
 		)
 	})
 }
@@ -80,11 +81,11 @@ func (b *DecoderBlock) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Tensor
 // SandwichBlock is a [DecoderBlock] that also normalises what it adds, as Gemma 2 and 3 do.
 type SandwichBlock struct {
 	Attention        SequenceModule `nn:"self_attn"`
-	MLP              Module         `nn:"mlp"`
-	AttentionNorm    Module         `nn:"input_layernorm"`
-	AttentionOutNorm Module         `nn:"post_attention_layernorm"`
-	MLPNorm          Module         `nn:"pre_feedforward_layernorm"`
-	MLPOutNorm       Module         `nn:"post_feedforward_layernorm"`
+	MLP              nn.Module      `nn:"mlp"`
+	AttentionNorm    nn.Module      `nn:"input_layernorm"`
+	AttentionOutNorm nn.Module      `nn:"post_attention_layernorm"`
+	MLPNorm          nn.Module      `nn:"pre_feedforward_layernorm"`
+	MLPOutNorm       nn.Module      `nn:"post_feedforward_layernorm"`
 }
 
 // Forward keeps the shape [batch, length, size].
@@ -94,15 +95,15 @@ func (b *SandwichBlock) Forward(x *tensor.Tensor) *tensor.Tensor {
 
 // ForwardWith implements [SequenceModule].
 func (b *SandwichBlock) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Tensor {
-	return Run(b, x, func(x *tensor.Tensor) *tensor.Tensor {
+	return nn.Run(b, x, func(x *tensor.Tensor) *tensor.Tensor {
 		return tensor.Pipe(x,
-			residual(Part("input_layernorm", b.AttentionNorm), s.Part("self_attn", b.Attention), Part("post_attention_layernorm", b.AttentionOutNorm)),
-			residual(Part("pre_feedforward_layernorm", b.MLPNorm), s.Part("mlp", b.MLP), Part("post_feedforward_layernorm", b.MLPOutNorm)),
+			residual(nn.Part("input_layernorm", b.AttentionNorm), s.Part("self_attn", b.Attention), nn.Part("post_attention_layernorm", b.AttentionOutNorm)),
+			residual(nn.Part("pre_feedforward_layernorm", b.MLPNorm), s.Part("mlp", b.MLP), nn.Part("post_feedforward_layernorm", b.MLPOutNorm)),
 		)
 	})
 }
 
 // residual returns a step that adds its input to what some steps make of it.
-func residual(steps ...Step) Step {
+func residual(steps ...nn.Step) nn.Step {
 	return func(x *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(x, steps...).Add(x) }
 }
