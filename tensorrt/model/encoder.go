@@ -76,6 +76,12 @@ func (e *Encoder) Labels() []string {
 	return slices.Clone(e.config.Labels)
 }
 
+// Vocabulary returns how many tokens the model has.
+func (e *Encoder) Vocabulary() int {
+	e.need("Vocabulary")
+	return e.config.Vocabulary
+}
+
 // firstScale is a weight that is never quantised. Its dtype and device are the model's, which nn.Cast and nn.To may change.
 func (e *Encoder) firstScale() *tensor.Tensor {
 	if norm, isBuiltIn := e.Body().Embeddings.Norm.(*nn.LayerNorm); isBuiltIn {

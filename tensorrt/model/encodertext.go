@@ -29,8 +29,42 @@ func (e *Encoder) EmbedAs(prompt string, texts ...string) *tensor.Tensor {
 	return e.embed("EmbedAs", prompt, texts)
 }
 
+// Tokens returns those that [Encoder.Embed] makes of a text, before it truncates them to MaxLength.
+func (e *Encoder) Tokens(text string) []int {
+	const op = "Tokens"
+	e.need(op)
+	return e.Tokenizer.encode(op, e.prompt(op, e.DefaultPrompt)+text, true)
+}
+
+// EmbedTokens is [Encoder.Embed] for rows such as [Encoder.Tokens] returns. It truncates nothing,
+// so a row of more than MaxLength tokens is an error.
+func (e *Encoder) EmbedTokens(rows ...[]int) *tensor.Tensor {
+	const op = "EmbedTokens"
+	e.need(op)
+	if len(rows) == 0 {
+		dispatch.Fail(op, "there are no rows")
+	}
+	encodings := make([]tokenizer.Encoding, len(rows))
+	for i, ids := range rows {
+		if len(ids) == 0 || len(ids) > e.MaxLength {
+			dispatch.Fail(op, "row %d has %d tokens, and must have from 1 to the MaxLength of %d", i, len(ids), e.MaxLength)
+		}
+		if low, high := slices.Min(ids), slices.Max(ids); low < 0 || high >= e.Vocabulary() {
+			dispatch.Fail(op, "row %d has tokens from %d to %d, and the model's are from 0 to %d", i, low, high, e.Vocabulary()-1)
+		}
+		encodings[i] = tokenizer.Encoding{IDs: ids, TypeIDs: make([]int, len(ids))}
+	}
+	return e.embedRows(op, e.prompt(op, e.DefaultPrompt), encodings)
+}
+
 func (e *Encoder) embed(op, promptName string, texts []string) *tensor.Tensor {
-	prompt, skipped := e.prompt(op, promptName), 0
+	prompt := e.prompt(op, promptName)
+	return e.embedRows(op, prompt, e.encode(op, prepend(prompt, texts), nil))
+}
+
+// embedRows takes rows that start with a prompt.
+func (e *Encoder) embedRows(op, prompt string, rows []tokenizer.Encoding) *tensor.Tensor {
+	skipped := 0
 	if prompt != "" && e.settings.SkipsPrompt {
 		// The token that ends the prompt alone is not there when a text follows.
 		ids := e.encode(op, []string{prompt}, nil)[0].IDs
@@ -39,7 +73,6 @@ func (e *Encoder) embed(op, promptName string, texts []string) *tensor.Tensor {
 			skipped--
 		}
 	}
-	rows := e.encode(op, prepend(prompt, texts), nil)
 	return e.infer(op, rows, func(b Batch) *tensor.Tensor { return e.pooled(op, b, skipped) })
 }
 

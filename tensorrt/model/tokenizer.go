@@ -2,6 +2,8 @@ package model
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/textfile"
@@ -119,10 +121,61 @@ func (t *Tokenizer) Decode(ids []int) string { return t.need("Decode").Decode(id
 // DecodeBare is [Tokenizer.Decode] without the special tokens, such as padding.
 func (t *Tokenizer) DecodeBare(ids []int) string { return t.need("DecodeBare").Decode(ids, false) }
 
+// TokenBytes returns what a token adds in the middle of a text. That may be only part of a character.
+func (t *Tokenizer) TokenBytes(id int) []byte { return t.need("TokenBytes").Bytes(id) }
+
 // String gives the number of tokens.
 func (t *Tokenizer) String() string {
 	if t == nil || t.inner == nil {
 		return "no tokenizer"
 	}
 	return "a tokenizer of " + units.Count(t.inner.Size(), "token")
+}
+
+// A TextStream decodes tokens as they come, without the special ones, and ends the text before a stop.
+// It gives whole characters, and holds back an ending that may be the start of a stop.
+type TextStream struct {
+	tokens *tokenizer.Stream
+	stops  []string
+	// held has been decoded, and not given out.
+	held    string
+	stopped bool
+}
+
+// NewTextStream returns a stream whose text reads as it would after some tokens, which may be nil.
+func (t *Tokenizer) NewTextStream(before []int, stops ...string) *TextStream {
+	const op = "NewTextStream"
+	if slices.Contains(stops, "") {
+		dispatch.Fail(op, "a stop is empty, which would end the text at once")
+	}
+	return &TextStream{tokens: t.need(op).Stream(before), stops: stops}
+}
+
+// Add returns the text that a token completes, and whether a stop has been reached. After a stop there is no more text.
+func (s *TextStream) Add(id int) (text string, stopped bool) { return s.give(s.tokens.Add(id), false) }
+
+// End is called once, after the last token. It returns the text that was held back, up to any stop in it.
+func (s *TextStream) End() (text string, stopped bool) { return s.give(s.tokens.Rest(), true) }
+
+// Held returns the text that is being held back. In it, an unfinished character is U+FFFD.
+func (s *TextStream) Held() string { return s.held + s.tokens.Rest() }
+
+func (s *TextStream) give(decoded string, last bool) (string, bool) {
+	if s.stopped {
+		return "", true
+	}
+	text := s.held + decoded
+	end := len(text)
+	for _, stop := range s.stops {
+		if i := strings.Index(text, stop); i >= 0 {
+			end, s.stopped = min(end, i), true
+		}
+	}
+	for i := 0; i < end && !s.stopped && !last; i++ {
+		if slices.ContainsFunc(s.stops, func(stop string) bool { return strings.HasPrefix(stop, text[i:]) }) {
+			end = i
+		}
+	}
+	s.held = text[end:]
+	return text[:end], s.stopped
 }

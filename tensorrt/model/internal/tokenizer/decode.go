@@ -18,8 +18,10 @@ func (t *Tokenizer) addDecoder(s *step) error {
 	add := func(d decoder) { t.decoders = append(t.decoders, d) }
 	switch s.Type {
 	case "ByteLevel":
+		t.byteLevel = true
 		add(decodeBytes)
 	case "ByteFallback":
+		t.byteFallback = true
 		add(decodeFallback)
 	case "Fuse":
 		add(joinWith(""))
@@ -126,19 +128,33 @@ func joinWith(separator string) decoder {
 func decodeBytes(tokens []string) []string {
 	var raw []byte
 	for _, token := range tokens {
-		start := len(raw)
-		for _, r := range token {
-			b, known := runeBytes[r]
-			if !known { // as in an added token
-				raw = append(raw[:start], token...)
-				break
-			}
-			raw = append(raw, b)
-		}
+		raw = appendBytes(raw, token)
 	}
 	// This replaces as many broken sequences as Rust does, where strings.ToValidUTF8 would join them.
 	text, _ := unicode.UTF8.NewDecoder().Bytes(raw)
 	return []string{string(text)}
+}
+
+// appendBytes appends those that a byte-level token stands for.
+func appendBytes(raw []byte, token string) []byte {
+	start := len(raw)
+	for _, r := range token {
+		b, known := runeBytes[r]
+		if !known { // as in an added token
+			return append(raw[:start], token...)
+		}
+		raw = append(raw, b)
+	}
+	return raw
+}
+
+// fallbackByte reads a token such as <0xE2>.
+func fallbackByte(token string) (b byte, isByte bool) {
+	if len(token) != 6 || !strings.HasPrefix(token, "<0x") || token[5] != '>' {
+		return 0, false
+	}
+	value, err := strconv.ParseUint(token[3:5], 16, 8)
+	return byte(value), err == nil
 }
 
 // decodeFallback turns each run of tokens such as <0xE2> into its text.
@@ -153,11 +169,9 @@ func decodeFallback(tokens []string) (out []string) {
 		run = nil
 	}
 	for _, token := range tokens {
-		if len(token) == 6 && strings.HasPrefix(token, "<0x") && token[5] == '>' {
-			if b, err := strconv.ParseUint(token[3:5], 16, 8); err == nil {
-				run = append(run, byte(b))
-				continue
-			}
+		if b, isByte := fallbackByte(token); isByte {
+			run = append(run, b)
+			continue
 		}
 		flush()
 		out = append(out, token)
@@ -184,10 +198,35 @@ func (t *Tokenizer) Decode(ids []int, special bool) string {
 			tokens = append(tokens, token)
 		}
 	}
+	return t.join(tokens...)
+}
+
+func (t *Tokenizer) join(tokens ...string) string {
 	for _, d := range t.decoders {
 		tokens = d(tokens)
 	}
 	return strings.Join(tokens, "")
+}
+
+// Bytes returns what a token adds in the middle of a text, which may be part of a character.
+// It is empty for an id that has no token.
+func (t *Tokenizer) Bytes(id int) []byte {
+	if a, added := t.added[id]; added {
+		return []byte(a.Content)
+	}
+	token, known := t.vocabulary.tokens[id]
+	b, isByte := fallbackByte(token)
+	switch {
+	case !known:
+		return []byte{}
+	case t.byteLevel:
+		return appendBytes([]byte{}, token)
+	case t.byteFallback && isByte:
+		return []byte{b}
+	}
+	// A token that comes first would lose its space.
+	const before = "a"
+	return []byte(strings.TrimPrefix(t.join(before, token), t.join(before)))
 }
 
 // A Stream decodes tokens as they come, without the special ones. A token's text depends on

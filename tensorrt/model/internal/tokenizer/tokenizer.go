@@ -33,6 +33,8 @@ type Tokenizer struct {
 	model           model
 	template        *template
 	decoders        []decoder
+	// byteLevel and byteFallback say that one of the decoders makes bytes of tokens.
+	byteLevel, byteFallback bool
 	// roles has the special tokens that have a role, such as "pad_token".
 	roles roles
 	// hidesTypes is set if the model is not given type ids.
