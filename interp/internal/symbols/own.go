@@ -95,6 +95,7 @@ var own = []listing{
 		{"SaveAdapter", 'f', tensorrt_model.SaveAdapter},
 		{"SaveOptions", 't', (*tensorrt_model.SaveOptions)(nil)},
 		{"TensorSpec", 't', (*tensorrt_model.TensorSpec)(nil)},
+		{"TextStream", 't', (*tensorrt_model.TextStream)(nil)},
 		{"Tokenizer", 't', (*tensorrt_model.Tokenizer)(nil)},
 		{"Tool", 't', (*tensorrt_model.Tool)(nil)},
 		{"ToolCall", 't', (*tensorrt_model.ToolCall)(nil)},
