@@ -13,6 +13,8 @@ type Owner struct {
 	Gradient   bool
 	Mutated    bool
 	Saved      int // by how many gradient formulas
+	// Counted is set by a front end that counts every reference, so that what it holds is sure to be needed.
+	Counted bool
 
 	// Labels is nil until it has any.
 	Labels *Labels
@@ -41,7 +43,7 @@ func (o *Owner) EditLabels() *Labels {
 
 // Flagged reports whether the owner's value is known to be needed later.
 func (o *Owner) Flagged() bool {
-	return len(o.Names) > 0 || o.Path != "" || o.Parameter || o.Gradient || o.Mutated || o.Saved > 0 || o.verdict
+	return len(o.Names) > 0 || o.Path != "" || o.Parameter || o.Gradient || o.Mutated || o.Saved > 0 || o.Counted || o.verdict
 }
 
 // Listed reports whether a variable leads to the value, other than through an optimiser that has borrowed it.

@@ -58,6 +58,8 @@ type Scopes struct {
 	Module, ModuleTypes string
 	Region              Region
 	Tracer              Tracer
+	// Forward is set while a front end with its own autograd computes a gradient. It has the lines of the forward op.
+	Forward *source.Stack
 }
 
 // A Unit is one op that the user called, or its gradient, with all the ops that it is composed of.
@@ -171,7 +173,11 @@ func (ctx *Context) StopIfInterrupted() {
 
 // NewSite returns a site for work of the caller's line and module.
 func (ctx *Context) NewSite(op string) *event.Site {
-	return &event.Site{Op: op, At: ctx.At, Module: ctx.Module, ModuleTypes: ctx.ModuleTypes, Stack: ctx.Stack}
+	site := &event.Site{Op: op, At: ctx.At, Module: ctx.Module, ModuleTypes: ctx.ModuleTypes, Stack: ctx.Stack}
+	if ctx.Forward != nil {
+		site.At, site.Backward, site.Forward = ctx.Forward.Pos, true, ctx.Forward
+	}
+	return site
 }
 
 // CloseUnit ends the open unit.
