@@ -24,6 +24,8 @@ func (h *Handle) Backward(op string, cotangent *Handle) {
 		output := l.Tensor(h)
 		p := autograd.NewPass(&l.Context, autograd.MustNodeOf(output), l.breakBeforeTrace, func(n *autograd.Node) bool { return n.Leaf != nil })
 		defer p.Close()
+		sparse := p.DivertSparse()
+		defer sparse.Close()
 		first := l.cotangentFor(output, l.Optional(cotangent))
 		p.Monitored = l.monitor != nil && l.monitor.BeginPass(output, nil)
 		l.RunPass(p, first, false)
@@ -32,14 +34,22 @@ func (h *Handle) Backward(op string, cotangent *Handle) {
 		s := l.beginSection()
 		defer s.Abandon()
 		for _, n := range p.Nodes {
-			if g := p.Gradient(n); n.Leaf != nil && g != nil {
-				l.accumulate(n.Leaf, g)
-				if p.Monitored && l.monitor != nil {
-					l.monitor.Collected(n.Leaf, autograd.Grad(n.Leaf))
-				}
-				p.SetGradient(n, nil)
-				l.ReleaseScratch(0)
+			g, rows := p.Gradient(n), sparse.Of(n)
+			if n.Leaf == nil || g == nil && rows == nil {
+				continue
 			}
+			if g != nil {
+				l.accumulate(n.Leaf, g)
+			}
+			if rows != nil {
+				l.accumulateRows(n.Leaf, rows)
+			}
+			if p.Monitored && l.monitor != nil {
+				l.monitor.Collected(n.Leaf, autograd.Grad(n.Leaf))
+			}
+			p.SetGradient(n, nil)
+			sparse.Drop(n)
+			l.ReleaseScratch(0)
 		}
 		l.finishSection(s, "")
 	})
@@ -155,7 +165,7 @@ func (l *Locked) runGradientUnit(p *autograd.Pass, nodes []*autograd.Node, keepG
 }
 
 func (l *Locked) accumulate(leaf, g *core.Tensor) {
-	l.noteGradientUse(leaf, false)
+	l.Densify(leaf)
 	g = l.Move(g, leaf.Device()).To(leaf.DType) // which differ if it has been converted since the forward pass
 	switch sum := autograd.Grad(leaf); {
 	case sum != nil:
@@ -167,6 +177,35 @@ func (l *Locked) accumulate(leaf, g *core.Tensor) {
 	}
 }
 
+// accumulateRows keeps the sum sparse for as long as that is the smaller form.
+func (l *Locked) accumulateRows(leaf *core.Tensor, parts []autograd.Rows) {
+	l.noteGradientUse(leaf, false)
+	var all []autograd.Rows
+	earlier := autograd.Rows{Indices: autograd.GradRows(leaf), Values: autograd.Grad(leaf)}
+	if earlier.Indices != nil {
+		all = append(all, earlier)
+	}
+	for _, part := range parts {
+		all = append(all, autograd.Rows{Indices: l.Move(part.Indices, leaf.Device()), Values: l.Move(part.Values, leaf.Device())})
+	}
+	switch sum := autograd.Coalesce(leaf, all); {
+	case earlier.Indices == nil && earlier.Values != nil:
+		earlier.Values.AddInPlace(sum.Dense(leaf))
+	case sum.Indices.Dims[0] >= leaf.Dims[0]:
+		l.SetGrad(leaf, sum.Dense(leaf))
+	default:
+		l.SetSparseGrad(leaf, sum)
+	}
+}
+
+// Densify gives a leaf's gradient the leaf's own shape, if it is sparse.
+func (l *Locked) Densify(leaf *core.Tensor) {
+	l.noteGradientUse(leaf, false)
+	if indices := autograd.GradRows(leaf); indices != nil {
+		l.SetGrad(leaf, autograd.Rows{Indices: indices, Values: autograd.Grad(leaf)}.Dense(leaf))
+	}
+}
+
 func (l *Locked) noteGradientUse(leaf *core.Tensor, replaced bool) {
 	if l.Tracing() {
 		l.OwnTracer().UsesGradient(leaf, replaced)
@@ -174,27 +213,34 @@ func (l *Locked) noteGradientUse(leaf *core.Tensor, replaced bool) {
 }
 
 // SetGrad replaces what a leaf has collected, with nil for nothing.
-func (l *Locked) SetGrad(leaf, g *core.Tensor) {
+func (l *Locked) SetGrad(leaf, g *core.Tensor) { l.SetSparseGrad(leaf, autograd.Rows{Values: g}) }
+
+// SetSparseGrad is SetGrad for a gradient that has indices, unless those are nil.
+func (l *Locked) SetSparseGrad(leaf *core.Tensor, g autograd.Rows) {
 	l.noteGradientUse(leaf, true)
-	if l.transaction != nil && g != autograd.Grad(leaf) {
-		l.noteGradient(leaf)
+	if old := autograd.Grad(leaf); l.transaction != nil && g.Values != old {
+		l.noteGradient(leaf, old, autograd.SetGrad)
 	}
-	autograd.SetGrad(leaf, g)
+	if old := autograd.GradRows(leaf); l.transaction != nil && g.Indices != old {
+		l.noteGradient(leaf, old, autograd.SetGradRows)
+	}
+	autograd.SetGrad(leaf, g.Values)
+	autograd.SetGradRows(leaf, g.Indices)
 }
 
-// noteGradient enters in the journal a change of the tensor that holds a leaf's gradient.
-func (l *Locked) noteGradient(leaf *core.Tensor) {
+// noteGradient enters in the journal a change of a tensor that holds a leaf's gradient. Undoing it calls set.
+func (l *Locked) noteGradient(leaf, old *core.Tensor, set func(leaf, g *core.Tensor)) {
 	change := &journal.Change{Device: leaf.Device(), At: l.At}
 	var was *core.Storage
-	if g := autograd.Grad(leaf); g != nil {
-		was, change.Old = g.Store, g.Store.Value
+	if old != nil {
+		was, change.Old = old.Store, old.Store.Value
 	}
 	change.Undo = func() {
 		if leaf.Refs() == 0 || !autograd.IsLeaf(leaf) {
 			return
 		}
 		if was == nil {
-			autograd.SetGrad(leaf, nil)
+			set(leaf, nil)
 			return
 		}
 		defer l.ReleaseScratch(len(l.Scratch))
@@ -203,7 +249,7 @@ func (l *Locked) noteGradient(leaf *core.Tensor) {
 			change.Old.Restore(&was.Owner)
 		}
 		was.Owner.Gradient = true // already, so that a recipe is not asked for
-		autograd.SetGrad(leaf, l.Whole(was))
+		set(leaf, l.Whole(was))
 	}
 	l.journal.Add(change, l.transaction)
 }
@@ -268,10 +314,24 @@ func (h *Handle) Grad() (grad *Handle) {
 	With("Grad", func(l *Locked) {
 		l.Note(record.Grad, h)
 		t := l.Tensor(h)
-		l.noteGradientUse(t, false)
+		l.NoGrad = true
+		l.Densify(t)
 		grad = l.NewHandle(autograd.Grad(t))
 	})
 	return grad
+}
+
+// SparseGrad returns the indices and the values of the gradient that the tensor has collected, or nils unless that is sparse.
+func (h *Handle) SparseGrad() (indices, values *Handle) {
+	With("SparseGrad", func(l *Locked) {
+		t := l.Tensor(h)
+		l.noteGradientUse(t, false)
+		if autograd.GradRows(t) != nil {
+			l.CannotReplay("it reads a sparse gradient")
+			indices, values = l.NewHandle(autograd.GradRows(t).Clone()), l.NewHandle(autograd.Grad(t))
+		}
+	})
+	return indices, values
 }
 
 // ZeroGrad drops the tensor's gradient.

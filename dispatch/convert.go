@@ -100,6 +100,9 @@ func (c *conversion) convert(t *core.Tensor) {
 	} else {
 		converted = c.copyOf(t)
 	}
+	if indices := autograd.GradRows(t); indices != nil {
+		autograd.SetGradRows(t, c.copyOf(indices))
+	}
 	collected := autograd.Grad(t)
 	if collected != nil {
 		gradient = c.copyOf(collected)

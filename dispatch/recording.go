@@ -294,7 +294,7 @@ func (l *Locked) describeTensor(t *core.Tensor) int {
 		r.stop()
 	}
 	described := record.Tensor{
-		Type: t.Type, Storage: r.describeStorage(t.Store), Base: -1, Grad: -1,
+		Type: t.Type, Storage: r.describeStorage(t.Store), Base: -1, Grad: -1, GradRows: -1,
 		Leaf: autograd.IsLeaf(t), Tracked: autograd.Tracked(t), Refs: t.Refs(),
 	}
 	views := t.Views
@@ -306,6 +306,9 @@ func (l *Locked) describeTensor(t *core.Tensor) int {
 	}
 	if g := autograd.Grad(t); g != nil {
 		described.Grad = l.describeTensor(g)
+	}
+	if rows := autograd.GradRows(t); rows != nil {
+		described.GradRows = l.describeTensor(rows)
 	}
 	r.tensors[key] = len(r.open.Tensors)
 	r.open.Tensors = append(r.open.Tensors, described)

@@ -43,11 +43,17 @@ def mlp():
     return nn.Sequential(nn.Flatten(), nn.Linear(64, 16), nn.LayerNorm(16), nn.Sigmoid(), nn.Linear(16, 10))
 
 
-MODELS = {"cnn": cnn, "mlp": mlp, "transformer": Transformer}
+def bags():
+    return nn.Sequential(nn.EmbeddingBag(1000, 8, sparse=True), nn.Linear(8, 10))
+
+
+MODELS = {"bags": bags, "cnn": cnn, "mlp": mlp, "transformer": Transformer}
 OPTIMIZERS = {
     "sgd": lambda p: torch.optim.SGD(p, 0.1),
     "momentum": lambda p: torch.optim.SGD(p, 0.1, momentum=0.9, weight_decay=0.01),
     "nesterov": lambda p: torch.optim.SGD(p, 0.1, momentum=0.9, weight_decay=0.01, nesterov=True),
+    "adagrad": lambda p: torch.optim.Adagrad(p, 0.1),
+    "adafactor": lambda p: torch.optim.Adafactor(p, 0.3, weight_decay=0.01),
     "adam": lambda p: torch.optim.Adam(p, 3e-3, betas=(0.4, 0.999), weight_decay=0.01),
     "adamw": lambda p: torch.optim.AdamW(p, 3e-3),
 }
@@ -70,6 +76,9 @@ def dataset(model):
     if model == "transformer":  # each sequence counts in a step of its own
         tokens = (torch.randint(17, [160, 1]) + torch.randint(1, 4, [160, 1]) * torch.arange(17)) % 17
         return tokens[:, :-1], tokens[:, 1:]
+    if model == "bags":
+        indices = torch.randint(100, [150, 5]) ** 2 // 10
+        return indices, indices[:, 0] % 10
     rows = torch.from_numpy(np.loadtxt(ROOT / "notebooks/digits.csv", delimiter=",", skiprows=1, max_rows=150))
     return rows[:, :64].float().reshape(-1, 1, 8, 8) / 16, rows[:, 64].long()
 
@@ -149,3 +158,14 @@ def test_optimisers(gotpu, tmp_path, optimizer, schedule, clip):
     job = {"Model": "mlp", "Optimizer": optimizer, "Schedule": schedule, "Steps": 30, "Clip": clip}
     want = in_pytorch(job)
     assert_follows(in_gotpu(gotpu, tmp_path, job, "strict"), want)
+
+
+@pytest.mark.parametrize(
+    ("model", "optimizer", "passes"), [("mlp", "adafactor", 3), ("bags", "adagrad", 2), ("bags", "sgd", 1)]
+)
+@pytest.mark.filterwarnings("ignore:Sparse invariant checks")
+def test_accumulating_and_sparse_gradients(gotpu, tmp_path, model, optimizer, passes):
+    """PyTorch takes each batch in one pass."""
+    job = {"Model": model, "Optimizer": optimizer, "Schedule": "linear", "Steps": 30, "Clip": 0, "Passes": passes}
+    want = in_pytorch(job)
+    assert_follows(in_gotpu(gotpu, tmp_path, job, "fuse"), want)

@@ -16,8 +16,8 @@ import (
 type history struct {
 	// node takes the tensor's gradient onward, and is nil if none is needed.
 	node *Node
-	// grad is what a leaf has collected.
-	grad *core.Tensor
+	// grad is what a leaf has collected. If that is sparse, gradRows has the indices of its rows.
+	grad, gradRows *core.Tensor
 	// frozen is set once it has stopped collecting a gradient. It is still a parameter.
 	frozen bool
 	// optimised is set once an optimiser has been made with it.
@@ -51,6 +51,7 @@ func (h *history) Release(t *core.Tensor) {
 		h.node.Leaf = nil
 	}
 	SetGrad(t, nil)
+	SetGradRows(t, nil)
 	SetNode(t, nil)
 	ForgetBase(t)
 }
@@ -139,11 +140,14 @@ func Grad(t *core.Tensor) *core.Tensor { return historyOf(t).grad }
 
 // SetGrad replaces what a leaf has collected. It tells no trace or journal.
 func SetGrad(t, g *core.Tensor) {
-	old := Grad(t)
-	if old == nil && g == nil {
-		return
+	if g != nil || Grad(t) != nil {
+		replaceGradient(t, &editHistory(t).grad, g)
 	}
-	editHistory(t).grad = g
+}
+
+func replaceGradient(t *core.Tensor, field **core.Tensor, g *core.Tensor) {
+	old := *field
+	*field = g
 	if old != nil {
 		old.Store.Owner.Gradient, old.Store.Owner.GradientOf = false, nil
 	}

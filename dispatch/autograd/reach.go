@@ -41,6 +41,7 @@ func (s *Search) run(visit func(found any)) {
 			h := historyOf(p)
 			push(s, h.base)
 			push(s, h.grad)
+			push(s, h.gradRows)
 			push(s, h.node)
 		case *Node:
 			s.pushSaves(p.Saves)

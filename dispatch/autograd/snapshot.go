@@ -101,6 +101,7 @@ func (s *Snapshot) relinkTensors() {
 		}
 		SetNode(t, was.node)
 		SetGrad(t, nil)
+		SetGradRows(t, nil)
 		ForgetBase(t)
 		h := editHistory(t)
 		h.base, h.fromBase, h.version = was.base.Retain(), was.fromBase, was.version
@@ -108,5 +109,6 @@ func (s *Snapshot) relinkTensors() {
 	// A gradient that has moved to another tensor had to leave that one first.
 	for t, was := range s.tensors {
 		SetGrad(t, was.grad)
+		SetGradRows(t, was.gradRows)
 	}
 }

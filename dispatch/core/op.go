@@ -131,6 +131,8 @@ type Formula struct {
 	Reads []string
 	// Fn may return nil, for no gradient.
 	Fn func(g *Tensor, s *Saved) *Tensor
+	// Sparse, if there is one, may give the gradient of a table as some rows' indices and values. It returns nils to leave that to Fn.
+	Sparse func(g *Tensor, s *Saved) (indices, values *Tensor)
 }
 
 // Result is the name by which a formula reads the op's result.

@@ -157,6 +157,9 @@ func held(l *dispatch.Locked) iter.Seq[entry] {
 				if g != nil && !yield(entry{variable: v.name, name: listing.name + ".grad", t: g, repeated: repeated}) {
 					return
 				}
+				if rows := autograd.GradRows(t); rows != nil && !yield(entry{variable: v.name, name: listing.name + ".grad.indices", t: rows, repeated: repeated}) {
+					return
+				}
 			}
 		}
 	}

@@ -20,10 +20,7 @@ func embeddingOps() []Op {
 		{
 			Schema: "embedding(Tensor weight, Tensor indices, int padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False)",
 			Lower:  lowerEmbedding,
-			Grads: []Formula{wrt("weight", "indices", func(g Tensor, s *Saved) Tensor {
-				rows := s.Type("weight").Dims[0]
-				return embeddingBackward(g, s.Tensor("indices"), rows, s.Int("padding_idx"), s.Bool("scale_grad_by_freq"))
-			})},
+			Grads:  []Formula{{Of: "weight", Reads: []string{"indices"}, Fn: denseEmbeddingGrad, Sparse: sparseEmbeddingGrad}},
 		},
 		{
 			Schema: "embedding_dense_backward(Tensor grad_output, Tensor indices, int num_weights, int padding_idx, " +
@@ -68,12 +65,20 @@ func embeddingOps() []Op {
 	}
 }
 
-func embed(weight, index Tensor, padding int, scaleByFrequency bool) Tensor {
-	return weight.Call("embedding", index, padding, scaleByFrequency)
+func denseEmbeddingGrad(g Tensor, s *Saved) Tensor {
+	rows := s.Type("weight").Dims[0]
+	return g.Call("embedding_dense_backward", s.Tensor("indices"), rows, s.Int("padding_idx"), s.Bool("scale_grad_by_freq"))
 }
 
-func embeddingBackward(g, index Tensor, rows, padding int, scaleByFrequency bool) Tensor {
-	return g.Call("embedding_dense_backward", index, rows, padding, scaleByFrequency)
+func sparseEmbeddingGrad(g Tensor, s *Saved) (indices, values Tensor) {
+	if !s.Bool("sparse") || s.Bool("scale_grad_by_freq") || g.DType.IsComplex() || ir.Count(g.Dims) == 0 {
+		return nil, nil
+	}
+	indices, values = s.Tensor("indices").Flatten(), g.Rows()
+	if padding := s.Int("padding_idx"); padding >= 0 {
+		values = indices.Unsqueeze(1).Eq(padding).Where(0, values)
+	}
+	return indices, values
 }
 
 // lowerEmbedding gathers along the indices' last dimension, from a table that is broadcast over their others.
@@ -137,7 +142,7 @@ func embeddingBag(c *Call, padding int) []Tensor {
 	bags.of = index.Eq(padding).Where(bags.count, bagOfIndex)
 	sizes := bags.reduce(bags.of.Full(bags.of.Dims, 1), 0, "sum")
 
-	rows := embed(weight, index, padding, c.Bool("scale_grad_by_freq")).WideFloat()
+	rows := weight.Call("embedding", index, padding, c.Bool("scale_grad_by_freq"), c.Bool("sparse")).WideFloat()
 	if scales := c.Optional("per_sample_weights"); scales != nil {
 		if mode != "sum" || ir.Count(scales.Dims) != count {
 			fault.Fail("per_sample_weights needs the mode 0 (sum), and one number for each index")

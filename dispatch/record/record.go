@@ -202,9 +202,9 @@ type Tensor struct {
 	// The views have no functions.
 	Storage, Base int
 	Views         []core.View
-	// Grad is the tensor that it has collected.
-	Grad          int
-	Leaf, Tracked bool
+	// Grad is the tensor that it has collected, and GradRows has that one's indices if it is sparse.
+	Grad, GradRows int
+	Leaf, Tracked  bool
 	// Refs counts its references, of which the cell's handles may not be all.
 	Refs int
 }

@@ -66,6 +66,9 @@ func restoreTensor(t record.Tensor, whole *core.Tensor, earlier []*core.Tensor) 
 	if t.Grad >= 0 {
 		autograd.SetGrad(made, earlier[t.Grad])
 	}
+	if t.GradRows >= 0 {
+		autograd.SetGradRows(made, earlier[t.GradRows])
+	}
 	return made
 }
 

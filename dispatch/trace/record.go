@@ -205,6 +205,9 @@ func (tr *tracer) noteEffects(outputs []*core.Tensor) {
 		if g != nil && e.setsGrad {
 			e.grad = keep(g)
 		}
+		if rows := autograd.GradRows(e.t); rows != nil && e.setsGrad {
+			e.gradRows = keep(rows)
+		}
 	}
 	tr.outputs = make([]output, len(outputs))
 	for i, t := range outputs {

@@ -92,9 +92,9 @@ type external struct {
 	tracked, leaf      bool
 	readsGrad, hadGrad bool
 
-	// If setsGrad is true, the function leaves it with grad, or with none.
-	setsGrad bool
-	grad     *result
+	// If setsGrad is true, the function leaves it with grad, or with none. A sparse gradient also has gradRows.
+	setsGrad       bool
+	grad, gradRows *result
 }
 
 // replaced reports whether a captured tensor has been freed, reassigned or converted.
@@ -106,7 +106,7 @@ func (e *external) replaced() bool {
 func (e *external) isAsFound(x *core.Tensor, runsHooks bool) bool {
 	node := autograd.NodeOf(x)
 	return e.tracked == (node != nil) && e.leaf == autograd.IsLeaf(x) &&
-		(!e.readsGrad || e.hadGrad == (autograd.Grad(x) != nil)) &&
+		(!e.readsGrad || e.hadGrad == (autograd.Grad(x) != nil) && autograd.GradRows(x) == nil) &&
 		e.device == x.Device() && e.sharding.Equal(x.Store.Value.Sharding) &&
 		(!runsHooks || slices.Equal(e.hooks, node.HookIDs()))
 }
@@ -257,7 +257,7 @@ func (t *trace) play(l *dispatch.Locked, r *run, x *Export) []*dispatch.Handle {
 	}
 	for i := range t.externals {
 		if e := &t.externals[i]; e.setsGrad {
-			l.SetGrad(r.externals[i], p.optional(e.grad))
+			l.SetSparseGrad(r.externals[i], autograd.Rows{Indices: p.optional(e.gradRows), Values: p.optional(e.grad)})
 		}
 	}
 	outputs := make([]*core.Tensor, len(t.outputs))

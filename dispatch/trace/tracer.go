@@ -256,6 +256,8 @@ func (tr *tracer) UsesGradient(leaf *core.Tensor, replaced bool) {
 	case e.setsGrad || e.readsGrad:
 	case g == nil:
 		e.readsGrad = true
+	case autograd.GradRows(leaf) != nil:
+		tr.breakHere("it uses a sparse gradient from before it was called")
 	default:
 		e.readsGrad, e.hadGrad = true, true
 		tr.oldGradients = append(tr.oldGradients, g.Detach().Retain())

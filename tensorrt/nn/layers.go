@@ -56,25 +56,6 @@ func (l *Linear) project(x *tensor.Tensor) *tensor.Tensor {
 	})
 }
 
-// Embedding looks up a vector for each integer.
-type Embedding struct {
-	// Weight is [count, size].
-	Weight *tensor.Tensor `nn:"weight"`
-}
-
-// NewEmbedding returns count vectors of a size, drawn from the standard normal distribution.
-func NewEmbedding(count, size int) *Embedding {
-	checkSizes("NewEmbedding", count, size)
-	return &Embedding{Weight: NewParameter(Normal(0, 1), count, size)}
-}
-
-// Forward takes integers [...] to [..., size].
-func (e *Embedding) Forward(indices *tensor.Tensor) *tensor.Tensor {
-	return Run(e, indices, func(indices *tensor.Tensor) *tensor.Tensor {
-		return tensor.CallAs("Embedding", "embedding", e.Weight, indices)[0]
-	})
-}
-
 // Dropout zeroes elements at random in training, and scales the rest to keep the mean.
 type Dropout struct {
 	// P is the probability that an element is zeroed.

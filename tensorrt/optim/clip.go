@@ -40,10 +40,14 @@ func checkLimit(label string, limit float64) {
 	}
 }
 
-// gradientsOf returns those that exist.
+// gradientsOf returns those that exist, and of a sparse one its values.
 func gradientsOf(parameters []*tensor.Tensor) (grads []*tensor.Tensor) {
 	for _, p := range parameters {
-		if grad := p.Grad(); grad != nil {
+		_, grad := p.SparseGrad()
+		if grad == nil {
+			grad = p.Grad()
+		}
+		if grad != nil {
 			grads = append(grads, grad)
 		}
 	}

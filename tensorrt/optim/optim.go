@@ -19,7 +19,7 @@ import (
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
-// Optimizer is what [SGD] and [Adam] have in common. [Base] gives all of it but Step.
+// Optimizer is what all optimisers have in common. [Base] gives all of it but Step.
 type Optimizer interface {
 	// Step updates each parameter that has a gradient. It happens whole or not at all.
 	Step()
@@ -61,6 +61,9 @@ type State struct {
 	Name string
 	// Shape, if not nil, gives its shape from the parameter's. Otherwise they are the same.
 	Shape func(parameter []int) []int
+	// Reduces, in place of Shape, lists the parameter's dimensions along which the state has a size of 1.
+	// On a mesh its other dimensions are sharded as the parameter's are. One that the parameter lacks is ignored.
+	Reduces []int
 	// Fill is its first value.
 	Fill float64
 	// Optional is set if only some settings use it, so that a saved state may lack it.

@@ -22,7 +22,10 @@ func NewSGD(parameters []*tensor.Tensor, rate float64) *SGD {
 }
 
 // Step updates each parameter that has a gradient. It happens whole or not at all.
-func (o *SGD) Step() { o.Apply(Rule{Check: o.check, Update: o.update}) }
+func (o *SGD) Step() { o.Apply(Rule{Check: o.check, Update: o.update, Sparse: o.skipsUnreadRows}) }
+
+// skipsUnreadRows reports whether a row whose gradient is zero stays as it is.
+func (o *SGD) skipsUnreadRows() bool { return o.Momentum == 0 && o.WeightDecay == 0 }
 
 func (o *SGD) check() {
 	CheckSetting("Momentum", o.Momentum, math.Inf(1))
@@ -45,5 +48,9 @@ func (o *SGD) update(u Update) {
 		}
 	}
 	descent := u.Vary(func(s Step) float64 { return -s.Rate })
+	if u.Rows != nil {
+		tensor.Call("index_add_", u.Param, 0, u.Rows, direction.Mul(descent))
+		return
+	}
 	tensor.Call("add_.Tensor", u.Param, direction, tensor.Kw{"alpha": descent})
 }

@@ -77,6 +77,9 @@ func (s *slot) tensor(declared State, parameter *tensor.Tensor) *tensor.Tensor {
 // initial returns the state's first value. In the parameter's shape, it lies on a mesh as the parameter does.
 func (s State) initial(parameter *tensor.Tensor, dtype tensor.DType) *tensor.Tensor {
 	options := tensor.Kw{"dtype": dtype}
+	for _, dim := range s.reduced(parameter) {
+		parameter = tensor.CallAs("State", "zeros_like", parameter)[0].Sum(dim).Unsqueeze(dim)
+	}
 	switch {
 	case s.Shape != nil:
 		return tensor.CallAs("State", "new_full", parameter, s.Shape(parameter.Shape()), s.Fill, options)[0]
@@ -90,5 +93,20 @@ func (s State) shapeFor(parameter *tensor.Tensor) []int {
 	if s.Shape != nil {
 		return s.Shape(parameter.Shape())
 	}
-	return parameter.Shape()
+	shape := parameter.Shape()
+	for _, dim := range s.reduced(parameter) {
+		shape[dim] = 1
+	}
+	return shape
+}
+
+// reduced returns those of Reduces that the parameter has, counted from the first.
+func (s State) reduced(parameter *tensor.Tensor) (dims []int) {
+	rank := len(parameter.Shape())
+	for _, dim := range s.Reduces {
+		if -rank <= dim && dim < rank {
+			dims = append(dims, (dim+rank)%rank)
+		}
+	}
+	return dims
 }

@@ -23,12 +23,17 @@ type Rule struct {
 	// Update changes one parameter in place. It runs inside [tensor.NoGrad] and a [tensor.Scope].
 	// A compiled function calls it only while it is traced, so it reads settings through Vary and Guard.
 	Update func(u Update)
+	// Sparse, if not nil, reports whether Update can take a sparse gradient with the settings as they are.
+	// Otherwise it is given a dense one, as it is for a parameter that has a master copy.
+	Sparse func() bool
 }
 
 // Update is one parameter's part in a step.
 type Update struct {
 	// Param is the tensor to change in place: the parameter, or its Float32 master copy. Grad has the same dtype.
 	Param, Grad *tensor.Tensor
+	// Rows is nil unless the gradient is sparse. It then has an index for each row of Grad, as [tensor.Tensor.SparseGrad] gives them.
+	Rows *tensor.Tensor
 
 	base *Base
 	slot *slot
@@ -97,6 +102,7 @@ func (b *Base) Apply(rule Rule) {
 	for i, p := range parameters {
 		b.state[i].follow(p, b.NoMaster)
 	}
+	takesSparse := rule.Sparse != nil && trace.Condition(rule.Sparse, rule.Sparse)
 	trace := trace.ID()
 	dispatch.Step(func() {
 		atEachStep(func() { b.begin(rule) })
@@ -105,8 +111,8 @@ func (b *Base) Apply(rule Rule) {
 			for i, p := range parameters {
 				s := &b.state[i]
 				tensor.Scope(func() {
-					if grad := p.Grad(); grad != nil {
-						rule.apply(Update{Param: p, Grad: grad, base: b, slot: s, ahead: s.noteTraced(trace)})
+					if rows, grad := gradientOf(p, takesSparse && !s.hasMaster); grad != nil {
+						rule.apply(Update{Param: p, Grad: grad, Rows: rows, base: b, slot: s, ahead: s.noteTraced(trace)})
 						updated = append(updated, s)
 					}
 				})
@@ -115,6 +121,17 @@ func (b *Base) Apply(rule Rule) {
 		dispatch.EndUpdate()
 		atEachStep(func() { b.count(updated) })
 	})
+}
+
+// gradientOf returns nil for the rows of a dense gradient, and makes a sparse one dense unless it may stay so.
+func gradientOf(p *tensor.Tensor, maySparse bool) (rows, grad *tensor.Tensor) {
+	if maySparse {
+		rows, grad = p.SparseGrad()
+	}
+	if rows == nil {
+		grad = p.Grad()
+	}
+	return rows, grad
 }
 
 // atEachStep calls f now, and again at each replay of the function that is being compiled.

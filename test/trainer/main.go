@@ -32,7 +32,7 @@ type job struct {
 	Model, Optimizer, Schedule string
 	State                      map[string]array
 	Inputs, Targets            array
-	Steps, Batch               int
+	Steps, Batch, Passes       int
 	Clip                       float64
 	Autocast                   bool
 }
@@ -78,6 +78,10 @@ func newModel(name string) nn.Module {
 			nn.NewConv2d(16, 8, 2, nn.ConvOptions{Stride: 2, Transposed: true}), nn.GELU{}, nn.AvgPool2d{Size: 2}, nn.AdaptiveAvgPool2d{Size: 3},
 			nn.Flatten{}, nn.NewLinear(72, 10),
 		}
+	case "bags":
+		bags := nn.NewEmbeddingBag(1000, 8)
+		bags.Sparse = true
+		return nn.Sequential{bags, nn.NewLinear(8, 10)}
 	case "mlp":
 		return nn.Sequential{nn.Flatten{}, nn.NewLinear(64, 16), nn.NewLayerNorm(16), nn.Sigmoid{}, nn.NewLinear(16, 10)}
 	}
@@ -95,6 +99,14 @@ func newOptimizer(j job, parameters []*tensor.Tensor) optim.Optimizer {
 		if j.Optimizer != "sgd" {
 			o.Momentum, o.WeightDecay = 0.9, 0.01
 		}
+		return o
+	case "adagrad":
+		o := optim.NewAdagrad(parameters, 0.1)
+		o.Schedule = schedule
+		return o
+	case "adafactor":
+		o := optim.NewAdafactor(parameters, 0.3)
+		o.Schedule, o.WeightDecay = schedule, 0.01
 		return o
 	case "adam":
 		o := optim.NewAdam(parameters, 3e-3)
@@ -130,10 +142,11 @@ func main() {
 	optimizer, inputs, r := newOptimizer(j, parameters), j.Inputs.tensor(), results{State: map[string]array{}}
 	for len(r.Losses) < j.Steps {
 		for x, y := range data.Batches(j.Batch, inputs, j.Targets.tensor()) {
-			var loss *tensor.Tensor
-			tensor.Autocast(dtype, func() { loss = nn.CrossEntropy(model.Forward(x), y) })
 			optimizer.ZeroGrad()
-			loss.Backward()
+			loss := optim.Accumulate(max(j.Passes, 1), []*tensor.Tensor{x, y}, func(part []*tensor.Tensor) (loss *tensor.Tensor) {
+				tensor.Autocast(dtype, func() { loss = nn.CrossEntropy(model.Forward(part[0]), part[1]) })
+				return loss
+			})
 			if j.Clip > 0 {
 				optim.ClipNorm(parameters, j.Clip)
 			} else if j.Clip < 0 {

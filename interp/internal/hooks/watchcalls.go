@@ -84,7 +84,7 @@ func (f compiledFunction) reach() *reach {
 		return operands
 	case tensorrt + "optim":
 		return named(operands, "Step", "ZeroGrad", "ClipNorm", "ClipValue", "Warmup", "Cosine", "Linear", "StepDecay",
-			"Apply", "State", "Vary", "Guard", "CheckSetting")
+			"Accumulate", "AccumulateWeighted", "Apply", "State", "Vary", "Guard", "CheckSetting")
 	case tensorrt + "model":
 		return named(operands, "Forward", "ForwardMasked", "Loss", "LossMasked", "Next", "Call", "CallNamed", "Parameters", "Config", "Inputs", "Outputs", "Encode", "EncodeBare", "Decode",
 			"Hidden", "Pooled", "Logits", "Body")
