@@ -10,7 +10,7 @@ func TestErrorsAreShortAndKeepVariables(t *testing.T) {
 		"n++\nx = (x,":      "[2]:2:7: syntax error: unexpected comma, expected )\n    x = (x,\n          ^",
 		"n++\nx = 1":        "[2]:2:5: cannot use 1 (untyped int constant) as *tensor.Tensor value in assignment\n    x = 1\n        ^",
 		"%mode\nx = fail()": "[1]:3: panic: no data\n    func fail() *tensor.Tensor { panic(\"no data\") }\n  from [2]:2: x = fail()",
-		"\nx = tensor.Ones(1<<17, 1<<17)": "[2]:2: out of HBM on tpu:0 (emulated v6e): f32[131072,131072] needs 64.0 GiB, and 32.0 GiB of 32.0 GiB are free\n" +
+		"\nx = tensor.Ones(1<<17, 1<<17)": "[2]:2: out of HBM on tpu:0 (emulated v6e): f32[131072,131072] needs 64.0 GiB, and 31.2 GiB of 31.2 GiB are free\n" +
 			"    x = tensor.Ones(1<<17, 1<<17)\n  x  16.0 KiB  f32[32,64]  made at [1]:1",
 		"\nx := tensor.Ones(1 << 30)": "[2]:2: out of host memory for f32[1073741824]: it needs 4.0 GiB, and 1.0 GiB of the 1.0 GiB budget are free\n" +
 			"    x := tensor.Ones(1 << 30)\nThis machine is full, not the chip. The dry backend (%backend dry) plans HBM without computing.\n" +

@@ -47,7 +47,7 @@ func TestHBMAtThePeakAndOverTime(t *testing.T) {
 	n := open(t)
 	n.wantShown("%hbm peak", "No cell has used HBM")
 	n.run("w := tensor.Ones(256, 1024).RequireGrad()\ny := w.Exp().Sum()\nwide := tensor.Ones(1024, 1024)\nwide = nil")
-	n.wantShown("%hbm", "2.0 MiB of 32.0 GiB in use, and 6.0 MiB at the peak of [2]", "saved for backward 1 1.0 MiB", "dropping it frees")
+	n.wantShown("%hbm", "2.0 MiB of 31.2 GiB in use, and 6.0 MiB at the peak of [2]", "saved for backward 1 1.0 MiB", "dropping it frees")
 	n.wantShown("%hbm peak", "6.0 MiB, at [2]:3", "wide variable f32[1024,1024] 4.0 MiB")
 	n.wantShown("%hbm timeline", "at most 6.0 MiB", "[2] strict 4 6.0 MiB")
 	n.wantError("%capacity 4MiB\ntensor.Ones(1024, 1024)", "out of HBM")

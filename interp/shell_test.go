@@ -125,7 +125,7 @@ func TestControlsWithoutJupyter(t *testing.T) {
 	}
 	n.want("gain.Set(7); gain.Set(2); on.Set(false); again.Click()", "2 true\n2 false\n2 false\n")
 	n.run("%chip v4\n%panel")
-	if text := n.shown[0][display.Text]; !strings.Contains(text, "[v4]") || !strings.Contains(text, "0 B of 32.0 GiB in use (modelled)") {
+	if text := n.shown[0][display.Text]; !strings.Contains(text, "[v4]") || !strings.Contains(text, "0 B of 30.8 GiB in use (modelled)") {
 		t.Error(text)
 	}
 	n.want(`_, err := widgets.Input("? "); fmt.Print(err)`, "? EOF")

@@ -20,7 +20,7 @@ type breakdown struct {
 	// programs goes with the snapshot's Tallies.
 	programs []describedProgram
 	// total and chipKernels are of the TPU's launches.
-	total       cost.Sum
+	total       cost.Estimate
 	chipKernels int
 	sites       sums[event.Site]
 }
@@ -61,7 +61,7 @@ func (s *sums[K]) of(key K) *sum {
 }
 
 func newBreakdown(s *event.Snapshot, on *model) *breakdown {
-	b := &breakdown{Snapshot: s, model: on, programs: make([]describedProgram, len(s.Tallies))}
+	b := &breakdown{Snapshot: s, model: on, total: on.run(s).Price(), programs: make([]describedProgram, len(s.Tallies))}
 	for i, t := range s.Tallies {
 		b.programs[i] = b.add(t)
 	}
@@ -79,10 +79,8 @@ func (b *breakdown) add(t event.Tally) describedProgram {
 	}
 	last := calls[len(calls)-1]
 	p := describedProgram{span: Span{Kind: "launch", Name: namesOf(calls), Key: t.First.Key, Node: -1, At: last.At.String(), Module: last.Module}}
-	for k := range x.Kernels {
-		once := b.model.kernel(t.Program, k)
+	for k, once := range cost.Fitted.Schedule(b.model.work(t.Program), b.model.chip.Name) {
 		if !t.OnHost {
-			b.total.Add(once, runs)
 			b.chipKernels += t.Count
 		}
 		sites, shares, product := sharesOf(t.Program, x.Kernels[k].Nodes)
@@ -100,6 +98,14 @@ func (b *breakdown) add(t event.Tally) describedProgram {
 		p.kernels = append(p.kernels, describedKernel{span: span, cost: once, moduleTypes: main.ModuleTypes})
 	}
 	return p
+}
+
+// kind says which of the published measurements the cell is most like.
+func (b *breakdown) kind() cost.Kind {
+	if slices.ContainsFunc(b.sites.keys, func(s event.Site) bool { return s.Backward }) {
+		return cost.Training
+	}
+	return cost.Kernels
 }
 
 // sharesOf lists the ops that have some of a kernel's nodes, with each one's share of its

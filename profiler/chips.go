@@ -35,15 +35,30 @@ type model struct {
 	chip hbm.Chip
 	// hardware is nil unless the devices exist.
 	hardware *backend.Hardware
-	meshes   map[*event.Program]*ir.Mesh
+	works    map[measured][]cost.Work
 	laid     map[*ir.Mesh][]ir.Axis
 }
 
-func newModel(chip hbm.Chip, hardware *backend.Hardware) *model {
-	return &model{chip: chip, hardware: hardware, meshes: map[*event.Program]*ir.Mesh{}, laid: map[*ir.Mesh][]ir.Axis{}}
+// measured is what the programs that have the same work share.
+type measured struct {
+	executable *ir.Executable
+	onHost     bool
 }
 
-func (m *model) torus(mesh *ir.Mesh) hbm.Torus { return m.hardware.Torus(m.chip, len(mesh.Devices)) }
+func newModel(chip hbm.Chip, hardware *backend.Hardware) *model {
+	return &model{chip: chip, hardware: hardware, works: map[measured][]cost.Work{}, laid: map[*ir.Mesh][]ir.Axis{}}
+}
+
+func (m *model) torus(mesh *ir.Mesh) hbm.Torus {
+	count := 1
+	for _, a := range mesh.Axes {
+		count *= max(a.Slices, 1)
+	}
+	if count > 1 {
+		return m.chip.Slices(len(mesh.Devices), count)
+	}
+	return m.hardware.Torus(m.chip, len(mesh.Devices))
+}
 
 // axes gives those of a mesh, which may be nil, with the links that they have on the chip.
 func (m *model) axes(mesh *ir.Mesh) []ir.Axis {
@@ -57,34 +72,34 @@ func (m *model) axes(mesh *ir.Mesh) []ir.Axis {
 	return m.laid[mesh]
 }
 
-// kernel returns the cost of one run of a program's kernel.
+// kernel returns the cost of one run of a program's kernel, with nothing beside it.
 func (m *model) kernel(p *event.Program, k int) cost.Cost {
-	sent := p.Executable.Kernels[k].Stages[0].Collective
-	if sent == nil {
-		return cost.OfKernel(p, k, m.chip)
-	}
-	if m.meshes[p] == nil {
-		m.meshes[p] = p.Graph.Mesh()
-	}
-	moved := *sent
-	for _, axis := range m.axes(m.meshes[p]) {
-		if axis.Name == sent.Axis.Name && axis.Size == sent.Axis.Size {
-			moved.Axis = axis
-		}
-	}
-	return cost.OfCollective(&moved, m.chip)
+	return cost.Fitted.Alone(m.work(p)[k], m.chip.Name)
 }
 
-// total returns the cost of a cell's launches on the TPU.
-func (m *model) total(log *event.Snapshot) cost.Cost {
-	var sum cost.Sum
+// work returns that of each of a program's kernels.
+func (m *model) work(p *event.Program) []cost.Work {
+	key := measured{executable: p.Executable, onHost: p.OnHost}
+	if m.works[key] == nil {
+		m.works[key] = cost.Measure(p, m.chip, m.axes(p.Graph.Mesh()))
+	}
+	return m.works[key]
+}
+
+// run returns the work of a cell's launches on the TPU.
+func (m *model) run(log *event.Snapshot) cost.Run {
+	run := cost.Run{Chip: m.chip.Name}
 	for _, t := range log.Tallies {
-		for k := 0; !t.OnHost && k < len(t.Executable.Kernels); k++ {
-			sum.Add(m.kernel(t.Program, k), float64(t.Count))
+		if !t.OnHost && t.Count > 0 {
+			run.Launches = append(run.Launches, cost.Launch{Kernels: m.work(t.Program), Count: float64(t.Count)})
 		}
 	}
-	return sum.Cost
+	return run
 }
+
+// WorkOf returns the work of a cell's launches on any chip that tiles like the one they ran on. It is
+// empty if the cell is no longer kept.
+func WorkOf(run int, chip hbm.Chip) cost.Run { return newModel(chip, nil).run(logOf(run, 0, 0)) }
 
 // utilisation is model FLOPs utilisation.
 func utilisation(c cost.Cost, chip hbm.Chip) float64 {
@@ -116,7 +131,7 @@ func onEveryChip(log *event.Snapshot, s dispatch.State) ([]OnChip, *Refusal) {
 		if chip.Name == s.Chip.Name {
 			on.hardware = s.Backend.Hardware
 		}
-		total := on.total(log)
+		total := on.run(log).Price().Cost
 		c := OnChip{
 			Chip: chip.Name, ModelledSeconds: total.ModelledSeconds, Bound: total.Bound, MFU: utilisation(total, chip),
 			PeakBytes: peak, CapacityBytes: capacityOf(chip.Name, s.Chip.Name, s.Chip.Capacity),

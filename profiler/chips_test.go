@@ -97,16 +97,16 @@ func TestACapturesCapacityIsEveryReports(t *testing.T) {
 		runCell(t, name, func() { tensor.Ones(5<<10, 1<<20) })
 	}
 	c := profiler.CaptureAfterGC()
-	c.SetCapacity(32 << 30)
+	c.SetCapacity(32000 << 20)
 	for _, capacity := range []int64{
 		c.HBM.CapacityBytes, c.Timeline.Cells[0].CapacityBytes, c.Mesh.OfRun(0).CapacityBytes, c.Mesh.OfRun(1).CapacityBytes,
 		onChip(t, c.Profiles[0], "v6e").CapacityBytes,
 	} {
-		if capacity != 32<<30 {
+		if capacity != 32000<<20 {
 			t.Errorf("a capacity is %d", capacity)
 		}
 	}
-	if small := onChip(t, c.Profiles[1], "v5e"); small.Fits || small.CapacityBytes != 16<<30 {
+	if small := onChip(t, c.Profiles[1], "v5e"); small.Fits || small.CapacityBytes != 16128<<20 {
 		t.Errorf("got %+v", small)
 	}
 }

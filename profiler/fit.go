@@ -9,24 +9,7 @@ import (
 // ModelledOn gives the cost that a cell's launches would have on another chip that tiles alike.
 // The axes are those of the cell's mesh, with the links that they would have there.
 func ModelledOn(run int, chip hbm.Chip, axes []ir.Axis) cost.Cost {
-	var total cost.Sum
-	for _, t := range logOf(run, 0, 0).Tallies {
-		if t.OnHost {
-			continue
-		}
-		for k, kernel := range t.Executable.Kernels {
-			once := cost.OfKernel(t.Program, k, chip)
-			sent := kernel.Stages[0].Collective
-			for _, axis := range axes {
-				if sent != nil && sent.Axis.Name == axis.Name {
-					once.LinkSeconds = chip.LinkSeconds(&ir.Collective{Kind: sent.Kind, Axis: axis, Bytes: sent.Bytes})
-					once.ModelledSeconds = once.LinkSeconds
-				}
-			}
-			total.Add(once, float64(t.Count))
-		}
-	}
-	return total.Cost
+	return WorkOf(run, chip).Price().Cost
 }
 
 // Fit reports what a model would take of a chip. Package fit makes it, by running the model

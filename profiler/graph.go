@@ -128,9 +128,10 @@ func programOf(p *event.Program, chip hbm.Chip) Program {
 	var callOf []int
 	var total cost.Sum
 	r.Calls, callOf = callsOf(p)
+	costs := cost.OfProgram(p, chip)
 	for i, k := range x.Kernels {
 		n := add(k.Kind(), k.Nodes[len(k.Nodes)-1])
-		n.Cut, n.Cost = k.Cut, cost.OfKernel(p, i, chip)
+		n.Cut, n.Cost = k.Cut, costs[i]
 		total.Add(n.Cost, 1)
 		for _, s := range k.Stages {
 			for _, a := range s.Loads {

@@ -63,8 +63,9 @@ type Measured struct {
 // Modelled is what the time model gives the same kernels on the chip. Those of device
 // cpu are left out.
 type Modelled struct {
-	// Cost is the sum over all launches.
-	cost.Cost
+	// Estimate is the sum over all launches, and Range where a real chip's time is likely to be.
+	cost.Estimate
+	Range cost.Range `json:"range,omitzero"`
 	// MFU is model FLOPs utilisation, from 0 to 1: MatrixFLOPs, over what the chip's peak
 	// could do in ModelledSeconds.
 	MFU float64 `json:"mfu"`
@@ -73,7 +74,7 @@ type Modelled struct {
 	BlockingCalls   int           `json:"blocking_calls"`
 	BlockingSeconds float64       `json:"blocking_seconds"`
 	Roofline        cost.Roofline `json:"roofline"`
-	// Track is "chip". Its kernels run back to back, on a clock of their own.
+	// Track is "chip". Its kernels run back to back, on a clock of their own. A transfer takes only its exposed time.
 	Track Track `json:"track"`
 }
 
@@ -163,7 +164,8 @@ func profileOf(s *event.Snapshot, spans int) Profile {
 			Tracks: []Track{b.hostTrack(spans), newTrack("compile", b.spansOf(s.CompileSpans), s.CompileCount, spans), b.deviceTrack(spans)},
 		},
 		Modelled: Modelled{
-			Cost: b.total.Cost, BlockingCalls: s.Blocking, BlockingSeconds: float64(s.Blocking) * cost.BlockingSeconds,
+			Estimate: b.total, Range: cost.RangeOf(b.kind(), b.total.ModelledSeconds),
+			BlockingCalls: s.Blocking, BlockingSeconds: float64(s.Blocking) * cost.BlockingSeconds,
 			Roofline: cost.RooflineOf(state.Chip), MFU: utilisation(b.total.Cost, state.Chip), Track: b.chipTrack(spans),
 		},
 		Kernels: b.kernelRows(),

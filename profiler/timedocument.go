@@ -119,6 +119,9 @@ func (r Profile) Document() *document.Document {
 		d.Paragraph("Modelled on "+r.Chip+": ", "%s, %s bound, at %.3g%% model FLOPs utilisation; %s would add %s",
 			units.Duration(chip.ModelledSeconds), chip.Bound, 100*chip.MFU, units.Count(chip.BlockingCalls, "wait"), units.Duration(chip.BlockingSeconds))
 	}
+	if chip.Range.High > 0 { // which the captures of earlier releases lack
+		d.Sentence("That is %s. A real chip is likely to take from %s to %s", chip.Parts, units.Duration(chip.Range.Low), units.Duration(chip.Range.High))
+	}
 	d.Table(r.timeTable("line", document.Excerpt, r.Lines, func(row Row) string { return row.Name + "  " + clipped(row.Source, 36) }))
 	if slices.ContainsFunc(r.Modules, func(row Row) bool { return row.Name != "" }) {
 		d.Table(r.timeTable("module", document.Words, r.Modules, func(row Row) string { return cmp.Or(event.ModuleName(row.Name, row.ModuleTypes), "(none)") }))

@@ -158,13 +158,13 @@ def test_an_editor_changes_the_cell(start, tmp_path):
 def test_the_status_line_follows_the_session(start):
     t = start("--chip", "v5e")
     t.type("x := tensor.Ones(3, 5); y := tensor.Ones(3, 5)\r", "[2] ")
-    t.type("", "emulated v5e · strict mode · modelled HBM 4.0 KiB/16.0 GiB · 1 cache hit")
+    t.type("", "emulated v5e · strict mode · modelled HBM 4.0 KiB/15.8 GiB · 1 cache hit")
     t.type(SHIFT_TAB, "emulated v5e · debug mode")
     t.type(SHIFT_TAB + "%mode\r", "fuse")
     # Only the collector finds this one dead.
     t.type("all := []*tensor.Tensor{tensor.Ones(1 << 20)}; tpu.Synchronize()\r", "[4] ")
     t.type("all = nil\r", "[5] ")
-    t.type("", "emulated v5e · fuse mode · modelled HBM 4.0 KiB/16.0 GiB")
+    t.type("", "emulated v5e · fuse mode · modelled HBM 4.0 KiB/15.8 GiB")
 
 
 @pytest.mark.parametrize(
@@ -359,7 +359,7 @@ def test_json_fields(gotpu):
     )
     hbm, graph, cache, layout, link = map(json.loads, run(gotpu, "--chip", "v5e", stdin=cells)[1].splitlines())
     sizes = {"padded_bytes": 4 * 128 * 4, "unpadded_bytes": 60}
-    chip = {"chip": "v5e", "backend": "emulated", "capacity_bytes": 16 << 30, "live_bytes": 2048, "peak_bytes": 2048}
+    chip = {"chip": "v5e", "backend": "emulated", "capacity_bytes": 16128 << 20, "live_bytes": 2048, "peak_bytes": 2048}
     assert hbm.items() >= chip.items() and layout.items() >= sizes.items()
     assert hbm["buffers"][0].items() >= {"owner": "x", "shape": "f32[3,5]", **sizes}.items()
     assert graph["executables"][0].items() >= {"key": cache["entries"][0]["key"], "ops": 1, "kernels": 1}.items()

@@ -9,45 +9,104 @@ import (
 	"strings"
 )
 
-// Chip describes one device. The figures are from Google Cloud's TPU pages and
-// JAX's tpu_info.py.
+// Chip describes one device. docs/accuracy.md gives the source of each figure.
 type Chip struct {
-	Name     string
+	Name string
+	// Capacity is the HBM that programs can use, which is a little less than the chip has.
 	Capacity int64
-	// Measured is set if Capacity is what a real device offers.
+	// Measured is set if Capacity is what an open device has reported.
 	Measured bool
 	// Bandwidth is HBM's, in bytes a second, and FLOPs the matrix unit's peak in bf16.
 	Bandwidth, FLOPs float64
+	// Int8 and FP8 are how many times that peak it reaches in those formats. They are 0 if it has no such mode.
+	Int8, FP8 float64
+	// MatrixSide is the side of the matrix unit's square array.
+	MatrixSide int
+	// VectorOps is the vector unit's peak, in operations a second.
+	VectorOps float64
 	// VMEM is a core's own memory.
 	VMEM int64
 	// rows16 is the tallest tile for 16-bit elements. Others' is 8 rows.
 	rows16 int
-	// Link is a link's bandwidth one way, in bytes a second. Dimensions is the torus's, and Devices the chip's.
-	Link                float64
+	// Link is a link's bandwidth one way, in bytes a second. HostLink is the same for the device's link
+	// to its host, and Network for its share of the host's link to other slices.
+	Link, HostLink, Network float64
+	// Dimensions is the torus's, and Devices the chip's.
 	Dimensions, Devices int
 	// Megacore is set if its two cores are one device.
 	Megacore bool
+	// mostChips is the size of the largest slice on offer, or 0 if that is not known.
+	mostChips int
 }
+
+const (
+	// vectorLanes is the elements of a vector register. Each has 2 arithmetic units up to v4, and 4 since.
+	vectorLanes = 8 * lanes
+	// chipNetwork is a quarter of a host's 25 GB/s, since four chips share a host.
+	chipNetwork = 25e9 / 4
+)
 
 // Chips lists the chips that reports compare, the default first.
 var Chips = []Chip{
-	{Name: "v6e", Capacity: 32 << 30, Bandwidth: 1638e9, FLOPs: 918e12, VMEM: 128 << 20, rows16: 8, Link: 90e9, Dimensions: 2, Devices: 1},
-	{Name: "v4", Capacity: 32 << 30, Bandwidth: 1200e9, FLOPs: 275e12, VMEM: 16 << 20, rows16: 8, Link: 45e9, Dimensions: 3, Devices: 1, Megacore: true},
-	{Name: "v5e", Capacity: 16 << 30, Bandwidth: 819e9, FLOPs: 197e12, VMEM: 128 << 20, rows16: 8, Link: 45e9, Dimensions: 2, Devices: 1},
-	{Name: "v5p", Capacity: 95 << 30, Bandwidth: 2765e9, FLOPs: 459e12, VMEM: 64 << 20, rows16: 8, Link: 90e9, Dimensions: 3, Devices: 1, Megacore: true},
-	// A device is one of this chip's two cores.
-	{Name: "v7x", Capacity: 96 << 30, Bandwidth: 7380e9 / 2, FLOPs: 2307e12 / 2, VMEM: 64 << 20, rows16: 16, Link: 90e9, Dimensions: 3, Devices: 2},
+	{
+		Name: "v6e", Capacity: gib(31.25), Bandwidth: 1638e9, VMEM: 128 << 20, rows16: 8,
+		FLOPs: 918e12, Int8: 2, FP8: 1, MatrixSide: 256, VectorOps: 4 * vectorLanes * 1.75e9,
+		Link: 90e9, HostLink: 32e9, Network: chipNetwork, Dimensions: 2, Devices: 1, mostChips: 256,
+	},
+	{
+		Name: "v4", Capacity: gib(30.75), Bandwidth: 1200e9, VMEM: 16 << 20, rows16: 8,
+		FLOPs: 275e12, MatrixSide: 128, VectorOps: 2 * 2 * vectorLanes * 1.05e9,
+		Link: 45e9, HostLink: 16e9, Network: chipNetwork, Dimensions: 3, Devices: 1, Megacore: true, mostChips: 2048,
+	},
+	{
+		Name: "v5e", Capacity: gib(15.75), Bandwidth: 819e9, VMEM: 128 << 20, rows16: 8,
+		FLOPs: 197e12, Int8: 2, MatrixSide: 128, VectorOps: 4 * vectorLanes * 1.5e9,
+		Link: 45e9, HostLink: 16e9, Network: chipNetwork / 2, Dimensions: 2, Devices: 1, mostChips: 256,
+	},
+	{
+		Name: "v5p", Capacity: gib(95.74), Bandwidth: 2765e9, VMEM: 64 << 20, rows16: 8,
+		FLOPs: 459e12, Int8: 2, MatrixSide: 128, VectorOps: 2 * 4 * vectorLanes * 1.75e9,
+		Link: 90e9, HostLink: 16e9, Network: chipNetwork, Dimensions: 3, Devices: 1, Megacore: true, mostChips: 6144,
+	},
+	{ // A device is one of this chip's two cores.
+		Name: "v7x", Capacity: gib(94.75), Bandwidth: 7380e9 / 2, VMEM: 64 << 20, rows16: 16,
+		FLOPs: 2307e12 / 2, FP8: 2, MatrixSide: 256, VectorOps: 4 * vectorLanes * 2.2e9,
+		Link: 90e9, HostLink: 32e9, Network: chipNetwork, Dimensions: 3, Devices: 2, mostChips: 9216,
+	},
 }
 
-// OtherChips lists those that can be chosen too, but for which JAX gives no links. They have
-// the links and the tiles of the nearest generation in Chips, and so are left out of comparisons.
+// OtherChips lists those that can be chosen too, but for which JAX gives no links. They have the links,
+// the tiles and the vector unit of the nearest generation in Chips, and so are left out of comparisons.
 var OtherChips = []Chip{
-	{Name: "v2", Capacity: 8e9, Bandwidth: 716e9 / 2, FLOPs: 46e12 / 2, VMEM: 16 << 20, rows16: 8, Link: 45e9, Dimensions: 2, Devices: 2},
-	{Name: "v3", Capacity: 16 << 30, Bandwidth: 825e9 / 2, FLOPs: 140e12 / 2, VMEM: 16 << 20, rows16: 8, Link: 45e9, Dimensions: 2, Devices: 2},
-	{Name: "v4i", Capacity: 8 << 30, Bandwidth: 614e9, FLOPs: 137e12, VMEM: 16 << 20, rows16: 8, Link: 45e9, Dimensions: 2, Devices: 1},
-	{Name: "v8i", Capacity: 144 << 30, Bandwidth: 8600e9 / 2, FLOPs: 1101e12 / 2, VMEM: 192 << 20, rows16: 16, Link: 90e9, Dimensions: 3, Devices: 2},
-	{Name: "v8t", Capacity: 215 << 30, Bandwidth: 6400e9, FLOPs: 996.1e12, VMEM: 128 << 20, rows16: 16, Link: 90e9, Dimensions: 3, Devices: 1},
+	{
+		Name: "v2", Capacity: 8e9, Bandwidth: 716e9 / 2, VMEM: 16 << 20, rows16: 8,
+		FLOPs: 46e12 / 2, MatrixSide: 128, VectorOps: 2 * vectorLanes * 1.05e9,
+		Link: 45e9, HostLink: 16e9, Network: chipNetwork, Dimensions: 2, Devices: 2,
+	},
+	{
+		Name: "v3", Capacity: gib(15.48), Bandwidth: 825e9 / 2, VMEM: 16 << 20, rows16: 8,
+		FLOPs: 140e12 / 2, MatrixSide: 128, VectorOps: 2 * vectorLanes * 1.05e9,
+		Link: 45e9, HostLink: 16e9, Network: chipNetwork, Dimensions: 2, Devices: 2,
+	},
+	{
+		Name: "v4i", Capacity: 8 << 30, Bandwidth: 614e9, VMEM: 16 << 20, rows16: 8,
+		FLOPs: 137e12, MatrixSide: 128, VectorOps: 2 * vectorLanes * 1.05e9,
+		Link: 45e9, HostLink: 16e9, Network: chipNetwork, Dimensions: 2, Devices: 1,
+	},
+	{
+		Name: "v8i", Capacity: 144 << 30, Bandwidth: 8600e9 / 2, VMEM: 192 << 20, rows16: 16,
+		FLOPs: 1101e12 / 2, FP8: 8, MatrixSide: 256, VectorOps: 4 * vectorLanes * 2.2e9,
+		Link: 90e9, HostLink: 32e9, Network: chipNetwork, Dimensions: 3, Devices: 2,
+	},
+	{
+		Name: "v8t", Capacity: 215 << 30, Bandwidth: 6400e9, VMEM: 128 << 20, rows16: 16,
+		FLOPs: 996.1e12, MatrixSide: 256, VectorOps: 4 * vectorLanes * 2.2e9,
+		Link: 90e9, HostLink: 32e9, Network: chipNetwork, Dimensions: 3, Devices: 1,
+	},
 }
+
+// gib converts GiB to bytes, in whole MiB.
+func gib(size float64) int64 { return int64(size*1024) << 20 }
 
 // Named returns a chip of either list, or the zero Chip.
 func Named(name string) Chip {

@@ -8,17 +8,32 @@ import (
 )
 
 // Torus is the shape of a slice. Devices count through a chip's cores first, and then along
-// its first dimension.
+// its first dimension. If there are several slices, they count through one after another.
 type Torus struct {
 	// Cores is the devices on one chip, and Dims the chips along each dimension.
 	Cores int
 	Dims  []int
 	// Wraps says which dimensions have a link from their last chip to their first.
 	Wraps []bool
+	// Slices, if it is more than 1, counts the slices of this shape, which only their hosts' network joins.
+	Slices int
 }
 
-// Devices counts those of the slice.
-func (t Torus) Devices() int { return t.Cores * ir.Count(t.Dims) }
+// Devices counts those of all the slices.
+func (t Torus) Devices() int { return max(t.Slices, 1) * t.Cores * ir.Count(t.Dims) }
+
+// Slices shares some devices among a number of equal slices, which must divide them.
+func (c Chip) Slices(devices, slices int) Torus {
+	if slices <= 1 {
+		return c.Slice(devices)
+	}
+	t := c.Slice(devices / slices)
+	t.Slices = slices
+	return t
+}
+
+// A large solid slice is made of cubes of 4×4×4 chips.
+const cubeSide, cubeChips = 4, 64
 
 // Slice returns the squarest slice that has so many devices.
 func (c Chip) Slice(devices int) Torus {
@@ -27,7 +42,10 @@ func (c Chip) Slice(devices int) Torus {
 		cores = c.Devices
 	}
 	dims := slices.Repeat([]int{1}, c.Dimensions)
-	for _, factor := range slices.Backward(primeFactors(devices / cores)) {
+	if c.Dimensions == 3 && devices/cores%cubeChips == 0 {
+		dims = []int{cubeSide, cubeSide, cubeSide}
+	}
+	for _, factor := range slices.Backward(primeFactors(devices / cores / ir.Count(dims))) {
 		dims[slices.Index(dims, slices.Min(dims))] *= factor
 	}
 	// The manual's shapes ascend, as 2×4 and 4×4×8, but for those of less than a whole cube's depth: 2×2×1.
@@ -40,7 +58,7 @@ func (c Chip) Slice(devices int) Torus {
 // one if it is made of whole 4×4×4 cubes.
 func (c Chip) SliceOf(cores int, dims []int) Torus {
 	t := Torus{Cores: cores, Dims: dims, Wraps: make([]bool, len(dims))}
-	cubes := c.Dimensions == 3 && !slices.ContainsFunc(dims, func(n int) bool { return n%4 != 0 })
+	cubes := c.Dimensions == 3 && !slices.ContainsFunc(dims, func(n int) bool { return n%cubeSide != 0 })
 	for d, n := range dims {
 		t.Wraps[d] = cubes || c.Dimensions == 2 && n >= 16
 	}
@@ -62,8 +80,11 @@ type part struct{ dim, size, stride int }
 
 // Lay returns a mesh of all the torus's devices, for axes that have names and sizes. An axis
 // gets whole dimensions if it can, and snakes through them, so that its neighbours are linked.
-// Otherwise later axes get the nearer devices.
+// Otherwise later axes get the nearer devices. The first axes cross the network between slices.
 func (t Torus) Lay(axes []ir.Axis) *ir.Mesh {
+	if t.Slices > 1 {
+		return t.layAcrossSlices(axes)
+	}
 	sizes := append([]int{t.Cores}, t.Dims...)
 	parts := wholeDimensions(sizes, axes)
 	if parts == nil {
@@ -89,6 +110,41 @@ func (t Torus) Lay(axes []ir.Axis) *ir.Mesh {
 	return ir.NewMesh(axes, devices)
 }
 
+// layAcrossSlices repeats one slice's mesh in each.
+func (t Torus) layAcrossSlices(axes []ir.Axis) *ir.Mesh {
+	crossed, within, left := make([]int, len(axes)), slices.Clone(axes), t.Slices
+	for a, axis := range axes {
+		crossed[a] = gcd(axis.Size, left)
+		within[a].Size /= crossed[a]
+		left /= crossed[a]
+	}
+	one := Torus{Cores: t.Cores, Dims: t.Dims, Wraps: t.Wraps}.Lay(within)
+	whole := ir.Mesh{Axes: slices.Clone(one.Axes)}
+	for a, count := range crossed {
+		whole.Axes[a].Size *= count
+		if count > 1 {
+			whole.Axes[a].Slices = count
+		}
+	}
+	devices := make([]int, t.Devices())
+	for position := range devices {
+		at, slice := whole.Coordinates(position), 0
+		for a, axis := range within {
+			slice = slice*crossed[a] + at[a]/axis.Size
+			at[a] %= axis.Size
+		}
+		devices[position] = slice*len(one.Devices) + one.Devices[one.Position(at)]
+	}
+	return ir.NewMesh(whole.Axes, devices)
+}
+
+func gcd(a, b int) int {
+	for b > 0 {
+		a, b = b, a%b
+	}
+	return a
+}
+
 // wholeDimensions tries each way to give every dimension to one axis, and returns nil if none fits.
 func wholeDimensions(sizes []int, axes []ir.Axis) [][]part {
 	for way := range int(math.Pow(float64(len(axes)), float64(len(sizes)))) {
@@ -109,10 +165,7 @@ func sharedDimensions(sizes []int, axes []ir.Axis) [][]part {
 	parts, taken := make([][]part, len(axes)), slices.Repeat([]int{1}, len(sizes))
 	for a, axis := range slices.Backward(axes) {
 		for d, need := 0, axis.Size; need > 1; d++ {
-			share := need
-			for other := sizes[d] / taken[d]; other > 0; {
-				share, other = other, share%other
-			}
+			share := gcd(need, sizes[d]/taken[d])
 			parts[a] = append(parts[a], part{dim: d, size: share, stride: taken[d]})
 			need, taken[d] = need/share, taken[d]*share
 		}
@@ -121,8 +174,15 @@ func sharedDimensions(sizes []int, axes []ir.Axis) [][]part {
 }
 
 // measure gives an axis a link in each of its dimensions, and two where that is a ring. Axes
-// whose neighbours are further apart share theirs with the devices between.
+// whose neighbours are further apart share theirs with the devices between. If a chip's cores
+// are in different groups of the axis, those share the chip's links too.
 func (t Torus) measure(axis *ir.Axis, parts []part) {
+	sharing := t.Cores
+	for _, p := range parts {
+		if p.dim == 0 {
+			sharing /= p.size
+		}
+	}
 	for _, p := range parts {
 		if p.dim == 0 || p.size == 1 {
 			continue
@@ -131,13 +191,13 @@ func (t Torus) measure(axis *ir.Axis, parts []part) {
 		if t.Wraps[p.dim-1] && p.size*p.stride == t.Dims[p.dim-1] {
 			lanes, reach = 2, p.size/2*p.stride
 		}
-		axis.Lanes += lanes / float64(p.stride)
+		axis.Lanes += lanes / float64(p.stride*sharing)
 		axis.Hops = max(axis.Hops, p.stride)
 		axis.Diameter += reach
 	}
 }
 
-// Place returns a device's core, and its chip's coordinates.
+// Place returns a device's core, and its chip's coordinates in its slice.
 func (t Torus) Place(device int) (core int, chip []int) {
 	core, device = device%t.Cores, device/t.Cores
 	for _, n := range t.Dims {
@@ -150,18 +210,34 @@ func (t Torus) Place(device int) (core int, chip []int) {
 // hopSeconds is the latency of one link, as the JAX scaling book has it.
 const hopSeconds = 1e-6
 
-// LinkSeconds models a collective as the longer of its latency and its traffic. The cores of
-// one chip exchange for nothing.
-func (c Chip) LinkSeconds(x *ir.Collective) float64 {
-	if x.Axis.Lanes == 0 {
-		return 0
+// LinkTime returns the two parts of a collective's time, at the published rates: the latency of its hops, and
+// that of its traffic. The cores of one chip exchange for nothing. Along an axis that crosses slices, the
+// devices of each slice exchange over their links, and each has its share to exchange over the network.
+func (c Chip) LinkTime(x *ir.Collective) (latency, traffic float64) {
+	within := *x
+	if count := x.Axis.Slices; count > 1 {
+		within.Axis.Size /= count
+		across := ir.Collective{Kind: x.Kind, Axis: ir.Axis{Size: count}, Bytes: x.Bytes}
+		if x.Kind != "all-to-all" {
+			across.Bytes /= int64(within.Axis.Size)
+		}
+		traffic = across.Sent() / c.Network
 	}
-	sent, hops := x.Sent(), float64(x.Axis.Diameter)
+	if x.Axis.Lanes == 0 {
+		return 0, traffic
+	}
+	sent, hops := within.Sent(), float64(x.Axis.Diameter)
 	switch x.Kind {
 	case "all-reduce":
 		hops *= 2
 	case "all-to-all": // each part goes half way across, on average
 		sent *= max(hops/2, 1)
 	}
-	return max(hops*hopSeconds, sent/(x.Axis.Lanes*c.Link))
+	return hops * hopSeconds, traffic + sent/(x.Axis.Lanes*c.Link)
+}
+
+// LinkSeconds is the least time that a collective can take: the longer of the parts of its LinkTime.
+func (c Chip) LinkSeconds(x *ir.Collective) float64 {
+	latency, traffic := c.LinkTime(x)
+	return max(latency, traffic)
 }

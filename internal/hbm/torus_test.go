@@ -82,3 +82,54 @@ func TestLinkTime(t *testing.T) {
 		}
 	}
 }
+
+// The names and shapes are those of Cloud TPU's manual, and of xpk's table of accelerator types.
+func TestOffers(t *testing.T) {
+	for name, want := range map[string]string{
+		"v6e-1": "v6e-1 [1 1] 1", "V6E-8": "v6e-8 [2 4] 8", "v5litepod-128": "v5e-128 [8 16] 128", "v4-8": "v4-8 [2 2 1] 4",
+		"v4-1536": "v4-1536 [8 8 12] 768", "v5p-64": "v5p-64 [2 4 4] 32", "v5p-1152": "v5p-1152 [4 12 12] 576",
+		"v5p-12288": "v5p-12288 [16 16 24] 6144", "tpu7x-8": "tpu7x-8 [2 2 1] 8", "v7x-512": "tpu7x-512 [4 8 8] 512",
+	} {
+		offer, err := ParseOffer(name)
+		if got := fmt.Sprint(offer.Name, " ", offer.Torus.Dims, offer.Torus.Devices()); err != nil || got != want {
+			t.Errorf("%s is %s, %v", name, got, err)
+		}
+	}
+	for _, bad := range []string{"", "v6e", "v6e-", "v6e-0", "v6e-2", "v6e-12", "v6e-512", "v6e--8", "v5p-4", "v5p-9", "v5p-96", "tpu7x-9", "v3-8", "v9-8"} {
+		if offer, err := ParseOffer(bad); err == nil {
+			t.Errorf("%q is %s", bad, offer.Name)
+		}
+	}
+	for chip, want := range map[string]string{"v6e": "8 v6e-1 v6e-256", "v5p": "12 v5p-8 v5p-12288"} {
+		offers := chipNamed(chip).Offers()
+		if got := fmt.Sprint(len(offers), " ", offers[0].Name, " ", offers[len(offers)-1].Name); got != want {
+			t.Errorf("the offers of %s are %s", chip, got)
+		}
+	}
+}
+
+func TestTheCoresOfAChipShareItsLinksUnlessTheyAreInOneGroup(t *testing.T) {
+	torus := chipNamed("v7x").Slice(8)
+	apart, together := torus.Lay([]ir.Axis{{Size: 4}, {Size: 2}}).Axes[0], torus.Lay([]ir.Axis{{Size: 8}}).Axes[0]
+	if apart.Lanes != 1 || together.Lanes != 2 {
+		t.Errorf("a device has %v links' bandwidth, and %v in one group", apart.Lanes, together.Lanes)
+	}
+}
+
+func TestTheFirstAxesCrossSlices(t *testing.T) {
+	chip := chipNamed("v6e")
+	m := chip.Slices(32, 4).Lay([]ir.Axis{{Size: 2}, {Size: 8}, {Size: 2}})
+	if got := []int{m.Axes[0].Slices, m.Axes[1].Slices, m.Axes[2].Slices}; !slices.Equal(got, []int{2, 2, 0}) {
+		t.Errorf("the axes cross %v slices", got)
+	}
+	for position, device := range m.Devices {
+		if device/8 != position/8 || slices.Index(m.Devices, device) != position {
+			t.Fatalf("the devices are %v", m.Devices)
+		}
+	}
+	// Four devices in each slice gather 3/4 over one link, and each has half of a quarter to fetch over the network.
+	_, got := chip.LinkTime(&ir.Collective{Kind: "all-gather", Axis: m.Axes[1], Bytes: 8e9})
+	if want := 1e9/chip.Network + 6e9/chip.Link; got != want {
+		t.Errorf("a gather takes %v s, not %v", got, want)
+	}
+}

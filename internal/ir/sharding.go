@@ -23,6 +23,8 @@ type Axis struct {
 	Lanes float64
 	// Hops is the most links between two neighbours, and Diameter between any two of its devices.
 	Hops, Diameter int
+	// Slices is how many slices it crosses, or 0 if it stays in one.
+	Slices int
 }
 
 // NewMesh gives a mesh its ID.

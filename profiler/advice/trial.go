@@ -169,8 +169,8 @@ func figuresOf(log *event.Snapshot) Figures {
 			continue
 		}
 		keys[t.First.Key] = true
-		if !t.OnHost {
-			f.ModelledSeconds += float64(t.Count) * cost.OfExecutable(t.Executable, log.Chip).ModelledSeconds
+		for _, kernel := range cost.OfProgram(t.Program, log.Chip) {
+			f.ModelledSeconds += float64(t.Count) * kernel.ModelledSeconds
 		}
 	}
 	f.Compiles = len(keys)

@@ -1,18 +1,14 @@
-// Package cost models the time that kernels take on a TPU.
+// Package cost models the time that launches take on a TPU.
 //
-// It is a roofline model. A kernel takes the longer of its arithmetic at the matrix unit's peak
-// and its traffic at HBM's bandwidth, each at a fixed efficiency. A collective takes the time of
-// its links. Kernels do not overlap, so their times add up. docs/profiling.md gives the model's
-// error on published timings.
+// It works in two steps. First each kernel is measured as Work: what it asks of the matrix unit, the vector
+// unit, HBM and the links, at the chip's published peaks. Then Constants, which were fitted to published
+// timings, turn that into time. A launch's kernels run one after another on the core, while its collectives and
+// its copies to and from the host run beside them as far as their dependences allow.
+//
+// docs/accuracy.md gives the source of each constant, and the model's errors.
 package cost
 
 import "github.com/gotpu/gotpu/internal/hbm"
-
-// The shares of a chip's peaks that a kernel is taken to reach.
-const (
-	computeEfficiency = 0.92
-	memoryEfficiency  = 0.85
-)
 
 // BlockingSeconds is what a host that waits for a result sees on top of the chip's time.
 const BlockingSeconds = 110e-6
@@ -26,9 +22,11 @@ type Cost struct {
 	// Bytes is what is read from HBM and written to it, padding included.
 	Bytes           float64 `json:"bytes"`
 	ModelledSeconds float64 `json:"modelled_seconds"`
-	// LinkBytes is what a device sends to others, and LinkSeconds the part of the time that this takes.
-	LinkBytes   float64 `json:"link_bytes,omitempty"`
-	LinkSeconds float64 `json:"link_seconds,omitempty"`
+	// LinkBytes is what a device sends to others, or to and from its host. LinkSeconds is the part of the time
+	// that the core loses to that. HiddenSeconds is the rest of those transfers' time, which overlaps other kernels.
+	LinkBytes     float64 `json:"link_bytes,omitempty"`
+	LinkSeconds   float64 `json:"link_seconds,omitempty"`
+	HiddenSeconds float64 `json:"hidden_seconds,omitempty"`
 	// Bound is "compute", "memory" or "links": what limits the kernels that take most of the time.
 	// It is empty if they take none.
 	Bound string `json:"bound"`
@@ -42,6 +40,7 @@ func (c Cost) Share(fraction float64) Cost {
 		ModelledSeconds: c.ModelledSeconds * fraction,
 		LinkBytes:       c.LinkBytes * fraction,
 		LinkSeconds:     c.LinkSeconds * fraction,
+		HiddenSeconds:   c.HiddenSeconds * fraction,
 		Bound:           c.Bound,
 	}
 }
@@ -61,6 +60,7 @@ func (s *Sum) Add(c Cost, times float64) {
 	s.ModelledSeconds += c.ModelledSeconds * times
 	s.LinkBytes += c.LinkBytes * times
 	s.LinkSeconds += c.LinkSeconds * times
+	s.HiddenSeconds += c.HiddenSeconds * times
 	if c.Bound == "compute" {
 		s.computeSeconds += c.ModelledSeconds * times
 	}
@@ -99,7 +99,7 @@ func RooflineOf(chip hbm.Chip) Roofline {
 		PeakFLOPs:         chip.FLOPs,
 		Bandwidth:         chip.Bandwidth,
 		Ridge:             chip.FLOPs / chip.Bandwidth,
-		ComputeEfficiency: computeEfficiency,
-		MemoryEfficiency:  memoryEfficiency,
+		ComputeEfficiency: Fitted.matrixEfficiency(chip.Name),
+		MemoryEfficiency:  Fitted.MemoryEfficiency,
 	}
 }

@@ -12,8 +12,17 @@ import (
 // chip tiles as the default one does, and has round peaks.
 func chip() hbm.Chip {
 	c := hbm.Chips[0]
-	c.FLOPs, c.Bandwidth = 1e14, 1e12
+	c.FLOPs, c.Bandwidth, c.VectorOps, c.Link = 1e14, 1e12, 1e12, 1e11
 	return c
+}
+
+// ideal has a chip reach its peaks, and start everything at once.
+func ideal() *Constants {
+	return &Constants{MatrixEfficiency: map[string]float64{OtherChips: 1}, MemoryEfficiency: 1, LinkEfficiency: 1, PagedEfficiency: 1}
+}
+
+func price(c *Constants, x *ir.Executable, on hbm.Chip) Estimate {
+	return c.Price(Run{Launches: []Launch{{Kernels: Measure(&event.Program{Executable: x}, on, nil), Count: 1}}})
 }
 
 func f32(dims ...int) ir.Type { return ir.Type{DType: ir.Float32, Dims: dims} }
@@ -45,13 +54,13 @@ func TestAKernelTakesTheLongerOfItsArithmeticAndItsTraffic(t *testing.T) {
 		x    *ir.Executable
 		want Cost
 	}{
-		"matmul":       {x: matmul(n, ir.Medium), want: Cost{FLOPs: cube, MatrixFLOPs: cube, Bytes: 3 * 4 * n * n, ModelledSeconds: cube / 0.92e14, Bound: "compute"}},
-		"three passes": {x: matmul(n, ir.High), want: Cost{FLOPs: cube, MatrixFLOPs: cube, Bytes: 3 * 4 * n * n, ModelledSeconds: 3 * cube / 0.92e14, Bound: "compute"}},
-		"elementwise":  {x: negateRows(64, 64), want: Cost{FLOPs: 64 * 128, Bytes: 2 * 4 * 64 * 128, ModelledSeconds: 2 * 4 * 64 * 128 / 0.85e12, Bound: "memory"}},
-		"slice":        {x: negateRows(8, 1<<20), want: Cost{FLOPs: 8 * 128, Bytes: 2 * 4 * 8 * 128, ModelledSeconds: 2 * 4 * 8 * 128 / 0.85e12, Bound: "memory"}},
+		"matmul":       {x: matmul(n, ir.Medium), want: Cost{FLOPs: cube, MatrixFLOPs: cube, Bytes: 3 * 4 * n * n, ModelledSeconds: cube / 1e14, Bound: "compute"}},
+		"three passes": {x: matmul(n, ir.High), want: Cost{FLOPs: cube, MatrixFLOPs: cube, Bytes: 3 * 4 * n * n, ModelledSeconds: 3 * cube / 1e14, Bound: "compute"}},
+		"elementwise":  {x: negateRows(64, 64), want: Cost{FLOPs: 64 * 128, Bytes: 2 * 4 * 64 * 128, ModelledSeconds: 2 * 4 * 64 * 128 / 1e12, Bound: "memory"}},
+		"slice":        {x: negateRows(8, 1<<20), want: Cost{FLOPs: 8 * 128, Bytes: 2 * 4 * 8 * 128, ModelledSeconds: 2 * 4 * 8 * 128 / 1e12, Bound: "memory"}},
 		"empty":        {x: negateRows(0, 8), want: Cost{}},
 	} {
-		got := OfExecutable(c.x, chip())
+		got := price(ideal(), c.x, chip()).Cost
 		if near(got.ModelledSeconds, c.want.ModelledSeconds) {
 			got.ModelledSeconds = c.want.ModelledSeconds
 		}
@@ -62,7 +71,7 @@ func TestAKernelTakesTheLongerOfItsArithmeticAndItsTraffic(t *testing.T) {
 }
 
 func TestAKernelOnTheHostTakesNoneOfTheChipsTime(t *testing.T) {
-	got := OfKernel(&event.Program{Executable: matmul(8, ir.PlainFloat), OnHost: true}, 0, chip())
+	got := OfProgram(&event.Program{Executable: matmul(8, ir.PlainFloat), OnHost: true}, chip())[0]
 	if want := (Cost{FLOPs: 2 * 8 * 8 * 8}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
@@ -73,7 +82,7 @@ func TestACustomKernelMovesABlockOnlyWhenItChanges(t *testing.T) {
 	// Each step has its position, the input's block and the output's. The input's never changes.
 	steps := []int{1, 0, 0, 0, 0, 1, 0, 0, 1, 0, 1, 0, 0, 2, 0}
 	loop := &ir.Loop{Grid: ir.Grid{In: []ir.Blocked{array}, Out: []ir.Blocked{array}, Rank: 1, Steps: steps}, Body: negateRows(8, 8)}
-	got := OfExecutable(executable(ir.Stage{Prim: ir.Custom, Loop: loop}, array.Type, array.Type), chip())
+	got := price(ideal(), executable(ir.Stage{Prim: ir.Custom, Loop: loop}, array.Type, array.Type), chip())
 	if got.Bytes != (1+3)*4*8*128 || got.FLOPs != 3*8*128 {
 		t.Errorf("got %+v, want four blocks moved and three negated", got)
 	}
@@ -110,10 +119,48 @@ func TestARaggedProductCostsItsRowsAndTheMatricesThatTheyCanReach(t *testing.T) 
 			{Buffer: 0, Strides: []int{0, side, 0, 1}}, {Buffer: 1, Strides: []int{side * side, 0, 1, side}}, {Buffer: 2, Strides: []int{1, 0, 0, 0}},
 		}}
 		ends := ir.Type{DType: ir.Int32, Dims: []int{groups}}
-		got := OfExecutable(executable(stage, f32(c.rows, side), f32(groups, side, side), ends, f32(c.rows, side)), chip())
+		got := price(ideal(), executable(stage, f32(c.rows, side), f32(groups, side, side), ends, f32(c.rows, side)), chip())
 		bytes := float64(4 * side * (c.multiplied + c.matrices*side + c.rows))
 		if got.MatrixFLOPs != float64(2*c.multiplied*side*side) || got.Bytes < bytes || got.Bytes > bytes+float64(chip().Size(ends)) {
 			t.Errorf("%+v: got %+v, want %v bytes and those of the ends", c, got, bytes)
 		}
+	}
+}
+
+func TestAProductRunsAtTheRateOfItsDTypeOnThePartOfTheMatrixUnitThatItFills(t *testing.T) {
+	for _, c := range []struct {
+		chip    string
+		dtype   ir.DType
+		m, n, k int
+		share   float64 // of the bf16 peak
+	}{
+		{chip: "v6e", dtype: ir.BFloat16, m: 512, n: 512, k: 512, share: 1},
+		{chip: "v6e", dtype: ir.BFloat16, m: 512, n: 512, k: 128, share: 0.5},
+		{chip: "v5e", dtype: ir.BFloat16, m: 512, n: 512, k: 128, share: 1},
+		{chip: "v5e", dtype: ir.BFloat16, m: 2, n: 192, k: 128, share: 0.25 * 0.75},
+		{chip: "v6e", dtype: ir.Int8, m: 512, n: 512, k: 512, share: 2},
+		{chip: "v6e", dtype: ir.Float8E4M3FN, m: 512, n: 512, k: 512, share: 1},
+		{chip: "v7x", dtype: ir.Float8E4M3FN, m: 512, n: 512, k: 512, share: 2},
+		{chip: "v7x", dtype: ir.Int8, m: 512, n: 512, k: 512, share: 1},
+	} {
+		x, on := matmul(1, ir.Medium), hbm.Named(c.chip)
+		x.Kernels[0].Stages[0].Loops = []int{c.m, c.n, c.k}
+		x.Buffers[0].DType, x.Buffers[1].DType = c.dtype, c.dtype
+		if w := measureKernel(x, 0, on); !near(w.MatrixFLOPs/w.MatrixSeconds, c.share*on.FLOPs) {
+			t.Errorf("%+v reaches %v of the peak", c, w.MatrixFLOPs/w.MatrixSeconds/on.FLOPs)
+		}
+	}
+}
+
+func TestTheVectorUnitBoundsALongFormula(t *testing.T) {
+	x := negateRows(64, 64)
+	stage := &x.Kernels[0].Stages[0]
+	for range 15 {
+		stage.Code = append(stage.Code, ir.Instr{Prim: ir.Neg, Args: []int{len(stage.Code) - 1}})
+	}
+	starting := ideal()
+	starting.KernelStart = 1e-6
+	if got := price(starting, x, chip()); got.Bound != "compute" || !near(got.Parts.Elementwise, 1e-6+16*64*128/1e12) {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -1,38 +1,14 @@
 package cost
 
+// This file measures the work of one kernel.
+
 import (
 	"math"
 	"slices"
 
-	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/ir"
 )
-
-// OfExecutable returns the cost of one launch.
-func OfExecutable(x *ir.Executable, chip hbm.Chip) Cost {
-	var total Sum
-	for k := range x.Kernels {
-		total.Add(ofKernel(x, k, chip), 1)
-	}
-	return total.Cost
-}
-
-// OfKernel returns the cost of one run of a program's kernel. A kernel of device cpu has its
-// FLOPs, and takes none of the chip's time.
-func OfKernel(p *event.Program, k int, chip hbm.Chip) Cost {
-	c := ofKernel(p.Executable, k, chip)
-	if p.OnHost {
-		return Cost{FLOPs: c.FLOPs}
-	}
-	return c
-}
-
-// OfCollective returns the cost of an exchange between devices.
-func OfCollective(c *ir.Collective, chip hbm.Chip) Cost {
-	seconds := chip.LinkSeconds(c)
-	return Cost{LinkBytes: c.Sent(), LinkSeconds: seconds, ModelledSeconds: seconds, Bound: "links"}
-}
 
 // Arithmetic estimates the operations of one node of a graph, by which a fused kernel's time is
 // shared among its ops.
@@ -51,58 +27,112 @@ func Arithmetic(g *ir.Graph, node int) float64 {
 	}
 }
 
-func ofKernel(x *ir.Executable, k int, chip hbm.Chip) Cost {
-	kernel := &x.Kernels[k]
-	if loop := kernel.Stages[0].Loop; loop != nil {
-		return ofCustom(loop, chip)
-	}
+// measureKernel leaves a custom kernel to measureCustom.
+func measureKernel(x *ir.Executable, k int, chip hbm.Chip) Work {
+	kernel, result := &x.Kernels[k], x.Result(k)
 	if sent := kernel.Stages[0].Collective; sent != nil {
 		return OfCollective(sent, chip)
+	}
+	if kind := kernel.Kind(); kind == "offload" || kind == "reload" {
+		bytes := float64(x.Buffers[result].Bytes())
+		return Work{Part: Offloading, LinkBytes: bytes, TrafficSeconds: bytes / chip.HostLink, Background: true}
 	}
 	stages, inPlace := kernel.Stages, updatesInPlace(kernel)
 	if inPlace {
 		stages = stages[1:]
 	}
-	c, extraPasses := flopsOf(x, stages, x.Result(k))
-	c.Bytes = trafficOf(x, stages, x.Result(k), inPlace, chip)
-	return c.timed((c.FLOPs+extraPasses)/(computeEfficiency*chip.FLOPs), chip)
+	w := arithmeticOf(x, stages, result, chip)
+	for b, bytes := range trafficOf(x, stages, result, inPlace, chip) {
+		w.Bytes += bytes
+		// XLA's own kernels are as fused as they will be.
+		if b >= x.Params && !slices.Contains(x.Outputs, b) && stages[0].Prim != ir.Foreign {
+			w.InnerSeconds += bytes
+		}
+	}
+	w.MemorySeconds, w.InnerSeconds = w.Bytes/chip.Bandwidth, w.InnerSeconds/chip.Bandwidth
+	return w
 }
 
-// timed gives c the longer of a time for its arithmetic and the time of its traffic.
-func (c Cost) timed(computeSeconds float64, chip hbm.Chip) Cost {
-	memorySeconds := c.Bytes / (memoryEfficiency * chip.Bandwidth)
-	c.ModelledSeconds = max(computeSeconds, memorySeconds)
-	c.Bound = boundOf(computeSeconds, memorySeconds)
-	return c
+// OfCollective returns the work of an exchange between devices.
+func OfCollective(c *ir.Collective, chip hbm.Chip) Work {
+	w := Work{Part: Collectives, LinkBytes: c.Sent()}
+	w.LatencySeconds, w.TrafficSeconds = chip.LinkTime(c)
+	return w
 }
 
-// flopsOf counts the arithmetic of some stages. It also returns the FLOPs of the matrix unit's
-// passes after the first, which take time but are not the model's. A kind of stage that it
-// does not know is one operation for each step of its loops.
-func flopsOf(x *ir.Executable, stages []ir.Stage, result int) (c Cost, extraPasses float64) {
+// arithmeticOf counts that of some stages. A kind of stage that it does not know is one operation
+// for each step of its loops.
+func arithmeticOf(x *ir.Executable, stages []ir.Stage, result int, chip hbm.Chip) Work {
+	w := Work{Part: Elementwise}
 	for _, s := range stages {
 		steps := stepsOf(s)
 		switch {
 		case s.Prim == ir.Foreign && s.Products > 0:
-			c.MatrixFLOPs += 2 * s.Products
-		case s.Prim.IsProduct():
-			c.MatrixFLOPs += 2 * steps
-			if x.Buffers[s.Loads[0].Buffer].DType.Size() >= 4 {
-				extraPasses += 2 * steps * float64(max(len(s.Precision.Passes())-1, 0))
-			}
+			w.MatrixFLOPs += 2 * s.Products
+			w.MatrixSeconds += 2 * s.Products / chip.FLOPs
+		case s.Prim.IsProduct() && steps > 0:
+			w.MatrixFLOPs += 2 * steps
+			w.MatrixSeconds += 2 * steps / fill(s, chip.MatrixSide) / matrixPeak(x, s, chip)
 		case (s.Prim == ir.ArgSort || s.Prim == ir.FFT) && steps > 0:
-			c.FLOPs += steps * rowFactor(s.Prim, x.Buffers[result].Dims, steps)
+			w.FLOPs += steps * rowFactor(s.Prim, x.Buffers[result].Dims, steps)
 		case s.Prim != ir.Copy && s.Prim != ir.ScatterSet:
-			c.FLOPs += steps
+			w.FLOPs += steps
 		}
 		for _, in := range s.Code {
 			if isArithmetic(in.Prim) {
-				c.FLOPs += steps
+				w.FLOPs += steps
 			}
 		}
 	}
-	c.FLOPs += c.MatrixFLOPs
-	return c, extraPasses
+	w.VectorSeconds = w.FLOPs / chip.VectorOps
+	w.FLOPs += w.MatrixFLOPs
+	if w.MatrixFLOPs > 0 {
+		w.Part = Matmuls
+	}
+	return w
+}
+
+// matrixPeak is the FLOPs a second of a product, for its operands' dtype and its precision.
+func matrixPeak(x *ir.Executable, s ir.Stage, chip hbm.Chip) float64 {
+	left, right := x.Buffers[s.Loads[0].Buffer].DType, x.Buffers[s.Loads[1].Buffer].DType
+	switch {
+	case left.Size() >= 4:
+		return chip.FLOPs / float64(max(len(s.Precision.Passes()), 1))
+	case left.Size() > 1 || right.Size() > 1:
+		return chip.FLOPs
+	case left == ir.Float8E4M3FN || left == ir.Float8E5M2:
+		return chip.FLOPs * max(chip.FP8, 1)
+	}
+	return chip.FLOPs * max(chip.Int8, 1)
+}
+
+// sublanes is how many rows the matrix unit takes at a time.
+const sublanes = 8
+
+// fill is the share of the matrix unit's multiplications that a product uses. The unit holds a square
+// tile of the right operand, and streams the rows of the left one through it.
+func fill(s ir.Stage, side int) float64 {
+	used := func(size, multiple int) float64 { return float64(size) / float64((size+multiple-1)/multiple*multiple) }
+	if s.Prim == ir.Conv {
+		kernel := s.Window.Kernel
+		if kernel[2] == 1 && kernel[0] > 1 { // depthwise, whose groups share a tile along its diagonal
+			return used(kernel[0], side) / float64(side)
+		}
+		return used(kernel[1], side) * used(ir.Count(kernel[2:]), side)
+	}
+	loops := s.Loops[len(s.Loops)-3:]
+	m, n, k := loops[0], loops[1], loops[2]
+	if !s.Prim.IsRagged() {
+		return used(m, sublanes) * used(n, side) * used(k, side)
+	}
+	// On average, each group leaves half of its last tile empty.
+	r := s.Ragged()
+	length := math.Ceil(float64(r.Length()) / float64(r.Share))
+	groups := min(float64(r.Groups), length)
+	if s.Prim == ir.RaggedDot {
+		return length / (length + groups*sublanes/2) * used(n, side) * used(k, side)
+	}
+	return used(m, sublanes) * used(n, side) * length / (length + groups*float64(side)/2)
 }
 
 // stepsOf counts the iterations of a stage's innermost loop.
@@ -123,9 +153,9 @@ func stepsOf(s ir.Stage) float64 {
 
 func poolSteps(p *ir.Pool) float64 { return product(p.Windows) * p.Taps() }
 
-// trafficOf counts the bytes that some stages move, with padding. No buffer is counted more
-// than once. The whole result is written, unless it is updated in place.
-func trafficOf(x *ir.Executable, stages []ir.Stage, result int, inPlace bool, chip hbm.Chip) (bytes float64) {
+// trafficOf counts the bytes of each buffer that some stages move, with padding. No buffer is counted
+// more than once. The whole result is written, unless it is updated in place.
+func trafficOf(x *ir.Executable, stages []ir.Stage, result int, inPlace bool, chip hbm.Chip) map[int]float64 {
 	touched := map[int]float64{}
 	if !inPlace {
 		touched[result] = math.Inf(1)
@@ -138,33 +168,13 @@ func trafficOf(x *ir.Executable, stages []ir.Stage, result int, inPlace bool, ch
 		}
 		touched[result] += stepsOf(s)
 	}
+	bytes := map[int]float64{}
 	for b, elements := range touched {
 		if t := x.Buffers[b]; elements > 0 && t.Bytes() > 0 {
-			bytes += math.Ceil(float64(chip.Size(t)) * min(elements/product(t.Dims), 1))
+			bytes[b] = math.Ceil(float64(chip.Size(t)) * min(elements/product(t.Dims), 1))
 		}
 	}
 	return bytes
-}
-
-// ofCustom takes a custom kernel's body to work in VMEM, so that only its blocks are traffic.
-// A block is moved when a step needs a different one from the step before.
-func ofCustom(l *ir.Loop, chip hbm.Chip) Cost {
-	onChip := chip
-	onChip.Bandwidth = math.Inf(1)
-	body := OfExecutable(l.Body, onChip)
-	steps := product(l.Batch) * float64(l.Count())
-	c := Cost{FLOPs: steps * body.FLOPs, MatrixFLOPs: steps * body.MatrixFLOPs}
-
-	width, column := l.Width(), l.Rank
-	for _, b := range slices.Concat(l.In, l.Out) {
-		for at := column; at < len(l.Steps)+column; at += width {
-			if at == column || !slices.Equal(l.Steps[at:][:len(b.Dims)], l.Steps[at-width:][:len(b.Dims)]) {
-				c.Bytes += product(l.Batch) * float64(chip.Size(b.BlockType()))
-			}
-		}
-		column += len(b.Dims)
-	}
-	return c.timed(steps*body.ModelledSeconds, chip)
 }
 
 func isArithmetic(p ir.Prim) bool { return p.IsElementwise() && p != ir.Copy && p != ir.Convert }
