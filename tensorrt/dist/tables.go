@@ -104,6 +104,7 @@ func (t *Table) fields(op string) (weight *tensor.Tensor, sparse *bool) {
 
 // Forward is the layer's. The indices may be on any device, or sharded by batch.
 func (t *Table) Forward(indices *tensor.Tensor) *tensor.Tensor {
+	nn.GuardFields(t)
 	t.fields("Table")
 	lookUp := func(indices *tensor.Tensor) *tensor.Tensor { return nn.Run(t.Layer, indices, t.Layer.Forward) }
 	return tensor.Pipe(indices, t.toTable, lookUp, t.toBatch)
@@ -111,6 +112,7 @@ func (t *Table) Forward(indices *tensor.Tensor) *tensor.Tensor {
 
 // ForwardBags is that of an [*nn.EmbeddingBag]. Its bags are those of the whole batch.
 func (t *Table) ForwardBags(bags nn.Bags) *tensor.Tensor {
+	nn.GuardFields(t)
 	layer, isBag := t.Layer.(*nn.EmbeddingBag)
 	if !isBag || layer == nil {
 		dispatch.Fail("ForwardBags", "it needs an *nn.EmbeddingBag, and the table is a %T", t.Layer)

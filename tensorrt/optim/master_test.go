@@ -82,3 +82,37 @@ func TestAStateLoadsWithOrWithoutMasterCopies(t *testing.T) {
 		}
 	}
 }
+
+func TestStatesInDTypesOfTheirOwn(t *testing.T) {
+	start(t, "fuse")
+	for _, c := range []struct{ parameter, mean, squares tensor.DType }{
+		{tensor.Float32, tensor.BFloat16, tensor.Float32},
+		{tensor.BFloat16, tensor.Float32, tensor.Float32},
+	} {
+		p, grad := tensor.Ones(5).Cast(c.parameter).RequireGrad(), tensor.Randn(5).Cast(c.parameter)
+		opt := optim.NewAdam([]*tensor.Tensor{p}, 0.125)
+		opt.NoMaster, opt.StateDTypes = true, map[string]tensor.DType{"exp_avg": c.mean, "exp_avg_sq": c.squares}
+		step := tensor.Compile(func([]*tensor.Tensor) []*tensor.Tensor {
+			opt.ZeroGrad()
+			p.Mul(grad).Sum().Backward()
+			opt.Step()
+			return nil
+		})
+		for range 3 {
+			step.Call()
+		}
+		if err := opt.LoadStateDict(opt.StateDict()); err != nil {
+			t.Fatal(err)
+		}
+		// Under a constant gradient each of Adam's steps is the rate, and its mean is 1 - 0.9³ of the gradient.
+		mean, squares := opt.StateDict()["state.0.exp_avg"], opt.StateDict()["state.0.exp_avg_sq"]
+		if mean.DType() != c.mean || squares.DType() != c.squares || !p.AllClose(grad.Sign().Mul(-0.375).Add(1), 0x1p-7, 0) ||
+			!mean.Cast(tensor.Float32).AllClose(grad.Cast(tensor.Float32).Mul(0.271), 0x1p-7, 0) {
+			t.Errorf("with %v: the parameter is %v, and the states %v and %v", c, p, mean, squares)
+		}
+		opt.StateDTypes["mu"] = tensor.BFloat16
+		if err := tensor.Try(func() { step.Call() }); err == nil {
+			t.Error("a state that does not exist was accepted")
+		}
+	}
+}

@@ -41,6 +41,9 @@ type Base struct {
 	// NoMaster updates 16-bit parameters in their own dtype, with no Float32 copy. That takes
 	// less memory, and loses each update that is below half of a parameter's last place.
 	NoMaster bool
+	// StateDTypes stores some states, by name, in other dtypes than the rest, such as Adam's "exp_avg" in BFloat16.
+	// A step computes in Float32 or wider, and rounds those as it stores them.
+	StateDTypes map[string]tensor.DType
 
 	// parameters is a function so that reports name its tensors after the model, not the optimiser.
 	// Its tag lets them name after the optimiser those that no model holds any more.

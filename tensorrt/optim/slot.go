@@ -1,6 +1,7 @@
 package optim
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -19,6 +20,8 @@ type slot struct {
 	dtype     tensor.DType
 	device    string
 	hasMaster bool
+	// otherDTypes is the optimiser's StateDTypes, as the tensors now follow it.
+	otherDTypes map[string]tensor.DType
 	// traced counts its steps in the trace with that ID.
 	trace, traced int
 }
@@ -29,29 +32,27 @@ const (
 	masterName = "master"
 )
 
-// follow converts the slot's tensors if the parameter has been cast or moved, or NoMaster has changed.
-func (s *slot) follow(p *tensor.Tensor, noMaster bool) {
-	info := handle(p).Type("Step")
-	dtype := tensor.DType(info.DType)
-	s.hasMaster = !noMaster && (dtype == tensor.BFloat16 || dtype == tensor.Float16)
+// follow converts the slot's tensors if the parameter has been cast or moved, or the optimiser's settings have changed.
+func (s *slot) follow(p *tensor.Tensor, b *Base) {
+	dtype := tensor.DType(handle(p).Type("Step").DType)
+	s.hasMaster = !b.NoMaster && (dtype == tensor.BFloat16 || dtype == tensor.Float16)
 	if s.hasMaster {
 		dtype = tensor.Float32
 	} else if master := s.tensors[masterName]; master != nil {
 		master.Free()
 		delete(s.tensors, masterName)
 	}
-	if dtype == s.dtype && p.Device() == s.device {
+	if dtype == s.dtype && p.Device() == s.device && maps.Equal(s.otherDTypes, b.StateDTypes) {
 		return
 	}
-	var all []*dispatch.Handle
+	next := slot{dtype: dtype, otherDTypes: maps.Clone(b.StateDTypes)}
 	for _, name := range slices.Sorted(maps.Keys(s.tensors)) {
-		all = append(all, handle(s.tensors[name]))
+		dispatch.Convert("Step", []*dispatch.Handle{handle(s.tensors[name])}, ir.DType(next.dtypeOf(name)), p.Device())
 	}
-	if len(all) > 0 {
-		dispatch.Convert("Step", all, ir.DType(dtype), p.Device())
-	}
-	s.dtype, s.device = dtype, p.Device()
+	s.dtype, s.otherDTypes, s.device = dtype, next.otherDTypes, p.Device()
 }
+
+func (s *slot) dtypeOf(state string) tensor.DType { return cmp.Or(s.otherDTypes[state], s.dtype) }
 
 // noteTraced counts a step in a trace, and returns how many came before it there. The trace 0 is none.
 func (s *slot) noteTraced(trace int) (earlier int) {
@@ -68,7 +69,7 @@ func (s *slot) tensor(declared State, parameter *tensor.Tensor) *tensor.Tensor {
 		if s.tensors == nil {
 			s.tensors = map[string]*tensor.Tensor{}
 		}
-		trace.Untraced(func() { s.tensors[declared.Name] = declared.initial(parameter, s.dtype).Keep() })
+		trace.Untraced(func() { s.tensors[declared.Name] = declared.initial(parameter, s.dtypeOf(declared.Name)).Keep() })
 		inspect.OptimiserState(handle(s.tensors[declared.Name]))
 	}
 	return s.tensors[declared.Name]

@@ -56,7 +56,7 @@ func (b *Base) load(state map[string]*tensor.Tensor) {
 	dispatch.Load("LoadStateDict", func() {
 		for i, p := range b.parameters() {
 			s, wanted := &slots[i], b.declared
-			s.follow(p, b.NoMaster)
+			s.follow(p, b)
 			if s.hasMaster {
 				wanted = append(slices.Clip(wanted), State{Name: masterName})
 			}

@@ -8,6 +8,8 @@ package optim
 // A step is one transaction. If it fails, its writes are undone, and so are the counts.
 
 import (
+	"fmt"
+	"maps"
 	"math"
 	"slices"
 
@@ -24,7 +26,7 @@ type Rule struct {
 	// A compiled function calls it only while it is traced, so it reads settings through Vary and Guard.
 	Update func(u Update)
 	// Sparse, if not nil, reports whether Update can take a sparse gradient with the settings as they are.
-	// Otherwise it is given a dense one, as it is for a parameter that has a master copy.
+	// Otherwise it is given a dense one, as it is with a master copy or with StateDTypes.
 	Sparse func() bool
 }
 
@@ -39,6 +41,8 @@ type Update struct {
 	slot *slot
 	// ahead counts the parameter's earlier steps in the compiled function that is being traced.
 	ahead int
+	// widened has the copies in Param's dtype of the states that are stored in another.
+	widened map[string]*tensor.Tensor
 }
 
 // Step is what a number that varies may depend on, besides the optimiser's fields.
@@ -75,7 +79,14 @@ func (u Update) State(name string) *tensor.Tensor {
 	if i < 0 {
 		tensor.Fail("State", "the optimiser has no state %q; declare it to NewBase", name)
 	}
-	return handleOf(u.slot.tensor(u.base.declared[i], u.Param))
+	state := u.slot.tensor(u.base.declared[i], u.Param)
+	if state.DType() == u.Param.DType() {
+		return handleOf(state)
+	}
+	if u.widened[name] == nil {
+		u.widened[name] = state.Cast(u.Param.DType()).Keep()
+	}
+	return handleOf(u.widened[name])
 }
 
 // handleOf returns a new handle, since a cell releases the results of its calls.
@@ -97,10 +108,14 @@ func (b *Base) Apply(rule Rule) {
 	type outline struct {
 		loads    int
 		noMaster bool
+		dtypes   string
 	}
-	trace.Guard(func() outline { return outline{loads: b.loads, noMaster: b.NoMaster} })
+	b.checkStateDTypes()
+	trace.Guard(func() outline {
+		return outline{loads: b.loads, noMaster: b.NoMaster, dtypes: fmt.Sprint(b.StateDTypes)}
+	})
 	for i, p := range parameters {
-		b.state[i].follow(p, b.NoMaster)
+		b.state[i].follow(p, b)
 	}
 	takesSparse := rule.Sparse != nil && trace.Condition(rule.Sparse, rule.Sparse)
 	trace := trace.ID()
@@ -111,7 +126,7 @@ func (b *Base) Apply(rule Rule) {
 			for i, p := range parameters {
 				s := &b.state[i]
 				tensor.Scope(func() {
-					if rows, grad := gradientOf(p, takesSparse && !s.hasMaster); grad != nil {
+					if rows, grad := gradientOf(p, takesSparse && !s.hasMaster && len(s.otherDTypes) == 0); grad != nil {
 						rule.apply(Update{Param: p, Grad: grad, Rows: rows, base: b, slot: s, ahead: s.noteTraced(trace)})
 						updated = append(updated, s)
 					}
@@ -167,17 +182,51 @@ func (b *Base) count(updated []*slot) {
 func (r Rule) apply(u Update) {
 	p, s := u.Param, u.slot
 	if !s.hasMaster {
-		u.Param = handleOf(p) // which the rule may free
-		r.Update(u)
+		r.updateWidened(u)
 		return
 	}
 	// The parameter is its master copy, rounded. Wherever it is not, the copy is new, or
 	// something else has changed the parameter, so the copy starts again from there.
 	master := s.tensor(State{Name: masterName}, p)
 	master.CopyInPlace(tensor.Where(master.Cast(p.DType()).Eq(p), master, p.Cast(s.dtype)))
-	u.Param, u.Grad = handleOf(master), u.Grad.Cast(s.dtype)
-	r.Update(u)
+	u.Param, u.Grad = master, u.Grad.Cast(s.dtype)
+	r.updateWidened(u)
 	p.CopyInPlace(master)
+}
+
+// updateWidened gives the rule tensors of one dtype. If states have dtypes of their own, those are copies, which it then stores.
+func (r Rule) updateWidened(u Update) {
+	p := u.Param
+	u.Param = handleOf(p) // which the rule may free
+	if len(u.slot.otherDTypes) == 0 {
+		r.Update(u)
+		return
+	}
+	refuseComplex("an optimiser with StateDTypes", p)
+	wide := p.Cast(max(p.DType(), tensor.Float32)).Clone()
+	u.Param, u.Grad, u.widened = handleOf(wide), u.Grad.Cast(wide.DType()), map[string]*tensor.Tensor{}
+	defer func() {
+		for _, state := range u.widened {
+			state.Free()
+		}
+	}()
+	r.Update(u)
+	p.CopyInPlace(wide)
+	for _, name := range slices.Sorted(maps.Keys(u.widened)) {
+		u.slot.tensors[name].CopyInPlace(u.widened[name])
+	}
+}
+
+func (b *Base) checkStateDTypes() {
+	floats := []tensor.DType{tensor.BFloat16, tensor.Float16, tensor.Float32, tensor.Float64}
+	for name, dtype := range b.StateDTypes {
+		if !slices.ContainsFunc(b.declared, func(s State) bool { return s.Name == name }) {
+			tensor.Fail("Step", "StateDTypes names %q, and the optimiser has no such state", name)
+		}
+		if !slices.Contains(floats, dtype) {
+			tensor.Fail("Step", "a state's dtype must be one of %v, and StateDTypes gives %q %v", floats, name, dtype)
+		}
+	}
 }
 
 // CheckSetting is for [Rule.Check]. It fails unless a setting is at least 0 and below a limit.
