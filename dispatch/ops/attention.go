@@ -3,6 +3,8 @@ package ops
 // This file has scaled dot-product attention, as a composition in the Wide dtype. It saves only its
 // arguments, and recomputes the scores during the backward pass. The flash ops are those that PyTorch
 // chooses on a CPU. They compute the same, and always allow grouped queries.
+//
+// At a TPU's default precision, the first op keeps the scores and the weights of BFloat16 operands in that dtype.
 
 import (
 	"math"
@@ -24,6 +26,9 @@ func attentionOps() []Op {
 			Recompute: true,
 			Compose: func(c *Call) Tensor {
 				grouped := c.Bool("enable_gqa")
+				if attendsIn16Bits(c) {
+					return attendIn16Bits(c, grouped)
+				}
 				return attend(c, attentionScores(c, grouped), grouped)
 			},
 		},
@@ -50,29 +55,37 @@ func attentionOps() []Op {
 // attentionOperand returns the query, the key or the value in its Wide dtype. If grouped is set, the
 // result has as many heads as the query.
 func attentionOperand(c *Call, name string, grouped bool) Tensor {
+	return groupedIf(grouped, c, name, checkedOperand(c, name).WideFloat())
+}
+
+func checkedOperand(c *Call, name string) Tensor {
 	x := c.Tensor(name)
 	need.Rank("the "+name, x.Type, 2, ir.MaxRank)
 	need.SameDType(c.Tensor("query").Type, x.Type)
+	return x
+}
+
+func groupedIf(grouped bool, c *Call, name string, x Tensor) Tensor {
 	if grouped {
 		return repeatForGroups(c, name, x)
 	}
-	return x.WideFloat()
+	return x
 }
 
-// repeatForGroups repeats each of x's heads for the query heads that share it, in the Wide dtype.
+// repeatForGroups repeats each of x's heads for the query heads that share it.
 func repeatForGroups(c *Call, name string, x Tensor) Tensor {
 	query := c.Tensor("query")
 	if query.Rank() < 3 || x.Rank() < 3 {
-		return x.WideFloat()
+		return x
 	}
 	queryHeads, ownHeads := query.Dims[query.Rank()-3], x.Dims[x.Rank()-3]
 	if queryHeads == ownHeads {
-		return x.WideFloat()
+		return x
 	}
 	if ownHeads == 0 || queryHeads%ownHeads != 0 {
 		fault.Fail("the %d heads of the query do not make groups for the %d of the %s", queryHeads, ownHeads, name)
 	}
-	return x.WideFloat().RepeatInterleave(queryHeads/ownHeads, -3)
+	return x.RepeatInterleave(queryHeads/ownHeads, -3)
 }
 
 func attentionScale(c *Call) float64 {
@@ -84,7 +97,10 @@ func attentionScale(c *Call) float64 {
 // attentionScores returns the scaled products of queries and keys, with the masks applied.
 func attentionScores(c *Call, grouped bool) Tensor {
 	query, key := attentionOperand(c, "query", false), attentionOperand(c, "key", grouped)
-	scores := query.MatMul(key.Transposed()).Mul(attentionScale(c))
+	return maskScores(c, query.MatMul(key.Transposed()).Mul(attentionScale(c)))
+}
+
+func maskScores(c *Call, scores Tensor) Tensor {
 	if c.Bool("is_causal") {
 		matrix := scores.Dims[scores.Rank()-2:]
 		visible := c.Iota(matrix, 1).Le(c.Iota(matrix, 0)).Stored()
@@ -109,6 +125,23 @@ func attend(c *Call, scores Tensor, grouped bool) Tensor {
 	return weights.MatMul(attentionOperand(c, "value", grouped)).To(c.Self().DType)
 }
 
+func attendsIn16Bits(c *Call) bool {
+	return c.Self().DType == ir.BFloat16 && c.Precision() == ir.Medium && ir.Count(c.Tensor("key").Dims) > 0
+}
+
+// attendIn16Bits writes nothing to HBM in Float32. The matrix unit would round the weights anyway, so only
+// the rounding of the scores is new. To keep that small, each row first has its first score taken from it,
+// which changes no softmax. Some models' scores share a part that is far larger than their differences.
+func attendIn16Bits(c *Call, grouped bool) Tensor {
+	query := checkedOperand(c, "query")
+	key := groupedIf(grouped, c, "key", checkedOperand(c, "key"))
+	products := wideMatMul(query, key.Transposed())
+	first := query.Detach().Wide().Mul(key.Detach().Narrow(-2, 0, 1).Wide()).SumKeepDims(-1).NanToNum(0, 0, 0)
+	scores := maskScores(c, products.Sub(first).Mul(attentionScale(c))).To(query.DType)
+	weights := scores.SafeSoftmax(-1).Dropout(c.Get("dropout_p"), true)
+	return weights.MatMul(groupedIf(grouped, c, "value", checkedOperand(c, "value")))
+}
+
 // attentionBackward returns the gradients of the query, the key and the value.
 func attentionBackward(c *Call) []Tensor {
 	g := c.Self().WideFloat()
@@ -118,7 +151,7 @@ func attentionBackward(c *Call) []Tensor {
 	productsGrad := weights.Mul(weightsGrad.Sub(g.Mul(c.Tensor("out")).SumKeepDims(-1))).Mul(attentionScale(c))
 
 	sumOverGroups := func(name string, grad Tensor) Tensor {
-		return autograd.PullBack(c.Tensor(name).Detach(), grad, func(x Tensor) Tensor { return repeatForGroups(c, name, x) })
+		return autograd.PullBack(c.Tensor(name).Detach(), grad, func(x Tensor) Tensor { return repeatForGroups(c, name, x.WideFloat()) })
 	}
 	queryGrad := productsGrad.MatMul(attentionOperand(c, "key", true)).To(c.Self().DType)
 	keyGrad := sumOverGroups("key", productsGrad.Transposed().MatMul(attentionOperand(c, "query", false)))

@@ -19,9 +19,10 @@ func classificationOps() []Op {
 		{
 			Schema: "cross_entropy_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, int ignore_index=-100, " +
 				"float label_smoothing=0.0)",
-			Autocast: core.ToFloat32,
-			Compose:  crossEntropy,
+			AutocastFor: crossEntropyAutocast,
+			Compose:     crossEntropy,
 		},
+		rowLossesOp(),
 		{
 			Schema:   "nll_loss_nd(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, int ignore_index=-100)",
 			Aliases:  "nll_loss2d",
@@ -108,6 +109,9 @@ func crossEntropy(c *Call) Tensor {
 	need.Float(x.Type)
 	if !(smoothing >= 0 && smoothing <= 1) { // A NaN fails too.
 		fault.Fail("label_smoothing must be from 0 to 1, not %v", smoothing)
+	}
+	if takesNarrowScores(c) {
+		return narrowCrossEntropy(c)
 	}
 	classDim := min(x.Rank()-1, 1)
 	classes := float64(x.Dims[classDim])
