@@ -55,7 +55,7 @@ func (d *Device) key(g *ir.Graph, o backend.Options) cache.Key {
 	list(g.Outputs)
 	list(g.Donated)
 	for _, n := range g.Nodes {
-		b = binary.AppendUvarint(append(b, byte(n.Prim), byte(n.Type.DType), byte(len(n.Type.Dims))), uint64(n.Lit))
+		b = binary.AppendUvarint(append(b, byte(n.Prim), byte(n.Type.DType), byte(n.Type.Space)<<6|byte(len(n.Type.Dims))), uint64(n.Lit))
 		list(n.Args)
 		if n.Prim != ir.Scalar {
 			list(n.Attr)

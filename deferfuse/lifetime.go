@@ -4,7 +4,10 @@ package deferfuse
 // to the user. Within a cell a buffer has one role, the most telling that it was seen in. That role is
 // fixed when the cell is settled. If it has another in a later cell, it gets a second lifetime.
 
-import "github.com/gotpu/gotpu/internal/event"
+import (
+	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/internal/ir"
+)
 
 // A settledRole is what a buffer was from some step, until the last that has been settled.
 type settledRole struct {
@@ -70,6 +73,9 @@ func (b *buffer) describe(role event.Role) event.Buffer {
 
 // lifetimes calls add with the buffer's use up to a kernel of a step, once for each role that is not yet in the log.
 func (b *buffer) lifetimes(role event.Role, to int64, toNode int, add func(event.Lifetime)) {
+	if b.typ.Space != ir.InHBM {
+		return
+	}
 	from, _ := b.account.Steps()
 	if past, settled := b.settled, b.device.engine.settledStep; past != nil {
 		from = past.from

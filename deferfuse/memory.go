@@ -93,7 +93,7 @@ func (l *launch) refuse() error {
 		results[x.Outputs[i]-x.Params].Role = l.trace.values[node].owner.role()
 	}
 	for _, b := range results[:k] {
-		if x.Until[b.Node] >= x.Result(k) {
+		if x.Until[b.Node] >= x.Result(k) && b.Type.Space == ir.InHBM {
 			buffers = append(buffers, b)
 		}
 	}
@@ -135,7 +135,7 @@ func (d *Device) explainHostError(v *Value, err error) error {
 
 func (d *Device) liveBuffers() (buffers []event.Buffer) {
 	for _, b := range d.engine.buffers {
-		if b.device == d || d.index > 0 && d.index <= len(b.others) {
+		if b.typ.Space == ir.InHBM && (b.device == d || d.index > 0 && d.index <= len(b.others)) {
 			buffers = append(buffers, b.describe(b.roleNow()))
 		}
 	}

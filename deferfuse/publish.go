@@ -12,6 +12,7 @@ import (
 	"github.com/gotpu/gotpu/deferfuse/internal/fusion"
 	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/internal/ir"
 )
 
 // Snapshot copies the engine's state. It leaves out launches that are waiting for the compiler,
@@ -51,10 +52,11 @@ func (e *Engine) Snapshot(q snapshot.Query) snapshot.State {
 
 func (d *Device) usage() snapshot.Usage {
 	accounts := d.ledger.Accounts()
-	buffers := make([]event.Buffer, len(accounts))
-	for i, a := range accounts {
-		b := a.Of.(*buffer)
-		buffers[i] = b.describe(b.roleNow())
+	buffers := make([]event.Buffer, 0, len(accounts))
+	for _, a := range accounts {
+		if b := a.Of.(*buffer); b.typ.Space == ir.InHBM {
+			buffers = append(buffers, b.describe(b.roleNow()))
+		}
 	}
 	return snapshot.Usage{Name: d.name, Buffers: buffers, LiveBytes: d.ledger.Live(), PeakBytes: d.ledger.Peak()}
 }

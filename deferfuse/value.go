@@ -2,6 +2,7 @@ package deferfuse
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/gotpu/gotpu/deferfuse/internal/padding"
 	"github.com/gotpu/gotpu/internal/event"
@@ -51,10 +52,18 @@ type Value struct {
 	output        bool
 }
 
+// Termwise is the Attr of an elementwise primitive that is linear in its first operand, which may be a partial sum.
+// The result lies as that does. The caller has placed any other operand alike, but replicated where that is partial.
+var Termwise = []int{-1}
+
 // Record adds a primitive to the pending graph. The result lasts until the next
 // flush unless it is held, or read by a value that lasts.
 func (d *Device) Record(site *event.Site, p ir.Prim, t ir.Type, lit ir.Number, attr []int, args ...*Value) *Value {
 	n, onMesh := ir.Node{Prim: p, Type: t, Attr: attr, Lit: lit}, p == ir.Reshard
+	if p == ir.Transfer || p.IsElementwise() && slices.Equal(attr, Termwise) { // each device works on what it has
+		n.Sharding = args[0].Sharding
+		return d.add(site, n, args)
+	}
 	for _, arg := range args {
 		onMesh = onMesh || arg.Sharding != nil
 	}

@@ -127,6 +127,10 @@ func (l *Locked) Dispatch(c *core.Call) []*core.Tensor {
 	if l.Autocast != 0 {
 		l.autocast(c)
 	}
+	if l.Autocast != l.NarrowDType() && ops.TakesEightBits(c.Op) {
+		defer func(outer *ir.Precision) { l.Precision = outer }(l.Precision)
+		l.Precision = core.EightBitPrecision(l.Autocast)
+	}
 	return l.withDefaultFloat(c, l.runAsUnit(c))
 }
 
@@ -146,7 +150,7 @@ func (l *Locked) autocast(c *core.Call) {
 	}
 	to := ir.Float32
 	if policy == core.ToNarrow {
-		to = l.Autocast
+		to = l.NarrowDType()
 	}
 	c.Arguments = c.MapTensors(func(t *core.Tensor) *core.Tensor {
 		if !t.DType.IsFloat() || t.DType == ir.Float64 {
@@ -179,7 +183,7 @@ func (l *Locked) runAsUnit(c *core.Call) []*core.Tensor {
 // launched alone, so the section is checked in its place.
 func (l *Locked) watchCall(c *core.Call) *debug.Watch {
 	switch {
-	case !l.Debugging():
+	case !l.Debugging() || l.Deferred:
 	case !l.transaction.InSection():
 		return debug.WatchCall(c)
 	case l.sectionWatch != nil && c.Op.View == nil:
@@ -207,7 +211,7 @@ func (l *Locked) run(c *core.Call) []*core.Tensor {
 
 func (l *Locked) lower(c *core.Call) *core.Tensor {
 	l.StopIfInterrupted()
-	if !l.Tracing() && !l.transaction.InSection() {
+	if !l.Tracing() && !l.Deferred && !l.transaction.InSection() {
 		fault.Must(c.Device.CutIfFull())
 	}
 	return c.Lower()

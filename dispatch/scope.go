@@ -23,6 +23,8 @@ type Thread struct {
 type surroundings struct {
 	// Owned collects the handles that the innermost Scope will free.
 	Owned *[]*Handle
+	// Deferred leaves ops pending in every mode, and keeps the graph from being cut among them.
+	Deferred bool
 
 	model *model
 	// hooked is the innermost running call of a module that has hooks.
@@ -132,12 +134,23 @@ func Autocast(d ir.DType, f func()) {
 		switch d {
 		case ir.Float32:
 			t.Autocast = 0
-		case ir.BFloat16, ir.Float16:
+		case ir.BFloat16, ir.Float16, ir.Float8E4M3FN, ir.Int8:
 			t.Autocast = d
 		default:
-			fault.Fail("the dtype must be BFloat16 or Float16, or Float32 to turn it off, not %v", d)
+			fault.Fail("the dtype must be BFloat16, Float16, Float8E4M3FN or Int8, or Float32 to turn it off, not %v", d)
 		}
 	}, f)
+}
+
+// In16Bits runs f with any 8-bit Autocast as one in BFloat16.
+func In16Bits(f func()) {
+	Within("In16Bits", func(_ *Locked, t *Thread) { t.Autocast = t.NarrowDType() }, f)
+}
+
+// AutocastDType returns the 16-bit dtype of the goroutine's Autocast, or 0.
+func AutocastDType() (d ir.DType) {
+	With("AutocastDType", func(l *Locked) { d = l.NarrowDType() })
+	return d
 }
 
 // Scope runs f, and frees the handles that this goroutine made meanwhile.

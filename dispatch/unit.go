@@ -32,7 +32,7 @@ func (l *Locked) beginUnit(u core.Unit) {
 // cutIfRepeated is where DeferAndFuse cuts a graph whose ops repeat. That waits for the
 // next op, so that the last one's operands have been released.
 func (l *Locked) cutIfRepeated() {
-	if l.mode != fuse || l.Tracer != nil || l.Blocks != nil || l.transaction.InSection() {
+	if l.mode != fuse || l.Tracer != nil || l.Blocks != nil || l.Deferred || l.transaction.InSection() {
 		return
 	}
 	l.StopIfInterrupted()
@@ -105,7 +105,7 @@ func (l *Locked) finishUnit(watch *debug.Watch, results []*core.Tensor) {
 	l.Unit.ForgetFailure()
 	unit, inSection := l.Unit, l.transaction.InSection()
 	switch {
-	case !unit.Recorded || l.Tracer != nil || l.Blocks != nil:
+	case !unit.Recorded || l.Tracer != nil || l.Blocks != nil || l.Deferred:
 	case l.mode == fuse:
 		unit.Device.NoteOp(ir.SplitMix(unit.Hash, 1))
 	case !inSection:

@@ -44,6 +44,13 @@ type Region struct {
 	running bool
 	// isRepeat is set for a second run, which uses up its copies of promises and draws.
 	isRepeat bool
+
+	// kept has the first run's values that are not recomputed: see kept.go. Until Close, promised has the storages of its promises.
+	kept     []*keptValue
+	promised map[*core.Storage]bool
+	// A second run has those values, a reference to each that it has reloaded, and the promises that it has met.
+	values, reloaded []*core.Tensor
+	met              []*Save
 }
 
 // A Verifier sees to it that the second run of a user's function computes what the first did.
@@ -62,13 +69,21 @@ func regionOf(s *core.Scopes) *Region {
 }
 
 // VerifierOf returns that of the innermost checkpointed function that the caller is in, or nil.
-func VerifierOf(ctx *core.Context) Verifier {
-	for r := regionOf(&ctx.Scopes); r != nil; r = regionOf(&r.around) {
-		if r.verifier != nil {
-			return r.verifier
-		}
+func VerifierOf(ctx *core.Context) Verifier { return verifierIn(&ctx.Scopes) }
+
+func verifierIn(s *core.Scopes) Verifier {
+	if r := checkpointIn(s); r != nil {
+		return r.verifier
 	}
 	return nil
+}
+
+func checkpointIn(s *core.Scopes) *Region {
+	r := regionOf(s)
+	for r != nil && r.verifier == nil {
+		r = regionOf(&r.around)
+	}
+	return r
 }
 
 // Keep saves t, or inside a region, a promise of it.
@@ -82,6 +97,9 @@ func (s *Save) Keep(t *core.Tensor) {
 		s.region, s.promised, s.version = r, t.Type, t.Store.Version
 		r.promises = append(r.promises, s)
 		r.unmet++
+		if r.promised != nil {
+			r.promised[t.Store] = true
+		}
 		r.notePromise(s)
 	}
 }
@@ -100,6 +118,7 @@ func (r *Region) keepPromise(t *core.Tensor) {
 	promise.free()
 	promise.hold(t)
 	promise.version, promise.unverified = firstVersion, r.verifier != nil
+	r.met = append(r.met, promise)
 	r.notePromise(promise)
 }
 
@@ -179,6 +198,7 @@ func NewRegion(ctx *core.Context, inputs []*core.Tensor, verifier Verifier, reru
 
 // Close ends the first run.
 func (r *Region) Close() {
+	r.dropUselessValues()
 	r.running = false
 	r.release()
 }
@@ -190,6 +210,9 @@ func (r *Region) release() {
 	}
 	for i := range r.inputs {
 		r.inputs[i].free()
+	}
+	for _, k := range r.kept {
+		k.free()
 	}
 	r.reportIfDone()
 }
@@ -212,18 +235,21 @@ func (r *Region) repeat(site *event.Site) {
 	}
 	defer ctx.ReleaseScratch(len(ctx.Scratch))
 	for i, t := range inputs {
-		inputs[i] = t.Detach()
+		inputs[i] = t.Reloaded()
 		if r.tracked[i] {
 			SetNode(inputs[i], NewNode(ctx))
 		}
 	}
-	again := &Region{ctx: ctx, isRepeat: true, promises: r.promises, draws: r.draws}
+	again := &Region{ctx: ctx, isRepeat: true, promises: r.promises, draws: r.draws, values: r.restoreValues(site)}
 	if r.verifier != nil {
 		again.verifier = r.verifier.Repeat(inputs[0])
 	}
 
 	outer := ctx.Scopes
 	defer func() {
+		for _, t := range again.reloaded {
+			t.Release()
+		}
 		ctx.Scopes, r.running = outer, false
 		r.reportIfDone()
 	}()

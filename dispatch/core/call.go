@@ -77,7 +77,36 @@ func (c *Call) Precision() ir.Precision {
 	if c.Device == c.ctx.Engine.CPU() {
 		return ir.PlainFloat
 	}
+	if c.EightBits() != 0 {
+		return ir.Medium
+	}
 	return c.ctx.TPUPrecision()
+}
+
+// These levels go on from ir's, and no graph has them. An 8-bit Autocast sets one for the length of an
+// op, whose gradient then has it too.
+const (
+	int8Products = ir.PlainFloat + 1 + iota
+	float8Products
+)
+
+// EightBitPrecision returns the level for products in Int8 or Float8E4M3FN.
+func EightBitPrecision(d ir.DType) *ir.Precision {
+	if d == ir.Int8 {
+		return new(int8Products)
+	}
+	return new(float8Products)
+}
+
+// EightBits returns the dtype to which the call is to round the operands of its products, with scales, or 0.
+func (c *Call) EightBits() ir.DType {
+	switch c.ctx.TPUPrecision() {
+	case int8Products:
+		return ir.Int8
+	case float8Products:
+		return ir.Float8E4M3FN
+	}
+	return 0
 }
 
 // TPUPrecision returns the level at which the caller multiplies on a TPU.

@@ -62,6 +62,15 @@ type Scopes struct {
 	Forward *source.Stack
 }
 
+// NarrowDType is the one to which Autocast converts operands, or 0. An 8-bit Autocast narrows them
+// further only inside some products.
+func (s *Scopes) NarrowDType() ir.DType {
+	if s.Autocast == ir.Int8 || s.Autocast == ir.Float8E4M3FN {
+		return ir.BFloat16
+	}
+	return s.Autocast
+}
+
 // A Unit is one op that the user called, or its gradient, with all the ops that it is composed of.
 // Strict mode launches a unit at once, Debug mode checks its inputs and results, and reports name it.
 type Unit struct {

@@ -91,6 +91,9 @@ func (c *Call) ReadStorage(s *Storage) *Tensor {
 		c.ctx.Tracer.Input(s)
 	}
 	x := c.FromValue(s.Value)
+	if x.Space == ir.InHost {
+		x = c.transfer(s.Value, ir.InHBM)
+	}
 	if s.DType.IsComplex() {
 		return x.ViewAsComplex()
 	}

@@ -90,7 +90,11 @@ func recordRagged(p ir.Prim, self, other, ends Tensor, share int) Tensor {
 	if r.Length() > math.MaxInt32 {
 		fault.Fail("the groups can share at most %d rows, not %d", math.MaxInt32, r.Length())
 	}
-	return c.Record(p, ir.Wide(self.DType), r.Result(), n.Attr, self, other, ends)
+	multiply := func(a, b Tensor) Tensor { return c.Record(p, ir.Wide(a.DType), r.Result(), n.Attr, a, b, ends) }
+	if eightBitsFor(c, self.DType, ir.Count(other.Dims)) == ir.Float8E4M3FN {
+		return scaledRagged(p, self, other, multiply)
+	}
+	return multiply(self, other)
 }
 
 // needFloatFactors fails unless two tensors have one dtype of real floats.

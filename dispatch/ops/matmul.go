@@ -144,7 +144,12 @@ func lowerLinear(c *Call) Tensor {
 	if weight.Rank() != 2 || x.Rank() == 0 || x.Dims[x.Rank()-1] != weight.Dims[1] {
 		fault.Fail("the input's last size must be the weight's second: the input is %v and the weight %v", x.Type, weight.Type)
 	}
-	y := recordMatMul(x, weight.Permute(1, 0))
+	var y Tensor
+	if packed, ok := packedFactor(c, c.Tensor("weight")); ok && x.DType == weight.DType && x.Rank() > 1 {
+		y = scaledDot(quantize(x, c.EightBits(), x.Rank()-1), packed)
+	} else {
+		y = recordMatMul(x, weight.Permute(1, 0))
+	}
 	if c.Has("bias") {
 		bias := c.Lowered("bias")
 		if bias.DType != x.DType || !shape.ExpandsTo(bias.Dims, y.Dims) {
@@ -212,11 +217,13 @@ func recordMatMul(x, y Tensor) Tensor {
 	if dims == nil {
 		fault.Fail("batch sizes do not broadcast: %v × %v", x.Type, y.Type)
 	}
-	c, rank := x.LoweredBy(), len(dims)
-	d := ir.Wide(dtype.Numeric(x.DType))
-	a := x.Reshape(left).Expand(shape.Resized(dims, rank-1, inner))
-	b := y.Reshape(right).Expand(shape.Resized(dims, rank-2, inner))
-	result := c.Record(ir.Dot, d, dims, []int{int(c.Precision())}, a, b)
+	a, b, rank := x.Reshape(left), y.Reshape(right), len(dims)
+	var result Tensor
+	if d := eightBitsFor(x.LoweredBy(), x.DType, inner); d != 0 {
+		result = scaledDot(quantize(a, d, a.Rank()-1), quantize(b, d, b.Rank()-2))
+	} else {
+		result = recordDot(a, b)
+	}
 
 	// The result loses the dimensions that made matrices of vectors.
 	var added []int
@@ -227,4 +234,13 @@ func recordMatMul(x, y Tensor) Tensor {
 		added = append(added, rank-1)
 	}
 	return result.Reshape(ir.Pick(dims, ir.Others(rank, added)))
+}
+
+// recordDot multiplies lowered matrices whose batch dimensions broadcast.
+func recordDot(a, b Tensor) Tensor {
+	c, dims, inner := a.LoweredBy(), productDims(a.Dims, b.Dims), a.Dims[a.Rank()-1]
+	d := ir.Wide(dtype.Numeric(a.DType))
+	a = a.Expand(shape.Resized(dims, len(dims)-1, inner))
+	b = b.Expand(shape.Resized(dims, len(dims)-2, inner))
+	return c.Record(ir.Dot, d, dims, []int{int(c.Precision())}, a, b)
 }

@@ -6,6 +6,8 @@
 package recompute
 
 import (
+	"slices"
+
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/autograd"
 	"github.com/gotpu/gotpu/dispatch/core"
@@ -23,6 +25,13 @@ type run struct {
 	isRepeat bool
 	// call is about the user's call that is running.
 	call derivation
+
+	policy Policy
+	// names has all that the first run has given to tensors, and namings those that it has kept. A second run uses up its copy.
+	names   map[string]bool
+	namings []naming
+	// adopted has the kept storages that a second run has put in the place of its own.
+	adopted map[*core.Storage]bool
 }
 
 // counter numbers a runtime's runs, and the storages that come to them from outside.
@@ -35,25 +44,38 @@ func next(l *dispatch.Locked) int {
 }
 
 // Checkpoint returns f(x). It saves only x for the gradient, which calls f again.
-func Checkpoint(f func(*dispatch.Handle) *dispatch.Handle, x *dispatch.Handle) (y *dispatch.Handle) {
+func Checkpoint(f func(*dispatch.Handle) *dispatch.Handle, x *dispatch.Handle) *dispatch.Handle {
+	return Policy{}.Checkpoint(f, x)
+}
+
+// Checkpoint is the function of that name, and also keeps the tensors that the policy names.
+func (p Policy) Checkpoint(f func(*dispatch.Handle) *dispatch.Handle, x *dispatch.Handle) (y *dispatch.Handle) {
 	const op = "Checkpoint"
 	var first *run
 	var region *autograd.Region
 	dispatch.With(op, func(l *dispatch.Locked) {
 		t := l.Tensor(x)
+		p.check()
 		if l.NoGrad {
 			return
 		}
 		l.Note(record.BeginCheckpoint, x)
 		around := l.Thread()
-		first = &run{l: l, number: next(l), input: t}
-		region = autograd.NewRegion(&l.Context, []*core.Tensor{t}, first, func(inputs []*core.Tensor) {
+		first = &run{l: l, number: next(l), input: t, policy: Policy{Save: slices.Clone(p.Save), Offload: slices.Clone(p.Offload)}}
+		region = autograd.NewRegion(&l.Context, []*core.Tensor{first.savedInput()}, first, func(inputs []*core.Tensor) {
 			in := l.Borrow(inputs[0].Retain())
-			l.RunUser(l.Resumed(around), func() {
+			again := l.Resumed(around)
+			again.Deferred = again.Deferred || !p.isEmpty()
+			l.RunUser(again, func() {
 				f(in).Lent()
 				in.Lent()
 			})
 		})
+		if !p.isEmpty() {
+			l.CannotReplay("it checkpoints with a policy")
+			first.names = map[string]bool{}
+			region.ExpectValues()
+		}
 		if outer, nested := autograd.VerifierOf(&l.Context).(*run); nested {
 			outer.call.end(nil) // since the outer function has just saved x
 		}
@@ -67,11 +89,25 @@ func Checkpoint(f func(*dispatch.Handle) *dispatch.Handle, x *dispatch.Handle) (
 		region.Close()
 	})
 	dispatch.Within(op, func(_ *dispatch.Locked, t *dispatch.Thread) { t.Region = region }, func() { y = f(x) })
+	if !p.isEmpty() {
+		dispatch.With(op, func(*dispatch.Locked) { first.warnOfUnusedNames() })
+	}
 	return y
 }
 
+// savedInput returns the input, or a copy of it on the host if the policy says so.
+func (r *run) savedInput() *core.Tensor {
+	if !slices.Contains(r.policy.Offload, Input) {
+		return r.input
+	}
+	r.digestOf(r.input) // which gives it the lineage that the copy must share
+	saved := r.input.Offloaded()
+	autograd.SetNode(saved, autograd.NodeOf(r.input))
+	return saved
+}
+
 func (r *run) Repeat(input *core.Tensor) autograd.Verifier {
-	return &run{l: r.l, number: next(r.l), input: input, log: r.log, isRepeat: true}
+	return &run{l: r.l, number: next(r.l), input: input, log: r.log, isRepeat: true, policy: r.policy, namings: r.namings, adopted: map[*core.Storage]bool{}}
 }
 
 // Done lets go of the captured tensors.

@@ -75,7 +75,7 @@ func (r *run) describeLeaf(leaf any) (kept any, part uint64) {
 		case t == nil:
 		case t == r.input:
 			return theInput{}, 0
-		case t.Store.Lineage.Run >= r.number || t.SharesWith(r.input):
+		case r.hasMade(t.Store) || t.SharesWith(r.input):
 			return madeInside{}, r.digestOf(t)
 		default:
 			return t, 0

@@ -11,8 +11,11 @@ const lanes = 128
 
 // Size is what a buffer of type t takes in HBM. XLA picks the order of
 // dimensions by a rule that is not published, often to avoid padding, so this is
-// the most compact order.
+// the most compact order. A buffer in another memory takes none.
 func (c Chip) Size(t ir.Type) int64 {
+	if t.Space != ir.InHBM {
+		return 0
+	}
 	best := c.RowMajorSize(t)
 	for fastest := range t.Dims {
 		for second := range t.Dims {

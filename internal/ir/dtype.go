@@ -137,6 +137,8 @@ const (
 // Type is a dtype and a shape. Dims is never changed once it is in a Type.
 type Type struct {
 	DType DType
+	// Space is no part of what Equal compares.
+	Space Space `json:",omitempty"`
 	Dims  []int
 }
 

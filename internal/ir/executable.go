@@ -63,6 +63,8 @@ type Stage struct {
 	Loop      *Loop   `json:",omitempty"`
 	// Share is a ragged product's: see Ragged.
 	Share int `json:",omitempty"`
+	// Transfer is set for a Copy of a whole buffer over the host's link, which is its kernel's only stage.
+	Transfer Direction `json:",omitempty"`
 	// Reverse makes an ArgSort descending, and an FFT inverse.
 	Reverse bool `json:",omitempty"`
 	// Label and Products are a Foreign stage's kind, and its multiplications in the matrix unit.
@@ -134,6 +136,10 @@ func (k *Kernel) Kind() string {
 	switch {
 	case first == Foreign:
 		return k.Stages[0].Label
+	case k.Stages[0].Transfer == ToHost:
+		return "offload"
+	case k.Stages[0].Transfer == FromHost:
+		return "reload"
 	case k.Rows > 0:
 		return "rows"
 	case first == Dot || first.IsRagged():

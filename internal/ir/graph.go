@@ -82,6 +82,8 @@ func verifyNode(n Node, args []Type) error {
 	case p == Foreign:
 	case p == Reshard:
 		ok = len(args) == 1 && args[0].Equal(n.Type)
+	case p == Transfer:
+		ok = len(args) == 1 && args[0].Equal(n.Type) && args[0].Space != n.Type.Space
 	case p == Custom:
 		grid, body := GridOf(n.Attr)
 		if err := body.Verify(); err != nil {

@@ -106,6 +106,9 @@ const (
 	// PoolScatter takes an operand and a number for each window, and adds each number to a zero in the place of its window's winner.
 	PoolScatter
 
+	// Transfer is its operand in another Space: it goes from HBM to the host's memory, or back.
+	Transfer
+
 	numPrims
 )
 
@@ -123,7 +126,7 @@ var primNames = [numPrims]string{
 	ReduceSum: "reduce_sum", ReduceProd: "reduce_prod", ReduceMax: "reduce_max", ReduceMin: "reduce_min",
 	ScanSum: "scan_sum", ScanProd: "scan_prod", ScanMax: "scan_max", ScanMin: "scan_min",
 	ArgSort: "sort", FFT: "fft", Dot: "dot_general", Conv: "convolution", Custom: "custom", Foreign: "foreign", Reshard: "reshard",
-	RaggedDot: "ragged_dot", RaggedContract: "ragged_contract",
+	RaggedDot: "ragged_dot", RaggedContract: "ragged_contract", Transfer: "transfer",
 	PoolSum: "reduce_window_sum", PoolMax: "reduce_window_max", PoolArgMax: "reduce_window_argmax", PoolScatter: "select_and_scatter",
 }
 

@@ -15,7 +15,7 @@ func Local(i int) int { return Positions - 1 - i }
 func (s *Stage) RowLoops(rows int) int {
 	most := len(s.Loops)
 	switch {
-	case slices.Contains(s.Loops, 0):
+	case slices.Contains(s.Loops, 0) || s.Transfer != 0:
 		return -1
 	case s.Prim.IsReduce() && s.Reduced[1] == most:
 		most = s.Reduced[0]

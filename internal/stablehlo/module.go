@@ -46,7 +46,7 @@ func Print(g *ir.Graph, o Options) string {
 	var declared []string
 	declare := func(t ir.Type, s *ir.Sharding, attribute string) value {
 		v := value{name: fmt.Sprint("%arg", len(declared)), Type: p.atBoundary(t, s)}
-		declared = append(declared, v.name+": "+typeOf(v.Type)+annotations(attribute, p.sharding(t, s)))
+		declared = append(declared, v.name+": "+typeOf(v.Type)+annotations(attribute, p.memoryKind(t), p.sharding(t, s)))
 		return p.fromBoundary(v, t, s)
 	}
 	var params, scalars []value
@@ -85,7 +85,7 @@ func Print(g *ir.Graph, o Options) string {
 	for i, out := range g.Outputs {
 		n := g.Nodes[out]
 		outputs[i] = p.toBoundary(outputs[i], n.Sharding)
-		results[i] = typeOf(outputs[i].Type) + annotations(p.sharding(n.Type, n.Sharding))
+		results[i] = typeOf(outputs[i].Type) + annotations(p.memoryKind(n.Type), p.sharding(n.Type, n.Sharding))
 	}
 	names, types := list(outputs)
 	if p.partitions > 0 {

@@ -17,6 +17,8 @@ func (p *printer) node(n ir.Node, args []value) value {
 		return p.constant(n.Lit, t)
 	case prim == ir.Copy || prim == ir.Reshard:
 		return args[0]
+	case prim == ir.Transfer:
+		return p.transfer(args[0], t.Space)
 	case prim == ir.Iota:
 		return p.emit(name, t, attrs("iota_dimension = %d : i64", n.Attr[0]))
 	case prim.IsCompare():

@@ -56,6 +56,15 @@ func (p *printer) sumDType(d ir.DType, depth int) ir.DType {
 
 var precisions = [...]string{ir.Medium: "DEFAULT", ir.High: "HIGH", ir.Highest: "HIGHEST", ir.PlainFloat: "HIGHEST"}
 
+// takenByMatrixUnit reports whether a TPU is given a product's operands as they are.
+func takenByMatrixUnit(operands, sums ir.DType) bool {
+	switch operands {
+	case ir.Float32, ir.BFloat16, ir.Float8E4M3FN, ir.Float8E5M2:
+		return true
+	}
+	return operands == ir.Int8 && sums == ir.Int32
+}
+
 // inPasses asks a matrix unit for a precision. For anything else it writes the passes
 // out, since XLA on a CPU multiplies in f32 whatever it is asked for.
 func (p *printer) inPasses(n ir.Node, a, b value, sums ir.DType, multiply func(a, b value, precision string) value) value {
@@ -63,7 +72,7 @@ func (p *printer) inPasses(n ir.Node, a, b value, sums ir.DType, multiply func(a
 	if a.DType == ir.BFloat16 || a.DType.Size() == 1 { // whose high part is all of it
 		level = ir.Medium
 	}
-	if p.TPU && (a.DType == ir.Float32 || a.DType == ir.BFloat16) || p.GPU && a.DType == ir.BFloat16 {
+	if p.TPU && takenByMatrixUnit(a.DType, sums) || p.GPU && a.DType == ir.BFloat16 {
 		return multiply(a, b, fmt.Sprintf(", precision_config = [#stablehlo<precision %[1]s>, #stablehlo<precision %[1]s>]", precisions[level]))
 	}
 	product := func(a, b value) value {

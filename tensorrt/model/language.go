@@ -24,6 +24,12 @@ type LanguageModel struct {
 	Tokenizer *Tokenizer
 	// Checkpointing has each block save only its input for the gradient.
 	Checkpointing bool
+	// CheckpointPolicy has each block keep more, or keep it on the host, by [transformer.CheckpointNames].
+	// Unless it is empty, it implies Checkpointing.
+	CheckpointPolicy tensor.Policy
+	// LossChunks, if it is more than 1, has Loss hold only that part of the logits at a time: see [nn.ChunkedCrossEntropy].
+	// A forward hook on the whole model is then given the loss in place of the logits.
+	LossChunks int
 	// FlashAttention has Forward use [nn.FlashAttention], which drops nothing out.
 	// So does Next, for what it reads into an empty cache.
 	FlashAttention bool
@@ -143,6 +149,11 @@ func (m *LanguageModel) measure(op string, ids *tensor.Tensor) (batch, length in
 
 // logits gives those of every token, or with a cache those of the last.
 func (m *LanguageModel) logits(ids *tensor.Tensor, s *transformer.Sequence) *tensor.Tensor {
+	return m.decode(ids, s, m.head)
+}
+
+// decode gives a step the vectors from which logits would be made.
+func (m *LanguageModel) decode(ids *tensor.Tensor, s *transformer.Sequence, top nn.Step) *tensor.Tensor {
 	defer trace.EnterModule(m, nil).Leave()
 	trace.Temporary(s)
 	body := s.Part("model", m.Model)
@@ -155,34 +166,41 @@ func (m *LanguageModel) logits(ids *tensor.Tensor, s *transformer.Sequence) *ten
 		}
 		return x.Select(1, -1)
 	}
+	return tensor.Pipe(ids, body, wanted, top)
+}
+
+// head takes vectors to logits. As in published recipes, an 8-bit Autocast leaves it in 16 bits.
+func (m *LanguageModel) head(x *tensor.Tensor) (logits *tensor.Tensor) {
 	capped := func(x *tensor.Tensor) *tensor.Tensor { return nn.SoftCap(x, m.config.parsed.LogitCap) }
-	return tensor.Pipe(ids, body, wanted, nn.Part(family.Head, m.Head), capped)
+	tensor.In16Bits(func() { logits = tensor.Pipe(x, nn.Part(family.Head, m.Head), capped) })
+	return logits
 }
 
 // Forward takes tokens [batch, length] to the logits of the token that follows each, as
 // [batch, length, vocabulary]. Pad shorter rows at their ends, or use [LanguageModel.ForwardMasked].
 func (m *LanguageModel) Forward(ids *tensor.Tensor) *tensor.Tensor {
-	return m.forward("Forward", ids, nil, nil)
+	return m.forward("Forward", ids, nil, nil, m.head)
 }
 
 // ForwardMasked is Forward with transformers' attention_mask: [batch, length], and 0 or false for the tokens that
 // none may look at. It may be nil. As in transformers, positions count from the start of a row, padded or not.
 func (m *LanguageModel) ForwardMasked(ids, mask *tensor.Tensor) *tensor.Tensor {
-	return m.forward("ForwardMasked", ids, mask, nil)
+	return m.forward("ForwardMasked", ids, mask, nil, m.head)
 }
 
-func (m *LanguageModel) forward(op string, ids, mask *tensor.Tensor, routes transformer.RouteObserver) *tensor.Tensor {
+// forward runs the model, with top in the place of its head.
+func (m *LanguageModel) forward(op string, ids, mask *tensor.Tensor, routes transformer.RouteObserver, top nn.Step) *tensor.Tensor {
 	return nn.Run(m, ids, func(ids *tensor.Tensor) (logits *tensor.Tensor) {
 		if _, length := m.measure(op, ids); length > m.config.Context {
 			dispatch.Fail(op, "the model has %d positions, not %d", m.config.Context, length)
 		}
-		s := &transformer.Sequence{Flash: m.FlashAttention, Checkpointing: m.Checkpointing, Routes: routes}
+		s := &transformer.Sequence{Flash: m.FlashAttention, Checkpointing: m.Checkpointing, Policy: m.CheckpointPolicy, Routes: routes}
 		if mask != nil {
 			needSameShape(op, ids, "mask", mask)
 			s.Mask = mask.Ne(0)
 			defer s.Mask.Free()
 		}
-		m.onDevice(func() { logits = m.logits(ids, s) })
+		m.onDevice(func() { logits = m.decode(ids, s, top) })
 		return logits
 	})
 }

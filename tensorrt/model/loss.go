@@ -25,7 +25,7 @@ func (m *LanguageModel) loss(op string, ids, mask, labels *tensor.Tensor) *tenso
 	m.measure(op, labels)
 	needSameShape(op, ids, "labels", labels)
 	// Shifting the labels spares a copy of the logits.
-	following := chain(labels.Pad(-100, -1, 1)).op("reshape", []int{-1}).end()
+	following := labels.Pad(-100, -1, 1)
 	defer following.Free()
 
 	routes := new(routeLog)
@@ -35,12 +35,24 @@ func (m *LanguageModel) loss(op string, ids, mask, labels *tensor.Tensor) *tenso
 	if m.BalanceWeight != 0 {
 		observer = routes
 	}
-	scores := chain(m.forward(op, ids, mask, observer)).op("flatten.using_ints", 0, 1).cast(max(m.dtype(), tensor.Float32))
-	loss := scores.then(func(scores *tensor.Tensor) *tensor.Tensor { return nn.CrossEntropy(scores, following) })
+	loss := chain(m.crossEntropy(op, ids, mask, following, observer))
 	if len(routes.routes) == 0 {
 		return loss.end()
 	}
 	return loss.with("add.Tensor", chain(routes.imbalance(mask)).op("mul.Tensor", m.BalanceWeight)).end()
+}
+
+func (m *LanguageModel) crossEntropy(op string, ids, mask, labels *tensor.Tensor, routes transformer.RouteObserver) *tensor.Tensor {
+	if m.LossChunks == 0 || m.LossChunks == 1 {
+		unchanged := func(x *tensor.Tensor) *tensor.Tensor { return x }
+		logits := func(ids *tensor.Tensor) *tensor.Tensor { return m.forward(op, ids, mask, routes, m.head) }
+		return tensor.Pipe(ids, logits, func(logits *tensor.Tensor) *tensor.Tensor {
+			return nn.ChunkedCrossEntropy(unchanged, logits, labels, 1)
+		})
+	}
+	return m.forward(op, ids, mask, routes, func(x *tensor.Tensor) *tensor.Tensor {
+		return nn.ChunkedCrossEntropy(m.head, x, labels, m.LossChunks)
+	})
 }
 
 // A routeLog has what each of a model's routers made of one batch.

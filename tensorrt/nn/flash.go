@@ -43,6 +43,20 @@ type FlashOptions struct {
 
 // FlashAttentionWith is [FlashAttention] with a sliding window, segments, a cap or sinks. A query that sees no key gives zeros.
 func FlashAttentionWith(query, key, value *tensor.Tensor, options FlashOptions) *tensor.Tensor {
+	return tensor.Pipe(query, func(query *tensor.Tensor) *tensor.Tensor {
+		return attendByBlocks(autocast(query), autocast(key), autocast(value), options)
+	})
+}
+
+// autocast converts an operand as [tensor.Autocast] does those of [Attention].
+func autocast(x *tensor.Tensor) *tensor.Tensor {
+	if to, d := tensor.AutocastDType(), x.DType(); to != 0 && d != to && d >= tensor.Float16 && d <= tensor.Float32 {
+		return x.Cast(to)
+	}
+	return x
+}
+
+func attendByBlocks(query, key, value *tensor.Tensor, options FlashOptions) *tensor.Tensor {
 	f := newFlash(query, key, value, options)
 	kernel := f.forward(query.RequiresGrad() || key.RequiresGrad() || value.RequiresGrad() || f.hasSinks && options.Sinks.RequiresGrad())
 	batched := func(t *tensor.Tensor, dims ...int) *tensor.Tensor { return t.Reshape(slices.Concat(f.batch, dims)...) }
@@ -56,7 +70,11 @@ func FlashAttentionWith(query, key, value *tensor.Tensor, options FlashOptions) 
 		if f.hasSinks {
 			in = append(in, f.forEachRow(options.Sinks))
 		}
-		return kernel.Call(in...)[0].Reshape(shape...).Cast(query.DType())
+		results := kernel.Call(in...)
+		for i, t := range results { // the gradient needs both, so a policy that kept one would spare no work
+			results[i] = t.Named("attention")
+		}
+		return results[0].Reshape(shape...).Cast(query.DType())
 	})
 }
 

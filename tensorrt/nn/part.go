@@ -29,10 +29,13 @@ func PartFunc(name string, m Module, forward Step) Step {
 }
 
 // Recomputed returns a step that runs another under [tensor.Checkpoint]. That must return a new tensor, and keep neither.
-func Recomputed(forward Step) Step {
+func Recomputed(forward Step) Step { return RecomputedWith(tensor.Policy{}, forward) }
+
+// RecomputedWith is [Recomputed] with a policy, as for [tensor.CheckpointWith].
+func RecomputedWith(policy tensor.Policy, forward Step) Step {
 	return func(x *tensor.Tensor) *tensor.Tensor {
 		again := false
-		return tensor.Checkpoint(func(x *tensor.Tensor) *tensor.Tensor {
+		return tensor.CheckpointWith(policy, func(x *tensor.Tensor) *tensor.Tensor {
 			y := forward(x)
 			if again { // only what the second run saves is used, and outside cells nobody else frees these
 				x.Free()
@@ -42,4 +45,9 @@ func Recomputed(forward Step) Step {
 			return y
 		}, x)
 	}
+}
+
+// Named returns a step that gives its input a name, for a [tensor.Policy].
+func Named(name string) Step {
+	return func(x *tensor.Tensor) *tensor.Tensor { return x.Named(name) }
 }

@@ -43,6 +43,16 @@ func (s *Sequence) Remember(key, value *tensor.Tensor) (keys, values *tensor.Ten
 // Attend is causal attention over [batch, heads, length, size], with the keys and values that [Sequence.Remember]
 // has returned. Groups of the query's heads may share a key's and a value's. A query that sees no key gives zeros.
 func (s *Sequence) Attend(query, keys, values *tensor.Tensor, options AttendOptions) *tensor.Tensor {
+	named := func(query *tensor.Tensor) *tensor.Tensor {
+		return s.attend(query.Named("q"), keys.Named("k"), values.Named("v"), options)
+	}
+	if s.Flash { // which names its own results
+		return tensor.Pipe(query, named)
+	}
+	return tensor.Pipe(query, named, nn.Named("attention"))
+}
+
+func (s *Sequence) attend(query, keys, values *tensor.Tensor, options AttendOptions) *tensor.Tensor {
 	return tensor.Pipe(query, func(query *tensor.Tensor) *tensor.Tensor {
 		switch {
 		case s.Flash:

@@ -72,8 +72,8 @@ func (b *DecoderBlock) Forward(x *tensor.Tensor) *tensor.Tensor {
 func (b *DecoderBlock) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Tensor {
 	return nn.Run(b, x, func(x *tensor.Tensor) *tensor.Tensor {
 		return tensor.Pipe(x,
-			residual(nn.Part("input_layernorm", b.AttentionNorm), s.Part("self_attn", b.Attention), s.Dropout(&b.Dropout)),
-			residual(nn.Part("post_attention_layernorm", b.MLPNorm), s.Part("mlp", b.MLP), s.Dropout(&b.Dropout)),
+			residual(nn.Part("input_layernorm", b.AttentionNorm), s.Part("self_attn", b.Attention), nn.Named("out"), s.Dropout(&b.Dropout)),
+			residual(nn.Part("post_attention_layernorm", b.MLPNorm), s.Part("mlp", b.MLP), nn.Named("mlp-out"), s.Dropout(&b.Dropout)),
 		)
 	})
 }
@@ -97,8 +97,8 @@ func (b *SandwichBlock) Forward(x *tensor.Tensor) *tensor.Tensor {
 func (b *SandwichBlock) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Tensor {
 	return nn.Run(b, x, func(x *tensor.Tensor) *tensor.Tensor {
 		return tensor.Pipe(x,
-			residual(nn.Part("input_layernorm", b.AttentionNorm), s.Part("self_attn", b.Attention), nn.Part("post_attention_layernorm", b.AttentionOutNorm)),
-			residual(nn.Part("pre_feedforward_layernorm", b.MLPNorm), s.Part("mlp", b.MLP), nn.Part("post_feedforward_layernorm", b.MLPOutNorm)),
+			residual(nn.Part("input_layernorm", b.AttentionNorm), s.Part("self_attn", b.Attention), nn.Named("out"), nn.Part("post_attention_layernorm", b.AttentionOutNorm)),
+			residual(nn.Part("pre_feedforward_layernorm", b.MLPNorm), s.Part("mlp", b.MLP), nn.Named("mlp-out"), nn.Part("post_feedforward_layernorm", b.MLPOutNorm)),
 		)
 	})
 }

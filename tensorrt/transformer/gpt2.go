@@ -48,8 +48,8 @@ func (b *GPT2Block) Forward(x *tensor.Tensor) *tensor.Tensor { return b.ForwardW
 func (b *GPT2Block) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Tensor {
 	return nn.Run(b, x, func(x *tensor.Tensor) *tensor.Tensor {
 		return tensor.Pipe(x,
-			residual(nn.Part("ln_1", b.AttentionNorm), s.Part("attn", b.Attention), s.Dropout(&b.Dropout)),
-			residual(nn.Part("ln_2", b.MLPNorm), s.Part("mlp", b.MLP), s.Dropout(&b.Dropout)),
+			residual(nn.Part("ln_1", b.AttentionNorm), s.Part("attn", b.Attention), nn.Named("out"), s.Dropout(&b.Dropout)),
+			residual(nn.Part("ln_2", b.MLPNorm), s.Part("mlp", b.MLP), nn.Named("mlp-out"), s.Dropout(&b.Dropout)),
 		)
 	})
 }
@@ -105,6 +105,6 @@ func (m *GPT2MLP) Forward(x *tensor.Tensor) *tensor.Tensor {
 		if m.Activation == nil {
 			tensor.Fail("GPT2MLP", "the Activation is nil")
 		}
-		return tensor.Pipe(x, nn.Part("c_fc", m.Up), m.Activation.Forward, nn.Part("c_proj", m.Down))
+		return tensor.Pipe(x, nn.Part("c_fc", m.Up), nn.Named("mlp-in"), m.Activation.Forward, nn.Part("c_proj", m.Down))
 	})
 }

@@ -38,7 +38,7 @@ func (m *GatedMLP) gated(rows *tensor.Tensor) *tensor.Tensor {
 		half := rows.Size(-1) / 2
 		gate, up = features(0, half), features(half, half)
 	}
-	return tensor.Pipe(rows, gate, m.Activation.Forward).Mul(up(rows))
+	return tensor.Pipe(rows, gate, nn.Named("mlp-in"), m.Activation.Forward).Mul(tensor.Pipe(rows, up, nn.Named("mlp-in")))
 }
 
 // asRows takes [..., size] to [tokens, size].

@@ -33,6 +33,8 @@ type Sequence struct {
 	Flash bool
 	// Checkpointing has each of the [Blocks] save only its input for the gradient.
 	Checkpointing bool
+	// Policy has them keep more, or keep it on the host: see [CheckpointNames]. Unless it is empty, it implies Checkpointing.
+	Policy tensor.Policy
 	// Routes, unless it is nil, is told what each [Mixture] has routed by.
 	Routes RouteObserver
 
@@ -66,18 +68,30 @@ func (s *Sequence) Blocks(name string, blocks Blocks) (steps []nn.Step) {
 			tensor.Fail("Blocks", "%s is nil; to leave a block out, take it from the list", path)
 		}
 		forward := func(x *tensor.Tensor) *tensor.Tensor { return block.ForwardWith(x, s) }
-		if s.Checkpointing {
-			forward = nn.Recomputed(forward)
+		if s.checkpoints() {
+			forward = nn.RecomputedWith(s.Policy, forward)
 		}
 		steps = append(steps, nn.PartFunc(path, block, forward))
 	}
 	return steps
 }
 
+func (s *Sequence) checkpoints() bool { return s.Checkpointing || !s.Policy.IsEmpty() }
+
+// CheckpointNames lists the names that this package's blocks give their tensors, for a [tensor.Policy]:
+//
+//   - "input" is the block's.
+//   - "q", "k" and "v" are what attention is given, with their positions.
+//   - "attention" is its result, before the output projection, and "out" that projection's.
+//   - "mlp-in" is what the perceptron's first projections give, and "mlp-out" its result.
+func CheckpointNames() []string {
+	return []string{"input", "q", "k", "v", "attention", "out", "mlp-in", "mlp-out"}
+}
+
 // Pipe is [tensor.Pipe] for a decoder's steps, among which [Sequence.Shared] computes each tensor once.
 func (s *Sequence) Pipe(x *tensor.Tensor, steps ...nn.Step) *tensor.Tensor {
 	// A checkpointed block runs again after this has returned, and must do the same then.
-	if s.shared == nil && !s.Checkpointing {
+	if s.shared == nil && !s.checkpoints() {
 		s.shared = map[any]*tensor.Tensor{}
 		defer func() {
 			for _, t := range s.shared {

@@ -16,7 +16,7 @@ func (u *unit) shareCommon() {
 	for i := range u.Nodes {
 		n := &u.Nodes[i]
 		first[i], replacement[i] = i, i
-		if n.Prim == ir.Param || n.Prim == ir.Scalar {
+		if n.Prim == ir.Param || n.Prim == ir.Scalar || n.Prim == ir.Transfer {
 			continue
 		}
 		text = binary.AppendUvarint(append(text[:0], byte(n.Prim), byte(n.Type.DType)), uint64(n.Lit))

@@ -25,6 +25,7 @@ const (
 	cutReceived  = "it comes from other devices"
 	cutAssembled = "it is assembled in memory"
 	cutSent      = "it is sent to other devices"
+	cutMoved     = "it is copied to or from the host"
 	cutOperand   = "a matmul, convolution or gather reads it many times"
 	cutReshaped  = "a reshape needs it in order in memory"
 	cutShared    = "several kernels or views read it"
@@ -50,6 +51,7 @@ type demand struct {
 	inOrder  bool // it must be a whole buffer
 	blocked  bool // by a custom kernel
 	sent     bool // by a collective
+	moved    bool // by a transfer to the host
 	repeated bool // each element is read many times
 }
 
@@ -61,6 +63,7 @@ func (d *demand) add(more demand) {
 	d.inOrder = d.inOrder || more.inOrder
 	d.blocked = d.blocked || more.blocked
 	d.sent = d.sent || more.sent
+	d.moved = d.moved || more.moved
 	d.repeated = d.repeated || more.repeated
 }
 
@@ -161,6 +164,8 @@ func reason(n ir.Node, d demand, cheap bool) string {
 		return cutCustom
 	case n.Prim == ir.Reshard:
 		return cutReceived
+	case n.Prim == ir.Transfer:
+		return cutMoved
 	case n.Prim.IsReduce():
 		return cutReduction
 	case n.Prim.IsRowwise():
@@ -171,6 +176,8 @@ func reason(n ir.Node, d demand, cheap bool) string {
 		return cutBlocks
 	case d.sent && n.Prim != ir.Reshape:
 		return cutSent
+	case d.moved && n.Prim != ir.Reshape:
+		return cutMoved
 	case d.inOrder && n.Prim != ir.Reshape:
 		return cutReshaped
 	case n.Prim.IsLayout():
@@ -203,6 +210,8 @@ func (u *unit) operandDemand(i, j int, d demand) demand {
 		return demand{path: [2]int{i, j}, inOrder: true, blocked: true}
 	case n.Prim == ir.Reshard:
 		return demand{path: [2]int{i, j}, inOrder: true, sent: true}
+	case n.Prim == ir.Transfer:
+		return demand{path: [2]int{i, j}, inOrder: true, moved: true}
 	}
 	return demand{path: [2]int{i, j}, strided: n.Prim.IsProduct() || n.Prim == ir.Gather, pooled: n.Prim.IsPool()}
 }

@@ -84,6 +84,8 @@ func (e *emitter) stages(n ir.Node) []ir.Stage {
 		e.stage.Label, e.stage.Collective = n.Collective.Kind, n.Collective
 		e.stage.Loads = []ir.Access{{Buffer: e.address(n.Args[0], whole, rank).Buffer}}
 		return []ir.Stage{*e.stage}
+	case n.Prim == ir.Transfer:
+		return []ir.Stage{e.transfer(n)}
 	case n.Prim.IsReduce():
 		return []ir.Stage{e.reduce(n)}
 	case n.Prim.IsRowwise():
@@ -109,6 +111,15 @@ func (e *emitter) stages(n ir.Node) []ir.Stage {
 		return stages
 	}
 	return []ir.Stage{e.store(e.root, whole)}
+}
+
+func (e *emitter) transfer(n ir.Node) ir.Stage {
+	s := e.store(n.Args[0], identity(len(n.Type.Dims)))
+	s.Transfer = ir.FromHost
+	if n.Type.Space == ir.InHost {
+		s.Transfer = ir.ToHost
+	}
+	return s
 }
 
 func (e *emitter) dot(n ir.Node) ir.Stage {

@@ -51,7 +51,8 @@ func (u *unit) plan() {
 		}
 		k := &x.Kernels[lastReader[b]]
 		result := x.Buffers[x.Result(lastReader[b])]
-		if k.Reuses == ir.NoBuffer && t.DType.Size() == result.DType.Size() && t.Bytes() == result.Bytes() && mayOverwrite(k, b, t) {
+		alike := t.DType.Size() == result.DType.Size() && t.Bytes() == result.Bytes() && t.Space == result.Space
+		if k.Reuses == ir.NoBuffer && alike && mayOverwrite(k, b, t) {
 			k.Reuses = b
 		} else {
 			k.Frees = append(k.Frees, b)

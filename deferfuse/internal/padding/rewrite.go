@@ -128,6 +128,7 @@ func (r *rewriter) rewrite(n ir.Node) int {
 		return r.pooled(n, dims)
 	}
 	made := r.add(n.Prim, d, dims, n.Attr, args...)
+	r.out.Nodes[made].Type.Space = n.Type.Space
 	r.out.Nodes[made].Lit = n.Lit
 	return made
 }
