@@ -1,16 +1,6 @@
 package profiler
 
-import (
-	"github.com/gotpu/gotpu/internal/hbm"
-	"github.com/gotpu/gotpu/internal/ir"
-	"github.com/gotpu/gotpu/profiler/cost"
-)
-
-// ModelledOn gives the cost that a cell's launches would have on another chip that tiles alike.
-// The axes are those of the cell's mesh, with the links that they would have there.
-func ModelledOn(run int, chip hbm.Chip, axes []ir.Axis) cost.Cost {
-	return WorkOf(run, chip).Price().Cost
-}
+import "github.com/gotpu/gotpu/profiler/cost"
 
 // Fit reports what a model would take of a chip. Package fit makes it, by running the model
 // on the dry backend, so every size and time in it is modelled. On several devices, each is one device's.
@@ -25,6 +15,16 @@ type Fit struct {
 	Assumptions       FitAssumptions `json:"assumptions"`
 	// Verdict is for the chip that was asked about.
 	Verdict
+	// StepRange and PeakRange are where a real run's figures are likely to lie, and Parts is what the step's time goes to.
+	StepRange cost.Range `json:"step_range"`
+	PeakRange cost.Range `json:"peak_range"`
+	Parts     cost.Parts `json:"parts"`
+	// TokensPerSecond is of all devices, for a language model: those that it trains on, or that it makes.
+	TokensPerSecond float64 `json:"tokens_per_second,omitempty"`
+	// Serving is set for a language model with a KV cache.
+	Serving *FitServing `json:"serving,omitempty"`
+	// Plans are the quickest ways that were found to run it, if it does not fit as it was asked.
+	Plans []FitPlan `json:"plans,omitempty"`
 	// Stages are what was run, in order, and PeakStage names the one that has the peak.
 	Stages    []Stage `json:"stages"`
 	PeakStage string  `json:"peak_stage"`
@@ -54,6 +54,40 @@ type Fit struct {
 	Notes []string `json:"notes"`
 }
 
+// FitServing is what the batch's sequences would see of a server.
+type FitServing struct {
+	// Sequences run at once, over all devices.
+	Sequences int `json:"sequences"`
+	// FirstTokenSeconds is the time to read one prompt, with no other in the way.
+	FirstTokenSeconds float64 `json:"first_token_seconds"`
+	// TokenSeconds is the time from one token of a sequence to its next.
+	TokenSeconds float64    `json:"token_seconds"`
+	TokenRange   cost.Range `json:"token_range"`
+}
+
+// FitPlan is one way to run a model. Its figures are those of the Fit that its Command gives.
+type FitPlan struct {
+	Command     string         `json:"command"`
+	Assumptions FitAssumptions `json:"assumptions"`
+	Verdict
+	StepRange       cost.Range  `json:"step_range"`
+	Parts           cost.Parts  `json:"parts"`
+	TokensPerSecond float64     `json:"tokens_per_second,omitempty"`
+	NominalMFU      float64     `json:"nominal_mfu,omitempty"`
+	Serving         *FitServing `json:"serving,omitempty"`
+	Kinds           []Usage     `json:"kinds"`
+	// ChangesResults is set if it computes with fewer bits, or on less data, than was asked for.
+	ChangesResults bool `json:"changes_results,omitempty"`
+}
+
+// AsPlan returns the report's own way to run the model, with no Command.
+func (r Fit) AsPlan() FitPlan {
+	return FitPlan{
+		Assumptions: r.Assumptions, Verdict: r.Verdict, StepRange: r.StepRange, Parts: r.Parts,
+		TokensPerSecond: r.TokensPerSecond, NominalMFU: r.NominalMFU, Serving: r.Serving, Kinds: r.Kinds,
+	}
+}
+
 // FitAssumptions has all that a Fit depends on, defaults included. What does not apply is left out.
 type FitAssumptions struct {
 	// Task is "inference" or "training".
@@ -61,23 +95,37 @@ type FitAssumptions struct {
 	Mode      string `json:"mode"`
 	Precision string `json:"precision"`
 	Spread
-	// Batch is that of each device along the data axis.
-	Batch int `json:"batch,omitempty"`
+	// Batch is that of one pass, for each group of devices that has sequences of its own. GlobalBatch
+	// is that of all groups, and of all the passes that a step Accumulates.
+	Batch       int `json:"batch,omitempty"`
+	GlobalBatch int `json:"global_batch,omitempty"`
+	Accumulate  int `json:"accumulate,omitempty"`
 	// Inputs are for all devices together, as "input_ids s64[1,2048]".
 	Inputs []string `json:"inputs"`
 	// DType lists those of the parameters, the most used first.
 	DType    string `json:"dtype"`
 	Autocast string `json:"autocast,omitempty"`
+	// Quantization is the form of the packed weights.
+	Quantization string `json:"quantization,omitempty"`
+	LoRARank     int    `json:"lora_rank,omitempty"`
 	// Attention is "plain", "flash" or "as exported".
 	Attention string `json:"attention"`
 	// KVLength is how many tokens of each sequence the KV cache has room for.
-	KVLength       int    `json:"kv_length,omitempty"`
+	KVLength int    `json:"kv_length,omitempty"`
+	KVDType  string `json:"kv_dtype,omitempty"`
+	// PrefillChunk is the most tokens of prompts that one step reads.
+	PrefillChunk   int    `json:"prefill_chunk,omitempty"`
+	LossChunks     int    `json:"loss_chunks,omitempty"`
 	Loss           string `json:"loss,omitempty"`
 	Optimizer      string `json:"optimizer,omitempty"`
 	OptimizerDType string `json:"optimizer_dtype,omitempty"`
 	// MasterWeights is set if the optimiser updates a copy of the parameters, in its own dtype.
 	MasterWeights bool `json:"master_weights,omitempty"`
 	Checkpointing bool `json:"checkpointing"`
+	// Save and Offload name what a checkpointed block keeps in HBM, and on the host.
+	Save         []string `json:"save,omitempty"`
+	Offload      []string `json:"offload,omitempty"`
+	KeepGathered bool     `json:"keep_gathered,omitempty"`
 	// Frozen has the names of the parameters that are not trained, with * for each index.
 	Frozen []string `json:"frozen,omitempty"`
 }
@@ -85,14 +133,18 @@ type FitAssumptions struct {
 // Spread is some devices, and how a model is spread over them.
 type Spread struct {
 	Devices int `json:"devices"`
-	// Topology is the Chips along each dimension of the torus.
+	// Slice is the name of each slice if it is on offer, and Slices counts them if there are several.
+	Slice  string `json:"slice,omitempty"`
+	Slices int    `json:"slices,omitempty"`
+	// Topology is the chips along each dimension of a slice.
 	Chips    int   `json:"chips"`
 	Topology []int `json:"topology"`
-	// Strategy, and Mesh, as "data=2, model=4", are left out for one device.
+	// Strategy, and Mesh, as "fsdp=2, tp=4", are left out for one device.
 	Strategy string `json:"strategy,omitempty"`
 	Mesh     string `json:"mesh,omitempty"`
-	// PeakBytes is set in a SmallestSlice.
-	PeakBytes int64 `json:"peak_bytes,omitempty"`
+	// PeakBytes, and the Command that gives it, are set in a SmallestSlice.
+	PeakBytes int64  `json:"peak_bytes,omitempty"`
+	Command   string `json:"command,omitempty"`
 }
 
 // Exchange sums the collectives of one kind along one axis.
@@ -107,7 +159,9 @@ type Exchange struct {
 
 // Verdict says whether a model fits one kind of chip.
 type Verdict struct {
-	Chip          string `json:"chip"`
+	Chip string `json:"chip"`
+	// Slice names that of so many devices, if it is on offer.
+	Slice         string `json:"slice,omitempty"`
 	Fits          bool   `json:"fits"`
 	CapacityBytes int64  `json:"capacity_bytes"`
 	PeakBytes     int64  `json:"peak_bytes"`
@@ -123,7 +177,9 @@ type Stage struct {
 	Name      string `json:"name"`
 	PeakBytes int64  `json:"peak_bytes"`
 	Launches  int    `json:"launches"`
-	cost.Cost
+	cost.Estimate
+	// Work is what was priced.
+	Work cost.Run `json:"-"`
 }
 
 // ModuleUsage is the HBM of a module's parameters, of their gradients and optimiser state, and

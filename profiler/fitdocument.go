@@ -3,9 +3,12 @@ package profiler
 import (
 	"cmp"
 	"fmt"
+	"math"
+	"slices"
 	"strings"
 
 	"github.com/gotpu/gotpu/internal/units"
+	"github.com/gotpu/gotpu/profiler/cost"
 	"github.com/gotpu/gotpu/profiler/document"
 )
 
@@ -13,6 +16,7 @@ import (
 func (r Fit) Document() *document.Document {
 	d := new(document.Document)
 	r.addVerdict(d)
+	r.addPlans(d)
 	d.Heading("Assumptions")
 	d.Table(r.assumptionTable())
 	d.Heading("HBM at the peak, in stage " + r.PeakStage)
@@ -24,18 +28,23 @@ func (r Fit) Document() *document.Document {
 	}
 	d.Heading("Stages on " + r.Chip)
 	d.Table(r.stageTable())
+	if r.Parts != (cost.Parts{}) {
+		d.Sentence("  The step spends %v.", r.Parts)
+	}
 	if r.NominalMFU > 0 {
-		d.Sentence("  Model FLOPs utilisation is at most %.0f%% as papers count it, and %.0f%% by the products that ran.", 100*r.NominalMFU, 100*r.MFU)
+		d.Sentence("  Model FLOPs utilisation is %.0f%% as papers count it, and %.0f%% by the products that ran.", 100*r.NominalMFU, 100*r.MFU)
 	} else {
-		d.Sentence("  Model FLOPs utilisation is at most %.2g%%.", 100*r.MFU)
+		d.Sentence("  Model FLOPs utilisation is %.2g%%.", 100*r.MFU)
 	}
 	if len(r.Collectives) > 0 {
 		d.Heading("Collectives in stage " + r.Stages[len(r.Stages)-1].Name)
 		d.Table(r.collectiveTable())
 	}
 	r.XLA.addTo(d)
-	d.Heading("Chips")
-	d.Table(r.chipTable())
+	if len(r.Chips) > 1 {
+		d.Heading("Chips")
+		d.Table(r.chipTable())
+	}
 	if r.Compiles != nil {
 		d.Heading(units.Count(len(r.Compiles.Shapes), "shape") + " in turn, from an empty cache")
 		d.Table(r.Compiles.table())
@@ -55,6 +64,7 @@ func (r Fit) addVerdict(d *document.Document) {
 	}
 	d.Paragraph(r.Model+": ", "%s, with %s", r.Description, units.Count(int(r.Parameters), "parameter"))
 	d.Paragraph(fmt.Sprintf("It %s %s for %s: ", verdict, where, a.Task), "the peak is %s of %s%s", units.Bytes(r.PeakBytes), units.Bytes(r.CapacityBytes), each)
+	r.addSpeed(d)
 	switch l := r.LargestBatch; {
 	case l == nil:
 	case l.Value == 0 && l.Stopped != "":
@@ -79,24 +89,158 @@ func (r Fit) addVerdict(d *document.Document) {
 	d.Sentence("Every size and time%s is modelled, on the %s backend. Nothing ran on a TPU.", but, r.Backend)
 }
 
-// batchScope says which devices share one batch, in words that follow its size. It is empty if all do.
-func (a FitAssumptions) batchScope() string {
-	switch {
-	case a.Devices == 1 || a.Strategy == "tp":
-		return ""
-	case a.Strategy == "fsdp+tp":
-		return " for each group that splits a layer"
+func (r Fit) addSpeed(d *document.Document) {
+	switch s := r.Serving; {
+	case s != nil:
+		d.Sentence("With %s at once, it makes %s tokens a second, one of each in %s. One prompt alone has its first token in %s.",
+			units.Count(s.Sequences, "sequence"), rateText(r.TokensPerSecond), timeInRange(s.TokenSeconds, s.TokenRange), units.Duration(s.FirstTokenSeconds))
+	case r.TokensPerSecond > 0:
+		d.Sentence("A step takes %s, which is %s tokens a second.", timeInRange(r.StepSeconds, r.StepRange), rateText(r.TokensPerSecond))
+	case r.StepSeconds > 0:
+		d.Sentence("A step takes %s.", timeInRange(r.StepSeconds, r.StepRange))
 	}
-	return " for each device"
+}
+
+func rateText(perSecond float64) string {
+	if perSecond < 10 {
+		return fmt.Sprintf("%.2g", perSecond)
+	}
+	return countText(int(math.Round(perSecond)))
+}
+
+func timeInRange(seconds float64, likely cost.Range) string {
+	if likely.High <= likely.Low {
+		return units.Duration(seconds)
+	}
+	return fmt.Sprintf("%s (likely %s to %s)", units.Duration(seconds), units.Duration(likely.Low), units.Duration(likely.High))
+}
+
+// addPlans sets the plans beside what was asked, and then gives their commands.
+func (r Fit) addPlans(d *document.Document) {
+	if len(r.Plans) == 0 {
+		return
+	}
+	d.Heading("Plans that fit, the quickest first")
+	t := &document.Table{Columns: []document.Column{{}, {Heading: "as asked", Drop: 1}}}
+	for i := range r.Plans {
+		t.Columns = append(t.Columns, document.Column{Heading: fmt.Sprint("plan ", i+1)})
+	}
+	for _, row := range r.Comparison() {
+		t.Add(append([]string{row.Name}, row.Values...)...)
+	}
+	d.Table(t)
+	for i, p := range r.Plans {
+		d.Command(fmt.Sprintf("%d: ", i+1), p.Command)
+	}
+}
+
+// FitRow is one respect in which plans are compared.
+type FitRow struct {
+	Name string `json:"name"`
+	// Values has that of the run as it was asked, and then that of each plan.
+	Values []string `json:"values"`
+}
+
+// Comparison leaves out the rows that apply to no plan.
+func (r Fit) Comparison() (rows []FitRow) {
+	plans := append([]FitPlan{r.AsPlan()}, r.Plans...)
+	for i, p := range plans {
+		for j, fact := range p.facts() {
+			if i == 0 {
+				rows = append(rows, FitRow{Name: fact.name})
+			}
+			rows[j].Values = append(rows[j].Values, fact.value)
+		}
+	}
+	return slices.DeleteFunc(rows, func(row FitRow) bool { return strings.Join(row.Values, "") == "" })
+}
+
+type fact struct{ name, value string }
+
+// facts has the same names for every plan. The value of one that does not apply is empty.
+func (p FitPlan) facts() []fact {
+	a, serving := p.Assumptions, cmp.Or(p.Serving, new(FitServing))
+	when := func(applies bool, text string) string {
+		if !applies {
+			return ""
+		}
+		return text
+	}
+	training := a.Task == "training"
+	return []fact{
+		{name: "peak", value: units.Bytes(p.PeakBytes)},
+		{name: "step", value: when(p.Serving == nil, units.Duration(p.StepSeconds))},
+		{name: "tokens a second", value: when(p.TokensPerSecond > 0, rateText(p.TokensPerSecond))},
+		{name: "each token", value: when(p.Serving != nil, units.Duration(serving.TokenSeconds))},
+		{name: "first token", value: when(p.Serving != nil, units.Duration(serving.FirstTokenSeconds))},
+		{name: "utilisation", value: when(p.NominalMFU > 0, fmt.Sprintf("%.0f%%", 100*p.NominalMFU))},
+		{name: "devices", value: a.devicesText(p.Chip)},
+		{name: "mesh", value: a.Mesh},
+		{name: "global batch", value: when(a.GlobalBatch > 0, countText(a.GlobalBatch))},
+		{name: "passes", value: when(a.Accumulate > 0, countText(a.Accumulate))},
+		{name: "checkpointing", value: when(training, a.policyText())},
+		{name: "loss chunks", value: when(a.LossChunks > 0, countText(a.LossChunks))},
+		{name: "keeps gathered", value: when(a.KeepGathered, "yes")},
+		{name: "attention", value: when(a.Attention == "plain" || a.Attention == "flash", a.Attention)},
+		{name: "autocast", value: a.Autocast},
+		{name: "packed weights", value: a.Quantization},
+		{name: "KV cache", value: a.KVDType},
+		{name: "results", value: when(p.ChangesResults, "differ")},
+	}
+}
+
+func (s Spread) devicesText(chip string) string {
+	switch {
+	case s.Slice == "":
+		return fmt.Sprint(countText(s.Devices), " of ", chip)
+	case s.Slices > 1:
+		return fmt.Sprint(s.Slices, " × ", s.Slice)
+	}
+	return s.Slice
+}
+
+func (a FitAssumptions) policyText() string {
+	var parts []string
+	if len(a.Save) > 0 {
+		parts = append(parts, "saves "+strings.Join(a.Save, ", "))
+	}
+	if len(a.Offload) > 0 {
+		parts = append(parts, "offloads "+strings.Join(a.Offload, ", "))
+	}
+	if a.Checkpointing {
+		return cmp.Or(strings.Join(parts, "; "), "of each block")
+	}
+	return "none"
+}
+
+// batchScope says which devices share one batch, in words that follow its size. It is empty if all do.
+func (a FitAssumptions) batchScope() (scope string) {
+	switch groups := a.GlobalBatch / max(a.Batch*max(a.Accumulate, 1), 1); {
+	case groups >= a.Devices && a.Devices > 1:
+		scope = " for each device"
+	case groups > 1:
+		scope = " for each group of " + units.Count(a.Devices/groups, "device")
+	}
+	if a.Accumulate > 1 {
+		scope += " in each pass"
+	}
+	return scope
 }
 
 func (s Spread) text() string {
 	if s.Devices == 1 {
 		return "1 device"
 	}
-	chips := fmt.Sprintf("%s (%s)", units.Count(s.Chips, "chip"), joinSizes(s.Topology, "×"))
+	shape := joinSizes(s.Topology, "×")
+	if s.Slices > 1 {
+		shape = fmt.Sprint(s.Slices, " slices of ", shape)
+	}
+	chips := fmt.Sprintf("%s (%s)", units.Count(s.Chips, "chip"), shape)
 	if s.Devices != s.Chips {
 		chips += " or " + units.Count(s.Devices, "device")
+	}
+	if s.Slice != "" {
+		chips = s.Slice + ", with " + chips
 	}
 	return chips + " under " + s.Strategy
 }
@@ -111,42 +255,56 @@ func (r Fit) assumptionTable() *document.Table {
 	}
 	if a.Devices > 1 {
 		add("slice", a.text())
-		add("mesh", a.Mesh+"; no collective overlaps other work")
+		add("mesh", a.Mesh)
 	}
 	if scope := a.batchScope(); scope != "" && a.Batch > 0 {
-		add("batch", countText(a.Batch)+scope)
+		add("batch", fmt.Sprintf("%s%s, and %s in all", countText(a.Batch), scope, countText(a.GlobalBatch)))
 	}
 	for _, input := range a.Inputs {
 		add("input", input)
 	}
 	add("parameters", a.DType)
+	add("packed weights", a.Quantization)
+	if a.LoRARank > 0 {
+		add("adapters", fmt.Sprint("LoRA of rank ", a.LoRARank))
+	}
 	add("autocast", a.Autocast)
 	add("attention", a.Attention)
 	switch {
 	case a.Task == "training":
-		optimizer := a.Optimizer + " in " + a.OptimizerDType
-		if a.MasterWeights {
-			optimizer += ", on a master copy of the parameters"
-		}
-		checkpointing := "none"
-		if a.Checkpointing {
-			checkpointing = "of each block"
-		}
-		frozen := "none"
-		if len(a.Frozen) > 0 {
-			frozen = units.Count(int(r.Parameters-r.TrainedParameters), "parameter") + ": " + clipped(strings.Join(a.Frozen, ", "), 60)
-		}
-		add("loss", a.Loss)
-		add("optimiser", optimizer)
-		add("checkpointing", checkpointing)
-		add("frozen", frozen)
+		r.addTraining(add)
 	case a.KVLength > 0:
-		add("KV cache", units.Count(a.KVLength, "token")+" for each sequence")
-	default:
+		add("KV cache", strings.TrimSuffix(units.Count(a.KVLength, "token")+" for each sequence, in "+a.KVDType, ", in "))
+	case a.Attention != "":
 		add("KV cache", "none")
 	}
-	add("runtime", fmt.Sprintf("%s mode, %s precision, no HBM reserved", a.Mode, a.Precision))
+	if a.PrefillChunk > 0 {
+		add("prefill", units.Count(a.PrefillChunk, "token")+" at most in a step")
+	}
+	add("runtime", fmt.Sprintf("%s mode, %s precision", a.Mode, a.Precision))
 	return t
+}
+
+func (r Fit) addTraining(add func(name, value string)) {
+	a := r.Assumptions
+	if a.Optimizer == "" { // so the user's own code decides all of this
+		return
+	}
+	optimizer := a.Optimizer + " in " + a.OptimizerDType
+	if a.MasterWeights {
+		optimizer += ", on a master copy of the parameters"
+	}
+	frozen := "none"
+	if len(a.Frozen) > 0 {
+		frozen = units.Count(int(r.Parameters-r.TrainedParameters), "parameter") + ": " + clipped(strings.Join(a.Frozen, ", "), 60)
+	}
+	add("loss", a.Loss)
+	add("optimiser", optimizer)
+	add("checkpointing", a.policyText())
+	if a.KeepGathered {
+		add("weights", "kept gathered from forward to backward")
+	}
+	add("frozen", frozen)
 }
 
 func (r Fit) moduleTable() *document.Table {
@@ -212,6 +370,7 @@ func (r Fit) collectiveTable() *document.Table {
 func (r Fit) chipTable() *document.Table {
 	t := &document.Table{Columns: []document.Column{
 		{Heading: "device"},
+		{Heading: "slice", Drop: 1},
 		{Heading: "HBM", Kind: document.Number},
 		{Heading: "peak", Kind: document.Number},
 		{Heading: "step", Kind: document.Number},
@@ -219,14 +378,14 @@ func (r Fit) chipTable() *document.Table {
 	}}
 	for _, v := range r.Chips {
 		if v.Error != "" {
-			t.Add(v.Chip, units.Bytes(v.CapacityBytes), "", "", "no: "+v.Error)
+			t.Add(v.Chip, v.Slice, units.Bytes(v.CapacityBytes), "", "", "no: "+v.Error)
 			continue
 		}
 		fits := "no"
 		if v.Fits {
 			fits = "yes"
 		}
-		t.Add(v.Chip, units.Bytes(v.CapacityBytes), units.Bytes(v.PeakBytes), units.Duration(v.StepSeconds), fits)
+		t.Add(v.Chip, v.Slice, units.Bytes(v.CapacityBytes), units.Bytes(v.PeakBytes), units.Duration(v.StepSeconds), fits)
 	}
 	return t
 }

@@ -115,7 +115,7 @@ func TestShellsAreToldWhatToOffer(t *testing.T) {
 		"cache pr":            {"prune", noFiles},
 		"cache list --tier ":  {"shared", "remote", noFiles},
 		"cache warm ":         {files},
-		"fit . --attention ":  {"plain", "flash", noFiles},
+		"fit . --attention ":  {"flash", "plain", noFiles},
 		"fit . --batch ":      {noFiles},
 		"install --prefix ":   {folders},
 		"devices --ch":        {"--check", noFiles},

@@ -2,8 +2,8 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -44,12 +44,12 @@ other model, as this script does:
 		ValidArgsFunction: offerFiles,
 		RunE:              func(cmd *cobra.Command, args []string) error { return outcome(0, flags.answer(cmd, args[0])) },
 	}
-	addQuestionFlags(cmd, &flags.question)
+	for name, words := range fit.AddFlags(cmd.Flags(), &flags.question) {
+		completeWords(cmd, name, words...)
+	}
 	cmd.Flags().BoolVar(&flags.asJSON, "json", false, jsonUsage)
 	addReportFlag(cmd, &flags.reports)
-	addSettingsIf(cmd, func(name string) bool {
-		return slices.Contains([]string{"chip", "capacity", "precision", "devices", "topology"}, name)
-	})
+	addSettingsIf(cmd, func(name string) bool { return slices.Contains(fit.SettingNames, name) })
 	return cmd
 }
 
@@ -58,10 +58,7 @@ func (f *fitFlags) answer(cmd *cobra.Command, model string) error {
 	if err != nil {
 		return err
 	}
-	// A search compiles many batches that nobody will run, which would push real entries out of the folders.
-	if err := errors.Join(os.Setenv("GOTPU_CACHE_SHARED", "off"), os.Setenv("GOTPU_CACHE_REMOTE", "off")); err != nil {
-		return err
-	}
+	defer debug.SetGCPercent(debug.SetGCPercent(fit.GCPercent))
 	question := f.question
 	question.Model = model
 	question.Settings = chosenSettings(cmd)

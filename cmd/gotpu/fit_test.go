@@ -22,6 +22,7 @@ const (
 const (
 	loadCells = `config, _ := model.ReadConfig("config.json")
 lm, _ := model.NewLanguageModel(config, 0)
+lm.FlashAttention = true
 func tokens(length int) *tensor.Tensor { return tensor.From(slices.Repeat([][]int{make([]int, length)}, batch)) }
 `
 	meshCells = `%devices 4
@@ -29,6 +30,7 @@ config, _ := model.ReadConfig("config.json")
 mesh := dist.NewMesh(dist.Axis{Name: "data", Size: 2}, dist.Axis{Name: "model", Size: 2})
 var lm *model.LanguageModel
 tensor.OnDevice("cpu", func() { lm, _ = model.NewLanguageModel(config, 0) })
+lm.FlashAttention = true
 mesh.TensorParallel(lm, "model", nil)
 mesh.FSDP(lm, "data")
 func tokens(length int) (ids *tensor.Tensor) {
@@ -67,10 +69,22 @@ logits = lm.Next(ids, cache)
 `
 )
 
+// accumulating is trainCells with every pass of a step.
+func accumulating(passes int) string {
+	const onePass = "loss = lm.Loss(ids, ids)\n\tloss.Backward()"
+	all := fmt.Sprintf("loss = optim.Accumulate(%d, []*tensor.Tensor{ids}, func(part []*tensor.Tensor) *tensor.Tensor { return lm.Loss(part[0], part[0]) })", passes)
+	return fmt.Sprintln("batch *=", passes) + strings.Replace(trainCells, onePass, all, 1)
+}
+
 func TestFitsPeaksAreTheEmulators(t *testing.T) {
 	for _, c := range []struct{ config, flags, cells string }{
 		{smallQwen, "--train", loadCells + trainCells},
-		{smallQwen, "--train --checkpoint --attention flash", loadCells + "lm.Checkpointing, lm.FlashAttention = true, true\n" + trainCells},
+		{smallQwen, "--train --checkpoint --attention plain", loadCells + "lm.Checkpointing, lm.FlashAttention = true, false\n" + trainCells},
+		{smallQwen, "--train --accumulate 2", loadCells + accumulating(2)},
+		{smallQwen, "--train --accumulate 5 --checkpoint", loadCells + "lm.Checkpointing = true\n" + accumulating(5)},
+		{smallQwen, "--train --accumulate 4 --devices 4 --tp 2", meshCells + accumulating(4)},
+		{smallQwen, "--train --optimizer adafactor", loadCells + strings.Replace(trainCells, "AdamW", "Adafactor", 1)},
+		{smallQwen, "--train --lora 4", loadCells + "nn.AttachLoRA(lm, nn.LoRAOptions{Rank: 4})\n" + trainCells},
 		{smallGPT2, "--train --freeze wte", loadCells + `nn.Freeze(lm, func(path string) bool { return strings.Contains(path, "wte") })` + "\n" + trainCells},
 		{smallQwen, "--kv-length 64", loadCells + inferCells},
 		{smallQwen, "--train --devices 4 --tp 2", meshCells + trainCells},
@@ -87,7 +101,7 @@ func TestFitsPeaksAreTheEmulators(t *testing.T) {
 					emulated = append(emulated, r.PeakBytes)
 				}
 			}
-			r := report[profiler.Fit](u, "fit config.json --json --capacity 4MiB --batch 3 --seq 40 "+c.flags, 0)
+			r := report[profiler.Fit](u, "fit config.json --json --verdict-only --batch 3 --seq 40 "+c.flags, 0)
 			for _, s := range r.Stages {
 				planned = append(planned, s.PeakBytes)
 			}
@@ -120,7 +134,7 @@ func TestFitAsTextAndAsACapture(t *testing.T) {
 	text, _ := u.gotpu(line+" --report plan.gotpu --report plan.html", 0)
 	for _, want := range []string{
 		"It does not fit a v6e device for training", "modelled", "input_ids s64[64,40]", "adamw in f32, on a master copy", "model.embed_tokens.weight",
-		"--checkpoint saves", "optimiser state", "model.layers.*.mlp", "Worst padding", "No slice fits under fsdp", "v7x", "Bound(1, 10)",
+		"Plans that fit", "optimiser state", "model.layers.*.mlp", "Worst padding", "v7x", "Bound(1, 10)",
 	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("there is no %q in\n%s", want, text)

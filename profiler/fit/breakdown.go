@@ -31,8 +31,6 @@ func classify(b profiler.Buffer) (kind, module string) {
 		return "gradient", parent(path)
 	case root == modelRoot:
 		return "parameter", parent(path)
-	case root == optimizerRoot && isGradient:
-		return "gradient", parent(parent(path))
 	case root == optimizerRoot:
 		return "optimiser state", parent(parent(path))
 	case root == cacheRoot:

@@ -9,32 +9,42 @@ import (
 	"github.com/gotpu/gotpu/profiler"
 )
 
-// compareChips begins with the session of the trial that was asked for.
-func (s *study) compareChips(r *profiler.Fit) {
-	verdicts := map[string]profiler.Verdict{s.chip: r.Verdict}
-	// A trial stands for each chip that would run the same launches in the same memory.
-	spread := func(tried hbm.Chip) {
-		cells := stages()
-		for _, chip := range hbm.Chips {
-			if _, known := verdicts[chip.Name]; !known && chip.TilesLike(tried) && (s.Attention != "flash" || chip.VMEM >= tried.VMEM) {
-				peak, mesh := highest(cells).PeakBytes, chip.Slice(s.devices).Lay(s.axes(s.devices))
-				verdicts[chip.Name] = profiler.Verdict{
-					Chip: chip.Name, Fits: peak <= chip.Capacity, CapacityBytes: chip.Capacity, PeakBytes: peak,
-					StepSeconds: profiler.ModelledOn(timed(cells).Run, chip, mesh.Axes).ModelledSeconds,
-				}
-			}
-		}
-	}
-	spread(hbm.Named(s.chip))
-	for _, chip := range slices.SortedFunc(slices.Values(hbm.Chips), func(a, b hbm.Chip) int { return cmp.Compare(a.VMEM, b.VMEM) }) {
-		if _, known := verdicts[chip.Name]; known {
+// verdicts has one for each chip, by its name.
+type verdicts map[string]profiler.Verdict
+
+// addLike has a trial that has run stand for each chip that would make the same launches in the same memory.
+func (v verdicts) addLike(t *trial) {
+	cells, run, tried := cellsAfterGC(), t.record(), t.chip()
+	for _, chip := range hbm.Chips {
+		// A kernel's blocks must fit the core's own memory.
+		if _, known := v[chip.Name]; known || !chip.TilesLike(tried) || chip.VMEM < tried.VMEM && t.Attention != "plain" {
 			continue
 		}
-		if _, err := s.try(target{chip: chip.Name, devices: s.devices}, (*trial).runAsked); err != nil {
-			verdicts[chip.Name] = profiler.Verdict{Chip: chip.Name, CapacityBytes: chip.Capacity, Error: err.Error()}
-		} else {
-			spread(chip)
+		peak := highest(cells).PeakBytes
+		offer, _ := chip.OfferOf(t.devices() / t.slices())
+		v[chip.Name] = profiler.Verdict{
+			Chip: chip.Name, Slice: offer.Name, Fits: peak <= chip.Capacity, CapacityBytes: chip.Capacity, PeakBytes: peak,
+			StepSeconds: run.step(run.stagesOn(chip, cells)).ModelledSeconds,
 		}
 	}
-	r.Chips = slices.SortedFunc(maps.Values(verdicts), func(a, b profiler.Verdict) int { return cmp.Compare(a.Chip, b.Chip) })
+}
+
+// addOtherChips runs a trial for those that none has stood for.
+func (s *study) addOtherChips(v verdicts) {
+	for _, chip := range slices.SortedFunc(slices.Values(hbm.Chips), func(a, b hbm.Chip) int { return cmp.Compare(a.VMEM, b.VMEM) }) {
+		if _, known := v[chip.Name]; known {
+			continue
+		}
+		err := s.try(s.asked.with(func(q *Question) { q.Settings["chip"] = chip.Name }), func(t *trial) {
+			t.runAsked()
+			v.addLike(t)
+		})
+		if err != nil {
+			v[chip.Name] = profiler.Verdict{Chip: chip.Name, CapacityBytes: chip.Capacity, Error: err.Error()}
+		}
+	}
+}
+
+func (v verdicts) sorted() []profiler.Verdict {
+	return slices.SortedFunc(maps.Values(v), func(a, b profiler.Verdict) int { return cmp.Compare(a.Chip, b.Chip) })
 }

@@ -8,44 +8,50 @@ import (
 )
 
 // countCompiles runs the shapes in turn as they are, and then with a bound on each dimension that varies.
-func (s *study) countCompiles() (c *profiler.ShapeCosts, err error) {
-	c = &profiler.ShapeCosts{Shapes: s.Shapes, Bounds: make([]int, len(s.Shapes[0]))}
-	for _, shape := range s.Shapes {
+func (s *study) countCompiles(r *profiler.Fit) (err error) {
+	q := s.asked
+	if q.Attention == "" && r.Assumptions.Attention == "flash" {
+		q.Attention = "plain"
+		r.Notes = append(r.Notes, "The compiles of --shapes are counted with plain attention, since a bound does not pad flash attention's kernel.")
+	}
+	c := &profiler.ShapeCosts{Shapes: q.Shapes, Bounds: make([]int, len(q.Shapes[0]))}
+	for _, shape := range q.Shapes {
 		for d, size := range shape {
-			if size != s.Shapes[0][d] {
-				c.Bounds[d] = max(c.Bounds[d], size, s.Shapes[0][d])
+			if size != q.Shapes[0][d] {
+				c.Bounds[d] = max(c.Bounds[d], size, q.Shapes[0][d])
 			}
 		}
 	}
-	c.WithoutBounds, err = s.costOfShapes(nil)
+	c.WithoutBounds, err = s.costOfShapes(q, nil)
 	if err == nil {
-		c.WithBounds, err = s.costOfShapes(c.Bounds)
+		c.WithBounds, err = s.costOfShapes(q, c.Bounds)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("--shapes: %w", err)
+		return fmt.Errorf("--shapes: %w", err)
 	}
-	return c, nil
+	r.Compiles = c
+	return nil
 }
 
-func (s *study) costOfShapes(bounds []int) (cost profiler.ShapeCost, err error) {
-	_, err = s.try(s.target, func(t *trial) {
+func (s *study) costOfShapes(q Question, bounds []int) (cost profiler.ShapeCost, err error) {
+	err = s.try(q, func(t *trial) {
 		t.bounds = bounds
 		// What a folder answers would have been a compile from an empty cache.
 		misses := func() int { c := profiler.CacheAfterCompiles(); return c.Compiles + c.Hits.Shared + c.Hits.Remote }
 		loading, seen := misses(), len(profiler.TimelineNow().Cells)
-		for _, shape := range s.Shapes {
-			if s.Train {
+		for _, shape := range q.Shapes {
+			if t.Train {
 				t.train("step", shape)
 			} else {
-				s.subject.infer(t, shape)
+				t.subject.infer(t, shape)
 			}
 			cells := profiler.TimelineNow().Cells // now, since only the latest are kept
-			for _, c := range cells[seen:] {
-				cost.ModelledSeconds += profiler.ProfileOfRun(c.Run, 0).Modelled.ModelledSeconds
+			for _, stage := range t.record().stages(cells[seen:]) {
+				cost.ModelledSeconds += stage.ModelledSeconds
 			}
 			seen = len(cells)
 		}
-		cost.Compiles, cost.PeakBytes = misses()-loading, highest(stages()).PeakBytes
+		cost.Compiles, cost.PeakBytes = misses()-loading, highest(cellsAfterGC()).PeakBytes
 	})
 	return cost, err
 }
@@ -61,8 +67,8 @@ func (t *trial) boundsOf(input int, shape []int) []int {
 			least[d], most[d] = 0, bound
 		}
 	}
-	bounds := slices.Clone(t.subject.inputs(t.whole(most))[input].Dims)
-	for d, size := range t.subject.inputs(t.whole(least))[input].Dims {
+	bounds := slices.Clone(t.subject.inputs(t, t.whole(most))[input].Dims)
+	for d, size := range t.subject.inputs(t, t.whole(least))[input].Dims {
 		if size == bounds[d] {
 			bounds[d] = 0
 		}

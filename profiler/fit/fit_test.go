@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/gotpu/gotpu/profiler"
@@ -16,13 +17,21 @@ const qwen3 = "../../tensorrt/model/testdata/qwen3-8b"
 
 func answer(t testing.TB, q Question) profiler.Fit {
 	t.Helper()
-	t.Setenv("GOTPU_CACHE_SHARED", "off")
-	t.Setenv("GOTPU_CACHE_REMOTE", "off")
 	r, _, err := Answer(q)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return r
+}
+
+// ask answers the arguments of a command.
+func ask(t testing.TB, line string) profiler.Fit {
+	t.Helper()
+	q, err := ParseFlags(strings.Fields(line))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return answer(t, q)
 }
 
 func on(chip string) map[string]string { return map[string]string{"chip": chip} }
@@ -50,8 +59,8 @@ func bytesOf(r profiler.Fit, kind string) int64 {
 // The expected sizes are the usual arithmetic, which fit itself does not do.
 func TestQwen3TakesSixteenBytesForEachParameter(t *testing.T) {
 	const parameters = 8_190_735_360 // the model card's 8.2B, as transformers counts them
-	r := answer(t, Question{Model: qwen3, Train: true, Length: 16, Strategy: "ddp", OptimizerDType: tensor.Float32})
-	if r.Parameters != parameters || r.Fits || r.LargestBatch.Value != 0 || bytesOf(r, "optimiser state") != 12*parameters {
+	r := answer(t, Question{Model: qwen3, Train: true, Length: 16, VerdictOnly: true})
+	if r.Parameters != parameters || r.Fits || bytesOf(r, "optimiser state") != 12*parameters {
 		t.Errorf("it has %d parameters, %+v and %+v", r.Parameters, r.Verdict, r.Kinds)
 	}
 	if each := float64(r.PeakBytes) / parameters; each < 16 || each > 16.5 || bytesOf(r, "saved for backward") > 1<<20 {
@@ -70,7 +79,7 @@ func TestQwen3TakesSixteenBytesForEachParameter(t *testing.T) {
 }
 
 func TestEachAssumptionHasItsEffect(t *testing.T) {
-	small := Question{Model: smallLlama(t), Settings: map[string]string{"capacity": "1MiB"}, Length: 1024, Strategy: "ddp"}
+	small := Question{Model: smallLlama(t), Settings: map[string]string{"capacity": "1MiB"}, Length: 1024, Attention: "plain", VerdictOnly: true}
 	with := func(change func(*Question)) profiler.Fit {
 		q := small
 		change(&q)
@@ -92,6 +101,14 @@ func TestEachAssumptionHasItsEffect(t *testing.T) {
 			t.Errorf("%s has %d bytes for %d parameters", optimizer, got, plain.Parameters)
 		}
 	}
+	for flags, bytes := range map[string]int64{"--optimizer-dtype bf16,f32": 6, "--no-master": 8, "--dtype f32 --optimizer-dtype bf16": 4} {
+		if r := ask(t, small.Model+" --train --seq 1024 --attention plain --verdict-only "+flags); bytesOf(r, "optimiser state") != bytes*r.Parameters || r.Assumptions.MasterWeights {
+			t.Errorf("%s holds %+v for %d parameters", flags, r.Kinds, r.Parameters)
+		}
+	}
+	if r := with(func(q *Question) { q.Optimizer = "adafactor" }); bytesOf(r, "optimiser state") > r.Parameters/10 {
+		t.Errorf("adafactor holds %+v for %d parameters", r.Kinds, r.Parameters)
+	}
 	if r := with(func(q *Question) { q.Only, q.Freeze = []string{"layers.*.mlp"}, []string{"0"} }); r.TrainedParameters != 2*3*96*200 ||
 		bytesOf(r, "optimiser state") != 4*r.TrainedParameters || r.NominalMFU != 0 {
 		t.Errorf("two perceptrons have %d parameters, and %+v", r.TrainedParameters, r.Kinds)
@@ -108,7 +125,7 @@ func TestEachChipsVerdictIsThatOfAskingAboutIt(t *testing.T) {
 	q.Strategy, q.Settings = "ddp", map[string]string{"devices": "128", "capacity": "1MiB"}
 	peaks := map[int64]bool{}
 	for _, v := range answer(t, q).Chips {
-		q.Settings["chip"] = v.Chip
+		q.Settings["chip"], q.VerdictOnly = v.Chip, true
 		if direct := answer(t, q); direct.PeakBytes != v.PeakBytes || math.Abs(direct.StepSeconds/v.StepSeconds-1) > 1e-9 || v.Fits == (v.Chip == "v6e") {
 			t.Errorf("it said %+v, and asked directly says %+v", v, direct.Verdict)
 		}
@@ -121,7 +138,7 @@ func TestEachChipsVerdictIsThatOfAskingAboutIt(t *testing.T) {
 
 func TestBoundsSaveCompiles(t *testing.T) {
 	count := func(lengths ...int) *profiler.ShapeCosts {
-		q := Question{Model: smallLlama(t), Settings: map[string]string{"capacity": "1MiB"}, Length: 8, Strategy: "ddp", KVLength: NoCache}
+		q := Question{Model: smallLlama(t), Settings: map[string]string{"capacity": "1MiB"}, Length: 8, KVLength: NoCache, VerdictOnly: true}
 		for _, n := range lengths {
 			q.Shapes = append(q.Shapes, []int{1, n})
 		}
@@ -162,7 +179,7 @@ func TestAMixtureCountsTheExpertsThatATokenTakes(t *testing.T) {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	r := answer(t, Question{Model: path, Train: true, Length: 128})
+	r := answer(t, Question{Model: path, Train: true, Length: 128, VerdictOnly: true})
 	if ratio := r.NominalMFU / r.MFU; !(ratio > 0.95 && ratio <= 1) {
 		t.Errorf("the utilisation is %v by the usual count, and %v by the products that ran", r.NominalMFU, r.MFU)
 	}

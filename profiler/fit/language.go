@@ -19,16 +19,14 @@ const usualLength, usualReply = 2048, 256
 
 // A languageModel is built from its configuration alone.
 type languageModel struct {
-	*Question
 	config model.Config
 	// length and kvLength have their defaults filled in. Without a cache, the latter is 0.
 	length, kvLength int
+	// published is the context that the configuration had. The one in config has room for the question.
+	published int
 }
 
 func openLanguageModel(q *Question) (subject, error) {
-	if err := refuse("is for an exported program; give a language model --batch and --seq", flag{name: "input", given: len(q.Inputs) > 0}); err != nil {
-		return nil, err
-	}
 	config, err := model.ReadConfig(q.Model)
 	if errors.Is(err, errors.ErrUnsupported) {
 		return nil, fmt.Errorf("%w\n\nfit takes any file from torch.export; gotpu fit --help has a script that needs no weights", err)
@@ -36,7 +34,17 @@ func openLanguageModel(q *Question) (subject, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &languageModel{Question: q, config: config, length: cmp.Or(q.Length, min(usualLength, (config.Context+1)/2))}
+	return newLanguageModel(q, config)
+}
+
+func newLanguageModel(q *Question, config model.Config) (subject, error) {
+	if err := q.refuse("is for an exported program; give a language model --batch and --seq", "input"); err != nil {
+		return nil, err
+	}
+	if config.Experts == 0 && q.mesh().size(expertAxis) > 1 {
+		return nil, fmt.Errorf("--mesh has an expert axis, and %s has no experts", q.Model)
+	}
+	m := &languageModel{published: config.Context, config: config, length: cmp.Or(q.Length, min(usualLength, (config.Context+1)/2))}
 	longest := m.length
 	for _, shape := range q.Shapes {
 		if len(shape) != 2 {
@@ -45,27 +53,42 @@ func openLanguageModel(q *Question) (subject, error) {
 		longest = max(longest, shape[1])
 	}
 	if !q.Train && q.KVLength != NoCache {
-		m.kvLength = cmp.Or(q.KVLength, min(longest+usualReply, config.Context))
+		m.kvLength = cmp.Or(q.KVLength, longest+usualReply)
+		if q.KVLength == 0 && longest < config.Context {
+			m.kvLength = min(m.kvLength, config.Context)
+		}
 	}
 	switch {
-	case longest > config.Context:
+	case longest > config.Context && config.Type == "gpt2": // whose positions are learned
 		return nil, fmt.Errorf("a sequence of %d is longer than the %d positions of %s", longest, config.Context, q.Model)
 	case m.kvLength > 0 && m.kvLength < longest:
 		return nil, fmt.Errorf("--kv-length %d has no room for a sequence of %d; raise it, or lower --seq", m.kvLength, longest)
 	}
+	if config.Type != "gpt2" {
+		m.config.Context = min(max(config.Context, longest, m.kvLength), MaxSize)
+	}
 	return m, nil
 }
 
-func (m *languageModel) describe(r *profiler.Fit) {
+func (m *languageModel) describe(t *trial, r *profiler.Fit) {
 	c, a := m.config, &r.Assumptions
 	r.Description = fmt.Sprintf("%s, %s of size %d", c.Type, units.Count(c.Layers, "layer"), c.Hidden)
 	if c.Experts > 0 {
 		r.Description += fmt.Sprintf(", %d of %d experts for each token", c.ActiveExperts, c.Experts)
 	}
-	a.Attention = cmp.Or(m.Attention, Attentions[0])
+	a.Attention = cmp.Or(t.Attention, Attentions[0])
 	a.KVLength = m.kvLength
-	if m.Train {
+	if t.Train {
 		a.Loss = "cross-entropy of the next token, in f32"
+	}
+	if m.length > m.published {
+		r.Notes = append(r.Notes, fmt.Sprintf("The sequence is longer than the %s of the configuration, which was extended for it.", units.Count(m.published, "position")))
+	}
+	if t.Train {
+		r.TokensPerSecond = float64(a.GlobalBatch) * float64(m.length) / r.StepSeconds
+	}
+	if t.Train && t.trainedCount == t.count {
+		r.NominalMFU = m.nominalFLOPs(t.model, t.whole(t.shape())) / (r.StepSeconds * t.chip().FLOPs * float64(t.devices()))
 	}
 	if c.Quantization != "" {
 		r.Notes = append(r.Notes, fmt.Sprintf("Its published weights are quantised (%s). These figures are for unpacked ones.", c.Quantization))
@@ -91,28 +114,65 @@ func (m *languageModel) nominalFLOPs(loaded any, shape []int) float64 {
 	return (6*multiplying + attention) * float64(shape[0]) * float64(shape[1])
 }
 
-func (m *languageModel) shape() []int { return []int{cmp.Or(m.Batch, 1), m.length} }
+func (m *languageModel) shape(q *Question) []int { return []int{cmp.Or(q.Batch, 1), m.length} }
 
 func (m *languageModel) batches() (least, most int, err error) { return 1, MaxSize, nil }
 
-func (m *languageModel) inputs(shape []int) []input {
+// leastContextShare is the fewest tokens of a sequence that are worth a device of their own.
+const leastContextShare = 1024
+
+func (m *languageModel) divides(axis string, size int) bool {
+	switch axis {
+	case tpAxis:
+		return m.config.Heads%size == 0 && size <= mostTP
+	case expertAxis:
+		return size == 1 || m.config.Experts > 0 && m.config.Experts%size == 0
+	case contextAxis:
+		return size == 1 || m.length%size == 0 && m.length/size >= leastContextShare
+	}
+	return true
+}
+
+func (m *languageModel) withLayers(count int) *languageModel {
+	shorter := *m
+	shorter.config.Layers = count
+	return &shorter
+}
+
+// quantization is the form of the packed weights, or "".
+func (m *languageModel) quantization(q *Question) string {
+	return strings.TrimPrefix(q.Quantize, "none")
+}
+
+func (m *languageModel) inputs(_ *trial, shape []int) []input {
 	return []input{{name: "input_ids", Type: ir.Type{DType: ir.Int64, Dims: shape}}}
 }
 
-func (m *languageModel) load() (any, error) {
-	lm, err := model.NewLanguageModel(m.config, m.DType)
-	if err != nil {
+func (m *languageModel) load(t *trial) (any, error) {
+	var lm *model.LanguageModel
+	var err error
+	if t.offMesh(func() { lm, err = model.NewLanguageModel(m.config, t.DType) }); err != nil {
 		return nil, err
 	}
-	lm.Checkpointing, lm.FlashAttention = m.Checkpoint, m.Attention == "flash"
-	if !m.Train {
+	if err := t.refuse("is not built yet", "quantize", "kv-dtype", "prefill-chunk", "save", "offload", "loss-chunks", "slices", "keep-gathered"); err != nil {
+		return nil, err
+	}
+	if t.mesh().size(contextAxis) > 1 {
+		return nil, errors.New("that is not built yet")
+	}
+	if t.LoRA > 0 {
+		t.offMesh(func() { nn.AttachLoRA(lm, nn.LoRAOptions{Rank: t.LoRA}) })
+	}
+	t.spreadModel(lm)
+	lm.Checkpointing, lm.FlashAttention = t.Checkpoint, t.Attention != "plain"
+	if !t.Train {
 		nn.Eval(lm)
 	}
 	return lm, nil
 }
 
-func (m *languageModel) loss(loaded any, in []*tensor.Tensor) *tensor.Tensor {
-	return loaded.(*model.LanguageModel).Loss(in[0], in[0])
+func (m *languageModel) loss(t *trial, in []*tensor.Tensor) *tensor.Tensor {
+	return t.model.(*model.LanguageModel).Loss(in[0], in[0])
 }
 
 func (m *languageModel) infer(t *trial, shape []int) {

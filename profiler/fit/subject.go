@@ -16,16 +16,18 @@ import (
 // first input, which the others follow.
 type subject interface {
 	// describe fills in what the report says of it.
-	describe(r *profiler.Fit)
-	// shape is the one that was asked about.
-	shape() []int
+	describe(t *trial, r *profiler.Fit)
+	// shape is the one that a question asks about.
+	shape(q *Question) []int
 	// batches gives the range of the shape's first size, or else why that cannot vary.
 	batches() (least, most int, err error)
-	inputs(shape []int) []input
-	// load returns the model, in which nn finds the tensors.
-	load() (any, error)
+	// divides reports whether an axis of some size is worth trying.
+	divides(axis string, size int) bool
+	inputs(t *trial, shape []int) []input
+	// load returns the model on the trial's devices. Package nn finds the tensors in it.
+	load(t *trial) (any, error)
 	// loss returns a tensor of one element.
-	loss(loaded any, in []*tensor.Tensor) *tensor.Tensor
+	loss(t *trial, in []*tensor.Tensor) *tensor.Tensor
 	// infer runs the stages of inference.
 	infer(t *trial, shape []int)
 }
@@ -35,7 +37,7 @@ type input struct {
 	ir.Type
 }
 
-// open needs a session on the dry backend.
+// open reads the model, and refuses the flags that it cannot follow.
 func open(q *Question) (subject, error) {
 	if isExported(q.Model) {
 		return openExported(q)

@@ -124,88 +124,68 @@ func (c *census) dtypeList() string {
 	return strings.Join(names, ", ")
 }
 
-// An updater has one optimiser for the parameters whose state package optim keeps in the dtype
-// that was asked for. Each of the others gets a copy in that dtype, with an optimiser of its own.
-// Those take turns, so that only one gradient at a time is in that dtype.
-type updater struct {
-	own     []parameter
-	direct  optim.Optimizer
-	masters []master
-	// hasFloat32Masters is set if direct keeps copies of 16-bit parameters.
-	hasFloat32Masters bool
+func is16Bit(d tensor.DType) bool { return d == tensor.BFloat16 || d == tensor.Float16 }
+
+// noMaster reports whether 16-bit parameters are updated themselves. State in 16 bits implies it, as in PyTorch.
+func (q *Question) noMaster() bool { return q.NoMaster || is16Bit(q.OptimizerDType) }
+
+// stateDType is the one in which package optim keeps a parameter's state, unless it is told otherwise.
+func (q *Question) stateDType(p parameter) tensor.DType {
+	if is16Bit(p.DType()) && !q.noMaster() {
+		return tensor.Float32
+	}
+	return p.DType()
 }
 
-type master struct {
-	parameter
-	copy      *tensor.Tensor
-	optimizer optim.Optimizer
-}
-
-func newOptimizer(q *Question, parameters ...*tensor.Tensor) optim.Optimizer {
+func (t *trial) newOptimizer() optim.Optimizer {
 	const rate = 1e-4
-	noMaster := is16Bit(q.OptimizerDType)
-	if q.Optimizer == "sgd" || q.Optimizer == "momentum" {
+	var parameters []*tensor.Tensor
+	for _, p := range t.trained {
+		parameters = append(parameters, p.Tensor)
+	}
+	switch t.Optimizer {
+	case "sgd":
 		o := optim.NewSGD(parameters, rate)
-		o.NoMaster = noMaster
-		if q.Optimizer == "momentum" {
-			o.Momentum = 0.9
-		}
+		t.setDTypes(&o.Base)
+		return o
+	case "momentum":
+		o := optim.NewSGD(parameters, rate)
+		o.Momentum = 0.9
+		t.setDTypes(&o.Base, "momentum_buffer")
+		return o
+	case "adafactor":
+		o := optim.NewAdafactor(parameters, rate)
+		t.setDTypes(&o.Base, "row_var", "col_var", "variance")
 		return o
 	}
 	newAdam := optim.NewAdamW
-	if q.Optimizer == "adam" {
+	if t.Optimizer == "adam" {
 		newAdam = optim.NewAdam
 	}
 	o := newAdam(parameters, rate)
-	o.NoMaster = noMaster
+	t.setDTypes(&o.Base, "exp_avg", "exp_avg_sq")
 	return o
 }
 
-func is16Bit(d tensor.DType) bool { return d == tensor.BFloat16 || d == tensor.Float16 }
-
-func newUpdater(q *Question, trained []parameter) (u updater) {
-	var own []*tensor.Tensor
-	for _, p := range trained {
-		hasMaster := is16Bit(p.DType()) && (q.OptimizerDType == 0 || q.OptimizerDType == tensor.Float32)
-		if hasMaster || q.OptimizerDType == 0 || q.OptimizerDType == p.DType() {
-			u.own = append(u.own, p)
-			own = append(own, p.Tensor)
-			u.hasFloat32Masters = u.hasFloat32Masters || hasMaster
-			continue
+// setDTypes gives an optimiser's states, by their names, the dtypes that were asked for.
+func (t *trial) setDTypes(o *optim.Base, states ...string) {
+	o.NoMaster, o.StateDTypes = t.noMaster(), map[string]tensor.DType{}
+	for _, name := range states {
+		dtype := cmp.Or(t.OptimizerDType, tensor.Float32)
+		if name == "exp_avg_sq" {
+			dtype = cmp.Or(t.SquaresDType, dtype)
 		}
-		values := p.Detach()
-		wide := values.Cast(q.OptimizerDType).RequireGrad()
-		values.Free()
-		(*dispatch.Handle)(wide).Label(optimizerRoot + "." + p.name + ".master")
-		u.masters = append(u.masters, master{parameter: p, copy: wide, optimizer: newOptimizer(q, wide)})
+		if slices.ContainsFunc(t.trained, func(p parameter) bool { return t.stateDType(p) != dtype }) {
+			o.StateDTypes[name] = dtype
+		}
 	}
-	if len(own) > 0 {
-		u.direct = newOptimizer(q, own...)
-	}
-	return u
 }
 
-// update takes the optimisers' step, and drops the gradients.
-func (u *updater) update() {
-	if u.direct != nil {
-		u.direct.Step()
-		u.direct.ZeroGrad()
-		labelState(u.direct, u.own...)
-	}
-	for _, m := range u.masters {
-		grad := m.Grad()
-		if grad == nil {
-			continue
-		}
-		wide := grad.Cast(m.copy.DType())
-		m.copy.BackwardWith(wide)
-		free(grad, wide)
-		m.optimizer.Step()
-		m.optimizer.ZeroGrad()
-		m.ZeroGrad()
-		tensor.NoGrad(func() { m.CopyInPlace(m.copy).Free() })
-		labelState(m.optimizer, m.parameter)
-	}
+// update takes the optimiser's step, and drops the gradients.
+func (t *trial) update() {
+	t.optimizer.Step()
+	t.optimizer.ZeroGrad()
+	labelState(t.optimizer, t.trained...)
 }
 
 // labelState names an optimiser's "state.3.exp_avg" after its parameter.

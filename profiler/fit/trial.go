@@ -2,19 +2,22 @@ package fit
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"maps"
+	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/inspect"
 	"github.com/gotpu/gotpu/internal/guard"
+	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/source"
 	"github.com/gotpu/gotpu/internal/walk"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/tensorrt/dist"
+	"github.com/gotpu/gotpu/tensorrt/optim"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
@@ -33,20 +36,28 @@ const boundless = "1024PiB"
 // A trial is one run of the subject, in a runtime of its own. So no figure depends on which
 // trials came before it.
 type trial struct {
-	*study
-	target
-	// mesh is nil on one device.
-	mesh *dist.Mesh
+	// Question has the Batch and the Accumulate that its GlobalBatch implies.
+	Question
+	study   *study
+	subject subject
+	runtime *dispatch.Runtime
+	host    counted
+	// after is called before the runtime is closed, even if the trial has failed.
+	after func()
+	// onMesh is nil on one device.
+	onMesh *dist.Mesh
 	// gathered is a note of the largest operand that an op could not take in shards.
 	gathered      string
 	gatheredBytes int64
 	model         any
-	// running names the latest stage.
-	running string
+	// repeats has, for each cell that stands for some number of its like, that number.
+	repeats map[int]float64
 	// bounds has, for each dimension of the first input, its bound or 0.
 	bounds []int
 	census
-	updater
+	optimizer optim.Optimizer
+	// objective says what the loss is.
+	objective string
 	// held is what the latest stage took and gave.
 	held []*tensor.Tensor
 }
@@ -72,77 +83,118 @@ func (*counted) Watch(_ *guard.Set, f func()) { f() }
 
 func (*counted) Parts(model any) map[walk.ID]string { return walk.Parts[tensor.Tensor](model, 0) }
 
-// start closes the last trial's runtime, and binds the goroutine to a new one.
-func (s *study) start(settings map[string]string) error {
+// inRuntime calls f with a new runtime as the goroutine's. It is on the dry backend, unless the settings name another.
+func inRuntime(settings map[string]string, host *counted, f func(rt *dispatch.Runtime) error) error {
 	all := map[string]string{"backend": "dry", "mode": "fuse"}
-	maps.Copy(all, s.Settings)
 	maps.Copy(all, settings)
-	s.stop()
-	rt, err := dispatch.New(dispatch.Options{Settings: all, Host: &s.host})
-	if err == nil {
-		s.runtime, s.unbind = rt, rt.Bind()
+	rt, err := dispatch.New(dispatch.Options{Settings: all, Host: host, Isolated: true})
+	if err != nil {
+		return err
 	}
-	return err
+	defer rt.Close()
+	defer rt.Bind()()
+	return f(rt)
 }
 
-func (s *study) stop() {
-	if s.runtime != nil {
-		s.unbind()
-		s.runtime.Close()
-		s.runtime = nil
-	}
+// try loads the subject as a question says, and calls run, for which the trial's runtime is the current one.
+func (s *study) try(q Question, run func(*trial)) error { return s.newTrial(s.subject, q).do(run) }
+
+func (s *study) newTrial(subject subject, q Question) *trial {
+	return &trial{Question: q, study: s, subject: subject, repeats: map[int]float64{}, after: func() {}}
 }
 
-// try loads the model on a target, and calls run.
-func (s *study) try(on target, run func(*trial)) (*trial, error) {
-	return s.tryWith(map[string]string{}, on, run)
-}
-
-// tryWith is try, with more settings.
-func (s *study) tryWith(settings map[string]string, on target, run func(*trial)) (*trial, error) {
-	maps.Copy(settings, map[string]string{"chip": on.chip, "devices": strconv.Itoa(on.devices), "capacity": boundless})
-	if err := s.start(settings); err != nil {
-		return nil, err
+func (t *trial) do(run func(*trial)) error {
+	s := t.study
+	if err := t.checkMesh(); err != nil {
+		return err
 	}
-	t := &trial{study: s, target: on}
-	s.latest = t
-	var unloaded error
-	err := tensor.Try(func() {
-		t.stage("load", func() { unloaded = t.load() })
-		if unloaded == nil {
-			run(t)
+	if err := t.followGlobalBatch(); err != nil {
+		return err
+	}
+	roomy := t.with(func(q *Question) { q.Settings["capacity"] = boundless })
+	return inRuntime(roomy.Settings, &t.host, func(rt *dispatch.Runtime) (err error) {
+		t.runtime = rt
+		defer runtime.KeepAlive(t) // or the ledger would refund its tensors
+		defer context.AfterFunc(s.ctx, rt.Interrupt)()
+		defer t.after()
+		failure := tensor.Try(func() {
+			t.stage("load", func() { err = t.load() })
+			if err == nil {
+				run(t)
+			}
+		})
+		if failure != nil && err == nil { // whose line and call are the trial's, and mean nothing to the user
+			err = errors.New(strings.TrimPrefix(strings.TrimPrefix(failure.Error(), t.host.stage+": "), "Call: "))
 		}
+		return cmp.Or(s.ctx.Err(), err)
 	})
-	if err != nil { // whose line and call are the trial's, and mean nothing to the user
-		err = errors.New(strings.TrimPrefix(strings.TrimPrefix(err.Error(), t.running+": "), "Call: "))
-	}
-	return t, cmp.Or(unloaded, err)
+}
+
+// verdict runs a question whole, as gotpu fit --verdict-only does.
+func (s *study) verdict(q Question) (r profiler.Fit, err error) {
+	err = s.try(q, func(t *trial) {
+		t.runAsked()
+		r = t.report()
+	})
+	return r, err
+}
+
+// peak is verdict for a search that needs no more of it.
+func (s *study) peak(q Question) (bytes int64, err error) {
+	err = s.try(q, func(t *trial) {
+		t.runAsked()
+		bytes = highest(cellsAfterGC()).PeakBytes
+	})
+	return bytes, err
 }
 
 func (t *trial) load() (err error) {
 	t.makeMesh()
-	t.offMesh(func() { t.model, err = t.subject.load() })
-	if err != nil {
+	if t.model, err = t.subject.load(t); err != nil {
 		return err
 	}
 	label(modelRoot, t.model)
-	t.spreadModel()
 	if err := t.takeCensus(); err != nil || !t.Train {
 		return err
 	}
-	t.updater = newUpdater(t.Question, t.trained)
+	t.optimizer = t.newOptimizer()
 	return nil
 }
 
 // stage runs f as a cell. Its ops have the stage's name for a line, unless they have one in Python.
 func (t *trial) stage(name string, f func()) {
-	t.running = name
+	t.beginCell(name)
+	f()
+	t.endCell(1)
+}
+
+func (t *trial) beginCell(name string) {
 	t.host.stage = name
 	t.runtime.BeginCell(name)
-	f()
+	if t.study.ctx.Err() != nil { // of which BeginCell may have cleared the interrupt
+		panic(dispatch.ErrInterrupted)
+	}
+}
+
+// endCell counts the cell's work some number of times.
+func (t *trial) endCell(times float64) {
 	if err := t.runtime.EndCell(); err != nil {
 		panic(err)
 	}
+	if times != 1 {
+		t.repeats[latestRun()] = times
+	}
+}
+
+// nextCell goes on with the stage in a new cell, and counts the work of the last some number of times.
+func (t *trial) nextCell(times float64) {
+	t.endCell(times)
+	t.beginCell(t.host.stage)
+}
+
+func latestRun() int {
+	profiler.CacheAfterCompiles()
+	return dispatch.LogNow(0, 0, 0).Run
 }
 
 // label names the tensors that something leads to, which also has them computed.
@@ -171,10 +223,8 @@ func (t *trial) feed(shape []int) []*tensor.Tensor {
 	free(t.held...)
 	var in []*tensor.Tensor
 	named := map[string]*tensor.Tensor{}
-	for i, spec := range t.subject.inputs(t.whole(shape)) {
-		var x *tensor.Tensor
-		t.offMesh(func() { x = (*tensor.Tensor)(dispatch.Write("input", spec.Type, func(b []byte) { clear(b) })) })
-		x = t.spreadInput(x, t.whole(shape))
+	for i, spec := range t.subject.inputs(t, t.whole(shape)) {
+		x := t.spreadInput(t.send(spec.Type), t.whole(shape))
 		for d, bound := range t.boundsOf(i, shape) {
 			if unbounded := x; bound > 0 {
 				x = x.Bound(d, bound)
@@ -187,6 +237,12 @@ func (t *trial) feed(shape []int) []*tensor.Tensor {
 	label(inputRoot, named)
 	t.held = slices.Clone(in)
 	return in
+}
+
+// send returns zeros, which are on the host if they are to be spread.
+func (t *trial) send(typ ir.Type) (x *tensor.Tensor) {
+	t.offMesh(func() { x = (*tensor.Tensor)(dispatch.Write("input", typ, func(b []byte) { clear(b) })) })
+	return x
 }
 
 // hold has results computed, and keeps them until the next stage.
@@ -208,13 +264,50 @@ func (t *trial) predict(name string, shape []int, f func(in []*tensor.Tensor) []
 // train is a stage of training.
 func (t *trial) train(name string, shape []int) {
 	t.stage(name, func() {
-		var loss *tensor.Tensor
 		in := t.feed(shape)
-		t.autocast(func() { loss = t.subject.loss(t.model, in) })
-		t.hold(loss)
-		loss.Backward()
+		if t.passes() > 1 {
+			t.hold(t.accumulate(in))
+		} else {
+			loss := t.loss(in)
+			t.hold(loss)
+			loss.Backward()
+		}
 		t.update()
 	})
+}
+
+func (t *trial) loss(in []*tensor.Tensor) (loss *tensor.Tensor) {
+	t.autocast(func() { loss = t.subject.loss(t, in) })
+	return loss
+}
+
+// accumulate runs a step's passes. Each after the first does the same work in the same memory, so of those it runs
+// the model only in the last, which it counts for all. The others give a loss that costs nothing.
+func (t *trial) accumulate(in []*tensor.Tensor) *tensor.Tensor {
+	pass, last := 0, t.passes()-1
+	loss := optim.Accumulate(t.passes(), in, func(part []*tensor.Tensor) *tensor.Tensor {
+		defer func() { pass++ }()
+		switch {
+		case pass == 0 || last == 1:
+		case pass == last:
+			t.nextCell(0)
+		default:
+			if pass == 1 {
+				t.nextCell(1)
+			}
+			return t.nothing()
+		}
+		return t.loss(part)
+	})
+	if last > 1 {
+		t.nextCell(float64(last))
+	}
+	return loss
+}
+
+// nothing is a loss that depends on no parameter. It is sent from the host, so that it takes a buffer as a real one does.
+func (t *trial) nothing() *tensor.Tensor {
+	return t.spreadInput(t.send(ir.Type{DType: ir.Float32}), nil).RequireGrad()
 }
 
 // run takes two steps of training, since an optimiser has no state until the first ends.
@@ -227,30 +320,21 @@ func (t *trial) run(shape []int) {
 	t.train("step", shape)
 }
 
-func (t *trial) runAsked() { t.run(t.subject.shape()) }
+func (t *trial) runAsked() { t.run(t.shape()) }
 
-// stages lists the cells of the latest trial.
-func stages() []profiler.Cell {
-	profiler.HBMAfterGC() // which settles the peaks
-	return profiler.TimelineNow().Cells
-}
+// shape is that of the first input in one pass, for each group of devices.
+func (t *trial) shape() []int { return t.subject.shape(&t.Question) }
 
-// highest returns the last stage that has the peak.
-func highest(cells []profiler.Cell) (top profiler.Cell) {
-	for _, c := range cells {
-		if c.PeakBytes >= top.PeakBytes {
-			top = c
-		}
+// whole gives the shape for all devices and passes, from that for one group in one pass. A batch that an
+// export has frozen is shared out instead.
+func (t *trial) whole(shape []int) []int {
+	groups := t.groups()
+	if _, _, frozen := t.subject.batches(); frozen != nil {
+		groups = 1
 	}
-	return top
-}
-
-// timed returns the stage whose time is the step's.
-func timed(cells []profiler.Cell) (step profiler.Cell) {
-	for _, c := range cells {
-		if c.Name != "decode" {
-			step = c
-		}
+	whole := slices.Clone(shape)
+	if len(whole) > 0 {
+		whole[0] *= groups * t.passes()
 	}
-	return step
+	return whole
 }

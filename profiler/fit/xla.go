@@ -3,7 +3,6 @@ package fit
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -30,36 +29,33 @@ func (q *Question) followTopology() error {
 	if given := q.Settings["chip"]; given != "" && given != chip.Name {
 		return fmt.Errorf("--chip is %.20q, and --topology is of %s; give one of them", given, chip.Name)
 	}
-	q.Settings = maps.Clone(q.Settings)
 	q.Settings["chip"] = chip.Name
 	q.Settings["devices"] = cmp.Or(q.Settings["devices"], strconv.Itoa(torus.Devices()))
 	return nil
 }
 
-// compilerSettings are those of a trial that XLA compiles.
-func (s *study) compilerSettings() map[string]string {
-	topology := s.Settings["topology"]
-	if topology == "" || topology == "none" {
-		topology = "auto"
-	}
-	return map[string]string{"backend": "xla", "topology": topology}
+// forCompiler returns the question as a trial that XLA compiles.
+func (s *study) forCompiler() Question {
+	return s.asked.with(func(q *Question) {
+		q.Settings["backend"] = "xla"
+		if topology := q.Settings["topology"]; topology == "" || topology == "none" {
+			q.Settings["topology"] = "auto"
+		}
+	})
 }
 
 // openCompiler finds a missing libtpu, or a topology that it does not know, before any long trial.
 func (s *study) openCompiler() error {
-	if err := s.start(s.compilerSettings()); err != nil {
-		return err
-	}
-	return dispatch.Try(func() { dispatch.OpenDevices("--xla") })
+	return inRuntime(s.forCompiler().Settings, new(counted), func(*dispatch.Runtime) error {
+		return dispatch.Try(func() { dispatch.OpenDevices("--xla") })
+	})
 }
 
 // askCompiler runs the trial again with XLA's executables. A refusal is an answer, since XLA refuses what cannot fit.
 func (s *study) askCompiler(r *profiler.Fit) error {
-	_, refused := s.tryWith(s.compilerSettings(), s.target, (*trial).runAsked)
-	if s.runtime == nil {
-		return refused
-	}
-	r.XLA = profiler.CompiledAfterCompiles()
+	t := s.newTrial(s.subject, s.forCompiler())
+	t.after = func() { r.XLA = profiler.CompiledAfterCompiles() }
+	refused := t.do((*trial).runAsked)
 	if r.XLA == nil {
 		return refused
 	}

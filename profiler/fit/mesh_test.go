@@ -28,10 +28,10 @@ func sent(r profiler.Fit) map[string]float64 {
 func TestStrategiesHoldAndSendWhatTheTextbookSays(t *testing.T) {
 	const n, layers, hidden, length = 4, 3, 96, 64
 	near := func(got, want float64) bool { return math.Abs(got/want-1) < 0.01 }
-	q := onDevices(Question{Model: smallLlama(t), Train: true, Length: length, Strategy: "ddp", OptimizerDType: tensor.BFloat16}, n, "1MiB")
+	q := onDevices(Question{Model: smallLlama(t), Train: true, Length: length, Strategy: "ddp", OptimizerDType: tensor.BFloat16, VerdictOnly: true}, n, "1MiB")
 	ddp := answer(t, q)
 	weights := 2 * float64(ddp.Parameters)
-	if !near(float64(bytesOf(ddp, "optimiser state")), 2*weights) || !near(sent(ddp)["all-reduce"], 2*weights*(n-1)/n) || ddp.SmallestSlice != nil {
+	if !near(float64(bytesOf(ddp, "optimiser state")), 2*weights) || !near(sent(ddp)["all-reduce"], 2*weights*(n-1)/n) {
 		t.Errorf("ddp holds %+v, and sends %v", ddp.Kinds, sent(ddp))
 	}
 	q.Strategy = ""
@@ -49,7 +49,7 @@ func TestStrategiesHoldAndSendWhatTheTextbookSays(t *testing.T) {
 }
 
 func TestTheSmallestSliceFitsAndHalfOfItDoesNot(t *testing.T) {
-	const capacity = "2MiB"
+	const capacity = "1.5MiB"
 	q := Question{Model: smallLlama(t), Train: true, Length: 8}
 	s := answer(t, onDevices(q, 1, capacity)).SmallestSlice
 	if s == nil || s.Devices < 4 || s.Chips != s.Devices/2 {
@@ -62,7 +62,7 @@ func TestTheSmallestSliceFitsAndHalfOfItDoesNot(t *testing.T) {
 }
 
 func TestAGatherIsNoted(t *testing.T) {
-	r := answer(t, onDevices(Question{Model: smallLlama(t), Length: 1024, Batch: 16}, 8, "1MiB")) // of which its 4 heads cannot each take one
+	r := answer(t, onDevices(Question{Model: smallLlama(t), Length: 1024, Batch: 16, VerdictOnly: true}, 8, "1MiB")) // of which its 4 heads cannot each take one
 	if !strings.Contains(strings.Join(r.Notes, " "), "are gathered") {
 		t.Errorf("the notes are %q", r.Notes)
 	}

@@ -1,0 +1,86 @@
+package fit
+
+// This file puts a trial's model and inputs on its mesh.
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/internal/ir"
+	"github.com/gotpu/gotpu/profiler"
+	"github.com/gotpu/gotpu/tensorrt/dist"
+	"github.com/gotpu/gotpu/tensorrt/tensor"
+)
+
+func (t *trial) makeMesh() {
+	if len(t.mesh()) == 0 {
+		return
+	}
+	t.onMesh = dist.NewMesh(t.mesh()...)
+	t.runtime.OnGather(func(by *event.Site, operand ir.Type, c *ir.Collective) {
+		if c.Bytes > t.gatheredBytes {
+			t.gatheredBytes = c.Bytes
+			t.gathered = fmt.Sprintf("Some ops cannot work on shards, so their operands are gathered. The largest is %v, for %s in %s.",
+				operand, profiler.OpNames([]profiler.Op{{Name: by.Op, Backward: by.Backward}}, 1)[0], cmp.Or(family(by.Module), "no module"))
+		}
+	})
+}
+
+// offMesh has f make its tensors on the host if they are to be spread, since whole they may fit no device.
+func (t *trial) offMesh(f func()) {
+	if t.onMesh == nil {
+		f()
+	} else {
+		tensor.OnDevice("cpu", f)
+	}
+}
+
+func (t *trial) spreadModel(model any) {
+	m := t.mesh()
+	if m.size(tpAxis) > 1 {
+		t.onMesh.TensorParallel(model, tpAxis, nil)
+	}
+	if m.size(fsdpAxis) > 1 {
+		t.onMesh.FSDP(model, fsdpAxis)
+	}
+	if m.size(expertAxis) > 1 {
+		t.onMesh.FSDP(model, expertAxis)
+		t.onMesh.ExpertParallel(model, expertAxis)
+	}
+	if m.size(dataAxis) > 1 {
+		t.onMesh.DDP(model, dataAxis)
+	}
+}
+
+// spreadCache splits it by sequences along the batch's axes, and along tp by heads, if it has them.
+func (t *trial) spreadCache(cache any, hasHeads bool) {
+	for _, a := range t.mesh() {
+		plan := dist.Plan{"layers.*": dist.Replicate()}
+		if slices.Contains(batchAxes, a.Name) {
+			plan = dist.Plan{"layers.*": dist.Shard(0), "padding": dist.Shard(0)}
+		} else if a.Name == tpAxis && hasHeads {
+			plan = dist.Plan{"layers.*": dist.Shard(1)}
+		}
+		t.onMesh.TensorParallel(cache, a.Name, plan)
+	}
+}
+
+// spreadInput uses up x. It is split if it begins with the batch.
+func (t *trial) spreadInput(x *tensor.Tensor, shape []int) *tensor.Tensor {
+	if t.onMesh == nil {
+		return x
+	}
+	defer x.Free()
+	hasBatch := len(x.Shape()) > 0 && len(shape) > 0 && x.Size(0) == shape[0]
+	var placements []dist.Placement
+	for _, a := range t.mesh() {
+		if hasBatch && slices.Contains(batchAxes, a.Name) {
+			placements = append(placements, dist.Shard(0))
+		} else {
+			placements = append(placements, dist.Replicate())
+		}
+	}
+	return t.onMesh.Distribute(x, placements...)
+}
