@@ -89,10 +89,16 @@ func (m *model) work(p *event.Program) []cost.Work {
 // run returns the work of a cell's launches on the TPU.
 func (m *model) run(log *event.Snapshot) cost.Run {
 	run := cost.Run{Chip: m.chip.Name}
+	places := map[*ir.Executable]int{}
 	for _, t := range log.Tallies {
-		if !t.OnHost && t.Count > 0 {
-			run.Launches = append(run.Launches, cost.Launch{Kernels: m.work(t.Program), Count: float64(t.Count)})
+		if t.OnHost || t.Count == 0 {
+			continue
 		}
+		if _, known := places[t.Executable]; !known {
+			places[t.Executable] = len(run.Launches)
+			run.Launches = append(run.Launches, cost.Launch{Kernels: m.work(t.Program)})
+		}
+		run.Launches[places[t.Executable]].Count += float64(t.Count)
 	}
 	return run
 }

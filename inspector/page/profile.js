@@ -20,6 +20,13 @@ let grouping = "line";
 const measured = new Tracks(() => show(state));
 const modelled = new Tracks(() => show(state));
 
+/** @type {(parts: Record<string, number>) => string} */
+const partsText = (parts) =>
+  Object.entries(parts)
+    .filter(([, time]) => time > 0)
+    .map(([name, time]) => `${name === "collectives" || name === "offloading" ? "exposed " : ""}${name} ${seconds(time)}`)
+    .join(" · ");
+
 /** @type {(r: Cost & {measured_seconds: number}) => [string, string][]} */
 const costFacts = (r) => [
   ["measured", `${seconds(r.measured_seconds)} on this machine`],
@@ -195,7 +202,9 @@ export function show(s) {
         figures(
           figure(seconds(p.modelled.modelled_seconds), p.modelled.bound ? `${p.modelled.bound} bound` : "in kernels"),
           figure(percent(p.modelled.mfu), "model FLOPs utilisation"),
+          p.modelled.range && figure(`${seconds(p.modelled.range.low)} to ${seconds(p.modelled.range.high)}`, "likely on a real chip"),
         ),
+        p.modelled.parts && note(partsText(p.modelled.parts)),
       ),
     ),
     p.chips.length > 0 && (p.modelled.modelled_seconds > 0 || p.refused) && chips(s),

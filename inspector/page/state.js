@@ -70,7 +70,8 @@
  *   fits: boolean}} OnChip
  * @typedef {{wall_seconds: number, host_seconds: number, wait_seconds: number, compile_seconds: number,
  *   device_seconds: number, tracks: Track[]}} Measured
- * @typedef {Cost & {mfu: number, roofline: Roofline, track: Track}} Modelled
+ * @typedef {Cost & {mfu: number, roofline: Roofline, track: Track, parts?: Record<string, number>,
+ *   range?: {low: number, high: number}}} Modelled
  * @typedef {{peak_flops: number, bandwidth: number, ridge: number}} Roofline
  * @typedef {{name: string, spans: Span[], dropped: number}} Track
  * @typedef {{kind: string, name: string, start: number, seconds: number, launch?: number, key?: string, node: number,

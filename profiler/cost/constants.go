@@ -18,8 +18,7 @@ type Constants struct {
 	// PipelineFill is the most of a matmul's time in which its traffic and its arithmetic do not overlap: that
 	// of loading its first tiles and storing its last.
 	PipelineFill float64 `json:"pipeline_fill"`
-	// FusedShare is the share of the traffic between a launch's kernels that XLA avoids. Its kernels can have several
-	// results, and can compute a matmul's operands, and gotpu's cannot.
+	// FusedShare is the share of fusible traffic that XLA avoids.
 	FusedShare float64 `json:"fused_share"`
 	// OverlapLoss is the share of an overlapped transfer's time that the core still loses, in driving it and in sharing HBM with it.
 	OverlapLoss float64 `json:"overlap_loss"`

@@ -37,20 +37,20 @@ func measureKernel(x *ir.Executable, k int, chip hbm.Chip) Work {
 		bytes := float64(x.Buffers[result].Bytes())
 		return Work{Part: Offloading, LinkBytes: bytes, TrafficSeconds: bytes / chip.HostLink, Background: true}
 	}
-	stages, inPlace := kernel.Stages, updatesInPlace(kernel)
-	if inPlace {
-		stages = stages[1:]
-	}
-	w := arithmeticOf(x, stages, result, chip)
-	for b, bytes := range trafficOf(x, stages, result, inPlace, chip) {
+	w := arithmeticOf(x, workingStages(kernel), result, chip)
+	for _, bytes := range trafficOf(x, k, chip) {
 		w.Bytes += bytes
-		// XLA's own kernels are as fused as they will be.
-		if b >= x.Params && !slices.Contains(x.Outputs, b) && stages[0].Prim != ir.Foreign {
-			w.InnerSeconds += bytes
-		}
 	}
-	w.MemorySeconds, w.InnerSeconds = w.Bytes/chip.Bandwidth, w.InnerSeconds/chip.Bandwidth
+	w.MemorySeconds = w.Bytes / chip.Bandwidth
 	return w
+}
+
+// workingStages leaves out the copy that an update in place does not make.
+func workingStages(k *ir.Kernel) []ir.Stage {
+	if updatesInPlace(k) {
+		return k.Stages[1:]
+	}
+	return k.Stages
 }
 
 // OfCollective returns the work of an exchange between devices.
@@ -153,14 +153,15 @@ func stepsOf(s ir.Stage) float64 {
 
 func poolSteps(p *ir.Pool) float64 { return product(p.Windows) * p.Taps() }
 
-// trafficOf counts the bytes of each buffer that some stages move, with padding. No buffer is counted
+// trafficOf counts the bytes of each buffer that a kernel moves, with padding. No buffer is counted
 // more than once. The whole result is written, unless it is updated in place.
-func trafficOf(x *ir.Executable, stages []ir.Stage, result int, inPlace bool, chip hbm.Chip) map[int]float64 {
+func trafficOf(x *ir.Executable, k int, chip hbm.Chip) map[int]float64 {
+	kernel, result := &x.Kernels[k], x.Result(k)
 	touched := map[int]float64{}
-	if !inPlace {
+	if !updatesInPlace(kernel) {
 		touched[result] = math.Inf(1)
 	}
-	for _, s := range stages {
+	for _, s := range workingStages(kernel) {
 		for _, a := range s.Loads {
 			if a.Buffer >= 0 {
 				touched[a.Buffer] += reach(s, a)

@@ -92,3 +92,18 @@ func TestOffloadingAndCollectivesHideBehindTheSameKernels(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestTrafficIsFusibleOnlyUpToTheNextMatmul(t *testing.T) {
+	b := newLaunch()
+	negate := func(operand int) int {
+		return b.add(ir.Stage{Prim: ir.Copy, Loops: []int{side, side}, Loads: []ir.Access{{Buffer: operand, Strides: []int{side, 1}}}})
+	}
+	saved := negate(0)
+	sibling := negate(0) // whose read and write are both fusible
+	b.matmul(sibling)
+	b.Executable.Outputs = []int{negate(saved)}
+	works, buffer := Measure(&b.Program, chip(), nil), 4*side*side/chip().Bandwidth
+	if works[0].FusibleSeconds != 0 || !near(works[1].FusibleSeconds, 2*buffer) || works[3].FusibleSeconds != 0 {
+		t.Errorf("got %+v", works)
+	}
+}

@@ -111,7 +111,7 @@ func (c *Constants) alone(w *Work, matrixEfficiency float64) Cost {
 		return cost
 	}
 	compute := max(w.MatrixSeconds/matrixEfficiency, w.VectorSeconds)
-	memory := (w.MemorySeconds - c.FusedShare*w.InnerSeconds) / c.MemoryEfficiency
+	memory := (w.MemorySeconds - c.FusedShare*w.FusibleSeconds) / c.MemoryEfficiency
 	extra := c.KernelStart
 	switch {
 	case w.Keys > 0: // the softmax stands between the products, so the two units take turns

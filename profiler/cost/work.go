@@ -28,8 +28,8 @@ type Work struct {
 
 	// MatrixSeconds includes the places of the matrix unit that stay empty, and every pass of a high precision.
 	MatrixSeconds, VectorSeconds, MemorySeconds float64
-	// InnerSeconds is the part of MemorySeconds that is for buffers which live only inside the launch.
-	InnerSeconds float64
+	// FusibleSeconds is the part of MemorySeconds that further fusion could avoid.
+	FusibleSeconds float64
 
 	// ScoreSeconds is the vector unit's time for one operation on each of an attention kernel's scores.
 	// Keys is the mean number of them for each query.
@@ -95,6 +95,7 @@ func Measure(p *event.Program, chip hbm.Chip, axes []ir.Axis) []Work {
 		}
 	}
 	if !p.OnHost {
+		findFusible(x, works, chip)
 		fuseOperands(x, works, chip)
 		findOverlap(p, works)
 	}
@@ -108,25 +109,6 @@ func along(c ir.Collective, axes []ir.Axis) *ir.Collective {
 		}
 	}
 	return &c
-}
-
-// fuseOperands moves the work of each kernel whose result is not in HBM, such as a decoded weight, into its readers.
-func fuseOperands(x *ir.Executable, works []Work, chip hbm.Chip) {
-	fused := map[int]Work{}
-	for k := range x.Kernels {
-		w := &works[k]
-		for _, from := range producers(x, k) {
-			operand := fused[from]
-			w.Bytes += operand.Bytes
-			w.MemorySeconds += operand.MemorySeconds
-			w.InnerSeconds += operand.InnerSeconds
-			w.VectorSeconds += operand.VectorSeconds
-		}
-		if result := x.Buffers[x.Result(k)]; w.Part == Elementwise && result.Bytes() > 0 && chip.Size(result) == 0 {
-			fused[k] = *w
-			*w = Work{FLOPs: w.FLOPs}
-		}
-	}
 }
 
 // producers lists the kernels whose results a kernel reads.
