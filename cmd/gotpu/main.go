@@ -66,6 +66,7 @@ func rootCommand() *cobra.Command {
 		fitCommand(),
 		devicesCommand(),
 		completionCommand(),
+		pytorchServerCommand(),
 	)
 	root.SetFlagErrorFunc(explainFlagError)
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)

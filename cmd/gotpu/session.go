@@ -86,16 +86,24 @@ func runCommand() *cobra.Command {
 	var flags runFlags
 	cmd := &cobra.Command{
 		Use:   "run [flags] FILE [-- ARGS]",
-		Short: "Run a .go program, a file of statements or a .ipynb notebook",
+		Short: "Run a .go program, statements, a .ipynb notebook or a .py script",
 		Long: `It stops at the first error, and exits with 1, or with 130 if it was
 interrupted. A goroutine's panic makes it exit with 1 too. A notebook runs in
 its own folder, and needs no Python. ARGS are the program's os.Args.
 
 It skips a notebook's cells that are tagged skip-execution, and goes on after
-an error in one that is tagged raises-exception.`,
+an error in one that is tagged raises-exception.
+
+A .py file is a PyTorch script, which gets the device "tpu". ARGS are its
+sys.argv, and its exit status is gotpu's.`,
+		Annotations: map[string]string{variablesKey: `
+  GOTPU_PYTHON   the Python that runs a .py file, in place of python3`},
 		Args:              arguments(1, math.MaxInt, "a file"),
 		ValidArgsFunction: offerFiles,
-		PreRunE: func(cmd *cobra.Command, _ []string) error {
+		PreRunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("output") && isPython(args[0]) {
+				return errors.New("--output writes a notebook of Go cells, so a .py file cannot have it")
+			}
 			if cmd.Flags().Changed("output") && flags.output == "" {
 				return errors.New("--output needs a file's name")
 			}
@@ -115,6 +123,9 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) (int, error) {
 	reports, err := reportPaths(f.reports, args[0])
 	if err != nil {
 		return 1, err
+	}
+	if isPython(args[0]) {
+		return runPython(cmd, args, reports)
 	}
 	return inSession(fileOptions(cmd, args), func(s *interp.Session) (int, error) {
 		status, err := repl.RunFile(s, args[0], f.output)
