@@ -65,28 +65,36 @@ func (r Fit) addVerdict(d *document.Document) {
 	d.Paragraph(r.Model+": ", "%s, with %s", r.Description, units.Count(int(r.Parameters), "parameter"))
 	d.Paragraph(fmt.Sprintf("It %s %s for %s: ", verdict, where, a.Task), "the peak is %s of %s%s", units.Bytes(r.PeakBytes), units.Bytes(r.CapacityBytes), each)
 	r.addSpeed(d)
+	for _, finding := range r.Findings() {
+		d.Sentence("%s", finding)
+	}
+}
+
+// Findings has, in sentences, what the searches found and the notes.
+func (r Fit) Findings() (all []string) {
+	a := r.Assumptions
+	say := func(format string, args ...any) { all = append(all, fmt.Sprintf(format, args...)) }
 	switch l := r.LargestBatch; {
 	case l == nil:
 	case l.Value == 0 && l.Stopped != "":
-		d.Sentence("No batch was found that fits: %s.", l.Stopped)
+		say("No batch was found that fits: %s.", l.Stopped)
 	case l.Value == 0:
-		d.Sentence("No batch fits.")
+		say("No batch fits.")
 	case l.Stopped != "":
-		d.Sentence("A batch of %s%s fits, at %s. The search stopped there: %s.", countText(l.Value), a.batchScope(), units.Bytes(l.PeakBytes), l.Stopped)
+		say("A batch of %s%s fits, at %s. The search stopped there: %s.", countText(l.Value), a.batchScope(), units.Bytes(l.PeakBytes), l.Stopped)
 	default:
-		d.Sentence("The largest batch that fits is %s%s, at %s.", countText(l.Value), a.batchScope(), units.Bytes(l.PeakBytes))
+		say("The largest batch that fits is %s%s, at %s.", countText(l.Value), a.batchScope(), units.Bytes(l.PeakBytes))
 	}
-	if s := r.SmallestSlice; s != nil && (s.Devices > 1 || a.Devices > 1) {
-		d.Sentence("The smallest slice that fits is %s, at %s.", s.text(), units.Bytes(s.PeakBytes))
+	if s := r.SmallestSlice; s != nil && (s.Devices > 1 && !r.Fits || a.Devices > 1) {
+		say("The smallest slice that fits is %s, at %s.", s.text(), units.Bytes(s.PeakBytes))
 	}
-	for _, note := range r.Notes {
-		d.Sentence("%s", note)
-	}
+	all = append(all, r.Notes...)
 	but := ""
 	if r.XLA != nil {
 		but = " but XLA's"
 	}
-	d.Sentence("Every size and time%s is modelled, on the %s backend. Nothing ran on a TPU.", but, r.Backend)
+	say("Every size and time%s is modelled, on the %s backend. Nothing ran on a TPU.", but, r.Backend)
+	return all
 }
 
 func (r Fit) addSpeed(d *document.Document) {
@@ -246,11 +254,19 @@ func (s Spread) text() string {
 }
 
 func (r Fit) assumptionTable() *document.Table {
-	a := r.Assumptions
 	t := &document.Table{Columns: []document.Column{{Heading: "what"}, {Heading: "assumed"}}}
+	for _, row := range r.Assumed() {
+		t.Add(row.Name, row.Values[0])
+	}
+	return t
+}
+
+// Assumed has the assumptions that apply, each with one value.
+func (r Fit) Assumed() (rows []FitRow) {
+	a := r.Assumptions
 	add := func(name, value string) {
 		if value != "" {
-			t.Add(name, value)
+			rows = append(rows, FitRow{Name: name, Values: []string{value}})
 		}
 	}
 	if a.Devices > 1 {
@@ -282,7 +298,7 @@ func (r Fit) assumptionTable() *document.Table {
 		add("prefill", units.Count(a.PrefillChunk, "token")+" at most in a step")
 	}
 	add("runtime", fmt.Sprintf("%s mode, %s precision", a.Mode, a.Precision))
-	return t
+	return rows
 }
 
 func (r Fit) addTraining(add func(name, value string)) {
