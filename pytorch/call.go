@@ -102,8 +102,8 @@ func (s *Server) run(p *plan, caller strided.Caller, body *words, waits bool) []
 
 // apply calls the op with a value for each of the plan's arguments.
 func (p *plan) apply(caller strided.Caller, values []any) []*dispatch.Handle {
-	if p.Op == opUpload {
-		return []*dispatch.Handle{values[0].(*dispatch.Handle).Share(opUpload)}
+	if p.function != nil {
+		return p.function(values)
 	}
 	args, keywords := make([]any, 0, len(values)+1), dispatch.Keywords{}
 	for i, a := range p.Args {
@@ -124,7 +124,7 @@ func (p *plan) apply(caller strided.Caller, values []any) []*dispatch.Handle {
 
 // needsDefaultFloat reports whether the op has chosen Float32 by itself, where the script has another default.
 func (p *plan) needsDefaultFloat(results []*dispatch.Handle) bool {
-	if ir.DType(p.DefaultFloat) == ir.Float32 || len(results) == 0 || results[0] == nil || results[0].Type("").DType != ir.Float32 {
+	if p.function != nil || ir.DType(p.DefaultFloat) == ir.Float32 || len(results) == 0 || results[0] == nil || results[0].Type("").DType != ir.Float32 {
 		return false
 	}
 	isFloat := func(t tensorType) bool { return ir.DType(t.DType).Part().IsFloat() }

@@ -4,13 +4,14 @@ import (
 	"encoding/json"
 	"strconv"
 
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
 // A plan is what the calls of one signature have in common: all but their addresses and the numbers that may vary.
 type plan struct {
 	Number int64 `json:"number"`
-	// Op is an ATen overload, as "add.Tensor", or opUpload.
+	// Op is an ATen overload, as "add.Tensor", or one of the server's functions.
 	Op   string     `json:"op"`
 	Args []argument `json:"args"`
 	// Seeded is set if each call says where its random numbers start.
@@ -25,14 +26,20 @@ type plan struct {
 	// the schema. The keyword "cotangent" is then the gradient of the op's first result.
 	Gradients []int `json:"gradients"`
 
+	// function is nil for an op of the table.
+	function func(args []any) []*dispatch.Handle
 	// results is what the latest call that was waited for gave.
 	results []*result
 	// inDefaultFloat is set if the op would give Float32 where PyTorch gives DefaultFloat.
 	inDefaultFloat bool
 }
 
-// opUpload gives its one operand, which is on the host, as a tensor on the device.
 const opUpload = "upload"
+
+// upload gives its one operand, which was on the host, as a tensor on the device.
+func upload(args []any) []*dispatch.Handle {
+	return []*dispatch.Handle{args[0].(*dispatch.Handle).Share(opUpload)}
+}
 
 // An argument has one of the fields after Name, or none if it is None.
 type argument struct {
@@ -127,6 +134,7 @@ func init() {
 	handle("plan", func(s *Server, text json.RawMessage) any {
 		p := new(plan)
 		must(json.Unmarshal(text, p))
+		p.function = s.functions[p.Op]
 		s.plans[p.Number] = p
 		return nil
 	})

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/gotpu/gotpu/deferfuse/snapshot"
 	"github.com/gotpu/gotpu/dispatch"
@@ -73,7 +72,9 @@ func init() {
 	handle("end_step", func(s *Server, site int64) any {
 		s.callerAt(site, 0)
 		strided.LaunchAll("optimiser step") // so that every step makes the same graphs
-		s.watcher.applyChoices()
+		for _, f := range s.afterStep {
+			f()
+		}
 		return nil
 	})
 	handle("memory", (*Server).memory)
@@ -82,24 +83,7 @@ func init() {
 		dispatch.ReleaseMemory()
 		return nil
 	})
-
-	handle("record_event", func(s *Server, number int64) any {
-		s.events[number] = dispatch.CurrentStream().Mark("Event.record")
-		return nil
-	})
-	handle("free_event", func(s *Server, number int64) any {
-		delete(s.events, number)
-		return nil
-	})
-	handle("query_event", func(s *Server, number int64) any { return s.events[number].Reached("Event.query") })
-	handle("wait_event", func(s *Server, number int64) any {
-		return s.events[number].Wait("Event.synchronize").Sub(started).Seconds()
-	})
-	handle("query_stream", func(*Server, struct{}) any { return dispatch.CurrentStream().Idle("Stream.query") })
 }
-
-// started is what the times of events are measured from.
-var started = time.Now()
 
 type greeting struct {
 	// Ops has the overloads of the op table. Autocast narrows the operands of some, and makes those of others f32.
@@ -130,8 +114,12 @@ type readRequest struct {
 
 // read returns a tensor's elements in row-major order.
 func (s *Server) read(r readRequest) any {
+	caller := s.callerAt(r.Site, 0)
+	if s.standIn != nil {
+		return s.standIn(r.tensor)
+	}
 	var data payload
-	s.callerAt(r.Site, 0).Run(func() { data = s.storages.at(r.Address).Read("read", r.at(r.Address)) })
+	caller.Run(func() { data = s.storages.at(r.Address).Read("read", r.at(r.Address)) })
 	return data
 }
 

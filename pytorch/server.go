@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 	"runtime/debug"
 	"strings"
 	"sync/atomic"
@@ -41,9 +42,16 @@ type Server struct {
 	storages storages
 	plans    map[int64]*plan
 	sites    map[int64]*site
+	// functions has what a plan may name beside the ops of the table. Each is lent its arguments, and gives up its results.
+	functions map[string]func(args []any) []*dispatch.Handle
+	// afterStep is called after each optimiser's step.
+	afterStep []func()
+	// standIn, if set, answers reads in the device's place.
+	standIn func(t tensor) payload
+	// states holds what other files keep: see stateOf.
+	states map[reflect.Type]any
 	// variables has the names that are in the catalogue.
 	variables map[string]bool
-	events    map[int64]*dispatch.Mark
 	// runBeforeReset is the latest run whose peak Python has reset. It stays the runtime's latest until the next launch.
 	runBeforeReset int
 	// idle is set while the server waits for a message.
@@ -56,15 +64,28 @@ type Server struct {
 
 // New starts a server, and with it a new tensor runtime.
 func New(o Options) (*Server, error) {
-	s := &Server{settings: o.Settings, host: new(host), plans: map[int64]*plan{}, sites: map[int64]*site{}, events: map[int64]*dispatch.Mark{}}
+	s := &Server{
+		settings: o.Settings, host: new(host), plans: map[int64]*plan{}, sites: map[int64]*site{},
+		functions: map[string]func([]any) []*dispatch.Handle{opUpload: upload}, states: map[reflect.Type]any{},
+	}
 	runtime, err := dispatch.Start(dispatch.Options{Settings: o.Settings, Host: s.host})
 	if err != nil {
 		return nil, err
 	}
 	s.runtime = runtime
 	s.watcher = &watcher{runtime: runtime, host: s.host, address: cmp.Or(o.Settings["inspect"], os.Getenv("GOTPU_INSPECT"))}
+	s.afterStep = append(s.afterStep, s.watcher.applyChoices)
 	s.beginRun(cmp.Or(o.Name, "python"))
 	return s, nil
+}
+
+// stateOf returns the server's one T, which starts as zero.
+func stateOf[T any](s *Server) *T {
+	key := reflect.TypeFor[T]()
+	if s.states[key] == nil {
+		s.states[key] = new(T)
+	}
+	return s.states[key].(*T)
 }
 
 // Close stops the inspector and the runtime.

@@ -56,20 +56,35 @@ class Plan:
 class Op:
     """An overload of the server's op table. Calling it gives a list of its new results."""
 
-    def __init__(self, name: str, overload: OpOverload | None = None, takes_host: bool = False, **plan: Any) -> None:
-        """Without PyTorch's overload, the op takes its arguments as they come. The keywords join each of its plans."""
+    def __init__(
+        self,
+        name: str,
+        overload: OpOverload | None = None,
+        *,
+        takes_host: bool = False,
+        seeded: bool = False,
+        written: Sequence[int] = (),
+        **plan: Any,
+    ) -> None:
+        """Without PyTorch's overload, no number varies, and `seeded` and `written` say what its schema would.
+
+        With `takes_host`, operands may be on the CPU. The other keywords join each of the op's plans.
+        """
         stem = name.partition(".")[0]
         parameters = overload._schema.arguments if overload else []
         tags = overload.tags if overload else []
         self.name, self.plan = name, plan
         self.takes_host = takes_host or stem in TAKE_HOST_INDICES
-        self.numbers_vary = stem not in SIZED_BY_NUMBERS
+        self.numbers_vary = overload is not None and stem not in SIZED_BY_NUMBERS
         self.names = [p.name for p in parameters]
         self.numeric = {p.name for p in parameters if _takes_any_number(p)}
         self.written = {p.name for p in parameters if p.alias_info is not None and p.alias_info.is_write}
         if stem == "native_batch_norm":  # whose schema does not say so
             self.written = {"running_mean", "running_var"}
-        self.seeded = torch.Tag.nondeterministic_seeded in tags or "generator" in self.names
+        if written:
+            self.names = [f"#{place}" for place in range(max(written) + 1)]
+            self.written = {self.names[place] for place in written}
+        self.seeded = seeded or torch.Tag.nondeterministic_seeded in tags or "generator" in self.names
         self.pointwise = torch.Tag.pointwise in tags
         self.sized_by_values = torch.Tag.dynamic_output_shape in tags
 
