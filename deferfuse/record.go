@@ -130,6 +130,7 @@ func (l *launch) run(inputs []backend.Buffer) (results []backend.Buffer, cause h
 	if l.trace != nil { // or else the caller has long gone on
 		l.End = event.Now()
 	}
+	e.log.CountRows(timer, l.scalars)
 	e.log.Add(&l.Launch, timer, l.wiring())
 	if l.request != nil {
 		e.log.AddSpan(l.request.span(l.Key))
@@ -139,6 +140,14 @@ func (l *launch) run(inputs []backend.Buffer) (results []backend.Buffer, cause h
 		cause.Program = int32(timer.Index + 1)
 	}
 	return results, cause, nil
+}
+
+// LastWithTables returns this cell's newest launch that has a kernel with a table of steps, or the zero value.
+func (e *Engine) LastWithTables() event.TableLaunch {
+	if e.log == nil {
+		return event.TableLaunch{}
+	}
+	return e.log.LastWithTables()
 }
 
 func (r *compileRequest) span(key string) event.Span {

@@ -64,7 +64,7 @@ func (b *body) begin(l *dispatch.Locked, inputs []*dispatch.Handle) {
 	defer l.CloseUnit()
 
 	position := func(d int) *core.Tensor { return c.FromValue(values[0]).Window(0, &d, 1, 1).Reshape(nil) }
-	for d := range b.Grid {
+	for d := range b.grid.Rank - 1 {
 		b.at = append(b.at, l.NewHandle(position(1+d).Stored()))
 	}
 	for i, block := range b.In {

@@ -17,6 +17,27 @@ const maxGrid = 1 << 20
 
 // measure checks a kernel against its inputs, and fills in all of its grid but the steps.
 func (k *kernelCall) measure(l *dispatch.Locked, inputs []*dispatch.Handle) {
+	if k.Count != nil {
+		k.measureArrays(l, inputs[:len(inputs)-1])
+		k.measureTable(l.Tensor(inputs[len(inputs)-1]).Type)
+		return
+	}
+	k.measureArrays(l, inputs)
+	if i := slices.IndexFunc(k.blocks(), func(b Block) bool { return b.Columns != nil }); i >= 0 {
+		fault.Fail("the block of %s has Columns, and the kernel has no Table", k.describe(i))
+	}
+}
+
+// blocks lists those of the inputs, and then those of the results.
+func (k *Kernel) blocks() []Block {
+	blocks := slices.Clone(k.In)
+	for _, out := range k.Out {
+		blocks = append(blocks, out.Block)
+	}
+	return blocks
+}
+
+func (k *kernelCall) measureArrays(l *dispatch.Locked, inputs []*dispatch.Handle) {
 	switch positions := (ir.Type{DType: ir.Bool, Dims: k.Grid}); {
 	case l.Blocks != nil:
 		fault.Fail("a kernel's body cannot call a kernel")

@@ -32,6 +32,8 @@ type Kernel struct {
 	Grid    []int
 	Skip    func(at []int) bool
 	Key     string
+	// Count, if not nil, says that the last input is a table of steps, and how many of its rows are taken.
+	Count   func() int
 	In      []Block
 	Out     []Output
 	Scratch []Scratch
@@ -43,8 +45,9 @@ type Kernel struct {
 
 // Block is the part of a tensor that one step has.
 type Block struct {
-	Shape []int
-	Index func(at []int) []int
+	Shape   []int
+	Index   func(at []int) []int
+	Columns []int
 }
 
 // Output is a result of a Kernel. Without a dtype, it takes the first input's.
@@ -69,6 +72,8 @@ type kernelCall struct {
 	results, scratch []ir.Type
 	body             *ir.Graph
 	scalars          []ir.Number
+	// count is what Count has answered.
+	count core.Number
 	// attr is the primitive's.
 	attr []int
 }
@@ -77,10 +82,14 @@ type kernelCall struct {
 func (k *Kernel) Call(inputs []*dispatch.Handle) (results []*dispatch.Handle) {
 	c := &kernelCall{Kernel: k}
 	dispatch.With(k.Name, func(l *dispatch.Locked) { c.measure(l, inputs) })
-	c.findSteps()
+	if k.Count != nil {
+		c.askCount()
+	} else {
+		c.findSteps()
+	}
 	c.recordBody(inputs)
 	dispatch.With(k.Name, func(l *dispatch.Locked) {
-		k.note(l, inputs)
+		c.note(l, inputs)
 		c.checkVMEM(l.Engine)
 		c.attr = c.grid.Attr(c.body)
 		if l.Region != nil {
@@ -91,9 +100,13 @@ func (k *Kernel) Call(inputs []*dispatch.Handle) (results []*dispatch.Handle) {
 	return results
 }
 
-func (k *Kernel) note(l *dispatch.Locked, inputs []*dispatch.Handle) {
+func (k *kernelCall) note(l *dispatch.Locked, inputs []*dispatch.Handle) {
 	if k.BuiltIn {
-		l.Note(record.Kernel, k.Call, inputs)
+		again := *k.Kernel
+		if count := int(k.count.Real); k.Count != nil {
+			again.Count = func() int { return count }
+		}
+		l.Note(record.Kernel, again.Call, inputs)
 	} else {
 		l.CannotReplay("it calls the kernel " + k.Name + ", whose code a replay may not run")
 	}
@@ -179,10 +192,13 @@ func (k *kernelCall) record(l *dispatch.Locked, c *core.Call, inputs []*core.Ten
 	l.StopIfInterrupted()
 	var operands []*core.Tensor
 	for i, t := range inputs {
-		if !t.Equal(ir.Stacked(k.batch, k.grid.In[i].Type)) {
+		if !t.Equal(k.inputType(i)) {
 			fault.Fail("the shape of input %d changed during the call", i)
 		}
 		operands = append(operands, c.Read(t))
+	}
+	if k.Count != nil {
+		operands = append(operands, c.Literal(ir.Scalar, k.count, ir.Int32, nil))
 	}
 	scalars := k.scalars
 	for _, n := range k.body.Nodes {
@@ -209,9 +225,17 @@ func (k *kernelCall) record(l *dispatch.Locked, c *core.Call, inputs []*core.Ten
 		start += ir.Count(t.Dims)
 	}
 	if autograd.NeedsGrad(c) {
-		k.attachGradient(l, inputs, results)
+		k.attachGradient(l, inputs[:len(k.In)], results)
 	}
 	return results
+}
+
+// inputType is the type that an input had when it was measured.
+func (k *kernelCall) inputType(i int) ir.Type {
+	if i == len(k.In) {
+		return k.grid.TableType()
+	}
+	return ir.Stacked(k.batch, k.grid.In[i].Type)
 }
 
 func (k *Kernel) attachGradient(l *dispatch.Locked, inputs, results []*core.Tensor) {

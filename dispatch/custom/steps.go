@@ -62,10 +62,7 @@ type lister struct {
 }
 
 func (k *kernelCall) listSteps() {
-	l := &lister{kernelCall: k, blocks: slices.Clone(k.In), arrays: slices.Concat(k.grid.In, k.grid.Out), runOf: map[[2]int]int{}}
-	for _, out := range k.Out {
-		l.blocks = append(l.blocks, out.Block)
-	}
+	l := &lister{kernelCall: k, blocks: k.blocks(), arrays: slices.Concat(k.grid.In, k.grid.Out), runOf: map[[2]int]int{}}
 	at := make([]int, len(k.Grid))
 	for step := range ir.Count(k.Grid) {
 		if dispatch.Interrupted() {
@@ -124,9 +121,10 @@ func (l *lister) blockAt(i int, at []int) (index []int, number int) {
 	return index, number
 }
 
-func (l *lister) describe(i int) string {
-	if i < len(l.In) {
-		return fmt.Sprintf("input %d, %v", i, l.arrays[i].Type)
+// describe numbers the inputs and then the results as one list.
+func (k *kernelCall) describe(i int) string {
+	if i < len(k.In) {
+		return fmt.Sprintf("input %d, %v", i, k.grid.In[i].Type)
 	}
-	return fmt.Sprintf("result %d, %v", i-len(l.In), l.results[i-len(l.In)])
+	return fmt.Sprintf("result %d, %v", i-len(k.In), k.results[i-len(k.In)])
 }

@@ -90,6 +90,7 @@ type Log struct {
 	byKey          map[string]*Program
 	spare          Timer // for the launches without a Program
 	programBytes   int
+	lastWithTables TableLaunch
 	// unawaited is set by new work, and blocks by new work on the TPU, until a wait.
 	unawaited, blocks bool
 
@@ -114,6 +115,9 @@ type launchRecord struct {
 type Timer struct {
 	Tally
 	log *Log
+	// tabled lists the kernels that take their steps from a table, and rows adds up those that each has taken.
+	tabled []int
+	rows   []float64
 }
 
 // Ran implements backend.Timer.
@@ -173,6 +177,8 @@ func (l *Log) admit(p Program) *Timer {
 		l.programBytes += bytesPerNode*len(p.Sites) + bytesPerKernel*len(p.Executable.Kernels)
 	}
 	t := &Timer{Tally: Tally{Program: &p, Times: make([]time.Duration, len(p.Executable.Kernels))}, log: l}
+	t.tabled = p.Executable.Tabled()
+	t.rows = make([]float64, len(t.tabled))
 	l.timers = append(l.timers, t)
 	return t
 }
@@ -258,7 +264,7 @@ func (l *Log) Program(index int) *Program {
 	if index < 0 || index >= len(l.timers) {
 		return nil
 	}
-	return l.timers[index].Program
+	return l.timers[index].meanProgram()
 }
 
 // Bytes estimates the memory that the log keeps alive.
@@ -305,7 +311,13 @@ func (l *Log) Newest(launches, others int) *Snapshot {
 		KernelCount:  l.device.runs.total,
 		Tallies:      make([]Tally, len(l.timers)),
 	}
+	for i, t := range l.timers {
+		s.Tallies[i] = Tally{Program: t.meanProgram(), Count: t.Count, Times: slices.Clone(t.Times)}
+	}
 	for i, r := range records {
+		if r.program != nil {
+			r.program = s.Tallies[r.program.Index].Program
+		}
 		s.Recent[i] = Launch{
 			Key:     r.like.Key,
 			Reason:  r.reason,
@@ -316,9 +328,6 @@ func (l *Log) Newest(launches, others int) *Snapshot {
 			End:     r.end,
 			Program: r.program,
 		}
-	}
-	for i, t := range l.timers {
-		s.Tallies[i] = Tally{Program: t.Program, Count: t.Count, Times: slices.Clone(t.Times)}
 	}
 	s.Flow = l.flow.Flow
 	s.Flow.Tallies = s.Tallies

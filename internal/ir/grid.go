@@ -23,6 +23,8 @@ type Grid struct {
 	// Steps has a row for each: its position, and the index of its block along each
 	// dimension of each of In and Out.
 	Steps []int
+	// Table, if not nil, takes the place of Steps.
+	Table *StepTable `json:",omitempty"`
 
 	// The rest changes no result. It is for a TPU's compiler, so the emulator does not keep it.
 
@@ -82,8 +84,13 @@ func (g *Grid) Width() int {
 	return width
 }
 
-// Count is the number of steps.
-func (g *Grid) Count() int { return len(g.Steps) / g.Width() }
+// Count is the number of steps, or with a Table the most that there can be.
+func (g *Grid) Count() int {
+	if g.Table != nil {
+		return g.Table.Length
+	}
+	return len(g.Steps) / g.Width()
+}
 
 // Result is the type of a slice of the kernel's one result: that of its one Out, or else a
 // vector of them all in turn. They have the same dtype.
@@ -119,6 +126,9 @@ func (g *Grid) takes(operands []Type, result Type) bool {
 	if g.Batched > len(result.Dims) {
 		return false
 	}
+	if g.Table != nil && (len(operands) <= g.Tensors() || !g.fitsTable() || !operands[len(g.In)].Equal(g.TableType())) {
+		return false
+	}
 	batch := result.Dims[:g.Batched]
 	return result.Equal(Stacked(batch, g.Result())) &&
 		slices.EqualFunc(g.In, operands[:len(g.In)], func(b Blocked, t Type) bool { return t.Equal(Stacked(batch, b.Type)) })
@@ -126,7 +136,7 @@ func (g *Grid) takes(operands []Type, result Type) bool {
 
 // Attr encodes a grid and its body, which donates nothing, for a Node.
 func (g *Grid) Attr(body *Graph) []int {
-	attr := []int{g.Rank, len(g.In), len(g.Out), len(body.Nodes), g.Batched, 0, int(g.VMEM)}
+	attr := []int{g.Rank, len(g.In), len(g.Out), len(body.Nodes), g.Batched, 0, int(g.VMEM), 0}
 	if g.Plain {
 		attr[plainFlag] = 1
 	}
@@ -142,11 +152,15 @@ func (g *Grid) Attr(body *Graph) []int {
 		lists([]int{int(n.Prim), int(n.Type.DType), int(n.Lit)}, n.Type.Dims, n.Args, n.Attr)
 	}
 	lists(body.Outputs, g.Steps, retyped[int]([]byte(g.Name)), retyped[int](g.DTypes))
+	if g.Table != nil {
+		attr[tableLength] = g.Table.Length
+		lists(g.Table.Columns)
+	}
 	return attr
 }
 
-// plainFlag is the place of Plain in an Attr.
-const plainFlag = 5
+// These are places in an Attr: of Plain, and of the Table's Length, which is 0 if there is none.
+const plainFlag, tableLength = 5, 7
 
 func retyped[To, From ~int | ~uint8](from []From) (to []To) {
 	for _, n := range from {
@@ -162,16 +176,21 @@ func PlainGrid(attr []int) []int {
 	return attr
 }
 
-// GridInputs is the length of In, without decoding the rest.
-func GridInputs(attr []int) int { return attr[1] }
+// GridInputs is Tensors, without decoding the rest.
+func GridInputs(attr []int) int { return attr[1] + min(attr[tableLength], 1) }
 
-// GridBatched is Batched, without decoding the rest.
-func GridBatched(attr []int) int { return attr[4] }
+// GridBatched counts an operand's Batched dimensions, without decoding the rest. A table has none.
+func GridBatched(attr []int, operand int) int {
+	if operand >= attr[1] {
+		return 0
+	}
+	return attr[4]
+}
 
 // GridOf undoes Attr.
 func GridOf(attr []int) (*Grid, *Graph) {
 	g := &Grid{Rank: attr[0], Batched: attr[4], Plain: attr[plainFlag] != 0, VMEM: int64(attr[6])}
-	body, rest := new(Graph), attr[7:]
+	body, rest := new(Graph), attr[tableLength+1:]
 	next := func() (list []int) {
 		list = slices.Clip(rest[1 : 1+rest[0]])
 		rest = rest[1+rest[0]:]
@@ -190,6 +209,9 @@ func GridOf(attr []int) (*Grid, *Graph) {
 	g.Steps = next()
 	g.Name = string(retyped[byte](next()))
 	g.DTypes = retyped[DType](next())
+	if attr[tableLength] > 0 {
+		g.Table = &StepTable{Length: attr[tableLength], Columns: next()}
+	}
 	return g, body
 }
 
@@ -201,6 +223,8 @@ type Loop struct {
 	Body  *Executable
 	// Scalars gives the launch's scalar for each of the body's.
 	Scalars []int
+	// CountScalar is the launch's scalar that counts the rows of a Table.
+	CountScalar int `json:",omitempty"`
 }
 
 // MaxBlockBytes bounds each of a body's buffers. No chip's VMEM comes near it.
@@ -209,7 +233,7 @@ const MaxBlockBytes = 1 << 30
 func (c *checker) custom(k *Kernel, result Type) error {
 	s := &k.Stages[0]
 	l := s.Loop
-	if len(k.Stages) > 1 || k.Reuses != NoBuffer || k.Rows != 0 || l == nil || l.Body == nil || len(l.Out) == 0 || len(s.Loads) != len(l.In) ||
+	if len(k.Stages) > 1 || k.Reuses != NoBuffer || k.Rows != 0 || l == nil || l.Body == nil || len(l.Out) == 0 || len(s.Loads) != l.Tensors() ||
 		s.DType != result.DType || len(s.Loops)+len(s.Code) > 0 || len(l.Batch) != l.Batched {
 		return errors.New("it is no custom kernel")
 	}
@@ -229,6 +253,12 @@ func (c *checker) custom(k *Kernel, result Type) error {
 		params = append(params, b.BlockType())
 		if !ok {
 			return fmt.Errorf("array %d does not fit its buffer", i)
+		}
+	}
+	if l.Table != nil {
+		table := s.Loads[len(l.In)].Buffer
+		if !l.fitsTable() || !c.isLive(table) || c.x.Buffers[table].Bytes() != l.TableType().Bytes() || l.CountScalar < 0 || l.CountScalar >= c.x.Scalars {
+			return errors.New("its table does not fit its grid")
 		}
 	}
 	state := 1 + len(l.In)

@@ -23,7 +23,8 @@ import (
 const version = 11
 
 // Kernel is a Mosaic module, and what its caller must know. Its operands are Table, Integers and
-// Floats, each as a vector unless it is empty, and then In.
+// Floats, each as a vector unless it is empty, and then In. If the grid has a table of steps, two others
+// take the place of Table: how many rows are taken, which is at least 1, and the rows as a vector.
 type Kernel struct {
 	// Name is the kernel's, in the characters that a symbol may have.
 	Name string
@@ -60,7 +61,11 @@ func Lower(grid *ir.Grid, body *ir.Graph, batch []int) (k *Kernel, err error) {
 	k = &Kernel{Name: symbol(grid.Name), vmem: grid.VMEM}
 	l := &lowering{Kernel: k, grid: grid, body: body, batch: batch}
 	l.findWindows()
-	l.schedule = newSchedule(grid)
+	if grid.Table != nil {
+		l.schedule = tableSchedule(grid)
+	} else {
+		l.schedule = newSchedule(grid)
+	}
 	k.Table = l.schedule.table
 	l.findScalars()
 	k.Text = l.module()
@@ -130,7 +135,11 @@ func (l *lowering) begin() *function {
 		f.prefetched++
 		return ref
 	}
-	f.table = inSMEM(i32, len(l.Table))
+	if l.grid.Table != nil {
+		f.table = inSMEM(i32, ir.Count(l.grid.TableType().Dims))
+	} else {
+		f.table = inSMEM(i32, len(l.Table))
+	}
 	f.integers = inSMEM(i32, len(l.Integers))
 	f.floats = inSMEM(f32, len(l.Floats))
 	return f
@@ -138,6 +147,9 @@ func (l *lowering) begin() *function {
 
 // column gives a number of the step's row in the grid's Steps.
 func (l *lowering) column(f *function, c int) value {
+	if l.grid.Table != nil {
+		return l.tableColumn(f, c)
+	}
 	return l.schedule.columns[c].read(f, f.position[len(l.batch):], l.schedule.axes)
 }
 

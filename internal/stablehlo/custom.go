@@ -97,7 +97,13 @@ func (p *printer) callMosaic(k *mosaic.Kernel, grid *ir.Grid, batch []int, args 
 		t := ir.Type{DType: ir.Int32, Dims: []int{len(k.Table)}}
 		operands = append(operands, p.emit("constant", t, attrs("value = dense<%s> : %s", ints(k.Table), typeOf(t))))
 	}
-	scalars := args[len(grid.In):]
+	scalars := args[grid.Tensors():]
+	var rows *stepRows
+	if grid.Table != nil {
+		rows, scalars = p.stepRows(grid, args), scalars[1:]
+		// The first operand is the length of the kernel's last loop, which must have a turn.
+		operands = append(operands, p.binary("maximum", rows.count, p.constant(1, rows.count.Type)), rows.flat)
+	}
 	if len(k.Integers) > 0 {
 		operands = append(operands, p.vectorOf(ir.Int32, scalars, k.Integers))
 	}
@@ -121,7 +127,13 @@ func (p *printer) callMosaic(k *mosaic.Kernel, grid *ir.Grid, batch []int, args 
 
 	for i, out := range grid.Out {
 		x := p.reshape(results[i], slices.Concat(batch, out.Dims))
-		results[i] = p.convert(p.clearUnvisited(x, out, grid.Visited(i)), out.DType)
+		if rows != nil {
+			x = p.clearUnvisited(x, out, p.visitedBy(rows, i))
+		} else if visited := grid.Visited(i); slices.Contains(visited, false) {
+			t := ir.Type{DType: ir.Bool, Dims: []int{len(visited)}}
+			x = p.clearUnvisited(x, out, p.emit("constant", t, attrs("value = dense<%s> : %s", strings.ReplaceAll(fmt.Sprint(visited), " ", ", "), typeOf(t))))
+		}
+		results[i] = p.convert(x, out.DType)
 	}
 	return p.packResults(grid, batch, results)
 }
@@ -146,10 +158,7 @@ func rowMajor(values []value) string {
 }
 
 // clearUnvisited puts zeros in the blocks that no step has stored, where Mosaic leaves whatever HBM held.
-func (p *printer) clearUnvisited(x value, out ir.Blocked, visited []bool) value {
-	if !slices.Contains(visited, false) {
-		return x
-	}
+func (p *printer) clearUnvisited(x value, out ir.Blocked, visited value) value {
 	// Each dimension is spread as two: the block, and the place in it.
 	var split, places []int
 	for d, count := range out.Counts() {
@@ -159,9 +168,7 @@ func (p *printer) clearUnvisited(x value, out ir.Blocked, visited []bool) value 
 	spread := func(x value, dims, places []int) value {
 		return p.emit("broadcast_in_dim", flags(dims), attrs("broadcast_dimensions = %s", array(places)), x)
 	}
-	t := flags([]int{len(visited)})
-	mask := p.emit("constant", t, attrs("value = dense<%s> : %s", strings.ReplaceAll(fmt.Sprint(visited), " ", ", "), typeOf(t)))
-	mask = p.cutTo(p.reshape(spread(p.reshape(mask, out.Counts()), split, places), wholeBlocks(out).Dims), out.Dims)
+	mask := p.cutTo(p.reshape(spread(p.reshape(visited, out.Counts()), split, places), wholeBlocks(out).Dims), out.Dims)
 	mask = spread(mask, x.Dims, ir.Others(len(x.Dims), nil)[len(x.Dims)-len(out.Dims):])
 	return p.emit("select", x.Type, "", mask, x, p.constant(0, x.Type))
 }

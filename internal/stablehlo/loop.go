@@ -50,13 +50,23 @@ func counterUpTo(limits ...int) ir.Type {
 }
 
 func (p *printer) steps(grid *ir.Grid, body *ir.Graph, args []value) value {
-	limits := []int{len(grid.Steps)}
+	limits := []int{grid.Count() * grid.Width()}
 	for _, b := range slices.Concat(grid.In, grid.Out) {
 		limits = append(limits, wholeBlocks(b).Dims...)
 	}
 	index, width := counterUpTo(limits...), grid.Width()
-	steps := ir.Type{DType: index.DType, Dims: []int{len(grid.Steps)}}
-	table := p.emit("constant", steps, attrs("value = dense<%s> : %s", ints(grid.Steps), typeOf(steps)))
+	steps, scalars := ir.Type{DType: index.DType, Dims: []int{limits[0]}}, args[grid.Tensors():]
+	var table value
+	end := func() value { return p.constant(ir.Number(len(grid.Steps)), index) }
+	if grid.Table == nil {
+		table = p.emit("constant", steps, attrs("value = dense<%s> : %s", ints(grid.Steps), typeOf(steps)))
+	} else {
+		rows := p.stepRows(grid, args)
+		table, scalars = p.convert(p.listSteps(rows), index.DType), scalars[1:]
+		end = func() value {
+			return p.binary("multiply", p.convert(rows.count, index.DType), p.constant(ir.Number(width), index))
+		}
+	}
 	inputs := make([]value, len(grid.In))
 	for i, in := range grid.In {
 		inputs[i] = p.grownTo(args[i], wholeBlocks(in).Dims)
@@ -71,7 +81,7 @@ func (p *printer) steps(grid *ir.Grid, body *ir.Graph, args []value) value {
 	}
 
 	final := p.while(carried, func(now []value) []value {
-		return []value{p.node(ir.Node{Prim: ir.Lt, Type: ir.Type{DType: ir.Bool}}, []value{now[0], p.constant(ir.Number(len(grid.Steps)), index)})}
+		return []value{p.node(ir.Node{Prim: ir.Lt, Type: ir.Type{DType: ir.Bool}}, []value{now[0], end()})}
 	}, func(now []value) []value {
 		column := 0
 		next := func(count int) value {
@@ -89,7 +99,7 @@ func (p *printer) steps(grid *ir.Grid, body *ir.Graph, args []value) value {
 		for i, in := range grid.In {
 			params = append(params, p.emit("dynamic_slice", in.BlockType(), attrs("slice_sizes = %s", array(in.Block)), append([]value{inputs[i]}, corner(in)...)...))
 		}
-		after := p.inline(body, append(params, now[state:]...), args[len(grid.In):])
+		after := p.inline(body, append(params, now[state:]...), scalars)
 		results := []value{p.binary("add", now[0], p.constant(ir.Number(width), index))}
 		for i, out := range grid.Out {
 			results = append(results, p.emit("dynamic_update_slice", now[1+i].Type, "", append([]value{now[1+i], after[i]}, corner(out)...)...))

@@ -30,7 +30,7 @@ func customName(p *event.Program, k int) string {
 
 // measureCustom takes a custom kernel's body to work in VMEM, so that only its blocks are traffic.
 func measureCustom(l *ir.Loop, name string, chip hbm.Chip) Work {
-	w, steps := Work{Part: Elementwise}, product(l.Batch)*float64(l.Count())
+	w, steps := Work{Part: Elementwise}, product(l.Batch)*l.StepsTaken()
 	for k := range l.Body.Kernels {
 		body := measureKernel(l.Body, k, chip)
 		w.FLOPs += steps * body.FLOPs
@@ -44,7 +44,8 @@ func measureCustom(l *ir.Loop, name string, chip hbm.Chip) Work {
 	case name == flashKernel || name == flashQueryKernel || name == flashKeyValueKernel:
 		asTunedFlash(&w, l, name, chip)
 	case strings.HasPrefix(name, pagedKernel):
-		w.Part = Attention
+		// Each sequence has a block of the result.
+		w.Part, w.Sequences = Attention, l.Moves()[len(l.In)]
 	default:
 		w.Part = Matmuls
 	}
@@ -54,16 +55,9 @@ func measureCustom(l *ir.Loop, name string, chip hbm.Chip) Work {
 
 // blockTraffic counts a block each time that a step needs a different one from the step before.
 func blockTraffic(l *ir.Loop, chip hbm.Chip) (bytes float64) {
-	width, column := l.Width(), l.Rank
-	for _, b := range slices.Concat(l.In, l.Out) {
-		moves := 0.0
-		for at := column; at < len(l.Steps)+column; at += width {
-			if at == column || !slices.Equal(l.Steps[at:][:len(b.Dims)], l.Steps[at-width:][:len(b.Dims)]) {
-				moves++
-			}
-		}
-		bytes += moves * product(l.Batch) * float64(chip.Size(b.BlockType()))
-		column += len(b.Dims)
+	moves := l.Moves()
+	for i, b := range slices.Concat(l.In, l.Out) {
+		bytes += moves[i] * product(l.Batch) * float64(chip.Size(b.BlockType()))
 	}
 	return bytes
 }

@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"cmp"
+	"math"
 	"path"
 	"reflect"
 	"runtime"
@@ -32,6 +33,9 @@ type Kernel struct {
 	// Key, if set, promises that Skip and each Index answer as they did in any call with the
 	// same Name, Key, Grid and shapes. They then need not be called again.
 	Key string
+	// Table, if not nil, takes the place of Grid: each of its rows is a position. So the steps and their blocks
+	// can depend on data, and change from call to call with no compile. Every slice along Batched has the same.
+	Table *Table
 	// In has a block for each input.
 	In []Block
 	// Out describes each result. Steps that have the same blocks of them make a run, and
@@ -48,6 +52,16 @@ type Kernel struct {
 	Grad func(in, out, grads []*Tensor) []*Tensor
 }
 
+// Table lists the steps of a [Kernel] in a tensor, as scalar prefetch does in Pallas. Nothing checks that
+// the steps of a run follow each other. If they do not, its block holds what one of its parts has made.
+type Table struct {
+	// Rows is Int32 [steps, columns].
+	Rows *Tensor
+	// Count says how many of the first rows are taken. If it is nil, all are. A compiled
+	// function asks it again at each call, and it must not use tensors.
+	Count func() int
+}
+
 // Block is the part of a tensor that a step of a [Kernel] has. The zero Block is all of it.
 // Where a block overhangs its tensor, it reads zeros, and what is written there is dropped.
 type Block struct {
@@ -57,6 +71,9 @@ type Block struct {
 	// Index gives the block's place along each of the tensor's dimensions, counted in blocks.
 	// If it is nil, that is the position's first numbers, and then zeros.
 	Index func(at []int) []int
+	// Columns takes the place of Index in a kernel with a [Table]. For each of the tensor's dimensions it has
+	// the column that holds the block's place, or -1 if that is 0. A place past the edge stands for the nearest.
+	Columns []int
 }
 
 // Output describes a result of a [Kernel].
@@ -78,7 +95,7 @@ type Scratch struct {
 
 // Step is what the body of a [Kernel] works on.
 type Step struct {
-	// At holds the position in the grid, as Int64 tensors of no dimensions.
+	// At holds the position in the grid, or the table's row, as Int64 tensors of no dimensions.
 	At               []*Tensor
 	In, Out, Scratch []*Tensor
 }
@@ -104,6 +121,15 @@ func (k Kernel) Call(in ...*Tensor) []*Tensor {
 	if k.Grad != nil {
 		inner.Grad = func(in, out, grads []*dispatch.Handle) []*dispatch.Handle {
 			return handles(k.Grad(wrapAll(in), wrapAll(out), wrapAll(grads)))
+		}
+	}
+	if k.Table != nil {
+		if k.Table.Rows == nil {
+			Fail(inner.Name, "its Table has no Rows")
+		}
+		in, inner.Count = append(slices.Clip(in), k.Table.Rows), k.Table.Count
+		if inner.Count == nil {
+			inner.Count = func() int { return math.MaxInt }
 		}
 	}
 	return wrapAll(inner.Call(handles(in)))

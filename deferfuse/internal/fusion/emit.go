@@ -171,8 +171,12 @@ func (e *emitter) pool(n ir.Node) ir.Stage {
 func (e *emitter) custom(n ir.Node) ir.Stage {
 	grid, body := ir.GridOf(n.Attr)
 	e.begin(ir.Custom, nil)
-	e.stage.Loop = &ir.Loop{Grid: *grid, Batch: n.Type.Dims[:grid.Batched], Body: Compile(body), Scalars: ir.Pick(e.scalars, n.Args[len(grid.In):])}
-	for _, arg := range n.Args[:len(grid.In)] {
+	loop := &ir.Loop{Grid: *grid, Batch: n.Type.Dims[:grid.Batched], Body: Compile(body), Scalars: ir.Pick(e.scalars, n.Args[grid.Tensors():])}
+	if grid.Table != nil {
+		loop.CountScalar, loop.Scalars = loop.Scalars[0], loop.Scalars[1:]
+	}
+	e.stage.Loop = loop
+	for _, arg := range n.Args[:grid.Tensors()] {
 		rank := len(e.dims(arg))
 		e.stage.Loads = append(e.stage.Loads, ir.Access{Buffer: e.address(arg, identity(rank), rank).Buffer})
 	}

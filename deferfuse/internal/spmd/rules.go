@@ -116,7 +116,7 @@ func ruleOf(n ir.Node, in []Operand) (r rule) {
 		for i, x := range in {
 			r.labels = append(r.labels, slices.Repeat([]int{whole}, len(x.Dims)))
 			if p == ir.Custom {
-				copy(r.labels[i], upTo(ir.GridBatched(n.Attr)))
+				copy(r.labels[i], upTo(ir.GridBatched(n.Attr, i)))
 			}
 		}
 	}

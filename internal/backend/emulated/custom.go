@@ -18,15 +18,19 @@ func (l *launch) pause() {
 // in memory of its own that stands for VMEM.
 func (pool workerPool) runCustom(l *launch, s *stage) {
 	loop, width := s.Loop, s.Loop.Width()
+	steps := loop.Steps
+	if loop.Table != nil {
+		steps = loop.ListSteps(ir.As[int32](l.buffers[s.Loads[len(loop.In)].Buffer]), loop.RowsTaken(l.scalars))
+	}
 	var starts []int
-	for row := 0; row < len(loop.Steps); row += width {
-		if row == 0 || loop.Steps[row] != 0 {
+	for row := 0; row < len(steps); row += width {
+		if row == 0 || steps[row] != 0 {
 			starts = append(starts, row)
 		}
 	}
 	clear(l.result) // for the blocks that no step visits
 	cores := make([]*core, len(pool))
-	pool.each(ir.Count(loop.Batch)*len(starts), s.work, func(w *worker, task int) {
+	pool.each(ir.Count(loop.Batch)*len(starts), s.work/max(loop.Count(), 1)*(len(steps)/width), func(w *worker, task int) {
 		i, slice, run := 0, task/len(starts), task%len(starts)
 		for &pool[i] != w {
 			i++
@@ -38,12 +42,12 @@ func (pool workerPool) runCustom(l *launch, s *stage) {
 			cores[i].slice = slice
 			clear(cores[i].held)
 		}
-		end := len(loop.Steps)
+		end := len(steps)
 		if run+1 < len(starts) {
 			end = starts[run+1]
 		}
 		var indices []int
-		for row := range slices.Chunk(loop.Steps[starts[run]:end], width) {
+		for row := range slices.Chunk(steps[starts[run]:end], width) {
 			indices = cores[i].runGridStep(row)
 		}
 		cores[i].store(indices)
