@@ -310,6 +310,7 @@ var own = []listing{
 		{"StableHLO", 't', (*tensorrt_tensor.StableHLO)(nil)},
 		{"Stack", 'f', tensorrt_tensor.Stack},
 		{"Step", 't', (*tensorrt_tensor.Step)(nil)},
+		{"Table", 't', (*tensorrt_tensor.Table)(nil)},
 		{"Tensor", 't', (*tensorrt_tensor.Tensor)(nil)},
 		{"Try", 'f', tensorrt_tensor.Try},
 		{"Uint8", 'c', tensorrt_tensor.Uint8},
