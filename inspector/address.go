@@ -1,7 +1,6 @@
 package inspector
 
 import (
-	"cmp"
 	"fmt"
 	"net"
 	"net/url"
@@ -11,19 +10,6 @@ import (
 	"strconv"
 	"strings"
 )
-
-// Address completes "", "8080" or ":8080" to a port on loopback.
-func Address(given string) (string, error) {
-	address := given
-	if !strings.Contains(address, ":") {
-		address = ":" + address
-	}
-	host, port, err := net.SplitHostPort(address)
-	if err != nil || strings.Trim(port, "0123456789") != "" {
-		return "", fmt.Errorf("%q is not an address such as 8080 or 127.0.0.1:8080", given)
-	}
-	return net.JoinHostPort(cmp.Or(host, "127.0.0.1"), cmp.Or(port, "0")), nil
-}
 
 const proxyVariable = "GOTPU_INSPECT_URL"
 

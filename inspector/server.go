@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gotpu/gotpu/internal/loopback"
 	"github.com/gotpu/gotpu/profiler"
 )
 
@@ -55,16 +56,16 @@ type Server struct {
 	closed  chan struct{}
 }
 
-// Start follows a session, at an address that Address accepts.
+// Start follows a session, at an address that loopback.Address accepts.
 func Start(address string, session Session) (*Server, error) {
 	return listen(address, running{session})
 }
 
-// Serve shows a capture, at an address that Address accepts.
+// Serve shows a capture, at an address that loopback.Address accepts.
 func Serve(address string, c *profiler.Capture) (*Server, error) { return listen(address, saved{c}) }
 
 func listen(address string, from subject) (*Server, error) {
-	address, err := Address(address)
+	address, err := loopback.Address(address)
 	if err != nil {
 		return nil, err
 	}
@@ -116,12 +117,9 @@ func (s *Server) guarded(next http.Handler) http.Handler {
 	})
 }
 
-// knowsHost keeps out a site whose name has been pointed at loopback. Any port will
-// do, since it may be a forwarded one.
 func (s *Server) knowsHost(hostPort string) bool {
 	host := (&url.URL{Host: hostPort}).Hostname()
-	return !s.loopback || strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback() ||
-		s.proxy != nil && strings.EqualFold(host, s.proxy.Hostname())
+	return !s.loopback || loopback.IsHost(hostPort) || s.proxy != nil && strings.EqualFold(host, s.proxy.Hostname())
 }
 
 func (s *Server) knowsOrigin(r *http.Request) bool {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/inspector"
+	"github.com/gotpu/gotpu/internal/loopback"
 	"github.com/gotpu/gotpu/internal/source"
 )
 
@@ -125,7 +126,7 @@ func (s *Session) Inspect() (string, error) {
 
 // startInspector starts the inspector if it is not running, or not at the address given.
 func (s *Session) startInspector(given string) error {
-	address, err := inspector.Address(cmp.Or(given, s.address))
+	address, err := loopback.Address(cmp.Or(given, s.address))
 	if err != nil {
 		return err
 	}

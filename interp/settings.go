@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/gotpu/gotpu/dispatch"
-	"github.com/gotpu/gotpu/inspector"
+	"github.com/gotpu/gotpu/internal/loopback"
 	"github.com/gotpu/gotpu/interp/internal/cell"
 	"github.com/gotpu/gotpu/interp/internal/export"
 	"github.com/gotpu/gotpu/profiler"
@@ -26,7 +26,7 @@ func Settings() []Setting {
 }
 
 func inspectorAddress(settings map[string]string) (string, error) {
-	return inspector.Address(cmp.Or(settings[inspectSetting], os.Getenv("GOTPU_INSPECT")))
+	return loopback.Address(cmp.Or(settings[inspectSetting], os.Getenv("GOTPU_INSPECT")))
 }
 
 // Set changes a setting between cells, as its magic would.
