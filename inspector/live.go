@@ -9,6 +9,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"github.com/gotpu/gotpu/internal/servelog"
 	"github.com/gotpu/gotpu/profiler"
 )
 
@@ -25,10 +26,11 @@ type pulse struct {
 	running       bool
 	serial        int
 	step, changes int64
+	served        int64
 }
 
 func (s *Server) pulse() pulse {
-	p := pulse{changes: s.changes.Load()}
+	p := pulse{changes: s.changes.Load(), served: servelog.Changes()}
 	if session, live := s.subject.(running); live {
 		_, p.running, p.serial = session.Activity()
 		if p.running {
@@ -103,8 +105,8 @@ func (f *follower) inform(s *Server) error {
 		return nil
 	}
 	last, wasBusy, now := f.last, f.wasBusy, s.pulse()
-	// A goroutine that outlives its cell keeps the session busy too.
-	busy := now.running || now.serial == last.serial && now.step != last.step
+	// A goroutine that outlives its cell keeps the session busy too, as a server does.
+	busy := now.running || now.serial == last.serial && (now.step != last.step || now.served != last.served)
 	f.last, f.wasBusy = now, busy
 	if now.changes == last.changes && (busy && time.Now().Before(f.due) || !busy && !wasBusy && now == last) {
 		return nil

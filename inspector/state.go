@@ -6,6 +6,7 @@ import (
 
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/profiler/numerics"
+	"github.com/gotpu/gotpu/profiler/serving"
 	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
 
@@ -45,6 +46,8 @@ type state struct {
 	Tensors  []tensorinfo.Tensor `json:"tensors"`
 	// Numerics is nil unless they are on, or have been.
 	Numerics *numerics.Report `json:"numerics,omitempty"`
+	// Servers is empty unless a model has been served.
+	Servers []serving.Server `json:"servers"`
 	// Buffers, Entries and Listed count the buffers, cache entries and tensors before they were cut to maxRows.
 	Buffers int `json:"buffers"`
 	Entries int `json:"entries"`

@@ -13,6 +13,7 @@ import (
 	"github.com/gotpu/gotpu/profiler/advice"
 	"github.com/gotpu/gotpu/profiler/formats"
 	"github.com/gotpu/gotpu/profiler/numerics"
+	"github.com/gotpu/gotpu/profiler/serving"
 )
 
 // A subject is what the page shows: a running session, or a capture.
@@ -51,7 +52,7 @@ func (r running) state(busy bool) state {
 	}
 	s.Status, s.Timeline, s.Cache = profiler.StatusNow(), profiler.TimelineNow(), profiler.CacheAfterCompiles()
 	s.Tensors = profiler.TensorsNow().Tensors
-	s.Numerics = numerics.RecordedNow()
+	s.Numerics, s.Servers = numerics.RecordedNow(), serving.Now()
 	return s
 }
 
@@ -74,7 +75,7 @@ type saved struct{ *profiler.Capture }
 func (c saved) state(bool) state {
 	return state{
 		Made: c.Made, Status: c.Status, HBM: c.HBM, Timeline: c.Timeline, Cache: c.Cache, Tensors: c.Tensors.Tensors,
-		Numerics: c.Numerics,
+		Numerics: c.Numerics, Servers: c.Servers,
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/gotpu/gotpu/internal/version"
 	"github.com/gotpu/gotpu/profiler/advice"
 	"github.com/gotpu/gotpu/profiler/numerics"
+	"github.com/gotpu/gotpu/profiler/serving"
 )
 
 // CaptureVersion is the version of the capture files that this release writes. A new
@@ -36,6 +37,8 @@ type Capture struct {
 	Mesh *Mesh `json:"mesh,omitempty"`
 	// Numerics is nil if they were never on.
 	Numerics *numerics.Report `json:"numerics,omitempty"`
+	// Servers is empty if no model was served.
+	Servers []serving.Server `json:"servers,omitempty"`
 	// Advice is on the latest few runs, oldest first. Package formats adds it for the files that show it.
 	Advice []advice.Report `json:"advice,omitempty"`
 	// Graphs and Profiles have an entry for each of Timeline's Cells that is Kept, oldest first.
@@ -55,7 +58,7 @@ func CaptureAfterGC() *Capture {
 		Format: CaptureFormat, Version: CaptureVersion, Release: version.String(), Made: time.Now().UTC().Format(time.RFC3339),
 		Status: StatusNow(), HBM: HBMAfterGC(), Timeline: DetailedTimelineNow(),
 		Cache: CacheAfterCompiles(), Tensors: TensorsNow(), Mesh: DetailedMeshNow(), Graphs: []Graph{}, Profiles: []Profile{},
-		Numerics: numerics.RecordedNow(),
+		Numerics: numerics.RecordedNow(), Servers: serving.Now(),
 	}
 	room := captureSpans
 	for _, cell := range slices.Backward(c.Timeline.Cells) {

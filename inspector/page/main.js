@@ -14,6 +14,7 @@ import * as panes from "./panes.js";
 import * as profile from "./profile.js";
 import { markOf, onSelect, select, selected } from "./selection.js";
 import { Question, follow, onAnswer } from "./session.js";
+import * as serving from "./serving.js";
 import * as source from "./source.js";
 import * as tensors from "./tensors.js";
 
@@ -42,6 +43,9 @@ const VIEWS = [
   { name: "advice", title: "Advice", ...advice },
 ];
 
+/** @type {View} */
+const SERVING = { name: "serving", title: "Serving", ...serving };
+
 /** @type {State | null} */
 let latest = null;
 let connected = false;
@@ -55,7 +59,10 @@ let listedIn = "";
 /** @type {Question<Run>} */
 const earlier = new Question("run");
 
-const currentView = () => VIEWS.find((v) => v.name === recalled("view")) ?? VIEWS[1];
+/** Serving has a tab only once a model has been served. */
+const listed = () => (latest?.servers.length ? [...VIEWS, SERVING] : VIEWS);
+
+const currentView = () => listed().find((v) => v.name === recalled("view")) ?? VIEWS[1];
 
 /** @param {string} name */
 function open(name) {
@@ -105,7 +112,7 @@ function followAddress() {
 /** @type {(s: State, kind: string, id: string) => Thing | undefined} */
 function find(s, kind, id) {
   if (kind === "line") return source.lineThing(id);
-  for (const view of [currentView(), ...VIEWS]) {
+  for (const view of [currentView(), ...listed()]) {
     const thing = view.things(s).find((t) => t.kind === kind && t.id === id) ?? view.find?.(s, kind, id);
     if (thing) return thing;
   }
@@ -135,7 +142,7 @@ function show() {
   const current = currentView();
   const found = sought && find(state, sought.kind, sought.id);
   if (found) return goTo(current, found);
-  const views = VIEWS.map((v) => ({ ...v, related: selected() ? v.things(state).filter(markOf) : [] }));
+  const views = listed().map((v) => ({ ...v, related: selected() ? v.things(state).filter(markOf) : [] }));
   if (hasGone(state, views.flatMap((v) => v.related))) return select(null);
   const tab = (/** @type {(typeof views)[number]} */ { name, title, related }) =>
     html(
@@ -146,7 +153,9 @@ function show() {
     );
   update(byId("tabs"), ...views.map(tab));
   if (connected) header.show(state, run, chooseRun);
-  for (const view of VIEWS) byId(view.name).hidden = view !== current;
+  for (const view of [...VIEWS, SERVING]) byId(view.name).hidden = view !== current;
+  // A session that only serves has no cells to show.
+  document.body.classList.toggle("cellless", current === SERVING && state.cell === "");
   current.show(state);
   source.show(state, profile.byLine(state));
   detail.show(state, views, goTo);
@@ -177,8 +186,9 @@ addEventListener("keydown", (event) => {
   }
   const list = target.closest("[data-list]");
   if (list) step(event, list);
-  if (VIEWS[Number(event.key) - 1]) {
-    open(VIEWS[Number(event.key) - 1].name);
+  const numbered = listed()[Number(event.key) - 1];
+  if (numbered) {
+    open(numbered.name);
     /** @type {HTMLElement | null} */ (byId(currentView().name).querySelector('[tabindex="0"]'))?.focus({ preventScroll: true });
   } else if (event.key === "Escape") select(null);
   else if (event.key === "t") header.switchTheme();

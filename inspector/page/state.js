@@ -15,6 +15,7 @@
  * @property {Timeline} timeline
  * @property {Cache} cache
  * @property {Tensor[]} tensors
+ * @property {import("./serving.js").Server[]} servers
  * @property {number} buffers
  * @property {number} entries
  * @property {number} listed
