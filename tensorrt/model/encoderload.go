@@ -59,6 +59,22 @@ func LoadEncoder(source string, options ...EncoderOptions) (*Encoder, error) {
 	return e, nil
 }
 
+// Load returns a *[LanguageModel] or an *[Encoder], whichever the source's config.json describes.
+func Load(source string, options ...LoadOptions) (nn.Module, error) {
+	lm, err := LoadLanguageModel(source, options...)
+	if err == nil {
+		return lm, nil
+	}
+	if refusal, ok := errors.AsType[*unsupportedError](err); !ok || !slices.Contains(bert.Types(), refusal.purpose.Type) {
+		return nil, err
+	}
+	encoder, err := LoadEncoder(source, EncoderOptions{DType: cmp.Or(options...).DType})
+	if err != nil {
+		return nil, err
+	}
+	return encoder, nil
+}
+
 func (e *Encoder) readConfig(source string, labels []string) error {
 	file, err := fetchFile(e.source, "config.json")
 	if err != nil {

@@ -124,6 +124,15 @@ func (t *Tokenizer) DecodeBare(ids []int) string { return t.need("DecodeBare").D
 // TokenBytes returns what a token adds in the middle of a text. That may be only part of a character.
 func (t *Tokenizer) TokenBytes(id int) []byte { return t.need("TokenBytes").Bytes(id) }
 
+// Source returns the name, the folder or the file that the tokenizer was loaded from.
+func (t *Tokenizer) Source() string {
+	t.need("Source")
+	if t.source != nil {
+		return t.source.Name
+	}
+	return t.file
+}
+
 // String gives the number of tokens.
 func (t *Tokenizer) String() string {
 	if t == nil || t.inner == nil {
