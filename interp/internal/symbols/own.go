@@ -85,6 +85,7 @@ var own = []listing{
 		{"GenerateOptions", 't', (*tensorrt_model.GenerateOptions)(nil)},
 		{"KVCache", 't', (*tensorrt_model.KVCache)(nil)},
 		{"LanguageModel", 't', (*tensorrt_model.LanguageModel)(nil)},
+		{"Load", 'f', tensorrt_model.Load},
 		{"LoadAdapter", 'f', tensorrt_model.LoadAdapter},
 		{"LoadEncoder", 'f', tensorrt_model.LoadEncoder},
 		{"LoadExported", 'f', tensorrt_model.LoadExported},
