@@ -68,6 +68,9 @@ func (d *Device) key(g *ir.Graph, o backend.Options) cache.Key {
 			for _, p := range s.Of {
 				b = binary.AppendVarint(b, int64(p))
 			}
+			if s.IsStriped() {
+				list(s.Stripes)
+			}
 			sharded = true
 		}
 	}

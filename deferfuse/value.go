@@ -26,6 +26,8 @@ type Value struct {
 	attr []int
 	lit  ir.Number
 	site *event.Site
+	// terms, if not 0, is a narrower dtype from which each term of a partial sum has been widened.
+	terms ir.DType
 
 	// formerName labels an input that a variable held when its readers were recorded.
 	formerName string

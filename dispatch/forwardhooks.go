@@ -26,6 +26,9 @@ type ForwardHook struct {
 	Before func(input *Handle) *Handle
 	After  func(input, output *Handle) *Handle
 
+	// input and output are those of AddMoves.
+	input, output func(*Handle) *Handle
+
 	id int64
 	// module turns nil once the module has been collected, when another may come to have its address.
 	module weak.Pointer[byte]
@@ -73,6 +76,16 @@ func AddForwardHook(op string, address unsafe.Pointer, typeName string, hook For
 				change(l, slices.DeleteFunc(slices.Clone(table.byModule[key]), func(h ForwardHook) bool { return h.id == hook.id }), -1)
 			}
 		})
+	}
+}
+
+// AddMoves gives a module a hook that places its input and its output on a mesh, unless it has one. Either function
+// may be nil. Each keeps nothing, and returns nil or a new handle, which is freed as soon as it has served.
+func AddMoves(op string, address unsafe.Pointer, typeName string, input, output func(*Handle) *Handle) {
+	var hooks []ForwardHook
+	With(op, func(l *Locked) { hooks = l.forwardHooks.of(ModuleKey{Address: uintptr(address), Type: typeName}) })
+	if !slices.ContainsFunc(hooks, func(h ForwardHook) bool { return h.input != nil || h.output != nil }) {
+		AddForwardHook(op, address, typeName, ForwardHook{input: input, output: output})
 	}
 }
 
@@ -135,6 +148,10 @@ func (t *forwardHooks) of(key ModuleKey) []ForwardHook {
 // runHooks gives the hooks handles of their own, outside every Scope, since the layers around this one free what is made in them.
 func (c ModuleCall) runHooks(hooks []ForwardHook, x *Handle, forward func(*Handle) *Handle) *Handle {
 	for _, hook := range hooks {
+		if placed := moveBy(hook.input, x); placed != nil {
+			defer placed.Release()
+			x = placed
+		}
 		if hook.Before == nil {
 			continue
 		}
@@ -146,6 +163,12 @@ func (c ModuleCall) runHooks(hooks []ForwardHook, x *Handle, forward func(*Handl
 	}
 	y, owned := forward(x), c.OwnsOutput
 	for _, hook := range hooks {
+		if placed := moveBy(hook.output, y); placed != nil {
+			if owned {
+				y.Release()
+			}
+			y, owned = placed, true
+		}
 		if hook.After == nil {
 			continue
 		}
@@ -161,6 +184,13 @@ func (c ModuleCall) runHooks(hooks []ForwardHook, x *Handle, forward func(*Handl
 		y, owned = shared, true
 	}
 	return y
+}
+
+func moveBy(move func(*Handle) *Handle, x *Handle) *Handle {
+	if move == nil {
+		return nil
+	}
+	return move(x)
 }
 
 func callHook(input, output *Handle, hook func(input, output *Handle) *Handle) (result *Handle) {

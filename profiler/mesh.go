@@ -246,8 +246,8 @@ func layoutOf(m *ir.Mesh, on *model) MeshLayout {
 func shardedOf(d inspect.Description) ShardedTensor {
 	m := d.Sharding.Mesh
 	t := ShardedTensor{Name: d.Name, Shape: d.Whole.String(), Dims: append([]int{}, d.Whole.Dims...), Mesh: m.String(), PaddedBytes: d.Stored, Shards: []Shard{}}
-	for _, p := range d.Sharding.Of {
-		t.Placements = append(t.Placements, p.String())
+	for a := range d.Sharding.Of {
+		t.Placements = append(t.Placements, d.Sharding.Describe(a))
 	}
 	for position := 0; len(m.Devices) <= maxRanks && position < len(m.Devices); position++ {
 		start, shard := d.Sharding.Shard(d.Whole, m.Coordinates(position))

@@ -175,7 +175,7 @@ func (p *Pass) across(n *Node, e Edge, g *core.Tensor) *core.Tensor {
 }
 
 func (n *Node) applyFormula(e Edge, g *core.Tensor) *core.Tensor {
-	saved := &core.Saved{Arguments: n.inputs, Item: e.Item, Tensors: n}
+	saved := &core.Saved{Arguments: n.inputs, Item: e.Item, Tensors: n, Sharding: e.Sharding}
 	if !g.DType.IsComplex() || n.inputs.Op.View != nil {
 		return e.formula.Fn(g, saved)
 	}
@@ -197,7 +197,11 @@ func (e Edge) Place(g *core.Tensor) *core.Tensor {
 	case e.Sharding == nil || g.Device() != g.Context().Engine.TPU():
 		return g
 	}
-	return g.Reshard(splitLike(g.Sharding(), e.Sharding))
+	to := splitLike(g.Sharding(), e.Sharding)
+	if !to.Fits(g.Dims) { // its own shards are in the way of those stripes
+		to = e.Sharding.Settled()
+	}
+	return g.Reshard(to)
 }
 
 func splitLike(s, model *ir.Sharding) *ir.Sharding {
@@ -205,13 +209,14 @@ func splitLike(s, model *ir.Sharding) *ir.Sharding {
 		return s
 	}
 	for axis, placement := range model.Of {
-		if placement < 0 || s.Along(axis).IsPartial() {
+		// FSDP's shards would only be in the way of a gradient that has yet to be summed over the batch's.
+		if placement < 0 || s.Along(axis).IsPartial() || model.Yielding(axis) && s.Along(axis) >= 0 {
 			continue
 		}
 		if s == nil {
 			s = model.Mesh.Replicate()
 		}
-		s = s.With(axis, placement, model.Yielding(axis))
+		s = s.Like(axis, model)
 	}
 	return s
 }

@@ -145,6 +145,8 @@ type Saved struct {
 	// Item is the argument's place, if it is in a list of tensors.
 	Item    int
 	Tensors SavedTensors
+	// Sharding is how that argument lay on a mesh, or nil.
+	Sharding *ir.Sharding
 }
 
 // SavedTensors is what a gradient node has kept.

@@ -54,6 +54,42 @@ func (x *Tensor) Redistribute(to *ir.Sharding) *Tensor {
 	return x.Call(RedistributeOp, e.Target(to)[0], e.Target(x.Sharding().Settled())[0])
 }
 
+// ZerosToScatter returns zeros in the shape of a formula's argument, into which the gradient g is to be added by
+// index along a dimension. If the argument was split along that, so are they, and no device ever has them all.
+func (s *Saved) ZerosToScatter(g *Tensor, name string, dim int) *Tensor {
+	dims, to := s.Type(name).Dims, s.Sharding.Settled().Gathered()
+	if dim < 0 {
+		dim += len(dims)
+	}
+	if to.Ways(dim) == 1 || g.Device() != g.ctx.Engine.TPU() {
+		return g.Zeros(dims)
+	}
+	return g.ctx.NewCall(g.Device(), Arguments{}).Constant(0, g.DType, dims).Reshard(to).Stored()
+}
+
+// KeepGathered replaces each of FSDP's weights among a product's arguments with a gathered copy, if the gradient is
+// to use that copy too. It is when the weight asks for that, and in a checkpointed function, whose second run saves it.
+func (c *Call) KeepGathered() {
+	if c.ctx.NoGrad || c.Op.Autocast != ToNarrow {
+		return
+	}
+	wanted := func(t *Tensor) bool {
+		s := t.Store.Value.Sharding
+		return s != nil && s.Yields != 0 && (s.Keeps || c.ctx.Region != nil) && t.Rank() > 1 && !t.IsPacked()
+	}
+	found := false
+	c.EachTensor(func(_, _ int, t *Tensor) { found = found || wanted(t) })
+	if !found {
+		return
+	}
+	c.Arguments = c.MapTensors(func(t *Tensor) *Tensor {
+		if !wanted(t) {
+			return t
+		}
+		return t.Reshard(t.Sharding().Gathered())
+	})
+}
+
 // needOneMesh fails if some of a primitive's operands are on different meshes.
 func needOneMesh(operands []*deferfuse.Value) {
 	var first *ir.Sharding

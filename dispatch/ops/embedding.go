@@ -7,6 +7,7 @@ package ops
 import (
 	"slices"
 
+	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/need"
 	"github.com/gotpu/gotpu/dispatch/internal/shape"
@@ -29,16 +30,8 @@ func embeddingOps() []Op {
 				g, index, rows := c.Self(), indicesArgument(c, "indices"), c.Count("num_weights", 0)
 				need.Rank("the gradient", g.Type, index.Rank()+1, index.Rank()+1)
 				checkIndices(c, "indices", index, 0, rows)
-				index = index.Flatten()
-				updates := g.WideFloat().Rows()
-				if c.Bool("scale_grad_by_freq") {
-					counts := index.Zeros([]int{rows}).IndexAdd(0, index, index.Full(index.Dims, 1))
-					updates = updates.Div(counts.IndexSelect(0, index).Unsqueeze(1))
-				}
-				if padding := c.Int("padding_idx"); padding >= 0 {
-					updates = index.Unsqueeze(1).Eq(padding).Where(0, updates)
-				}
-				return updates.Zeros([]int{rows, updates.Dims[1]}).IndexAdd(0, index, updates).To(g.DType)
+				zeros := func(updates Tensor) Tensor { return updates.Zeros([]int{rows, updates.Dims[1]}) }
+				return addToRows(c.Arguments, g, index, zeros)
 			},
 		},
 		{
@@ -66,8 +59,23 @@ func embeddingOps() []Op {
 }
 
 func denseEmbeddingGrad(g Tensor, s *Saved) Tensor {
-	rows := s.Type("weight").Dims[0]
-	return g.Call("embedding_dense_backward", s.Tensor("indices"), rows, s.Int("padding_idx"), s.Bool("scale_grad_by_freq"))
+	zeros := func(updates Tensor) Tensor { return s.ZerosToScatter(updates, "weight", 0) }
+	return addToRows(s.Arguments, g, s.Tensor("indices"), zeros)
+}
+
+// addToRows is an embedding's gradient, for a call's padding_idx and scale_grad_by_freq. Zeros makes the table, like some updates.
+func addToRows(options core.Arguments, g, index Tensor, zeros func(updates Tensor) Tensor) Tensor {
+	index = index.Flatten()
+	updates := g.WideFloat().Rows()
+	table := zeros(updates)
+	if options.Bool("scale_grad_by_freq") {
+		counts := index.Zeros(table.Dims[:1]).IndexAdd(0, index, index.Full(index.Dims, 1))
+		updates = updates.Div(counts.IndexSelect(0, index).Unsqueeze(1))
+	}
+	if padding := options.Int("padding_idx"); padding >= 0 {
+		updates = index.Unsqueeze(1).Eq(padding).Where(0, updates)
+	}
+	return table.IndexAdd(0, index, updates).To(g.DType)
 }
 
 func sparseEmbeddingGrad(g Tensor, s *Saved) (indices, values Tensor) {

@@ -30,7 +30,7 @@ func gatherOps() []Op {
 				return coveredPart(x, index, dim).Gather(dim, index).Reshape(c.Tensor("index").Dims)
 			},
 			Grads: []Formula{wrt("self", "index", func(g Tensor, s *Saved) Tensor {
-				return g.Zeros(s.Type("self").Dims).ScatterAdd(s.Int("dim"), s.Tensor("index"), g)
+				return s.ZerosToScatter(g, "self", s.Int("dim")).ScatterAdd(s.Int("dim"), s.Tensor("index"), g)
 			})},
 		},
 		{
@@ -249,7 +249,7 @@ func sliceIndexOps() []Op {
 				return x.Gather(dim, index)
 			},
 			Grads: []Formula{wrt("self", "index", func(g Tensor, s *Saved) Tensor {
-				return g.Zeros(s.Type("self").Dims).IndexAdd(s.Int("dim"), s.Tensor("index"), g)
+				return s.ZerosToScatter(g, "self", s.Int("dim")).IndexAdd(s.Int("dim"), s.Tensor("index"), g)
 			})},
 		},
 		{

@@ -2,14 +2,9 @@ package ops
 
 // This file takes tokens to the experts that they chose, and brings the results back. A token has a row for each of
 // its choices. The rows are sorted by expert, so that one ragged product multiplies them all. No shape depends on a value.
-//
-// On a mesh each device sorts its own rows. Tokens start as [senders, hosts, tokens, ...]: a sender has a shard of
-// the tokens, and a host has a shard of the experts. A sender has a slot for each of its tokens at each host, so none
-// is ever dropped. An all-to-all makes that [replicas, hosts, tokens, ...], in which a replica is a set of devices
-// that has every expert once. Rows that chose another host's experts sort last, into no group, and are not multiplied.
+// On a mesh each device sorts its own rows, and routingexchange.go brings them to it.
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/gotpu/gotpu/dispatch/core"
@@ -20,8 +15,10 @@ import (
 
 // A routing is what route_tokens returns, in order. Its batch is [replicas, hosts], or nothing if both are 1.
 type routing struct {
-	// choices is [senders, hosts, tokens, k]: the expert's number at that host, or else the host's count of experts.
-	choices Tensor
+	// chosen is [tokens, k], and lies as the tokens do.
+	chosen Tensor
+	// sources is [senders, hosts × slots], and slots is [senders, choices]: see assignSlots. With one host they only give shapes.
+	sources, slots Tensor
 	// ends is [batch..., experts]: where each expert's rows end.
 	ends Tensor
 	// These are [batch..., rows]. Order has each sorted row's place among the choices, and places is its inverse.
@@ -31,12 +28,12 @@ type routing struct {
 
 func routingOf(c *Call) routing {
 	parts := c.Tensors("routing")
-	return routing{choices: parts[0], ends: parts[1], order: parts[2], places: parts[3], experts: parts[4]}
+	return routing{chosen: parts[0], sources: parts[1], slots: parts[2], ends: parts[3], order: parts[4], places: parts[5], experts: parts[6]}
 }
 
 func routingOps() []Op {
-	return []Op{
-		{Schema: core.Private + "route_tokens(Tensor chosen, Tensor matrices)", Several: routeTokens},
+	return append(exchangeOps(), []Op{
+		{Schema: core.Private + "route_tokens(Tensor chosen, Tensor matrices, float capacity)", Several: routeTokens},
 		{Schema: core.Private + "dispatch_tokens(Tensor self, Tensor[] routing)", Compose: dispatchTokens},
 		{
 			Schema:   core.Private + "expert_linear(Tensor self, Tensor matrices, Tensor? bias, Tensor[] routing)",
@@ -46,22 +43,28 @@ func routingOps() []Op {
 		{Schema: core.Private + "combine_rows(Tensor self, Tensor weights, Tensor[] routing)", Compose: combineRows},
 		{
 			Schema: core.Private + "permute_rows(Tensor self, Tensor order, Tensor inverse, int copies)",
-			Lower: func(c *Call) Tensor {
-				x, order := c.Lowered("self"), c.Lowered("order")
-				dim := order.Rank() - 1
-				index := order.Binary(ir.Div, order.Constant(float64(c.Int("copies")))).To(ir.Int64)
-				return x.Gather(dim, index.BroadcastInDim(shape.Resized(x.Dims, dim, order.Dims[dim]), shape.Range(0, dim+1)))
-			},
+			Lower:  func(c *Call) Tensor { return takeRows(c.Lowered("self"), c.Lowered("order"), c.Int("copies")) },
 			Grads: []Formula{wrt("self", "order inverse", func(g Tensor, s *Saved) Tensor {
-				dim, copies := g.Rank()-2, s.Int("copies")
-				g = permuteRows(g, s.Tensor("inverse"), s.Tensor("order"), 1)
-				if copies == 1 {
-					return g
-				}
-				return g.SplitDim(dim, g.Dims[dim]/copies, copies).Sum(dim + 1)
+				return sumCopies(permuteRows(g, s.Tensor("inverse"), s.Tensor("order"), 1), s.Int("copies"))
 			})},
 		},
+	}...)
+}
+
+// takeRows gathers from a lowered x as if each of its rows were there so many times.
+func takeRows(x, order Tensor, copies int) Tensor {
+	dim := order.Rank() - 1
+	index := order.Binary(ir.Div, order.Constant(float64(copies))).To(ir.Int64)
+	return x.Gather(dim, index.BroadcastInDim(shape.Resized(x.Dims, dim, order.Dims[dim]), shape.Range(0, dim+1)))
+}
+
+// sumCopies adds up each run of so many rows.
+func sumCopies(x Tensor, copies int) Tensor {
+	if copies == 1 {
+		return x
 	}
+	dim := x.Rank() - 2
+	return x.SplitDim(dim, x.Dims[dim]/copies, copies).Sum(dim + 1)
 }
 
 // permuteRows repeats each row of x so many times, and puts them in an order. Since it has the inverse of
@@ -70,72 +73,14 @@ func permuteRows(x, order, inverse Tensor, copies int) Tensor {
 	return x.Call(core.Private+"permute_rows", order, inverse, copies)
 }
 
-// expertShardings returns those of [senders, hosts, ...] and of [replicas, hosts, ...], or nil if nothing is
-// divided. Tokens that the devices cannot share evenly are gathered.
-func expertShardings(tokens, matrices Tensor) (sent, received *ir.Sharding) {
-	ofTokens, ofExperts := tokens.Sharding(), hostsOf(matrices)
-	either := cmp.Or(ofExperts, ofTokens)
-	if either == nil {
-		return nil, nil
-	}
-	if ofTokens != nil && ofTokens.Mesh.ID != either.Mesh.ID {
-		fault.Fail("the operands are on the meshes %v and %v; Distribute one on the other's", ofTokens.Mesh, either.Mesh)
-	}
-	sent, received = either.Mesh.Replicate(), either.Mesh.Replicate()
-	for a := range sent.Of {
-		if ofExperts.Along(a) == 0 {
-			sent.Of[a], received.Of[a] = 1, 1
-		}
-		if ofTokens.Along(a) == 0 && tokens.Dims[0]%ofTokens.Ways(0) == 0 {
-			sent.Of[a] = 0
-			received.Of[a] = max(received.Of[a], 0)
-		}
-	}
-	if received.Pieces() == 1 {
-		return nil, nil
-	}
-	return sent, received
-}
-
-// placed returns x with a sharding, unless that is nil.
-func placed(x Tensor, s *ir.Sharding) Tensor {
-	if s == nil {
-		return x
-	}
-	return x.Reshard(s)
-}
-
-// An exchange moves tokens between senders and hosts.
-type exchange struct {
-	senders, replicas, hosts int
-	sent, received           *ir.Sharding
-}
-
 func (r routing) exchange() exchange {
-	e := exchange{senders: r.choices.Dims[0], replicas: 1, hosts: r.choices.Dims[1]}
-	if r.ends.Rank() > 1 {
-		e.replicas, e.sent, e.received = r.ends.Dims[0], r.choices.Sharding(), r.ends.Sharding()
+	if r.ends.Rank() == 1 {
+		return exchange{senders: 1, replicas: 1, hosts: 1}
 	}
-	return e
-}
-
-// send takes [senders, hosts, tokens, n] to [batch..., tokens, n].
-func (e exchange) send(x Tensor) Tensor {
-	if e.received == nil {
-		return x.MergeDims(0, 3)
+	return exchange{
+		senders: r.slots.Dims[0], replicas: r.ends.Dims[0], hosts: r.ends.Dims[1],
+		sent: r.sources.Sharding(), received: r.ends.Sharding(), tokens: r.chosen.Sharding(),
 	}
-	x = x.Reshard(e.sent).Reshard(e.received)
-	return x.SplitDim(0, e.replicas, e.senders/e.replicas).Transpose(1, 2).MergeDims(2, 4)
-}
-
-// sendBack undoes send, and adds up what the hosts have made of each token.
-func (e exchange) sendBack(x Tensor) Tensor {
-	if e.received == nil {
-		return x
-	}
-	peers := e.senders / e.replicas
-	x = x.Reshard(e.received).SplitDim(2, peers, x.Dims[2]/peers).Transpose(1, 2).MergeDims(0, 2)
-	return x.Reshard(e.sent).Sum(1).Rows()
 }
 
 func routeTokens(c *Call) []Tensor {
@@ -146,37 +91,38 @@ func routeTokens(c *Call) []Tensor {
 	if !chosen.DType.IsInt() || chosen.Rank() == 0 || chosen.Dims[chosen.Rank()-1] == 0 {
 		fault.Fail("chosen must be integers of [..., k], with k at least 1, not %v", chosen.Type)
 	}
+	capacity := c.Real("capacity")
+	if capacity != 0 && !(capacity >= 1) {
+		fault.Fail("the capacity must be at least 1, which is room for an even share, or 0 for room for any choices, not %v", capacity)
+	}
 	checkRange(c, "chosen", chosen, 0, matrices.Dims[0])
 	chosen = chosen.Rows().To(ir.Int32)
 
-	sent, received := expertShardings(chosen, matrices)
-	e := exchange{senders: sent.Ways(0), replicas: received.Ways(0), hosts: received.Ways(1), sent: sent, received: received}
+	e := newExchange(chosen, matrices)
 	count := matrices.Dims[0] / e.hosts
-	numbers := func(n int) Tensor { return c.Arange(n).To(ir.Int32).Stored() }
-	choices := chosen.SplitDim(0, e.senders, 1, chosen.Dims[0]/e.senders)
+	choices := e.bySender(chosen).MergeDims(1, 3)
+	sources, slots := placed(choices, e.sent), choices
 	if e.hosts > 1 {
-		choices = choices.Sub(numbers(e.hosts).Mul(count).Reshape([]int{e.hosts, 1, 1}))
-		choices = choices.Lt(0).Where(choices.Full(nil, count), choices.ClampMax(count))
+		choices, sources, slots = e.assignSlots(c, choices, count, capacity)
 	}
 
-	own := e.send(choices)
+	own := e.send(choices.Unsqueeze(2))
 	last := own.Rank() - 2
 	own = own.MergeDims(last, last+2)
 	order := own.ArgSort(last)
-	ends := own.Unsqueeze(last).Le(numbers(count).Unsqueeze(1)).Sum(last + 1)
+	ends := own.Unsqueeze(last).Le(c.Arange(count).To(ir.Int32).Stored().Unsqueeze(1)).Sum(last + 1)
 	return []Tensor{
-		placed(choices, sent), placed(ends.To(ir.Int32), received),
+		chosen, sources, slots, placed(ends.To(ir.Int32), e.received),
 		order.To(ir.Int32), order.ArgSort(last).To(ir.Int32), own.Gather(last, order),
 	}
 }
 
-// bySender takes [..., n], with a row for each token, to [senders, 1, tokens, n].
+// bySender takes [..., n], with a row for each token, to [senders, tokens, n].
 func (r routing) bySender(name string, x Tensor) Tensor {
-	senders, tokens := r.choices.Dims[0], r.choices.Dims[2]
-	if x.Rank() == 0 || ir.Count(x.Dims[:x.Rank()-1]) != senders*tokens {
-		fault.Fail("%s must have a row for each of the %d tokens that chose experts, not %v", name, senders*tokens, x.Type)
+	if tokens := r.chosen.Dims[0]; x.Rank() == 0 || ir.Count(x.Dims[:x.Rank()-1]) != tokens {
+		fault.Fail("%s must have a row for each of the %d tokens that chose experts, not %v", name, tokens, x.Type)
 	}
-	return x.Rows().SplitDim(0, senders, 1, tokens)
+	return r.exchange().bySender(x.Rows())
 }
 
 // count returns the number of experts at one host.
@@ -190,17 +136,17 @@ func (r routing) needRows(x Tensor) {
 
 func dispatchTokens(c *Call) Tensor {
 	r := routingOf(c)
-	e, x := r.exchange(), r.bySender("the input", c.Self())
+	e, x, k := r.exchange(), r.bySender("the input", c.Self()), r.chosen.Dims[1]
 	if e.hosts > 1 {
-		x = r.choices.Lt(r.count()).Any([]int{3}, true).Where(x, 0)
+		x, k = fillSlots(x, r.sources, r.slots, k), 1
 	}
-	return permuteRows(e.send(x), r.order, r.places, r.choices.Dims[3])
+	return permuteRows(e.send(x), r.order, r.places, k)
 }
 
 func expertLinear(c *Call) Tensor {
 	r, x, matrices, bias := routingOf(c), c.Self(), c.Tensor("matrices"), c.Optional("bias")
 	r.needRows(x)
-	hosts, last := r.choices.Dims[1], x.Rank()-1
+	hosts, last := r.exchange().hosts, x.Rank()-1
 	if experts := hosts * r.count(); matrices.Rank() != 3 || matrices.Dims[0] != experts || matrices.Dims[1] != x.Dims[last] {
 		fault.Fail("the matrices must be [%d, %d, out] for %d experts and the rows %v, not %v", experts, x.Dims[last], experts, x.Type, matrices.Type)
 	}
@@ -212,7 +158,8 @@ func expertLinear(c *Call) Tensor {
 		}
 		return t.SplitDim(0, hosts, r.count()).Expand(slices.Concat(r.ends.Dims, t.Dims[1:]))
 	}
-	y := groups{ends: r.ends, share: hosts}.dot(x, byHost(matrices))
+	slotsForEachChoice := max(r.sources.Dims[1]/max(r.slots.Dims[1], 1), 1)
+	y := groups{ends: r.ends, share: slotsForEachChoice}.dot(x, byHost(matrices))
 	if bias == nil {
 		return y.To(x.DType)
 	}
@@ -224,6 +171,9 @@ func expertLinear(c *Call) Tensor {
 	if hosts > 1 {
 		added = experts.Lt(r.count()).Where(added, 0)
 	}
+	if isPartial(y) {
+		added = added.Reshard(y.Sharding())
+	}
 	return y.Add(added).To(x.DType)
 }
 
@@ -231,15 +181,14 @@ func combineRows(c *Call) Tensor {
 	r, rows, given := routingOf(c), c.Self(), c.Tensor("weights")
 	r.needRows(rows)
 	e, weights := r.exchange(), r.bySender("the weights", given)
-	k, dim := r.choices.Dims[3], rows.Rank()-2
-	if !weights.DType.IsFloat() || weights.Dims[3] != k {
+	k := r.chosen.Dims[1]
+	if !weights.DType.IsFloat() || weights.Dims[2] != k {
 		fault.Fail("the weights must be floats of [..., %d], one for each choice, not %v", k, given.Type)
 	}
-	if e.hosts > 1 { // A row of no group may hold anything, even a NaN.
-		weights = r.choices.Lt(r.count()).Where(weights, 0)
-		rows = r.experts.Lt(r.count()).Unsqueeze(dim+1).Where(rows, 0)
+	rows = e.sendBack(permuteRows(rows, r.places, r.order, 1))
+	if e.hosts > 1 {
+		rows = readSlots(rows, r.sources, r.slots)
 	}
-	rows = permuteRows(rows, r.places, r.order, 1).SplitDim(dim, rows.Dims[dim]/k, k)
-	sums := rows.Mul(e.send(weights).Unsqueeze(dim + 2)).Sum(dim + 1).To(rows.DType)
-	return e.sendBack(sums).Reshape(shape.Resized(given.Dims, given.Rank()-1, sums.Dims[dim+1]))
+	sums := weigh(rows.SplitDim(1, weights.Dims[1], k), weights.Unsqueeze(3)).Sum(2).To(rows.DType)
+	return e.byToken(sums).Reshape(shape.Resized(given.Dims, given.Rank()-1, sums.Dims[2]))
 }

@@ -3,6 +3,7 @@
 package sharding
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/gotpu/gotpu/deferfuse"
@@ -13,14 +14,15 @@ import (
 	"github.com/gotpu/gotpu/dispatch/internal/shape"
 	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/internal/backend"
+	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
 // maxAxes keeps the search for a layout small.
 const maxAxes = 6
 
-// NewMesh lays axes, of which it reads the names and sizes, onto the first so many devices.
-func NewMesh(op string, axes []ir.Axis) (m *ir.Mesh) {
+// NewMesh lays axes, of which it reads the names and sizes, onto the first so many devices, which lie in some slices.
+func NewMesh(op string, sliceCount int, axes []ir.Axis) (m *ir.Mesh) {
 	dispatch.With(op, func(l *dispatch.Locked) {
 		if len(axes) == 0 || len(axes) > maxAxes {
 			fault.Fail("a mesh has from 1 to %d axes, not %d", maxAxes, len(axes))
@@ -36,11 +38,23 @@ func NewMesh(op string, axes []ir.Axis) (m *ir.Mesh) {
 			size *= a.Size
 		}
 		needDevices(l, size)
-		m = hardware(l).Torus(l.Engine.Chip(), size).Lay(axes)
+		m = torusOf(l, axes[0], size, sliceCount).Lay(axes)
 		l.Meshes = append(slices.DeleteFunc(l.Meshes, func(old *ir.Mesh) bool { return old.String() == m.String() }), m)
 		l.Meshes = l.Meshes[max(len(l.Meshes)-maxMeshes, 0):]
 	})
 	return m
+}
+
+func torusOf(l *dispatch.Locked, outermost ir.Axis, devices, sliceCount int) hbm.Torus {
+	switch {
+	case sliceCount == 1:
+		return hardware(l).Torus(l.Engine.Chip(), devices)
+	case sliceCount < 1:
+		fault.Fail("there must be at least one slice, not %d", sliceCount)
+	case outermost.Size%sliceCount != 0:
+		fault.Fail("the first axis crosses the network, and %d slices cannot share the %d places along %q", sliceCount, outermost.Size, outermost.Name)
+	}
+	return l.Engine.Chip().Slices(devices, sliceCount)
 }
 
 func needDevices(l *dispatch.Locked, size int) {
@@ -80,6 +94,33 @@ func world(l *dispatch.Locked) World {
 	return World{Devices: l.Engine.DeviceCount(), Hosts: 1, Own: ir.Others(len(l.Engine.TPUs()), nil)}
 }
 
+// Chip returns the one whose HBM is modelled.
+func Chip(op string) (chip hbm.Chip) {
+	dispatch.With(op, func(l *dispatch.Locked) { chip = l.Engine.Chip() })
+	return chip
+}
+
+// AutocastDType returns the dtype of 16 bits that the caller's products round their operands to, or 0.
+func AutocastDType(op string) (d ir.DType) {
+	dispatch.With(op, func(l *dispatch.Locked) { d = l.Autocast })
+	if d != 0 && d.Size() == 1 {
+		return ir.BFloat16
+	}
+	return d
+}
+
+// Warn tells the user something once, at their line.
+func Warn(op, format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	dispatch.With(op, func(l *dispatch.Locked) { l.WarnOnce(message, "%v", fault.New(l.At, op, message)) })
+}
+
+func needStripesToFit(t ir.Type, s *ir.Sharding) {
+	if !s.Fits(t.Dims) {
+		fault.Fail("%v does not make equal stripes that each device has an equal part of, as %v needs", t, s)
+	}
+}
+
 // checked returns a sharding, if a type can have it.
 func checked(l *dispatch.Locked, t ir.Type, s *ir.Sharding) *ir.Sharding {
 	if s == nil {
@@ -111,6 +152,7 @@ func Distribute(op string, h *dispatch.Handle, to *ir.Sharding) (placed *dispatc
 	dispatch.With(op, func(l *dispatch.Locked) {
 		l.Note(record.Distribute, h, to)
 		t := l.Tensor(h)
+		needStripesToFit(t.Type, to)
 		placed = l.NewHandle(distributed(l, t, checked(l, t.Type, to)))
 	})
 	return placed
@@ -129,7 +171,12 @@ func Place(op string, h *dispatch.Handle, to *ir.Sharding) {
 		l.NoGrad = true
 		l.BreakGraph("it moves a parameter")
 		for t := l.Tensor(h); t != nil; t = autograd.Grad(t) {
-			moved := distributed(l, l.Whole(t.Store), ofStorage(t, checked(l, t.Type, to)))
+			stored := ofStorage(t, checked(l, t.Type, to))
+			if has := t.Store.Value.Sharding; has != nil && has.Equal(stored) && has.Mesh == stored.Mesh {
+				continue
+			}
+			needStripesToFit(t.Store.Type, stored)
+			moved := distributed(l, l.Whole(t.Store), stored)
 			v, s := moved.Store.Value, t.Store
 			fault.Must(v.Device.Flush("distributing a model", v)) // which frees the old buffer before the next tensor's turn
 			v.Hold(&s.Owner)
@@ -190,6 +237,7 @@ func FromLocal(op string, s *ir.Sharding, handles []*dispatch.Handle) (whole *di
 		l.Note(record.FromLocal, s, handles)
 		l.NoGrad = true
 		locals, t := measureLocals(l, s, handles)
+		needStripesToFit(t, s)
 		// A sum's terms are first stacked along dimensions of their own.
 		var terms []int
 		for a, p := range s.Of {
@@ -203,7 +251,7 @@ func FromLocal(op string, s *ir.Sharding, handles []*dispatch.Handle) (whole *di
 				stacked = stacked.With(a, next, false)
 				next++
 			} else if p >= 0 {
-				stacked = stacked.With(a, p+ir.Placement(len(terms)), false)
+				stacked = stacked.With(a, p+ir.Placement(len(terms)), false).WithStripes(a, s.StripesAlong(a))
 			}
 		}
 		for i, local := range locals {

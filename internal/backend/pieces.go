@@ -81,10 +81,10 @@ func (p *Pieces) Complete() bool { return len(p.needed()) == p.Sharding.Pieces()
 func (p *Pieces) Holders(position int) iter.Seq2[Buffer, int] {
 	return func(yield func(Buffer, int) bool) {
 		for _, i := range p.needed() {
-			start, shard := p.Sharding.Shard(p.Type, p.At[i])
+			dims, start, shard := p.box(i)
 			own, inside := 0, true
-			for d, stride := range ir.Strides(p.Dims) {
-				index := position/stride%p.Dims[d] - start[d]
+			for d, stride := range ir.Strides(dims) {
+				index := position/stride%dims[d] - start[d]
 				inside = inside && index >= 0 && index < shard.Dims[d]
 				own = own*shard.Dims[d] + index
 			}
@@ -95,11 +95,18 @@ func (p *Pieces) Holders(position int) iter.Seq2[Buffer, int] {
 	}
 }
 
+// box returns a shape of the whole in which a piece is one box, where that starts, and its type.
+func (p *Pieces) box(i int) (dims, start []int, shard ir.Type) {
+	dims, plain := ir.Digits(p.Dims, p.Sharding)
+	start, shard = plain[0].Shard(ir.Type{DType: p.DType, Dims: dims}, p.At[i])
+	return dims, start, shard
+}
+
 // rows calls f with each run of a piece's bytes, and their place among the whole's.
 func (p *Pieces) rows(i int, f func(own, whole, size int)) {
-	start, shard := p.Sharding.Shard(p.Type, p.At[i])
-	outer, strides, size := len(shard.Dims), ir.Strides(p.Dims), p.DType.Size()
-	for outer > 0 && shard.Dims[outer-1] == p.Dims[outer-1] {
+	dims, start, shard := p.box(i)
+	outer, strides, size := len(shard.Dims), ir.Strides(dims), p.DType.Size()
+	for outer > 0 && shard.Dims[outer-1] == dims[outer-1] {
 		outer--
 	}
 	outer = max(outer-1, 0)

@@ -51,6 +51,18 @@ func (g *Graph) Mesh() (m *Mesh) {
 	return m
 }
 
+// movesNothing reports whether a node only sums over, or transposes, dimensions of size 1.
+func movesNothing(n Node, nodes []Node) bool {
+	switch {
+	case n.Prim.IsReduce():
+		return Count(Pick(nodes[n.Args[0]].Type.Dims, n.Attr)) == 1
+	case n.Prim == Transpose:
+		from := nodes[n.Args[0]].Type.Dims
+		return slices.IsSorted(slices.DeleteFunc(slices.Clone(n.Attr), func(d int) bool { return from[d] == 1 }))
+	}
+	return false
+}
+
 // OnOneDevice returns a device's share of a graph, node for node. It is for measuring, and
 // cannot be run: a Reshard is left only where it is a Collective, and is otherwise a Copy, or
 // a Slice that starts nowhere.
@@ -62,6 +74,9 @@ func (g *Graph) OnOneDevice() *Graph {
 	for i, n := range g.Nodes {
 		own := &local.Nodes[i]
 		own.Type = n.Sharding.Local(n.Type)
+		if n.Sharding != nil && movesNothing(*own, local.Nodes) && !movesNothing(n, g.Nodes) {
+			own.Prim, own.Attr = Reshape, nil
+		}
 		if n.Prim != Reshard {
 			continue
 		}

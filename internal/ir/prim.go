@@ -141,6 +141,10 @@ func (p Prim) String() string {
 // same element of each operand.
 func (p Prim) IsElementwise() bool { return p >= Copy && p <= Select }
 
+// TermByTerm, as the Attr of a Mul, has it multiply each term of a partial sum, and not their total. That differs
+// only if the other factor is infinite.
+const TermByTerm = 1
+
 // IsCompare reports whether p compares two operands to give a Bool.
 func (p Prim) IsCompare() bool { return p >= Eq && p <= Le }
 

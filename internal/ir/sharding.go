@@ -108,6 +108,10 @@ type Sharding struct {
 	// Yields has a bit for each axis along which it is split only to save memory, as FSDP's
 	// parameters are. An op that would have to choose gathers it, and does not keep the copy.
 	Yields uint
+	// Keeps has a product that gathers it along those axes save the copy for its gradient.
+	Keeps bool
+	// Stripes is nil, or says for each axis how many stripes of its dimension it splits: see stripes.go.
+	Stripes []int
 }
 
 // Replicate returns the sharding that gives all of a value to each device.
@@ -126,14 +130,25 @@ func (s *Sharding) Along(axis int) Placement {
 // Yielding reports whether an axis is in Yields.
 func (s *Sharding) Yielding(axis int) bool { return s != nil && s.Yields>>axis&1 != 0 }
 
-// With returns a copy that differs along one axis.
+// With returns a copy that differs along one axis, where it has no stripes.
 func (s *Sharding) With(axis int, p Placement, yields bool) *Sharding {
-	changed := &Sharding{Mesh: s.Mesh, Of: slices.Clone(s.Of), Yields: s.Yields &^ (1 << axis)}
+	changed := &Sharding{Mesh: s.Mesh, Of: slices.Clone(s.Of), Yields: s.Yields &^ (1 << axis), Stripes: s.Stripes}
 	changed.Of[axis] = p
 	if yields && p >= 0 {
 		changed.Yields |= 1 << axis
 	}
-	return changed
+	changed.Keeps = s.Keeps && changed.Yields != 0
+	return changed.WithStripes(axis, 0)
+}
+
+// Gathered returns s without the shards that yield.
+func (s *Sharding) Gathered() *Sharding {
+	for a := 0; s != nil && s.Yields != 0; a++ {
+		if s.Yielding(a) {
+			s = s.With(a, Replicated, false)
+		}
+	}
+	return s
 }
 
 // SwappingLastTwo returns the sharding of a value of some rank, once its matrices are transposed.
@@ -141,7 +156,7 @@ func (s *Sharding) SwappingLastTwo(rank int) *Sharding {
 	order, swapped := SwappingLastTwo(rank), s
 	for a, p := range s.Of {
 		if p >= 0 {
-			swapped = swapped.With(a, Placement(order[p]), s.Yielding(a))
+			swapped = swapped.With(a, Placement(order[p]), s.Yielding(a)).WithStripes(a, s.StripesAlong(a))
 		}
 	}
 	return swapped
@@ -159,16 +174,25 @@ func (s *Sharding) Settled() *Sharding {
 
 // Equal reports whether two shardings mean the same.
 func (s *Sharding) Equal(t *Sharding) bool {
-	return s == t || s != nil && t != nil && s.Mesh.ID == t.Mesh.ID && s.Yields == t.Yields && slices.Equal(s.Of, t.Of)
+	return s == t || s != nil && t != nil && s.Mesh.ID == t.Mesh.ID && s.Yields == t.Yields && s.Keeps == t.Keeps &&
+		slices.Equal(s.Of, t.Of) && slices.Equal(s.Stripes, t.Stripes)
 }
 
 // String gives it as "data: Shard(0), model: Replicate".
 func (s *Sharding) String() string {
 	var parts []string
 	for a := 0; s != nil && a < len(s.Of); a++ {
-		parts = append(parts, fmt.Sprint(s.Mesh.Axes[a].Name, ": ", s.Of[a]))
+		parts = append(parts, fmt.Sprint(s.Mesh.Axes[a].Name, ": ", s.Describe(a)))
 	}
 	return strings.Join(parts, ", ")
+}
+
+// Describe gives the placement along an axis, as "Shard(0)" or "StridedShard(0, 3)".
+func (s *Sharding) Describe(axis int) string {
+	if k := s.StripesAlong(axis); k > 0 {
+		return fmt.Sprintf("StridedShard(%d, %d)", int(s.Of[axis]), k)
+	}
+	return s.Along(axis).String()
 }
 
 // Ways is the number of shards of a dimension.
@@ -187,7 +211,7 @@ func (s *Sharding) Local(t Type) Type {
 	if s == nil {
 		return t
 	}
-	local := Type{DType: t.DType, Dims: make([]int, len(t.Dims))}
+	local := Type{DType: t.DType, Space: t.Space, Dims: make([]int, len(t.Dims))}
 	for d, n := range t.Dims {
 		ways := s.Ways(d)
 		local.Dims[d] = (n + ways - 1) / ways
@@ -196,6 +220,7 @@ func (s *Sharding) Local(t Type) Type {
 }
 
 // Shard returns where the part of a value starts that is at some coordinates, and its type.
+// The start means nothing along a striped dimension.
 func (s *Sharding) Shard(t Type, at []int) (start []int, shard Type) {
 	start, shard = make([]int, len(t.Dims)), s.Local(t)
 	for d := 0; s != nil && d < len(t.Dims); d++ {

@@ -24,9 +24,12 @@ func (p *printer) inline(source *ir.Graph, params, scalars []value) (outputs []v
 			for j, a := range n.Args {
 				args[j] = values[a]
 			}
-			if n.Prim.IsRagged() {
+			switch {
+			case n.Prim.IsRagged():
 				values[i] = p.ragged(n, args, operandShardings(source, g.origins[i]))
-			} else {
+			case n.Prim == ir.Reshape && n.Sharding != nil:
+				values[i] = p.reshapeShards(n, args[0], operandShardings(source, g.origins[i])[0])
+			default:
 				values[i] = p.node(n, args)
 			}
 		}

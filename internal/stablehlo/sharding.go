@@ -58,6 +58,28 @@ func (p *printer) constrain(x value, s *ir.Sharding) value {
 	return p.emit("custom_call", x.Type, attrs(`call_target_name = "Sharding", %s`, p.sharding(x.Type, s)), x)
 }
 
+// reshapeShards prints a Reshape on a mesh. XLA has only plain shards, so it is given a striped value with its
+// elements listed device by device. No primitive but this one can tell the difference.
+func (p *printer) reshapeShards(n ir.Node, x value, from *ir.Sharding) value {
+	transposed := func(x value, dims, order []int) value {
+		t := ir.Type{DType: x.DType, Dims: ir.Pick(dims, order)}
+		return p.node(ir.Node{Prim: ir.Transpose, Type: t, Attr: order}, []value{p.reshape(x, dims)})
+	}
+	if from.IsStriped() {
+		digits, order := from.ByDevice(x.Dims)
+		back := make([]int, len(order))
+		for place, digit := range order {
+			back[digit] = place
+		}
+		x = transposed(x, ir.Pick(digits, order), back)
+	}
+	if n.Sharding.IsStriped() {
+		digits, order := n.Sharding.ByDevice(n.Type.Dims)
+		x = transposed(x, digits, order)
+	}
+	return p.node(n, []value{x})
+}
+
 // annotations returns the attributes that are not empty, as an argument's or a result's.
 func annotations(all ...string) string {
 	text := strings.Trim(strings.Join(all, ", "), ", ")

@@ -24,7 +24,7 @@ func byBothAxes(x *tensor.Tensor) *tensor.Tensor {
 }
 
 // expertStrategies has the collectives of each one's forward pass through the experts. The all-to-alls are of
-// choices, tokens, weights and results. The check of sharded choices takes an all-reduce of one number along each axis.
+// choices, tokens and results. The check of sharded choices takes an all-reduce of one number along each axis.
 var expertStrategies = map[string]struct {
 	spread strategy
 	sent   string
@@ -32,7 +32,7 @@ var expertStrategies = map[string]struct {
 	"by expert": {func(net nn.Module) func(*tensor.Tensor) *tensor.Tensor {
 		line(4).ExpertParallel(net, "x")
 		return byBatch(line(4))
-	}, "map[all-reduce:1 all-to-all:4]"},
+	}, "map[all-reduce:1 all-to-all:3]"},
 	"by expert, with one batch": {func(net nn.Module) func(*tensor.Tensor) *tensor.Tensor {
 		line(4).ExpertParallel(net, "x")
 		return alone(net)
@@ -42,17 +42,17 @@ var expertStrategies = map[string]struct {
 	"data and expert": {func(net nn.Module) func(*tensor.Tensor) *tensor.Tensor {
 		square().ExpertParallel(net, "y")
 		return byBothAxes
-	}, "map[all-reduce:2 all-to-all:4]"},
+	}, "map[all-reduce:2 all-to-all:3]"},
 	"FSDP and expert": {func(net nn.Module) func(*tensor.Tensor) *tensor.Tensor {
 		square().FSDP(net, "x")
 		square().ExpertParallel(net, "y")
 		return byBothAxes
-	}, "map[all-gather:4 all-reduce:2 all-to-all:4]"},
+	}, "map[all-gather:4 all-reduce:2 all-to-all:3]"},
 	"tensor parallel and expert": {func(net nn.Module) func(*tensor.Tensor) *tensor.Tensor {
 		square().TensorParallel(net, "y", nil)
 		square().ExpertParallel(net, "x")
 		return byBatch(square())
-	}, "map[all-reduce:2 all-to-all:4]"},
+	}, "map[all-reduce:2 all-to-all:3]"},
 	"each expert split": {func(net nn.Module) func(*tensor.Tensor) *tensor.Tensor {
 		square().TensorParallel(net, "y", dist.Plan{"*gate_up_proj": dist.Shard(2), "*down_proj": dist.Shard(1)})
 		square().ExpertParallel(net, "x")

@@ -35,12 +35,18 @@ type Mesh struct{ inner *ir.Mesh }
 
 // NewMesh lays axes onto the first so many devices, so that neighbours along an axis are
 // neighbours on the chip's torus. If that cannot be, later axes get the nearer devices.
-func NewMesh(axes ...Axis) *Mesh {
+func NewMesh(axes ...Axis) *Mesh { return newMesh("NewMesh", 1, axes) }
+
+// NewMeshOfSlices is [NewMesh] for devices that lie in several equal slices. The first axis crosses the
+// network between them, so its size must be a multiple of their number. That changes the modelled time, and no result.
+func NewMeshOfSlices(slices int, axes ...Axis) *Mesh { return newMesh("NewMeshOfSlices", slices, axes) }
+
+func newMesh(op string, slices int, axes []Axis) *Mesh {
 	named := make([]ir.Axis, len(axes))
 	for i, a := range axes {
 		named[i] = ir.Axis{Name: a.Name, Size: a.Size}
 	}
-	return &Mesh{sharding.NewMesh("NewMesh", named)}
+	return &Mesh{sharding.NewMesh(op, slices, named)}
 }
 
 func (m *Mesh) checked(op string) *ir.Mesh {
@@ -60,6 +66,9 @@ func (m *Mesh) Axes() (axes []Axis) {
 
 // Size returns the number of devices.
 func (m *Mesh) Size() int { return len(m.checked("Size").Devices) }
+
+// Slices returns the number of slices that they lie in.
+func (m *Mesh) Slices() int { return max(m.checked("Slices").Axes[0].Slices, 1) }
 
 // Device returns the name of a rank's device, as "tpu:3".
 func (m *Mesh) Device(rank int) string { return sharding.DeviceOf("Device", m.checked("Device"), rank) }
@@ -85,7 +94,7 @@ func (m *Mesh) axis(op, name string) int {
 // The zero value is Replicate.
 type Placement struct {
 	shard, partial bool
-	dim            int
+	dim, stripes   int
 }
 
 // Replicate gives each device all of the tensor.
@@ -95,11 +104,26 @@ func Replicate() Placement { return Placement{} }
 // empty. A negative dimension counts from the end.
 func Shard(dim int) Placement { return Placement{shard: true, dim: dim} }
 
+// StridedShard cuts a dimension into equal stripes, and gives each device an equal part of every stripe. With 3 stripes,
+// a fused query, key and value is split by heads. One stripe is [Shard].
+func StridedShard(dim, stripes int) Placement {
+	if stripes < 1 {
+		dispatch.Fail("StridedShard", "there must be at least one stripe, not %d", stripes)
+	}
+	if stripes == 1 {
+		return Shard(dim)
+	}
+	return Placement{shard: true, dim: dim, stripes: stripes}
+}
+
 // Partial gives each device a term of a sum that is the tensor.
 func Partial() Placement { return Placement{partial: true} }
 
 // String gives it as "Shard(0)".
 func (p Placement) String() string {
+	if p.stripes > 0 {
+		return fmt.Sprintf("StridedShard(%d, %d)", p.dim, p.stripes)
+	}
 	if p.shard {
 		return fmt.Sprintf("Shard(%d)", p.dim)
 	}
@@ -124,7 +148,7 @@ func (m *Mesh) sharding(op string, t *tensor.Tensor, placements []Placement) *ir
 		dispatch.Fail(op, "%v takes one placement for each axis, and was given %d", m, len(placements))
 	}
 	for a, p := range placements {
-		s.Of[a] = p.of(op, t)
+		s = s.With(a, p.of(op, t), false).WithStripes(a, p.stripes)
 	}
 	return s
 }
@@ -172,7 +196,12 @@ func MeshOf(t *tensor.Tensor) *Mesh {
 func Placements(t *tensor.Tensor) (placements []Placement) {
 	s := sharding.Of("Placements", handle(t))
 	for a := 0; s != nil && a < len(s.Of); a++ {
-		placements = append(placements, Placement{s.Of[a] >= 0, s.Of[a].IsPartial(), max(int(s.Of[a]), 0)})
+		placements = append(placements, placementOf(s, a))
 	}
 	return placements
+}
+
+func placementOf(s *ir.Sharding, axis int) Placement {
+	p := s.Of[axis]
+	return Placement{shard: p >= 0, partial: p.IsPartial(), dim: max(int(p), 0), stripes: s.StripesAlong(axis)}
 }

@@ -21,18 +21,40 @@ type weight struct {
 	has *ir.Sharding
 }
 
-// weights lists what nn.StateDict does, in the order of the model's fields. What that leaves out,
+// layerAndPart splits its name before the last word, such as "weight" or "bias".
+func (w *weight) layerAndPart() (name, part string) {
+	at := max(strings.LastIndexAny(w.names[0], "._"), 0)
+	return w.names[0][:at], strings.TrimLeft(w.names[0][at:], "._")
+}
+
+func isLeftOut(name string) bool { return slices.Contains(strings.Split(name, "."), "-") }
+
+// weights is listWeights for a model that is about to be placed. What that leaves out,
 // such as a table of rotations, it replicates if the model was built on the host.
-func (m *Mesh) weights(op string, model any) (all []*weight) {
-	mesh, byStorage := m.checked(op), map[any]*weight{}
+func (m *Mesh) weights(op string, model any) []*weight {
+	all := m.listWeights(op, model)
 	walk.FindAll(model, 0, func(name string, t *tensor.Tensor) {
-		if slices.Contains(strings.Split(name, "."), "-") {
-			if t.Device() == "cpu" {
-				sharding.Place(op, handle(t), mesh.Replicate())
-			}
+		if isLeftOut(name) && t.Device() == "cpu" {
+			sharding.Place(op, handle(t), m.inner.Replicate())
+		}
+	})
+	return all
+}
+
+// listWeights lists what nn.StateDict does, in the order of the model's fields, but for the tables that ShardTables has placed.
+func (m *Mesh) listWeights(op string, model any) (all []*weight) {
+	mesh, byStorage, inTables := m.checked(op), map[any]*weight{}, map[any]bool{}
+	walk.Find(model, 0, func(_ string, table *Table) {
+		walk.Find(table.Layer, 0, func(_ string, t *tensor.Tensor) { inTables[handle(t).Storage(op)] = true })
+	})
+	walk.FindAll(model, 0, func(name string, t *tensor.Tensor) {
+		if isLeftOut(name) {
 			return
 		}
 		id := handle(t).Storage(op)
+		if inTables[id] {
+			return
+		}
 		if byStorage[id] == nil {
 			w := &weight{Tensor: t, has: sharding.Of(op, handle(t)).Settled()}
 			if w.has == nil || w.has.Mesh.ID != mesh.ID {
@@ -42,10 +64,18 @@ func (m *Mesh) weights(op string, model any) (all []*weight) {
 		}
 		byStorage[id].names = append(byStorage[id].names, name)
 	})
-	if len(all) == 0 {
+	if len(all)+len(inTables) == 0 {
 		dispatch.Fail(op, "the model, a %T, has no tensors", model)
 	}
 	return all
+}
+
+func byFirstName(all []*weight) map[string]*weight {
+	byName := make(map[string]*weight, len(all))
+	for _, w := range all {
+		byName[w.names[0]] = w
+	}
+	return byName
 }
 
 // DDP gives each device along an axis all of a model's tensors, in place. Feed it batches that are
@@ -82,8 +112,8 @@ type Plan map[string]Placement
 // TensorParallel splits a model's layers along an axis, in place, as Megatron-LM does: a layer
 // that widens is split by its outputs, and the next by its inputs, so that a pair takes one
 // all-reduce. With a nil plan it knows those layers by their usual names, and otherwise takes
-// matrices in turn. Experts are shared out whole, if they divide evenly, which also takes one
-// all-reduce. Whatever a plan leaves out is replicated. Call it before FSDP.
+// matrices in turn. Experts are shared out whole if they divide evenly, and otherwise each is split,
+// which also takes one all-reduce. Whatever a plan leaves out is replicated. Call it before FSDP.
 func (m *Mesh) TensorParallel(model any, axis string, plan Plan) {
 	const op = "TensorParallel"
 	a, all := m.axis(op, axis), m.weights(op, model)
@@ -93,7 +123,8 @@ func (m *Mesh) TensorParallel(model any, axis string, plan Plan) {
 	}
 	targets := make([]*ir.Sharding, len(all))
 	for i, w := range all {
-		targets[i] = w.has.With(a, choose(w).of(op+" of "+w.names[0], w.Tensor), false)
+		p := choose(w)
+		targets[i] = w.has.With(a, p.of(op+" of "+w.names[0], w.Tensor), false).WithStripes(a, p.stripes)
 	}
 	for i, w := range all {
 		sharding.Place(op, handle(w.Tensor), targets[i])
@@ -112,7 +143,7 @@ func (p Plan) matcher(op string, all []*weight) func(*weight) Placement {
 	for _, pattern := range patterns {
 		if p[pattern].partial {
 			dispatch.Fail(op, "%q cannot be Partial", pattern)
-		} else if !slices.ContainsFunc(all, func(w *weight) bool { return matches(pattern, w) }) {
+		} else if len(all) > 0 && !slices.ContainsFunc(all, func(w *weight) bool { return matches(pattern, w) }) {
 			dispatch.Fail(op, "%q matches none of the model's names, which are such as %q", pattern, all[0].names[0])
 		}
 	}
@@ -139,15 +170,11 @@ var usualLayers = map[layer]string{
 	{false, 0}: "c_attn c_proj",
 }
 
-func usualPlan(all []*weight, axis int) func(*weight) Placement {
-	// A layer's name is its weight's or its bias's without that word.
-	split := func(w *weight) (name, part string) {
-		at := max(strings.LastIndexAny(w.names[0], "._"), 0)
-		return w.names[0][:at], strings.TrimLeft(w.names[0][at:], "._")
-	}
+// usualLayersOf says how each of a model's layers is split, by its name.
+func usualLayersOf(all []*weight) map[string]layer {
 	named, inTurn := map[string]layer{}, map[string]layer{}
 	for _, w := range all {
-		name, part := split(w)
+		name, part := w.layerAndPart()
 		if part != "weight" || len(w.Shape()) != 2 {
 			continue
 		}
@@ -159,15 +186,21 @@ func usualPlan(all []*weight, axis int) func(*weight) Placement {
 		inTurn[name] = layer{len(inTurn)%2 == 0, len(inTurn) % 2}
 	}
 	if len(named) == 0 {
-		named = inTurn
+		return inTurn
 	}
+	return named
+}
+
+func usualPlan(all []*weight, axis int) func(*weight) Placement {
+	named, byName := usualLayersOf(all), byFirstName(all)
 	return func(w *weight) Placement {
-		name, part := split(w)
+		name, part := w.layerAndPart()
 		switch l, known := named[name]; {
 		case w.isExperts():
 			if _, even := w.byExpert(axis); even {
 				return Shard(0)
 			}
+			return placementOf(w.withinExperts(byName, axis), axis)
 		case known && part == "weight":
 			return Shard(l.dim)
 		case known && part == "bias" && l.byOutputs:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gotpu/gotpu/tensorrt/dist"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/family"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/hub"
 	"github.com/gotpu/gotpu/tensorrt/model/internal/weights"
@@ -17,6 +18,10 @@ import (
 type LoadOptions struct {
 	// DType is what the weights are converted to. If it is 0, it is the configuration's, or else the weights' own.
 	DType tensor.DType
+	// Mesh, unless it is nil, has the model spread as [dist.Mesh.Spread] does, with the options in Spread. The host then
+	// holds one tensor at a time, and each device is sent only its shards.
+	Mesh   *dist.Mesh
+	Spread dist.SpreadOptions
 }
 
 // LoadLanguageModel reads a model that transformers has saved, in evaluation mode. The source is
@@ -54,7 +59,7 @@ func LoadLanguageModel(source string, options ...LoadOptions) (*LanguageModel, e
 	if err != nil && !hub.IsAbsent(err) {
 		return nil, err
 	}
-	m, err := loadWeights(files, c, dtype)
+	m, err := loadWeights(files, c, cmp.Or(options...))
 	if err != nil {
 		return nil, err
 	}
@@ -70,11 +75,12 @@ func (c *Config) checkWeightsFile() error {
 	return nil
 }
 
-func loadWeights(files *hub.Source, c Config, dtype tensor.DType) (*LanguageModel, error) {
+func loadWeights(files *hub.Source, c Config, o LoadOptions) (*LanguageModel, error) {
 	path, err := fetchWeights(files, c.weightsFile)
 	if err != nil {
 		return nil, err
 	}
+	dtype := o.DType
 	if dtype == 0 && c.dtypeStated {
 		dtype = c.DType
 	}
@@ -84,6 +90,9 @@ func loadWeights(files *hub.Source, c Config, dtype tensor.DType) (*LanguageMode
 		return nil, err
 	}
 	defer w.Close()
+	if o.Mesh != nil {
+		w.ReadOnHost()
+	}
 	if !c.dtypeStated {
 		c.DType, c.dtypeStated = cmp.Or(w.OwnDType(), c.DType), true
 	}
@@ -92,9 +101,43 @@ func loadWeights(files *hub.Source, c Config, dtype tensor.DType) (*LanguageMode
 			return nil, err
 		}
 	}
-	m, err := buildLanguageModel(c, w)
+	m, err := buildOn(o.Mesh, c, w, o.Spread)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", files.Name, err)
+	}
+	return m, nil
+}
+
+// NewLanguageModelOn is [NewLanguageModel] and then [dist.Mesh.Spread], except that each device draws only its own
+// shards. The weights are those that one device would draw. A nil mesh is one device.
+func NewLanguageModelOn(mesh *dist.Mesh, c Config, dtype tensor.DType, options ...dist.SpreadOptions) (*LanguageModel, error) {
+	return buildOn(mesh, c, weights.Random(cmp.Or(dtype, c.DType)), options...)
+}
+
+// buildOn builds the model twice: first of shapes alone, to learn where each tensor goes.
+func buildOn(mesh *dist.Mesh, c Config, w *weights.Source, options ...dist.SpreadOptions) (m *LanguageModel, err error) {
+	if mesh == nil {
+		return buildLanguageModel(c, w)
+	}
+	var layout *dist.Layout
+	failed := tensor.Try(func() {
+		tensor.Scope(func() {
+			var outline *LanguageModel
+			if outline, err = buildLanguageModel(c, weights.Shapes(w.DType())); err == nil {
+				layout = mesh.Layout(outline, options...)
+			}
+		})
+	})
+	if err = cmp.Or(failed, err); err != nil {
+		return nil, err
+	}
+	w.PlaceBy(layout)
+	if m, err = buildLanguageModel(c, w); err != nil {
+		return nil, err
+	}
+	if err := tensor.Try(func() { mesh.Spread(m, options...) }); err != nil {
+		w.Free()
+		return nil, err
 	}
 	return m, nil
 }

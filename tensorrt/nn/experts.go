@@ -21,6 +21,8 @@ type Experts struct {
 	Transposed bool
 	// Gate takes [..., 2 × hidden] to [..., hidden], row by row. Nil means a [GLU] with [SiLU].
 	Gate Module `nn:"act_fn"`
+	// Capacity matters only if the experts are shared out on a mesh: see [tensor.RouteWithin]. With 0 there is room for any choices.
+	Capacity float64
 	// Each of these is nil, or an adapter with matrices for each expert.
 	GateUpLoRA *LoRA `nn:"gate_up_proj"`
 	DownLoRA   *LoRA `nn:"down_proj"`
@@ -43,7 +45,7 @@ func NewExperts(count, size, hidden int) *Experts {
 func (e *Experts) Mix(x, chosen, weights *tensor.Tensor) *tensor.Tensor {
 	mix := func(x *tensor.Tensor) *tensor.Tensor {
 		e.check(x, chosen, weights)
-		routing := tensor.Route(chosen, e.GateUp)
+		routing := tensor.RouteWithin(chosen, e.GateUp, e.Capacity)
 		linear := func(matrices, bias *tensor.Tensor, lora *LoRA) func(*tensor.Tensor) *tensor.Tensor {
 			return func(rows *tensor.Tensor) *tensor.Tensor {
 				if e.Transposed {

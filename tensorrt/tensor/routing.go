@@ -22,7 +22,14 @@ type Routing struct{ parts []*Tensor }
 // Route sorts the choices of some tokens, which are integers of [..., k]. Matrices is any of the experts' stacks of
 // weights, which says how many there are and where they lie. A choice out of range is an error by the next read.
 func Route(chosen, matrices *Tensor) *Routing {
-	return &Routing{parts: private("Route", "route_tokens", chosen, matrices)}
+	return &Routing{parts: private("Route", "route_tokens", chosen, matrices, 0.0)}
+}
+
+// RouteWithin is [Route] with smaller buffers for experts that are shared out on a mesh. Each device sends each
+// other at most capacity times an even share of its choices, or 128 if that is more. Choices that do not fit are
+// an error by the next read. With a capacity of 0 or +Inf there is room for any, as with Route.
+func RouteWithin(chosen, matrices *Tensor, capacity float64) *Routing {
+	return &Routing{parts: private("Route", "route_tokens", chosen, matrices, capacity)}
 }
 
 // Dispatch takes tokens [..., size] to [rows, size], with a row for each choice, sorted by expert.

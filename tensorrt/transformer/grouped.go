@@ -25,6 +25,9 @@ type GroupedAttention struct {
 	Dropout nn.Dropout `nn:"dropout"`
 
 	Heads, KVHeads, HeadSize int
+	// KVCopies, if it is above 1, repeats each key-value head so many times, which changes no result. dist.Mesh.Spread
+	// sets it when there are too few heads for each device to have its own.
+	KVCopies int
 	// Window, Scale and SoftCap are as in [AttendOptions].
 	Window         int
 	Scale, SoftCap float64
@@ -52,7 +55,16 @@ func newUnbiased(in, out int) *nn.Linear {
 
 // CacheSizes implements [Cached].
 func (a *GroupedAttention) CacheSizes() (heads, keySize, valueSize int) {
-	return a.KVHeads, a.HeadSize, a.HeadSize
+	return a.KVHeads * max(a.KVCopies, 1), a.HeadSize, a.HeadSize
+}
+
+// splitKV is a step from keys or values to [batch, length, heads, size], with each head's copies.
+func (a *GroupedAttention) splitKV(t tokens) nn.Step {
+	if a.KVCopies <= 1 {
+		return t.split(a.KVHeads)
+	}
+	copied := func(x *tensor.Tensor) *tensor.Tensor { return x.RepeatHeads(a.KVHeads, a.KVCopies) }
+	return func(x *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(x, copied, t.split(a.KVHeads*a.KVCopies)) }
 }
 
 // Forward keeps the shape [batch, length, size].
@@ -73,8 +85,8 @@ func (a *GroupedAttention) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Te
 			}
 			turn := func(x *tensor.Tensor) *tensor.Tensor { return a.Rotary.Turn(x, s) }
 			query := tensor.Pipe(rows, toQuery, t.split(a.Heads), nn.Part("q_norm", a.QueryNorm), headsFirst, turn)
-			key := tensor.Pipe(rows, toKey, t.split(a.KVHeads), nn.Part("k_norm", a.KeyNorm), headsFirst, turn)
-			value := tensor.Pipe(rows, toValue, t.split(a.KVHeads), headsFirst)
+			key := tensor.Pipe(rows, toKey, a.splitKV(t), nn.Part("k_norm", a.KeyNorm), headsFirst, turn)
+			value := tensor.Pipe(rows, toValue, a.splitKV(t), headsFirst)
 			key, value = s.Remember(key, value)
 			options := AttendOptions{Window: a.Window, Scale: a.Scale, SoftCap: a.SoftCap, Sinks: a.Sinks, Dropout: s.Rate(&a.Dropout)}
 			return s.Attend(query, key, value, options)

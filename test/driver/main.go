@@ -163,7 +163,7 @@ func (r *request) run(answer *reply) {
 
 func (env tensors) shard(random *rand.Rand) {
 	meshes := [][]ir.Axis{{{Name: "x", Size: 4}}, {{Name: "x", Size: 3}}, {{Name: "x", Size: 2}, {Name: "y", Size: 2}}}
-	mesh := sharding.NewMesh("shard", meshes[random.IntN(len(meshes))])
+	mesh := sharding.NewMesh("shard", 1, meshes[random.IntN(len(meshes))])
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		t, s := env[name], mesh.Replicate()
 		for a := range s.Of {

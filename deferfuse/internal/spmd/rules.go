@@ -17,6 +17,8 @@ type Operand struct {
 	Bytes int64
 	// Zero is set for a constant 0, and Factor for a number that is finite and not 0.
 	Zero, Factor bool
+	// Addend is set for a value that may be added to one term of a partial sum, which then stays partial.
+	Addend bool
 }
 
 // whole labels a dimension that a primitive cannot work on in parts.
@@ -32,6 +34,8 @@ type rule struct {
 	linear []int
 	// product is set if the operands are weights that the primitive uses, so a yielding one is gathered.
 	product bool
+	// indexed is the label of the first operand's dimension that indices run along, or whole. Its shards must be plain.
+	indexed int
 }
 
 func upTo(n int) []int { return ir.Others(n, nil) }
@@ -45,7 +49,7 @@ func with(labels []int, dim, label int) []int {
 func ruleOf(n ir.Node, in []Operand) (r rule) {
 	rank := len(n.Type.Dims)
 	same, summed := upTo(rank), rank
-	r.partial = ir.PartialSum
+	r.partial, r.indexed = ir.PartialSum, whole
 	switch p := n.Prim; {
 	case p.IsElementwise():
 		r.labels = slices.Repeat([][]int{same}, len(in))
@@ -79,13 +83,17 @@ func ruleOf(n ir.Node, in []Operand) (r rule) {
 		if n.Type.DType == ir.Bool {
 			summed = whole
 		}
-		r.labels = [][]int{with(same, n.Attr[0], summed), same}
-	case p.IsScatter():
+		r.labels, r.indexed = [][]int{with(same, n.Attr[0], summed), same}, summed
+		if ir.Count(n.Type.Dims) <= ir.Count(in[0].Dims) {
+			r.linear = []int{0}
+		}
+	case p.IsScatter(): // a device that lacks an element ignores its updates
 		r.linear = []int{0, 2}
 		if p != ir.ScatterAdd {
 			r.linear, summed = nil, whole
 		}
-		r.labels = [][]int{with(same, n.Attr[0], whole), with(same, n.Attr[0], summed), with(same, n.Attr[0], summed)}
+		r.labels = [][]int{same, with(same, n.Attr[0], summed), with(same, n.Attr[0], summed)}
+		r.indexed = n.Attr[0]
 	case p.IsReduce():
 		r.labels = [][]int{make([]int, len(in[0].Dims))}
 		r.partial = ir.PartialOf(p)
@@ -134,7 +142,7 @@ func raggedLabels(n ir.Node, in []Operand) [][]int {
 	return [][]int{batched(rank-2, whole), batched(whole, rank-1), batched(whole)}
 }
 
-// linearIn allows no tensor as a factor, since an infinite one would make a NaN of a term that is 0.
+// linearIn allows no tensor as a factor unless the node does, since an infinite one would make a NaN of a term that is 0.
 func linearIn(n ir.Node, in []Operand) []int {
 	float := n.Type.DType.IsFloat()
 	switch p := n.Prim; {
@@ -143,6 +151,8 @@ func linearIn(n ir.Node, in []Operand) []int {
 	case p == ir.Add || p == ir.Sub:
 		return []int{0, 1}
 	case (p == ir.Mul || p == ir.Div && float) && in[1].Factor:
+		return []int{0}
+	case p == ir.Mul && slices.Contains(n.Attr, ir.TermByTerm):
 		return []int{0}
 	case p == ir.Mul && in[0].Factor:
 		return []int{1}
@@ -165,77 +175,6 @@ func reshaped(from, to []int, before, after *ir.Sharding) []int {
 	return labels
 }
 
-// Choose returns the sharding of a node's result, and those that its operands must have for
-// each device to compute its part alone. Along each axis it moves as few bytes as it can.
-func Choose(n ir.Node, in []Operand, mesh *ir.Mesh) (result *ir.Sharding, operands []*ir.Sharding) {
-	r, rank := ruleOf(n, in), len(n.Type.Dims)
-	result = mesh.Replicate()
-	operands = make([]*ir.Sharding, len(in))
-	for i := range in {
-		operands[i] = mesh.Replicate()
-	}
-	for a, axis := range mesh.Axes {
-		best := strategy{result: ir.Replicated, needs: slices.Repeat([]ir.Placement{ir.Replicated}, len(in))}
-		least := 0.0
-		yields := true
-		for i, w := range append(r.strategies(n, in, a, rank), best) {
-			if cost := w.cost(in, a, axis.Size); i == 0 || cost < least {
-				best, least = w, cost
-			}
-		}
-		for i, x := range in {
-			kept := best.needs[i] >= 0 && best.needs[i] == x.Sharding.Along(a)
-			operands[i].Of[a] = best.needs[i]
-			if kept && x.Sharding.Yielding(a) {
-				operands[i].Yields |= 1 << a
-			} else if kept {
-				yields = false
-			}
-		}
-		result.Of[a] = best.result
-		if yields && best.result >= 0 {
-			result.Yields |= 1 << a
-		}
-	}
-	return result, operands
-}
-
-// A strategy is a placement for the result along an axis, and what it needs of the operands.
-type strategy struct {
-	result ir.Placement
-	needs  []ir.Placement
-}
-
-// strategies lists those that keep some operand as it is, in the order that settles a tie.
-func (r rule) strategies(n ir.Node, in []Operand, axis, rank int) (ways []strategy) {
-	for _, yielding := range []bool{false, true} {
-		for i, x := range in {
-			p := x.Sharding.Along(axis)
-			if p < 0 || r.labels[i][p] == whole || x.Sharding.Yielding(axis) != yielding || yielding && r.product {
-				continue
-			}
-			label := r.labels[i][p]
-			w := strategy{result: ir.Placement(label), needs: r.along(label)}
-			if label >= rank {
-				w.result = r.partial
-				if n.Prim == ir.ScatterAdd {
-					w.needs[0] = ir.PartialSum
-				}
-			}
-			ways = append(ways, w)
-		}
-	}
-	partial := func(i int) bool { return in[i].Sharding.Along(axis) == ir.PartialSum }
-	if slices.ContainsFunc(r.linear, partial) && !slices.ContainsFunc(r.linear, func(i int) bool { return !partial(i) && !in[i].Zero }) {
-		w := strategy{result: ir.PartialSum, needs: slices.Repeat([]ir.Placement{ir.Replicated}, len(in))}
-		for _, i := range r.linear {
-			w.needs[i] = ir.PartialSum
-		}
-		ways = append(ways, w)
-	}
-	return ways
-}
-
 // along gives each operand's placement when the work is divided along a label.
 func (r rule) along(label int) []ir.Placement {
 	needs := make([]ir.Placement, len(r.labels))
@@ -243,71 +182,4 @@ func (r rule) along(label int) []ir.Placement {
 		needs[i] = ir.Placement(slices.Index(labels, label)) // which is Replicated if it has none
 	}
 	return needs
-}
-
-func (w strategy) cost(in []Operand, axis, size int) (bytes float64) {
-	for i, x := range in {
-		switch has, needs := x.Sharding.Along(axis), w.needs[i]; {
-		case has == needs || has == ir.Replicated || x.Sharding.Yielding(axis):
-		case has >= 0 && needs >= 0:
-			bytes += float64(x.Bytes) / float64(size)
-		case has.IsPartial() && needs == ir.Replicated:
-			bytes += 2 * float64(x.Bytes)
-		default:
-			bytes += float64(x.Bytes)
-		}
-	}
-	return bytes
-}
-
-// Needs is the converse of Choose, for a node that already has its result's Sharding, in which
-// nothing is partial. It returns nil if the primitive cannot be divided so.
-func Needs(n ir.Node, in []Operand) []*ir.Sharding {
-	for i := range in {
-		in[i].Sharding = nil
-	}
-	r, operands := ruleOf(n, in), make([]*ir.Sharding, len(in))
-	for i := range in {
-		operands[i] = n.Sharding.Mesh.Replicate()
-	}
-	for a, p := range n.Sharding.Of {
-		if p < 0 {
-			continue
-		}
-		needs := r.along(int(p))
-		if slices.Max(needs) < 0 && n.Prim != ir.Broadcast {
-			return nil
-		}
-		for i := range in {
-			operands[i] = operands[i].With(a, needs[i], n.Sharding.Yielding(a))
-		}
-	}
-	return operands
-}
-
-// Route returns the shardings by which a value gets from one to another, ending with that. Each
-// differs from the last along one axis. What makes shards smaller comes first.
-func Route(from, to *ir.Sharding) (steps []*ir.Sharding) {
-	now := from
-	if now == nil {
-		now = to.Mesh.Replicate()
-	}
-	for stage := range 4 {
-		for a := range now.Of {
-			has, needs := now.Of[a], to.Along(a)
-			if needs.IsPartial() && stage < 3 && has != needs {
-				needs = ir.Replicated
-			}
-			due := []bool{has == ir.Replicated && needs >= 0, has.IsPartial() || needs >= 0, true, true}[stage]
-			if due && has != needs {
-				now = now.With(a, needs, to.Yielding(a))
-				steps = append(steps, now)
-			}
-		}
-	}
-	if len(steps) == 0 {
-		return []*ir.Sharding{to}
-	}
-	steps[len(steps)-1] = to
-	return steps
 }

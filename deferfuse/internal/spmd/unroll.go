@@ -85,11 +85,17 @@ func (u *Unrolled) piece(n ir.Node, at []int) int {
 	for _, arg := range n.Args {
 		local.Args = append(local.Args, u.pieceAt(arg, at))
 	}
+	if n.Prim.IsScatter() && ir.Count(u.Nodes[local.Args[1]].Type.Dims) == 0 {
+		return local.Args[0]
+	}
 	if (n.Prim.IsProduct() || n.Prim == ir.Gather) && ir.Count(u.Nodes[local.Args[0]].Type.Dims) == 0 {
 		return u.constant(t, 0)
 	}
 	if n.Prim == ir.Gather && u.source.Nodes[n.Args[0]].Sharding.Ways(n.Attr[0]) > 1 {
 		return u.gatherOwn(u.source.Nodes[n.Args[0]], at, local)
+	}
+	if n.Prim.IsScatter() && n.Sharding.Ways(n.Attr[0]) > 1 {
+		return u.scatterOwn(n, at, local)
 	}
 	u.Nodes = append(u.Nodes, local)
 	if made := len(u.Nodes) - 1; n.Prim == ir.Iota && start[n.Attr[0]] > 0 {
@@ -98,17 +104,47 @@ func (u *Unrolled) piece(n ir.Node, at []int) int {
 	return len(u.Nodes) - 1
 }
 
-// gatherOwn gives the elements that a device's shard has, and 0 for the rest.
-func (u *Unrolled) gatherOwn(from ir.Node, at []int, n ir.Node) int {
+// ownIndices takes the indices of a gather or a scatter to places in a device's shard, and says which are inside that.
+func (u *Unrolled) ownIndices(from ir.Node, at []int, n ir.Node) (index, here int) {
 	start, _ := from.Sharding.Shard(from.Type, at)
 	dim, t := n.Attr[0], u.Nodes[n.Args[1]].Type
 	number := func(x int) int { return u.constant(t, ir.Number(x)) }
 	clamp := func(index, size int) int {
 		return u.add(ir.Max, t, nil, u.add(ir.Min, t, nil, index, number(size-1)), number(0))
 	}
-	index := u.add(ir.Sub, t, nil, clamp(n.Args[1], from.Type.Dims[dim]), number(start[dim]))
-	here := u.add(ir.Eq, ir.Type{DType: ir.Bool, Dims: t.Dims}, nil, index, clamp(index, u.Nodes[n.Args[0]].Type.Dims[dim]))
+	index = u.add(ir.Sub, t, nil, clamp(n.Args[1], from.Type.Dims[dim]), number(start[dim]))
+	here = u.add(ir.Eq, ir.Type{DType: ir.Bool, Dims: t.Dims}, nil, index, clamp(index, u.Nodes[n.Args[0]].Type.Dims[dim]))
+	return index, here
+}
+
+// gatherOwn gives the elements that a device's shard has, and 0 for the rest.
+func (u *Unrolled) gatherOwn(from ir.Node, at []int, n ir.Node) int {
+	index, here := u.ownIndices(from, at, n)
 	return u.add(ir.Select, n.Type, nil, here, u.add(ir.Gather, n.Type, n.Attr, n.Args[0], index), u.constant(n.Type, 0))
+}
+
+// scatterOwn makes the updates that fall in a device's shard, and no others.
+func (u *Unrolled) scatterOwn(into ir.Node, at []int, n ir.Node) int {
+	index, here := u.ownIndices(into, at, n)
+	if n.Prim != ir.ScatterSet {
+		t := u.Nodes[n.Args[2]].Type
+		updates := u.add(ir.Select, t, nil, here, n.Args[2], u.constant(t, ir.Identity(n.Prim, t.DType)))
+		return u.add(n.Prim, n.Type, n.Attr, n.Args[0], index, updates)
+	}
+	// No value leaves an element as it is, so the other updates go to a spare slice.
+	dim, t := n.Attr[0], u.Nodes[index].Type
+	size := n.Type.Dims[dim]
+	resized := func(size int) ir.Type { return ir.Type{DType: n.Type.DType, Dims: with(n.Type.Dims, dim, size)} }
+	grown := u.add(ir.Concat, resized(size+1), []int{dim}, n.Args[0], u.constant(resized(1), 0))
+	index = u.add(ir.Select, t, nil, here, index, u.constant(t, ir.Number(size)))
+	return u.slice(u.add(n.Prim, resized(size+1), n.Attr, grown, index, n.Args[2]), dim, 0, size)
+}
+
+func (u *Unrolled) slice(node, dim, start, size int) int {
+	t := u.Nodes[node].Type
+	t.Dims = with(t.Dims, dim, size)
+	u.scalars = append(u.scalars, ^start)
+	return u.add(ir.Slice, t, []int{dim, 1}, node, u.add(ir.Scalar, ir.Type{DType: ir.Int64}, nil))
 }
 
 // reshard returns the box of a type at start, as the device at some coordinates comes to have it.
@@ -155,10 +191,8 @@ func (u *Unrolled) assemble(node int, at, start []int, t ir.Type, dim int) int {
 		piece := u.pieceAt(node, at)
 		own, _ := n.Sharding.Shard(n.Type, at)
 		for d, size := range t.Dims {
-			if cut := u.Nodes[piece].Type; size != cut.Dims[d] {
-				u.scalars = append(u.scalars, ^(start[d] - own[d]))
-				cut.Dims = with(cut.Dims, d, size)
-				piece = u.add(ir.Slice, cut, []int{d, 1}, piece, u.add(ir.Scalar, ir.Type{DType: ir.Int64}, nil))
+			if size != u.Nodes[piece].Type.Dims[d] {
+				piece = u.slice(piece, d, start[d]-own[d], size)
 			}
 		}
 		return piece

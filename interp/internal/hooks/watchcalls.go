@@ -91,7 +91,8 @@ func (f compiledFunction) reach() *reach {
 	case tensorrt + "data":
 		return named(operands, "Batches", "ShuffledBatches", "batches")
 	case tensorrt + "dist":
-		return named(operands, "Forward", "ForwardBags", "Distribute", "FromLocal", "Full", "Local", "MeshOf", "Placements", "Shard", "Replicate", "Partial", "Axes", "Size", "Index", "Device")
+		return named(operands, "Forward", "ForwardBags", "Distribute", "FromLocal", "Full", "Local", "MeshOf", "Placements", "Shard", "StridedShard", "Replicate", "Partial",
+			"Batch", "BatchWays", "Slices", "Axes", "Size", "Index", "Device")
 	case tensorrt + "tpu":
 		return named(operands, "WithPrecision", "WithStream", "DefaultStream", "NewStream", "Synchronize")
 	case "math", "math/bits", "math/cmplx", "unicode", "sort", "errors", "container/heap", "container/list":

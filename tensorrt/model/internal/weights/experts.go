@@ -24,8 +24,8 @@ func (w *Source) Stacked(layer, name string, parts []string, spread float64, exp
 		return nil
 	}
 	var t *tensor.Tensor
-	t, w.failed = w.file.Stack(stored)
-	return w.parameter(t)
+	w.reading(func() { t, w.failed = w.file.Stack(stored) })
+	return w.loaded(layer+"."+name, t)
 }
 
 // Transposed is [Source.Drawn] for [experts, in, out]. gpt-oss packs those as [experts, out, in], so that blocks run along the inputs.
@@ -38,5 +38,5 @@ func (w *Source) Transposed(name string, spread float64, experts, in, out int) *
 		return nil
 	}
 	defer packed.Free()
-	return w.Own(packed.Transpose(1, 2))
+	return w.loaded(name, packed.Transpose(1, 2))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 	"github.com/gotpu/gotpu/internal/statedict"
 	"github.com/gotpu/gotpu/tensorrt/checkpoint"
+	"github.com/gotpu/gotpu/tensorrt/dist"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -32,6 +33,10 @@ type Source struct {
 	// failed is the first error in reading, and misfit says that a name or a shape differs. After either, nothing is read.
 	failed error
 	misfit bool
+
+	// shapesOnly, onHost and layout are set by Shapes, ReadOnHost and PlaceBy.
+	shapesOnly, onHost bool
+	layout             *dist.Layout
 }
 
 // Random returns a source of fresh parameters.
@@ -83,8 +88,8 @@ func (w *Source) DType() tensor.DType { return w.dtype }
 // OwnDType is that of the file's first ordinary floats, or 0 if it has none.
 func (w *Source) OwnDType() tensor.DType { return w.ownDType }
 
-// IsRandom reports whether there is no file.
-func (w *Source) IsRandom() bool { return w.file == nil }
+// IsRandom reports whether the parameters are fresh ones.
+func (w *Source) IsRandom() bool { return w.file == nil && !w.shapesOnly }
 
 // Has reports whether the file has a tensor, by the model's name for it.
 func (w *Source) Has(name string) bool { return w.stored[name] != "" }
@@ -93,7 +98,8 @@ func (w *Source) Has(name string) bool { return w.stored[name] != "" }
 // As in transformers, a file that has both with different values keeps both.
 func (w *Source) Tie(embedding, head string) (tied bool, err error) {
 	if w.Has(embedding) && w.Has(head) {
-		if tied, err = w.equal(w.stored[embedding], w.stored[head]); !tied {
+		w.reading(func() { tied, err = w.equal(w.stored[embedding], w.stored[head]) })
+		if !tied {
 			return false, err
 		}
 	}
@@ -139,11 +145,16 @@ func (w *Source) Build(construct func()) error {
 		err = statedict.Mismatch(w.wanted, given)
 	}
 	if err != nil {
-		for _, t := range w.made {
-			t.Free()
-		}
+		w.Free()
 	}
 	return err
+}
+
+// Free frees all that a model has taken.
+func (w *Source) Free() {
+	for _, t := range w.made {
+		t.Free()
+	}
 }
 
 // Own returns t, which a failed Build will free too.
@@ -161,23 +172,35 @@ func (w *Source) In(dtype tensor.DType, f func()) {
 
 // Drawn returns a parameter that starts from a normal distribution around 0.
 func (w *Source) Drawn(name string, spread float64, shape ...int) *tensor.Tensor {
-	if w.IsRandom() {
-		return w.parameter(tensor.Call("normal.float_float", 0, spread, shape, tensor.Kw{"dtype": w.dtype})[0])
+	switch {
+	case w.shapesOnly:
+		return w.Own(w.expanded(0, shape))
+	case w.file != nil:
+		return w.loaded(name, w.read(name, shape))
+	case w.layout != nil:
+		t := w.filledShards(name, 0, shape)
+		defer t.Free()
+		return w.parameter(tensor.Call("normal_", t, 0, spread)[0])
 	}
-	return w.parameter(w.read(name, shape))
+	return w.parameter(tensor.Call("normal.float_float", 0, spread, shape, tensor.Kw{"dtype": w.dtype})[0])
 }
 
 // Filled returns a parameter that starts with one value.
 func (w *Source) Filled(name string, value float64, shape ...int) *tensor.Tensor {
-	if w.IsRandom() {
-		return w.parameter(tensor.Call("full", shape, value, tensor.Kw{"dtype": w.dtype})[0])
+	switch {
+	case w.shapesOnly:
+		return w.Own(w.expanded(value, shape))
+	case w.file != nil:
+		return w.loaded(name, w.read(name, shape))
+	case w.layout != nil:
+		return w.parameter(w.filledShards(name, value, shape))
 	}
-	return w.parameter(w.read(name, shape))
+	return w.parameter(tensor.Call("full", shape, value, tensor.Kw{"dtype": w.dtype})[0])
 }
 
 // Buffer returns a vector that does not train, and starts as zeros.
 func (w *Source) Buffer(name string, size int) *tensor.Tensor {
-	if w.IsRandom() { // it is sent, since an op's result would stay pending until the model's first run
+	if w.file == nil { // it is sent, since an op's result would stay pending until the model's first run
 		return w.Own(tensor.FromAs(w.dtype, make([]float64, size)))
 	}
 	t := w.read(name, []int{size})
@@ -224,7 +247,7 @@ func (w *Source) want(name string, shape []int) bool {
 
 func (w *Source) read(name string, shape []int) (t *tensor.Tensor) {
 	if w.want(name, shape) {
-		t, w.failed = w.file.Tensor(w.stored[name])
+		w.reading(func() { t, w.failed = w.file.Tensor(w.stored[name]) })
 	}
 	return t
 }
