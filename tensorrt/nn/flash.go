@@ -74,7 +74,7 @@ func attendByBlocks(query, key, value *tensor.Tensor, options FlashOptions) *ten
 		for i, t := range results { // the gradient needs both, so a policy that kept one would spare no work
 			results[i] = t.Named("attention")
 		}
-		return results[0].Reshape(shape...).Cast(query.DType())
+		return results[0].Reshape(shape...)
 	})
 }
 
@@ -97,8 +97,9 @@ func (f flash) forEachRow(sinks *tensor.Tensor) *tensor.Tensor {
 const (
 	flashName  = "FlashAttention"
 	flashBlock = 256
-	// Beyond flashLong tokens, blocks are twice as large, so that a TPU has room for the list of them.
-	flashLong = 1 << 16
+	// From flashLong tokens on, blocks are twice as large. A mask then wastes little of them, each key is
+	// fetched half as often, and the list of steps is a quarter as long.
+	flashLong = 1 << 12
 )
 
 // flash is the geometry of one call. Its kernels are batched over the heads of the key, so a slice
@@ -120,8 +121,8 @@ type flash struct {
 	hasSinks bool
 	// softCap is 0 if there is none.
 	scale, softCap float64
-	// wide is the dtype of sums.
-	wide tensor.DType
+	// dtype is that of the operands and the results, and wide that of sums.
+	dtype, wide tensor.DType
 }
 
 func newFlash(query, key, value *tensor.Tensor, options FlashOptions) flash {
@@ -133,10 +134,10 @@ func newFlash(query, key, value *tensor.Tensor, options FlashOptions) flash {
 	if key.DType() != d || value.DType() != d || d < tensor.Float16 || d > tensor.Float64 {
 		tensor.Fail(flashName, "the query, key and value must have one floating-point dtype, not %v, %v and %v", d, key.DType(), value.DType())
 	}
-	f := flash{rows: q[rank-2], cols: k[rank-2], size: q[rank-1], out: v[rank-1], causal: options.Causal, wide: max(d, tensor.Float32)}
+	f := flash{rows: q[rank-2], cols: k[rank-2], size: q[rank-1], out: v[rank-1], causal: options.Causal, dtype: d, wide: max(d, tensor.Float32)}
 	f.batch, f.heads = k[:rank-2], query.NumElements()/f.rows/(key.NumElements()/f.cols)
 	side, length := flashBlock, max(f.rows, f.cols)
-	if length > flashLong {
+	if length >= flashLong {
 		side *= 2
 	}
 	f.height, f.width = min(f.rows, side), min(f.cols, side)
@@ -280,6 +281,22 @@ func (f flash) unlessBlind(x *tensor.Tensor, blind, instead float64) *tensor.Ten
 	return x.MaskedFill(x.Eq(blind), instead)
 }
 
+// withSums gives a kernel wide scratch in which to add up each of its first so many results, if those are narrow.
+// The function that it returns takes a step, a result's number, and a function from its sum so far to the next.
+func (f flash) withSums(k *tensor.Kernel, results int) func(s tensor.Step, i int, next Step) {
+	if f.dtype == f.wide {
+		return func(s tensor.Step, i int, next Step) { s.Out[i].CopyInPlace(next(s.Out[i])) }
+	}
+	first := len(k.Scratch)
+	for _, out := range k.Out[:results] {
+		k.Scratch = append(k.Scratch, tensor.Scratch{Shape: out.Block.Shape, DType: f.wide})
+	}
+	return func(s tensor.Step, i int, next Step) {
+		sum := s.Scratch[first+i]
+		s.Out[i].CopyInPlace(sum.CopyInPlace(next(sum)))
+	}
+}
+
 func rowByRow(at []int) (head, row, col int) { return at[0], at[1], at[2] }
 
 // forward keeps each row's greatest score and sum so far, and rescales as they change.
@@ -287,13 +304,14 @@ func rowByRow(at []int) (head, row, col int) { return at[0], at[1], at[2] }
 func (f flash) forward(forGradient bool) tensor.Kernel {
 	down, across := f.blocks()
 	k := f.kernel("flash_attention", []int{f.heads, down, across}, rowByRow)
-	k.Out = []tensor.Output{{Shape: []int{f.heads, f.rows, f.out}, DType: f.wide, Block: f.byRow(rowByRow, f.out)}}
+	k.Out = []tensor.Output{{Shape: []int{f.heads, f.rows, f.out}, DType: f.dtype, Block: f.byRow(rowByRow, f.out)}}
 	if forGradient {
 		k.Out = append(k.Out, tensor.Output{Shape: []int{f.heads, f.rows, 1}, DType: f.wide, Block: f.byRow(rowByRow, 1)})
 		k.Grad = f.backward
 	}
 	column := []int{f.height, 1}
 	k.Scratch = []tensor.Scratch{{Shape: column, DType: f.wide, Fill: math.Inf(-1)}, {Shape: column, DType: f.wide}}
+	update := f.withSums(&k, 1)
 	k.Body = func(s tensor.Step) {
 		greatest, sum, scores := s.Scratch[0], s.Scratch[1], f.masked(f.scores(s), s, s.At[1], s.At[2])
 		now := greatest.Maximum(scores.Max(1).Unsqueeze(1))
@@ -309,7 +327,9 @@ func (f flash) forward(forGradient bool) tensor.Kernel {
 			ofSink := s.In[len(s.In)-1].Sub(shift).Exp()
 			divisor, earlier = sum.Add(ofSink), earlier.Add(ofSink)
 		}
-		s.Out[0].CopyInPlace(weights.MatMul(s.In[2].Cast(f.wide)).Add(s.Out[0].Mul(earlier)).Div(divisor))
+		update(s, 0, func(out *tensor.Tensor) *tensor.Tensor {
+			return weights.MatMul(s.In[2].Cast(f.wide)).Add(out.Mul(earlier)).Div(divisor)
+		})
 		if forGradient {
 			s.Out[1].CopyInPlace(divisor.Log().Add(shift))
 		}
@@ -320,7 +340,7 @@ func (f flash) forward(forGradient bool) tensor.Kernel {
 // backward makes the weights again, in one kernel for the query and one for the key and the value.
 func (f flash) backward(in, out, grads []*tensor.Tensor) []*tensor.Tensor {
 	down, across := f.blocks()
-	given := slices.Concat(in, []*tensor.Tensor{grads[0], out[1], grads[0].Mul(out[0]).Sum(-1).Unsqueeze(-1)})
+	given := slices.Concat(in, []*tensor.Tensor{grads[0], out[1], grads[0].Cast(f.wide).Mul(out[0]).Sum(-1).Unsqueeze(-1)})
 	kernel := func(name string, grid []int, p place) tensor.Kernel {
 		return f.kernel(name, grid, p, f.byRow(p, f.out), f.byRow(p, 1), f.byRow(p, 1))
 	}
@@ -329,7 +349,7 @@ func (f flash) backward(in, out, grads []*tensor.Tensor) []*tensor.Tensor {
 	recompute := func(s tensor.Step, row, col *tensor.Tensor) (weights, ofScores *tensor.Tensor) {
 		scores := f.scores(s)
 		weights = f.masked(scores, s, row, col).Sub(s.In[logSum]).Exp()
-		ofScores = s.In[ofOut].MatMul(s.In[2].Cast(f.wide).T()).Sub(s.In[dotted]).Mul(weights).Mul(f.scale)
+		ofScores = s.In[ofOut].Cast(f.wide).MatMul(s.In[2].Cast(f.wide).T()).Sub(s.In[dotted]).Mul(weights).Mul(f.scale)
 		if f.softCap != 0 {
 			tanh := scores.Div(f.softCap)
 			ofScores = ofScores.Mul(tanh.Mul(tanh).Neg().Add(1))
@@ -338,18 +358,20 @@ func (f flash) backward(in, out, grads []*tensor.Tensor) []*tensor.Tensor {
 	}
 
 	queries := kernel("flash_attention_dq", []int{f.heads, down, across}, rowByRow)
-	queries.Out = []tensor.Output{{Shape: []int{f.heads, f.rows, f.size}, DType: f.wide, Block: queries.In[0]}}
+	queries.Out = []tensor.Output{{Shape: []int{f.heads, f.rows, f.size}, DType: f.dtype, Block: queries.In[0]}}
+	updateQuery := f.withSums(&queries, 1)
 	queries.Body = func(s tensor.Step) {
 		_, ofScores := recompute(s, s.At[1], s.At[2])
-		s.Out[0].AddInPlace(ofScores.MatMul(s.In[1].Cast(f.wide)))
+		updateQuery(s, 0, adding(ofScores.MatMul(s.In[1].Cast(f.wide))))
 	}
 
 	keys := kernel("flash_attention_dkv", []int{across, down, f.heads}, func(at []int) (head, row, col int) { return at[2], at[1], at[0] })
-	keys.Out = []tensor.Output{{Shape: []int{f.cols, f.size}, DType: f.wide, Block: keys.In[1]}, {Shape: []int{f.cols, f.out}, DType: f.wide, Block: keys.In[2]}}
+	keys.Out = []tensor.Output{{Shape: []int{f.cols, f.size}, DType: f.dtype, Block: keys.In[1]}, {Shape: []int{f.cols, f.out}, DType: f.dtype, Block: keys.In[2]}}
+	updateKey := f.withSums(&keys, 2)
 	keys.Body = func(s tensor.Step) {
 		weights, ofScores := recompute(s, s.At[1], s.At[0])
-		s.Out[0].AddInPlace(ofScores.T().MatMul(s.In[0].Cast(f.wide)))
-		s.Out[1].AddInPlace(weights.T().MatMul(s.In[ofOut]))
+		updateKey(s, 0, adding(ofScores.T().MatMul(s.In[0].Cast(f.wide))))
+		updateKey(s, 1, adding(weights.T().MatMul(s.In[ofOut].Cast(f.wide))))
 	}
 	// Segments have no gradient. A sink is a key whose value is zeros.
 	ofRest := make([]*tensor.Tensor, len(in)-3)
@@ -357,4 +379,8 @@ func (f flash) backward(in, out, grads []*tensor.Tensor) []*tensor.Tensor {
 		ofRest[len(ofRest)-1] = in[len(in)-1].Sub(given[logSum]).Exp().Mul(given[dotted]).Neg()
 	}
 	return slices.Concat(queries.Call(given...), keys.Call(given...), ofRest)
+}
+
+func adding(term *tensor.Tensor) Step {
+	return func(sum *tensor.Tensor) *tensor.Tensor { return sum.Add(term) }
 }
