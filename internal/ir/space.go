@@ -8,8 +8,8 @@ const (
 	InHBM Space = iota
 	// InHost is the host's memory. Only a Transfer makes or reads a value there.
 	InHost
-	// InVMEM is for a kernel's result that only the next kernel reads, which is a product. A TPU computes it
-	// tile by tile as the product asks for it, so the two are one launch there. No graph's node has it.
+	// InVMEM is for a kernel's result that only products read. A TPU computes it tile by tile inside each
+	// of those, so it is no kernel of its own there. No graph's node has it.
 	InVMEM
 )
 

@@ -33,7 +33,8 @@ func (u *unit) shareCommon() {
 			continue
 		}
 		first[i] = earlier
-		if isSlow(n.Prim) || n.Prim >= ir.ReduceSum {
+		// Sharing a narrowed value spares a buffer for the wide one.
+		if isSlow(n.Prim) || n.Prim >= ir.ReduceSum || u.narrows(*n) && u.Nodes[n.Args[0]].Prim.IsElementwise() {
 			// An output still needs a buffer of its own.
 			replacement[i] = earlier
 			*n = ir.Node{Prim: ir.Copy, Type: n.Type, Args: []int{earlier}}

@@ -13,24 +13,26 @@ import (
 
 // The reasons for which a value is written to memory. Views show them as they are.
 const (
-	cutOutput    = "it is a result of the graph"
-	cutProduct   = "a matmul's result can only fuse into one elementwise reader"
-	cutFiltered  = "a convolution's result can only fuse into one elementwise reader"
-	cutPooled    = "a pooling's result can only fuse into one elementwise reader"
-	cutWindows   = "a pooling reads it window by window"
-	cutRows      = "a sort, scan or FFT writes whole rows"
-	cutReduction = "a reduction's result can only fuse into one elementwise reader, or along its rows"
-	cutCustom    = "a custom kernel writes whole blocks"
-	cutBlocks    = "a custom kernel reads it block by block"
-	cutReceived  = "it comes from other devices"
-	cutAssembled = "it is assembled in memory"
-	cutSent      = "it is sent to other devices"
-	cutMoved     = "it is copied to or from the host"
-	cutOperand   = "a matmul, convolution or gather reads it many times"
-	cutReshaped  = "a reshape needs it in order in memory"
-	cutShared    = "several kernels or views read it"
-	cutCrowded   = "fusing further would keep too many inputs in memory at once"
-	cutBroadcast = "it is broadcast, so fusing would repeat its work"
+	cutOutput       = "it is a result of the graph"
+	cutProduct      = "a matmul's result can only fuse into one elementwise reader"
+	cutFiltered     = "a convolution's result can only fuse into one elementwise reader"
+	cutPooled       = "a pooling's result can only fuse into one elementwise reader"
+	cutWindows      = "a pooling reads it window by window"
+	cutRows         = "a sort, scan or FFT writes whole rows"
+	cutReduction    = "a reduction's result can only fuse into one elementwise reader, or along its rows"
+	cutCustom       = "a custom kernel writes whole blocks"
+	cutBlocks       = "a custom kernel reads it block by block"
+	cutReceived     = "it comes from other devices"
+	cutAssembled    = "it is assembled in memory"
+	cutSent         = "it is sent to other devices"
+	cutMoved        = "it is copied to or from the host"
+	cutOperand      = "a matmul, convolution or gather reads it many times"
+	cutReshaped     = "a reshape needs it in order in memory"
+	cutShared       = "several kernels or views read it"
+	cutNarrowed     = "its reader already holds another matmul"
+	cutFusedOperand = "it is not stored: a TPU computes it inside the matmul that reads it"
+	cutCrowded      = "fusing further would keep too many inputs in memory at once"
+	cutBroadcast    = "it is broadcast, so fusing would repeat its work"
 )
 
 // cheapLimit is the most primitives that are repeated to save a buffer, in an
@@ -82,6 +84,7 @@ const maxWaiting = 6
 
 // crowded returns the nodes at which to cut so as to keep to maxWaiting.
 func (u *unit) crowded() (nodes []int) {
+	partial := u.partialSums()
 	waiting := make([][]int, len(u.Nodes))
 	for i, n := range u.Nodes {
 		for _, arg := range n.Args {
@@ -91,7 +94,8 @@ func (u *unit) crowded() (nodes []int) {
 		}
 		slices.Sort(waiting[i])
 		waiting[i] = slices.Compact(waiting[i])
-		full := u.cuts[i] == "" && n.Prim.IsElementwise() && len(waiting[i]) >= maxWaiting
+		accumulates := partial[i] && len(waiting[i]) > 1 && slices.ContainsFunc(waiting[i], u.isTerm)
+		full := u.cuts[i] == "" && n.Prim.IsElementwise() && (len(waiting[i]) >= maxWaiting || accumulates)
 		if full {
 			nodes = append(nodes, i)
 		}
@@ -102,8 +106,41 @@ func (u *unit) crowded() (nodes []int) {
 	return nodes
 }
 
+// largeSum is the fewest elements of a sum that takes in each term as soon as that is made, as the gradient
+// of an output layer that is used in chunks must.
+const largeSum = 1 << 24
+
+// partialSums marks each large sum, in the dtype that it is kept in, to which more is added.
+func (u *unit) partialSums() []bool {
+	partial := make([]bool, len(u.Nodes))
+	for _, n := range u.Nodes {
+		if n.Prim != ir.Add || ir.Count(n.Type.Dims) < largeSum {
+			continue
+		}
+		for _, kept := range n.Args {
+			if widened := u.Nodes[kept]; widened.Prim == ir.Convert && !u.narrows(widened) {
+				kept = widened.Args[0]
+			}
+			sum := u.Nodes[kept]
+			if u.narrows(sum) {
+				sum = u.Nodes[sum.Args[0]]
+			}
+			partial[kept] = sum.Prim == ir.Add
+		}
+	}
+	return partial
+}
+
+// isTerm reports whether a node is one that a sum can take in at little cost, as soon as it is made.
+func (u *unit) isTerm(node int) bool {
+	return u.cuts[node] == cutProduct || u.cuts[node] == cutNarrowed || u.cuts[node] == cutAssembled
+}
+
 func (u *unit) assignCuts(crowded []int) {
 	u.cuts = make([]string, len(u.Nodes))
+	for _, node := range u.narrowed {
+		u.cuts[node] = cutNarrowed
+	}
 	for _, node := range crowded {
 		u.cuts[node] = cutCrowded
 	}
@@ -204,7 +241,7 @@ func (u *unit) operandDemand(i, j int, d demand) demand {
 	case n.Prim.IsLayout():
 		d.path = [2]int{i, 0}
 		d.repeated = d.repeated || ir.Count(n.Type.Dims) > ir.Count(from)
-		d.inOrder = d.inOrder || n.Prim == ir.Reshape && !onlyUnitDims(from, n.Type.Dims)
+		d.inOrder = d.inOrder || n.Prim == ir.Reshape && !onlyUnitDims(from, n.Type.Dims) && !u.splitsWindow(n)
 		return d
 	case n.Prim == ir.Custom:
 		return demand{path: [2]int{i, j}, inOrder: true, blocked: true}
@@ -214,6 +251,32 @@ func (u *unit) operandDemand(i, j int, d demand) demand {
 		return demand{path: [2]int{i, j}, inOrder: true, moved: true}
 	}
 	return demand{path: [2]int{i, j}, strided: n.Prim.IsProduct() || n.Prim == ir.Gather, pooled: n.Prim.IsPool()}
+}
+
+// takesRowsApart reports whether a node is a window along the last dimension of a custom kernel's buffer, which
+// is how one of several results is taken from that.
+func (u *unit) takesRowsApart(node int) bool {
+	n := u.Nodes[node]
+	return n.Prim == ir.Slice && n.Attr[0] == len(n.Type.Dims)-1 && n.Attr[1] == 1 && u.Nodes[n.Args[0]].Prim == ir.Custom
+}
+
+// splitsWindow reports whether a node gives such a window its own shape. Strides can follow that, so it needs no copy.
+func (u *unit) splitsWindow(n ir.Node) bool {
+	if n.Prim != ir.Reshape || !u.takesRowsApart(n.Args[0]) {
+		return false
+	}
+	window := u.Nodes[n.Args[0]].Type.Dims
+	return ir.Count(window) > 0 && batchRank(n.Type.Dims, window[len(window)-1]) >= 0
+}
+
+// batchRank returns how many of a shape's dimensions come before those that hold so many elements, or -1.
+func batchRank(dims []int, elements int) int {
+	for rank := range len(dims) + 1 {
+		if ir.Count(dims[rank:]) == elements {
+			return rank
+		}
+	}
+	return -1
 }
 
 // onlyUnitDims reports whether two shapes differ only in dimensions of size 1.

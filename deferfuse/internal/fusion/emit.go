@@ -292,7 +292,23 @@ func (e *emitter) address(node int, v *view, loops int) ir.Access {
 	}
 	dims := e.dims(node)
 	for !e.inMemory(node) {
+		if n := e.Nodes[node]; n.Prim == ir.Slice {
+			return e.windowAddress(n, dims, v, loops)
+		}
 		node = e.Nodes[node].Args[0]
 	}
 	return v.access(node, dims, loops)
+}
+
+// windowAddress is address for a window of each row of a buffer, in a shape that splitsWindow accepts.
+func (e *emitter) windowAddress(window ir.Node, dims []int, v *view, loops int) ir.Access {
+	last := len(window.Type.Dims) - 1
+	length, row := window.Type.Dims[last], e.dims(window.Args[0])[last]
+	strides := ir.Strides(dims)
+	for d := range batchRank(dims, length) {
+		strides[d] = strides[d] / length * row
+	}
+	a := v.strided(window.Args[0], strides, loops)
+	a.Shifts = append(a.Shifts, ir.Shift{From: e.scalars[window.Args[1]], Stride: 1, Max: row - length})
+	return a
 }

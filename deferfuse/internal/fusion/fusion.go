@@ -12,7 +12,7 @@ import (
 
 // Version changes whenever a graph would compile to a different executable, or
 // an executable would mean something else. It keeps old cache entries apart.
-const Version = "fusion-7"
+const Version = "fusion-8"
 
 // A unit is a graph on its way through the passes.
 type unit struct {
@@ -21,6 +21,8 @@ type unit struct {
 	cuts []string
 	// placed marks each node that is only copied or reshaped into a buffer, and so is computed there.
 	placed []bool
+	// narrowed lists the conversions at which to cut, so that a product is stored in its narrow dtype.
+	narrowed []int
 	// inherits gives, for a folded constant that is not finite, the earlier node that first was not.
 	inherits map[int]int
 	// Until the last pass, a buffer's number is its node's.
@@ -42,16 +44,19 @@ type pass struct {
 func passes() []pass {
 	return []pass{
 		{name: "constants", run: (*unit).foldConstants},
-		// After constants, which makes more nodes alike.
+		{name: "conversions", run: (*unit).moveConversions},
+		// After those two, which make more nodes alike.
 		{name: "common", run: (*unit).shareCommon},
 		{name: "dead", run: (*unit).dropDead},
 		{name: "cut", run: (*unit).cut},
 		{name: "emit", run: (*unit).emit},
 		// After emit, since only a kernel's accesses show whether it reads a result in order.
-		{name: "product epilogues", run: func(u *unit) { u.mergeEpilogues(cutProduct, cutFiltered, cutPooled) }},
+		{name: "product epilogues", run: (*unit).mergeProductEpilogues},
+		{name: "narrow products", run: (*unit).narrowProducts},
 		// Before a reduction takes an epilogue, which would leave it two stages.
 		{name: "rows", run: (*unit).mergeRows},
 		{name: "reduction epilogues", run: func(u *unit) { u.mergeEpilogues(cutReduction) }},
+		{name: "operands", run: (*unit).fuseOperands},
 		// Last, since it fixes each buffer's life.
 		{name: "plan", run: (*unit).plan},
 	}

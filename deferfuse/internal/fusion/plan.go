@@ -33,6 +33,17 @@ func (u *unit) plan() {
 			lastReader[a.Buffer] = k
 		})
 	}
+	// What a fused operand is made from is read by the products, and must last until they end.
+	feeds := make([]bool, len(x.Buffers))
+	for k := range x.Kernels {
+		if result := x.Result(k); x.Buffers[result].Space == ir.InVMEM {
+			eachLoad(&x.Kernels[k], func(_ int, a *ir.Access) {
+				if lastReader[a.Buffer] <= lastReader[result] {
+					lastReader[a.Buffer], feeds[a.Buffer] = lastReader[result], true
+				}
+			})
+		}
+	}
 
 	dies := make([]bool, len(x.Buffers))
 	for b := range dies {
@@ -52,7 +63,7 @@ func (u *unit) plan() {
 		k := &x.Kernels[lastReader[b]]
 		result := x.Buffers[x.Result(lastReader[b])]
 		alike := t.DType.Size() == result.DType.Size() && t.Bytes() == result.Bytes() && t.Space == result.Space
-		if k.Reuses == ir.NoBuffer && alike && mayOverwrite(k, b, t) {
+		if k.Reuses == ir.NoBuffer && alike && !feeds[b] && mayOverwrite(k, b, t) {
 			k.Reuses = b
 		} else {
 			k.Frees = append(k.Frees, b)

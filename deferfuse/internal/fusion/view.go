@@ -42,8 +42,13 @@ func (v *view) transposed(order []int) *view {
 
 // access applies the view to a buffer that holds dims in row-major order.
 func (v *view) access(buffer int, dims []int, loops int) ir.Access {
+	return v.strided(buffer, ir.Strides(dims), loops)
+}
+
+// strided is access for any strides.
+func (v *view) strided(buffer int, strides []int, loops int) ir.Access {
 	a := ir.Access{Buffer: buffer, Strides: make([]int, loops)}
-	for d, stride := range ir.Strides(dims) {
+	for d, stride := range strides {
 		if ax := v.axes[d]; ax.step != 0 {
 			a.Strides[ax.loop] += ax.step * stride
 		}
