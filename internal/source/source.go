@@ -46,7 +46,7 @@ func firstOutside(pcs []uintptr) Pos {
 	return Pos{}
 }
 
-// resolved maps a program counter to its Pos, which is zero inside gotpu.
+// resolved maps a program counter to its Pos, which is zero inside gotpu and Go's runtime.
 var resolved sync.Map
 
 func resolve(pc uintptr) Pos {
@@ -55,7 +55,9 @@ func resolve(pc uintptr) Pos {
 	}
 	var p Pos
 	f, _ := runtime.CallersFrames([]uintptr{pc}).Next()
-	if !strings.HasPrefix(f.Function, "github.com/gotpu/gotpu/") || strings.HasSuffix(f.File, "_test.go") {
+	// A goroutine that gotpu has started has only Go's runtime below it.
+	inside := strings.HasPrefix(f.Function, "github.com/gotpu/gotpu/") || strings.HasPrefix(f.Function, "runtime.")
+	if !inside || strings.HasSuffix(f.File, "_test.go") {
 		p = Pos{path.Base(f.File), f.Line}
 	}
 	resolved.Store(pc, p)
