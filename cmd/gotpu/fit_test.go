@@ -22,7 +22,15 @@ const (
 const (
 	loadCells = `config, _ := model.ReadConfig("config.json")
 lm, _ := model.NewLanguageModel(config, 0)
-lm.FlashAttention = true
+lm.FlashAttention, lm.LossChunks = true, 8
+func tokens(length int) *tensor.Tensor { return tensor.From(slices.Repeat([][]int{make([]int, length)}, batch)) }
+`
+	packedCells = `config, _ := model.ReadConfig("config.json")
+var lm *model.LanguageModel
+tensor.OnDevice("cpu", func() { lm, _ = model.NewLanguageModel(config, 0) })
+nn.QuantizeFP4(lm, nn.NVFP4)
+nn.To(lm, "tpu")
+lm.FlashAttention, lm.LossChunks = true, 8
 func tokens(length int) *tensor.Tensor { return tensor.From(slices.Repeat([][]int{make([]int, length)}, batch)) }
 `
 	meshCells = `%devices 4
@@ -30,7 +38,7 @@ config, _ := model.ReadConfig("config.json")
 mesh := dist.NewMesh(dist.Axis{Name: "data", Size: 2}, dist.Axis{Name: "model", Size: 2})
 var lm *model.LanguageModel
 tensor.OnDevice("cpu", func() { lm, _ = model.NewLanguageModel(config, 0) })
-lm.FlashAttention = true
+lm.FlashAttention, lm.LossChunks = true, 8
 mesh.TensorParallel(lm, "model", nil)
 mesh.FSDP(lm, "data")
 func tokens(length int) (ids *tensor.Tensor) {
@@ -69,6 +77,10 @@ logits = lm.Next(ids, cache)
 `
 )
 
+func trainBy(policy string, lossChunks int) string {
+	return fmt.Sprintf("lm.CheckpointPolicy, lm.LossChunks = %s, %d\n", policy, lossChunks) + trainCells
+}
+
 // accumulating is trainCells with every pass of a step.
 func accumulating(passes int) string {
 	const onePass = "loss = lm.Loss(ids, ids)\n\tloss.Backward()"
@@ -83,6 +95,10 @@ func TestFitsPeaksAreTheEmulators(t *testing.T) {
 		{smallQwen, "--train --accumulate 2", loadCells + accumulating(2)},
 		{smallQwen, "--train --accumulate 5 --checkpoint", loadCells + "lm.Checkpointing = true\n" + accumulating(5)},
 		{smallQwen, "--train --accumulate 4 --devices 4 --tp 2", meshCells + accumulating(4)},
+		{smallQwen, "--train --save q,attention --offload input,mlp-in --loss-chunks 3", loadCells + trainBy(`tensor.Policy{Save: []string{"q", "attention"}, Offload: []string{"input", "mlp-in"}}`, 3)},
+		{smallQwen, "--train --loss-chunks 1", loadCells + trainBy("tensor.Policy{}", 1)},
+		{smallQwen, "--train --autocast fp8", loadCells + strings.Replace(trainCells, "loss = lm.Loss(ids, ids)", "tensor.Autocast(tensor.Float8E4M3FN, func() { loss = lm.Loss(ids, ids) })", 1)},
+		{smallQwen, "--train --lora 4 --quantize nvfp4", packedCells + "nn.AttachLoRA(lm, nn.LoRAOptions{Rank: 4})\n" + trainCells},
 		{smallQwen, "--train --optimizer adafactor", loadCells + strings.Replace(trainCells, "AdamW", "Adafactor", 1)},
 		{smallQwen, "--train --lora 4", loadCells + "nn.AttachLoRA(lm, nn.LoRAOptions{Rank: 4})\n" + trainCells},
 		{smallGPT2, "--train --freeze wte", loadCells + `nn.Freeze(lm, func(path string) bool { return strings.Contains(path, "wte") })` + "\n" + trainCells},

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gotpu/gotpu/tensorrt/dist"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 // An option is one flag. It checks the form of its value, and [Question.check] how flags go together.
@@ -216,7 +217,7 @@ func word(name, usage string, words []string, field func(*Question) *string) opt
 // list is a flag of names with commas between them.
 func list(name, usage string, field func(*Question) *[]string) option {
 	return option{
-		name: name, usage: usage, words: checkpointNames,
+		name: name, usage: usage, words: transformer.CheckpointNames(),
 		set: func(q *Question, text string) error {
 			for item := range strings.SplitSeq(strings.ToLower(text), ",") {
 				item = strings.TrimSpace(item)

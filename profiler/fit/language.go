@@ -17,6 +17,8 @@ import (
 // usualLength is that of a sequence, and usualReply what a cache has room for beyond it, unless they are given.
 const usualLength, usualReply = 2048, 256
 
+const usualLossChunks = 8
+
 // A languageModel is built from its configuration alone.
 type languageModel struct {
 	config model.Config
@@ -79,7 +81,8 @@ func (m *languageModel) describe(t *trial, r *profiler.Fit) {
 	a.Attention = cmp.Or(t.Attention, Attentions[0])
 	a.KVLength = m.kvLength
 	if t.Train {
-		a.Loss = "cross-entropy of the next token, in f32"
+		a.LossChunks = m.lossChunks(&t.Question)
+		a.Loss = "cross-entropy of the next token, in " + units.Count(a.LossChunks, "chunk")
 	}
 	if m.length > m.published {
 		r.Notes = append(r.Notes, fmt.Sprintf("The sequence is longer than the %s of the configuration, which was extended for it.", units.Count(m.published, "position")))
@@ -90,8 +93,13 @@ func (m *languageModel) describe(t *trial, r *profiler.Fit) {
 	if t.Train && t.trainedCount == t.count {
 		r.NominalMFU = m.nominalFLOPs(t.model, t.whole(t.shape())) / (r.StepSeconds * t.chip().FLOPs * float64(t.devices()))
 	}
-	if c.Quantization != "" {
-		r.Notes = append(r.Notes, fmt.Sprintf("Its published weights are quantised (%s). These figures are for unpacked ones.", c.Quantization))
+	switch a.Quantization = m.quantization(&t.Question); {
+	case c.Quantization == "" || t.Quantize != "" || a.Quantization != "":
+	case c.PackedAs() == "":
+		r.Notes = append(r.Notes, fmt.Sprintf("Its published weights are quantised (%s) in a form that gotpu does not read. "+
+			"These figures are for unpacked ones; --quantize plans the nearest form that it does.", c.Quantization))
+	default:
+		r.Notes = append(r.Notes, fmt.Sprintf("Its published weights are packed (%s), and are unpacked to be trained. With --lora they stay packed.", c.PackedAs()))
 	}
 }
 
@@ -139,9 +147,30 @@ func (m *languageModel) withLayers(count int) *languageModel {
 	return &shorter
 }
 
-// quantization is the form of the packed weights, or "".
+// quantization is the form of the packed weights, or "". Published ones are unpacked to be trained.
 func (m *languageModel) quantization(q *Question) string {
+	if q.Quantize == "" && !q.trainsWeights() {
+		return m.config.PackedAs()
+	}
 	return strings.TrimPrefix(q.Quantize, "none")
+}
+
+// pack leaves out the output layer and routers. transformers' MXFP4 has only experts.
+func (m *languageModel) pack(t *trial, lm *model.LanguageModel) {
+	var patterns []string
+	if t.Quantize == "" && m.config.Quantization == "mxfp4" && m.config.Experts > 0 {
+		patterns = []string{"experts.*"}
+	}
+	switch m.quantization(&t.Question) {
+	case "int8":
+		nn.Quantize(lm, tensor.Int8, patterns...)
+	case "fp8":
+		nn.Quantize(lm, tensor.Float8E4M3FN, patterns...)
+	case "mxfp4":
+		nn.QuantizeFP4(lm, nn.MXFP4, patterns...)
+	case "nvfp4":
+		nn.QuantizeFP4(lm, nn.NVFP4, patterns...)
+	}
 }
 
 func (m *languageModel) inputs(_ *trial, shape []int) []input {
@@ -149,26 +178,50 @@ func (m *languageModel) inputs(_ *trial, shape []int) []input {
 }
 
 func (m *languageModel) load(t *trial) (any, error) {
-	var lm *model.LanguageModel
-	var err error
-	if t.offMesh(func() { lm, err = model.NewLanguageModel(m.config, t.DType) }); err != nil {
-		return nil, err
-	}
-	if err := t.refuse("is not built yet", "quantize", "kv-dtype", "prefill-chunk", "save", "offload", "loss-chunks", "slices", "keep-gathered"); err != nil {
+	if err := t.refuse("is not built yet", "kv-dtype", "prefill-chunk", "slices", "keep-gathered"); err != nil {
 		return nil, err
 	}
 	if t.mesh().size(contextAxis) > 1 {
 		return nil, errors.New("that is not built yet")
 	}
-	if t.LoRA > 0 {
-		t.offMesh(func() { nn.AttachLoRA(lm, nn.LoRAOptions{Rank: t.LoRA}) })
+	lm, err := m.build(t)
+	if err != nil {
+		return nil, err
 	}
-	t.spreadModel(lm)
-	lm.Checkpointing, lm.FlashAttention = t.Checkpoint, t.Attention != "plain"
+	if t.LoRA > 0 {
+		nn.AttachLoRA(lm, nn.LoRAOptions{Rank: t.LoRA})
+		t.spreadModel(lm)
+	}
+	lm.FlashAttention, lm.LossChunks = t.Attention != "plain", m.lossChunks(&t.Question)
+	lm.Checkpointing, lm.CheckpointPolicy = t.checkpoints(), tensor.Policy{Save: t.Save, Offload: t.Offload}
 	if !t.Train {
 		nn.Eval(lm)
 	}
 	return lm, nil
+}
+
+// build packs weights on the host, so that the devices never hold them unpacked, as they do not when packed ones are loaded.
+func (m *languageModel) build(t *trial) (lm *model.LanguageModel, err error) {
+	if m.quantization(&t.Question) == "" {
+		if t.offMesh(func() { lm, err = model.NewLanguageModel(m.config, t.DType) }); err == nil {
+			t.spreadModel(lm)
+		}
+		return lm, err
+	}
+	if tensor.OnDevice("cpu", func() { lm, err = model.NewLanguageModel(m.config, t.DType) }); err != nil {
+		return nil, err
+	}
+	m.pack(t, lm)
+	if t.onMesh == nil {
+		nn.To(lm, "tpu")
+	}
+	t.spreadModel(lm)
+	return lm, nil
+}
+
+// lossChunks is no more than the tokens of a sequence.
+func (m *languageModel) lossChunks(q *Question) int {
+	return min(cmp.Or(q.LossChunks, usualLossChunks), m.length)
 }
 
 func (m *languageModel) loss(t *trial, in []*tensor.Tensor) *tensor.Tensor {

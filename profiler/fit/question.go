@@ -10,6 +10,7 @@ import (
 
 	"github.com/gotpu/gotpu/tensorrt/dist"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 // Question is a model, and how it is to be run. A zero field takes its default. Errors
@@ -91,9 +92,6 @@ var Strategies = []string{"ddp", "fsdp", "tp", "fsdp+tp"}
 // SettingNames lists the runtime's settings that a Question may have.
 var SettingNames = []string{"chip", "devices", "topology", "capacity", "precision"}
 
-// checkpointNames has what a block can save or offload.
-var checkpointNames = []string{"input", "q", "k", "v", "attention", "out", "mlp-in", "mlp-out"}
-
 // The limits on a Question.
 const (
 	// MaxSize bounds a batch, a length and each size of a shape.
@@ -114,6 +112,11 @@ func (q Question) with(change func(q *Question)) Question {
 }
 
 func (q *Question) passes() int { return cmp.Or(q.Accumulate, 1) }
+
+// trainsWeights reports whether a model's own linear layers may be trained.
+func (q *Question) trainsWeights() bool {
+	return q.Train && q.LoRA == 0 && (len(q.Only) == 0 || q.Quantize == "")
+}
 
 func (q *Question) checkpoints() bool { return q.Checkpoint || len(q.Save)+len(q.Offload) > 0 }
 
@@ -144,6 +147,11 @@ func (q *Question) check() error {
 }
 
 func (q *Question) checkTask() error {
+	if q.trainsWeights() && q.Quantize != "none" {
+		if err := q.refuse("packs weights, which then collect no gradient; add --lora, or --only for what is trained", "quantize"); err != nil {
+			return err
+		}
+	}
 	if q.Train {
 		return q.refuse("is for inference, and not for --train", "kv-length", "kv-dtype", "prefill-chunk")
 	}
@@ -171,10 +179,10 @@ func (q *Question) checkPolicy() (err error) {
 		if slices.Contains(q.Offload, name) {
 			return fmt.Errorf("--save and --offload both have %q; it is kept either in HBM or on the host", name)
 		}
-		err = cmp.Or(err, choose("save", name, checkpointNames))
+		err = cmp.Or(err, choose("save", name, transformer.CheckpointNames()))
 	}
 	for _, name := range q.Offload {
-		err = cmp.Or(err, choose("offload", name, checkpointNames))
+		err = cmp.Or(err, choose("offload", name, transformer.CheckpointNames()))
 	}
 	return err
 }

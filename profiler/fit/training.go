@@ -43,6 +43,24 @@ func parametersOf(loaded any) (all []parameter) {
 	return all
 }
 
+// fixedWeightsOf lists a language model's parameters that collect no gradient, since they are packed or have adapters.
+func fixedWeightsOf(loaded any) (fixed []parameter) {
+	lm, isBuilt := loaded.(*model.LanguageModel)
+	if !isBuilt {
+		return nil
+	}
+	seen := map[any]bool{}
+	walk.Find(lm, 0, func(path string, t *tensor.Tensor) {
+		h := (*dispatch.Handle)(t)
+		isBuffer := slices.Contains(strings.Split(path, "."), "-") || strings.HasSuffix(path, "e_score_correction_bias")
+		if id := h.Storage("fit"); h.Leaf() == nil && !isBuffer && !seen[id] {
+			fixed = append(fixed, parameter{name: path, Tensor: t})
+			seen[id] = true
+		}
+	})
+	return fixed
+}
+
 // thaw has the parameters that were frozen at export collect gradients, so that they can be
 // counted and matched. It returns them.
 func thaw(loaded any) map[any]bool {
@@ -68,6 +86,11 @@ func (t *trial) takeCensus() error {
 		return err
 	}
 	t.dtypes = map[tensor.DType]int64{}
+	for _, p := range fixedWeightsOf(t.model) {
+		t.dtypes[p.DType()] += int64(p.NumElements())
+		t.count += int64(p.NumElements())
+		t.noteFrozen(p)
+	}
 	for _, p := range all {
 		size := int64(p.NumElements())
 		t.dtypes[p.DType()] += size
@@ -76,9 +99,7 @@ func (t *trial) takeCensus() error {
 		case !t.Train:
 		case frozen[id] || (thawed[id] || len(t.Only) > 0) && !only[id]:
 			p.Freeze()
-			if name := family(p.name); !slices.Contains(t.frozen, name) {
-				t.frozen = append(t.frozen, name)
-			}
+			t.noteFrozen(p)
 		default:
 			t.trained = append(t.trained, p)
 			t.trainedCount += size
@@ -88,6 +109,12 @@ func (t *trial) takeCensus() error {
 		return errors.New("--train: the model has no parameter that is not frozen")
 	}
 	return nil
+}
+
+func (c *census) noteFrozen(p parameter) {
+	if name := family(p.name); !slices.Contains(c.frozen, name) {
+		c.frozen = append(c.frozen, name)
+	}
 }
 
 // matcher finds the parameters that have a pattern as whole parts of any of their names.

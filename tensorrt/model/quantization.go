@@ -23,6 +23,8 @@ type quantizationConfig struct {
 	Method     string       `json:"quant_method"`
 	Block      []int        `json:"weight_block_size"`
 	Transforms pyjson.Truth `json:"transform_config"`
+	// Algorithm is modelopt's.
+	Algorithm string `json:"quant_algo"`
 	// EightBits is bitsandbytes', and Groups compressed-tensors'.
 	EightBits bool `json:"load_in_8bit"`
 	Groups    map[string]struct {
@@ -36,6 +38,43 @@ type compressedScheme struct {
 	Bits      int    `json:"num_bits"`
 	Symmetric *bool  `json:"symmetric"`
 	Strategy  string `json:"strategy"`
+	GroupSize int    `json:"group_size,omitempty"`
+}
+
+// PackedAs returns "int8", "fp8", "mxfp4" or "nvfp4" if the configuration says that the published weights have that form.
+// It returns "" for weights that are not packed, or that cannot be loaded.
+func (c *Config) PackedAs() string {
+	if c.checkQuantization() != nil {
+		return ""
+	}
+	q := c.quantization
+	switch c.Quantization {
+	case "fp8", "fbgemm_fp8":
+		return "fp8"
+	case "mxfp4":
+		return "mxfp4"
+	case "bitsandbytes":
+		return "int8"
+	}
+	for _, form := range []string{"nvfp4", "mxfp4", "fp8", "int8"} {
+		if strings.Contains(strings.ToLower(q.Algorithm), form) {
+			return form
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(q.Groups)) {
+		switch scheme := q.Groups[name].Weights; {
+		case scheme == nil:
+		case scheme.Type == "int":
+			return "int8"
+		case scheme.Bits == 8:
+			return "fp8"
+		case scheme.GroupSize == 32:
+			return "mxfp4"
+		default:
+			return "nvfp4"
+		}
+	}
+	return ""
 }
 
 const supportedSchemes = "weights may be int8, FP8, MXFP4 or NVFP4"

@@ -60,14 +60,37 @@ func Quantize(model any, dtype tensor.DType, patterns ...string) (count int) {
 	if largestElement[dtype] == 0 {
 		tensor.Fail(op, "weights can be quantised to Int8 or Float8E4M3FN, not to %v", dtype)
 	}
+	return packEach(toQuantize(op, model, patterns), func(p *projection) { p.quantize(op, dtype) })
+}
+
+// QuantizeFP4 is [Quantize] for weights of 4 bits. Each chosen layer's input features must be a multiple of the format's block.
+func QuantizeFP4(model any, format FP4Format, patterns ...string) (count int) {
+	const op = "QuantizeFP4"
+	if format != MXFP4 && format != NVFP4 {
+		tensor.Fail(op, "the format is nn.MXFP4 or nn.NVFP4, not %d", format)
+	}
+	layers := toQuantize(op, model, patterns)
+	for _, p := range layers {
+		if in, _ := p.sizes(); in%format.blockSize() != 0 {
+			tensor.Fail(op, "%s has %d input features, and %v needs a multiple of %d", partName(p.paths[0]), in, format, format.blockSize())
+		}
+	}
+	return packEach(layers, func(p *projection) { p.quantizeFP4(op, format) })
+}
+
+func toQuantize(op string, model any, patterns []string) []*projection {
 	layers, users := choose(op, projectionsOf(op, model), patterns), countUsers(op, model)
 	layers = slices.DeleteFunc(layers, func(p *projection) bool { return users.isTied(op, p) })
 	if len(layers) == 0 {
 		tensor.Fail(op, "each chosen weight is tied to another layer's, and those are not quantised")
 	}
+	return layers
+}
+
+func packEach(layers []*projection, pack func(p *projection)) (count int) {
 	for _, p := range layers {
 		if weight := *p.weight; !handle(weight).IsPacked() && weight.NumElements() > 0 {
-			tensor.Scope(func() { p.quantize(op, dtype) })
+			tensor.Scope(func() { pack(p) })
 			count++
 		}
 	}
@@ -96,6 +119,29 @@ func (p *projection) quantize(op string, dtype tensor.DType) {
 				elements = elements.Round()
 			}
 			return (*tensor.Tensor)(handle(elements.Cast(dtype)).Unpack(path, packing, handle(scale), nil))
+		})
+		handle(packed).Label(path) // so that the launch computes it
+	})
+	handle(weight).Become(op, handle(packed))
+}
+
+func (p *projection) quantizeFP4(op string, format FP4Format) {
+	weight, path := *p.weight, joinPath(p.paths[0], p.name)
+	// Blocks lie along the last dimension.
+	turn := func(t *tensor.Tensor) *tensor.Tensor {
+		if p.transposed {
+			return t.Transpose(-1, -2)
+		}
+		return t
+	}
+	var packed *tensor.Tensor
+	dispatch.Load(op, func() {
+		packed = tensor.Pipe(weight, func(weight *tensor.Tensor) *tensor.Tensor {
+			rows := turn(weight.Detach())
+			packing := dispatch.Packing{Type: handle(rows).Type(op), Block: slices.Repeat([]int{1}, len(rows.Shape())), Unsigned: format == NVFP4}
+			packing.Block[len(packing.Block)-1] = format.blockSize()
+			elements, scale, global := format.encode(rows.Cast(tensor.Float32))
+			return turn((*tensor.Tensor)(handle(elements).Unpack(path, packing, handle(scale), handle(global))))
 		})
 		handle(packed).Label(path) // so that the launch computes it
 	})
