@@ -5,9 +5,11 @@ package custom
 import (
 	"slices"
 
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/trace"
+	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
@@ -41,4 +43,14 @@ func (k *kernelCall) measureTable(table ir.Type) {
 func (k *kernelCall) askCount() {
 	count := k.Count
 	k.count = trace.Vary(func() []float64 { return []float64{float64(min(max(count(), 0), k.grid.Table.Length))} })[0].(core.Number)
+}
+
+// LastWithTables returns the cell's newest launch that has a kernel with a table. Debug mode, which has no launch for a whole step, gives the zero value.
+func LastWithTables() (last event.TableLaunch) {
+	dispatch.With("", func(l *dispatch.Locked) {
+		if !l.DebugMode {
+			last = l.Engine.LastWithTables()
+		}
+	})
+	return last
 }

@@ -2,12 +2,13 @@ package model
 
 import (
 	"cmp"
+	"fmt"
 	"iter"
 	"slices"
 	"strings"
 
 	"github.com/gotpu/gotpu/dispatch"
-	"github.com/gotpu/gotpu/tensorrt/model/internal/tokenizer"
+	"github.com/gotpu/gotpu/tensorrt/engine"
 )
 
 // GenerateOptions say how a text goes on. With none, Generate takes the likeliest token each time.
@@ -17,8 +18,9 @@ type GenerateOptions struct {
 	// or else 1,024. The model's context is a limit too.
 	MaxTokens int
 	// Temperature, if above 0, has tokens drawn at random, from the logits divided by it.
-	// [tensor.Seed] makes that repeatable.
 	Temperature float64
+	// Seed, if not nil, decides each prompt's draws, whatever else is in its batch. Otherwise [tensor.Seed] makes them repeatable.
+	Seed *uint64
 	// TopK and TopP, unless they are 0, keep the draw to the K likeliest tokens, and to the fewest
 	// likeliest whose probabilities add up to P. With either, a Temperature of 0 stands for 1.
 	TopK int
@@ -30,6 +32,10 @@ type GenerateOptions struct {
 	// RepetitionPenalty, if above 1, counts against the tokens that are already in the text.
 	// If it is 0, it is the one in the model's generation_config.json. With 1 there is none.
 	RepetitionPenalty float64
+	// PresencePenalty is taken once from the logit of each token that has been generated, and FrequencyPenalty each time that it has.
+	PresencePenalty, FrequencyPenalty float64
+	// LogitBias is added to some tokens' logits.
+	LogitBias map[int]float64
 	// Stop ends a text before the first of these that is generated.
 	Stop []string
 	// IgnoreEnd goes on past the tokens by which the model ends a text.
@@ -69,11 +75,14 @@ func (m *LanguageModel) Stream(prompt string, options ...GenerateOptions) iter.S
 // tokens that follow each prompt, with the one that ends the text.
 func (m *LanguageModel) GenerateTokens(prompts [][]int, options ...GenerateOptions) [][]int {
 	g := m.newGeneration("GenerateTokens", prompts, withoutChat("GenerateTokens", options))
-	if len(g.Stop) > 0 {
+	if len(g.stops) > 0 {
 		dispatch.Fail("GenerateTokens", "Stop is for text; use GenerateBatch")
 	}
 	rows := make([][]int, len(prompts))
-	g.run(func(row, id int) { rows[row] = append(rows[row], id) })
+	g.run(func(row int, t engine.Token) bool {
+		rows[row] = append(rows[row], t.ID)
+		return true
+	})
 	return rows
 }
 
@@ -126,87 +135,116 @@ func withoutChat(op string, options []GenerateOptions) GenerateOptions {
 	return o
 }
 
-// runToText decodes each row's new tokens as they would read after those in before. It ends a row when yield returns false for it.
-func (g *generation) runToText(t *Tokenizer, before [][]int, yield func(row int, piece string) bool) {
-	streams, held, closed := make([]*tokenizer.Stream, len(before)), make([]string, len(before)), make([]bool, len(before))
-	for row, ids := range before {
-		streams[row] = t.inner.Stream(ids)
-	}
-	give := func(row int, text string, last bool) {
-		ready, stopped := beforeStop(held[row]+text, g.Stop, last)
-		held[row] = (held[row] + text)[len(ready):]
-		closed[row] = ready != "" && !yield(row, ready) || stopped
-		if closed[row] {
-			g.done[row] = true
-		}
-	}
-	g.run(func(row, id int) {
-		if !g.done[row] { // as it is at the token that ends the text
-			give(row, streams[row].Add(id), false)
-		}
-	})
-	for row, s := range streams {
-		if !closed[row] {
-			give(row, s.Rest(), true)
-		}
-	}
+// A generation is the requests of one call.
+type generation struct {
+	op       string
+	model    *LanguageModel
+	requests []engine.Request
+	stops    []string
 }
 
-// beforeStop returns a text up to its first stop. Unless nothing more will come, it holds
-// back an ending that may be the start of one.
-func beforeStop(text string, stops []string, last bool) (ready string, stopped bool) {
-	end := len(text)
-	for _, stop := range stops {
-		if i := strings.Index(text, stop); i >= 0 {
-			end, stopped = min(end, i), true
-		}
-	}
-	for i := 0; i < end && !stopped && !last; i++ {
-		if slices.ContainsFunc(stops, func(stop string) bool { return strings.HasPrefix(stop, text[i:]) }) {
-			end = i
-		}
-	}
-	return text[:end], stopped
-}
-
-func (m *LanguageModel) newGeneration(op string, prompts [][]int, options GenerateOptions) *generation {
+func (m *LanguageModel) newGeneration(op string, prompts [][]int, o GenerateOptions) *generation {
 	m.need(op)
-	g := &generation{GenerateOptions: options, model: m, prompts: prompts, done: make([]bool, len(prompts))}
-	switch {
-	case g.MaxTokens < 0 || g.TopK < 0 || !(g.Temperature >= 0) || !(g.RepetitionPenalty >= 0):
-		dispatch.Fail(op, "MaxTokens, Temperature, TopK and RepetitionPenalty cannot be negative")
-	case !(g.TopP >= 0 && g.TopP <= 1):
-		dispatch.Fail(op, "TopP must be from 0 to 1, not %v", g.TopP)
-	case !(g.MinP >= 0 && g.MinP <= 1):
-		dispatch.Fail(op, "MinP must be from 0 to 1, not %v", g.MinP)
-	case g.Greedy && g.draws():
-		dispatch.Fail(op, "Greedy draws no tokens, so Temperature, TopK, TopP and MinP must be 0")
-	case slices.Contains(g.Stop, ""):
+	if slices.Contains(o.Stop, "") {
 		dispatch.Fail(op, "Stop has an empty text, which would end everything at once")
 	}
-	if g.draws() {
-		g.Temperature = cmp.Or(g.Temperature, 1)
-	}
-	c := &m.config
-	if !g.IgnoreConfig {
-		if names := c.generation.unfollowed; len(names) > 0 {
-			dispatch.Fail(op, "the model's settings for generating have %s, which is not supported; to generate without, set IgnoreConfig", strings.Join(names, " and "))
-		}
-		g.RepetitionPenalty = cmp.Or(g.RepetitionPenalty, c.generation.Penalty)
-	}
+	g := &generation{op: op, model: m, stops: o.Stop}
 	for row, prompt := range prompts {
-		if len(prompt) == 0 || len(prompt) >= c.Context {
-			dispatch.Fail(op, "prompt %d has %d tokens, and the model can follow from 1 to %d", row, len(prompt), c.Context-1)
-		}
-		if low, high := slices.Min(prompt), slices.Max(prompt); low < 0 || high >= c.Vocabulary {
-			dispatch.Fail(op, "prompt %d has tokens from %d to %d, and the model's are from 0 to %d", row, low, high, c.Vocabulary-1)
-		}
-		g.longest = max(g.longest, len(prompt))
+		g.requests = append(g.requests, m.request(op, fmt.Sprint("prompt ", row), prompt, o))
 	}
-	g.MaxTokens = min(cmp.Or(g.MaxTokens, 64), c.Context-g.longest)
-	if read := g.longest + g.MaxTokens - 1; c.cacheWindow > 0 && read > c.cacheWindow && !g.IgnoreConfig {
+	if o.draws() && o.Seed == nil {
+		for row, stream := range dispatch.SplitRandom(op, len(prompts)) {
+			g.requests[row].Seed = &stream.Seed
+		}
+	}
+	return g
+}
+
+// run gives yield each token of each row, and ends a row when that returns false for it.
+func (g *generation) run(yield func(row int, t engine.Token) bool) {
+	engine.Generate(g.op, g.model.forEngine(g.op), g.requests, yield)
+}
+
+// runToText decodes each row's new tokens as they would read after those in before. It ends a row when yield returns false for it.
+func (g *generation) runToText(t *Tokenizer, before [][]int, yield func(row int, piece string) bool) {
+	streams, closed := make([]*TextStream, len(before)), make([]bool, len(before))
+	for row, ids := range before {
+		streams[row] = t.NewTextStream(ids, g.stops...)
+	}
+	g.run(func(row int, token engine.Token) bool {
+		if !token.End {
+			text, stopped := streams[row].Add(token.ID)
+			closed[row] = text != "" && !yield(row, text) || stopped
+		}
+		return !closed[row]
+	})
+	for row, s := range streams {
+		if text, _ := s.End(); text != "" && !closed[row] {
+			yield(row, text)
+		}
+	}
+}
+
+// NewRequest returns what [LanguageModel.Generate] asks of an engine for some tokens, with the model's own end tokens and
+// settings. An empty prompt stands for the start token. Stop and Chat are for text, and are left to the caller.
+func (m *LanguageModel) NewRequest(prompt []int, options GenerateOptions) (r engine.Request, err error) {
+	const op = "NewRequest"
+	err = dispatch.Try(func() {
+		m.need(op)
+		if len(prompt) == 0 {
+			prompt = m.config.generation.Start
+		}
+		r = m.request(op, "the prompt", prompt, options)
+	})
+	return r, err
+}
+
+// NewChatRequest is [LanguageModel.NewRequest] for [LanguageModel.Chat], which takes more from the model's settings.
+func (m *LanguageModel) NewChatRequest(prompt []int, options GenerateOptions) (r engine.Request, err error) {
+	const op = "NewChatRequest"
+	err = dispatch.Try(func() {
+		m.need(op)
+		r = m.request(op, "the prompt", prompt, m.config.generation.forChat(op, options, len(prompt)))
+	})
+	return r, err
+}
+
+// request calls the prompt by a name in its errors.
+func (m *LanguageModel) request(op, name string, prompt []int, o GenerateOptions) engine.Request {
+	c := &m.config
+	if len(prompt) == 0 || len(prompt) >= c.Context {
+		dispatch.Fail(op, "%s has %d tokens, and the model can follow from 1 to %d", name, len(prompt), c.Context-1)
+	}
+	if low, high := slices.Min(prompt), slices.Max(prompt); low < 0 || high >= c.Vocabulary {
+		dispatch.Fail(op, "%s has tokens from %d to %d, and the model's are from 0 to %d", name, low, high, c.Vocabulary-1)
+	}
+	r := engine.Request{
+		Prompt: prompt, MaxTokens: min(cmp.Or(o.MaxTokens, 64), c.Context-len(prompt)),
+		Temperature: o.Temperature, TopK: o.TopK, TopP: o.TopP, MinP: o.MinP, Seed: o.Seed,
+		LogitBias: o.LogitBias, RepetitionPenalty: o.RepetitionPenalty, PresencePenalty: o.PresencePenalty, FrequencyPenalty: o.FrequencyPenalty,
+	}
+	if err := r.Check(c.Vocabulary, c.Context); err != nil {
+		dispatch.Fail(op, "%v", err)
+	}
+	if o.Greedy && o.draws() {
+		dispatch.Fail(op, "Greedy draws no tokens, so Temperature, TopK, TopP and MinP must be 0")
+	}
+	if o.draws() {
+		r.Temperature = cmp.Or(r.Temperature, 1)
+	}
+	if !o.IgnoreEnd {
+		r.End = slices.Clone(c.generation.End)
+	}
+	if o.IgnoreConfig {
+		return r
+	}
+	if names := c.generation.unfollowed; len(names) > 0 {
+		dispatch.Fail(op, "the model's settings for generating have %s, which is not supported; to generate without, set IgnoreConfig", strings.Join(names, " and "))
+	}
+	if read := len(prompt) + r.MaxTokens - 1; c.cacheWindow > 0 && read > c.cacheWindow {
 		dispatch.Fail(op, "config.json has a sliding_window or an attention_chunk_size of %d, which transformers applies to the cache of a %s model "+
 			"and not to its prompt; that is not supported for %d tokens. To let each token see all before it, set IgnoreConfig", c.cacheWindow, c.Type, read)
 	}
-	return g
+	r.RepetitionPenalty = cmp.Or(r.RepetitionPenalty, c.generation.Penalty)
+	return r
 }

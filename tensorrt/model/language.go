@@ -147,11 +147,6 @@ func (m *LanguageModel) measure(op string, ids *tensor.Tensor) (batch, length in
 	return t.Dims[0], t.Dims[1]
 }
 
-// logits gives those of every token, or with a cache those of the last.
-func (m *LanguageModel) logits(ids *tensor.Tensor, s *transformer.Sequence) *tensor.Tensor {
-	return m.decode(ids, s, m.head)
-}
-
 // decode gives a step the vectors from which logits would be made.
 func (m *LanguageModel) decode(ids *tensor.Tensor, s *transformer.Sequence, top nn.Step) *tensor.Tensor {
 	defer trace.EnterModule(m, nil).Leave()
@@ -160,13 +155,7 @@ func (m *LanguageModel) decode(ids *tensor.Tensor, s *transformer.Sequence, top 
 	if m.Transformer != nil {
 		body = s.Part("transformer", m.Transformer)
 	}
-	wanted := func(x *tensor.Tensor) *tensor.Tensor {
-		if s.Cache == nil {
-			return x
-		}
-		return x.Select(1, -1)
-	}
-	return tensor.Pipe(ids, body, wanted, top)
+	return tensor.Pipe(ids, body, top)
 }
 
 // head takes vectors to logits. As in published recipes, an 8-bit Autocast leaves it in 16 bits.

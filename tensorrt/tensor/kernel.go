@@ -135,8 +135,9 @@ func (k Kernel) Call(in ...*Tensor) []*Tensor {
 	return wrapAll(inner.Call(handles(in)))
 }
 
-// isLayerCode reports whether a function is declared in package nn.
+// isLayerCode reports whether a function is declared in one of gotpu's packages that have kernels.
 func isLayerCode(f any) bool {
-	layers := path.Dir(reflect.TypeFor[Kernel]().PkgPath()) + "/nn."
-	return strings.HasPrefix(runtime.FuncForPC(reflect.ValueOf(f).Pointer()).Name(), layers)
+	name := runtime.FuncForPC(reflect.ValueOf(f).Pointer()).Name()
+	rest, _ := strings.CutPrefix(name, path.Dir(reflect.TypeFor[Kernel]().PkgPath()))
+	return strings.HasPrefix(rest, "/nn.") || strings.HasPrefix(rest, "/internal/paged.")
 }

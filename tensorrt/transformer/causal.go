@@ -25,14 +25,39 @@ type AttendOptions struct {
 	Dropout float64
 }
 
+// SelfAttend is [Sequence.Remember] and then [Sequence.Attend]. With a [PagedCache] it is much faster than those two.
+func (s *Sequence) SelfAttend(query, key, value *tensor.Tensor, options AttendOptions) *tensor.Tensor {
+	if pages, isPaged := s.Cache.(PagedCache); isPaged && !s.Flash && value != nil {
+		s.store(pages, key, value)
+		return pages.Attend(query, value.Size(-1), options)
+	}
+	return tensor.Pipe(query, func(query *tensor.Tensor) *tensor.Tensor {
+		keys, values := s.Remember(key, value)
+		return s.Attend(query, keys, values, options)
+	})
+}
+
+func (s *Sequence) refuseMask() {
+	if s.Mask != nil {
+		tensor.Fail("Sequence", "it has both a Mask and a Cache")
+	}
+}
+
+func (s *Sequence) store(pages PagedCache, key, value *tensor.Tensor) {
+	s.refuseMask()
+	pages.Store(key, value)
+}
+
 // Remember adds a layer's new keys and values to any cache, and returns those that its queries choose from.
 func (s *Sequence) Remember(key, value *tensor.Tensor) (keys, values *tensor.Tensor) {
 	if s.Cache == nil {
 		return key, value
 	}
-	if s.Mask != nil {
-		tensor.Fail("Sequence", "it has both a Mask and a Cache")
+	if pages, isPaged := s.Cache.(PagedCache); isPaged && s.Flash {
+		s.store(pages, key, value)
+		return key, value
 	}
+	s.refuseMask()
 	keys, values = s.Cache.Extend(key, value)
 	if s.Flash {
 		return key, value

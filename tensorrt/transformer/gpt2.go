@@ -84,9 +84,7 @@ func (a *GPT2Attention) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Tenso
 			third := func(i int) *tensor.Tensor {
 				return tensor.Pipe(all, features(i*size, size), t.split(a.Heads), headsFirst)
 			}
-			query := third(0)
-			keys, values := s.Remember(third(1), third(2))
-			return s.Attend(query, keys, values, AttendOptions{Window: a.Window, Scale: a.Scale, Dropout: s.Rate(&a.Dropout)})
+			return s.SelfAttend(third(0), third(1), third(2), AttendOptions{Window: a.Window, Scale: a.Scale, Dropout: s.Rate(&a.Dropout)})
 		}
 		return tensor.Pipe(x, nn.Part("c_attn", a.QKV), attend, t.join, t.restore, nn.Part("c_proj", a.Out))
 	})

@@ -67,6 +67,9 @@ func (a *GroupedAttention) splitKV(t tokens) nn.Step {
 	return func(x *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(x, copied, t.split(a.KVHeads*a.KVCopies)) }
 }
 
+// QueryHeads returns Heads: see [Cached].
+func (a *GroupedAttention) QueryHeads() int { return a.Heads }
+
 // Forward keeps the shape [batch, length, size].
 func (a *GroupedAttention) Forward(x *tensor.Tensor) *tensor.Tensor {
 	return a.ForwardWith(x, new(Sequence))
@@ -87,9 +90,8 @@ func (a *GroupedAttention) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Te
 			query := tensor.Pipe(rows, toQuery, t.split(a.Heads), nn.Part("q_norm", a.QueryNorm), headsFirst, turn)
 			key := tensor.Pipe(rows, toKey, a.splitKV(t), nn.Part("k_norm", a.KeyNorm), headsFirst, turn)
 			value := tensor.Pipe(rows, toValue, a.splitKV(t), headsFirst)
-			key, value = s.Remember(key, value)
 			options := AttendOptions{Window: a.Window, Scale: a.Scale, SoftCap: a.SoftCap, Sinks: a.Sinks, Dropout: s.Rate(&a.Dropout)}
-			return s.Attend(query, key, value, options)
+			return s.SelfAttend(query, key, value, options)
 		}
 		return tensor.Pipe(x, t.rows, attend, t.join, nn.Part("o_proj", a.Out), t.restore)
 	})

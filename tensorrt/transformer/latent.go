@@ -38,6 +38,9 @@ func (a *LatentAttention) CacheSizes() (heads, keySize, valueSize int) {
 	return 1, a.LatentSize + a.RotarySize, 0
 }
 
+// QueryHeads returns Heads: see [Cached].
+func (a *LatentAttention) QueryHeads() int { return a.Heads }
+
 // Forward keeps the shape [batch, length, size].
 func (a *LatentAttention) Forward(x *tensor.Tensor) *tensor.Tensor {
 	return a.ForwardWith(x, new(Sequence))
@@ -54,12 +57,13 @@ func (a *LatentAttention) ForwardWith(x *tensor.Tensor, s *Sequence) *tensor.Ten
 			down := nn.Part("kv_a_proj_with_mqa", a.KVDown)(rows)
 			latent := tensor.Pipe(down, features(0, a.LatentSize), nn.Part("kv_a_layernorm", a.KVNorm), t.split(1), headsFirst)
 			shared := a.Rotary.Turn(tensor.Pipe(down, features(a.LatentSize, a.RotarySize), t.split(1), headsFirst), s)
-			kept, _ := s.Remember(tensor.Cat(-1, latent, shared), nil)
+			fresh := tensor.Cat(-1, latent, shared)
 
 			options := AttendOptions{Scale: a.Scale, Dropout: s.Rate(&a.Dropout)}
 			if up := bareWeight(a.KVUp); up != nil && s.Cache != nil && !s.Flash {
-				return a.attendToLatents(plain, turned, kept, up, s, options)
+				return a.attendToLatents(plain, turned, fresh, up, s, options)
 			}
+			kept, _ := s.Remember(fresh, nil)
 			keys, values := a.expand(kept)
 			return s.Attend(tensor.Cat(-1, plain, turned), keys, values, options)
 		}
@@ -82,12 +86,19 @@ func (a *LatentAttention) expand(kept *tensor.Tensor) (keys, values *tensor.Tens
 	return tensor.Cat(-1, both.Narrow(-1, 0, a.PlainSize), shared), both.Narrow(-1, a.PlainSize, a.ValueSize)
 }
 
-// attendToLatents gives what expanding them would, since q · (W × c) is (Wᵀ × q) · c.
-func (a *LatentAttention) attendToLatents(plain, turned, kept, up *tensor.Tensor, s *Sequence, options AttendOptions) *tensor.Tensor {
+// attendToLatents adds fresh ones to the cache. It gives what expanding them would, since q · (W × c) is (Wᵀ × q) · c.
+func (a *LatentAttention) attendToLatents(plain, turned, fresh, up *tensor.Tensor, s *Sequence, options AttendOptions) *tensor.Tensor {
 	options.Scale = cmp.Or(options.Scale, 1/math.Sqrt(float64(a.PlainSize+a.RotarySize)))
 	byHead := up.Reshape(a.Heads, a.PlainSize+a.ValueSize, a.LatentSize)
 	query := tensor.Cat(-1, tensor.Einsum("bhlp,hpc->bhlc", plain, byHead.Narrow(1, 0, a.PlainSize)), turned)
-	heard := s.Attend(query, kept, kept.Narrow(-1, 0, a.LatentSize), options)
+	var heard *tensor.Tensor
+	if pages, isPaged := s.Cache.(PagedCache); isPaged {
+		s.store(pages, fresh, nil)
+		heard = pages.Attend(query, a.LatentSize, options)
+	} else {
+		kept, _ := s.Remember(fresh, nil)
+		heard = s.Attend(query, kept, kept.Narrow(-1, 0, a.LatentSize), options)
+	}
 	return tensor.Einsum("bhlc,hvc->bhlv", heard, byHead.Narrow(1, a.PlainSize, a.ValueSize))
 }
 

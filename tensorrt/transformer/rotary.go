@@ -97,11 +97,15 @@ func (r *Rotary) rotation(x *tensor.Tensor, s *Sequence) (cos, sin *tensor.Tenso
 }
 
 func (r *Rotary) angles(s *Sequence, length int) *tensor.Tensor {
-	frequencies := r.Frequencies
-	if r.Long != nil && s.isLong(length, r.LongAfter) {
-		frequencies = r.Long
+	frequencies := r.Frequencies.Repeat(2)
+	switch pages, isPaged := s.Cache.(PagedCache); {
+	case r.Long == nil:
+	case isPaged:
+		frequencies = tensor.Where(pages.LongRows(r.LongAfter).Reshape(-1, 1, 1, 1), r.Long.Repeat(2), frequencies)
+	case s.isLong(length, r.LongAfter):
+		frequencies = r.Long.Repeat(2)
 	}
-	return s.Positions(length).Cast(tensor.Float32).Reshape(-1, 1, length, 1).Mul(frequencies.Repeat(2))
+	return s.Positions(length).Cast(tensor.Float32).Reshape(-1, 1, length, 1).Mul(frequencies)
 }
 
 // isLong reports whether a row has more than so many tokens, with length new ones.
