@@ -6,6 +6,7 @@ import (
 	tensorrt_checkpoint "github.com/gotpu/gotpu/tensorrt/checkpoint"
 	tensorrt_data "github.com/gotpu/gotpu/tensorrt/data"
 	tensorrt_dist "github.com/gotpu/gotpu/tensorrt/dist"
+	tensorrt_engine "github.com/gotpu/gotpu/tensorrt/engine"
 	tensorrt_model "github.com/gotpu/gotpu/tensorrt/model"
 	tensorrt_nn "github.com/gotpu/gotpu/tensorrt/nn"
 	tensorrt_optim "github.com/gotpu/gotpu/tensorrt/optim"
@@ -77,6 +78,32 @@ var own = []listing{
 		{"Sum", 'c', tensorrt_dist.Sum},
 		{"Table", 't', (*tensorrt_dist.Table)(nil)},
 		{"TableSharding", 't', (*tensorrt_dist.TableSharding)(nil)},
+	}},
+	{"github.com/gotpu/gotpu/tensorrt/engine", "engine", []entry{
+		{"Cancelled", 'c', tensorrt_engine.Cancelled},
+		{"Candidate", 't', (*tensorrt_engine.Candidate)(nil)},
+		{"Ended", 'c', tensorrt_engine.Ended},
+		{"Engine", 't', (*tensorrt_engine.Engine)(nil)},
+		{"ErrClosed", 'v', &tensorrt_engine.ErrClosed},
+		{"ErrQueueFull", 'v', &tensorrt_engine.ErrQueueFull},
+		{"Failed", 'c', tensorrt_engine.Failed},
+		{"Finish", 't', (*tensorrt_engine.Finish)(nil)},
+		{"Generate", 'f', tensorrt_engine.Generate},
+		{"Generation", 't', (*tensorrt_engine.Generation)(nil)},
+		{"Length", 'c', tensorrt_engine.Length},
+		{"MaxTopLogProbs", 'i', uint64(tensorrt_engine.MaxTopLogProbs)},
+		{"Model", 't', (*tensorrt_engine.Model)(nil)},
+		{"New", 'f', tensorrt_engine.New},
+		{"NewRunner", 'f', tensorrt_engine.NewRunner},
+		{"Options", 't', (*tensorrt_engine.Options)(nil)},
+		{"Record", 't', (*tensorrt_engine.Record)(nil)},
+		{"Request", 't', (*tensorrt_engine.Request)(nil)},
+		{"RequestError", 't', (*tensorrt_engine.RequestError)(nil)},
+		{"Runner", 't', (*tensorrt_engine.Runner)(nil)},
+		{"Stats", 't', (*tensorrt_engine.Stats)(nil)},
+		{"Step", 't', (*tensorrt_engine.Step)(nil)},
+		{"Stopped", 'c', tensorrt_engine.Stopped},
+		{"Token", 't', (*tensorrt_engine.Token)(nil)},
 	}},
 	{"github.com/gotpu/gotpu/tensorrt/model", "model", []entry{
 		{"Batch", 't', (*tensorrt_model.Batch)(nil)},
@@ -373,6 +400,7 @@ var own = []listing{
 		{"NewMixture", 'f', tensorrt_transformer.NewMixture},
 		{"NewRotary", 'f', tensorrt_transformer.NewRotary},
 		{"Normalize", 't', (*tensorrt_transformer.Normalize)(nil)},
+		{"PagedCache", 't', (*tensorrt_transformer.PagedCache)(nil)},
 		{"PoolTokens", 'f', tensorrt_transformer.PoolTokens},
 		{"Rotary", 't', (*tensorrt_transformer.Rotary)(nil)},
 		{"RouteObserver", 't', (*tensorrt_transformer.RouteObserver)(nil)},
