@@ -12,11 +12,11 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// likeFirst has the ops whose first result lies as their first operand does.
+// likeFirst has the ops whose results lie as their first operand does.
 var likeFirst = wordSet(`clone _to_copy upload empty_like zeros_like ones_like full_like rand_like randn_like randint_like
 	flip native_dropout scaled_dot_product_attention`)
 
-// keepChannelsLast has the prefixes of the ops whose first result is channels-last if their first operand is.
+// keepChannelsLast has the prefixes of the ops whose results are channels-last if their first operand is.
 var keepChannelsLast = strings.Fields(`convolution native_batch_norm _native_batch_norm native_group_norm max_pool avg_pool
 	adaptive_max_pool _adaptive_avg_pool upsample_ _upsample_ pixel_shuffle pixel_unshuffle constant_pad_nd
 	reflection_pad replication_pad`)
@@ -30,7 +30,7 @@ func wordSet(text string) map[string]bool {
 }
 
 // orderOf returns the order of a result's dimensions in its storage, outermost first, or nil for row-major.
-func (p *plan) orderOf(index int, dims []int) []int {
+func (p *plan) orderOf(dims []int) []int {
 	name, _, _ := strings.Cut(p.Op, ".")
 	operands := p.tensors()
 	format, _ := p.keyword("memory_format").(string)
@@ -47,7 +47,7 @@ func (p *plan) orderOf(index int, dims []int) []int {
 		return commonOrder(dims, operands[:1])
 	case p.Pointwise:
 		return commonOrder(dims, operands)
-	case index > 0 || len(dims) != len(operands[0].Dims):
+	case len(dims) != len(operands[0].Dims):
 		return nil
 	case name == "convolution" && isChannelsLast(operands[1]):
 		return channelsLast(len(dims))

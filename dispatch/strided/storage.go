@@ -143,6 +143,9 @@ func (s *Storage) View(l Layout) *dispatch.Handle {
 		return step(source, core.Private+"as_strided", l.Dims, l.Strides, l.First)
 	}
 	for _, next := range steps {
+		if next.Op == "expand" { // whose second argument is a keyword
+			next.Args = next.Args[:1]
+		}
 		source = step(source, next.Op, next.Args...)
 	}
 	return source

@@ -1,5 +1,6 @@
 """Ops that PyTorch expects of an accelerator, written in those that the server has."""
 
+import functools
 import math
 from typing import Any
 
@@ -38,6 +39,51 @@ def random_(self: Tensor, generator: torch.Generator | None = None) -> Tensor:
 @kernel("randperm.generator_out")
 def randperm_out(n: int, *, generator: torch.Generator | None, out: Tensor) -> Tensor:
     return out.resize_(n).copy_(_randperm([n], {"generator": generator})[0])
+
+
+_conjugate = Op("conj_physical")
+_log_cumulative_sum = Op("logcumsumexp")
+_running_extremes = {"max": Op("cummax"), "min": Op("cummin")}
+
+
+@kernel("_conj_physical")
+def conj_physical(self: Tensor) -> Tensor:
+    return _conjugate([self], {})[0] if self.is_complex() else self.clone()  # type: ignore[no-any-return]
+
+
+@kernel("conj_physical.out")
+def conj_physical_out(self: Tensor, *, out: Tensor) -> Tensor:
+    return out.resize_(self.shape).copy_(conj_physical(self))
+
+
+@kernel("_logcumsumexp")
+def logcumsumexp(self: Tensor, dim: int) -> Tensor:
+    return _log_cumulative_sum([self, dim], {})[0]  # type: ignore[no-any-return]
+
+
+def _store_running_extreme(which: str, self: Tensor, values: Tensor, indices: Tensor, dim: int) -> None:
+    found_values, found_indices = _running_extremes[which]([self, dim], {})
+    values.copy_(found_values)
+    indices.copy_(found_indices)
+
+
+kernel("_cummax_helper")(functools.partial(_store_running_extreme, "max"))
+kernel("_cummin_helper")(functools.partial(_store_running_extreme, "min"))
+
+
+def _grid_sampler_backward(forward: Op, cotangent: Tensor, *args: Any) -> tuple[Tensor, ...]:
+    """The last argument says which gradients are wanted, and both are given."""
+    return tuple(forward(args[:-1], {"cotangent": cotangent}))
+
+
+for _name in ("grid_sampler_2d", "grid_sampler_3d"):
+    kernel(_name + "_backward")(functools.partial(_grid_sampler_backward, Op(_name, gradients=(0, 1))))
+
+
+@kernel("put_")
+def put_(self: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    written = self.flatten().index_put([index.flatten()], source.flatten(), accumulate)
+    return self.copy_(written.view(self.shape))
 
 
 @kernel("_efficientzerotensor")
@@ -181,6 +227,9 @@ def register() -> None:
     for name, function in {
         "_thnn_fused_lstm_cell": lstm_cell,
         "_thnn_fused_gru_cell": gru_cell,
+        # PyTorch has a decomposition of each of these, and none of its backward op.
+        "multi_margin_loss": torch._decomp.decomposition_table[aten.multi_margin_loss.default],
+        "multilabel_margin_loss_forward": torch._decomp.decomposition_table[aten.multilabel_margin_loss_forward.default],
         "_has_compatible_shallow_copy_type": can_share_identity,
     }.items():
         for key in ("AutogradPrivateUse1", "PrivateUse1"):
