@@ -20,6 +20,8 @@ type plan struct {
 	Pointwise bool `json:"pointwise"`
 	// Strides, if not nil, are those that the result must have. They leave no gaps.
 	Strides []int `json:"strides"`
+	// Orders, if not nil, has the order of each result's dimensions, outermost first.
+	Orders [][]int `json:"orders"`
 	// DefaultFloat is torch.get_default_dtype().
 	DefaultFloat dtype `json:"default_float"`
 	// Gradients, if not nil, makes the results the gradients of the arguments at these places in

@@ -48,6 +48,8 @@ type Server struct {
 	afterStep []func()
 	// standIn, if set, answers reads in the device's place.
 	standIn func(t tensor) payload
+	// intercept, if set, carries out each message in place of carryOut, which it may call.
+	intercept func(m message) any
 	// states holds what other files keep: see stateOf.
 	states map[reflect.Type]any
 	// variables has the names that are in the catalogue.
@@ -151,7 +153,11 @@ func (s *Server) Serve(messages io.Reader, replies io.Writer) error {
 // answer carries out a message, and replies if Python is waiting.
 func (s *Server) answer(m message, out *bufio.Writer) error {
 	var value any
-	err := try(func() { value = s.carryOut(m) })
+	carryOut := s.carryOut
+	if s.intercept != nil {
+		carryOut = s.intercept
+	}
+	err := try(func() { value = carryOut(m) })
 	if errors.Is(err, errMalformed) {
 		return err
 	}

@@ -35,6 +35,8 @@ func (p *plan) orderOf(dims []int) []int {
 	operands := p.tensors()
 	format, _ := p.keyword("memory_format").(string)
 	switch {
+	case p.Orders != nil:
+		return p.Orders[index]
 	case len(dims) < 2 || p.Gradients != nil || format == "contiguous_format":
 		return nil
 	case p.Strides != nil:

@@ -90,12 +90,15 @@ def for_call() -> tuple[int, int, bool]:
     return site, (_node_sites[number & _NODE_MASK] if number < made and not tracked else 0) or site, tracked
 
 
-def _classify(code: CodeType) -> int:
-    file = code.co_filename
+def is_hidden(file: str) -> bool:
     in_library = file.startswith(_library_folder) and "-packages" + os.sep not in file
+    return in_library or file.startswith(_hidden_folders) or file.startswith(("<frozen ", "<eval_with_key>"))
+
+
+def _classify(code: CodeType) -> int:
     if code is _module_call:
         kind = MODULE_CALL
-    elif in_library or file.startswith(_hidden_folders) or file.startswith("<frozen "):
+    elif is_hidden(code.co_filename):
         kind = HIDDEN
     else:
         kind = SHOWN
@@ -123,7 +126,7 @@ def _describe(innermost: FrameType) -> int:
     path = types = ""
     for frame, kind in reversed(list(_frames(innermost))):
         if kind == SHOWN:
-            lines.append((_file_name(frame.f_code.co_filename), frame.f_lineno or 0))
+            lines.append((file_name(frame.f_code.co_filename), frame.f_lineno or 0))
         elif kind == MODULE_CALL:
             module = frame.f_locals["self"]
             if outer is None:
@@ -139,7 +142,7 @@ def _describe(innermost: FrameType) -> int:
         return _by_content[content]
 
 
-def _file_name(path: str) -> str:
+def file_name(path: str) -> str:
     """Returns as much of the end of a path as tells it from the others. The first time, it sends the file's text."""
     if path not in _file_names:
         parts, taken = path.split(os.sep), set(_file_names.values())
