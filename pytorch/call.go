@@ -156,7 +156,7 @@ func (p *plan) describe(handles []*dispatch.Handle) []*result {
 		}
 		t := h.Type("")
 		checkAddressable(t)
-		order := p.orderOf(t.Dims)
+		order := p.orderOf(i, t.Dims)
 		results[i] = &result{tensorType: typeOf(strided.InOrder(t, order)), Bytes: t.Bytes(), order: order}
 	}
 	return results

@@ -114,12 +114,8 @@ type readRequest struct {
 
 // read returns a tensor's elements in row-major order.
 func (s *Server) read(r readRequest) any {
-	caller := s.callerAt(r.Site, 0)
-	if s.standIn != nil {
-		return s.standIn(r.tensor)
-	}
 	var data payload
-	caller.Run(func() { data = s.storages.at(r.Address).Read("read", r.at(r.Address)) })
+	s.callerAt(r.Site, 0).Run(func() { data = s.storages.at(r.Address).Read("read", r.at(r.Address)) })
 	return data
 }
 

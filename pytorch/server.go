@@ -46,8 +46,6 @@ type Server struct {
 	functions map[string]func(args []any) []*dispatch.Handle
 	// afterStep is called after each optimiser's step.
 	afterStep []func()
-	// standIn, if set, answers reads in the device's place.
-	standIn func(t tensor) payload
 	// intercept, if set, carries out each message in place of carryOut, which it may call.
 	intercept func(m message) any
 	// states holds what other files keep: see stateOf.

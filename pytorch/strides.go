@@ -30,7 +30,7 @@ func wordSet(text string) map[string]bool {
 }
 
 // orderOf returns the order of a result's dimensions in its storage, outermost first, or nil for row-major.
-func (p *plan) orderOf(dims []int) []int {
+func (p *plan) orderOf(index int, dims []int) []int {
 	name, _, _ := strings.Cut(p.Op, ".")
 	operands := p.tensors()
 	format, _ := p.keyword("memory_format").(string)

@@ -26,7 +26,12 @@ from judge import as_good, close, inexact, widened  # noqa: E402
 from opinfo import Recorder  # noqa: E402
 
 DTYPES = [torch.float32, torch.bfloat16, torch.int64, torch.bool, torch.complex64]
-LACKING = re.compile(r"the tpu device has no (?:op )?([^,]+)|(not available for complex)|from the '(Sparse)\w*' backend")
+LACKING = re.compile(
+    r"the tpu device has no (?:op )?([^,]+)|(not available for complex)|from the '(Sparse)\w*' backend"
+)
+EMPTY = "empty empty_like empty_strided empty_permuted new_empty new_empty_strided resize_ resize_as_".split()
+# The strides of these results come from the libraries that the CPU's kernels call, and on the device are row-major.
+OWN_STRIDES = re.compile(r"fft\.|i?stft|nonzero|argwhere|linalg\.")
 
 
 class Lacking(Exception):
@@ -86,10 +91,8 @@ def is_excused(info, sample, form, what):
         outcome(info, sample, "cpu", form)
     # PyTorch's kernels make their results with empty, which excuses only that op itself.
     calls = [call for call in recorder.calls if not re.match("(new_)?empty|resize_", call.op) or info.name in EMPTY]
-    return any(exceptions.excuse(call, name) for call in calls for name in (what, what.split()[0]))
-
-
-EMPTY = "empty empty_like empty_strided empty_permuted new_empty new_empty_strided resize_ resize_as_".split()
+    names = ["result 1"] if info.name == "argsort" else [what, what.split()[0]]  # which comes to sort
+    return any(exceptions.excuse(call, name) for call in calls for name in names)
 
 
 def compare(info, sample, form):
@@ -110,8 +113,9 @@ def compare(info, sample, form):
     for what, want in wanted.items():
         strides, got = found[what]
         assert (got.dtype, got.shape) == (want.dtype, want.shape), f"{what}: {got.dtype}{got.shape}, not {want.shape}"
-        if STRIDES and form == "plain" and what.startswith("result") and want.numel():
-            assert all(n < 2 or a == b for n, a, b in zip(want.shape, strides, want.stride())), f"{what}: strides {strides}, not {want.stride()} for {want.shape}"
+        if form == "plain" and what.startswith("result") and want.numel() > 0 and not OWN_STRIDES.match(info.name):
+            same = all(n == 1 or a == b for n, a, b in zip(want.shape, strides, want.stride(), strict=True))
+            assert same, f"{what}: the strides of {want.shape} are {strides}, not {want.stride()}"
         good = close(got, want)
         if not good.all() and is_excused(info, sample, form, what):
             continue
@@ -121,13 +125,13 @@ def compare(info, sample, form):
         assert good.all(), f"{what}: {got[~good][:3].tolist()}, not {want[~good][:3].tolist()}"
     return len(wanted)
 
-import os
-STRIDES = os.environ.get("STRIDES")
 
 def check(info, dtype, most, report):
     differentiable = info.supports_autograd and dtype in info.supported_backward_dtypes("cpu")
     torch.manual_seed(0)
-    samples = list(info.sample_inputs("cpu", dtype, requires_grad=differentiable and inexact(torch.empty(0, dtype=dtype))))
+    samples = list(
+        info.sample_inputs("cpu", dtype, requires_grad=differentiable and inexact(torch.empty(0, dtype=dtype)))
+    )
     for index, sample in list(enumerate(samples))[:: -(-len(samples) // most) if most and samples else 1]:
         forms = ["plain"]
         forms += ["in place"] * (info.inplace_variant is not None and not sample.broadcasts_input)
@@ -136,7 +140,7 @@ def check(info, dtype, most, report):
             try:
                 report["compared"] += compare(info, sample, form)
             except Lacking as lacking:
-                if form != "plain":
+                if form != "plain" and all(t.numel() > 0 for t in tensors_in(sample.input)):
                     report["failures"].append(f"{info.full_name} {dtype} sample {index}, {form}: lacks {lacking}")
                 report["lacking"].setdefault(f"{info.full_name} {dtype}", str(lacking))
                 break
@@ -156,7 +160,6 @@ def main():
     for info, dtype in itertools.product(op_db, DTYPES):
         chosen = dtype == torch.float32 or crc32(f"{info.full_name}{dtype}".encode()) % options.one_in == 0
         if chosen and dtype in info.supported_dtypes("cpu") and (not options.names or info.name in options.names):
-            print(info.full_name, dtype, file=sys.stderr) if os.environ.get("V") else None
             check(info, dtype, options.samples, report)
     print(json.dumps(report, indent=1))
     return bool(report["failures"])

@@ -36,6 +36,14 @@ def random_(self: Tensor, generator: torch.Generator | None = None) -> Tensor:
     return random_from(self, 0, None, generator)  # type: ignore[no-any-return]
 
 
+@kernel("geometric_")
+def geometric_(self: Tensor, p: float, generator: torch.Generator | None = None) -> Tensor:
+    if not 0 < p < 1:
+        raise RuntimeError(f"geometric_ expects p to be in (0, 1), but got p={p}")
+    waits = torch.empty(self.shape, dtype=torch.float32, device="tpu").exponential_(generator=generator)
+    return self.copy_((waits / -math.log1p(-p)).floor() + 1)
+
+
 @kernel("randperm.generator_out")
 def randperm_out(n: int, *, generator: torch.Generator | None, out: Tensor) -> Tensor:
     return out.resize_(n).copy_(_randperm([n], {"generator": generator})[0])
@@ -229,7 +237,9 @@ def register() -> None:
         "_thnn_fused_gru_cell": gru_cell,
         # PyTorch has a decomposition of each of these, and none of its backward op.
         "multi_margin_loss": torch._decomp.decomposition_table[aten.multi_margin_loss.default],
-        "multilabel_margin_loss_forward": torch._decomp.decomposition_table[aten.multilabel_margin_loss_forward.default],
+        "multilabel_margin_loss_forward": torch._decomp.decomposition_table[
+            aten.multilabel_margin_loss_forward.default
+        ],
         "_has_compatible_shallow_copy_type": can_share_identity,
     }.items():
         for key in ("AutogradPrivateUse1", "PrivateUse1"):

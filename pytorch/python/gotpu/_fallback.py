@@ -77,7 +77,9 @@ def _through_out(plain: OpOverload, outs: list[str]) -> Kernel:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         targets = [kwargs.pop(name) for name in outs]
-        if takes_dtype and kwargs.get("dtype") is None:
+        # A norm's out is real, and as its dtype that would drop the imaginary parts of its operand.
+        is_complex = any(isinstance(a, Tensor) and a.is_complex() for a in args)
+        if takes_dtype and kwargs.get("dtype") is None and not is_complex:
             kwargs["dtype"] = targets[0].dtype
         results = _stand_in(plain)(*args, **kwargs)
         for target, result in zip(targets, results if len(outs) > 1 else [results], strict=True):

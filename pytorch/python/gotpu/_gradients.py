@@ -1,7 +1,7 @@
 """Ops that reach the server whole, and whose gradients the server gives.
 
 PyTorch would break attention into products and a softmax, and save every score. For the other ops here it would call
-backward ops that only its own kernels have.
+backward ops that only its own kernels have, or use a formula that magnifies rounding.
 """
 
 import functools
@@ -16,7 +16,7 @@ from ._calls import Op
 from ._kernels import library, name_of, overload_named
 
 WHOLE_OPS = """scaled_dot_product_attention grid_sampler cdist pdist ctc_loss.IntList ctc_loss.Tensor embedding_bag
-    embedding_bag.padding_idx""".split()
+    embedding_bag.padding_idx logcumsumexp""".split()
 
 
 @functools.cache
@@ -71,4 +71,4 @@ _PYTHON = torch._C.DispatchKey.Python
 def register() -> None:
     for name in WHOLE_OPS:
         for key in ("AutogradPrivateUse1", "PrivateUse1"):
-            library.impl(name, functools.partial(_call_whole, overload_named(name)), key)
+            library.impl(name, functools.partial(_call_whole, overload_named(name)), key, allow_override=True)
