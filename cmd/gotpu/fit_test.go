@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -13,8 +14,10 @@ import (
 )
 
 const (
-	smallQwen = `{"model_type": "qwen3", "vocab_size": 300, "hidden_size": 64, "intermediate_size": 160, "num_hidden_layers": 5,
+	smallQwen = `{"model_type": "qwen3", "vocab_size": 300, "hidden_size": 64, "intermediate_size": 160, "num_hidden_layers": 3,
 		"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16, "torch_dtype": "bfloat16"}`
+	smallMixtral = `{"model_type": "mixtral", "vocab_size": 300, "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2,
+		"num_attention_heads": 4, "num_key_value_heads": 2, "num_local_experts": 4, "torch_dtype": "bfloat16"}`
 	smallGPT2 = `{"model_type": "gpt2", "vocab_size": 300, "n_embd": 48, "n_layer": 4, "n_head": 3, "n_positions": 128}`
 )
 
@@ -32,19 +35,6 @@ nn.QuantizeFP4(lm, nn.NVFP4)
 nn.To(lm, "tpu")
 lm.FlashAttention, lm.LossChunks = true, 8
 func tokens(length int) *tensor.Tensor { return tensor.From(slices.Repeat([][]int{make([]int, length)}, batch)) }
-`
-	meshCells = `%devices 4
-config, _ := model.ReadConfig("config.json")
-mesh := dist.NewMesh(dist.Axis{Name: "data", Size: 2}, dist.Axis{Name: "model", Size: 2})
-var lm *model.LanguageModel
-tensor.OnDevice("cpu", func() { lm, _ = model.NewLanguageModel(config, 0) })
-lm.FlashAttention, lm.LossChunks = true, 8
-mesh.TensorParallel(lm, "model", nil)
-mesh.FSDP(lm, "data")
-func tokens(length int) (ids *tensor.Tensor) {
-	tensor.OnDevice("cpu", func() { ids = tensor.From(slices.Repeat([][]int{make([]int, length)}, 2*batch)) })
-	return mesh.Distribute(ids, dist.Shard(0))
-}
 `
 	trainCells = `opt := optim.NewAdamW(nn.Parameters(lm), 1e-4)
 var ids, loss *tensor.Tensor
@@ -77,6 +67,21 @@ logits = lm.Next(ids, cache)
 `
 )
 
+// meshCells is loadCells on 4 devices.
+func meshCells(axes, options string) string {
+	axes = regexp.MustCompile(`(\w+)=(\d+)`).ReplaceAllString(axes, `dist.Axis{Name: "$1", Size: $2}`)
+	return `%devices 4
+config, _ := model.ReadConfig("config.json")
+mesh := dist.NewMesh(` + axes + `)
+lm, _ := model.NewLanguageModelOn(mesh, config, 0, dist.SpreadOptions{` + options + `})
+lm.FlashAttention, lm.LossChunks = true, 8
+func tokens(length int) (ids *tensor.Tensor) {
+	tensor.OnDevice("cpu", func() { ids = tensor.From(slices.Repeat([][]int{make([]int, length)}, mesh.BatchWays()*batch)) })
+	return mesh.Batch(ids)
+}
+`
+}
+
 func trainBy(policy string, lossChunks int) string {
 	return fmt.Sprintf("lm.CheckpointPolicy, lm.LossChunks = %s, %d\n", policy, lossChunks) + trainCells
 }
@@ -94,7 +99,7 @@ func TestFitsPeaksAreTheEmulators(t *testing.T) {
 		{smallQwen, "--train --checkpoint --attention plain", loadCells + "lm.Checkpointing, lm.FlashAttention = true, false\n" + trainCells},
 		{smallQwen, "--train --accumulate 2", loadCells + accumulating(2)},
 		{smallQwen, "--train --accumulate 5 --checkpoint", loadCells + "lm.Checkpointing = true\n" + accumulating(5)},
-		{smallQwen, "--train --accumulate 4 --devices 4 --tp 2", meshCells + accumulating(4)},
+		{smallQwen, "--train --accumulate 4 --devices 4 --tp 2", meshCells("fsdp=2,tp=2", "") + accumulating(4)},
 		{smallQwen, "--train --save q,attention --offload input,mlp-in --loss-chunks 3", loadCells + trainBy(`tensor.Policy{Save: []string{"q", "attention"}, Offload: []string{"input", "mlp-in"}}`, 3)},
 		{smallQwen, "--train --loss-chunks 1", loadCells + trainBy("tensor.Policy{}", 1)},
 		{smallQwen, "--train --autocast fp8", loadCells + strings.Replace(trainCells, "loss = lm.Loss(ids, ids)", "tensor.Autocast(tensor.Float8E4M3FN, func() { loss = lm.Loss(ids, ids) })", 1)},
@@ -103,7 +108,10 @@ func TestFitsPeaksAreTheEmulators(t *testing.T) {
 		{smallQwen, "--train --lora 4", loadCells + "nn.AttachLoRA(lm, nn.LoRAOptions{Rank: 4})\n" + trainCells},
 		{smallGPT2, "--train --freeze wte", loadCells + `nn.Freeze(lm, func(path string) bool { return strings.Contains(path, "wte") })` + "\n" + trainCells},
 		{smallQwen, "--kv-length 64", loadCells + inferCells},
-		{smallQwen, "--train --devices 4 --tp 2", meshCells + trainCells},
+		{smallQwen, "--train --devices 4 --tp 2", meshCells("fsdp=2,tp=2", "") + trainCells},
+		{smallQwen, "--train --mesh data=2,context=2 --slices 2 --offload input", meshCells("data=2,context=2", "") + trainBy(`tensor.Policy{Offload: []string{"input"}}`, 8)},
+		{smallQwen, "--train --mesh fsdp=4 --keep-gathered", meshCells("fsdp=4", "KeepGathered: true") + trainCells},
+		{smallMixtral, "--train --mesh fsdp=2,expert=2 --checkpoint", meshCells("fsdp=2,expert=2", "") + "lm.Checkpointing = true\n" + trainCells},
 	} {
 		t.Run(c.flags, func(t *testing.T) {
 			u := newUser(t)

@@ -35,7 +35,7 @@ func (s *study) countCompiles(r *profiler.Fit) (err error) {
 
 func (s *study) costOfShapes(q Question, bounds []int) (cost profiler.ShapeCost, err error) {
 	err = s.try(q, func(t *trial) {
-		t.bounds = bounds
+		t.bounds, t.countsCompiles = bounds, true
 		// What a folder answers would have been a compile from an empty cache.
 		misses := func() int { c := profiler.CacheAfterCompiles(); return c.Compiles + c.Hits.Shared + c.Hits.Remote }
 		loading, seen := misses(), len(profiler.TimelineNow().Cells)

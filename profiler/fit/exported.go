@@ -22,14 +22,19 @@ type exported struct {
 	path           string
 	specs, outputs []model.TensorSpec
 	ops            int
-	asked          []int
+	// asked is the first input's shape but for --batch and --seq.
+	asked []int
+	// isLanguageModel is set if it takes tokens to logits, in any batch and at any length, and isCausal if it has causal attention too.
+	isLanguageModel, isCausal bool
+	// kvLength is 0 if it is planned with no cache.
+	kvLength int
 }
 
 func openExported(q *Question) (subject, error) {
 	if err := cmp.Or(
 		q.refuse("cannot change an exported program; export it in that dtype, or use --autocast", "dtype"),
 		q.refuse("is for a language model's configuration; an exported program has that fixed in its graph",
-			"attention", "kv-length", "kv-dtype", "prefill-chunk", "checkpoint", "save", "offload", "loss-chunks", "quantize", "lora"),
+			"kv-dtype", "prefill-chunk", "checkpoint", "save", "offload", "loss-chunks", "quantize", "lora"),
 	); err != nil {
 		return nil, err
 	}
@@ -46,11 +51,15 @@ func openExported(q *Question) (subject, error) {
 		e.ops += calls
 	}
 	if err := e.checkShapes(q); err != nil || len(e.specs) == 0 {
-		return e, err
+		return e, cmp.Or(err, e.sizeCache(q))
 	}
 	first := e.specs[0]
 	for _, d := range first.Dims {
 		e.asked = append(e.asked, d.Size)
+	}
+	if e.isLanguageModel = e.takesTokensToLogits(); e.isLanguageModel {
+		_, e.isCausal = program.Attention()
+		e.asked = []int{1, min(usualLength, first.Dims[1].Max)}
 	}
 	copy(e.asked, q.Inputs[""])
 	copy(e.asked, q.Inputs[first.Name])
@@ -59,8 +68,28 @@ func openExported(q *Question) (subject, error) {
 			err = cmp.Or(err, q.refuse(fmt.Sprintf("is dimension %d of the first input, and that is %v", d, first), names...))
 		}
 	}
-	return e, err
+	return e, cmp.Or(err, e.sizeCache(q))
 }
+
+func (e *exported) takesTokensToLogits() bool {
+	ids := e.specs[0]
+	isFree := len(ids.Dims) == 2 && !slices.ContainsFunc(ids.Dims, func(d model.Dim) bool { return d.Symbol == "" || d.Min > 1 })
+	hasLogits := slices.ContainsFunc(e.outputs, func(out model.TensorSpec) bool { return out.Name == "logits" && len(out.Dims) == 3 })
+	return isFree && hasLogits && (ids.DType == tensor.Int64 || ids.DType == tensor.Int32)
+}
+
+func (e *exported) sizeCache(q *Question) (err error) {
+	if !e.isCausal {
+		if q.KVLength == NoCache {
+			return q.refuse(needsCausalExport, "attention")
+		}
+		return q.refuse(needsCausalExport, "attention", "kv-length")
+	}
+	e.kvLength, err = q.cacheLength(e.shape(q)[1], MaxSize)
+	return err
+}
+
+const needsCausalExport = "needs an export of a causal language model, with a free batch and length and with its scaled_dot_product_attention ops"
 
 func (e *exported) checkShapes(q *Question) error {
 	if len(e.specs) == 0 {
@@ -87,7 +116,21 @@ func (e *exported) checkShapes(q *Question) error {
 
 func (e *exported) describe(t *trial, r *profiler.Fit) {
 	r.Description = "an exported program of " + units.Count(e.ops, "op")
-	r.Assumptions.Attention, r.Assumptions.Loss = "as exported", t.objective
+	a := &r.Assumptions
+	a.Attention, a.Loss, a.KVLength = "as exported", t.objective, e.kvLength
+	if e.isCausal {
+		a.Attention = cmp.Or(t.Attention, Attentions[0])
+	}
+	switch {
+	case e.kvLength > 0:
+		t.describeServing(r)
+		r.Notes = append(r.Notes, "The export has no KV cache. It was given one at its attention ops, as a server would need; --kv-length 0 plans it without.")
+	case e.isLanguageModel && t.Train:
+		r.TokensPerSecond = float64(a.GlobalBatch) * float64(t.shape()[1]) / r.StepSeconds
+	case e.isLanguageModel && !e.isCausal:
+		r.Notes = append(r.Notes, "It is planned with no KV cache, since its graph has no causal scaled_dot_product_attention op. "+
+			"If it is to generate text, export it with that op, and without run_decompositions().")
+	}
 }
 
 func (e *exported) shape(q *Question) []int {
@@ -157,7 +200,7 @@ func (e *exported) load(t *trial) (any, error) {
 
 // loss has no labels, so it stands in for a loss that costs as much.
 func (e *exported) loss(t *trial, in []*tensor.Tensor) *tensor.Tensor {
-	outputs := t.model.(*model.Program).Call(in...)
+	outputs := e.call(t, in)
 	i := slices.IndexFunc(outputs, func(x *tensor.Tensor) bool { return x != nil && x.RequiresGrad() })
 	if i < 0 {
 		dispatch.Fail("--train", "no output of %s has a gradient", e.path)
@@ -168,21 +211,31 @@ func (e *exported) loss(t *trial, in []*tensor.Tensor) *tensor.Tensor {
 		t.objective = fmt.Sprintf("its %q", name)
 		return out
 	}
-	wide := out.Cast(max(out.DType(), tensor.Float32))
-	defer free(out, wide)
-	if name != "logits" {
-		squares := wide.Square()
-		defer squares.Free()
-		t.objective = fmt.Sprintf("the mean square of its %q", name)
-		return squares.Mean()
+	defer out.Free()
+	if name == "logits" && len(out.Shape()) > 1 {
+		t.objective = "cross-entropy of its logits"
+		return tensor.Pipe(out, func(logits *tensor.Tensor) *tensor.Tensor {
+			labels := tensor.ZerosLike(logits.Detach().Select(-1, 0)).Cast(tensor.Int64) // which lie on a mesh as the logits do
+			return nn.ChunkedCrossEntropy(func(x *tensor.Tensor) *tensor.Tensor { return x }, logits, labels, 1)
+		})
 	}
-	rows := wide.Reshape(-1, wide.Size(-1))
-	labels := tensor.Full(0, rows.Size(0))
-	defer free(rows, labels)
-	t.objective = "cross-entropy of its logits, in f32"
-	return nn.CrossEntropy(rows, labels)
+	t.objective = fmt.Sprintf("the mean square of its %q", name)
+	return tensor.Pipe(out, func(x *tensor.Tensor) *tensor.Tensor { return x.Cast(max(x.DType(), tensor.Float32)).Square().Mean() })
+}
+
+// call gives a causal language model flash attention, unless plain was asked for.
+func (e *exported) call(t *trial, in []*tensor.Tensor) []*tensor.Tensor {
+	program := t.model.(*model.Program)
+	if !e.isCausal || t.Attention == "plain" {
+		return program.Call(in...)
+	}
+	return program.CallWithAttention(func(a model.AttentionCall) *tensor.Tensor { return e.attend(t, a) }, in...)
 }
 
 func (e *exported) infer(t *trial, shape []int) {
-	t.predict("forward", shape, func(in []*tensor.Tensor) []*tensor.Tensor { return t.model.(*model.Program).Call(in...) })
+	if e.kvLength > 0 && !t.countsCompiles {
+		e.serve(t, shape)
+		return
+	}
+	t.predict("forward", 1, shape, func(in []*tensor.Tensor) []*tensor.Tensor { return e.call(t, in) })
 }

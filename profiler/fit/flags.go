@@ -372,8 +372,8 @@ func setMesh(q *Question, text string) error {
 		name, number, _ := strings.Cut(strings.TrimSpace(part), "=")
 		n, err := parseSize(number, 1, MaxSize)
 		switch {
-		case !slices.Contains(roles, name):
-			return fmt.Errorf("%q is not an axis; choose from %s, as in fsdp=16,tp=4", name, strings.Join(roles, ", "))
+		case !slices.Contains(dist.Roles(), name):
+			return fmt.Errorf("%q is not an axis; choose from %s, as in fsdp=16,tp=4", name, strings.Join(dist.Roles(), ", "))
 		case err != nil:
 			return fmt.Errorf("the size of %s: %w", name, err)
 		case axes.index(name) >= 0:

@@ -14,9 +14,6 @@ import (
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
-// usualLength is that of a sequence, and usualReply what a cache has room for beyond it, unless they are given.
-const usualLength, usualReply = 2048, 256
-
 const usualLossChunks = 8
 
 // A languageModel is built from its configuration alone.
@@ -54,20 +51,13 @@ func newLanguageModel(q *Question, config model.Config) (subject, error) {
 		}
 		longest = max(longest, shape[1])
 	}
-	if !q.Train && q.KVLength != NoCache {
-		m.kvLength = cmp.Or(q.KVLength, longest+usualReply)
-		if q.KVLength == 0 && longest < config.Context {
-			m.kvLength = min(m.kvLength, config.Context)
-		}
+	var err error
+	if m.kvLength, err = q.cacheLength(longest, config.Context); err != nil {
+		return nil, err
 	}
-	switch {
-	case longest > config.Context && config.Type == "gpt2": // whose positions are learned
-		return nil, fmt.Errorf("a sequence of %d is longer than the %d positions of %s", longest, config.Context, q.Model)
-	case m.kvLength > 0 && m.kvLength < longest:
-		return nil, fmt.Errorf("--kv-length %d has no room for a sequence of %d; raise it, or lower --seq", m.kvLength, longest)
-	}
-	if config.Type != "gpt2" {
-		m.config.Context = min(max(config.Context, longest, m.kvLength), MaxSize)
+	m.config.Context = max(config.Context, longest, m.kvLength)
+	if m.config.Context > config.Context && config.Type == "gpt2" { // whose positions are learned
+		return nil, fmt.Errorf("a sequence of %d is longer than the %d positions of %s", m.config.Context, config.Context, q.Model)
 	}
 	return m, nil
 }
@@ -178,11 +168,8 @@ func (m *languageModel) inputs(_ *trial, shape []int) []input {
 }
 
 func (m *languageModel) load(t *trial) (any, error) {
-	if err := t.refuse("is not built yet", "kv-dtype", "prefill-chunk", "slices", "keep-gathered"); err != nil {
+	if err := t.refuse("is not built yet", "kv-dtype", "prefill-chunk"); err != nil {
 		return nil, err
-	}
-	if t.mesh().size(contextAxis) > 1 {
-		return nil, errors.New("that is not built yet")
 	}
 	lm, err := m.build(t)
 	if err != nil {
@@ -203,10 +190,7 @@ func (m *languageModel) load(t *trial) (any, error) {
 // build packs weights on the host, so that the devices never hold them unpacked, as they do not when packed ones are loaded.
 func (m *languageModel) build(t *trial) (lm *model.LanguageModel, err error) {
 	if m.quantization(&t.Question) == "" {
-		if t.offMesh(func() { lm, err = model.NewLanguageModel(m.config, t.DType) }); err == nil {
-			t.spreadModel(lm)
-		}
-		return lm, err
+		return model.NewLanguageModelOn(t.onMesh, m.config, t.DType, t.spreadOptions())
 	}
 	if tensor.OnDevice("cpu", func() { lm, err = model.NewLanguageModel(m.config, t.DType) }); err != nil {
 		return nil, err
@@ -231,7 +215,7 @@ func (m *languageModel) loss(t *trial, in []*tensor.Tensor) *tensor.Tensor {
 func (m *languageModel) infer(t *trial, shape []int) {
 	lm := t.model.(*model.LanguageModel)
 	if m.kvLength == 0 {
-		t.predict("forward", shape, func(in []*tensor.Tensor) []*tensor.Tensor { return []*tensor.Tensor{lm.Forward(in[0])} })
+		t.predict("forward", 1, shape, func(in []*tensor.Tensor) []*tensor.Tensor { return []*tensor.Tensor{lm.Forward(in[0])} })
 		return
 	}
 	var cache *model.KVCache
@@ -249,8 +233,8 @@ func (m *languageModel) infer(t *trial, shape []int) {
 		}
 		return []*tensor.Tensor{lm.Next(in[0], cache)}
 	}
-	t.predict("prefill", shape, next)
+	t.predict("prefill", 1, shape, next)
 	if shape[1] < min(m.kvLength, m.config.Context) {
-		t.predict("decode", []int{shape[0], 1}, next)
+		t.predict("decode", 1, []int{shape[0], 1}, next)
 	}
 }

@@ -20,9 +20,6 @@ import (
 // The names of a mesh's axes, by which package dist knows what each does.
 const dataAxis, fsdpAxis, expertAxis, contextAxis, tpAxis = "data", "fsdp", "expert", "context", "tp"
 
-// roles has the axes in their best order, the outermost first.
-var roles = []string{dataAxis, fsdpAxis, expertAxis, contextAxis, tpAxis}
-
 // A mesh is a list of axes. One that it leaves out has a size of 1.
 type mesh []dist.Axis
 
@@ -52,7 +49,7 @@ func (m mesh) compact() mesh {
 
 // resized gives an axis another size, and puts the axes in their best order.
 func (m mesh) resized(name string, size int) (to mesh) {
-	for _, role := range roles {
+	for _, role := range dist.Roles() {
 		to = append(to, dist.Axis{Name: role, Size: m.size(role)})
 	}
 	to[to.index(name)].Size = size

@@ -18,7 +18,7 @@ func (t *trial) makeMesh() {
 	if len(t.mesh()) == 0 {
 		return
 	}
-	t.onMesh = dist.NewMesh(t.mesh()...)
+	t.onMesh = dist.NewMeshOfSlices(t.slices(), t.mesh()...)
 	t.runtime.OnGather(func(by *event.Site, operand ir.Type, c *ir.Collective) {
 		if c.Bytes > t.gatheredBytes {
 			t.gatheredBytes = c.Bytes
@@ -37,20 +37,13 @@ func (t *trial) offMesh(f func()) {
 	}
 }
 
+func (t *trial) spreadOptions() dist.SpreadOptions {
+	return dist.SpreadOptions{KeepGathered: t.KeepGathered}
+}
+
 func (t *trial) spreadModel(model any) {
-	m := t.mesh()
-	if m.size(tpAxis) > 1 {
-		t.onMesh.TensorParallel(model, tpAxis, nil)
-	}
-	if m.size(fsdpAxis) > 1 {
-		t.onMesh.FSDP(model, fsdpAxis)
-	}
-	if m.size(expertAxis) > 1 {
-		t.onMesh.FSDP(model, expertAxis)
-		t.onMesh.ExpertParallel(model, expertAxis)
-	}
-	if m.size(dataAxis) > 1 {
-		t.onMesh.DDP(model, dataAxis)
+	if t.onMesh != nil {
+		t.onMesh.Spread(model, t.spreadOptions())
 	}
 }
 

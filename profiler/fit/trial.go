@@ -52,8 +52,11 @@ type trial struct {
 	model         any
 	// repeats has, for each cell that stands for some number of its like, that number.
 	repeats map[int]float64
-	// bounds has, for each dimension of the first input, its bound or 0.
-	bounds []int
+	// firstToken is the run of a cell that reads one prompt.
+	firstToken int
+	// countsCompiles is set if it runs the question's Shapes. bounds then has, for each dimension of the first input, its bound or 0.
+	countsCompiles bool
+	bounds         []int
 	census
 	optimizer optim.Optimizer
 	// objective says what the loss is.
@@ -253,12 +256,12 @@ func (t *trial) hold(results ...*tensor.Tensor) {
 
 func (t *trial) autocast(f func()) { tensor.Autocast(cmp.Or(t.Autocast, tensor.Float32), f) }
 
-// predict is a stage of inference.
-func (t *trial) predict(name string, shape []int, f func(in []*tensor.Tensor) []*tensor.Tensor) {
-	t.stage(name, func() {
-		in := t.feed(shape)
-		tensor.NoGrad(func() { t.autocast(func() { t.hold(f(in)...) }) })
-	})
+// predict is a cell of inference, whose work counts some number of times.
+func (t *trial) predict(name string, times float64, shape []int, f func(in []*tensor.Tensor) []*tensor.Tensor) {
+	t.beginCell(name)
+	in := t.feed(shape)
+	tensor.NoGrad(func() { t.autocast(func() { t.hold(f(in)...) }) })
+	t.endCell(times)
 }
 
 // train is a stage of training.

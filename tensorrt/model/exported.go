@@ -49,7 +49,54 @@ func (p *Program) holder(w *pt2.Weight) map[string]*tensor.Tensor {
 // Call runs the program on tensors in the order of [Program.Inputs], and returns those of
 // [Program.Outputs]. What Python has as a number is a tensor of no dimensions, and as None, nil.
 // Gradients are recorded, outside [tensor.NoGrad].
-func (p *Program) Call(inputs ...*tensor.Tensor) []*tensor.Tensor { return p.call("Call", inputs) }
+func (p *Program) Call(inputs ...*tensor.Tensor) []*tensor.Tensor { return p.call("Call", inputs, nil) }
+
+// AttentionCall is what a program gives to one of its scaled_dot_product_attention ops.
+type AttentionCall struct {
+	// Layer counts those ops, from 0.
+	Layer int
+	// Query, Key and Value are [batch, heads, length, size]. The last two have their own heads, even if the graph repeats them.
+	Query, Key, Value *tensor.Tensor
+	// Mask is nil, or as for [nn.Attention].
+	Mask *tensor.Tensor
+	// Scale multiplies the scores. If it is 0, it is 1/√size.
+	Scale float64
+}
+
+// Attention returns how many scaled_dot_product_attention ops the program has, and whether all seem to be causal: each says
+// so, or has a mask that is made by comparing positions. A program that was decomposed has none.
+func (p *Program) Attention() (layers int, causal bool) {
+	all := replay.Attentions(p.graph("Attention").Graph)
+	return len(all), len(all) > 0 && !slices.ContainsFunc(all, func(a replay.Attention) bool { return !a.Causal })
+}
+
+// CallWithAttention is [Program.Call] with attend in the place of each op that [Program.Attention] counts. Nothing is
+// then dropped out or hidden, unless attend does that. It may call [nn.FlashAttention], for example, and runs as a step of [tensor.Pipe] does.
+func (p *Program) CallWithAttention(attend func(AttentionCall) *tensor.Tensor, inputs ...*tensor.Tensor) []*tensor.Tensor {
+	const op = "CallWithAttention"
+	if attend == nil {
+		dispatch.Fail(op, "the function is nil")
+	}
+	substitutes := map[*pt2.Node]replay.Substitute{}
+	for layer, a := range replay.Attentions(p.graph(op).Graph) {
+		ownHeads := func(h *dispatch.Handle) *tensor.Tensor {
+			return tensor.CallAs(op, "unflatten.int", (*tensor.Tensor)(h), -3, []int{-1, a.Copies})[0].Select(-3, 0)
+		}
+		substitutes[a.Node] = func(query, key, value, mask *dispatch.Handle, scale float64) *dispatch.Handle {
+			result := tensor.Pipe(nil, func(*tensor.Tensor) *tensor.Tensor {
+				return attend(AttentionCall{
+					Layer: layer, Query: handOver(op, query), Key: ownHeads(key), Value: ownHeads(value), Mask: (*tensor.Tensor)(mask), Scale: scale,
+				})
+			})
+			if result == nil {
+				dispatch.Fail(op, "the function returned nil for layer %d", layer)
+			}
+			defer result.Free()
+			return (*dispatch.Handle)(result).Alias(op)
+		}
+	}
+	return p.call(op, inputs, substitutes)
+}
 
 // CallNamed is [Program.Call] by name. It leaves out an output that is None.
 func (p *Program) CallNamed(inputs map[string]*tensor.Tensor) map[string]*tensor.Tensor {
@@ -69,7 +116,7 @@ func (p *Program) CallNamed(inputs map[string]*tensor.Tensor) map[string]*tensor
 		}
 	}
 	outputs := map[string]*tensor.Tensor{}
-	for i, t := range p.call(op, ordered) {
+	for i, t := range p.call(op, ordered, nil) {
 		if t != nil {
 			outputs[g.Outputs[i].Name] = t
 		}
@@ -81,7 +128,7 @@ func (p *Program) CallNamed(inputs map[string]*tensor.Tensor) map[string]*tensor
 func (p *Program) Forward(x *tensor.Tensor) *tensor.Tensor { return nn.Run(p, x, p.forward) }
 
 func (p *Program) forward(x *tensor.Tensor) *tensor.Tensor {
-	outputs := p.call("Forward", []*tensor.Tensor{x})
+	outputs := p.call("Forward", []*tensor.Tensor{x}, nil)
 	if len(outputs) == 0 || outputs[0] == nil {
 		dispatch.Fail("Forward", "the first output of %s is not a tensor; use Call", p.name)
 	}
@@ -122,12 +169,12 @@ func takes(g *pt2.Program) string {
 	return text
 }
 
-func (p *Program) call(op string, inputs []*tensor.Tensor) []*tensor.Tensor {
+func (p *Program) call(op string, inputs []*tensor.Tensor, substitutes map[*pt2.Node]replay.Substitute) []*tensor.Tensor {
 	g := p.graph(op)
 	if len(inputs) != len(g.Inputs) {
 		dispatch.Fail(op, "%s takes %s; it was given %d", p.name, takes(g), len(inputs))
 	}
-	machine := &replay.Machine{Dry: dispatch.ShapesOnly()}
+	machine := &replay.Machine{Dry: dispatch.ShapesOnly(), Substitutes: substitutes}
 	values := make([]any, g.Graph.Inputs)
 	for i, port := range g.Inputs {
 		h := (*dispatch.Handle)(inputs[i])

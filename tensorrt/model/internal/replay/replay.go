@@ -22,6 +22,8 @@ type Machine struct {
 	Symbols map[string]int
 	// Dry is set if tensors have no values.
 	Dry bool
+	// Substitutes has what runs in the place of some nodes of attention.
+	Substitutes map[*pt2.Node]Substitute
 }
 
 // unknown stands for a number that would be read from a tensor, on the dry backend.
@@ -127,6 +129,9 @@ func (m *Machine) node(n *pt2.Node, frame []any) {
 func (s *step) fail(format string, args ...any) { s.Fail(s.Target, format, args...) }
 
 func (s *step) run() []any {
+	if f := s.Substitutes[s.Node]; f != nil {
+		return s.substitute(f)
+	}
 	if s.Widening != nil {
 		return s.widened()
 	}
