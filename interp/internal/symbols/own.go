@@ -106,6 +106,7 @@ var own = []listing{
 		{"Token", 't', (*tensorrt_engine.Token)(nil)},
 	}},
 	{"github.com/gotpu/gotpu/tensorrt/model", "model", []entry{
+		{"AttentionCall", 't', (*tensorrt_model.AttentionCall)(nil)},
 		{"Batch", 't', (*tensorrt_model.Batch)(nil)},
 		{"BatchOptions", 't', (*tensorrt_model.BatchOptions)(nil)},
 		{"ChatOptions", 't', (*tensorrt_model.ChatOptions)(nil)},
