@@ -48,6 +48,8 @@ type state struct {
 	Numerics *numerics.Report `json:"numerics,omitempty"`
 	// Servers is empty unless a model has been served.
 	Servers []serving.Server `json:"servers"`
+	// Plan is nil but in a capture of gotpu fit.
+	Plan *plan `json:"plan,omitempty"`
 	// Buffers, Entries and Listed count the buffers, cache entries and tensors before they were cut to maxRows.
 	Buffers int `json:"buffers"`
 	Entries int `json:"entries"`

@@ -75,7 +75,7 @@ type saved struct{ *profiler.Capture }
 func (c saved) state(bool) state {
 	return state{
 		Made: c.Made, Status: c.Status, HBM: c.HBM, Timeline: c.Timeline, Cache: c.Cache, Tensors: c.Tensors.Tensors,
-		Numerics: c.Numerics, Servers: c.Servers,
+		Numerics: c.Numerics, Servers: c.Servers, Plan: planOf(c.Fit),
 	}
 }
 

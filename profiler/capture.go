@@ -39,6 +39,8 @@ type Capture struct {
 	Numerics *numerics.Report `json:"numerics,omitempty"`
 	// Servers is empty if no model was served.
 	Servers []serving.Server `json:"servers,omitempty"`
+	// Fit is set in a capture of gotpu fit.
+	Fit *Fit `json:"fit,omitempty"`
 	// Advice is on the latest few runs, oldest first. Package formats adds it for the files that show it.
 	Advice []advice.Report `json:"advice,omitempty"`
 	// Graphs and Profiles have an entry for each of Timeline's Cells that is Kept, oldest first.

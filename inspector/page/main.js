@@ -11,6 +11,7 @@ import * as header from "./header.js";
 import * as mesh from "./mesh.js";
 import * as numerics from "./numerics.js";
 import * as panes from "./panes.js";
+import * as plan from "./plan.js";
 import * as profile from "./profile.js";
 import { markOf, onSelect, select, selected } from "./selection.js";
 import { Question, follow, onAnswer } from "./session.js";
@@ -44,6 +45,9 @@ const VIEWS = [
 ];
 
 /** @type {View} */
+const PLAN = { name: "plan", title: "Plan", ...plan };
+
+/** @type {View} */
 const SERVING = { name: "serving", title: "Serving", ...serving };
 
 /** @type {State | null} */
@@ -59,10 +63,10 @@ let listedIn = "";
 /** @type {Question<Run>} */
 const earlier = new Question("run");
 
-/** Serving has a tab only once a model has been served. */
-const listed = () => (latest?.servers.length ? [...VIEWS, SERVING] : VIEWS);
+/** Plan has a tab only in a capture of gotpu fit, and Serving once a model has been served. */
+const listed = () => [...(latest?.plan ? [PLAN] : []), ...VIEWS, ...(latest?.servers.length ? [SERVING] : [])];
 
-const currentView = () => listed().find((v) => v.name === recalled("view")) ?? VIEWS[1];
+const currentView = () => listed().find((v) => v.name === recalled("view")) ?? (latest?.plan ? PLAN : VIEWS[1]);
 
 /** @param {string} name */
 function open(name) {
@@ -153,9 +157,10 @@ function show() {
     );
   update(byId("tabs"), ...views.map(tab));
   if (connected) header.show(state, run, chooseRun);
-  for (const view of [...VIEWS, SERVING]) byId(view.name).hidden = view !== current;
-  // A session that only serves has no cells to show.
-  document.body.classList.toggle("cellless", current === SERVING && state.cell === "");
+  for (const view of [PLAN, ...VIEWS, SERVING]) byId(view.name).hidden = view !== current;
+  // A session that only serves has no cells to show, and a plan has nothing to select either.
+  document.body.classList.toggle("no-source", current === PLAN || (current === SERVING && state.cell === ""));
+  document.body.classList.toggle("no-detail", current === PLAN);
   current.show(state);
   source.show(state, profile.byLine(state));
   detail.show(state, views, goTo);

@@ -16,6 +16,7 @@
  * @property {Cache} cache
  * @property {Tensor[]} tensors
  * @property {import("./serving.js").Server[]} servers
+ * @property {import("./plan.js").Plan} [plan]
  * @property {number} buffers
  * @property {number} entries
  * @property {number} listed
