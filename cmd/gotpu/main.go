@@ -64,6 +64,7 @@ func rootCommand() *cobra.Command {
 		kernelCommand(),
 		cacheCommand(),
 		fitCommand(),
+		serveCommand(),
 		devicesCommand(),
 		completionCommand(),
 		pytorchServerCommand(),

@@ -65,7 +65,7 @@ type Summary struct {
 	Sequences                          int
 	PromptTokens, Cached, Generated    int
 	SetAsides                          int
-	// The steps from QueuedStep to FirstTokenStep led to its first token. The second is known only at its end, and is otherwise -1.
+	// The steps from QueuedStep to FirstTokenStep led to its first token. The second is known only at its end, and is otherwise 0.
 	QueuedStep, FirstTokenStep int
 }
 
@@ -84,7 +84,7 @@ type Log struct {
 	// load is nil once the server has closed.
 	load             func() Load
 	steps            []Step
-	nextStep, lastID int
+	lastStep, lastID int
 	live             map[int]*Summary
 	ended            []Summary
 	totals           Totals
@@ -133,11 +133,11 @@ func (l *Log) isClosed() bool {
 	return l.load == nil
 }
 
-// AddStep takes steps in the order of their numbers, which count from 0.
+// AddStep takes steps in the order of their numbers, which count from 1.
 func (l *Log) AddStep(s Step) {
 	s.Price = new(atomic.Value)
 	l.change(func() {
-		l.steps, l.nextStep = keep(l.steps, s, maxSteps), s.Number+1
+		l.steps, l.lastStep = keep(l.steps, s, maxSteps), s.Number
 		l.totals.Read += s.Read
 		l.totals.Cached += s.Cached
 		l.totals.Generated += s.Generated
@@ -156,7 +156,7 @@ func (l *Log) Begin(route string) *Request {
 	r := &Request{log: l}
 	l.change(func() {
 		l.lastID++
-		r.summary = Summary{ID: l.lastID, Route: route, Arrived: time.Now(), FirstTokenStep: -1}
+		r.summary = Summary{ID: l.lastID, Route: route, Arrived: time.Now()}
 		l.live[l.lastID] = &r.summary
 	})
 	return r
@@ -168,7 +168,7 @@ func (r *Request) Update(f func(*Summary)) { r.log.change(func() { f(&r.summary)
 // Queue notes that the request is ready for the model.
 func (r *Request) Queue(sequences, promptTokens int) {
 	r.Update(func(s *Summary) {
-		s.Queued, s.QueuedStep = time.Now(), r.log.nextStep
+		s.Queued, s.QueuedStep = time.Now(), r.log.lastStep+1
 		s.Sequences, s.PromptTokens = sequences, promptTokens
 	})
 }
@@ -229,7 +229,7 @@ func (l *Log) snapshot() Snapshot {
 	s.Totals, s.Now = l.Now()
 	l.mu.Lock()
 	s.Closed, s.Steps, s.Summaries = l.load == nil, slices.Clone(l.steps), slices.Clone(l.ended)
-	s.DroppedSteps = l.nextStep > len(l.steps)
+	s.DroppedSteps = l.lastStep > len(l.steps)
 	for _, live := range l.live {
 		s.Summaries = append(s.Summaries, *live)
 	}

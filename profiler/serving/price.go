@@ -62,7 +62,7 @@ func secondsOf(programs []*event.Program, chip hbm.Chip, works map[*event.Progra
 func modelledBetween(steps []pricedStep, first, last int) (seconds float64) {
 	start := sort.Search(len(steps), func(i int) bool { return steps[i].Number >= first })
 	end := sort.Search(len(steps), func(i int) bool { return steps[i].Number > last })
-	if end-start != last-first+1 || end < start {
+	if end-start != last-first+1 || last < max(first, 1) {
 		return 0
 	}
 	for _, step := range steps[start:end] {

@@ -47,7 +47,7 @@ type Server struct {
 	From     float64 `json:"from"`
 	Until    float64 `json:"until"`
 	Measured Speed   `json:"measured"`
-	// Modelled is left out if no step's launches are known, as in debug mode.
+	// Modelled is left out if no step's launches are known, as for a language model in debug mode or on xla.
 	Modelled *Speed `json:"modelled,omitempty"`
 	// Points divide that time evenly, and each lasts PointSeconds.
 	Points       []Point `json:"points"`

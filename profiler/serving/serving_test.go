@@ -33,14 +33,14 @@ func threeSteps(programs ...*event.Program) servelog.Snapshot {
 			{Start: at(12.75), Duration: time.Second / 2, Generated: 4, Load: servelog.Load{Running: 4}},
 		},
 		Summaries: []servelog.Summary{
-			{ID: 1, Status: 200, Arrived: at(10), FirstToken: at(12), Ended: at(13.75), QueuedStep: 0, FirstTokenStep: 0},
-			{ID: 2, Status: 499, Arrived: at(11), FirstToken: at(13.25), Ended: at(13.5), QueuedStep: 0, FirstTokenStep: 2},
-			{ID: 3, Status: 429, Arrived: at(11), Ended: at(11), FirstTokenStep: -1},
+			{ID: 1, Status: 200, Arrived: at(10), FirstToken: at(12), Ended: at(13.75), QueuedStep: 1, FirstTokenStep: 1},
+			{ID: 2, Status: 499, Arrived: at(11), FirstToken: at(13.25), Ended: at(13.5), QueuedStep: 1, FirstTokenStep: 3},
+			{ID: 3, Status: 429, Arrived: at(11), Ended: at(11)},
 		},
 	}
 	for i := range log.Steps {
 		step := &log.Steps[i]
-		step.Number, step.Price, step.Programs = i, new(atomic.Value), func() []*event.Program { return programs }
+		step.Number, step.Price, step.Programs = i+1, new(atomic.Value), func() []*event.Program { return programs }
 	}
 	return log
 }
