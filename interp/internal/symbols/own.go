@@ -10,6 +10,7 @@ import (
 	tensorrt_model "github.com/gotpu/gotpu/tensorrt/model"
 	tensorrt_nn "github.com/gotpu/gotpu/tensorrt/nn"
 	tensorrt_optim "github.com/gotpu/gotpu/tensorrt/optim"
+	tensorrt_serve "github.com/gotpu/gotpu/tensorrt/serve"
 	tensorrt_tensor "github.com/gotpu/gotpu/tensorrt/tensor"
 	tensorrt_tpu "github.com/gotpu/gotpu/tensorrt/tpu"
 	tensorrt_transformer "github.com/gotpu/gotpu/tensorrt/transformer"
@@ -278,6 +279,11 @@ var own = []listing{
 		{"StepDecay", 'f', tensorrt_optim.StepDecay},
 		{"Update", 't', (*tensorrt_optim.Update)(nil)},
 		{"Warmup", 'f', tensorrt_optim.Warmup},
+	}},
+	{"github.com/gotpu/gotpu/tensorrt/serve", "serve", []entry{
+		{"New", 'f', tensorrt_serve.New},
+		{"Options", 't', (*tensorrt_serve.Options)(nil)},
+		{"Server", 't', (*tensorrt_serve.Server)(nil)},
 	}},
 	{"github.com/gotpu/gotpu/tensorrt/tensor", "tensor", []entry{
 		{"All", 'c', tensorrt_tensor.All},
