@@ -266,6 +266,16 @@ func (r *Region) Repeating() bool {
 	return r.isRepeat || r.around.Region != nil && r.around.Region.Repeating()
 }
 
+// Mark implements core.Region.
+func (r *Region) Mark() ir.Number {
+	for ; r != nil; r = regionOf(&r.around) {
+		if r.isRepeat && r.verifier != nil {
+			return ir.Checkpointed
+		}
+	}
+	return ir.Recomputed
+}
+
 // Draw implements core.Region.
 func (r *Region) Draw() (key uint64) {
 	if r.isRepeat {

@@ -112,6 +112,8 @@ type Dispatcher interface {
 type Region interface {
 	// Repeating reports whether this is such a second run, or is inside one.
 	Repeating() bool
+	// Mark is the literal of the primitives that it records then: ir.Recomputed or ir.Checkpointed.
+	Mark() ir.Number
 	// Draw returns a key for random numbers: a new one, or in a second run the first run's.
 	Draw() uint64
 }

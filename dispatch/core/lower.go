@@ -50,7 +50,7 @@ func (c *Call) Record(p ir.Prim, d ir.DType, dims, attr []int, args ...*Tensor) 
 	// compiler would merge it with the first run, and keep that run's values after all.
 	var apart ir.Number
 	if c.ctx.Repeating() {
-		apart = 1
+		apart = c.ctx.Region.Mark()
 	}
 	return c.Emit(p, ir.Type{DType: d, Dims: dims}, apart, attr, operands)
 }

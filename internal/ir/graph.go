@@ -20,6 +20,12 @@ type Node struct {
 	Collective *Collective
 }
 
+// These Lits mark a node that is computed again for a gradient: as a part of one op, or of a user's function.
+const (
+	Recomputed Number = iota + 1
+	Checkpointed
+)
+
 // Graph is a pure function. Its Param nodes, in order, are its buffer
 // arguments, and its Scalar nodes are its number arguments.
 type Graph struct {

@@ -6,6 +6,7 @@ import "github.com/gotpu/gotpu/internal/ir"
 func (p *printer) inline(source *ir.Graph, params, scalars []value) (outputs []value) {
 	g := legalize(source)
 	values := make([]value, len(g.Nodes))
+	barriers := map[string]value{}
 	for i, live := range g.live() {
 		if !live {
 			continue
@@ -23,6 +24,9 @@ func (p *printer) inline(source *ir.Graph, params, scalars []value) (outputs []v
 			args := make([]value, len(n.Args))
 			for j, a := range n.Args {
 				args[j] = values[a]
+				if g.needsBarrier(i, a) {
+					args[j] = p.behindBarrier(values[a], barriers)
+				}
 			}
 			switch {
 			case n.Prim.IsRagged():

@@ -12,7 +12,7 @@ import (
 )
 
 // Version changes whenever a graph would be printed as a module that means something else.
-const Version = 4
+const Version = 5
 
 // Options say how a module is printed.
 type Options struct {

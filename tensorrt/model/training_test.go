@@ -228,3 +228,20 @@ func TestEightBitAutocastLeavesAttentionAndTheHeadIn16Bits(t *testing.T) {
 		}
 	}
 }
+
+func TestPackedWeightsAreMultipliedWithNoCopyInHBM(t *testing.T) {
+	const size = 4096
+	for _, packed := range []tensor.DType{tensor.Int8, tensor.Float8E4M3FN} {
+		for _, autocast := range []tensor.DType{tensor.Float32, packed} {
+			newRuntime(t, "backend", "dry")
+			rt, layer, x := dispatch.Current(), nn.NewLinear(size, size), tensor.Ones(8, size).Cast(tensor.BFloat16)
+			nn.Cast(layer, tensor.BFloat16)
+			nn.Quantize(layer, packed)
+			rt.BeginCell("product")
+			tensor.Autocast(autocast, func() { layer.Forward(x) })
+			if hbm := profiler.HBMAfterGC(); float64(hbm.PeakBytes) > 1.1*size*size {
+				t.Errorf("a weight in %v under Autocast(%v) takes %d bytes for %d elements", packed, autocast, hbm.PeakBytes, size*size)
+			}
+		}
+	}
+}
