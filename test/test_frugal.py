@@ -99,7 +99,9 @@ def scaled_product(a, b, name):
         product = torch._int_mm(a.round().to(dtype).contiguous(), b.round().to(dtype).T.contiguous())
     else:
         one = torch.ones(())
-        product = torch._scaled_mm(a.to(dtype).contiguous(), b.to(dtype).contiguous().T, one, one, out_dtype=torch.float32)
+        product = torch._scaled_mm(
+            a.to(dtype).contiguous(), b.to(dtype).contiguous().T, one, one, out_dtype=torch.float32
+        )
     return product * (greatest[0] / largest) * (greatest[1] / largest).T
 
 
@@ -169,6 +171,8 @@ def test_a_tpu_is_told_of_offloads_as_by_jax_and_gets_8_bit_operands(gotpu, dtyp
     steps = re.compile(r'annotate_device_placement|_xla_buffer_placement = "\w+"|optimization_barrier')
     assert [step for step, _ in groupby(steps.findall(module["text"]))][:5] == steps.findall(theirs)
 
-    products = re.findall(r"dot_general.*: \(tensor<\S+x(\w+)>, tensor<\S+x(\w+)>\) -> tensor<\S+x(\w+)>", module["text"])
+    products = re.findall(
+        r"dot_general.*: \(tensor<\S+x(\w+)>, tensor<\S+x(\w+)>\) -> tensor<\S+x(\w+)>", module["text"]
+    )
     assert products == [(operands, operands, sums)] * 2
     assert census(module["text"]).wide == []

@@ -1,6 +1,7 @@
 package stablehlo
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"slices"
@@ -46,7 +47,7 @@ func Print(g *ir.Graph, o Options) string {
 	var declared []string
 	declare := func(t ir.Type, s *ir.Sharding, attribute string) value {
 		v := value{name: fmt.Sprint("%arg", len(declared)), Type: p.atBoundary(t, s)}
-		declared = append(declared, v.name+": "+typeOf(v.Type)+annotations(attribute, p.memoryKind(t), p.sharding(t, s)))
+		declared = append(declared, v.name+": "+typeOf(v.Type)+annotations(cmp.Or(attribute, p.memoryKind(t)), p.sharding(t, s)))
 		return p.fromBoundary(v, t, s)
 	}
 	var params, scalars []value
