@@ -34,6 +34,9 @@ func (d *Device) recordOnMesh(site *event.Site, n ir.Node, args []*Value) *Value
 		if d.blocks {
 			to = nil
 		}
+		if from := args[0]; from.prim == ir.Transpose && from.Sharding != nil && from.Sharding.Yields != 0 {
+			m.budget = 0 // the copy is stored, and a weight's shard is cheaper to transpose than all of it
+		}
 		moved := m.move(args[0], to)
 		if moved == args[0] || !moved.Sharding.Equal(to) {
 			moved = d.add(site, ir.Node{Prim: ir.Copy, Type: n.Type, Sharding: to}, []*Value{moved})

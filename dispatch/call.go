@@ -165,7 +165,7 @@ func (l *Locked) runAsUnit(c *core.Call) []*core.Tensor {
 	defer l.AbandonUnit()
 	watch := l.watchCall(c)
 	mark := len(l.Scratch)
-	c.KeepGathered()
+	autograd.KeepGathered(c)
 	results := l.run(c)
 	if isComposition := c.Op.Lower == nil && c.Op.View == nil; isComposition && !c.Op.Shares {
 		// Each result must be a storage of its own, which the unit has made.

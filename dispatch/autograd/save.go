@@ -51,6 +51,8 @@ type Region struct {
 	// A second run has those values, a reference to each that it has reloaded, and the promises that it has met.
 	values, reloaded []*core.Tensor
 	met              []*Save
+	// gathers has the places among those values of the weights that stay gathered: see gathered.go.
+	gathers []int
 }
 
 // A Verifier sees to it that the second run of a user's function computes what the first did.
@@ -240,7 +242,7 @@ func (r *Region) repeat(site *event.Site) {
 			SetNode(inputs[i], NewNode(ctx))
 		}
 	}
-	again := &Region{ctx: ctx, isRepeat: true, promises: r.promises, draws: r.draws, values: r.restoreValues(site)}
+	again := &Region{ctx: ctx, isRepeat: true, promises: r.promises, draws: r.draws, values: r.restoreValues(site), gathers: r.gathers}
 	if r.verifier != nil {
 		again.verifier = r.verifier.Repeat(inputs[0])
 	}

@@ -67,29 +67,6 @@ func (s *Saved) ZerosToScatter(g *Tensor, name string, dim int) *Tensor {
 	return g.ctx.NewCall(g.Device(), Arguments{}).Constant(0, g.DType, dims).Reshard(to).Stored()
 }
 
-// KeepGathered replaces each of FSDP's weights among a product's arguments with a gathered copy, if the gradient is
-// to use that copy too. It is when the weight asks for that, and in a checkpointed function, whose second run saves it.
-func (c *Call) KeepGathered() {
-	if c.ctx.NoGrad || c.Op.Autocast != ToNarrow {
-		return
-	}
-	wanted := func(t *Tensor) bool {
-		s := t.Store.Value.Sharding
-		return s != nil && s.Yields != 0 && (s.Keeps || c.ctx.Region != nil) && t.Rank() > 1 && !t.IsPacked()
-	}
-	found := false
-	c.EachTensor(func(_, _ int, t *Tensor) { found = found || wanted(t) })
-	if !found {
-		return
-	}
-	c.Arguments = c.MapTensors(func(t *Tensor) *Tensor {
-		if !wanted(t) {
-			return t
-		}
-		return t.Reshard(t.Sharding().Gathered())
-	})
-}
-
 // needOneMesh fails if some of a primitive's operands are on different meshes.
 func needOneMesh(operands []*deferfuse.Value) {
 	var first *ir.Sharding

@@ -32,7 +32,7 @@ func routingOf(c *Call) routing {
 }
 
 func routingOps() []Op {
-	return append(exchangeOps(), []Op{
+	return []Op{
 		{Schema: core.Private + "route_tokens(Tensor chosen, Tensor matrices, float capacity)", Several: routeTokens},
 		{Schema: core.Private + "dispatch_tokens(Tensor self, Tensor[] routing)", Compose: dispatchTokens},
 		{
@@ -48,7 +48,7 @@ func routingOps() []Op {
 				return sumCopies(permuteRows(g, s.Tensor("inverse"), s.Tensor("order"), 1), s.Int("copies"))
 			})},
 		},
-	}...)
+	}
 }
 
 // takeRows gathers from a lowered x as if each of its rows were there so many times.

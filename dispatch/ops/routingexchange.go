@@ -64,7 +64,6 @@ func exchangeOps() []Op {
 				wrt("weights", "self", func(g Tensor, s *Saved) Tensor { return weigh(s.Tensor("self"), g) }),
 			},
 		},
-		{Schema: core.Private + "repeat_heads(Tensor self, int heads, int copies)", Compose: repeatHeads},
 	}
 }
 
@@ -97,32 +96,6 @@ func withTermsOf(x Tensor, s *ir.Sharding) *ir.Sharding {
 		}
 	}
 	return s
-}
-
-// repeatHeads gathers the heads first, since a shard may have only a part of one.
-func repeatHeads(c *Call) Tensor {
-	x, heads, copies := c.Self(), c.Count("heads", 1), c.Count("copies", 1)
-	last := x.Rank() - 1
-	if last < 0 || x.Dims[last]%heads != 0 {
-		fault.Fail("the last dimension of %v does not make %d heads", x.Type, heads)
-	}
-	split := x.Sharding().Settled()
-	whole := split
-	for a := 0; split != nil && a < len(split.Of); a++ {
-		if split.Of[a] == ir.Placement(last) {
-			split, whole = split.WithStripes(a, 0), whole.With(a, ir.Replicated, false)
-		}
-	}
-	x = placed(x, whole).SplitDim(last, heads, 1, x.Dims[last]/heads)
-	return placed(x.Expand(shape.Resized(x.Dims, last+1, copies)).MergeDims(last, last+3), split)
-}
-
-// placed returns x with a sharding, unless that is nil.
-func placed(x Tensor, s *ir.Sharding) Tensor {
-	if s == nil {
-		return x
-	}
-	return x.Reshard(s)
 }
 
 // An exchange moves rows between senders and hosts.

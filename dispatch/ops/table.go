@@ -51,7 +51,7 @@ var families = []family{
 	{name: "Scans", ops: scanOps},
 	{name: "Sorting and counting", ops: sortOps},
 	{name: "Matrix products", ops: matmulOps},
-	{name: "Mixtures of experts", ops: func() []Op { return append(groupedOps(), routingOps()...) }},
+	{name: "Mixtures of experts", ops: func() []Op { return slices.Concat(groupedOps(), routingOps(), exchangeOps(), shardOps()) }},
 	{name: "Contractions", ops: einsumOps},
 	{name: "Distances", ops: distanceOps},
 	{name: "Convolution", ops: convolutionOps},

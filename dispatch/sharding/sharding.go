@@ -100,15 +100,6 @@ func Chip(op string) (chip hbm.Chip) {
 	return chip
 }
 
-// AutocastDType returns the dtype of 16 bits that the caller's products round their operands to, or 0.
-func AutocastDType(op string) (d ir.DType) {
-	dispatch.With(op, func(l *dispatch.Locked) { d = l.Autocast })
-	if d != 0 && d.Size() == 1 {
-		return ir.BFloat16
-	}
-	return d
-}
-
 // Warn tells the user something once, at their line.
 func Warn(op, format string, args ...any) {
 	message := fmt.Sprintf(format, args...)

@@ -51,11 +51,13 @@ func (g *Graph) Mesh() (m *Mesh) {
 	return m
 }
 
-// movesNothing reports whether a node only sums over, or transposes, dimensions of size 1.
+// movesNothing reports whether a node only sums over, transposes or adds dimensions of size 1.
 func movesNothing(n Node, nodes []Node) bool {
 	switch {
 	case n.Prim.IsReduce():
 		return Count(Pick(nodes[n.Args[0]].Type.Dims, n.Attr)) == 1
+	case n.Prim == Broadcast:
+		return slices.IsSorted(n.Attr) && Count(nodes[n.Args[0]].Type.Dims) == Count(n.Type.Dims)
 	case n.Prim == Transpose:
 		from := nodes[n.Args[0]].Type.Dims
 		return slices.IsSorted(slices.DeleteFunc(slices.Clone(n.Attr), func(d int) bool { return from[d] == 1 }))

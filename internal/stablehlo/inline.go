@@ -32,7 +32,7 @@ func (p *printer) inline(source *ir.Graph, params, scalars []value) (outputs []v
 			case n.Prim.IsRagged():
 				values[i] = p.ragged(n, args, operandShardings(source, g.origins[i]))
 			case n.Prim == ir.Reshape && n.Sharding != nil:
-				values[i] = p.reshapeShards(n, args[0], operandShardings(source, g.origins[i])[0])
+				values[i] = p.reshapeShards(n, args[0], source.Nodes[n.Attr[0]].Sharding)
 			default:
 				values[i] = p.node(n, args)
 			}

@@ -11,6 +11,7 @@ package stablehlo
 //   - A Dot reads its operands before they are transposed or broadcast: see dot.go.
 //   - A ragged product may read an operand before it is transposed: see ragged.go.
 //   - An ArgSort may also move a second operand, and one with no Attr stands for the result: see sort.go.
+//   - The Attr of a Reshape on a mesh is its operand in the source, which has that operand's sharding.
 //   - A Convert with an Attr saturates.
 //   - The Attr of a Param or a Scalar is its place among those, and a Scalar has rank 0.
 
@@ -116,6 +117,8 @@ func (g *legalized) rewrite(n ir.Node, narrow bool) int {
 		n.Attr, n.Args[0] = nil, g.made[from[0]]
 	case p.IsCompare():
 		n.Args = g.comparable(from[0], from[1])
+	case p == ir.Reshape && n.Sharding != nil:
+		n.Attr, n.Args[0] = from, g.operand(from[0], narrow)
 	case p == ir.ArgSort:
 		n.Args = g.sortOperands(from[0])
 	case p == ir.Gather && g.sortedBy[from[1]] == g.current():

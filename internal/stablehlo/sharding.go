@@ -2,6 +2,7 @@ package stablehlo
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gotpu/gotpu/internal/ir"
@@ -82,7 +83,7 @@ func (p *printer) reshapeShards(n ir.Node, x value, from *ir.Sharding) value {
 
 // annotations returns the attributes that are not empty, as an argument's or a result's.
 func annotations(all ...string) string {
-	text := strings.Trim(strings.Join(all, ", "), ", ")
+	text := strings.Join(slices.DeleteFunc(all, func(s string) bool { return s == "" }), ", ")
 	if text == "" {
 		return ""
 	}

@@ -143,8 +143,8 @@ func joinSequence(x *dispatch.Handle) *dispatch.Handle {
 	if a < 0 || s.Of[a] < 0 {
 		return nil
 	}
-	if narrow := sharding.AutocastDType(movesOp); narrow != 0 && x.Type(movesOp).DType == ir.Float32 {
-		x = handle((*tensor.Tensor)(x).Cast(tensor.DType(narrow)))
+	if narrow := tensor.AutocastDType(); narrow != 0 && x.Type(movesOp).DType == ir.Float32 {
+		x = handle((*tensor.Tensor)(x).Cast(narrow))
 		defer x.Free()
 	}
 	return moved(x, s, s.With(a, ir.Replicated, false))

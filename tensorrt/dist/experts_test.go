@@ -2,6 +2,7 @@ package dist_test
 
 import (
 	"fmt"
+	"math"
 	"testing"
 
 	"github.com/gotpu/gotpu/dispatch"
@@ -135,5 +136,28 @@ func TestAGroupedMatMulLeavesShardedMatricesWhereTheyAre(t *testing.T) {
 		sharded := tensors{rows, line(4).Distribute(matrices, dist.Shard(0))}
 		want(t, stderrOf(t, func() { wantClose(t, "results", product.results(sharded), single, 1e-5) }), "")
 		want(t, dist.Placements(sharded[1].Grad()), "[Shard(0)]")
+	}, "mode", "fuse")
+}
+
+func TestACapacityHoldsEvenChoicesAndRefusesToDropOthers(t *testing.T) {
+	const tokens = 4 * 256
+	onEachBackend(t, func(t *testing.T) {
+		m := mixture()
+		x, weights := tensor.Randn(tokens, 6), tensor.Rand(tokens, 3)
+		even, skewed := tensor.RandInt(0, 8, tokens, 3), tensor.RandInt(0, 3, tokens, 3)
+		mix := func(x, chosen *tensor.Tensor) []float64 {
+			y := m.Experts.Mix(x.RequireGrad(), chosen, weights)
+			y.Square().Sum().Backward()
+			return append(y.Float64s(), x.Grad().Float64s()...)
+		}
+		alone := [][]float64{mix(x.Clone(), even), mix(x.Clone(), skewed)}
+
+		mesh := meshOf("expert=4")
+		mesh.Spread(m, dist.SpreadOptions{ExpertCapacity: 1.5})
+		want(t, tensor.RouteWithin(mesh.Batch(even), m.Experts.GateUp, 1.5).Dispatch(mesh.Batch(x)).Shape(), "[1 4 1152 6]") // 1.5 × 768
+		wantClose(t, "even choices", mix(mesh.Batch(x), mesh.Batch(even)), alone[0], 1e-5)
+		wantError(t, func() { mix(mesh.Batch(x), mesh.Batch(skewed)) }, "of one device's 768 choices", "has room for 288", "raise ExpertCapacity")
+		mesh.Spread(m, dist.SpreadOptions{ExpertCapacity: math.Inf(1)})
+		wantClose(t, "skewed choices", mix(mesh.Batch(x), mesh.Batch(skewed)), alone[1], 1e-5)
 	}, "mode", "fuse")
 }

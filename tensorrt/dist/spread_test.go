@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -66,6 +67,8 @@ type recipe struct {
 	model, mesh                    string
 	options                        dist.SpreadOptions
 	flash, checkpointing, compiled bool
+	policy                         tensor.Policy
+	lossChunks                     int
 	// warns is set if some shards have to be gathered.
 	warns bool
 }
@@ -79,6 +82,7 @@ func (r recipe) build(t testing.TB, config string, dtype tensor.DType) (*model.L
 		t.Fatal(err)
 	}
 	lm.FlashAttention, lm.Checkpointing = r.flash, r.checkpointing
+	lm.CheckpointPolicy, lm.LossChunks = r.policy, r.lossChunks
 	return lm, mesh
 }
 
@@ -118,7 +122,7 @@ func (r recipe) followsOneDevice(t *testing.T, backend, mode string) {
 		}
 		start(t, "mode", mode)
 		warnings := stderrOf(t, func() { wantClose(t, "losses", r.losses(t, backend), alone, 1e-5) })
-		if strings.Contains(warnings, "gathered") != r.warns {
+		if (warnings != "") != r.warns {
 			t.Errorf("the warnings are %q", warnings)
 		}
 	})
@@ -126,28 +130,141 @@ func (r recipe) followsOneDevice(t *testing.T, backend, mode string) {
 
 func TestSpreadModelsFollowOneDevice(t *testing.T) {
 	keep, roomy := dist.SpreadOptions{KeepGathered: true}, dist.SpreadOptions{ExpertCapacity: math.Inf(1)}
+	policy := tensor.Policy{Save: []string{"attention", "out"}, Offload: []string{"input", "q", "k", "v", "mlp-in"}}
 	for i, r := range []recipe{
 		{model: "llama", mesh: "data=2,fsdp=2", options: keep},
 		{model: "llama", mesh: "fsdp=4", checkpointing: true, compiled: true},
 		{model: "llama", mesh: "tp=4", flash: true},
 		{model: "llama", mesh: "fsdp=2,tp=2", options: keep, checkpointing: true},
-		{model: "llama", mesh: "context=4", flash: true, warns: true},
-		{model: "llama", mesh: "tp=2,context=2", flash: true, warns: true, checkpointing: true, compiled: true},
+		{model: "llama", mesh: "context=4", flash: true, lossChunks: 3},
+		{model: "llama", mesh: "fsdp=2,tp=2", options: keep, flash: true, policy: policy, lossChunks: 2},
+		{model: "mixtral", mesh: "context=2,tp=2", options: keep, flash: true, policy: policy},
+		{model: "llama", mesh: "tp=2,context=2", flash: true, checkpointing: true, compiled: true},
 		{model: "llama", mesh: "context=2,fsdp=2", warns: true},
-		{model: "gemma2", mesh: "context=2,tp=2", flash: true, warns: true},
+		{model: "gemma2", mesh: "context=2,tp=2", flash: true},
 		{model: "gpt2", mesh: "tp=4"},
-		{model: "gpt2", mesh: "context=2,tp=2", flash: true, warns: true},
+		{model: "gpt2", mesh: "context=2,tp=2", flash: true},
 		{model: "phi3", mesh: "fsdp=2,tp=2", compiled: true},
 		{model: "phi4", mesh: "tp=4", flash: true, warns: true},
 		{model: "mixtral", mesh: "fsdp=4"},
 		{model: "mixtral", mesh: "expert=4", options: roomy, checkpointing: true},
 		{model: "mixtral", mesh: "tp=4"},
-		{model: "mixtral", mesh: "expert=2,context=2", flash: true, warns: true},
+		{model: "mixtral", mesh: "expert=2,context=2", flash: true},
 		{model: "gpt_oss", mesh: "expert=2,tp=2", flash: true},
-		{model: "gpt_oss", mesh: "fsdp=2,context=2", flash: true, warns: true},
+		{model: "gpt_oss", mesh: "fsdp=2,context=2", flash: true},
 		{model: "deepseek", mesh: "expert=2,tp=2", compiled: true},
 		{model: "deepseek", mesh: "fsdp=2,expert=2", flash: true},
 	} {
 		r.followsOneDevice(t, "emulated", []string{"fuse", "strict", "fuse", "debug", "fuse"}[i%5])
 	}
+}
+
+func TestSpreadUnderAutocast(t *testing.T) {
+	gradient := func(mesh string) []float64 {
+		start(t, "mode", "fuse")
+		lm, _ := recipe{mesh: mesh, flash: true}.build(t, tiny["mixtral"], tensor.Float32)
+		tokens := tensor.RandInt(0, 37, 8, 12)
+		if mesh != "" {
+			tokens = meshOf(mesh).Batch(tokens)
+		}
+		var loss *tensor.Tensor
+		tensor.Autocast(tensor.BFloat16, func() { loss = lm.Loss(tokens, tokens) })
+		loss.Backward()
+		return append(nn.Parameters(lm)[0].Grad().Float64s(), loss.Item()/4)
+	}
+	// Each device's term is rounded to 8 bits before the sum.
+	wantClose(t, "the embedding's gradient", gradient("fsdp=2,tp=2"), gradient(""), 1.0/128)
+}
+
+func TestAModelIsLoadedIntoItsShardsAndGenerates(t *testing.T) {
+	for name, mesh := range map[string]string{"llama": "tp=4", "gpt2": "tp=4", "gpt_oss": "expert=2,tp=2", "deepseek": "tp=2", "phi3": "fsdp=2,tp=2"} {
+		start(t, "mode", "fuse")
+		saved, _ := recipe{}.build(t, tiny[name], tensor.Float32)
+		nn.Eval(saved)
+		folder := t.TempDir()
+		if err := saved.Save(folder); err != nil {
+			t.Fatal(err)
+		}
+		lm, err := model.LoadLanguageModel(folder, model.LoadOptions{Mesh: meshOf(mesh)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		weights := nn.StateDict(saved)
+		for key, w := range nn.StateDict(lm) {
+			if dist.MeshOf(w) == nil || !slices.Equal(w.Float64s(), weights[key].Float64s()) {
+				t.Errorf("%s: %s is on %v, or differs", name, key, dist.MeshOf(w))
+			}
+		}
+		logits := func(lm *model.LanguageModel) (all []float64) {
+			cache := lm.NewCache(2, 8)
+			for _, length := range []int{4, 1, 1} {
+				all = append(all, lm.Next(tensor.Arange(2*length).Reshape(2, length), cache).Float64s()...)
+			}
+			return all
+		}
+		stderrOf(t, func() { wantClose(t, name, logits(lm), logits(saved), 1e-5) })
+	}
+}
+
+func TestSpreadPlacesWeightsAndOptimiserState(t *testing.T) {
+	start(t, "mode", "fuse")
+	var lm *model.LanguageModel
+	tensor.OnDevice("cpu", func() { lm, _ = recipe{}.build(t, tiny["gpt2"], tensor.Float32) })
+	mesh := meshOf("data=2,tp=2")
+	mesh.Spread(lm)
+	mesh.Spread(lm)
+	opt, tokens := optim.NewAdamW(nn.Parameters(lm), 1e-3), mesh.Batch(tensor.RandInt(0, 37, 2, 4))
+	lm.Loss(tokens, tokens).Backward()
+	opt.Step()
+	for name, placements := range map[string]string{
+		"transformer.wte.weight":             "[Replicate Shard(0)]",
+		"transformer.wpe.weight":             "[Replicate Replicate]",
+		"transformer.h.0.attn.c_attn.weight": "[Replicate StridedShard(1, 3)]",
+		"transformer.h.0.attn.c_attn.bias":   "[Replicate StridedShard(0, 3)]",
+		"transformer.h.0.attn.c_proj.weight": "[Replicate Shard(0)]",
+	} {
+		want(t, dist.Placements(nn.StateDict(lm)[name]), placements)
+	}
+	striped := 0
+	for _, x := range opt.StateDict() {
+		if strings.Contains(fmt.Sprint(dist.Placements(x)), "Strided") {
+			striped++
+		}
+	}
+	want(t, striped, "4") // two moments of a weight and of a bias
+	want(t, dist.Placements(lm.Forward(tokens)), "[Shard(0) Shard(2)]")
+}
+
+func TestSpreadRefuses(t *testing.T) {
+	start(t)
+	layer := nn.NewLinear(4, 4)
+	wantError(t, func() { meshOf("fspd=4").Spread(layer) }, `has the axis "fspd"`, "data, fsdp, expert, context, tp")
+	wantError(t, func() { meshOf("context=4").Spread(layer) }, "the model has neither")
+	wantError(t, func() { meshOf("expert=4").Spread(layer) }, "has no experts")
+	wantError(t, func() { meshOf("fsdp=4").Spread(layer, dist.SpreadOptions{ExpertCapacity: 0.5}) }, "at least 1")
+	wantError(t, func() { meshOf("data=2,fsdp=2").Batch(tensor.Zeros(6, 3)) }, "splits a batch 4 ways", "f32[6,3]")
+	wantError(t, func() { dist.NewMeshOfSlices(3, dist.Axis{Name: "data", Size: 4}) }, `3 slices cannot share the 4 places along "data"`)
+	want(t, dist.MeshOf(layer.Weight) == nil, "true")
+	_, err := model.NewLanguageModelOn(meshOf("expert=3"), configOf(t, tiny["mixtral"]), 0)
+	want(t, strings.Contains(fmt.Sprint(err), "3 devices cannot have equal shares of the 4 experts"), "true")
+}
+
+func TestSpreadSaysWhatItCannotSplit(t *testing.T) {
+	start(t, "backend", "dry")
+	net := map[string]*tensor.Tensor{"bank": tensor.Zeros(64, 1024, 1024)}
+	warning := stderrOf(t, func() { meshOf("tp=4").Spread(net) })
+	want(t, strings.Contains(warning, `no way to split bank along "tp"`) && strings.Contains(warning, "256 MiB"), "true")
+
+	lm, mesh := recipe{mesh: "context=4", flash: true}.build(t, tiny["llama"], tensor.Float32)
+	warning = stderrOf(t, func() { lm.Forward(mesh.Batch(tensor.RandInt(0, 37, 1, 7))) })
+	want(t, strings.Contains(warning, "do not divide the length of a sequence"), "true")
+}
+
+func TestStrategiesLeaveShardedTablesAlone(t *testing.T) {
+	start(t)
+	mesh, table := meshOf("data=4"), nn.NewEmbedding(8, 4)
+	net := nn.Sequential{mesh.ShardTables("data", dist.ByRow, table)[0], nn.NewLinear(4, 4)}
+	mesh.DDP(net, "data")
+	mesh.Spread(net)
+	want(t, dist.Placements(table.Weight), "[Shard(0)]")
 }

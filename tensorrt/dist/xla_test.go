@@ -72,3 +72,16 @@ func TestATensorIsReadyAfterTheNumberOfDevicesHasChanged(t *testing.T) {
 	defer pinned.Close()
 	want(t, pinned.Running(), "false")
 }
+
+// XLA takes seconds to compile a transformer, so each of these covers several strategies.
+func TestSpreadModelsFollowOneDeviceOnXLA(t *testing.T) {
+	for _, r := range []recipe{
+		{model: "llama", mesh: "tp=4"},
+		{model: "phi3", mesh: "fsdp=2,tp=2", options: dist.SpreadOptions{KeepGathered: true}},
+		{model: "mixtral", mesh: "expert=2,context=2", flash: true},
+		{model: "gpt_oss", mesh: "context=2,tp=2", flash: true},
+	} {
+		r.compiled = true
+		r.followsOneDevice(t, "xla", "fuse")
+	}
+}

@@ -59,7 +59,8 @@ func (e *Experts) Mix(x, chosen, weights *tensor.Tensor) *tensor.Tensor {
 			gate = GLU{Activation: SiLU{}}
 		}
 		combine := func(rows *tensor.Tensor) *tensor.Tensor { return routing.Combine(rows, weights).Cast(x.DType()) }
-		return tensor.Pipe(x, routing.Dispatch, linear(e.GateUp, e.GateUpBias, e.GateUpLoRA), gate.Forward, linear(e.Down, e.DownBias, e.DownLoRA), combine)
+		up, down := linear(e.GateUp, e.GateUpBias, e.GateUpLoRA), linear(e.Down, e.DownBias, e.DownLoRA)
+		return tensor.Pipe(x, routing.Dispatch, up, Named("mlp-in"), gate.Forward, down, combine)
 	}
 	return Run(e, x, func(x *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(x, mix) })
 }

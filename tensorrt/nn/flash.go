@@ -58,7 +58,7 @@ func autocast(x *tensor.Tensor) *tensor.Tensor {
 
 func attendByBlocks(query, key, value *tensor.Tensor, options FlashOptions) *tensor.Tensor {
 	f := newFlash(query, key, value, options)
-	kernel := f.forward(query.RequiresGrad() || key.RequiresGrad() || value.RequiresGrad() || f.hasSinks && options.Sinks.RequiresGrad())
+	forGradient := query.RequiresGrad() || key.RequiresGrad() || value.RequiresGrad() || f.hasSinks && options.Sinks.RequiresGrad()
 	batched := func(t *tensor.Tensor, dims ...int) *tensor.Tensor { return t.Reshape(slices.Concat(f.batch, dims)...) }
 	shape := query.Shape()
 	shape[len(shape)-1] = f.out
@@ -70,9 +70,16 @@ func attendByBlocks(query, key, value *tensor.Tensor, options FlashOptions) *ten
 		if f.hasSinks {
 			in = append(in, f.forEachRow(options.Sinks))
 		}
-		results := kernel.Call(in...)
+		if turns := query.Interleaving(-2); turns > 1 {
+			f = f.inTurns(turns)
+			in = f.dealt(in)
+		}
+		results := f.forward(forGradient).Call(in...)
 		for i, t := range results { // the gradient needs both, so a policy that kept one would spare no work
 			results[i] = t.Named("attention")
+		}
+		if f.turns > 1 {
+			results[0] = f.collected(results[0])
 		}
 		return results[0].Reshape(shape...)
 	})
@@ -117,6 +124,8 @@ type flash struct {
 	window int
 	// segmented is set if the kernels' fourth and fifth inputs are the segments of the rows and of the columns.
 	segmented bool
+	// turns is above 1 if the rows are every so many of the queries, and the next input is their positions: see flashcontext.go.
+	turns int
 	// hasSinks is set if the input that follows those is each row's sink.
 	hasSinks bool
 	// softCap is 0 if there is none.
@@ -134,7 +143,7 @@ func newFlash(query, key, value *tensor.Tensor, options FlashOptions) flash {
 	if key.DType() != d || value.DType() != d || d < tensor.Float16 || d > tensor.Float64 {
 		tensor.Fail(flashName, "the query, key and value must have one floating-point dtype, not %v, %v and %v", d, key.DType(), value.DType())
 	}
-	f := flash{rows: q[rank-2], cols: k[rank-2], size: q[rank-1], out: v[rank-1], causal: options.Causal, dtype: d, wide: max(d, tensor.Float32)}
+	f := flash{rows: q[rank-2], cols: k[rank-2], size: q[rank-1], out: v[rank-1], causal: options.Causal, turns: 1, dtype: d, wide: max(d, tensor.Float32)}
 	f.batch, f.heads = k[:rank-2], query.NumElements()/f.rows/(key.NumElements()/f.cols)
 	side, length := flashBlock, max(f.rows, f.cols)
 	if length >= flashLong {
@@ -194,15 +203,18 @@ func (f flash) kernel(name string, grid []int, p place, more ...tensor.Block) te
 	if f.segmented {
 		in = append(in, f.segmentBlocks(p)...)
 	}
+	if f.turns > 1 {
+		in = append(in, f.segmentBlocks(p)[0])
+	}
 	if f.hasSinks {
 		in = append(in, f.byRow(p, 1))
 	}
 	return tensor.Kernel{
-		Name: name, Batched: len(f.batch), Grid: grid, Key: fmt.Sprint(f.causal, f.window, f.scale, f.softCap, f.segmented, f.hasSinks), In: append(in, more...),
+		Name: name, Batched: len(f.batch), Grid: grid, Key: fmt.Sprint(f.causal, f.window, f.scale, f.softCap, f.segmented, f.hasSinks, f.turns), In: append(in, more...),
 		Skip: func(at []int) bool {
 			_, row, col := p(at)
 			// These are the least and the greatest distance by which a key of the block follows a query.
-			least, greatest := col*f.width-((row+1)*f.height-1), (col+1)*f.width-1-row*f.height
+			least, greatest := col*f.width-((row+1)*f.height*f.turns-1), (col+1)*f.width-1-row*f.height*f.turns
 			return f.causal && least > 0 || f.window > 0 && (least >= f.window || greatest <= -f.window)
 		},
 	}
@@ -256,6 +268,9 @@ func (f flash) masked(scores *tensor.Tensor, s tensor.Step, row, col *tensor.Ten
 		return scores
 	}
 	queries, last := tensor.Arange(f.height).Add(row.Mul(f.height)), tensor.Full(f.cols-1, f.height)
+	if f.turns > 1 {
+		queries = s.In[f.positionsInput()].Reshape(f.height).Cast(tensor.Int64)
+	}
 	if f.causal {
 		last = last.Minimum(queries)
 	} else if f.window > 0 {

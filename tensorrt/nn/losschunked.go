@@ -36,11 +36,15 @@ func ChunkedCrossEntropy(head Step, x, labels *tensor.Tensor, chunks int) *tenso
 		if labels.Size(-1) < chunks {
 			x, labels = x.Flatten(0, -2), labels.Reshape(-1)
 		}
+		turns := x.Interleaving(-2)
+		if labels.Size(-1) < turns*chunks {
+			turns = 1
+		}
 		var total *tensor.Tensor
 		for i := range chunks {
-			own := takeChunk(labels, -1, i, chunks).Reshape(-1)
+			own := takeTurns(labels, -1, i, chunks, turns).Reshape(-1)
 			loss := func(scores *tensor.Tensor) *tensor.Tensor { return crossEntropyOf(label, scores, own, sumReduction) }
-			sum := Recomputed(func(x *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(x, head, loss) })(takeChunk(x, -2, i, chunks))
+			sum := Recomputed(func(x *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(x, head, loss) })(takeTurns(x, -2, i, chunks, turns))
 			if total != nil {
 				sum = sum.Add(total)
 			}
@@ -60,6 +64,15 @@ func crossEntropyOf(label string, scores, labels *tensor.Tensor, reduction int) 
 		loss = tensor.CallAs(label, "cross_entropy_loss", scores.Flatten(0, -2), labels, tensor.Kw{"reduction": reduction})[0]
 	})
 	return loss
+}
+
+// takeTurns is takeChunk for runs of so many slices. Under context parallelism a run has one slice of each device.
+func takeTurns(x *tensor.Tensor, dim, i, chunks, turns int) *tensor.Tensor {
+	if turns == 1 {
+		return takeChunk(x, dim, i, chunks)
+	}
+	runs := tensor.Call("unflatten.int", x, dim, []int{-1, turns})[0]
+	return takeChunk(runs, dim-1, i, chunks).Flatten(dim-1, dim)
 }
 
 // takeChunk takes every chunks-th slice along a dimension that counts from the end, beginning with slice i.

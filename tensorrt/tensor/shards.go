@@ -14,6 +14,10 @@ func (t *Tensor) Interleaving(dim int) int {
 	return sharding.Of("Interleaving", t.handle()).Interleaving(dim, size)
 }
 
+// Unsharded returns a copy in which every device has all of a dimension. An op that needs that gathers it
+// by itself, but with a warning. The gradient is split as t is.
+func (t *Tensor) Unsharded(dim int) *Tensor { return private("Unsharded", "unsharded", t, dim)[0] }
+
 // RepeatHeads takes [..., heads × size] to [..., heads × copies × size], with each head's copies side by side. On a mesh
 // the result is split as t is, so devices that had a part of a head can each get a whole copy.
 func (t *Tensor) RepeatHeads(heads, copies int) *Tensor {

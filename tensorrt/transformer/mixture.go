@@ -75,7 +75,7 @@ func (m *Mixture) Route(x *tensor.Tensor) (chosen, weights *tensor.Tensor) {
 	return m.choose(m.logits(x))
 }
 
-func (m *Mixture) logits(x *tensor.Tensor) *tensor.Tensor {
+func (m *Mixture) logits(x *tensor.Tensor) (logits *tensor.Tensor) {
 	name, router := "gate", m.Gate
 	if m.Router != nil {
 		name, router = "router", m.Router
@@ -89,7 +89,8 @@ func (m *Mixture) logits(x *tensor.Tensor) *tensor.Tensor {
 		}
 		return x
 	}
-	return tensor.Pipe(x, converted, nn.Part(name, router))
+	tensor.In16Bits(func() { logits = tensor.Pipe(x, converted, nn.Part(name, router)) })
+	return logits
 }
 
 // choose computes in Float32 or wider.

@@ -193,13 +193,18 @@ func Route(from, to *ir.Sharding) (steps []*ir.Sharding) {
 	if now == nil {
 		now = to.Mesh.Replicate()
 	}
-	for stage := range 4 {
+	const slicing, scattering, reducing, gathering, makingPartial = 0, 1, 2, 3, 4
+	for stage := slicing; stage <= makingPartial; stage++ {
 		for a := range now.Of {
+			if stage == gathering { // axes that share a dimension were cut from the first on, so they are joined from the last
+				a = len(now.Of) - 1 - a
+			}
 			has, needs := now.Of[a], to.Along(a)
-			if needs.IsPartial() && stage < 3 && has != needs {
+			if needs.IsPartial() && stage < makingPartial && has != needs {
 				needs = ir.Replicated
 			}
-			due := []bool{has == ir.Replicated && needs >= 0, has.IsPartial() || needs >= 0, true, true}[stage]
+			due := stage >= gathering || stage == slicing && has == ir.Replicated && needs >= 0 ||
+				stage == scattering && needs >= 0 || stage == reducing && has.IsPartial()
 			if due && has != needs {
 				now = now.With(a, needs, to.Yielding(a))
 				steps = append(steps, now)

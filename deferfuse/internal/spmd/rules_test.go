@@ -86,3 +86,12 @@ func TestARouteShrinksShardsBeforeItGathers(t *testing.T) {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
+
+// So HSDP's all-reduce between replicas carries a shard of a gradient, and not all of it.
+func TestARouteScattersBeforeItReduces(t *testing.T) {
+	mesh := irtest.Mesh(2, 2)
+	got := fmt.Sprint(Route(irtest.On(mesh, partial, partial), irtest.On(mesh, replicated, 0)))
+	if want := "[x: Partial, y: Shard(0) x: Replicate, y: Shard(0)]"; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
