@@ -1095,6 +1095,7 @@ var own = map[string]Package{
 		"Tensor.Triu":                   {"func (t *Tensor) Triu(diagonal int) *Tensor", "Triu returns each matrix with zeros below a diagonal."},
 		"Tensor.Type":                   {"func (t *Tensor) Type() string", "Type returns the dtype and the shape as errors and reports give them:\n\"f32[32,10]\"."},
 		"Tensor.Unbind":                 {"func (t *Tensor) Unbind(dim int) []*Tensor", "Unbind returns a view of each index along dim."},
+		"Tensor.Unsharded":              {"func (t *Tensor) Unsharded(dim int) *Tensor", "Unsharded returns a copy in which every device has all of a dimension. An op\nthat needs that gathers it by itself, but with a warning. The gradient is split\nas t is."},
 		"Tensor.Unsqueeze":              {"func (t *Tensor) Unsqueeze(dim int) *Tensor", "Unsqueeze returns a view with a new dimension of size 1 at dim."},
 		"Tensor.Var":                    {"func (t *Tensor) Var(dims ...int) *Tensor", "Var returns the variance over dims, as of a sample: it divides by n − 1."},
 		"Tensor.View":                   {"func (t *Tensor) View(shape ...int) *Tensor", "View is [Tensor.Reshape], but fails where that would copy."},
