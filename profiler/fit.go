@@ -108,7 +108,7 @@ type FitAssumptions struct {
 	// Quantization is the form of the packed weights.
 	Quantization string `json:"quantization,omitempty"`
 	LoRARank     int    `json:"lora_rank,omitempty"`
-	// Attention is "plain", "flash" or "as exported".
+	// Attention is "flash", "plain", "paged" or "as exported".
 	Attention string `json:"attention"`
 	// KVLength is how many tokens of each sequence the KV cache has room for.
 	KVLength int    `json:"kv_length,omitempty"`
@@ -167,6 +167,8 @@ type Verdict struct {
 	PeakBytes     int64  `json:"peak_bytes"`
 	// StepSeconds is the chip's time for a training step after the first, or for reading a batch.
 	StepSeconds float64 `json:"step_seconds"`
+	// DecodeSeconds is its time for stage decode, if there is one.
+	DecodeSeconds float64 `json:"decode_seconds,omitempty"`
 	// Error says why the model does not run on the chip at all.
 	Error string `json:"error,omitempty"`
 }

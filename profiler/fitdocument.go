@@ -29,7 +29,7 @@ func (r Fit) Document() *document.Document {
 	d.Heading("Stages on " + r.Chip)
 	d.Table(r.stageTable())
 	if r.Parts != (cost.Parts{}) {
-		d.Sentence("  The step spends %v.", r.Parts)
+		d.Sentence("  The %s spends %v.", r.stepName(), r.Parts)
 	}
 	if r.NominalMFU > 0 {
 		d.Sentence("  Model FLOPs utilisation is %.0f%% as papers count it, and %.0f%% by the products that ran.", 100*r.NominalMFU, 100*r.MFU)
@@ -189,7 +189,7 @@ func (p FitPlan) facts() []fact {
 		{name: "checkpointing", value: when(training, a.policyText())},
 		{name: "loss chunks", value: when(a.LossChunks > 0, countText(a.LossChunks))},
 		{name: "keeps gathered", value: when(a.KeepGathered, "yes")},
-		{name: "attention", value: when(a.Attention == "plain" || a.Attention == "flash", a.Attention)},
+		{name: "attention", value: when(a.Attention == "plain", a.Attention)},
 		{name: "autocast", value: a.Autocast},
 		{name: "packed weights", value: a.Quantization},
 		{name: "KV cache", value: a.KVDType},
@@ -389,21 +389,31 @@ func (r Fit) chipTable() *document.Table {
 		{Heading: "slice", Drop: 1},
 		{Heading: "HBM", Kind: document.Number},
 		{Heading: "peak", Kind: document.Number},
-		{Heading: "step", Kind: document.Number},
-		{Heading: "fits"},
+		{Heading: r.stepName(), Kind: document.Number},
 	}}
+	if r.DecodeSeconds > 0 {
+		t.Columns = append(t.Columns, document.Column{Heading: "decode", Kind: document.Number})
+	}
+	t.Columns = append(t.Columns, document.Column{Heading: "fits"})
 	for _, v := range r.Chips {
+		figures, fits := []string{units.Bytes(v.PeakBytes), units.Duration(v.StepSeconds), units.Duration(v.DecodeSeconds)}, "no"
 		if v.Error != "" {
-			t.Add(v.Chip, v.Slice, units.Bytes(v.CapacityBytes), "", "", "no: "+v.Error)
-			continue
-		}
-		fits := "no"
-		if v.Fits {
+			figures, fits = make([]string, len(figures)), "no: "+v.Error
+		} else if v.Fits {
 			fits = "yes"
 		}
-		t.Add(v.Chip, v.Slice, units.Bytes(v.CapacityBytes), units.Bytes(v.PeakBytes), units.Duration(v.StepSeconds), fits)
+		row := append([]string{v.Chip, v.Slice, units.Bytes(v.CapacityBytes)}, figures...)
+		t.Add(append(row[:len(t.Columns)-1], fits)...)
 	}
 	return t
+}
+
+// stepName says what StepSeconds is the time of.
+func (r Fit) stepName() string {
+	if r.DecodeSeconds > 0 {
+		return "prefill"
+	}
+	return "step"
 }
 
 func (c *ShapeCosts) table() *document.Table {

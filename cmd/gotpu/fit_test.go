@@ -54,15 +54,15 @@ step()
 step()
 %hbm --json
 `
-	inferCells = `var ids, logits *tensor.Tensor
+	// Each prompt is read in two steps.
+	inferCells = `runner, _ := lm.NewRunner(engine.Options{MaxSequences: batch, MaxLength: 64, ChunkSize: 32, CacheDType: tensor.Int8})
 %hbm --json
-cache := lm.NewCache(batch, 64)
-ids = tokens(40)
-logits = lm.Next(ids, cache)
+for range batch {
+	runner.Prefill(1, 0, 32)
+	runner.Prefill(1, 32, 8)
+}
 %hbm --json
-ids, logits = nil, nil
-ids = tokens(1)
-logits = lm.Next(ids, cache)
+runner.Decode(batch, 52)
 %hbm --json
 `
 )
@@ -107,7 +107,8 @@ func TestFitsPeaksAreTheEmulators(t *testing.T) {
 		{smallQwen, "--train --optimizer adafactor", loadCells + strings.Replace(trainCells, "AdamW", "Adafactor", 1)},
 		{smallQwen, "--train --lora 4", loadCells + "nn.AttachLoRA(lm, nn.LoRAOptions{Rank: 4})\n" + trainCells},
 		{smallGPT2, "--train --freeze wte", loadCells + `nn.Freeze(lm, func(path string) bool { return strings.Contains(path, "wte") })` + "\n" + trainCells},
-		{smallQwen, "--kv-length 64", loadCells + inferCells},
+		{smallQwen, "--kv-length 64 --prefill-chunk 32 --kv-dtype int8", loadCells + inferCells},
+		{smallQwen, "--kv-length 64 --prefill-chunk 32 --kv-dtype int8 --devices 4", meshCells("tp=4", "") + inferCells},
 		{smallQwen, "--train --devices 4 --tp 2", meshCells("fsdp=2,tp=2", "") + trainCells},
 		{smallQwen, "--train --mesh data=2,context=2 --slices 2 --offload input", meshCells("data=2,context=2", "") + trainBy(`tensor.Policy{Offload: []string{"input"}}`, 8)},
 		{smallQwen, "--train --mesh fsdp=4 --keep-gathered", meshCells("fsdp=4", "KeepGathered: true") + trainCells},

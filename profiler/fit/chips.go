@@ -20,12 +20,12 @@ func (v verdicts) addLike(t *trial) {
 		if _, known := v[chip.Name]; known || !chip.TilesLike(tried) || chip.VMEM < tried.VMEM && t.Attention != "plain" {
 			continue
 		}
-		peak := highest(cells).PeakBytes
-		offer, _ := chip.OfferOf(t.devices() / t.slices())
-		v[chip.Name] = profiler.Verdict{
-			Chip: chip.Name, Slice: offer.Name, Fits: peak <= chip.Capacity, CapacityBytes: chip.Capacity, PeakBytes: peak,
-			StepSeconds: run.step(run.stagesOn(chip, cells)).ModelledSeconds,
+		run.Capacity = chip.Capacity
+		verdict := run.verdict(chip.Name, run.stagesOn(chip, cells))
+		if offer, ok := chip.OfferOf(t.devices() / t.slices()); ok {
+			verdict.Slice = offer.Name
 		}
+		v[chip.Name] = verdict
 	}
 }
 

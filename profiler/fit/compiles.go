@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,9 +11,9 @@ import (
 // countCompiles runs the shapes in turn as they are, and then with a bound on each dimension that varies.
 func (s *study) countCompiles(r *profiler.Fit) (err error) {
 	q := s.asked
-	if q.Attention == "" && r.Assumptions.Attention == "flash" {
-		q.Attention = "plain"
-		r.Notes = append(r.Notes, "The compiles of --shapes are counted with plain attention, since a bound does not pad flash attention's kernel.")
+	if a := r.Assumptions; a.KVLength > 0 || q.Attention == "" && a.Attention == "flash" {
+		q.Attention = cmp.Or(q.Attention, "plain")
+		r.Notes = append(r.Notes, fmt.Sprintf("The compiles of --shapes are those of the model with %s attention and no KV cache, since a bound pads no custom kernel.", q.Attention))
 	}
 	c := &profiler.ShapeCosts{Shapes: q.Shapes, Bounds: make([]int, len(q.Shapes[0]))}
 	for _, shape := range q.Shapes {
@@ -34,8 +35,9 @@ func (s *study) countCompiles(r *profiler.Fit) (err error) {
 }
 
 func (s *study) costOfShapes(q Question, bounds []int) (cost profiler.ShapeCost, err error) {
-	err = s.try(q, func(t *trial) {
-		t.bounds, t.countsCompiles = bounds, true
+	t := s.newTrial(s.subject, q)
+	t.bounds, t.countsCompiles = bounds, true
+	err = t.do(func(t *trial) {
 		// What a folder answers would have been a compile from an empty cache.
 		misses := func() int { c := profiler.CacheAfterCompiles(); return c.Compiles + c.Hits.Shared + c.Hits.Remote }
 		loading, seen := misses(), len(profiler.TimelineNow().Cells)

@@ -36,7 +36,7 @@ func (c *exportedCache) store(a model.AttentionCall, position int) (held [2]*ten
 // serve reads each group's prompts one at a time, and then makes a token for each.
 func (e *exported) serve(t *trial, shape []int) {
 	cache := &exportedCache{groups: t.groups(), sequences: shape[0], length: e.kvLength}
-	defer func() { t.held = append(t.held, cache.Layers...) }()
+	t.runner = cache
 	program := t.model.(*model.Program)
 	read := func(in []*tensor.Tensor) []*tensor.Tensor {
 		return program.CallWithAttention(func(a model.AttentionCall) *tensor.Tensor {
@@ -48,7 +48,7 @@ func (e *exported) serve(t *trial, shape []int) {
 	for _, times := range []int{0, shape[0]} {
 		t.predict("prefill", float64(times), []int{1, shape[1]}, read)
 	}
-	t.firstToken = latestRun()
+	t.firstToken[latestRun()] = 1
 	t.predict("decode", 1, []int{shape[0], 1}, func(in []*tensor.Tensor) []*tensor.Tensor {
 		return program.CallWithAttention(func(a model.AttentionCall) *tensor.Tensor {
 			held := cache.store(a, halfFilled(shape[1], e.kvLength))

@@ -69,7 +69,14 @@ func (m *languageModel) describe(t *trial, r *profiler.Fit) {
 		r.Description += fmt.Sprintf(", %d of %d experts for each token", c.ActiveExperts, c.Experts)
 	}
 	a.Attention = cmp.Or(t.Attention, Attentions[0])
-	a.KVLength = m.kvLength
+	if m.kvLength > 0 {
+		a.Attention, a.KVLength, a.PrefillChunk = "paged", m.kvLength, cmp.Or(t.PrefillChunk, usualChunk)
+		a.KVDType = dtypeName(cmp.Or(t.KVDType, t.DType, c.DType))
+		if !t.splitsBatch() {
+			a.KVDType = cmp.Or(dtypeName(t.cacheDType()), a.KVDType)
+		}
+		t.describeServing(r)
+	}
 	if t.Train {
 		a.LossChunks = m.lossChunks(&t.Question)
 		a.Loss = "cross-entropy of the next token, in " + units.Count(a.LossChunks, "chunk")
@@ -114,7 +121,12 @@ func (m *languageModel) nominalFLOPs(loaded any, shape []int) float64 {
 
 func (m *languageModel) shape(q *Question) []int { return []int{cmp.Or(q.Batch, 1), m.length} }
 
-func (m *languageModel) batches() (least, most int, err error) { return 1, MaxSize, nil }
+func (m *languageModel) batches() (least, most int, err error) {
+	if m.kvLength > 0 {
+		return 1, mostSequences, nil
+	}
+	return 1, MaxSize, nil
+}
 
 // leastContextShare is the fewest tokens of a sequence that are worth a device of their own.
 const leastContextShare = 1024
@@ -168,8 +180,10 @@ func (m *languageModel) inputs(_ *trial, shape []int) []input {
 }
 
 func (m *languageModel) load(t *trial) (any, error) {
-	if err := t.refuse("is not built yet", "kv-dtype", "prefill-chunk"); err != nil {
-		return nil, err
+	if m.kvLength > 0 && t.splitsBatch() {
+		if err := t.refuse("is for the serving engine, whose mesh has only data and tp axes", "kv-dtype"); err != nil {
+			return nil, err
+		}
 	}
 	lm, err := m.build(t)
 	if err != nil {
@@ -213,28 +227,13 @@ func (m *languageModel) loss(t *trial, in []*tensor.Tensor) *tensor.Tensor {
 }
 
 func (m *languageModel) infer(t *trial, shape []int) {
-	lm := t.model.(*model.LanguageModel)
-	if m.kvLength == 0 {
+	switch {
+	case m.kvLength == 0 || t.countsCompiles:
+		lm := t.model.(*model.LanguageModel)
 		t.predict("forward", 1, shape, func(in []*tensor.Tensor) []*tensor.Tensor { return []*tensor.Tensor{lm.Forward(in[0])} })
-		return
-	}
-	var cache *model.KVCache
-	defer func() {
-		if cache != nil {
-			cache.Free()
-		}
-	}()
-	next := func(in []*tensor.Tensor) []*tensor.Tensor {
-		if cache == nil {
-			t.offMesh(func() { cache = lm.NewCache(in[0].Size(0), m.kvLength) })
-			isLatent := m.config.ValueSize != 0
-			t.spreadCache(cache, !isLatent)
-			label(cacheRoot, cache)
-		}
-		return []*tensor.Tensor{lm.Next(in[0], cache)}
-	}
-	t.predict("prefill", 1, shape, next)
-	if shape[1] < min(m.kvLength, m.config.Context) {
-		t.predict("decode", 1, []int{shape[0], 1}, next)
+	case t.splitsBatch():
+		m.serveSplit(t, shape)
+	default:
+		m.serve(t, shape)
 	}
 }

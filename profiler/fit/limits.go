@@ -26,14 +26,16 @@ func (s *study) findLargestBatch(r *profiler.Fit) {
 		r.Notes = append(r.Notes, fmt.Sprintf("There is no largest batch: %v.", err))
 		return
 	}
-	q, limit := s.byGroup(), most
-	least, most = (least+q.groups()-1)/q.groups(), most/q.groups()
+	q := s.byGroup()
+	_, isBuilt := s.subject.(*languageModel)
+	isOurs := isBuilt || most == MaxSize
+	least, most = (least+q.groups()-1)/q.groups(), max(most/q.groups(), 1)
 	found := largest(point{size: s.subject.shape(&q)[0], peak: r.PeakBytes}, least, most, s.capacity, func(batch int) (int64, error) {
 		q.Batch = batch
 		return s.peak(q)
 	})
 	r.LargestBatch = &found
-	if found.Value == most && limit == MaxSize {
+	if found.Value == most && isOurs {
 		found.Stopped = "no larger one is tried"
 	} else if found.Value == most {
 		found.Stopped = "the export allows no more; export it again with a wider Dim"

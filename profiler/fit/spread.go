@@ -15,10 +15,17 @@ import (
 )
 
 func (t *trial) makeMesh() {
-	if len(t.mesh()) == 0 {
+	axes, across := t.mesh(), t.slices()
+	if t.replicas() > 1 {
+		if axes[0].Name == dataAxis {
+			across = 1
+		}
+		axes = slices.Delete(axes, axes.index(dataAxis), axes.index(dataAxis)+1)
+	}
+	if len(axes) == 0 {
 		return
 	}
-	t.onMesh = dist.NewMeshOfSlices(t.slices(), t.mesh()...)
+	t.onMesh = dist.NewMeshOfSlices(across, axes...)
 	t.runtime.OnGather(func(by *event.Site, operand ir.Type, c *ir.Collective) {
 		if c.Bytes > t.gatheredBytes {
 			t.gatheredBytes = c.Bytes
@@ -47,16 +54,12 @@ func (t *trial) spreadModel(model any) {
 	}
 }
 
-// spreadCache splits it by sequences along the batch's axes, and along tp by heads, if it has them.
-func (t *trial) spreadCache(cache any, hasHeads bool) {
+// spreadCache splits it by sequences. It is already split by heads.
+func (t *trial) spreadCache(cache any) {
 	for _, a := range t.mesh() {
-		plan := dist.Plan{"layers.*": dist.Replicate()}
 		if slices.Contains(batchAxes, a.Name) {
-			plan = dist.Plan{"layers.*": dist.Shard(0), "padding": dist.Shard(0)}
-		} else if a.Name == tpAxis && hasHeads {
-			plan = dist.Plan{"layers.*": dist.Shard(1)}
+			t.onMesh.TensorParallel(cache, a.Name, dist.Plan{"layers.*": dist.Shard(0)})
 		}
-		t.onMesh.TensorParallel(cache, a.Name, plan)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gotpu/gotpu/dispatch"
@@ -52,8 +53,9 @@ type trial struct {
 	model         any
 	// repeats has, for each cell that stands for some number of its like, that number.
 	repeats map[int]float64
-	// firstToken is the run of a cell that reads one prompt.
-	firstToken int
+	// runner holds the KV cache. firstToken has how often each cell counts towards reading one prompt.
+	runner     any
+	firstToken map[int]float64
 	// countsCompiles is set if it runs the question's Shapes. bounds then has, for each dimension of the first input, its bound or 0.
 	countsCompiles bool
 	bounds         []int
@@ -103,7 +105,7 @@ func inRuntime(settings map[string]string, host *counted, f func(rt *dispatch.Ru
 func (s *study) try(q Question, run func(*trial)) error { return s.newTrial(s.subject, q).do(run) }
 
 func (s *study) newTrial(subject subject, q Question) *trial {
-	return &trial{Question: q, study: s, subject: subject, repeats: map[int]float64{}, after: func() {}}
+	return &trial{Question: q, study: s, subject: subject, repeats: map[int]float64{}, firstToken: map[int]float64{}, after: func() {}}
 }
 
 func (t *trial) do(run func(*trial)) error {
@@ -114,7 +116,12 @@ func (t *trial) do(run func(*trial)) error {
 	if err := t.followGlobalBatch(); err != nil {
 		return err
 	}
-	roomy := t.with(func(q *Question) { q.Settings["capacity"] = boundless })
+	roomy := t.with(func(q *Question) {
+		q.Settings["capacity"] = boundless
+		if q.Settings["topology"] == "" || q.Settings["topology"] == "none" { // which would have all the devices
+			q.Settings["devices"] = strconv.Itoa(q.devices() / t.replicas())
+		}
+	})
 	return inRuntime(roomy.Settings, &t.host, func(rt *dispatch.Runtime) (err error) {
 		t.runtime = rt
 		defer runtime.KeepAlive(t) // or the ledger would refund its tensors

@@ -33,9 +33,7 @@ func ReadVerdict(run Run) profiler.Fit {
 		Assumptions: profiler.FitAssumptions{Mode: status.Mode, Precision: status.Precision, Inputs: []string{}, Spread: profiler.Spread{Devices: 1, Chips: 1}},
 	}
 	top, step := highest(cells), run.step(r.Stages)
-	r.Verdict = profiler.Verdict{
-		Chip: status.Chip, Fits: top.PeakBytes <= run.Capacity, CapacityBytes: run.Capacity, PeakBytes: top.PeakBytes, StepSeconds: step.ModelledSeconds,
-	}
+	r.Verdict = run.verdict(status.Chip, r.Stages)
 	r.Chips, r.PeakStage = []profiler.Verdict{r.Verdict}, top.Name
 	r.StepRange, r.PeakRange = cost.RangeOf(cost.Training, r.StepSeconds), cost.RangeOf(cost.Memory, float64(r.PeakBytes))
 	r.Parts = step.Parts
@@ -48,6 +46,18 @@ func ReadVerdict(run Run) profiler.Fit {
 		r.Notes = append(r.Notes, "The step's time is too low: it has more executables than a profile keeps.")
 	}
 	return r
+}
+
+func (run Run) verdict(chip string, stages []profiler.Stage) profiler.Verdict {
+	v := profiler.Verdict{Chip: chip, CapacityBytes: run.Capacity, StepSeconds: run.step(stages).ModelledSeconds}
+	for _, s := range stages {
+		v.PeakBytes = max(v.PeakBytes, s.PeakBytes)
+		if s.Name == "decode" {
+			v.DecodeSeconds = s.ModelledSeconds
+		}
+	}
+	v.Fits = v.PeakBytes <= v.CapacityBytes
+	return v
 }
 
 func cellsAfterGC() []profiler.Cell {
