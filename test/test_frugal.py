@@ -147,7 +147,8 @@ layer := nn.NewLinear(128, 128)
 block := func(x *tensor.Tensor) *tensor.Tensor { return layer.Forward(x).Named("q").Tanh() }
 step := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor {
     var y *tensor.Tensor
-    tensor.Autocast(tensor.%s, func() { y = tensor.CheckpointWith(tensor.Policy{Offload: []string{"q"}}, block, in[0]) })
+    policy := tensor.Policy{Offload: []string{"q"}}
+    tensor.Autocast(tensor.%s, func() { y = tensor.CheckpointWith(policy, block, in[0]) })
     return tensor.Gradients(y.Sum(), layer.Weight)
 })
 x := tensor.Ones(128, 128)

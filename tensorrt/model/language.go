@@ -27,6 +27,9 @@ type LanguageModel struct {
 	// CheckpointPolicy has each block keep more, or keep it on the host, by [transformer.CheckpointNames].
 	// Unless it is empty, it implies Checkpointing.
 	CheckpointPolicy tensor.Policy
+	// NarrowActivations has Float32 weights give 16-bit activations throughout under [tensor.Autocast], as in MaxText.
+	// Otherwise the vectors that pass between blocks, and that a checkpoint saves, stay Float32, as in transformers.
+	NarrowActivations bool
 	// LossChunks, if it is more than 1, has Loss hold only that part of the logits at a time: see [nn.ChunkedCrossEntropy].
 	// A forward hook on the whole model is then given the loss in place of the logits.
 	LossChunks int
@@ -183,7 +186,7 @@ func (m *LanguageModel) forward(op string, ids, mask *tensor.Tensor, routes tran
 		if _, length := m.measure(op, ids); length > m.config.Context {
 			dispatch.Fail(op, "the model has %d positions, not %d", m.config.Context, length)
 		}
-		s := &transformer.Sequence{Flash: m.FlashAttention, Checkpointing: m.Checkpointing, Policy: m.CheckpointPolicy, Routes: routes}
+		s := &transformer.Sequence{Flash: m.FlashAttention, Checkpointing: m.Checkpointing, Policy: m.CheckpointPolicy, Narrow: m.NarrowActivations, Routes: routes}
 		if mask != nil {
 			needSameShape(op, ids, "mask", mask)
 			s.Mask = mask.Ne(0)

@@ -25,10 +25,10 @@ import (
 
 // A recipe is one way to train.
 type recipe struct {
-	policy                  tensor.Policy
-	chunks                  int
-	flash, compiled, spread bool
-	autocast                tensor.DType
+	policy                          tensor.Policy
+	chunks                          int
+	flash, compiled, spread, narrow bool
+	autocast                        tensor.DType
 }
 
 var (
@@ -40,6 +40,7 @@ var (
 // trainer returns a function that takes a step, and returns its loss.
 func (r recipe) trainer(m *model.LanguageModel, ids *tensor.Tensor) func() *tensor.Tensor {
 	m.CheckpointPolicy, m.LossChunks, m.FlashAttention = r.policy, r.chunks, r.flash
+	m.NarrowActivations = r.narrow
 	if r.spread {
 		mesh := dist.NewMesh(dist.Axis{Name: "fsdp", Size: 2}, dist.Axis{Name: "tp", Size: 2})
 		mesh.TensorParallel(m, "tp", nil)
@@ -106,13 +107,13 @@ func TestPoliciesAndChunksFollowPlainTraining(t *testing.T) {
 }
 
 func TestNarrowProductsFollowPlainTraining(t *testing.T) {
-	for _, family := range []string{"llama", "mixtral"} {
+	for _, family := range []string{"llama", "mixtral", "gpt2"} {
 		plain := recipe{}.losses(t, family)
 		for _, dtype := range []tensor.DType{tensor.BFloat16, tensor.Float8E4M3FN, tensor.Int8} {
 			t.Run(fmt.Sprint(family, " ", dtype), func(t *testing.T) {
-				alone := recipe{autocast: dtype, flash: true}.losses(t, family)
+				alone := recipe{autocast: dtype, flash: family != "gpt2"}.losses(t, family)
 				wantLosses(t, alone, plain, 0.02)
-				wantLosses(t, recipe{autocast: dtype, flash: true, policy: mixedPolicy, chunks: 2, spread: true}.losses(t, family), alone, 0.02)
+				wantLosses(t, recipe{autocast: dtype, flash: family != "gpt2", policy: mixedPolicy, chunks: 2, spread: true, narrow: true}.losses(t, family), alone, 0.02)
 			})
 		}
 	}
@@ -242,6 +243,20 @@ func TestPackedWeightsAreMultipliedWithNoCopyInHBM(t *testing.T) {
 			if hbm := profiler.HBMAfterGC(); float64(hbm.PeakBytes) > 1.1*size*size {
 				t.Errorf("a weight in %v under Autocast(%v) takes %d bytes for %d elements", packed, autocast, hbm.PeakBytes, size*size)
 			}
+		}
+	}
+}
+
+func TestNarrowActivationsStayNarrowBetweenBlocks(t *testing.T) {
+	newRuntime(t, "backend", "dry")
+	for family, config := range tinyConfigs {
+		m := randomModel(t, config)
+		m.NarrowActivations = true
+		m.Head = nil // so that Forward gives what the head would get
+		var dtype tensor.DType
+		tensor.Autocast(tensor.BFloat16, func() { dtype = m.Forward(tensor.Full(1, 1, 4)).DType() })
+		if dtype != tensor.BFloat16 {
+			t.Errorf("%s gives its head %v", family, dtype)
 		}
 	}
 }

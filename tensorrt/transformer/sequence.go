@@ -35,6 +35,8 @@ type Sequence struct {
 	Checkpointing bool
 	// Policy has them keep more, or keep it on the host: see [CheckpointNames]. Unless it is empty, it implies Checkpointing.
 	Policy tensor.Policy
+	// Narrow has the blocks pass on their vectors in the 16-bit dtype of any [tensor.Autocast], whatever the weights' dtype.
+	Narrow bool
 	// Routes, unless it is nil, is told what each [Mixture] has routed by.
 	Routes RouteObserver
 
@@ -61,7 +63,11 @@ func (s *Sequence) Part(name string, m nn.Module) nn.Step {
 }
 
 // Blocks returns a step for each block, which is named as "name.0", and follows s.Checkpointing.
+// With s.Narrow, a conversion comes first.
 func (s *Sequence) Blocks(name string, blocks Blocks) (steps []nn.Step) {
+	if s.Narrow {
+		steps = append(steps, narrowed)
+	}
 	for i, block := range blocks {
 		path := name + "." + strconv.Itoa(i)
 		if block == nil {
@@ -74,6 +80,13 @@ func (s *Sequence) Blocks(name string, blocks Blocks) (steps []nn.Step) {
 		steps = append(steps, nn.PartFunc(path, block, forward))
 	}
 	return steps
+}
+
+func narrowed(x *tensor.Tensor) *tensor.Tensor {
+	if to := tensor.AutocastDType(); to != 0 && x.DType() == tensor.Float32 {
+		return x.Cast(to)
+	}
+	return x
 }
 
 func (s *Sequence) checkpoints() bool { return s.Checkpointing || !s.Policy.IsEmpty() }

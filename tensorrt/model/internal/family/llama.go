@@ -134,7 +134,9 @@ func (b builder) embedding() *transformer.TokenEmbedding {
 	e.Padding = new((*b.padToken + b.Vocabulary) % b.Vocabulary)
 	if b.weights.IsRandom() {
 		// A write by index leaves a table's shards where they are, and a write to a slice would gather them.
-		row := func() *tensor.Tensor { return tensor.Call("new_full", e.Weight, []int{1}, *e.Padding, tensor.Kw{"dtype": tensor.Int64})[0] }
+		row := func() *tensor.Tensor {
+			return tensor.Call("new_full", e.Weight, []int{1}, *e.Padding, tensor.Kw{"dtype": tensor.Int64})[0]
+		}
 		tensor.NoGrad(func() { tensor.Scope(func() { tensor.Call("index_fill_.int_Scalar", e.Weight, 0, row(), 0) }) })
 	}
 	return e
