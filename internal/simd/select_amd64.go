@@ -38,7 +38,8 @@ func supported() []*routines {
 		},
 		kernel: kernelAVX2, rows: 6, cols: 16, slide: slideAVX2, filter: filterAVX2, short: shortAVX2,
 		rounding:  packer{copy16RoundedAVX2, transpose8RoundedAVX2},
-		byWeights: [2]func(c, a []float32, b []uint32, k int){byWeights1AVX2, byWeights4AVX2}, pairUp: pairUpAVX2, prefetch: prefetchAVX2,
+		byWeights: []weightsKernel{{run: byWeights1AVX2, rows: 1, cols: 64}, {run: byWeights4AVX2, rows: 4, cols: 16}},
+		pairUp:    pairUpAVX2, prefetch: prefetchAVX2,
 		packers: map[ir.DType]packer{ir.Float32: {copy16F32AVX2, transpose8F32AVX2}, ir.BFloat16: {copy16BF16AVX2, transpose8BF16AVX2}},
 		thin: map[thinKind]thinKernel{
 			{ir.Float32, 1, false}: across1F32AVX2, {ir.Float32, 4, false}: across4F32AVX2, {ir.Float32, 1, true}: down1F32AVX2, {ir.Float32, 4, true}: down4F32AVX2,
@@ -61,9 +62,15 @@ func supported() []*routines {
 	if !cpu.X86.HasAVX512F || !cpu.X86.HasAVX512DQ {
 		return []*routines{avx2, portable()}
 	}
-	// Only the matrix kernel is bound by arithmetic enough to gain from the width.
+	// Only the matrix kernels are bound by arithmetic enough to gain from the width.
 	avx512 := *avx2
 	avx512.name, avx512.kernel, avx512.rows, avx512.cols = "AVX-512", kernelAVX512, 12, 32
 	avx512.slide, avx512.short = slideAVX512, shortAVX512
+	avx512.byWeights = []weightsKernel{
+		avx2.byWeights[0],
+		{run: byWeights4AVX512, rows: 4, cols: 64, interleaved: true},
+		{run: byWeights8AVX512, rows: 8, cols: 32, interleaved: true},
+		{run: byWeights16AVX512, rows: 16, cols: 16, interleaved: true},
+	}
 	return []*routines{&avx512, avx2, portable()}
 }

@@ -34,9 +34,9 @@ type routines struct {
 	filter func(dst, a []float32, offsets []int32, weights []float32, step int)
 
 	// The rest are only quicker ways, and may be missing.
-	short        kernel                                     // a kernel of RowUnit rows
-	rounding     packer                                     // of f32, to bf16
-	byWeights    [2]func(c, a []float32, b []uint32, k int) // for one row, and for four
+	short        kernel          // a kernel of RowUnit rows
+	rounding     packer          // of f32, to bf16
+	byWeights    []weightsKernel // in the order of their rows
 	prefetch     func(data []byte)
 	pairUp       func(dst []uint32, src []float32)
 	packers      map[ir.DType]packer

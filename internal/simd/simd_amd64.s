@@ -8130,6 +8130,273 @@ step:
 	VZEROUPPER
 	RET
 
+DATA halfShifts<>+0(SB)/4, $0x00000000
+DATA halfShifts<>+4(SB)/4, $0x00000000
+DATA halfShifts<>+8(SB)/4, $0x00000000
+DATA halfShifts<>+12(SB)/4, $0x00000000
+DATA halfShifts<>+16(SB)/4, $0x00000000
+DATA halfShifts<>+20(SB)/4, $0x00000000
+DATA halfShifts<>+24(SB)/4, $0x00000000
+DATA halfShifts<>+28(SB)/4, $0x00000000
+DATA halfShifts<>+32(SB)/4, $0x00000010
+DATA halfShifts<>+36(SB)/4, $0x00000010
+DATA halfShifts<>+40(SB)/4, $0x00000010
+DATA halfShifts<>+44(SB)/4, $0x00000010
+DATA halfShifts<>+48(SB)/4, $0x00000010
+DATA halfShifts<>+52(SB)/4, $0x00000010
+DATA halfShifts<>+56(SB)/4, $0x00000010
+DATA halfShifts<>+60(SB)/4, $0x00000010
+GLOBL halfShifts<>(SB), RODATA|NOPTR, $64
+
+// func byWeights4AVX512(c []float32, a []float32, b []uint32, k int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·byWeights4AVX512(SB), NOSPLIT, $0-80
+	MOVQ         k+72(FP), AX
+	MOVQ         a_base+24(FP), CX
+	VMOVUPS      halfShifts<>+0(SB), Z0
+	VBROADCASTSS splatffff0000<>+0(SB), Z1
+	IMUL3Q       $0x00000020, AX, DX
+	MOVQ         b_base+48(FP), BX
+	LEAQ         (BX)(DX*1), SI
+	LEAQ         (SI)(DX*1), DI
+	LEAQ         (DI)(DX*1), DX
+	VXORPS       Z2, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VXORPS       Z8, Z8, Z8
+	VXORPS       Z9, Z9, Z9
+	VXORPS       Z10, Z10, Z10
+	VXORPS       Z11, Z11, Z11
+	VXORPS       Z12, Z12, Z12
+	VXORPS       Z13, Z13, Z13
+	VXORPS       Z14, Z14, Z14
+	VXORPS       Z15, Z15, Z15
+	VXORPS       Z16, Z16, Z16
+	VXORPS       Z17, Z17, Z17
+
+step:
+	PREFETCHT0      1024(BX)
+	VBROADCASTF32X8 (BX), Z18
+	VPSLLVD         Z0, Z18, Z18
+	VANDPS          Z1, Z18, Z18
+	ADDQ            $0x20, BX
+	PREFETCHT0      1024(SI)
+	VBROADCASTF32X8 (SI), Z19
+	VPSLLVD         Z0, Z19, Z19
+	VANDPS          Z1, Z19, Z19
+	ADDQ            $0x20, SI
+	PREFETCHT0      1024(DI)
+	VBROADCASTF32X8 (DI), Z20
+	VPSLLVD         Z0, Z20, Z20
+	VANDPS          Z1, Z20, Z20
+	ADDQ            $0x20, DI
+	PREFETCHT0      1024(DX)
+	VBROADCASTF32X8 (DX), Z21
+	VPSLLVD         Z0, Z21, Z21
+	VANDPS          Z1, Z21, Z21
+	ADDQ            $0x20, DX
+	VBROADCASTSS    (CX), Z22
+	VFMADD231PS     Z18, Z22, Z2
+	VFMADD231PS     Z19, Z22, Z3
+	VFMADD231PS     Z20, Z22, Z4
+	VFMADD231PS     Z21, Z22, Z5
+	VBROADCASTSS    4(CX), Z22
+	VFMADD231PS     Z18, Z22, Z6
+	VFMADD231PS     Z19, Z22, Z7
+	VFMADD231PS     Z20, Z22, Z8
+	VFMADD231PS     Z21, Z22, Z9
+	VBROADCASTSS    8(CX), Z22
+	VFMADD231PS     Z18, Z22, Z10
+	VFMADD231PS     Z19, Z22, Z11
+	VFMADD231PS     Z20, Z22, Z12
+	VFMADD231PS     Z21, Z22, Z13
+	VBROADCASTSS    12(CX), Z22
+	VFMADD231PS     Z18, Z22, Z14
+	VFMADD231PS     Z19, Z22, Z15
+	VFMADD231PS     Z20, Z22, Z16
+	VFMADD231PS     Z21, Z22, Z17
+	ADDQ            $0x10, CX
+	DECQ            AX
+	JG              step
+	MOVQ            c_base+0(FP), AX
+	VMOVUPS         Z2, (AX)
+	VMOVUPS         Z3, 64(AX)
+	VMOVUPS         Z4, 128(AX)
+	VMOVUPS         Z5, 192(AX)
+	VMOVUPS         Z6, 256(AX)
+	VMOVUPS         Z7, 320(AX)
+	VMOVUPS         Z8, 384(AX)
+	VMOVUPS         Z9, 448(AX)
+	VMOVUPS         Z10, 512(AX)
+	VMOVUPS         Z11, 576(AX)
+	VMOVUPS         Z12, 640(AX)
+	VMOVUPS         Z13, 704(AX)
+	VMOVUPS         Z14, 768(AX)
+	VMOVUPS         Z15, 832(AX)
+	VMOVUPS         Z16, 896(AX)
+	VMOVUPS         Z17, 960(AX)
+	VZEROUPPER
+	RET
+
+// func byWeights8AVX512(c []float32, a []float32, b []uint32, k int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·byWeights8AVX512(SB), NOSPLIT, $0-80
+	MOVQ         k+72(FP), AX
+	MOVQ         a_base+24(FP), CX
+	VMOVUPS      halfShifts<>+0(SB), Z0
+	VBROADCASTSS splatffff0000<>+0(SB), Z1
+	IMUL3Q       $0x00000020, AX, DX
+	MOVQ         b_base+48(FP), BX
+	LEAQ         (BX)(DX*1), DX
+	VXORPS       Z2, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VXORPS       Z8, Z8, Z8
+	VXORPS       Z9, Z9, Z9
+	VXORPS       Z10, Z10, Z10
+	VXORPS       Z11, Z11, Z11
+	VXORPS       Z12, Z12, Z12
+	VXORPS       Z13, Z13, Z13
+	VXORPS       Z14, Z14, Z14
+	VXORPS       Z15, Z15, Z15
+	VXORPS       Z16, Z16, Z16
+	VXORPS       Z17, Z17, Z17
+
+step:
+	PREFETCHT0      2048(BX)
+	VBROADCASTF32X8 (BX), Z18
+	VPSLLVD         Z0, Z18, Z18
+	VANDPS          Z1, Z18, Z18
+	ADDQ            $0x20, BX
+	PREFETCHT0      2048(DX)
+	VBROADCASTF32X8 (DX), Z19
+	VPSLLVD         Z0, Z19, Z19
+	VANDPS          Z1, Z19, Z19
+	ADDQ            $0x20, DX
+	VBROADCASTSS    (CX), Z20
+	VFMADD231PS     Z18, Z20, Z2
+	VFMADD231PS     Z19, Z20, Z3
+	VBROADCASTSS    4(CX), Z20
+	VFMADD231PS     Z18, Z20, Z4
+	VFMADD231PS     Z19, Z20, Z5
+	VBROADCASTSS    8(CX), Z20
+	VFMADD231PS     Z18, Z20, Z6
+	VFMADD231PS     Z19, Z20, Z7
+	VBROADCASTSS    12(CX), Z20
+	VFMADD231PS     Z18, Z20, Z8
+	VFMADD231PS     Z19, Z20, Z9
+	VBROADCASTSS    16(CX), Z20
+	VFMADD231PS     Z18, Z20, Z10
+	VFMADD231PS     Z19, Z20, Z11
+	VBROADCASTSS    20(CX), Z20
+	VFMADD231PS     Z18, Z20, Z12
+	VFMADD231PS     Z19, Z20, Z13
+	VBROADCASTSS    24(CX), Z20
+	VFMADD231PS     Z18, Z20, Z14
+	VFMADD231PS     Z19, Z20, Z15
+	VBROADCASTSS    28(CX), Z20
+	VFMADD231PS     Z18, Z20, Z16
+	VFMADD231PS     Z19, Z20, Z17
+	ADDQ            $0x20, CX
+	DECQ            AX
+	JG              step
+	MOVQ            c_base+0(FP), AX
+	VMOVUPS         Z2, (AX)
+	VMOVUPS         Z3, 64(AX)
+	VMOVUPS         Z4, 128(AX)
+	VMOVUPS         Z5, 192(AX)
+	VMOVUPS         Z6, 256(AX)
+	VMOVUPS         Z7, 320(AX)
+	VMOVUPS         Z8, 384(AX)
+	VMOVUPS         Z9, 448(AX)
+	VMOVUPS         Z10, 512(AX)
+	VMOVUPS         Z11, 576(AX)
+	VMOVUPS         Z12, 640(AX)
+	VMOVUPS         Z13, 704(AX)
+	VMOVUPS         Z14, 768(AX)
+	VMOVUPS         Z15, 832(AX)
+	VMOVUPS         Z16, 896(AX)
+	VMOVUPS         Z17, 960(AX)
+	VZEROUPPER
+	RET
+
+// func byWeights16AVX512(c []float32, a []float32, b []uint32, k int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·byWeights16AVX512(SB), NOSPLIT, $0-80
+	MOVQ         k+72(FP), AX
+	MOVQ         a_base+24(FP), CX
+	VMOVUPS      halfShifts<>+0(SB), Z0
+	VBROADCASTSS splatffff0000<>+0(SB), Z1
+	IMUL3Q       $0x00000020, AX, DX
+	MOVQ         b_base+48(FP), DX
+	VXORPS       Z2, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VXORPS       Z8, Z8, Z8
+	VXORPS       Z9, Z9, Z9
+	VXORPS       Z10, Z10, Z10
+	VXORPS       Z11, Z11, Z11
+	VXORPS       Z12, Z12, Z12
+	VXORPS       Z13, Z13, Z13
+	VXORPS       Z14, Z14, Z14
+	VXORPS       Z15, Z15, Z15
+	VXORPS       Z16, Z16, Z16
+	VXORPS       Z17, Z17, Z17
+
+step:
+	PREFETCHT0       4096(DX)
+	VBROADCASTF32X8  (DX), Z18
+	VPSLLVD          Z0, Z18, Z18
+	VANDPS           Z1, Z18, Z18
+	ADDQ             $0x20, DX
+	VFMADD231PS.BCST (CX), Z18, Z2
+	VFMADD231PS.BCST 4(CX), Z18, Z3
+	VFMADD231PS.BCST 8(CX), Z18, Z4
+	VFMADD231PS.BCST 12(CX), Z18, Z5
+	VFMADD231PS.BCST 16(CX), Z18, Z6
+	VFMADD231PS.BCST 20(CX), Z18, Z7
+	VFMADD231PS.BCST 24(CX), Z18, Z8
+	VFMADD231PS.BCST 28(CX), Z18, Z9
+	VFMADD231PS.BCST 32(CX), Z18, Z10
+	VFMADD231PS.BCST 36(CX), Z18, Z11
+	VFMADD231PS.BCST 40(CX), Z18, Z12
+	VFMADD231PS.BCST 44(CX), Z18, Z13
+	VFMADD231PS.BCST 48(CX), Z18, Z14
+	VFMADD231PS.BCST 52(CX), Z18, Z15
+	VFMADD231PS.BCST 56(CX), Z18, Z16
+	VFMADD231PS.BCST 60(CX), Z18, Z17
+	ADDQ             $0x40, CX
+	DECQ             AX
+	JG               step
+	MOVQ             c_base+0(FP), AX
+	VMOVUPS          Z2, (AX)
+	VMOVUPS          Z3, 64(AX)
+	VMOVUPS          Z4, 128(AX)
+	VMOVUPS          Z5, 192(AX)
+	VMOVUPS          Z6, 256(AX)
+	VMOVUPS          Z7, 320(AX)
+	VMOVUPS          Z8, 384(AX)
+	VMOVUPS          Z9, 448(AX)
+	VMOVUPS          Z10, 512(AX)
+	VMOVUPS          Z11, 576(AX)
+	VMOVUPS          Z12, 640(AX)
+	VMOVUPS          Z13, 704(AX)
+	VMOVUPS          Z14, 768(AX)
+	VMOVUPS          Z15, 832(AX)
+	VMOVUPS          Z16, 896(AX)
+	VMOVUPS          Z17, 960(AX)
+	VZEROUPPER
+	RET
+
 // func filterAVX2(dst []float32, a []float32, offsets []int32, weights []float32, step int)
 // Requires: AVX, FMA3
 TEXT ·filterAVX2(SB), NOSPLIT, $0-104

@@ -135,7 +135,7 @@ func TestEveryWayToMultiplyGivesTheSameBits(t *testing.T) {
 	r := rand.New(rand.NewPCG(13, 14))
 	var w Workspace
 	for trial := range 24 {
-		m, n, k, level := 1+r.IntN(14), 1+r.IntN(70), []int{1, 7, 30, 263}[trial%4], []ir.Precision{ir.Medium, ir.Medium, ir.High}[trial%3]
+		m, n, k, level := 1+trial*7%36, 1+r.IntN(70), []int{1, 7, 30, 263}[trial%4], []ir.Precision{ir.Medium, ir.Medium, ir.High}[trial%3]
 		a, b := randomMatrix(r, ir.Float32, m, k), randomMatrix(r, ir.Float32, k, n)
 		want, starts := make([]float32, m*n), make([]int32, m)
 		w.matMul(portable(), want, n, &a, &b, m, n, k, level, nil)
@@ -162,8 +162,13 @@ func TestEveryWayToMultiplyGivesTheSameBits(t *testing.T) {
 		if HasWeights() && level == ir.Medium {
 			got, kept := make([]float32, m*n), make(Weights, WeightsType(n, k).Bytes()/4)
 			w.PackWeights(kept, &b, n, k)
-			w.ByWeights(got, n, &a, kept, m, n, k)
-			check("by weights", got, n)
+			for _, impl := range supported() {
+				if impl.byWeights != nil {
+					clear(got)
+					w.byWeights(impl, got, n, &a, kept, m, n, k)
+					check(impl.name+" by weights", got, n)
+				}
+			}
 		}
 	}
 }

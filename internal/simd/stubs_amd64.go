@@ -182,4 +182,13 @@ func byWeights1AVX2(c []float32, a []float32, b []uint32, k int)
 func byWeights4AVX2(c []float32, a []float32, b []uint32, k int)
 
 //go:noescape
+func byWeights4AVX512(c []float32, a []float32, b []uint32, k int)
+
+//go:noescape
+func byWeights8AVX512(c []float32, a []float32, b []uint32, k int)
+
+//go:noescape
+func byWeights16AVX512(c []float32, a []float32, b []uint32, k int)
+
+//go:noescape
 func filterAVX2(dst []float32, a []float32, offsets []int32, weights []float32, step int)

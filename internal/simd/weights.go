@@ -12,7 +12,25 @@ type Weights []uint32
 const WeightsUnit, MaxWeightsRows = 64, 32
 
 // HasWeights reports whether this machine can multiply by Weights.
-func HasWeights() bool { return best.byWeights[0] != nil }
+func HasWeights() bool { return best.byWeights != nil }
+
+// A weightsKernel sets c, of so many rows and columns, to the product of a with the panels from b on.
+type weightsKernel struct {
+	run        func(c, a []float32, b []uint32, k int)
+	rows, cols int
+	// interleaved is set if a has the rows' elements for each k side by side, and not one row after another.
+	interleaved bool
+}
+
+// weightsKernelFor returns the least that has so many rows, or else the greatest.
+func (r *routines) weightsKernelFor(rows int) (kernel weightsKernel) {
+	for _, kernel = range r.byWeights {
+		if kernel.rows >= rows {
+			break
+		}
+	}
+	return kernel
+}
 
 // panel returns the words from a column's panel on, for the Stretch of k that begins at from.
 func (b Weights) panel(col, from, k int) Weights {
@@ -39,27 +57,51 @@ func (w *Workspace) PackWeights(dst Weights, b *Matrix, n, k int) {
 
 // ByWeights is MatMul at ir.Medium. Its sums are in the same order, so it gives the same bits.
 func (w *Workspace) ByWeights(c []float32, stride int, a *Matrix, b Weights, m, n, k int) {
-	kernel, rows, cols := best.byWeights[0], 1, WeightsUnit
-	if m > 1 {
-		kernel, rows, cols = best.byWeights[1], 4, 16
-	}
+	w.byWeights(best, c, stride, a, b, m, n, k)
+}
+
+func (w *Workspace) byWeights(r *routines, c []float32, stride int, a *Matrix, b Weights, m, n, k int) {
+	kernel := r.weightsKernelFor(m)
+	rows, cols := kernel.rows, kernel.cols
 	height := RoundUp(m, rows)
 	left, sums := reserve(&w.thin, height*k), reserve(&w.edge, maxRows*maxCols)
 	for from := 0; from < k; from += Stretch {
 		depth := min(Stretch, k-from)
 		part := left[height*from:][:height*depth]
-		clear(part[m*depth:])
-		w.packPart(best, part, depth, a, 0, from, m, depth, 0)
+		clear(part[m/rows*rows*depth:])
+		if !kernel.interleaved {
+			r.pack(part, depth, a.From(0, from), m, depth, true)
+			continue
+		}
+		for i := 0; i < m; i += rows {
+			w.interleave(r, part[i*depth:], rows, a.From(i, from), min(rows, m-i), depth)
+		}
 	}
 	for j := 0; j < n; j += cols {
 		w.pause()
 		for i := 0; i < m; i += rows {
 			w.inStretches(sums, cols, rows, cols, k, func(from, depth int) {
-				kernel(sums, left[height*from+i*depth:][:rows*depth], b.panel(j, from, k)[:cols/2*depth], depth)
+				kernel.run(sums, left[height*from+i*depth:][:rows*depth], b.panel(j, from, k)[:cols/2*depth], depth)
 			})
 			for row := range min(rows, m-i) {
 				copy(c[(i+row)*stride+j:], sums[row*cols:][:min(cols, n-j)])
 			}
+		}
+	}
+}
+
+// interleave rounds some rows of a, and puts their elements for each k side by side, a stride apart.
+func (w *Workspace) interleave(r *routines, dst []float32, stride int, a Matrix, rows, depth int) {
+	if rows >= 8 { // which pack transposes in blocks
+		a.RowStride, a.ColStride = a.ColStride, a.RowStride
+		r.pack(dst, stride, a, depth, rows, true)
+		return
+	}
+	row := reserve(&w.high, depth)
+	for i := range rows {
+		r.pack(row, depth, a.From(i, 0), 1, depth, true)
+		for at, x := range row {
+			dst[at*stride+i] = x
 		}
 	}
 }

@@ -36,7 +36,7 @@ func (pool workerPool) runCustom(l *launch, s *stage) {
 			i++
 		}
 		if cores[i] == nil {
-			cores[i] = newCore(pool[i:i+1], l, s)
+			cores[i] = takeCore(pool[i:i+1], l, s)
 		}
 		if cores[i].slice != slice {
 			cores[i].slice = slice
@@ -52,6 +52,12 @@ func (pool workerPool) runCustom(l *launch, s *stage) {
 		}
 		cores[i].store(indices)
 	})
+	for _, c := range cores {
+		if c != nil {
+			c.outer, c.workers = nil, nil
+			s.idleCores.Put(c)
+		}
+	}
 }
 
 // A core runs a custom kernel's body, one step after another.
@@ -64,15 +70,25 @@ type core struct {
 	held  [][]int
 }
 
-func newCore(alone workerPool, outer *launch, s *stage) *core {
-	x := s.Loop.Body
-	c := &core{workers: alone, stage: s, held: make([][]int, len(s.Loads))}
-	c.outer = outer
-	c.program = s.body
-	c.accumulators = make([][]byte, len(x.Kernels))
+// takeCore reuses the memory of an earlier launch's core if it can, since making that takes as long as a short kernel.
+func takeCore(alone workerPool, outer *launch, s *stage) *core {
+	c, isReused := s.idleCores.Get().(*core)
+	if !isReused {
+		c = newCore(s)
+	}
+	c.workers, c.outer, c.scalars = alone, outer, c.scalars[:0]
+	clear(c.held)
 	for _, i := range s.Loop.Scalars {
 		c.scalars = append(c.scalars, outer.scalars[i])
 	}
+	return c
+}
+
+func newCore(s *stage) *core {
+	x := s.Loop.Body
+	c := &core{stage: s, held: make([][]int, len(s.Loads))}
+	c.program = s.body
+	c.accumulators = make([][]byte, len(x.Kernels))
 	var spare [][]byte
 	get := func(t ir.Type) (block []byte) {
 		if i := slices.IndexFunc(spare, func(b []byte) bool { return int64(len(b)) == t.Bytes() }); i >= 0 {
@@ -115,7 +131,9 @@ func (c *core) runGridStep(row []int) []int {
 		row = row[len(index):]
 		if c.held[i] == nil || !slices.Equal(c.held[i], index) {
 			c.held[i] = index
-			clear(c.buffers[1+i])
+			if overhangs(in, index) {
+				clear(c.buffers[1+i])
+			}
 			eachLine(in, index, c.outer.buffers[c.stage.Loads[i].Buffer][int64(c.slice)*in.Bytes():], c.buffers[1+i], func(array, block []byte) { copy(block, array) })
 		}
 	}
@@ -135,6 +153,16 @@ func (c *core) store(indices []int) {
 		eachLine(out, indices[:len(out.Dims)], result, c.buffers[1+len(loop.In)+i], func(array, block []byte) { copy(array, block) })
 		indices, result = indices[len(out.Dims):], result[out.Bytes():]
 	}
+}
+
+// overhangs reports whether any of a block is outside its array.
+func overhangs(b ir.Blocked, index []int) bool {
+	for d, size := range b.Block {
+		if index[d] < 0 || index[d] >= b.Dims[d]/size {
+			return true
+		}
+	}
+	return false
 }
 
 // eachLine calls f with each run of bytes that a block shares with its array. An index may be anything.

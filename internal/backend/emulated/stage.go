@@ -7,6 +7,7 @@ package emulated
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/gotpu/gotpu/internal/ir"
@@ -92,8 +93,9 @@ type stage struct {
 	// result and destIndex are the registers of the last value and of Dest.Index.
 	result, destIndex int
 	work              int
-	body              *program // of a custom kernel
-	product           product  // of a Dot
+	body              *program   // of a custom kernel
+	idleCores         *sync.Pool // that ran its body in earlier launches
+	product           product    // of a Dot
 	pooling           *pooling
 	// index is its place in its kernel. A stage is watched if it writes floats to the kernel's result.
 	index   int
@@ -124,7 +126,7 @@ func newStage(in *ir.Stage, large, watched bool) *stage {
 	s := &stage{Stage: *in, watched: watched, typed: classOf(in.DType), work: ir.Count(in.Loops) * (len(in.Code) + 1)}
 	switch {
 	case s.Prim == ir.Custom:
-		s.body = new(Backend).load(s.Loop.Body, false)
+		s.body, s.idleCores = new(Backend).load(s.Loop.Body, false), new(sync.Pool)
 		s.work = ir.Count(s.Loop.Batch) * s.Loop.Count() * (s.body.work + tile)
 		return s
 	case s.Prim == ir.Conv:

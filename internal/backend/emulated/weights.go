@@ -28,7 +28,8 @@ type matrixIn struct{ first, rowStride, colStride, k, n int }
 
 // keepsWeights reports whether a Dot stage gains by a copy of its right operand.
 func (s *stage) keepsWeights() bool {
-	if s.Prim != ir.Dot || s.DType != ir.Float32 || s.Precision != ir.Medium || !simd.HasWeights() {
+	isBF16 := s.DType == ir.BFloat16 || s.DType == ir.Float32 && s.Precision == ir.Medium
+	if s.Prim != ir.Dot || !isBF16 || !simd.HasWeights() {
 		return false
 	}
 	p := s.product

@@ -28,6 +28,7 @@ func main() {
 	packing()
 	thinKernels()
 	weightKernels()
+	wideWeightKernels()
 	filterKernel()
 	asm.Generate()
 }

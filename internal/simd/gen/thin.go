@@ -144,6 +144,67 @@ func weightKernels() {
 	}
 }
 
+// wideWeightKernels emits the products of simd.Weights for AVX-512: of 4 rows with four panels, 8 with two, and 16 with
+// one. A vector holds a panel's 16 columns, and A has the rows' elements for each k side by side.
+func wideWeightKernels() {
+	shifts := asm.GLOBL("halfShifts", asm.RODATA|asm.NOPTR)
+	for lane := range 16 {
+		asm.DATA(4*lane, op.U32(lane/8*16))
+	}
+	for _, rows := range []int{4, 8, 16} {
+		asm.TEXT(fmt.Sprint("byWeights", rows, "AVX512"), asm.NOSPLIT, "func(c, a []float32, b []uint32, k int)")
+		asm.Pragma("noescape")
+		k, a, shift, high := integer("k"), pointer("a"), asm.ZMM(), asm.ZMM()
+		asm.VMOVUPS(shifts, shift)
+		asm.VBROADCASTSS(bits(0xffff0000), high)
+		panelBytes := asm.GP64()
+		asm.IMUL3Q(op.U32(32), k, panelBytes)
+		panels := []reg.Register{pointer("b")}
+		for len(panels) < 16/rows {
+			next := asm.GP64()
+			asm.LEAQ(op.Mem{Base: panels[len(panels)-1], Index: panelBytes, Scale: 1}, next)
+			panels = append(panels, next)
+		}
+		var sums [16]vec
+		for i := range sums {
+			sums[i] = asm.ZMM()
+			asm.VXORPS(sums[i], sums[i], sums[i])
+		}
+
+		asm.Label("step")
+		var columns []vec
+		for _, panel := range panels {
+			x := asm.ZMM()
+			asm.PREFETCHT0(op.Mem{Base: panel, Disp: 256 * rows})
+			asm.VBROADCASTF32X8(op.Mem{Base: panel}, x)
+			asm.VPSLLVD(shift, x, x)
+			asm.VANDPS(high, x, x)
+			asm.ADDQ(op.U8(32), panel)
+			columns = append(columns, x)
+		}
+		for row := range rows {
+			element := op.Mem{Base: a, Disp: 4 * row}
+			if len(columns) == 1 {
+				asm.VFMADD231PS_BCST(element, columns[0], sums[row])
+				continue
+			}
+			x := asm.ZMM()
+			asm.VBROADCASTSS(element, x)
+			for p, column := range columns {
+				asm.VFMADD231PS(column, x, sums[row*len(columns)+p])
+			}
+		}
+		asm.ADDQ(op.U8(4*rows), a)
+		asm.DECQ(k)
+		asm.JG(op.LabelRef("step"))
+		c := pointer("c")
+		for i, sum := range sums {
+			asm.VMOVUPS(sum, op.Mem{Base: c, Disp: 64 * i})
+		}
+		finish()
+	}
+}
+
 // filterKernel emits the routine for a convolution with few features, which takes four vectors of places at a time.
 func filterKernel() {
 	asm.TEXT("filterAVX2", asm.NOSPLIT, "func(dst, a []float32, offsets []int32, weights []float32, step int)")
