@@ -280,6 +280,15 @@ func sliceIndexOps() []Op {
 				return c.Record(ir.UpdateSlice, x.DType, x.Dims, []int{c.Int("dim"), 1}, x, loweredIndices(c, "start"), c.Lowered("source").To(x.DType))
 			},
 		},
+		{
+			// This is index_copy_ with no check of the indices, which are clamped. It so reads nothing of self, and is done in place.
+			Schema: core.Private + "write_slices_(Tensor self, int dim, Tensor index, Tensor source)",
+			Lower: func(c *Call) Tensor {
+				x, dim, source := c.Lowered("self"), c.Int("dim"), c.Lowered("source")
+				index := loweredIndices(c, "index").BroadcastInDim(source.Dims, []int{dim})
+				return c.Record(ir.ScatterSet, x.DType, x.Dims, []int{dim}, x, index, source.To(x.DType))
+			},
+		},
 		fill,
 		variant(fill, "int_Tensor", "int_Scalar", "Tensor value", "Scalar value"),
 	}

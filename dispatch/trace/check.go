@@ -18,14 +18,20 @@ type checkSchedule struct {
 	replayed bool
 	// differed is set if the trace has replaced one that failed its first check.
 	differed bool
+	// once is set if the first check is to be the only one.
+	once bool
 }
 
 const maxCheckInterval = 1024
 
+// CheckOnce spares the trace that is being made all checks but its first. It is for a function that is called
+// while nothing else changes the Go state that it reads.
+func CheckOnce() { whileTracing(func(tr *tracer) { tr.checks.once = true }) }
+
 // due counts a call, and reports whether it is to check the trace.
 func (s *checkSchedule) due() bool {
 	s.calls++
-	if s.calls < s.interval {
+	if s.calls < s.interval || s.once && s.interval > 0 {
 		return false
 	}
 	s.calls, s.interval = 0, min(max(2*s.interval, 2), maxCheckInterval)

@@ -204,6 +204,7 @@ func (r *Runner) run(b *batch) (made results) {
 
 // step is the function that is compiled.
 func (r *Runner) step(in []*tensor.Tensor) []*tensor.Tensor {
+	trace.CheckOnce() // since tracing takes as long as many steps
 	ids, places := in[0], in[1]
 	logits := tensor.Pipe(ids, func(ids *tensor.Tensor) *tensor.Tensor {
 		pass := r.cache.Begin(r.op, paged.Rows{

@@ -3,6 +3,7 @@ package paged
 import (
 	"slices"
 
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/trace"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -158,12 +159,17 @@ func (p *Pass) Store(key, value *tensor.Tensor) {
 			}
 			parts[i] = part.Cast(layout.DType)
 		}
-		tensor.Call("index_copy_", l.pages, 3, p.slots(), tensor.Cat(-1, parts...))
+		p.write(l.pages, 3, p.slots(), tensor.Cat(-1, parts...))
 		if l.scales != nil {
 			flat := l.scales.View(layout.Groups, l.shards, -1)
-			tensor.Call("index_copy_", flat, 2, p.scaleSlots(l), tensor.Stack(3, scales...).Reshape(layout.Groups, l.shards, -1))
+			p.write(flat, 2, p.scaleSlots(l), tensor.Stack(3, scales...).Reshape(layout.Groups, l.shards, -1))
 		}
 	})
+}
+
+// write is index_copy_ for indices that are known to be in bounds.
+func (p *Pass) write(into *tensor.Tensor, dim int, index, source *tensor.Tensor) {
+	dispatch.CallPrivate(p.op, "write_slices_", (*dispatch.Handle)(into), dim, (*dispatch.Handle)(index), (*dispatch.Handle)(source))
 }
 
 // needShape checks a layer's keys or values. A size of 0 stands for none.
