@@ -87,9 +87,12 @@ func (j *Journal) Add(c *Change, t *Transaction) {
 
 // Settle is called for each write of a unit that has been recorded.
 func (j *Journal) Settle(c *Change) {
-	if j.outlastsFlush(c.transaction) {
+	switch {
+	case c.Device.Blocks():
+		c.commit() // A kernel's body is only recorded, so no launch would ever end the change.
+	case j.outlastsFlush(c.transaction):
 		c.setHold(strongly)
-	} else {
+	default:
 		c.loosen() // so that the launch may take over the old buffer
 	}
 }
