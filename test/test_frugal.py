@@ -6,10 +6,12 @@ import subprocess
 from itertools import groupby
 
 import jax
+import jax.extend.backend
 import pytest
 import torch
 import torch.nn.functional as F
 from jax.ad_checkpoint import checkpoint_name
+from jaxlib import xla_client
 from safetensors.torch import load_file, save_file
 
 from jobs import run_program
@@ -147,9 +149,9 @@ layer := nn.NewLinear(128, 128)
 block := func(x *tensor.Tensor) *tensor.Tensor { return layer.Forward(x).Named("q").Tanh() }
 step := tensor.Compile(func(in []*tensor.Tensor) []*tensor.Tensor {
     var y *tensor.Tensor
-    policy := tensor.Policy{Offload: []string{"q"}}
+    policy := tensor.Policy{%s}
     tensor.Autocast(tensor.%s, func() { y = tensor.CheckpointWith(policy, block, in[0]) })
-    return tensor.Gradients(y.Sum(), layer.Weight)
+    return append(tensor.Gradients(y.Sum(), layer.Weight), y)
 })
 x := tensor.Ones(128, 128)
 _ = step.Call(x)
@@ -158,22 +160,34 @@ _ = step.Call(x)
 """
 
 
-@pytest.mark.parametrize(("dtype", "operands", "sums"), [("Float8E4M3FN", "f8E4M3FN", "f32"), ("Int8", "i8", "i32")])
-def test_a_tpu_is_told_of_offloads_as_by_jax_and_gets_8_bit_operands(gotpu, dtype, operands, sums):
-    done = subprocess.run([gotpu, "--backend", "dry"], input=STEP % dtype, capture_output=True, text=True, check=False)
+def module_for_tpu(gotpu, policy, dtype):
+    source = STEP % (policy, dtype)
+    done = subprocess.run([gotpu, "--backend", "dry"], input=source, capture_output=True, text=True, check=False)
     assert done.returncode == 0 and not done.stderr, done.stderr
     (module,) = json.loads(done.stdout[done.stdout.index("{") :])["modules"]
+    return module["text"]
 
+
+@pytest.mark.parametrize(("policy", "products"), [("", 3), ('Save: []string{"q"}', 2)])
+def test_xla_recomputes_what_a_compiled_step_does_not_keep(gotpu, policy, products):
+    """The judge is jaxlib's compiler, since the CPU plugin drops barriers before it merges equal work."""
+    backend = jax.extend.backend.get_backend("cpu")
+    text = module_for_tpu(gotpu, policy, "Float32")
+    compiled = backend.compile_and_load(text, backend.devices()[:1], xla_client.CompileOptions())
+    assert compiled.cost_analysis()["flops"] // (2 * 128**3) == products
+
+
+@pytest.mark.parametrize(("dtype", "operands", "sums"), [("Float8E4M3FN", "f8E4M3FN", "f32"), ("Int8", "i8", "i32")])
+def test_a_tpu_is_told_of_offloads_as_by_jax_and_gets_8_bit_operands(gotpu, dtype, operands, sums):
+    text = module_for_tpu(gotpu, 'Offload: []string{"q"}', dtype)
     policy = jax.checkpoint_policies.save_and_offload_only_these_names(
         names_which_can_be_saved=[], names_which_can_be_offloaded=["q"], offload_src="device", offload_dst="pinned_host"
     )
     block = jax.checkpoint(lambda x: jax.numpy.tanh(checkpoint_name(x @ x, "q")).sum(), policy=policy)
     theirs = jax.export.export(jax.jit(jax.grad(block)), platforms=["tpu"])(jax.numpy.ones((4, 4))).mlir_module()
     steps = re.compile(r'annotate_device_placement|_xla_buffer_placement = "\w+"|optimization_barrier')
-    assert [step for step, _ in groupby(steps.findall(module["text"]))][:5] == steps.findall(theirs)
+    assert [step for step, _ in groupby(steps.findall(text))][:5] == steps.findall(theirs)
 
-    products = re.findall(
-        r"dot_general.*: \(tensor<\S+x(\w+)>, tensor<\S+x(\w+)>\) -> tensor<\S+x(\w+)>", module["text"]
-    )
+    products = re.findall(r"dot_general.*: \(tensor<\S+x(\w+)>, tensor<\S+x(\w+)>\) -> tensor<\S+x(\w+)>", text)
     assert products == [(operands, operands, sums)] * 2
-    assert census(module["text"]).wide == []
+    assert census(text).wide == []
