@@ -38,6 +38,7 @@ def pytest_addoption(parser):
     parser.addoption("--opinfo", default="", help="compare only these OpInfos, as conv2d,topk")
     parser.addoption("--backend", default="emulated", help="what is compared with PyTorch: emulated or xla")
     parser.addoption("--all-exports", action="store_true", help="export all four models that have real weights")
+    parser.addoption("--all-samples", action="store_true", help="run every OpInfo sample and pipeline on the device")
     parser.addoption("--one-in", type=int, default=10, help="compare one in so many samples; 1 compares all")
 
 

@@ -14,6 +14,32 @@ def _pin_memory(self: Tensor, device: Any = None) -> Tensor:
     return self.clone()
 
 
+class _GeneratorHere(torch._C.Generator):
+    """A generator for the tpu device. It is one of the CPU's, from which each op takes a seed."""
+
+    @property
+    def device(self) -> torch.device:  # type: ignore[override]
+        return torch.device("tpu", 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _GeneratorHere, (), *super().__reduce__()[2:]
+
+
+class _AnyGenerator(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, torch._C.Generator) if cls is Generator else super().__instancecheck__(instance)
+
+
+class Generator(torch._C.Generator, metaclass=_AnyGenerator):
+    """Takes the place of torch.Generator, and makes PyTorch's own for every other device."""
+
+    def __new__(cls, device: Any = "cpu") -> Any:
+        if cls is not Generator:
+            return super().__new__(cls, device)  # type: ignore[call-arg]
+        is_here = device is not None and torch.device(device).type == "tpu"
+        return _GeneratorHere() if is_here else torch._C.Generator(device)
+
+
 def register(host_ops: torch.library.Library) -> None:
     functions = {
         "_accelerator_synchronizeDevice": lambda index: tpu.synchronize(),
@@ -26,6 +52,7 @@ def register(host_ops: torch.library.Library) -> None:
     }
     for name, function in functions.items():
         setattr(torch._C, name, function)
+    torch.Generator = Generator  # type: ignore[misc]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that these replace kernels
         host_ops.impl("_pin_memory", _pin_memory, "CPU")

@@ -15,6 +15,9 @@ from torch import Tensor
 from . import _backend, _random
 from ._connection import connection
 
+# torch.utils.checkpoint keeps the device's random state only if this is set. Reading that starts nothing.
+_initialized = True
+
 
 def _ask(request: str, value: Any = None) -> Any:
     _backend.start()
