@@ -11,10 +11,15 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/internal/scratch"
 )
+
+// packagePrefix begins the name of the temporary folder that has the Python package.
+const packagePrefix = "gotpu-python-"
 
 // A Script is a Python program, and how to start it.
 type Script struct {
@@ -30,12 +35,13 @@ func (s *Server) Run(script Script) (status int, err error) {
 	if err != nil {
 		return 1, fmt.Errorf("a .py file needs Python with PyTorch, as python3 on PATH or in GOTPU_PYTHON: %w", err)
 	}
-	folder, err := os.MkdirTemp("", "gotpu-python-")
+	scratch.Sweep(os.TempDir(), packagePrefix)
+	folder, err := scratch.New(os.TempDir(), packagePrefix)
 	if err != nil {
 		return 1, err
 	}
-	defer os.RemoveAll(folder)
-	if err := writePackage(folder); err != nil {
+	defer folder.Remove()
+	if err := writePackage(folder.Path); err != nil {
 		return 1, fmt.Errorf("cannot write the Python package: %w", err)
 	}
 	p, err := openPipes()
@@ -46,45 +52,55 @@ func (s *Server) Run(script Script) (status int, err error) {
 
 	cmd := exec.Command(python, script.Args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = os.Stdin, os.Stdout, os.Stderr, p.inherited
-	cmd.Env = append(s.environment(folder), script.Env...)
+	cmd.Env = append(s.environment(folder.Path), script.Env...)
 	stopForwarding, err := start(cmd, p.inherited[0])
 	closeAll(p.inherited...)
 	if err != nil {
 		return 1, fmt.Errorf("cannot start %s: %w", python, err)
 	}
-	served := make(chan error, 1)
+	messages, served := &messagePipe{pipe: p.messages}, make(chan error, 1)
 	go func() {
-		served <- s.Serve(p.messages, p.replies)
-		closeAll(p.messages)
+		err := s.Serve(messages, p.replies)
+		if errors.Is(err, errMalformed) {
+			closeAll(p.messages, p.replies) // which ends the script
+		}
+		served <- err
 	}()
 	_ = cmd.Wait() // ProcessState says how it ended
 	stopForwarding()
+	messages.end()
 
 	status, err = exitStatus(cmd.ProcessState)
 	if status != 0 {
 		s.runtime.Interrupt()
 	}
-	untold := s.awaitServer(served, p.messages)
-	return status, cmp.Or(err, untold)
+	// After os._exit there is no goodbye, and the status has all that is to be said.
+	if untold := <-served; !errors.Is(untold, ErrVanished) {
+		err = cmp.Or(err, untold)
+	}
+	return status, err
 }
 
-// awaitServer waits until the server has carried out what a script sent before it ended.
-func (s *Server) awaitServer(served <-chan error, messages *os.File) error {
-	// A process that the script has left behind may hold the pipe open, so an empty pipe also ends the messages.
-	const patience = 200 * time.Millisecond
-	for {
-		select {
-		case err := <-served:
-			if errors.Is(err, ErrVanished) { // as after os._exit, and the status has the rest to say
-				return nil
-			}
-			return err
-		case <-time.After(patience):
-			if s.idle.Load() {
-				_ = messages.SetReadDeadline(time.Now())
-			}
-		}
+// A messagePipe reads a script's messages. Once the script has ended it reads only what is in the pipe already,
+// since a process that the script has left behind may hold that open.
+type messagePipe struct {
+	pipe  *os.File
+	ended atomic.Bool
+}
+
+// patience is how long an empty pipe is then waited on.
+const patience = 200 * time.Millisecond
+
+func (r *messagePipe) Read(p []byte) (int, error) {
+	if r.ended.Load() {
+		r.end()
 	}
+	return r.pipe.Read(p)
+}
+
+func (r *messagePipe) end() {
+	r.ended.Store(true)
+	_ = r.pipe.SetReadDeadline(time.Now().Add(patience))
 }
 
 // environment is the script's. A process of the script's that starts its own server gets the same command and settings.

@@ -22,7 +22,7 @@ func start(cmd *exec.Cmd, messages *os.File) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd.Env = append(cmd.Env, fmt.Sprintf("GOTPU_PIPES=3,4,5,%d", info.Sys().(*syscall.Stat_t).Ino))
+	cmd.Env = append(cmd.Env, fmt.Sprintf("GOTPU_PIPES=3,4,5,%d,%d", info.Sys().(*syscall.Stat_t).Ino, os.Getpid()))
 	atTerminal := term.IsTerminal(int(os.Stdin.Fd()))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: !atTerminal}
 

@@ -19,7 +19,6 @@ import (
 	"reflect"
 	"runtime/debug"
 	"strings"
-	"sync/atomic"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/inspect"
@@ -54,8 +53,6 @@ type Server struct {
 	variables map[string]bool
 	// runBeforeReset is the latest run whose peak Python has reset. It stays the runtime's latest until the next launch.
 	runBeforeReset int
-	// idle is set while the server waits for a message.
-	idle atomic.Bool
 	// failure is the first error of a message that Python did not wait for, until a reply has carried it.
 	failure error
 	// greeted and leaving are set once Python has said hello and goodbye.
@@ -126,9 +123,7 @@ var ErrVanished = errors.New("the Python process has ended unexpectedly")
 func (s *Server) Serve(messages io.Reader, replies io.Writer) error {
 	in, out := reader{from: bufio.NewReaderSize(messages, 1<<16)}, bufio.NewWriter(replies)
 	for !s.leaving {
-		s.idle.Store(true)
 		m, err := in.next()
-		s.idle.Store(false)
 		if err == nil {
 			err = s.answer(m, out)
 		}

@@ -152,6 +152,11 @@ def run_on_cpu(name: str, narrow: bool) -> Trial:
         assert auto.from_config(config).num_parameters() <= MAX_PARAMETERS
     torch.manual_seed(0)
     model = auto.from_config(config, dtype=torch.float32).eval()
+    # Weights that start as zeros would hide faults, and make a router's choices ties.
+    with torch.no_grad():
+        for parameter in model.parameters():
+            if parameter.is_floating_point() and not parameter.any():
+                parameter.normal_(std=0.02)
     inputs = inputs_for(model)
     wanted, again = (forward_and_backward(model, inputs, "cpu") for _ in range(2))
     assert all(t.isfinite().all() and torch.equal(t, u) for t, u in zip(wanted, again, strict=True))

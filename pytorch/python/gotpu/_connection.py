@@ -18,7 +18,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 
@@ -31,6 +31,8 @@ BATCH_MILLISECONDS = 50
 PIPE_BYTES = 1 << 20
 # The server numbers storages from here on, and this process those below.
 FIRST_SERVER_NUMBER = 1 << 22
+
+_dying = threading.Lock()
 
 encode = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -60,23 +62,28 @@ class Connection:
         self._written: list[int] = []
         self._inbox = bytearray()
         self._replies: dict[int, tuple[dict[str, Any], bytearray]] = {}
+        self._awaited: set[int] = set()
         self._serial = 0
         self._unused_numbers: list[int] = []
         self._numbered = 0
         self._messages_fd = self._replies_fd = -1
         self._server: subprocess.Popen[bytes] | None = None
         self._closed = False
+        # This comes before the script's own exit handlers, so it runs after them.
+        atexit.register(self._close)
+        os.register_at_fork(after_in_child=self._after_fork)
+        pipes = Inherited.find()
+        if pipes is not None and pipes.server == os.getppid():
+            threading.Thread(target=self._watch_parent, args=[os.dup(pipes.replies)], name="gotpu", daemon=True).start()
 
     def open(self) -> Any:
         """Finds or starts a server, and returns its greeting."""
         if self.forked or self._closed:
             self._refuse()
         if not self.is_open:
-            self._messages_fd, self._replies_fd = _inherited_pipes() or self._start_server()
+            self._messages_fd, self._replies_fd = _claim_inherited_pipes() or self._start_server()
             _widen(self._messages_fd, self._replies_fd)
             self.is_open = True
-            os.register_at_fork(after_in_child=self._after_fork)
-            atexit.register(self._close)
             threading.Thread(target=self._watch, name="gotpu", daemon=True).start()
         return self.ask("hello", PROTOCOL_VERSION)
 
@@ -123,10 +130,14 @@ class Connection:
         """Sends a message, and returns the value and the payload of its reply."""
         with self.lock:
             self._serial = serial = self._serial % 0xFFFFFFFF + 1
-            self.post(kind, serial, *parts)
-            self.flush()
-            while serial not in self._replies:
-                self._receive()
+            self._awaited.add(serial)
+            try:
+                self.post(kind, serial, *parts)
+                self.flush()
+                while serial not in self._replies:
+                    self._receive()
+            finally:
+                self._awaited.discard(serial)
             reply, payload = self._replies.pop(serial)
             self.allowance = reply["allowance"]
         if "error" in reply:
@@ -181,7 +192,8 @@ class Connection:
             length, serial, text_length = HEADER.unpack_from(inbox)
             text_end, end = HEADER.size + text_length, HEADER.size + length
             if len(inbox) >= end:
-                self._replies[serial] = json.loads(inbox[HEADER.size : text_end]), inbox[text_end:end]
+                if serial in self._awaited:  # which it is not after Ctrl-C
+                    self._replies[serial] = json.loads(inbox[HEADER.size : text_end]), inbox[text_end:end]
                 del inbox[:end]
                 return
         before = len(inbox)
@@ -196,20 +208,29 @@ class Connection:
         hangup.register(self._replies_fd, select.POLLHUP)
         while True:
             ended = hangup.poll(BATCH_MILLISECONDS)
-            if not self.is_open:
+            if self._closed:
                 return
             if ended:
                 self._server_has_died()
             if (self.outbox or self.expired) and self.lock.acquire(blocking=False):
                 try:
-                    if self.is_open:
+                    if not self._closed:
                         if self.expired:
                             self.post_frees()
                         self.flush()
                 finally:
                     self.lock.release()
 
+    def _watch_parent(self, replies_fd: int) -> None:
+        """Ends the script with `gotpu run`, even if it has yet to use the device."""
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        hangup = select.poll()
+        hangup.register(replies_fd, select.POLLHUP)
+        hangup.poll()
+        self._server_has_died()
+
     def _server_has_died(self) -> NoReturn:
+        _dying.acquire()  # so that only one thread says it
         with contextlib.suppress(Exception):
             sys.stdout.flush()
         os.write(2, b"gotpu: the gotpu process has ended, and with it every tensor on the device; so Python ends too\n")
@@ -230,30 +251,51 @@ class Connection:
         """Says goodbye. The server finishes the work that is pending, unless an exception has ended the script."""
         if not self.is_open or not self.lock.acquire(timeout=5):
             return
+        has_failed = hasattr(sys, "last_value")
         try:
             for callback in self.at_exit:
                 callback()
-            self.tell("goodbye", hasattr(sys, "last_value"))
-            self.is_open, self._closed = False, True
-            self.flush()
         finally:
+            self._closed = True
+            self.tell("goodbye", has_failed)
+            self.is_open = False
+            self.flush()
             self.lock.release()
-        if self._server is not None and self._server.wait() != 0 and not hasattr(sys, "last_value"):
-            # The server has printed an error that no wait was left to raise.
+        if self._server is None:
+            return
+        if has_failed:  # The server may be in a long wait that Ctrl-C has given up.
+            self._server.terminate()
+        elif self._server.wait() != 0:  # It has printed an error that no wait was left to raise.
             sys.stdout.flush()
             os._exit(1)
 
 
-def _inherited_pipes() -> tuple[int, int] | None:
-    """Returns the pipes of `gotpu run`, if this process has them and is the first to ask: see pytorch/script.go."""
-    try:
-        messages, replies, token, inode = map(int, os.environ["GOTPU_PIPES"].split(","))
-        if os.fstat(messages).st_ino != inode:
+class Inherited(NamedTuple):
+    """The files that `gotpu run` gives a script, as pytorch/script.go explains, and the process that gives them."""
+
+    messages: int
+    replies: int
+    token: int
+    inode: int
+    server: int
+
+    @staticmethod
+    def find() -> "Inherited | None":
+        """Returns None unless this process has those files."""
+        try:
+            found = Inherited(*map(int, os.environ["GOTPU_PIPES"].split(",")))
+            return found if os.fstat(found.messages).st_ino == found.inode else None
+        except (KeyError, TypeError, ValueError, OSError):
             return None
-        os.set_blocking(token, True)
-        is_first = os.read(token, 1) != b""
-    except (KeyError, ValueError, OSError):
+
+
+def _claim_inherited_pipes() -> tuple[int, int] | None:
+    """Returns the pipes of `gotpu run`, if this process has them and is the first to ask."""
+    if (found := Inherited.find()) is None:
         return None
+    messages, replies, token = found[:3]
+    os.set_blocking(token, True)
+    is_first = os.read(token, 1) != b""
     os.close(token)
     for fd in (messages, replies):
         if is_first:
