@@ -24,7 +24,7 @@ import (
 )
 
 // crowded has so few pages that mixedRequests do not all fit.
-var crowded = engine.Options{MaxSequences: 4, MaxLength: 64, CacheTokens: 112, PageSize: 8, ChunkSize: 32}
+var crowded = engine.Options{MaxSequences: 4, MaxLength: 64, CacheTokens: 96, PageSize: 8, ChunkSize: 32}
 
 func startEngine(t testing.TB, m *model.LanguageModel, o engine.Options) *engine.Engine {
 	t.Helper()
@@ -170,7 +170,7 @@ func TestNarrowDTypesAreAsRepeatable(t *testing.T) {
 			if worst := worstLogProb(m, mixedRequests()[0].Prompt, reply, 0); !(worst < c.off) {
 				t.Errorf("the log probabilities are up to %g from Forward's", worst)
 			}
-			if got, want := startEngine(t, m, o).Stats().CacheBytes, c.bytes*2*(112+8); got != want {
+			if got, want := startEngine(t, m, o).Stats().CacheBytes, c.bytes*2*(96+8); got != want {
 				t.Errorf("the cache has %d bytes, want %d", got, want)
 			}
 		})
@@ -231,7 +231,7 @@ func TestAnEngineOnAMeshHasEachDevicesHeadsThere(t *testing.T) {
 			single := startEngine(t, m, o)
 			want, _ := replies(t, single, mixedRequests()...)
 			single.Close()
-			dist.NewMesh(dist.Axis{Name: "tp", Size: 4}).TensorParallel(m, "tp", nil)
+			dist.NewMesh(dist.Axis{Name: "tp", Size: 4}).Spread(m)
 			for i, got := range wantSameHoweverServed(t, m, o) {
 				if !slices.Equal(idsOf(got), idsOf(want[i])) {
 					t.Errorf("request %d gives %v, and on one device %v", i, idsOf(got), idsOf(want[i]))
@@ -254,6 +254,28 @@ func TestAnEngineOnAMeshHasEachDevicesHeadsThere(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestACacheIsSplitByTheBatchAndByHeads(t *testing.T) {
+	newRuntime(t, "mode", "fuse", "devices", "4")
+	m, ids := randomModel(t, tinyConfigs["mixtral"]), tensor.RandInt(0, 300, 4, 7)
+	want := m.Forward(ids).Select(1, -1)
+	mesh := dist.NewMesh(dist.Axis{Name: "fsdp", Size: 2}, dist.Axis{Name: "tp", Size: 2})
+	mesh.Spread(m)
+	cache := m.NewCache(4, 80)
+	m.Next(mesh.Batch(ids.Narrow(1, 0, 6)), cache)
+	wantNear(t, "on a mesh, the logits", m.Next(mesh.Batch(ids.Narrow(1, 6, 1)), cache), want)
+	var pages *tensor.Tensor
+	walk.Find(cache, 0, func(path string, t *tensor.Tensor) {
+		if path == "layers.1.pages" {
+			pages = t
+		}
+	})
+	if got := dist.Placements(pages); !slices.Equal(got, []dist.Placement{dist.Shard(0), dist.Shard(1)}) {
+		t.Errorf("the pages are placed as %v", got)
+	}
+	cache.Skip(70)
+	wantRefusal(t, tensor.Try(func() { cache.Skip(4) }), "holds 77 of 80 tokens")
 }
 
 func TestADecodeStepMovesEachLivePageOnceInItsOwnDType(t *testing.T) {

@@ -72,17 +72,18 @@ func NewCache(op string, layers []transformer.Cached, layout Layout) *Cache {
 		l.heads, l.keySize, l.valueSize = attention.CacheSizes()
 		byHeads := headSharding(op, attention, l.heads)
 		l.shards = byHeads.Ways(shardDim)
+		placed := alsoByGroups(byHeads, layout.Groups)
 		l.copies = l.shards / gcd(l.shards, l.heads)
-		l.pages = zeros(op, byHeads, layout.DType, layout.Groups, l.shards, l.shardHeads(), layout.Pages*layout.PageSize, l.keySize+l.valueSize)
+		l.pages = zeros(op, placed, layout.DType, layout.Groups, l.shards, l.shardHeads(), layout.Pages*layout.PageSize, l.keySize+l.valueSize)
 		if largest[layout.DType] > 0 {
-			l.scales = zeros(op, byHeads, tensor.Float32, layout.Groups, l.shards, layout.Pages, l.shardHeads(), l.parts(), layout.PageSize)
+			l.scales = zeros(op, placed, tensor.Float32, layout.Groups, l.shards, layout.Pages, l.shardHeads(), l.parts(), layout.PageSize)
 		}
 	}
 	made = true
 	return c
 }
 
-const shardDim = 1
+const groupDim, shardDim = 0, 1
 
 // headSharding splits the shards along each axis of tensor parallelism, as far as the query's heads can be. It is nil off a mesh.
 func headSharding(op string, attention transformer.Cached, heads int) (byHeads *ir.Sharding) {
@@ -107,13 +108,33 @@ func headSharding(op string, attention transformer.Cached, heads int) (byHeads *
 	return byHeads
 }
 
+// batchAxes has the names by which package dist knows the axes that split a batch.
+var batchAxes = []string{"data", "fsdp", "expert"}
+
+// alsoByGroups splits the groups along those, if they divide them.
+func alsoByGroups(s *ir.Sharding, groups int) *ir.Sharding {
+	if s == nil {
+		return nil
+	}
+	split := s
+	for a, axis := range s.Mesh.Axes {
+		if slices.Contains(batchAxes, axis.Name) && s.Along(a) < 0 {
+			split = split.With(a, groupDim, false)
+		}
+	}
+	if groups%split.Ways(groupDim) != 0 {
+		return s
+	}
+	return split
+}
+
 // zeros never has the whole of a sharded tensor on one device.
 func zeros(op string, s *ir.Sharding, dtype tensor.DType, shape ...int) *tensor.Tensor {
 	if s == nil {
 		return tensor.Call("zeros", shape, tensor.Kw{"dtype": dtype})[0]
 	}
 	seedShape := slices.Repeat([]int{1}, len(shape))
-	seedShape[shardDim] = shape[shardDim]
+	seedShape[groupDim], seedShape[shardDim] = shape[groupDim], shape[shardDim]
 	seed := tensor.Call("zeros", seedShape, tensor.Kw{"dtype": dtype})[0]
 	defer seed.Free()
 	spread := (*tensor.Tensor)(sharding.Distribute(op, (*dispatch.Handle)(seed), s))
