@@ -8,6 +8,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/hbm"
+	"github.com/gotpu/gotpu/internal/ir"
 )
 
 // Timeline reports the use of HBM over the session. It is modelled. Its axis is steps:
@@ -263,7 +264,7 @@ func (m *Moment) sum() {
 func planOf(p *event.Program, chip hbm.Chip) Plan {
 	plan := Plan{Key: p.First.Key, FirstNode: p.Executable.Params, PeakNode: p.PeakNode, Growth: p.Growth, Temporaries: []Lifetime{}}
 	for _, b := range p.Results() {
-		if until := p.Until[b.Node]; until != event.Forever {
+		if until := p.Until[b.Node]; until != event.Forever && b.Type.Space == ir.InHBM {
 			plan.Temporaries = append(plan.Temporaries, Lifetime{Buffer: bufferOf(b, chip), FromNode: b.Node, ToNode: until})
 		}
 	}

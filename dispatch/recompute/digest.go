@@ -61,6 +61,12 @@ func (r *run) DependsOn(values ...any) {
 	var h maphash.Hash
 	h.SetSeed(digestSeed)
 	for _, v := range values {
+		if numbers, isList := v.([]int); isList { // a custom kernel's may have millions
+			for _, n := range numbers {
+				r.call.digest = ir.SplitMix(r.call.digest, uint64(n))
+			}
+			v = [1]int{len(numbers)}
+		}
 		_, _ = fmt.Fprintf(&h, "%T %#v;", v, v) // a hash takes all that it is given
 	}
 	r.call.digest = mix(r.call.digest, h.Sum64())

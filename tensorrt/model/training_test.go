@@ -240,6 +240,11 @@ func TestPackedWeightsAreMultipliedWithNoCopyInHBM(t *testing.T) {
 			nn.Quantize(layer, packed)
 			rt.BeginCell("product")
 			tensor.Autocast(autocast, func() { layer.Forward(x) })
+			for _, b := range profiler.PeakAfterGC().Buffers {
+				if b.PaddedBytes < b.UnpaddedBytes {
+					t.Errorf("%s is listed at the peak, and is not in HBM", b.Shape)
+				}
+			}
 			if hbm := profiler.HBMAfterGC(); float64(hbm.PeakBytes) > 1.1*size*size {
 				t.Errorf("a weight in %v under Autocast(%v) takes %d bytes for %d elements", packed, autocast, hbm.PeakBytes, size*size)
 			}
