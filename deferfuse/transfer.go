@@ -2,10 +2,12 @@ package deferfuse
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/gotpu/gotpu/deferfuse/internal/fusion"
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/event"
 	"github.com/gotpu/gotpu/internal/ir"
@@ -190,4 +192,29 @@ func writeTo(b backend.Backend, t ir.Type, s *ir.Sharding, fill func([]byte)) (b
 		s = nil
 	}
 	return backend.Write(b, t, s, fill)
+}
+
+// LogCollective enters in the log an exchange among processes, whose data another transport has moved. It is
+// priced as the change from one sharding of a type to another, and reports call it by its kind.
+func (e *Engine) LogCollective(site *event.Site, kind string, t ir.Type, from, to *ir.Sharding) error {
+	if err := e.CatchUp(); err != nil || e.unrecorded {
+		return err
+	}
+	e.noteActivity()
+	key := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, kind, t, from.Mesh, from, to)))
+	timer, _ := e.log.Timer(key, site.Hash(), false, func() event.Program {
+		graph := &ir.Graph{
+			Nodes:   []ir.Node{{Prim: ir.Param, Type: t, Sharding: from}, {Prim: ir.Reshard, Type: t, Args: []int{0}, Sharding: to}},
+			Outputs: []int{1},
+		}
+		local := graph.OnOneDevice()
+		local.Nodes[1].Collective.Kind = kind
+		x := fusion.Compile(local)
+		return event.Program{
+			First: event.Launch{Key: key, Reason: "collective", Ops: 1, Kernels: 1, At: site.At},
+			Graph: graph, Executable: x, Plan: event.NewPlan(x, e.chip.Size), Sites: []*event.Site{nil, site}, Names: []string{"", ""},
+		}
+	})
+	e.log.AddCollective(timer)
+	return nil
 }

@@ -13,7 +13,7 @@ var pythonFiles embed.FS
 // metadata makes the package an installed one, whose entry point `import torch` calls. pyproject.toml has the same.
 var metadata = map[string]string{
 	"METADATA":         "Metadata-Version: 2.1\nName: gotpu\nVersion: 0\n",
-	"entry_points.txt": "[torch.backends]\ngotpu = gotpu:_autoload\n",
+	"entry_points.txt": "[torch.backends]\ngotpu = gotpu:_autoload\n\n[torch_dynamo_backends]\ntpu = gotpu._compile:backend\n",
 }
 
 // writePackage puts the Python package in a folder, which is then fit for PYTHONPATH.

@@ -164,7 +164,7 @@ func (s *study) batchOf(b batch, size, count int) *proposal {
 			Caveat:  "Each step sees less data, so the time is for less work.",
 			Example: fmt.Sprintf("x = x.Narrow(0, 0, %d) // and likewise the targets", size),
 		},
-		at: b.first, measures: []Measure{Peak},
+		at: b.first, measures: []Measure{Peak}, batch: size,
 		change: func(d *draft) {
 			r.apply(d)
 			for _, old := range b.olders {

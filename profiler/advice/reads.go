@@ -55,11 +55,7 @@ func (s *study) hostReads() (proposals []*proposal) {
 			continue
 		}
 		r := hostRead{study: s, steps: steps, item: items[0], statement: items[0].Statement(), loops: items[0].Loops()}
-		count := len(steps)
-		if s.stride.repeats > 0 {
-			inStride := func(i int) bool { return i >= s.stride.from }
-			count += int(s.stride.repeats * float64(len(steps)-max(slices.IndexFunc(steps, inStride), 0)))
-		}
+		count := s.timesInCell(steps)
 		p := &proposal{at: site.At, measures: []Measure{Time}, group: site.At.String()}
 		p.Kind, p.Why = KindHostRead, fmt.Sprintf("The line reads a value %s, and each time the host waits until the device is idle.", units.Count(count, "time"))
 		p.accepts = func(t trial) bool { return t.PeakBytes <= s.base.PeakBytes*5/4+leastBytes }
@@ -68,6 +64,12 @@ func (s *study) hostReads() (proposals []*proposal) {
 		}
 	}
 	return proposals
+}
+
+// timesInCell extends the count of some of the replay's steps to the whole cell.
+func (s *study) timesInCell(steps []int) int {
+	inStride := func(i int) bool { return i >= s.stride.from }
+	return len(steps) + int(s.stride.repeats*float64(len(steps)-max(slices.IndexFunc(steps, inStride), 0)))
 }
 
 // onDevice has each read call keep in its place, on a tensor of zeros that is read at the end.

@@ -33,6 +33,8 @@ type study struct {
 	sources   *rewrite.Sources
 	chip      hbm.Chip
 	report    Report
+	// isPython is set if the cell is PyTorch's: see pytorch.go.
+	isPython bool
 
 	// excerpt is what is replayed of the cell, and flow what is known of its steps.
 	excerpt
@@ -58,6 +60,8 @@ type proposal struct {
 	// accepts, if it is set, has the last word on a trial that helps. further may give a proposal to try in its place.
 	accepts func(t trial) bool
 	further func(t trial) *proposal
+	// batch is the size that a smaller batch is to have.
+	batch int
 
 	tried trial
 }
@@ -70,6 +74,7 @@ var proposers = []func(*study) []*proposal{
 
 func newStudy(ctx context.Context, r *dispatch.Recording, sources *rewrite.Sources) *study {
 	s := &study{ctx: ctx, recording: r, sources: sources}
+	_, s.isPython = replay.Host().(PyTorch)
 	s.chip = hbm.Named(r.Settings["chip"])
 	s.report = Report{
 		Cell: r.Cell, Run: r.Run, Mode: r.Settings["mode"], Chip: s.chip.Name, Modelled: true, CapacityBytes: r.Capacity,
@@ -154,7 +159,12 @@ func (s *study) replayAsItIs() error {
 // propose lists what is to be tried: the first proposal of each kind, then the second, and so on.
 func (s *study) propose() (all []*proposal) {
 	var byKind [][]*proposal
-	for _, proposer := range proposers {
+	offered := proposers
+	if s.isPython {
+		offered = pyTorchProposers
+		s.note(pyTorchNote)
+	}
+	for _, proposer := range offered {
 		if fault := contained(func() { byKind = append(byKind, proposer(s)) }); fault != nil {
 			s.note("One kind of remedy is missing: %v.", fault)
 		}
@@ -275,6 +285,9 @@ func (s *study) rank(tried []*proposal) (kept []*proposal) {
 
 // written completes a remedy with its edits.
 func (s *study) written(p *proposal) Remedy {
+	if s.isPython {
+		inPython(p)
+	}
 	r := p.Remedy
 	r.At, r.Edits = p.at.String(), []Edit{}
 	s.quote(p.at)

@@ -7,6 +7,7 @@ a gotpu process, which it starts when the device is first used. What it offers a
 import importlib.util
 import os
 import sys
+from typing import Any
 
 _loaded = False
 
@@ -36,6 +37,22 @@ def _stand_aside(reason: str) -> None:
     """Says why only under `gotpu run`, where the user has asked for gotpu."""
     if "GOTPU_PIPES" in os.environ:
         print(f"gotpu: {reason}; gotpu will see none of this script's ops", file=sys.stderr)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Is called by `%load_ext gotpu`."""
+    import torch
+
+    if getattr(getattr(torch, "tpu", None), "__package__", None) != __name__:
+        raise RuntimeError("gotpu has stood aside for another package's device, or for an old PyTorch")
+    from . import _notebook
+
+    shell.meta.gotpu = _notebook.Extension(shell)
+    shell.meta.gotpu.load()
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    shell.meta.pop("gotpu").unload()
 
 
 _autoload()

@@ -30,8 +30,10 @@ def register() -> None:
     _any_namespace.fallback(_run_without_kernel, "PrivateUse1")
     _any_namespace.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
 
-    from . import _accelerator, _storages
+    from . import _accelerator, _compile, _distributed, _storages
 
+    _compile.register()
+    _distributed.register()
     _storages.register()
     _accelerator.register(_host_ops)
     _follow_precision()
@@ -47,7 +49,7 @@ def start() -> None:
     with _starting:
         if _started:
             return
-        from . import _autocast, _composites, _gradients, _kernels, _variables
+        from . import _autocast, _composites, _distributed, _gradients, _kernels, _variables
 
         greeting = connection.open()
         with warnings.catch_warnings():
@@ -55,6 +57,7 @@ def start() -> None:
             _kernels.register(greeting["ops"])
             _composites.register()
             _gradients.register()
+            _distributed.register_kernels()
             _autocast.register(greeting["narrow"], greeting["float32"])
         _started = True
         # On this thread the backward pass has the script's lines on its stack, and Ctrl-C reaches it.

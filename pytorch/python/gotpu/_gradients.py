@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch._ops import OpOverload
 
-from . import _random
+from . import _attention, _random
 from ._calls import Op
 from ._kernels import library, name_of, overload_named
 
@@ -56,7 +56,8 @@ def _call_whole(overload: OpOverload, *args: Any, **kwargs: Any) -> Any:
     tensors = [a for a in args if isinstance(a, Tensor)]
     # A subclass, such as a tracer's tensor or a DTensor, must see ops that it knows.
     if any(type(t) not in (Tensor, nn.Parameter) and torch._C._dispatch_keys(t).has(_PYTHON) for t in tensors):
-        return overload.decompose(*args, **kwargs)
+        traced = _attention.trace(*args, **kwargs) if name_of(overload) == "scaled_dot_product_attention" else None
+        return overload.decompose(*args, **kwargs) if traced is None else traced
     if torch._C._are_functorch_transforms_active():
         return overload.decompose(*args, **kwargs)
     if name_of(overload).startswith("ctc_loss"):  # whose targets and lengths may be on the CPU
