@@ -83,10 +83,10 @@ type Log struct {
 	mu sync.Mutex
 	// load is nil once the server has closed.
 	load             func() Load
-	steps            []Step
+	steps            ring[Step]
 	lastStep, lastID int
 	live             map[int]*Summary
-	ended            []Summary
+	ended            ring[Summary]
 	totals           Totals
 }
 
@@ -106,16 +106,29 @@ func Open(h Heading, load func() Load) *Log {
 	defer logsMu.Unlock()
 	// A closed server's log stays until its model is served again, as it is by a cell that is run twice.
 	logs = slices.DeleteFunc(logs, func(old *Log) bool { return old.heading.Model == h.Model && old.isClosed() })
-	logs = keep(logs, l, maxLogs)
+	logs = append(slices.Delete(logs, 0, max(len(logs)+1-maxLogs, 0)), l)
 	changes.Add(1)
 	return l
 }
 
-// keep appends an item, and drops the oldest beyond a limit.
-func keep[T any](items []T, item T, most int) []T {
-	items = append(items, item)
-	return items[max(len(items)-most, 0):]
+// A ring keeps the newest of what it is given.
+type ring[T any] struct {
+	items []T
+	// oldest is the index of that item, once the ring is full.
+	oldest int
 }
+
+func (r *ring[T]) add(item T, most int) {
+	if len(r.items) < most {
+		r.items = append(r.items, item)
+		return
+	}
+	r.items[r.oldest] = item
+	r.oldest = (r.oldest + 1) % most
+}
+
+// all copies the items, oldest first.
+func (r *ring[T]) all() []T { return slices.Concat(r.items[r.oldest:], r.items[:r.oldest]) }
 
 func (l *Log) change(f func()) {
 	l.mu.Lock()
@@ -137,7 +150,8 @@ func (l *Log) isClosed() bool {
 func (l *Log) AddStep(s Step) {
 	s.Price = new(atomic.Value)
 	l.change(func() {
-		l.steps, l.lastStep = keep(l.steps, s, maxSteps), s.Number
+		l.steps.add(s, maxSteps)
+		l.lastStep = s.Number
 		l.totals.Read += s.Read
 		l.totals.Cached += s.Cached
 		l.totals.Generated += s.Generated
@@ -179,7 +193,7 @@ func (r *Request) End(status int) (last Summary) {
 	r.Update(func(s *Summary) {
 		s.Status, s.Ended = status, time.Now()
 		delete(l.live, s.ID)
-		l.ended = keep(l.ended, *s, maxRequests)
+		l.ended.add(*s, maxRequests)
 		l.totals.Requests[status]++
 		last = *s
 	})
@@ -228,8 +242,8 @@ func (l *Log) snapshot() Snapshot {
 	s := Snapshot{Heading: l.heading}
 	s.Totals, s.Now = l.Now()
 	l.mu.Lock()
-	s.Closed, s.Steps, s.Summaries = l.load == nil, slices.Clone(l.steps), slices.Clone(l.ended)
-	s.DroppedSteps = l.lastStep > len(l.steps)
+	s.Closed, s.Steps, s.Summaries = l.load == nil, l.steps.all(), l.ended.all()
+	s.DroppedSteps = l.lastStep > len(s.Steps)
 	for _, live := range l.live {
 		s.Summaries = append(s.Summaries, *live)
 	}

@@ -266,13 +266,18 @@ func TestThousandsOfConcurrentMixedRequestsEachGetOneAnswerAndLeakNothing(t *tes
 		m.alone = append(m.alone, m.complete(m.good[i]).LogProbs.Tokens)
 	}
 	compiles := profiler.CacheAfterCompiles().Compiles
-	// The profiler's logs grow too, for the first 6,000 requests or so. Only a run that outlasts that has them on.
+	// The profiler's logs grow until they are full, after some 6,000 requests. Only a run that outlasts that has them on.
 	fifth := *mixedRequests / 50 * 10
 	dispatch.SetRecording(3*fifth > 7000)
+	// The server's own log is full after 4,096 steps, which these take.
+	const fillers = 56
+	for range fillers {
+		m.complete(with(long, "max_tokens", 75))
+	}
 	m.round(1, 3*fifth)
-	before := m.footprint(len(m.good) + 3*fifth)
+	before := m.footprint(len(m.good) + fillers + 3*fifth)
 	m.round(2, 2*fifth)
-	after := m.footprint(len(m.good) + 5*fifth)
+	after := m.footprint(len(m.good) + fillers + 5*fifth)
 
 	r := report(t)
 	t.Logf("%v; the server's %v; %d set aside; from %+v to %+v", m.outcomes, r.Outcomes, r.SetAsides, before, after)
