@@ -77,6 +77,15 @@ func (h magicHost) Describe(name string) (string, error) {
 	return "", fmt.Errorf("nothing is called %s%s", name, h.s.hint(name))
 }
 
+func (h magicHost) Variable(name string) (value any) {
+	var v variable
+	h.s.locked(func() { v = h.s.variables.all[h.s.scope.Lookup(name)] })
+	if v.Entity != nil {
+		h.s.linker.Alone(func() { value = v.value().Elem().Interface() })
+	}
+	return value
+}
+
 func (h magicHost) Inspect(address string) (inspector.Link, error) {
 	if err := h.s.startInspector(address); err != nil {
 		return inspector.Link{}, err

@@ -105,6 +105,8 @@ type FitAssumptions struct {
 	// DType lists those of the parameters, the most used first.
 	DType    string `json:"dtype"`
 	Autocast string `json:"autocast,omitempty"`
+	// NarrowActivations is set if Autocast also narrows what passes between blocks.
+	NarrowActivations bool `json:"narrow_activations,omitempty"`
 	// Quantization is the form of the packed weights.
 	Quantization string `json:"quantization,omitempty"`
 	LoRARank     int    `json:"lora_rank,omitempty"`

@@ -62,7 +62,11 @@ func (r Fit) addVerdict(d *document.Document) {
 	if a.Devices > 1 {
 		where, each = units.Count(a.Devices, r.Chip+" device"), " on each"
 	}
-	d.Paragraph(r.Model+": ", "%s, with %s", r.Description, units.Count(int(r.Parameters), "parameter"))
+	if r.Parameters > 0 {
+		d.Paragraph(r.Model+": ", "%s, with %s", r.Description, units.Count(int(r.Parameters), "parameter"))
+	} else {
+		d.Paragraph(r.Model+": ", "%s", r.Description)
+	}
 	d.Paragraph(fmt.Sprintf("It %s %s for %s: ", verdict, where, a.Task), "the peak is %s of %s%s", units.Bytes(r.PeakBytes), units.Bytes(r.CapacityBytes), each)
 	r.addSpeed(d)
 	for _, finding := range r.Findings() {
@@ -186,10 +190,10 @@ func (p FitPlan) facts() []fact {
 		{name: "mesh", value: a.Mesh},
 		{name: "global batch", value: when(a.GlobalBatch > 0, countText(a.GlobalBatch))},
 		{name: "passes", value: when(a.Accumulate > 0, countText(a.Accumulate))},
-		{name: "checkpointing", value: when(training, a.policyText())},
+		{name: "checkpointing", value: when(training && (a.Optimizer != "" || a.Checkpointing), a.policyText())},
 		{name: "loss chunks", value: when(a.LossChunks > 0, countText(a.LossChunks))},
 		{name: "keeps gathered", value: when(a.KeepGathered, "yes")},
-		{name: "attention", value: when(a.Attention == "plain", a.Attention)},
+		{name: "attention", value: when(a.Attention == "plain" || a.Attention == "flash", a.Attention)},
 		{name: "autocast", value: a.Autocast},
 		{name: "packed weights", value: a.Quantization},
 		{name: "KV cache", value: a.KVDType},
@@ -275,6 +279,8 @@ func (r Fit) Assumed() (rows []FitRow) {
 	}
 	if scope := a.batchScope(); scope != "" && a.Batch > 0 {
 		add("batch", fmt.Sprintf("%s%s, and %s in all", countText(a.Batch), scope, countText(a.GlobalBatch)))
+	} else if len(a.Inputs) == 0 && a.Batch > 0 {
+		add("batch", countText(a.Batch))
 	}
 	for _, input := range a.Inputs {
 		add("input", input)
@@ -284,14 +290,18 @@ func (r Fit) Assumed() (rows []FitRow) {
 	if a.LoRARank > 0 {
 		add("adapters", fmt.Sprint("LoRA of rank ", a.LoRARank))
 	}
-	add("autocast", a.Autocast)
+	if a.NarrowActivations {
+		add("autocast", a.Autocast+", with 16-bit activations between blocks")
+	} else {
+		add("autocast", a.Autocast)
+	}
 	add("attention", a.Attention)
 	switch {
 	case a.Task == "training":
 		r.addTraining(add)
 	case a.KVLength > 0:
 		add("KV cache", strings.TrimSuffix(units.Count(a.KVLength, "token")+" for each sequence, in "+a.KVDType, ", in "))
-	case a.Attention != "":
+	case len(a.Inputs) > 0:
 		add("KV cache", "none")
 	}
 	if a.PrefillChunk > 0 {

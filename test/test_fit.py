@@ -84,3 +84,58 @@ def test_a_frozen_dimension_has_its_remedy(run):
         assert "the export froze it" in run(f"fit frozen.pt2 {flags}", 1)
     assert "Dim.DYNAMIC" in (error := run("fit frozen.pt2 --batch 4", 1)) and "size 2 or more" in error
     assert "did you mean mask" in run("fit free.pt2 --input maks=2x5", 1)
+
+
+@pytest.fixture(scope="module")
+def olmo(tmp_path_factory):
+    """An architecture that gotpu does not build, exported on the meta device as gotpu's recipe does."""
+    import transformers
+
+    config = transformers.Olmo2Config(num_hidden_layers=2, num_key_value_heads=8, eos_token_id=0, vocab_size=32000)
+    with torch.device("meta"):
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    arguments = {"input_ids": torch.zeros(2, 16, dtype=torch.long, device="meta"), "use_cache": False}
+    free = {"input_ids": {0: Dim.DYNAMIC, 1: Dim.DYNAMIC}, "use_cache": None}
+    path = tmp_path_factory.mktemp("olmo") / "olmo.pt2"
+    torch.export.save(torch.export.export(model.eval(), (), arguments, dynamic_shapes=free), path)
+    return path
+
+
+def test_an_exported_language_model_has_a_cache_and_a_real_length(run, olmo):
+    report = run(f"fit {olmo} --json --verdict-only --batch 3 --kv-length 4096")
+    assert report["assumptions"]["inputs"] == ["input_ids s64[3,2048]"]
+    assert [stage["name"] for stage in report["stages"]] == ["load", "prefill", "decode"]
+    layers, kv_heads, head_size = 2, 8, 128
+    cache = next(kind for kind in report["kinds"] if kind["kind"] == "KV cache")
+    assert cache["unpadded_bytes"] == layers * 2 * 3 * 4096 * kv_heads * head_size * 2
+    assert run(f"fit {olmo} --json --verdict-only --kv-length 0")["stages"][-1]["name"] == "forward"
+    assert "needs an export of a causal language model" in run("fit free.pt2 --kv-length 64", 1)
+
+
+def test_an_export_may_be_larger_than_one_chip(run, olmo):
+    report = run(f"fit {olmo} --json --capacity 512MiB")
+    assert not report["fits"] and report["smallest_slice"]["slice"] == "v6e-4"
+
+
+def test_other_attention_gives_an_exports_own_results(run, tmp_path):
+    import transformers
+
+    sizes = {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 4, "num_key_value_heads": 2}
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(num_hidden_layers=2, vocab_size=50, **sizes)).eval()
+    ids = torch.arange(18).reshape(2, 9)
+    free = {"input_ids": {0: Dim.DYNAMIC, 1: Dim.DYNAMIC}, "use_cache": None}
+    program = torch.export.export(model, (), {"input_ids": ids, "use_cache": False}, dynamic_shapes=free)
+    torch.export.save(program, tmp_path / "llama.pt2")
+    cells = f"""program, _ := model.LoadExported("{tmp_path / "llama.pt2"}")
+var heads []int
+flash := func(a model.AttentionCall) *tensor.Tensor {{
+    heads = append(heads, a.Key.Size(1))
+    return nn.FlashAttentionWith(a.Query, a.Key, a.Value, nn.FlashOptions{{Causal: true, Scale: a.Scale}})
+}}
+logits := program.CallWithAttention(flash, tensor.Arange(18).Reshape(2, 9))[0]
+text, _ := json.Marshal([]any{{heads, logits.Float64s()}})
+fmt.Println(string(text))
+"""
+    heads, logits = run("--precision highest", cells='import "encoding/json"\n' + cells)
+    assert heads == [2, 2]
+    torch.testing.assert_close(torch.tensor(logits), model(ids).logits.flatten())

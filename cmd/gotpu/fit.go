@@ -26,18 +26,21 @@ func fitCommand() *cobra.Command {
 	var flags fitFlags
 	cmd := &cobra.Command{
 		Use:   "fit MODEL",
-		Short: "Say whether a model fits a chip or a slice, and what takes HBM",
+		Short: "Say whether a model fits a chip or a slice, and how to make it fit",
 		Long: `MODEL is a .pt2 file from torch.export, a config.json or its folder, or a name
 on the Hugging Face Hub, of which only the configuration is fetched. It is run
 on the dry backend, which has shapes and no values, so all figures are modelled.
 
-A configuration may be of GPT-2, Llama, Mistral, Qwen2 or Qwen3. Export any
-other model, as this script does:
+If it does not fit, the quickest plans that do are printed, each as a command.
+--chip also takes a slice's name, such as v6e-8.
+
+A configuration may be of any language model that package model builds. Export
+any other model, as this script does:
 
   ` + narrowRecipe.Replace(strings.TrimSpace(recipe.Text)),
-		Example: `  gotpu fit Qwen/Qwen3-8B --chip v5e --seq 4096
-  gotpu fit config.json --train --batch 8 --checkpoint --attention flash
-  gotpu fit Qwen/Qwen3-8B --train --devices 8 --strategy fsdp
+		Example: `  gotpu fit Qwen/Qwen3-8B --chip v6e-4 --batch 64 --seq 1024
+  gotpu fit Qwen/Qwen3-8B --train --chip v6e-8 --batch 4 --seq 8192
+  gotpu fit config.json --train --chip v5p --mesh fsdp=16,tp=4 --save q,k,v
   gotpu fit Qwen/Qwen3-8B --train --xla --topology v5e:2x4
   gotpu fit model.pt2 --shapes 1x37,1x52,1x180`,
 		Args:              arguments(1, 1, "one model"),

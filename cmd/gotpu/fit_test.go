@@ -165,7 +165,11 @@ func TestFitAsTextAndAsACapture(t *testing.T) {
 			t.Errorf("there is no %q in\n%s", want, text)
 		}
 	}
-	r, c := report[profiler.Fit](u, line+" --json", 0), u.capture("plan.gotpu")
+	c := u.capture("plan.gotpu")
+	r := *c.Fit
+	if len(r.Plans) == 0 || !strings.Contains(text, r.Plans[0].Command) {
+		t.Errorf("the capture has the plans %+v", r.Plans)
+	}
 	if last := c.Timeline.Cells[2]; last.Name != "step" || last.PeakBytes != r.PeakBytes || last.CapacityBytes != 8<<20 || c.Status.Backend != "dry" {
 		t.Errorf("the capture's last cell is %+v, and the peak is %d", last, r.PeakBytes)
 	}
@@ -210,6 +214,24 @@ func TestMistakesInFitAreNamed(t *testing.T) {
 		{". --seq 129", 1, "the 128 positions"},
 		{". --seq 9 --kv-length 8", 1, "no room for a sequence of 9"},
 		{". --input 1x2", 1, "is for an exported program"},
+		{". --chip v6e-6", 1, "choose from v6e-1, v6e-4"},
+		{". --chip v6e-8 --devices 4", 1, "give one of them"},
+		{". --mesh fsdp=2,pipe=2", 2, `"pipe" is not an axis`},
+		{". --mesh tp=2,tp=2", 2, "has the axis tp twice"},
+		{". --mesh tp=4096,data=4096,fsdp=4096", 2, "more than"},
+		{". --mesh fsdp=2 --devices 4", 1, "--mesh fsdp=2 has 2 devices, and not 4"},
+		{". --mesh fsdp=2 --strategy ddp", 1, "give either it or --mesh"},
+		{". --mesh expert=2", 1, "has no experts"},
+		{". --mesh fsdp=2,tp=3 --slices 3", 1, "the outermost axis crosses the 3 slices"},
+		{". --devices 4 --slices 3", 1, "cannot lie in 3 equal slices"},
+		{". --train --devices 4 --global-batch 6", 1, "is not a multiple of the 4 groups"},
+		{". --train --global-batch 6 --accumulate 4", 1, "--global-batch 6 gives 6 to each group"},
+		{". --train --save logits", 1, "choose from input, q"},
+		{". --train --save q --offload q", 1, "both have"},
+		{". --train --quantize int8", 1, "add --lora"},
+		{". --quantize mxfp4", 1, "has 48 input features"},
+		{". --accumulate 2", 1, "--accumulate goes with --train"},
+		{". --mesh fsdp=2 --kv-dtype int8", 1, "is for the serving engine"},
 		{". --strategy zero", 1, "choose from ddp"},
 		{". --devices 6 --tp 4", 1, "6 devices do not make groups of 4"},
 		{". --devices 2 --tp 4", 1, "2 devices do not make groups of 4"},

@@ -16,6 +16,7 @@ import (
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/profiler/advice"
 	"github.com/gotpu/gotpu/profiler/document"
+	"github.com/gotpu/gotpu/profiler/fit"
 	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
 
@@ -98,6 +99,26 @@ func lastProfile() profiler.Profile { return profiler.ProfileOfRun(0, 0) }
 
 func (*Magics) advise(ctx context.Context, _ string) (document.Report, error) {
 	report, err := advice.AfterGC(ctx, 0)
+	if err != nil {
+		return nil, err
+	}
+	return report, nil
+}
+
+func (m *Magics) fit(ctx context.Context, argument string) (document.Report, error) {
+	words := strings.Fields(argument)
+	for i, word := range words { // as a shell needs around a pattern
+		words[i] = strings.Trim(word, `'"`)
+	}
+	q, err := fit.ParseFlags(words)
+	if err != nil {
+		return nil, err
+	}
+	var variable any
+	if q.Model != "" && m.session != nil {
+		variable = m.session.Variable(q.Model)
+	}
+	report, err := fit.AnswerInSession(ctx, q, variable)
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,8 @@ type Session interface {
 	InterruptDevice(ctx context.Context) (release func())
 	// Describe returns the declaration and doc comment of a name, or an error if nothing has that name.
 	Describe(name string) (string, error)
+	// Variable returns the value of one, or nil if none has that name.
+	Variable(name string) any
 	// Inspect starts the inspector, unless it is running. An empty address keeps the present one.
 	Inspect(address string) (inspector.Link, error)
 	// Get fetches modules for cells to import.

@@ -9,6 +9,7 @@ import (
 	"github.com/gotpu/gotpu/interp/internal/assist"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/profiler/document"
+	"github.com/gotpu/gotpu/profiler/fit"
 )
 
 // A magic is one row of the table. It has one of run, read and measure.
@@ -42,6 +43,8 @@ func table() []magic {
 			read: (*Magics).hlo, flags: true, words: []string{"--for", "tpu"}},
 		{name: "%profile", help: "where the time of that cell went", read: reading(lastProfile)},
 		{name: "%advise", help: "what would make that cell take less HBM or time, with the line to change and the figure to expect", read: (*Magics).advise},
+		{name: "%fit", argument: "[MODEL] [FLAG...]", help: "whether that cell's step, or a model, fits a chip or a slice, and the plans that would; the flags are gotpu fit's",
+			read: (*Magics).fit, flags: true, words: fit.FlagNames()},
 		{name: "%numerics", argument: "[on [N] | off | WHAT]", help: "record each module's activations, gradients and weights over steps; show them, and the first at fault",
 			read: (*Magics).numerics, words: numericsWords},
 		{name: "%cache", argument: "[COMMAND]", help: "the compile cache and its misses; list, show KEY, remove KEY, prune or verify its entries",

@@ -44,6 +44,8 @@ type study struct {
 	ballast int64
 	// unreliable has the measures in which that replay is not like the cell.
 	unreliable []Measure
+	// takesAnySaving is set if memory counts as short, however much is free.
+	takesAnySaving bool
 }
 
 // A proposal is a remedy that has yet to be tried.
@@ -247,7 +249,7 @@ func (s *study) stillLeaks(t trial) bool {
 
 // isTight reports whether memory is short enough to be worth other costs.
 func (s *study) isTight() bool {
-	return s.recording.Refused || s.base.PeakBytes > s.recording.Capacity/2
+	return s.takesAnySaving || s.recording.Refused || s.base.PeakBytes > s.recording.Capacity/2
 }
 
 // rank judges the proposals that have been tried, and returns those that help, best first.

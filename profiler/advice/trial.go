@@ -26,6 +26,8 @@ type draft struct {
 	freed int64
 	// waits counts those that the change leaves in the whole cell, and that no step makes.
 	waits int
+	// measure, if it is set, is called at the end, in the replay's runtime.
+	measure func()
 }
 
 // changeSites gives each call a copy of its site that f has changed.
@@ -115,6 +117,9 @@ func (s *study) try(changes ...func(*draft)) (t trial, err error) {
 	d.Steps = slices.Concat(steps, d.last)
 	t.Outcome, err = replay.Run(s.ctx, d.Program, func() {
 		end = readNow(collects)
+		if d.measure != nil {
+			d.measure()
+		}
 		t.startBytes, _, _ = hbmOfRun(dispatch.StateNow(snapshot.Query{Timeline: true}), 0)
 	})
 	t.Figures = end.Figures

@@ -35,10 +35,18 @@ func (s *study) addOtherChips(v verdicts) {
 		if _, known := v[chip.Name]; known {
 			continue
 		}
-		err := s.try(s.asked.with(func(q *Question) { q.Settings["chip"] = chip.Name }), func(t *trial) {
-			t.runAsked()
-			v.addLike(t)
-		})
+		q := s.asked.with(func(q *Question) { q.Settings["chip"] = chip.Name })
+		var err error
+		if s.step != nil {
+			var r profiler.Fit
+			r, err = s.step.verdict(q)
+			v[chip.Name] = r.Verdict
+		} else {
+			err = s.try(q, func(t *trial) {
+				t.runAsked()
+				v.addLike(t)
+			})
+		}
 		if err != nil {
 			v[chip.Name] = profiler.Verdict{Chip: chip.Name, CapacityBytes: chip.Capacity, Error: err.Error()}
 		}

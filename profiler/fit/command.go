@@ -13,23 +13,27 @@ func verdictAlone(q Question) Question {
 	})
 }
 
-// shortest returns a question that settles to the same verdict. A slice that is on offer goes by its name.
-func shortest(q Question) Question {
-	return verdictAlone(q).with(func(q *Question) {
-		if name := q.spread().Slice; name != "" && q.devices() > 1 {
-			q.Settings["chip"] = name
-			delete(q.Settings, "devices")
-		} else if len(q.Mesh) > 0 || q.devices() == 1 {
-			delete(q.Settings, "devices")
-		}
-	})
+// command writes a settled question for the user to run. A slice that is on offer goes by its name.
+func (s *study) command(q Question) string {
+	q = verdictAlone(q)
+	if name := q.spread().Slice; name != "" && q.devices() > 1 {
+		q.Settings["chip"] = name
+		delete(q.Settings, "devices")
+	} else if len(q.Mesh) > 0 || q.devices() == 1 && s.usualDevices == "1" {
+		delete(q.Settings, "devices")
+	}
+	if s.step != nil { // which trains or does not, whatever is asked
+		q.Train = false
+	}
+	return s.commandOf(q.Args())
 }
 
-// shellCommand writes a settled question for a POSIX shell.
-func shellCommand(q Question) string {
+func magicCommand(args []string) string { return "%fit " + strings.Join(args, " ") }
+
+// shellCommand writes arguments for a POSIX shell.
+func shellCommand(args []string) string {
 	words := []string{"gotpu", "fit"}
-	q = shortest(q)
-	for _, arg := range q.Args() {
+	for _, arg := range args {
 		words = append(words, shellWord(arg))
 	}
 	return strings.Join(words, " ")

@@ -9,6 +9,7 @@ package fit
 import (
 	"cmp"
 	"context"
+	"os"
 	"slices"
 
 	"github.com/gotpu/gotpu/profiler"
@@ -23,22 +24,46 @@ type study struct {
 	// asked is settled, and capacity is that of each of its devices.
 	asked    Question
 	capacity int64
-	subject  subject
-	// command writes a question for the user to run.
-	command func(q Question) string
+	// It is of either a subject or a step, and sizes is that one.
+	subject subject
+	step    *step
+	sizes   sizer
+	// commandOf writes arguments for the user to run. usualDevices is how many there are if those do not say.
+	commandOf    func(args []string) string
+	usualDevices string
 }
 
 // Answer runs trials, each in a runtime of its own, and leaves the caller's alone. The capture is nil unless it was asked for.
 func Answer(q Question) (profiler.Fit, *profiler.Capture, error) {
-	s := &study{ctx: context.Background(), command: shellCommand}
-	if err := s.ask(q); err != nil {
-		return profiler.Fit{}, nil, err
-	}
-	var err error
-	if s.subject, err = open(&s.asked); err != nil {
+	s := &study{ctx: context.Background(), commandOf: shellCommand, usualDevices: cmp.Or(os.Getenv("GOTPU_DEVICES"), "1")}
+	if err := s.open(q); err != nil {
 		return profiler.Fit{}, nil, err
 	}
 	return s.answer()
+}
+
+// open reads the model that a question names, and refuses the flags that it cannot follow.
+func (s *study) open(q Question) error {
+	if err := s.ask(q); err != nil {
+		return err
+	}
+	open := openLanguageModel
+	if isExported(q.Model) {
+		open = openExported
+	}
+	found, err := open(&s.asked)
+	s.useSubject(found)
+	return err
+}
+
+func (s *study) useSubject(found subject) { s.subject, s.sizes = found, found }
+
+// capacityOf gives a question about another chip that chip's own.
+func (s *study) capacityOf(q *Question) int64 {
+	if q.Settings["chip"] != s.asked.Settings["chip"] {
+		return q.chip().Capacity
+	}
+	return s.capacity
 }
 
 // ask refuses a question that no model could answer.
@@ -58,18 +83,23 @@ func (s *study) ask(q Question) (err error) {
 
 func (s *study) answer() (r profiler.Fit, capture *profiler.Capture, err error) {
 	chips := verdicts{}
-	err = s.try(s.asked, func(t *trial) {
-		t.runAsked()
-		r = t.report()
-		if t.Capture {
-			capture = profiler.CaptureAfterGC()
-			capture.SetCapacity(s.capacity)
-		}
-		chips[r.Chip] = r.Verdict
-		if !t.VerdictOnly {
-			chips.addLike(t)
-		}
-	})
+	if s.step != nil {
+		r, err = s.step.verdict(s.asked)
+	} else {
+		err = s.try(s.asked, func(t *trial) {
+			t.runAsked()
+			r = t.report()
+			if t.Capture {
+				capture = profiler.CaptureAfterGC()
+				capture.SetCapacity(s.capacity)
+				capture.Fit = &r
+			}
+			if !t.VerdictOnly {
+				chips.addLike(t)
+			}
+		})
+	}
+	chips[r.Chip] = r.Verdict
 	if err == nil && len(s.asked.Shapes) > 0 {
 		err = s.countCompiles(&r)
 	}
@@ -90,7 +120,9 @@ func (s *study) answer() (r profiler.Fit, capture *profiler.Capture, err error) 
 func (s *study) search(r *profiler.Fit, chips verdicts) {
 	s.addOtherChips(chips)
 	s.findLargestBatch(r)
-	s.findSmallestSlice(r)
+	if s.step == nil || !s.step.isSpread && s.step.Batch > 0 && (!r.Fits || s.asked.devices() > 1) {
+		s.findSmallestSlice(r)
+	}
 	if !r.Fits {
 		s.findPlans(r)
 		s.advise(r)
@@ -113,8 +145,9 @@ func (s *study) advise(r *profiler.Fit) {
 	}{
 		{applies: built && r.Assumptions.DType == "f32", text: "--dtype bf16 halves the parameters."},
 		{applies: built && !q.Train && r.Assumptions.Quantization == "" && share("parameter") > 0.1, text: "--quantize packs the weights in 8 bits or 4."},
-		{applies: share("KV cache") > 0.1, text: "--kv-length and --kv-dtype set the size of the KV cache."},
-		{applies: share("optimiser state") > 0.1, text: "--optimizer adafactor keeps far less state. --lora, --freeze and --only leave parameters without any."},
+		{applies: built && share("KV cache") > 0.1, text: "--kv-length and --kv-dtype set the size of the KV cache."},
+		{applies: s.step == nil && q.usesAdam() && share("optimiser state") > 0.1, text: "--optimizer adafactor keeps far less state."},
+		{applies: built && q.LoRA == 0 && share("optimiser state") > 0.1, text: "--lora, --freeze and --only leave parameters without gradients or state."},
 	} {
 		if remedy.applies {
 			r.Notes = append(r.Notes, remedy.text)

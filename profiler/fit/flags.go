@@ -40,6 +40,7 @@ var options = []option{
 	dtype("dtype", "the parameters' `DTYPE`; the configuration's by default", floats, func(q *Question) *tensor.DType { return &q.DType }),
 	dtype("autocast", "multiply in `DTYPE`, bf16, f16, fp8 or int8, and keep the parameters as they are", []string{"bf16", "f16", "f32", "fp8", "int8"},
 		func(q *Question) *tensor.DType { return &q.Autocast }),
+	toggle("wide-activations", "under --autocast, keep what passes between blocks in f32, as PyTorch does", func(q *Question) *bool { return &q.WideActivations }),
 	word("quantize", "pack the weights as `FORM`: int8, fp8, mxfp4, nvfp4 or none; as they were published by default", Quantizations,
 		func(q *Question) *string { return &q.Quantize }),
 	word("attention", "the `KIND` of attention: flash, the default, or plain", Attentions, func(q *Question) *string { return &q.Attention }),

@@ -23,6 +23,8 @@ type languageModel struct {
 	length, kvLength int
 	// published is the context that the configuration had. The one in config has room for the question.
 	published int
+	// like is nil, or a session's model that it imitates.
+	like outline
 }
 
 func openLanguageModel(q *Question) (subject, error) {
@@ -36,7 +38,7 @@ func openLanguageModel(q *Question) (subject, error) {
 	return newLanguageModel(q, config)
 }
 
-func newLanguageModel(q *Question, config model.Config) (subject, error) {
+func newLanguageModel(q *Question, config model.Config) (*languageModel, error) {
 	if err := q.refuse("is for an exported program; give a language model --batch and --seq", "input"); err != nil {
 		return nil, err
 	}
@@ -98,6 +100,10 @@ func (m *languageModel) describe(t *trial, r *profiler.Fit) {
 	default:
 		r.Notes = append(r.Notes, fmt.Sprintf("Its published weights are packed (%s), and are unpacked to be trained. With --lora they stay packed.", c.PackedAs()))
 	}
+	a.NarrowActivations = t.Autocast != 0 && t.Autocast != tensor.Float32 && !t.WideActivations && cmp.Or(t.DType, c.DType) == tensor.Float32
+	if m.like != nil {
+		m.like.describe(t, r)
+	}
 }
 
 // nominalFLOPs is what published utilisations count for a training step (Chowdhery et al.,
@@ -157,13 +163,9 @@ func (m *languageModel) quantization(q *Question) string {
 	return strings.TrimPrefix(q.Quantize, "none")
 }
 
-// pack leaves out the output layer and routers. transformers' MXFP4 has only experts.
-func (m *languageModel) pack(t *trial, lm *model.LanguageModel) {
-	var patterns []string
-	if t.Quantize == "" && m.config.Quantization == "mxfp4" && m.config.Experts > 0 {
-		patterns = []string{"experts.*"}
-	}
-	switch m.quantization(&t.Question) {
+// pack does nothing for the form "". With no patterns, it leaves out the output layer and routers.
+func pack(lm *model.LanguageModel, form string, patterns ...string) {
+	switch form {
 	case "int8":
 		nn.Quantize(lm, tensor.Int8, patterns...)
 	case "fp8":
@@ -194,6 +196,7 @@ func (m *languageModel) load(t *trial) (any, error) {
 		t.spreadModel(lm)
 	}
 	lm.FlashAttention, lm.LossChunks = t.Attention != "plain", m.lossChunks(&t.Question)
+	lm.NarrowActivations = !t.WideActivations
 	lm.Checkpointing, lm.CheckpointPolicy = t.checkpoints(), tensor.Policy{Save: t.Save, Offload: t.Offload}
 	if !t.Train {
 		nn.Eval(lm)
@@ -203,13 +206,23 @@ func (m *languageModel) load(t *trial) (any, error) {
 
 // build packs weights on the host, so that the devices never hold them unpacked, as they do not when packed ones are loaded.
 func (m *languageModel) build(t *trial) (lm *model.LanguageModel, err error) {
-	if m.quantization(&t.Question) == "" {
+	form := m.quantization(&t.Question)
+	if form == "" && m.like == nil {
 		return model.NewLanguageModelOn(t.onMesh, m.config, t.DType, t.spreadOptions())
 	}
 	if tensor.OnDevice("cpu", func() { lm, err = model.NewLanguageModel(m.config, t.DType) }); err != nil {
 		return nil, err
 	}
-	m.pack(t, lm)
+	if m.like != nil {
+		if err := m.like.imitate(lm, t); err != nil {
+			return nil, err
+		}
+	}
+	var layers []string
+	if t.Quantize == "" && m.config.Quantization == "mxfp4" && m.config.Experts > 0 { // as in transformers
+		layers = []string{"experts.*"}
+	}
+	pack(lm, form, layers...)
 	if t.onMesh == nil {
 		nn.To(lm, "tpu")
 	}

@@ -21,7 +21,7 @@ func (s *study) byGroup() Question {
 }
 
 func (s *study) findLargestBatch(r *profiler.Fit) {
-	least, most, err := s.subject.batches()
+	least, most, err := s.sizes.batches()
 	if err != nil {
 		r.Notes = append(r.Notes, fmt.Sprintf("There is no largest batch: %v.", err))
 		return
@@ -30,7 +30,7 @@ func (s *study) findLargestBatch(r *profiler.Fit) {
 	_, isBuilt := s.subject.(*languageModel)
 	isOurs := isBuilt || most == MaxSize
 	least, most = (least+q.groups()-1)/q.groups(), max(most/q.groups(), 1)
-	found := largest(point{size: s.subject.shape(&q)[0], peak: r.PeakBytes}, least, most, s.capacity, func(batch int) (int64, error) {
+	found := largest(point{size: s.sizes.shape(&q)[0], peak: r.PeakBytes}, least, most, s.capacity, func(batch int) (int64, error) {
 		q.Batch = batch
 		return s.peak(q)
 	})
@@ -90,13 +90,24 @@ func (s *study) findSmallestSlice(r *profiler.Fit) {
 		questions = questions[:min(len(questions), 1)]
 	}
 	peaks, failures := make([]int64, len(questions)), make([]error, len(questions))
-	guess, _ := slices.BinarySearchFunc(questions, s.likelyDevices(r), func(q Question, n int) int { return cmp.Compare(q.devices(), n) })
-	at := firstThat(guess, len(questions), func(i int) bool {
-		if peaks[i] = r.PeakBytes; questions[i].devices() != s.asked.devices() {
+	fitsOrFails := func(i int) bool { // since more devices would only fail again
+		if questions[i].devices() == s.asked.devices() {
+			peaks[i] = r.PeakBytes
+		} else if peaks[i] == 0 && failures[i] == nil {
 			peaks[i], failures[i] = s.peak(questions[i])
 		}
-		return failures[i] != nil || peaks[i] <= s.capacity // more devices would only fail again
-	})
+		return failures[i] != nil || peaks[i] <= s.capacity
+	}
+	firstWith := func(devices int) int {
+		i, _ := slices.BinarySearchFunc(questions, devices, func(q Question, n int) int { return cmp.Compare(q.devices(), n) })
+		return i
+	}
+	likely, hasRoom := s.likelyDevices(r)
+	if many := min(firstWith(manyDevices), len(questions)-1); !hasRoom && s.asked.GlobalBatch == 0 && many >= 0 && !fitsOrFails(many) && peaks[many] > 2*s.capacity {
+		questions = questions[many : many+1]
+		peaks, failures = peaks[many:], failures[many:]
+	}
+	at := firstThat(firstWith(likely), len(questions), fitsOrFails)
 	switch {
 	case len(questions) == 0:
 		r.Notes = append(r.Notes, "No slice that is on offer has a size for that mesh and batch.")
@@ -109,13 +120,17 @@ func (s *study) findSmallestSlice(r *profiler.Fit) {
 		r.Notes = append(r.Notes, "No slice fits under ddp, which gives each device the whole model. --strategy fsdp shares it out.")
 	default:
 		last := questions[at-1]
-		r.Notes = append(r.Notes, fmt.Sprintf("No slice fits under %s: each of %s would still need %s.",
-			last.strategy(), units.Count(last.devices(), "device"), units.Bytes(peaks[at-1])))
+		r.Notes = append(r.Notes, fmt.Sprintf("No slice was found that fits under %s: each of %s would still need %s.",
+			cmp.Or(last.strategy(), "that mesh"), units.Count(last.devices(), "device"), units.Bytes(peaks[at-1])))
 	}
 }
 
+// manyDevices share out a model's own tensors so far that more would not halve a peak.
+const manyDevices = 2048
+
 // likelyDevices is where the search for a slice begins: at as many as would hold the model's own tensors.
-func (s *study) likelyDevices(r *profiler.Fit) int {
+// It also reports whether the other tensors leave any room for those.
+func (s *study) likelyDevices(r *profiler.Fit) (devices int, hasRoom bool) {
 	var state float64
 	for _, u := range r.Kinds {
 		if u.Kind == "parameter" || u.Kind == "gradient" || u.Kind == "optimiser state" {
@@ -123,5 +138,5 @@ func (s *study) likelyDevices(r *profiler.Fit) int {
 		}
 	}
 	room := float64(s.capacity-r.PeakBytes) + state
-	return int(min(state*float64(s.asked.devices())/max(room, float64(s.capacity)/4), mostDevices)) + 1
+	return int(min(state*float64(s.asked.devices())/max(room, float64(s.capacity)/4), mostDevices)) + 1, room > 0
 }

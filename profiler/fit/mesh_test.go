@@ -3,6 +3,7 @@ package fit
 import (
 	"fmt"
 	"math"
+	"slices"
 	"sort"
 	"strings"
 	"testing"
@@ -28,7 +29,7 @@ func sent(r profiler.Fit) map[string]float64 {
 func TestStrategiesHoldAndSendWhatTheTextbookSays(t *testing.T) {
 	const n, layers, hidden, length = 4, 3, 96, 64
 	near := func(got, want float64) bool { return math.Abs(got/want-1) < 0.01 }
-	q := onDevices(Question{Model: smallLlama(t), Train: true, Length: length, Strategy: "ddp", OptimizerDType: tensor.BFloat16, VerdictOnly: true}, n, "1MiB")
+	q := onDevices(Question{Model: smallLlama(t), Train: true, Length: length, Strategy: "ddp", OptimizerDType: tensor.BFloat16, LossChunks: 1, VerdictOnly: true}, n, "1MiB")
 	ddp := answer(t, q)
 	weights := 2 * float64(ddp.Parameters)
 	if !near(float64(bytesOf(ddp, "optimiser state")), 2*weights) || !near(sent(ddp)["all-reduce"], 2*weights*(n-1)/n) {
@@ -41,28 +42,46 @@ func TestStrategiesHoldAndSendWhatTheTextbookSays(t *testing.T) {
 		!near(got["all-gather"], (2*weights-2*1000*hidden)*(n-1)/n) || fsdp.Assumptions.Inputs[0] != "input_ids s64[4,64]" {
 		t.Errorf("fsdp holds %+v, and sends %v", fsdp.Kinds, got)
 	}
-	q.Train, q.OptimizerDType, q.KVLength = false, 0, length
+	q.Train, q.OptimizerDType, q.LossChunks, q.KVLength = false, 0, 0, length
 	tp := answer(t, q)
-	if len(tp.Collectives) != 1 || tp.Collectives[0].Count != 2*layers || bytesOf(tp, "KV cache") != 2*layers*hidden*length*2/n+8 {
+	// Each layer has two all-reduces, the embedding one, and choosing a token two. The cache has a spare page.
+	if len(tp.Collectives) != 1 || tp.Collectives[0].Count != 2*layers+3 || bytesOf(tp, "KV cache") != 2*layers*hidden*2*length*2/n {
 		t.Errorf("tp holds %+v, and sends %+v", tp.Kinds, tp.Collectives)
 	}
 }
 
-func TestTheSmallestSliceFitsAndHalfOfItDoesNot(t *testing.T) {
-	const capacity = "1.5MiB"
-	q := Question{Model: smallLlama(t), Train: true, Length: 8}
-	s := answer(t, onDevices(q, 1, capacity)).SmallestSlice
-	if s == nil || s.Devices < 4 || s.Chips != s.Devices/2 {
-		t.Fatalf("it is %+v", s)
+func TestTheSmallestSliceIsOnOfferAndTheOneBeforeDoesNotFit(t *testing.T) {
+	s := &study{ctx: t.Context(), commandOf: shellCommand}
+	q := onDevices(Question{Model: smallLlama(t), Train: true, Length: 8, LossChunks: 1}, 6, "1.7MiB")
+	if err := s.open(q); err != nil {
+		t.Fatal(err)
 	}
-	whole, half, huge := answer(t, onDevices(q, s.Devices, capacity)), answer(t, onDevices(q, s.Devices/2, capacity)), answer(t, onDevices(q, 16384, capacity))
-	if !whole.Fits || whole.PeakBytes != s.PeakBytes || half.Fits || huge.SmallestSlice.Devices != s.Devices || huge.Assumptions.Chips != 8192 {
-		t.Errorf("%+v gives %+v, half of it %+v, and the largest names %+v", s, whole.Verdict, half.Verdict, huge.SmallestSlice)
+	r, err := s.verdict(s.asked)
+	if err != nil || !slices.Contains(r.Notes, "No slice of 6 v7x devices is on offer.") {
+		t.Fatal(r.Notes, err)
+	}
+	s.findSmallestSlice(&r)
+	found := r.SmallestSlice
+	if found == nil || found.Devices < 16 || found.Chips != found.Devices/2 || found.Slice != fmt.Sprint("tpu7x-", found.Devices) {
+		t.Fatalf("it is %+v", found)
+	}
+	q.VerdictOnly = true
+	whole, half := ask(t, strings.TrimPrefix(found.Command, "gotpu fit ")), answer(t, onDevices(q, found.Devices/2, "1.7MiB"))
+	if !whole.Fits || whole.PeakBytes != found.PeakBytes || half.Fits {
+		t.Errorf("%+v gives %+v, and half of it %+v", found, whole.Verdict, half.Verdict)
+	}
+}
+
+func TestSlicesCrossTheNetwork(t *testing.T) {
+	line := qwen3 + " --train --seq 8 --loss-chunks 1 --verdict-only --mesh data=2,fsdp=4 "
+	one, two := ask(t, line+"--chip v6e-8"), ask(t, line+"--chip v6e-4 --slices 2")
+	if a := two.Assumptions; two.PeakBytes != one.PeakBytes || two.StepSeconds <= one.StepSeconds || a.Devices != 8 || a.Slices != 2 || a.Slice != "v6e-4" {
+		t.Errorf("one slice gives %+v, and two %+v of %+v", one.Verdict, two.Verdict, a.Spread)
 	}
 }
 
 func TestAGatherIsNoted(t *testing.T) {
-	r := answer(t, onDevices(Question{Model: smallLlama(t), Length: 1024, Batch: 16, VerdictOnly: true}, 8, "1MiB")) // of which its 4 heads cannot each take one
+	r := answer(t, onDevices(Question{Model: smallLlama(t), Length: 1024, Batch: 16, KVLength: NoCache, VerdictOnly: true}, 8, "1MiB")) // of which its 4 heads cannot each take one
 	if !strings.Contains(strings.Join(r.Notes, " "), "are gathered") {
 		t.Errorf("the notes are %q", r.Notes)
 	}

@@ -48,12 +48,14 @@ var (
 const manyLossChunks = 32
 
 func (s *study) findPlans(r *profiler.Fit) {
-	base := s.planned(s.asked)
-	if !base.Train {
-		r.Plans = s.servingPlans(base)
-	} else {
+	switch {
+	case s.step != nil:
+		r.Plans = s.step.plans(r)
+	case !s.asked.Train:
+		r.Plans = s.servingPlans(s.planned(s.asked))
+	default:
 		search := &search{estimator: s.newEstimator(), limit: leeway * float64(s.capacity), wholeRuns: map[string]bool{}}
-		if r.Plans = search.plansOn(base); len(r.Plans) == 0 {
+		if r.Plans = search.plansOn(s.planned(s.asked)); len(r.Plans) == 0 {
 			r.Plans = search.plansOnMore()
 		}
 	}

@@ -26,6 +26,8 @@ type Question struct {
 	// Inputs gives an exported program's shapes by name. The name "" is the first's.
 	Inputs          map[string][]int
 	DType, Autocast tensor.DType
+	// WideActivations keeps those between a language model's blocks in Float32 under Autocast.
+	WideActivations bool
 	// Attention is one of Attentions.
 	Attention string
 	// Quantize is one of Quantizations.

@@ -151,22 +151,27 @@ func (m *languageModel) serveSplit(t *trial, shape []int) {
 	sequences, length := shape[0], shape[1]
 	lm := t.model.(*model.LanguageModel)
 	var cache *model.KVCache
-	t.stage("load", func() {
+	makeCache := func() {
 		cache = lm.NewCache(t.whole(shape)[0], m.kvLength)
-		t.spreadCache(cache)
 		label(cacheRoot, cache)
-	})
-	t.runner = cache
+		t.runner = cache
+	}
+	t.stage("load", makeCache)
 	read := func(name string, c chunk) {
 		t.predict(name, c.times, []int{sequences, c.tokens}, func(in []*tensor.Tensor) []*tensor.Tensor {
 			cache.Skip(max(c.filled-cache.Len(), 0))
 			return []*tensor.Tensor{lm.Next(in[0], cache)}
 		})
 	}
-	// Decoding needs room for a token.
-	for _, c := range chunksOf(min(length, m.kvLength-1), max(cmp.Or(t.PrefillChunk, usualChunk)/sequences, 1)) {
+	for _, c := range chunksOf(length, max(cmp.Or(t.PrefillChunk, usualChunk)/sequences, 1)) {
 		read("prefill", c)
 		t.firstToken[latestRun()] = c.times / float64(sequences)
+	}
+	if cache.Len() == m.kvLength { // so the prompt's last token is read again
+		cache.Free()
+		t.beginCell("decode")
+		makeCache()
+		t.endCell(0)
 	}
 	read("decode", chunk{filled: halfFilled(length, m.kvLength), tokens: 1, times: 1})
 }

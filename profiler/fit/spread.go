@@ -54,15 +54,6 @@ func (t *trial) spreadModel(model any) {
 	}
 }
 
-// spreadCache splits it by sequences. It is already split by heads.
-func (t *trial) spreadCache(cache any) {
-	for _, a := range t.mesh() {
-		if slices.Contains(batchAxes, a.Name) {
-			t.onMesh.TensorParallel(cache, a.Name, dist.Plan{"layers.*": dist.Shard(0)})
-		}
-	}
-}
-
 // spreadInput uses up x. It is split if it begins with the batch.
 func (t *trial) spreadInput(x *tensor.Tensor, shape []int) *tensor.Tensor {
 	if t.onMesh == nil {

@@ -12,15 +12,19 @@ import (
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
-// A subject is a model that can be loaded afresh for each trial. A shape is that of its
-// first input, which the others follow.
-type subject interface {
-	// describe fills in what the report says of it.
-	describe(t *trial, r *profiler.Fit)
+// A sizer knows the shape of a model's first input, which the others follow.
+type sizer interface {
 	// shape is the one that a question asks about.
 	shape(q *Question) []int
 	// batches gives the range of the shape's first size, or else why that cannot vary.
 	batches() (least, most int, err error)
+}
+
+// A subject is a model that can be loaded afresh for each trial.
+type subject interface {
+	sizer
+	// describe fills in what the report says of it.
+	describe(t *trial, r *profiler.Fit)
 	// divides reports whether an axis of some size is worth trying.
 	divides(axis string, size int) bool
 	inputs(t *trial, shape []int) []input
@@ -35,14 +39,6 @@ type subject interface {
 type input struct {
 	name string
 	ir.Type
-}
-
-// open reads the model, and refuses the flags that it cannot follow.
-func open(q *Question) (subject, error) {
-	if isExported(q.Model) {
-		return openExported(q)
-	}
-	return openLanguageModel(q)
 }
 
 // isExported knows an archive by its first bytes too, since people name files freely.

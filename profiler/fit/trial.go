@@ -142,6 +142,9 @@ func (t *trial) do(run func(*trial)) error {
 
 // verdict runs a question whole, as gotpu fit --verdict-only does.
 func (s *study) verdict(q Question) (r profiler.Fit, err error) {
+	if s.step != nil {
+		return s.step.verdict(q)
+	}
 	err = s.try(q, func(t *trial) {
 		t.runAsked()
 		r = t.report()
@@ -151,6 +154,10 @@ func (s *study) verdict(q Question) (r profiler.Fit, err error) {
 
 // peak is verdict for a search that needs no more of it.
 func (s *study) peak(q Question) (bytes int64, err error) {
+	if s.step != nil {
+		r, err := s.step.verdict(q)
+		return r.PeakBytes, err
+	}
 	err = s.try(q, func(t *trial) {
 		t.runAsked()
 		bytes = highest(cellsAfterGC()).PeakBytes

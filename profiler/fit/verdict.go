@@ -21,6 +21,8 @@ type Run struct {
 	Step string
 	// Repeats has, for each cell that stands for some number of its like, that number. It goes by the cells' Run.
 	Repeats map[int]float64
+	// work has that which counts for a cell, where that is not all of its own.
+	work map[int]cost.Run
 }
 
 // ReadVerdict reports on the calling goroutine's runtime. Each of its cells is a stage, and neighbours of one name are one.
@@ -95,7 +97,9 @@ func (run Run) stagesOn(chip hbm.Chip, cells []profiler.Cell) (stages []profiler
 		s, times := &stages[len(stages)-1], run.times(c)
 		s.PeakBytes = max(s.PeakBytes, c.PeakBytes)
 		s.Launches += int(math.Round(times * float64(c.Launches)))
-		if times > 0 {
+		if work, known := run.work[c.Run]; known {
+			s.Work.Add(work, 1)
+		} else if times > 0 {
 			s.Work.Add(profiler.WorkOf(c.Run, chip), times)
 		}
 	}

@@ -51,7 +51,7 @@ var largestElement = map[tensor.DType]float64{tensor.Int8: 127, tensor.Float8E4M
 
 // Quantize packs the weights of a model's linear layers and experts into Int8 or Float8E4M3FN, in place, and returns how many.
 // Each output feature has a Float32 scale, which makes its largest weight the dtype's largest number. The weights
-// keep their shape and dtype, are decoded by each op that reads them, and collect no gradient. Activations are not quantised.
+// keep their shape and dtype, are decoded by each op that reads them, and collect no gradient. Only an 8-bit Autocast quantises activations.
 //
 // Patterns choose the layers, as in [LoRAOptions]. With none, it takes all but lm_head and routers. It passes over a weight that is
 // already packed, or that another layer shares. If memory runs out, the rest stay as they are, and another call finishes the job.
