@@ -21,6 +21,9 @@ from jax._src.lib.mlir import ir, passmanager
 from jaxlib import xla_client
 
 DTYPES = {"f32": np.float32, "bf16": ml_dtypes.bfloat16, "i32": np.int32, "i8": np.int8, "i1": bool, "index": np.int64}
+DTYPES |= {"f8E4M3FN": ml_dtypes.float8_e4m3fn, "f8E5M2": ml_dtypes.float8_e5m2}
+# MLIR's mark for a size that an operand gives.
+DYNAMIC = -(2**63)
 
 
 def context():
@@ -214,14 +217,15 @@ class Kernel:
         self.results = [junk(value.type) for value in call.results]
         self.undefined = self.body.undefined[len(self.grid) + self.prefetched :]
         assert len(self.undefined) == len(self.blocks) + attributes["scratch_operands"].value
-        assert len(self.blocks) == len(call.operands) - self.prefetched + len(call.results)
+        assert len(self.blocks) == len(call.operands) - self.grid.count(DYNAMIC) - self.prefetched + len(call.results)
 
     def __call__(self, *operands):
         operands = [np.asarray(x) for x in operands]
+        grid = [int(operands.pop(0)) if size == DYNAMIC else size for size in self.grid]
         scalars, inputs = operands[: self.prefetched], operands[self.prefetched :]
         arrays = inputs + [x.copy() for x in self.results]
         # Parallel axes may go in any order, on cores that share nothing.
-        outer, inner = self.grid[: self.parallel], self.grid[self.parallel :]
+        outer, inner = grid[: self.parallel], grid[self.parallel :]
         with np.errstate(all="ignore"):
             for core in reversed(list(itertools.product(*map(range, outer)))):
                 positions = [core + rest for rest in itertools.product(*map(range, inner))]

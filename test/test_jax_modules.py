@@ -14,7 +14,7 @@ import pytest
 from modules import census
 
 VOCABULARY, HIDDEN, INNER, LAYERS, HEADS, KV_HEADS = 32000, 1024, 2816, 2, 8, 2
-BATCH, LENGTH, HEAD = 8, 512, HIDDEN // HEADS
+BATCH, LENGTH, PAGE, HEAD = 8, 512, 64, HIDDEN // HEADS
 CONFIG = {
     "model_type": "llama",
     "vocab_size": VOCABULARY,
@@ -161,9 +161,11 @@ ids := tensor.Zeros({BATCH}, {tokens}).Cast(tensor.{dtype})"""
     got = ours(gotpu, tmp_path, setup, "step.Call(ids)")
     cache = [(f32(BATCH, LENGTH, KV_HEADS, HEAD),) * 2] * LAYERS
     want = theirs(decode, llama_weights(), i32(BATCH, tokens), i32(), cache)
+    # Pages add an index for each token, to find its slot and to write it in each layer, and a few to list each page.
+    want.indices += tokens * (1 + LAYERS) + 4 * LENGTH // PAGE + 1
     assert_no_worse(got, want)
     assert_64_bits_only_in_indices(got, want, dtype, BATCH * tokens)
-    assert got.ops["dynamic_update_slice"] == 2 * LAYERS and got.ops["scatter"] == 0
+    assert got.ops["custom_call"] == LAYERS and got.ops["dynamic_update_slice"] + got.ops["scatter"] == LAYERS + 1
 
 
 RESNET = """

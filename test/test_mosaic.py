@@ -365,6 +365,101 @@ def test_flash_attention_on_a_mesh(driver, shardy):
     assert all(k.grid[:2] != [3, 2] for k in kernels)
 
 
+def call_of(text):
+    """Returns a module's one kernel, and the types that it is called with."""
+    with mosaic_reader.context():
+        module = ir.Module.parse(text)
+        (call,) = mosaic_reader.kernel_calls(module)
+        return mosaic_reader.Kernel(call), [str(x.type) for x in call.operands]
+
+
+def sums_by_table(p, x, rows, count):
+    """A row has a block of the result, one of x and a factor. It returns the sums that PyTorch gives."""
+    body = Body()
+    at, (block,) = body.given("at", [torch.tensor(0) for _ in range(3)]), body.given("in", [x[0, :32]])
+    (out,) = body.given("out", [torch.zeros(32, 128)])
+    body("add_.Tensor", out, body("mul.Tensor", body("to.dtype", block, F32), at[2]))
+    want = torch.zeros(len(x), 3, 32, 128)
+    for to, source, factor in rows[:count]:
+        want[:, min(to, 2)] += factor * x.float().unflatten(1, (-1, 32))[:, min(max(source, 0), 4)]
+    description = {
+        "in": [{"block": [32, 128], "axes": [1, -1]}],
+        "out": [{"shape": [96, 128], "dtype": "f32", "block": [32, 128], "axes": [0, -1]}],
+    }
+    description.update(batched=1, count=count, body=body.steps)
+    return add_kernel(p, [x, torch.tensor(rows, dtype=I32)], [want.flatten(1, 2)], description)[0]
+
+
+ROWS = [[7, 4, 1], [2, -3, 3], [0, 99, -1], [0, 1, 2], [1, 1, 1]]
+
+
+@pytest.mark.parametrize(("count", "sharded", "shardy"), [(5, 0, False), (0, 0, False), (3, 3, False), (3, 5, True)])
+def test_steps_from_a_table(driver, count, sharded, shardy):
+    p = Program()
+    want = sums_by_table(p, small_integers(4, 160, 128), ROWS, count)
+    (got,), _ = evaluate(driver, p, [want], sharded=sharded, shardy=shardy)
+    torch.testing.assert_close(got, want)
+
+
+def test_a_table_is_prefetched_and_fp8_is_loaded_as_in_pallas(driver):
+    def body(table, x, out):
+        out[...] += x[...].astype(jnp.float32) * table[3 * pl.program_id(1) + 2]
+
+    def sums(count, table, x):
+        blocks = [pl.BlockSpec((1, 32, 128), lambda b, i, table, c=c: (b, table[3 * i + c], 0)) for c in (0, 1)]
+        spec = pltpu.PrefetchScalarGridSpec(1, (2, count), [blocks[1]], blocks[0])
+        return pl.pallas_call(body, jax.ShapeDtypeStruct((2, 96, 128), jnp.float32), grid_spec=spec)(table, x)
+
+    p, x = Program(), small_integers(2, 160, 128).to(torch.float8_e4m3fn)
+    want = sums_by_table(p, x, ROWS, 4)
+    torch.testing.assert_close(evaluate(driver, p, [want])[0][0], want)
+    p = Program()
+    ours, our_operands = call_of(module_for_tpu(driver, p, [sums_by_table(p, x, ROWS, 4)])[0])
+    theirs, operands = call_of(exported_for_tpu(sums, np.int32(4), np.ravel(np.int32(ROWS)), to_numpy(x)).mlir_module())
+    assert (ours.grid, ours.prefetched, our_operands) == (theirs.grid, theirs.prefetched, operands)
+    assert all("arith.extf" in k.text and "xf8E4M3FN> to vector" in k.text for k in (ours, theirs))
+
+
+SIZES = {"vocab_size": 50, "hidden_size": 64, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+SINKS = {"model_type": "gpt_oss", "num_key_value_heads": 2, "head_dim": 64, "sliding_window": 40}
+LATENT = {"model_type": "deepseek_v2", "kv_lora_rank": 128, "q_lora_rank": None, "first_k_dense_replace": 2}
+CAPPED = {"model_type": "gemma2", "num_key_value_heads": 1, "head_dim": 128, "sliding_window": 40}
+
+
+@pytest.mark.parametrize(
+    ("config", "dtype"),
+    [(SINKS | {"num_local_experts": 4}, "s8"), (LATENT | {"num_experts_per_tok": 2}, "f8e4m3fn"), (CAPPED, "bf16")],
+    ids=["sinks", "latent", "capped"],
+)
+def test_paged_attention_gives_what_its_plain_loop_does(driver, tmp_path, config, dtype):
+    """The step has three sequences and a row of padding. Its weights and its pages are random."""
+    (tmp_path / "config.json").write_text(json.dumps(SIZES | config | {"dtype": "float32"}))
+    filled, tokens, random_numbers = 110, 25, np.random.default_rng(0)
+    places = np.int32([[filled, tokens, 0, *pages] for pages in [(5, 2, 9), (1, 3, 4), (5, 7, 6)]] + [[0] * 6])
+    step = {"op": "prefill", "args": [str(tmp_path), {"dtype": dtype}, 192, 3, filled, tokens]}
+    request = {"settings": {"mode": "fuse", "precision": "highest", "devices": "1"}, "steps": [step], "hlo": True}
+    (loop,), (mosaic,) = (driver.ask(request | {"tpu": tpu})["modules"] for tpu in (False, True))
+    assert "stablehlo.while" not in mosaic["text"] and forms(mosaic["text"]) <= pallas_forms()
+
+    def argument(given, t):
+        if not isinstance(given, str):
+            return to_numpy(decode(given))
+        if mosaic_reader.dtype_of(t) == np.int32:
+            return places.ravel() if t.shape == [places.size] else random_numbers.integers(50, size=t.shape, dtype="i4")
+        spread = 2 if str(t.element_type) == "i8" else 0.3
+        return random_numbers.normal(0, spread, t.shape).astype(mosaic_reader.dtype_of(t))
+
+    with mosaic_reader.context():
+        module = ir.Module.parse(loop["text"])
+        (main,) = (op for op in module.body.operations if op.operation.name == "func.func")
+        arguments = [argument(given, x.type) for given, x in zip(loop["args"], main.arguments, strict=True)]
+    (want, _), (got, kernels) = mosaic_reader.run(loop["text"], arguments), mosaic_reader.run(mosaic["text"], arguments)
+    assert len(kernels) == 2 and all(k.grid[-1] == mosaic_reader.DYNAMIC for k in kernels)
+    (logits,) = (i for i, x in enumerate(want) if x.shape == (4, 50))
+    assert np.isfinite(want[logits]).all() and want[logits][:3].std(0).min() > 0
+    np.testing.assert_allclose(got[logits], want[logits], atol=1e-3 * np.abs(want[logits]).max())
+
+
 def pallas_takes(shape, block):
     def copy(x, out):
         out[...] = x[...]

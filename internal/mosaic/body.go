@@ -38,6 +38,9 @@ func (l *lowering) lowerBody(f *function) (scratch int) {
 		if i < len(t.windows) {
 			ref.dims = t.windows[i].bounds
 		}
+		if i < len(t.In) {
+			ref.elem = elements[t.In[i].DType]
+		}
 		ref.name = t.declare(ref.String())
 		t.refs[node] = ref
 		if i < len(t.In) {

@@ -25,10 +25,15 @@ const (
 	i8    element = "i8"
 	i1    element = "i1"
 	index element = "index"
+
+	f8E4M3FN element = "f8E4M3FN"
+	f8E5M2   element = "f8E5M2"
 )
 
-// elements has one for each dtype that stored returns.
-var elements = map[ir.DType]element{ir.Float32: f32, ir.BFloat16: bf16, ir.Int32: i32, ir.Int8: i8}
+// elements has one for each dtype that VMEM may hold.
+var elements = map[ir.DType]element{
+	ir.Float32: f32, ir.BFloat16: bf16, ir.Int32: i32, ir.Int8: i8, ir.Float8E4M3FN: f8E4M3FN, ir.Float8E5M2: f8E5M2,
+}
 
 func (e element) isFloat() bool { return e == f32 || e == bf16 }
 
@@ -218,7 +223,11 @@ func (f *function) corner(m memref) []operand {
 }
 
 func (f *function) load(from memref) value {
-	return f.emit("vector.load", value{elem: from.elem, dims: from.dims}, "", f.corner(from)...)
+	v := f.emit("vector.load", value{elem: from.elem, dims: from.dims}, "", f.corner(from)...)
+	if v.elem == f8E4M3FN || v.elem == f8E5M2 { // which no other op takes
+		return f.emit("arith.extf", v.of(f32), "", v)
+	}
+	return v
 }
 
 func (f *function) store(to memref, v value) {

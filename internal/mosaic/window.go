@@ -30,7 +30,12 @@ func (l *lowering) findWindows() {
 			b.DType = l.grid.ResultDType(result)
 		}
 		checkBlock(name, b)
-		*list = append(*list, ir.Type{DType: stored(b.DType), Dims: slices.Concat(l.batch, atLeast2D(b.Dims))})
+		dtype := stored(b.DType)
+		// A table picks a few blocks of a large input, and widening all of that would cost more than the kernel.
+		if l.grid.Table != nil && i < len(l.grid.In) && elements[b.DType] != "" {
+			dtype = b.DType
+		}
+		*list = append(*list, ir.Type{DType: dtype, Dims: slices.Concat(l.batch, atLeast2D(b.Dims))})
 		l.windows = append(l.windows, window{Blocked: b, bounds: slices.Concat(ones(len(l.batch)), atLeast2D(b.Block)), column: column})
 		column += len(b.Dims)
 	}

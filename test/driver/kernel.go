@@ -4,8 +4,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/tensorrt/engine"
+	"github.com/gotpu/gotpu/tensorrt/model"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
+	"github.com/gotpu/gotpu/tensorrt/tpu"
+	"github.com/gotpu/gotpu/tensorrt/transformer"
 )
 
 // A kernel describes a tensor.Kernel. The steps of its body know "at0", "in0", "out0", "scratch0" and so on.
@@ -13,6 +18,8 @@ type kernel struct {
 	Batched int     `json:"batched"`
 	Grid    []int   `json:"grid"`
 	Skip    [][]int `json:"skip"`
+	// Count, if not nil, says that the last argument is a table of steps, of which Axes name the columns.
+	Count   *int    `json:"count"`
 	In      []block `json:"in"`
 	Out     []block `json:"out"`
 	Scratch []block `json:"scratch"`
@@ -29,7 +36,10 @@ type block struct {
 	Fill  float64 `json:"fill"`
 }
 
-func (b block) block() tensor.Block {
+func (k *kernel) block(b block) tensor.Block {
+	if k.Count != nil {
+		return tensor.Block{Shape: b.Block, Columns: b.Axes}
+	}
 	if b.Axes == nil {
 		return tensor.Block{Shape: b.Block}
 	}
@@ -48,12 +58,15 @@ func (k *kernel) call(args []any) []*tensor.Tensor {
 	made := tensor.Kernel{Batched: k.Batched, Grid: k.Grid, Body: k.run, Skip: func(at []int) bool {
 		return slices.ContainsFunc(k.Skip, func(skipped []int) bool { return slices.Equal(skipped, at) })
 	}}
+	if k.Count != nil {
+		made.Skip, made.Table = nil, &tensor.Table{Rows: args[len(k.In)].(*tensor.Tensor), Count: func() int { return *k.Count }}
+	}
 	var inputs []*tensor.Tensor
 	for i, in := range k.In {
-		made.In, inputs = append(made.In, in.block()), append(inputs, args[i].(*tensor.Tensor))
+		made.In, inputs = append(made.In, k.block(in)), append(inputs, args[i].(*tensor.Tensor))
 	}
 	for _, out := range k.Out {
-		made.Out = append(made.Out, tensor.Output{Shape: out.Shape, DType: dtype(out.DType), Block: out.block()})
+		made.Out = append(made.Out, tensor.Output{Shape: out.Shape, DType: dtype(out.DType), Block: k.block(out)})
 	}
 	for _, s := range k.Scratch {
 		made.Scratch = append(made.Scratch, tensor.Scratch{Shape: s.Shape, DType: dtype(s.DType), Fill: s.Fill})
@@ -71,6 +84,28 @@ func (k *kernel) run(s tensor.Step) {
 	for _, step := range k.Body {
 		env.run(step)
 	}
+}
+
+// prefill launches one step of an engine, in a cell of its own. It takes a folder with a config.json, the cache's
+// dtype, the engine's MaxLength, and the arguments of Prefill.
+func prefill(args []any) {
+	config, err := model.ReadConfig(args[0].(string))
+	must(err)
+	lm, err := model.NewLanguageModel(config, 0)
+	must(err)
+	for _, block := range lm.Model.Blocks {
+		if b, ok := block.(*transformer.DecoderBlock); ok { // A TPU's module for experts does not run on a CPU.
+			b.MLP = transformer.NewGatedMLP(config.Hidden, config.Hidden)
+		}
+	}
+	runner, err := lm.NewRunner(engine.Options{MaxSequences: 4, CacheDType: args[1].(tensor.DType), MaxLength: args[2].(int)})
+	must(err)
+	defer runner.Close()
+	step := func() { runner.Prefill(args[3].(int), args[4].(int), args[5].(int)) }
+	step()
+	tpu.Synchronize()
+	dispatch.Current().BeginCell("step")
+	step()
 }
 
 // flash takes the query, the key, the value, and then each of nn.FlashOptions.

@@ -30,7 +30,7 @@ type array struct {
 	Grad  bool   `json:"grad,omitempty"`
 }
 
-// A step calls an op, "backward", "grad", "gradients", "flash" or "kernel", and names its
+// A step calls an op, "backward", "grad", "gradients", "flash", "prefill" or "kernel", and names its
 // results. An argument is {"ref": name}, {"dtype": name}, {"float": text}, {"complex": text},
 // or plain JSON whose numbers are integers.
 type step struct {
@@ -194,6 +194,8 @@ func (env tensors) run(s step) {
 		results = append(results, args[0].(*tensor.Tensor).Grad())
 	case "flash":
 		results = append(results, flash(args))
+	case "prefill":
+		prefill(args)
 	case "kernel":
 		results = s.Kernel.call(args)
 	case "gradients":
