@@ -24,11 +24,15 @@ func (t TableLaunch) Program() *Program {
 
 // CountRows notes the rows of tables that a launch with these scalars takes.
 func (l *Log) CountRows(t *Timer, scalars []ir.Number) {
-	if len(t.tabled) == 0 {
+	if len(t.tabled) == 0 && t.Program != nil {
 		return
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if t.Program == nil { // The log had no room for it, and an older launch must not be taken for it.
+		l.lastWithTables = TableLaunch{}
+		return
+	}
 	l.lastWithTables = TableLaunch{program: t.Program, taken: rowsTaken(t.Executable, t.tabled, scalars)}
 	for i, rows := range l.lastWithTables.taken {
 		t.rows[i] += rows

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/gotpu/gotpu/dispatch"
+	"github.com/gotpu/gotpu/tensorrt/internal/paged"
 )
 
 // An Engine runs a model on a goroutine of its own, until it is closed. Its methods are safe for concurrent use.
@@ -26,12 +27,15 @@ import (
 type Engine struct {
 	// inner is a function so that nothing that looks through a cell's variables reads what the engine is changing.
 	inner func() *server
+	// cache is here so that reports name the pages after the variable that holds the engine.
+	cache *paged.Cache `nn:"cache"`
 }
 
 // A server is an engine's state. Its goroutine alone has the stepper, and everyone else leaves it messages.
 type server struct {
 	options    Options
 	vocabulary int
+	cache      *paged.Cache
 	// wake has a signal if there may be a message, and done is closed when the goroutine has ended.
 	wake, done chan struct{}
 
@@ -66,15 +70,31 @@ func New(m Model, o Options) (*Engine, error) {
 		<-s.done
 		return nil, err
 	}
-	return &Engine{inner: func() *server { return s }}, nil
+	return &Engine{inner: func() *server { return s }, cache: s.cache}, nil
+}
+
+func (e *Engine) server() *server {
+	if e == nil || e.inner == nil {
+		dispatch.Fail("Engine", "the engine is nil or a zero value; make one with a model's NewEngine")
+	}
+	return e.inner()
+}
+
+// String describes the engine in a line.
+func (e *Engine) String() string {
+	if e == nil || e.inner == nil {
+		return "no engine"
+	}
+	s, o := e.Stats(), e.Options()
+	return fmt.Sprintf("an engine with %d requests running and %d waiting, on %d of %d pages of %d tokens in %v", s.Running, s.Waiting, s.PagesUsed, s.Pages, o.PageSize, o.CacheDType)
 }
 
 // Options returns the engine's, with their defaults filled in.
-func (e *Engine) Options() Options { return e.inner().options }
+func (e *Engine) Options() Options { return e.server().options }
 
 // Stats returns them as they were after the last step. It does not wait for the one that is running.
 func (e *Engine) Stats() Stats {
-	s := e.inner()
+	s := e.server()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stats := s.stats
@@ -85,7 +105,7 @@ func (e *Engine) Stats() Stats {
 // Submit takes all of some requests or none, and does not wait. Its error is a [*RequestError], [ErrQueueFull] or [ErrClosed].
 // When the context ends, they are cancelled.
 func (e *Engine) Submit(ctx context.Context, requests ...Request) ([]*Generation, error) {
-	s := e.inner()
+	s := e.server()
 	for _, r := range requests {
 		if err := r.Check(s.vocabulary, s.options.MaxLength); err != nil {
 			return nil, err
@@ -114,7 +134,7 @@ func (e *Engine) Submit(ctx context.Context, requests ...Request) ([]*Generation
 
 // Close fails the requests that have not finished with [ErrClosed], and frees the pages. It waits for the step that is running.
 func (e *Engine) Close() {
-	s := e.inner()
+	s := e.server()
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
@@ -158,7 +178,8 @@ func (s *server) serve(m Model, started chan<- error) {
 	err := attempt(func() {
 		w = newStepper(newRunner("Engine", m, s.options))
 		w.runner.warm(waitFor)
-		s.stats.Pages, s.stats.CacheBytes = w.pool.Available(), w.runner.cache.Bytes()
+		s.cache = w.runner.cache
+		s.stats.Pages, s.stats.CacheBytes = w.pool.Available(), s.cache.Bytes()
 	})
 	started <- err
 	if err != nil {

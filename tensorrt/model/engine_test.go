@@ -138,6 +138,9 @@ func TestARequestGivesForwardsTokensAloneInACrowdSetAsideAndFromAPrefix(t *testi
 			if name == "phi3" {
 				longAfter, config = 40, strings.Replace(config, `"original_max_position_embeddings": 200`, `"original_max_position_embeddings": 40`, 1)
 			}
+			if name == "qwen3" { // whose pages are then padded
+				config = strings.Replace(config, `"head_dim": 16`, `"head_dim": 72`, 1)
+			}
 			m := randomModel(t, config)
 			for i, reply := range wantSameHoweverServed(t, m, crowded) {
 				if worst := worstLogProb(m, mixedRequests()[i].Prompt, reply, longAfter); !(worst < 1e-3) {

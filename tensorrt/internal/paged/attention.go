@@ -106,7 +106,7 @@ func (a *attention) kernel(table *tensor.Table, tiles int, l *layer) tensor.Kern
 	ofTile := func(size int) tensor.Block {
 		return tensor.Block{Shape: []int{a.heads, queries, size}, Columns: []int{tileColumn, none, none, none}}
 	}
-	in := []tensor.Block{ofTile(a.keySize), {Shape: []int{a.heads, a.pageSize, l.keySize + l.valueSize}, Columns: []int{none, pageColumn, none}}}
+	in := []tensor.Block{ofTile(a.keySize), {Shape: []int{a.heads, a.pageSize, l.width()}, Columns: []int{none, pageColumn, none}}}
 	if a.isScaled {
 		in = append(in, tensor.Block{Shape: []int{a.heads, l.parts(), a.pageSize}, Columns: []int{pageColumn, none, none, none}})
 	}

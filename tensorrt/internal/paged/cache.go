@@ -43,7 +43,7 @@ type Cache struct {
 // A layer has its heads in shards, one for each device that shares them out. With fewer heads than
 // devices, each head is stored several times.
 type layer struct {
-	// pages is [groups, shards, heads of a shard, pages × page size, keySize + valueSize]. A key and its value lie side by
+	// pages is [groups, shards, heads of a shard, pages × page size, width]. A key and its value lie side by
 	// side, so that one transfer fetches both, and heads of 64 features fill a TPU's 128 lanes.
 	pages *tensor.Tensor
 	// scales is nil, or Float32 [groups, shards, pages, heads of a shard, parts, page size].
@@ -54,6 +54,15 @@ type layer struct {
 }
 
 func (l *layer) shardHeads() int { return l.heads * l.copies / l.shards }
+
+// width is that of a key and a value, in whole lanes if there is more than one set of them. Otherwise XLA would
+// store the pages transposed, to pad them less, and copy them all into Mosaic's order at each step.
+func (l *layer) width() int {
+	if width := l.keySize + l.valueSize; width > lanes {
+		return PagesFor(width, lanes) * lanes
+	}
+	return l.keySize + l.valueSize
+}
 
 // parts counts the vectors of one token and head: a key, and perhaps a value.
 func (l *layer) parts() int { return 1 + min(l.valueSize, 1) }
@@ -74,7 +83,7 @@ func NewCache(op string, layers []transformer.Cached, layout Layout) *Cache {
 		l.shards = byHeads.Ways(shardDim)
 		placed := alsoByGroups(byHeads, layout.Groups)
 		l.copies = l.shards / gcd(l.shards, l.heads)
-		l.pages = zeros(op, placed, layout.DType, layout.Groups, l.shards, l.shardHeads(), layout.Pages*layout.PageSize, l.keySize+l.valueSize)
+		l.pages = zeros(op, placed, layout.DType, layout.Groups, l.shards, l.shardHeads(), layout.Pages*layout.PageSize, l.width())
 		if largest[layout.DType] > 0 {
 			l.scales = zeros(op, placed, tensor.Float32, layout.Groups, l.shards, layout.Pages, l.shardHeads(), l.parts(), layout.PageSize)
 		}

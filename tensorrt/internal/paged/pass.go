@@ -159,6 +159,11 @@ func (p *Pass) Store(key, value *tensor.Tensor) {
 			}
 			parts[i] = part.Cast(layout.DType)
 		}
+		if unused := l.width() - l.keySize - l.valueSize; unused > 0 {
+			shape := parts[0].Shape()
+			shape[len(shape)-1] = unused
+			parts = append(parts, tensor.Call("new_zeros", parts[0], shape)[0])
+		}
 		p.write(l.pages, 3, p.slots(), tensor.Cat(-1, parts...))
 		if l.scales != nil {
 			flat := l.scales.View(layout.Groups, l.shards, -1)
