@@ -140,6 +140,7 @@ var own = map[string]Package{
 		"Engine.Close":              {"func (e *Engine) Close()", "Close fails the requests that have not finished with [ErrClosed], and frees the\npages. It waits for the step that is running."},
 		"Engine.Options":            {"func (e *Engine) Options() Options", "Options returns the engine's, with their defaults filled in."},
 		"Engine.Stats":              {"func (e *Engine) Stats() Stats", "Stats returns them as they were after the last step. It does not wait for the\none that is running."},
+		"Engine.String":             {"func (e *Engine) String() string", "String describes the engine in a line."},
 		"Engine.Submit":             {"func (e *Engine) Submit(ctx context.Context, requests ...Request) ([]*Generation, error)", "Submit takes all of some requests or none, and does not wait. Its error is a\n[*RequestError], [ErrQueueFull] or [ErrClosed]. When the context ends, they are\ncancelled."},
 		"ErrClosed":                 {"", "The reasons for which an engine takes no request."},
 		"ErrQueueFull":              {"", "The reasons for which an engine takes no request."},
@@ -252,6 +253,7 @@ var own = map[string]Package{
 		"Token.LogProb":             {"LogProb float64", "LogProb and Top are the model's own, before any bias, penalty or temperature."},
 		"Token.Top":                 {"Top []Candidate", ""},
 	},
+	"github.com/gotpu/gotpu/tensorrt/engine/zz": {},
 	"github.com/gotpu/gotpu/tensorrt/model": {
 		"":                                  {"package model", "Package model runs existing models: programs that PyTorch has exported,\nand language models in the files of the Hugging Face hub."},
 		"AttentionCall":                     {"type AttentionCall struct {\n    // Layer counts those ops, from 0.\n    Layer int\n    // Query, Key and Value are [batch, heads, length, size]. The last two have their own heads, even if the graph repeats them.\n    Query, Key, Value *tensor.Tensor\n    // Mask is nil, or as for [nn.Attention].\n    Mask *tensor.Tensor\n    // Scale multiplies the scores. If it is 0, it is 1/√size.\n    Scale float64\n}", "AttentionCall is what a program gives to one of its scaled_dot_product_attention\nops."},
