@@ -226,7 +226,7 @@ func (m *resharder) stripedIota(n ir.Node) *Value {
 // byStripes records a slice, an update or a join of whole stripes, which moves nothing once those are a dimension of
 // their own. It returns nil for any other primitive.
 func (m *resharder) byStripes(n ir.Node, args []*Value) *Value {
-	width := stripeWidth(n, args)
+	width := m.stripeWidth(n, args)
 	if width == 0 {
 		return nil
 	}
@@ -257,7 +257,7 @@ func (m *resharder) byStripes(n ir.Node, args []*Value) *Value {
 }
 
 // stripeWidth returns the size of the stripes that byStripes can work in, or 0.
-func stripeWidth(n ir.Node, args []*Value) (width int) {
+func (m *resharder) stripeWidth(n ir.Node, args []*Value) (width int) {
 	hasStart := n.Prim == ir.Slice || n.Prim == ir.UpdateSlice
 	if n.Prim != ir.Concat && (!hasStart || n.Attr[1] != 1 || args[1].prim != ir.Scalar || !args[1].rematerializable()) {
 		return 0
@@ -274,10 +274,11 @@ func stripeWidth(n ir.Node, args []*Value) (width int) {
 			width = v.Dims[dim] / stripes
 		}
 	}
-	// The gradient of one stripe has plain shards, and is written into zeros.
-	if n.Prim == ir.UpdateSlice && width == 0 && args[0].isZero() {
-		if update, ways := args[2].Dims[dim], args[2].Sharding.Ways(dim); ways > 1 && update%ways == 0 {
-			width = update
+	// The gradient of one stripe has plain shards. It is written into zeros, or joined to the others'.
+	if width == 0 && (n.Prim == ir.UpdateSlice && args[0].isZero() || n.Prim == ir.Concat && m.site.Backward) {
+		part := args[len(args)-1]
+		if ways := part.Sharding.Ways(dim); ways > 1 && part.Dims[dim]%ways == 0 {
+			width = part.Dims[dim]
 		}
 	}
 	if width == 0 || len(n.Type.Dims) == ir.MaxRank || slices.ContainsFunc(sizes, func(size int) bool { return size%width != 0 }) {

@@ -63,6 +63,8 @@ type MeshAxis struct {
 	// Hops is the most links between neighbours along it, and Bandwidth a device's along it, in bytes a second.
 	Hops      int     `json:"hops"`
 	Bandwidth float64 `json:"bandwidth"`
+	// Slices is how many it crosses, if that is more than one. Hops and Bandwidth are then within one.
+	Slices int `json:"slices,omitempty"`
 }
 
 // Rank is one position of a mesh.
@@ -80,11 +82,11 @@ type ShardedTensor struct {
 	Shape string `json:"shape"`
 	Dims  []int  `json:"dims"`
 	Mesh  string `json:"mesh"`
-	// Placements has one for each axis, as "Shard(0)", "Replicate" or "Partial".
+	// Placements has one for each axis, as "Shard(0)", "StridedShard(0, 3)", "Replicate" or "Partial".
 	Placements []string `json:"placements"`
 	// PaddedBytes is what it takes on each device.
 	PaddedBytes int64 `json:"padded_bytes"`
-	// Shards has one for each rank, unless there are more than 64.
+	// Shards has one for each rank, unless there are more than 64. A strided shard is given as if its stripes were together.
 	Shards []Shard `json:"shards"`
 }
 
@@ -234,7 +236,7 @@ func layoutOf(m *ir.Mesh, on *model) MeshLayout {
 	torus := on.torus(m)
 	l := MeshLayout{Name: m.String(), Slice: torus.Dims, Cores: torus.Cores, Ranks: []Rank{}}
 	for _, a := range on.axes(m) {
-		l.Axes = append(l.Axes, MeshAxis{Name: a.Name, Size: a.Size, Hops: a.Hops, Bandwidth: a.Lanes * on.chip.Link})
+		l.Axes = append(l.Axes, MeshAxis{Name: a.Name, Size: a.Size, Hops: a.Hops, Bandwidth: a.Lanes * on.chip.Link, Slices: a.Slices})
 	}
 	for position := 0; len(m.Devices) <= maxRanks && position < len(m.Devices); position++ {
 		_, at := torus.Place(m.Devices[position])

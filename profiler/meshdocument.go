@@ -31,10 +31,17 @@ func (r Mesh) Document() *document.Document {
 }
 
 func (a MeshAxis) links() string {
-	if a.Hops == 0 {
-		return a.Name + " stays on a chip"
+	within := fmt.Sprintf("has %.0f GB/s, and neighbours %s apart", a.Bandwidth/1e9, units.Count(a.Hops, "hop"))
+	switch {
+	case a.Slices > 1 && a.Slices == a.Size:
+		return fmt.Sprintf("%s crosses the network between %d slices", a.Name, a.Slices)
+	case a.Hops == 0:
+		within = "stays on a chip"
 	}
-	return fmt.Sprintf("%s has %.0f GB/s, and neighbours %s apart", a.Name, a.Bandwidth/1e9, units.Count(a.Hops, "hop"))
+	if a.Slices > 1 {
+		return fmt.Sprintf("%s crosses the network between %d slices, and within one %s", a.Name, a.Slices, within)
+	}
+	return a.Name + " " + within
 }
 
 func (r Mesh) deviceTable() *document.Table {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
+	"github.com/gotpu/gotpu/dispatch/internal/need"
 	"github.com/gotpu/gotpu/dispatch/internal/shape"
 	"github.com/gotpu/gotpu/internal/ir"
 )
@@ -41,6 +42,26 @@ func routingOps() []Op {
 			Compose:  expertLinear,
 		},
 		{Schema: core.Private + "combine_rows(Tensor self, Tensor weights, Tensor[] routing)", Compose: combineRows},
+		{
+			// Written with slices, its gradient would be the sum of two tensors of self's size, each half zeros.
+			Schema: core.Private + "swiglu(Tensor self)",
+			Lower: func(c *Call) Tensor {
+				x := c.Lowered("self")
+				need.Float(x.Type)
+				last := x.Rank() - 1
+				if last < 0 || x.Dims[last]%2 != 0 {
+					fault.Fail("the last size must be even, and the input is %v", x.Type)
+				}
+				half := x.Dims[last] / 2
+				gate, up := x.Window(last, new(0), half, 1).Wide(), x.Window(last, new(half), half, 1).Wide()
+				return gate.Div(gate.Neg().Exp().Add(1)).To(x.DType).Wide().Mul(up).To(x.DType)
+			},
+			Grads: []Formula{wrt("self", "self", func(g Tensor, s *Saved) Tensor {
+				last := g.Rank() - 1
+				gate, up := s.Tensor("self").Narrow(last, 0, g.Dims[last]), s.Tensor("self").Narrow(last, g.Dims[last], g.Dims[last])
+				return core.Cat(last, g.Mul(up).Call("silu_backward", gate), g.Mul(gate.Call("silu")))
+			})},
+		},
 		{
 			Schema: core.Private + "permute_rows(Tensor self, Tensor order, Tensor inverse, int copies)",
 			Lower:  func(c *Call) Tensor { return takeRows(c.Lowered("self"), c.Lowered("order"), c.Int("copies")) },

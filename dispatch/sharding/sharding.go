@@ -3,6 +3,7 @@
 package sharding
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/internal/fault"
 	"github.com/gotpu/gotpu/dispatch/internal/shape"
+	"github.com/gotpu/gotpu/dispatch/ops"
 	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/internal/backend"
 	"github.com/gotpu/gotpu/internal/hbm"
@@ -163,23 +165,59 @@ func Place(op string, h *dispatch.Handle, to *ir.Sharding) {
 		l.BreakGraph("it moves a parameter")
 		for t := l.Tensor(h); t != nil; t = autograd.Grad(t) {
 			stored := ofStorage(t, checked(l, t.Type, to))
-			if has := t.Store.Value.Sharding; has != nil && has.Equal(stored) && has.Mesh == stored.Mesh {
-				continue
-			}
 			needStripesToFit(t.Store.Type, stored)
-			moved := distributed(l, l.Whole(t.Store), stored)
-			v, s := moved.Store.Value, t.Store
-			fault.Must(v.Device.Flush("distributing a model", v)) // which frees the old buffer before the next tensor's turn
-			v.Hold(&s.Owner)
-			s.Value.Hold(&moved.Store.Owner)
-			s.Value, moved.Store.Value = v, s.Value
+			if t.IsPacked() && stored != nil {
+				placeScales(l, ops.PartsOf(t), stored)
+			}
+			placeStorage(l, t.Store, stored)
 			l.ReleaseScratch(0)
 		}
 	})
 }
 
+func placeStorage(l *dispatch.Locked, s *core.Storage, to *ir.Sharding) {
+	if has := s.Value.Sharding; has != nil && has.Equal(to) && has.Mesh == to.Mesh {
+		return
+	}
+	moved := distributed(l, l.Whole(s), to)
+	v := moved.Store.Value
+	fault.Must(v.Device.Flush("distributing a model", v)) // which frees the old buffer before the next tensor's turn
+	v.Hold(&s.Owner)
+	s.Value.Hold(&moved.Store.Owner)
+	s.Value, moved.Store.Value = v, s.Value
+}
+
+// placeScales gives each device the scales of its own elements of a packed weight. Along a dimension whose
+// blocks are found by index, or which the shards cut unevenly, every device has them all.
+func placeScales(l *dispatch.Locked, p ops.Parts, elements *ir.Sharding) {
+	blocks := make([]int, len(p.Dims))
+	for d, size := range p.Dims {
+		blocks[d] = shape.CeilDiv(size, p.Block[d])
+	}
+	to := elements
+	for a, placement := range elements.Of {
+		d := int(placement)
+		if d < 0 {
+			continue
+		}
+		inStep := p.Block[d] == 1 || d == len(p.Dims)-1 && p.Dims[d]%p.Block[d] == 0
+		if !inStep || blocks[d]%(elements.Ways(d)*max(elements.StripesAlong(a), 1)) != 0 {
+			to = to.With(a, ir.Replicated, false)
+		}
+	}
+	if to.Fits(blocks) {
+		to, _ = to.Reshaped(blocks, p.Scale.Dims)
+	} else {
+		to = nil
+	}
+	placeStorage(l, p.Scale.Store, cmp.Or(to, elements.Mesh.Replicate()))
+	if p.Global != nil {
+		placeStorage(l, p.Global.Store, elements.Mesh.Replicate())
+	}
+}
+
 // ofStorage returns the sharding of a parameter's storage that gives the parameter one. A packed weight's
-// elements are split as the weight is, and every device has all of its scales.
+// elements are split as the weight is.
 func ofStorage(t *core.Tensor, s *ir.Sharding) *ir.Sharding {
 	transposed, isWhole := t.PackedMatrices()
 	switch {

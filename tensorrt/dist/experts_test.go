@@ -161,3 +161,15 @@ func TestACapacityHoldsEvenChoicesAndRefusesToDropOthers(t *testing.T) {
 		wantClose(t, "skewed choices", mix(mesh.Batch(x), mesh.Batch(skewed)), alone[1], 1e-5)
 	}, "mode", "fuse")
 }
+
+func TestSwiGLUIsItsFormulaAndKeepsItsStripes(t *testing.T) {
+	start(t, "mode", "fuse")
+	fused := program{run: func(in tensors) *tensor.Tensor { return in[0].SwiGLU() }}
+	apart := program{run: func(in tensors) *tensor.Tensor { return in[0].Narrow(1, 0, 8).SiLU().Mul(in[0].Narrow(1, 8, 8)) }}
+	x := tensor.Randn(3, 16)
+	expected := apart.results(tensors{x.Clone()})
+	wantClose(t, "on one device", fused.results(tensors{x.Clone()}), expected, 0)
+	striped := tensors{line(4).Distribute(x, dist.StridedShard(1, 2))}
+	want(t, stderrOf(t, func() { wantClose(t, "on four", fused.results(striped), expected, 1e-6) }), "")
+	wantError(t, func() { tensor.Zeros(3).SwiGLU() }, "must be even")
+}

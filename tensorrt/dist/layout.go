@@ -84,7 +84,8 @@ func (m *Mesh) layout(op string, model any, o SpreadOptions) *Layout {
 				w.has = w.has.With(a, tightestDimension(chip, t, w.has, a), true)
 			}
 		}
-		if o.KeepGathered && w.has.Yields != 0 {
+		// A chunked loss uses the output layer once for each chunk, and would keep a copy for each.
+		if o.KeepGathered && w.has.Yields != 0 && !slices.ContainsFunc(w.names, isOutputLayer) {
 			w.has.Keeps = true
 		}
 		for _, name := range w.names {
@@ -94,6 +95,8 @@ func (m *Mesh) layout(op string, model any, o SpreadOptions) *Layout {
 	}
 	return l
 }
+
+func isOutputLayer(name string) bool { return strings.HasSuffix("."+name, ".lm_head.weight") }
 
 // tightestDimension returns the one along which FSDP's shards take least HBM, with a tile's padding. It leaves a
 // vector replicated, since a gather would cost more than that saves.

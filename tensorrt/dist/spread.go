@@ -41,7 +41,7 @@ func (m *Mesh) withRoles(op string) *ir.Mesh {
 // SpreadOptions are for [Mesh.Spread].
 type SpreadOptions struct {
 	// KeepGathered has a weight that the forward pass has gathered stay so until the backward pass has used it.
-	// That saves an all-gather, and takes room for all the gathered weights.
+	// That saves an all-gather, and takes room for all the gathered weights. It leaves out lm_head.
 	KeepGathered bool
 	// ExpertCapacity is the Capacity of each [nn.Experts], on a mesh with an expert axis. If it is 0, it is 2.
 	// With math.Inf(1) there is room for any choices.

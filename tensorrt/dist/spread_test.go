@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/tensorrt/dist"
 	"github.com/gotpu/gotpu/tensorrt/model"
 	"github.com/gotpu/gotpu/tensorrt/nn"
@@ -267,4 +268,46 @@ func TestStrategiesLeaveShardedTablesAlone(t *testing.T) {
 	mesh.DDP(net, "data")
 	mesh.Spread(net)
 	want(t, dist.Placements(table.Weight), "[Shard(0)]")
+}
+
+func TestAQuantisedModelWithAdaptersIsSpreadWithItsScales(t *testing.T) {
+	const config = `{"model_type": "phi3", "vocab_size": 37, "hidden_size": 128, "intermediate_size": 128, "num_hidden_layers": 1,
+		"num_attention_heads": 4, "pad_token_id": 0, "initializer_range": 0.2}`
+	for format, quantize := range map[string]func(lm any){
+		"int8":  func(lm any) { nn.Quantize(lm, tensor.Int8) },
+		"mxfp4": func(lm any) { nn.QuantizeFP4(lm, nn.MXFP4) },
+		"nvfp4": func(lm any) { nn.QuantizeFP4(lm, nn.NVFP4) },
+	} {
+		start(t, "mode", "fuse")
+		saved, _ := recipe{}.build(t, config, tensor.Float32)
+		quantize(saved)
+		folder, mesh := t.TempDir(), meshOf("fsdp=2,tp=2")
+		if err := saved.Save(folder); err != nil {
+			t.Fatal(err)
+		}
+		lm, err := model.LoadLanguageModel(folder, model.LoadOptions{Mesh: mesh})
+		if err != nil {
+			t.Fatal(err)
+		}
+		tokens := tensor.RandInt(0, 37, 2, 4)
+		gradients := func(lm *model.LanguageModel, place func(*tensor.Tensor) *tensor.Tensor) (all []float64) {
+			tensor.Seed(2)
+			nn.AttachLoRA(lm, nn.LoRAOptions{Rank: 2})
+			in := place(tokens)
+			lm.Loss(in, in).Backward()
+			for _, p := range nn.Parameters(lm) {
+				all = append(all, p.Grad().Float64s()...)
+			}
+			return all
+		}
+		spread := func(x *tensor.Tensor) *tensor.Tensor {
+			mesh.Spread(lm)
+			return mesh.Batch(x)
+		}
+		want(t, stderrOf(t, func() { wantClose(t, format, gradients(lm, spread), gradients(saved, (*tensor.Tensor).Clone), 1e-5) }), "")
+		if format == "mxfp4" {
+			parts, _ := (*dispatch.Handle)(nn.StateDict(lm)["model.layers.0.mlp.gate_up_proj.weight"]).PackedParts("test")
+			want(t, dist.Placements((*tensor.Tensor)(parts.Scale)), "[Shard(1) StridedShard(0, 2)]")
+		}
+	}
 }

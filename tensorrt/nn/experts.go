@@ -104,6 +104,9 @@ func (g GLU) Forward(x *tensor.Tensor) *tensor.Tensor {
 	}
 	return tensor.Pipe(x, func(x *tensor.Tensor) *tensor.Tensor {
 		half := halfOfLast("GLU", x)
+		if _, isSiLU := g.Activation.(SiLU); isSiLU {
+			return x.SwiGLU()
+		}
 		halves := x.Split(-1, half, half)
 		return g.Activation.Forward(halves[0]).Mul(halves[1])
 	})

@@ -10,6 +10,9 @@ func (t *Tensor) GroupedMatMul(matrices, ends *Tensor) *Tensor {
 	return private("GroupedMatMul", "grouped_matmul", t, matrices, ends)[0]
 }
 
+// SwiGLU multiplies the SiLU of the first half of the last dimension by the second half. It saves only t for its gradient.
+func (t *Tensor) SwiGLU() *Tensor { return private("SwiGLU", "swiglu", t)[0] }
+
 // Routing takes tokens to the experts that they chose, and brings the results back. It runs on the device, its shapes
 // do not depend on the choices, and it drops no token. If the experts are sharded along an axis of a mesh,
 // they stay where they are, and the tokens travel. nn.Experts is written with it:
