@@ -226,7 +226,7 @@ func must(err error) {
 
 // A remoteError is an error as Python is sent it.
 type remoteError struct {
-	// Kind is "memory" if HBM ran out, and otherwise empty.
+	// Kind is "memory" if HBM ran out, "range" for a bad index or dimension, and otherwise empty.
 	Kind    string `json:"kind"`
 	Message string `json:"message"`
 	// Earlier is set if the error is that of a message which Python did not wait for.
@@ -235,8 +235,11 @@ type remoteError struct {
 
 func describeError(err error) *remoteError {
 	described := &remoteError{Message: err.Error()}
-	if strings.Contains(described.Message, "out of HBM") {
+	switch says := func(words string) bool { return strings.Contains(described.Message, words) }; {
+	case says("out of HBM"):
 		described.Kind = "memory"
+	case says("out of range"), says("out of bounds"):
+		described.Kind = "range"
 	}
 	return described
 }

@@ -95,6 +95,7 @@ def check_writes_through_views():
             views[0].mul_(3)
             views[1].copy_(torch.randn(views[1].shape))
             views[2][...] += 1
+            base[0, 0, :1].expand(3, 2).fill_(7)
             seen += [base, *views, [v.stride() for v in views]]
         return seen
 
@@ -281,7 +282,7 @@ def check_an_error_that_was_not_waited_for_names_its_line():
 
 def check_a_bad_index_names_its_line():
     table, index = torch.ones(3, 2, device="tpu"), torch.tensor([5], device="tpu")
-    with pytest.raises(RuntimeError, match=here() + ".*out of bounds"):
+    with pytest.raises(IndexError, match=here() + ".*out of bounds"):
         F.embedding(index, table).cpu()
 
 

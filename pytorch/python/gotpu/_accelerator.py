@@ -1,10 +1,12 @@
 """Fills in what PyTorch asks of the machine's accelerator, and a Python backend has no hook for."""
 
+import sys
 import warnings
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._foreach_utils import _get_foreach_kernels_supported_devices
 
 from . import tpu
 
@@ -25,7 +27,7 @@ class _GeneratorHere(torch._C.Generator):
         return _GeneratorHere, (), *super().__reduce__()[2:]
 
 
-class _AnyGenerator(type):
+class _AnyGenerator(type(torch._C.Generator)):  # type: ignore[misc]
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, torch._C.Generator) if cls is Generator else super().__instancecheck__(instance)
 
@@ -52,6 +54,10 @@ def register(host_ops: torch.library.Library) -> None:
     }
     for name, function in functions.items():
         setattr(torch._C, name, function)
+    # An optimiser's foreach form makes a pass over all the parameters for each op, and its plain loop is what fuses.
+    vars(sys.modules["torch.optim.optimizer"])["_get_foreach_kernels_supported_devices"] = lambda: [
+        name for name in _get_foreach_kernels_supported_devices() if name != "tpu"
+    ]
     torch.Generator = Generator  # type: ignore[misc]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that these replace kernels

@@ -88,6 +88,30 @@ for _name in ("grid_sampler_2d", "grid_sampler_3d"):
     kernel(_name + "_backward")(functools.partial(_grid_sampler_backward, Op(_name, gradients=(0, 1))))
 
 
+@kernel("linalg_solve_triangular")
+def solve_triangular(self: Tensor, b: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
+    """Substitutes a row at a time. It has no matrix product, so it is as exact at every precision."""
+    if not left:
+        return solve_triangular(self.mT, b.mT, upper=not upper, unitriangular=unitriangular).mT  # type: ignore[no-any-return]
+    if min(self.dim(), b.dim()) < 2 or not self.shape[-2] == self.shape[-1] == b.shape[-2] or self.dtype != b.dtype:
+        raise RuntimeError(f"linalg.solve_triangular: A {self.dtype}{list(self.shape)} does not fit B {b.dtype}{list(b.shape)}")
+    size, batch = b.shape[-2], torch.broadcast_shapes(self.shape[:-2], b.shape[:-2])
+    x = b.expand(*batch, -1, -1).clone(memory_format=torch.contiguous_format)
+    for i in reversed(range(size)) if upper else range(size):
+        row, unsolved = x[..., i : i + 1, :], slice(0, i) if upper else slice(i + 1, size)
+        if not unitriangular:
+            row.div_(self[..., i : i + 1, i : i + 1])
+        x[..., unsolved, :].sub_(self[..., unsolved, i : i + 1] * row)
+    return x
+
+
+@kernel("embedding_renorm_")
+def embedding_renorm_(self: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
+    rows = self.index_select(0, indices.flatten())
+    norms = torch.linalg.vector_norm(rows, norm_type, dim=1, keepdim=True)
+    return self.index_put_([indices.flatten()], torch.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows))
+
+
 @kernel("put_")
 def put_(self: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     written = self.flatten().index_put([index.flatten()], source.flatten(), accumulate)

@@ -37,6 +37,10 @@ _dying = threading.Lock()
 encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
+class OutOfRangeError(IndexError, RuntimeError):
+    """A bad index or dimension, for which PyTorch's own kernels raise one or the other."""
+
+
 class Lease(weakref.ref):  # type: ignore[type-arg]
     """A weak reference to a storage, which the server keeps for as long as that lives."""
 
@@ -149,7 +153,7 @@ class Connection:
         if error["earlier"]:
             message += "\nThe script had gone on without waiting for that op. In debug mode it waits for each."
         if error["kind"] != "memory":
-            return RuntimeError(message)
+            return (OutOfRangeError if error["kind"] == "range" else RuntimeError)(message)
         with contextlib.suppress(RuntimeError):
             for callback in self.at_out_of_memory:
                 callback()

@@ -28,6 +28,8 @@ UNDECLARED_VIEWS = "_unsafe_view unsafe_split.Tensor unsafe_split_with_sizes _as
 STRIDED_FACTORIES = ["new_empty_strided"]
 # PyTorch passes these their operands with lazy conjugations and negations still to be done.
 TAKE_LAZY_SIGNS = "clone _to_copy mm bmm addmm addmm_ baddbmm baddbmm_ dot vdot".split()
+# These may write to an expanded tensor.
+FILLS = ["zero_", "fill_.Scalar", "fill_.Tensor"]
 
 library = torch.library.Library("aten", "IMPL")
 # Every kernel, by its overload's name.
@@ -103,6 +105,8 @@ def remote_kernel(name: str, overload: OpOverload) -> Kernel:
         chosen = send_for_number
     if "device" in op.names:
         return _only_for_this_device(overload, chosen)
+    if name in FILLS:
+        return _once_for_each_element(chosen)
     return _with_signs_resolved(chosen) if name in TAKE_LAZY_SIGNS else chosen
 
 
@@ -118,6 +122,18 @@ def _only_for_this_device(overload: OpOverload, send: Kernel) -> Kernel:
         return send(*args, **kwargs)
 
     return choose
+
+
+def _once_for_each_element(fill: Kernel) -> Kernel:
+    def fill_distinct(self: Tensor, *args: Any) -> Tensor:
+        strides, distinct = self.stride(), self
+        if 0 in strides:
+            dims = [min(size, 1) if stride == 0 else size for size, stride in zip(self.shape, strides, strict=True)]
+            distinct = self.as_strided(dims, strides)
+        fill(distinct, *args)
+        return self
+
+    return fill_distinct
 
 
 _conjugate, _negate = Op("conj_physical"), Op("neg")
