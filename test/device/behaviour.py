@@ -148,7 +148,7 @@ def saved_and_loaded(value, **options):
 
 
 def check_copies_keep_values_and_sharing():
-    copiers = [copy.deepcopy, saved_and_loaded, lambda v: saved_and_loaded(v, zip=False)]
+    copiers = [copy.deepcopy, saved_and_loaded, lambda v: saved_and_loaded(v, zip=False, weights_only=False)]
 
     def compute(device):
         seen = []

@@ -14,9 +14,7 @@ _pull_back = Op("scaled_dot_product_attention", _ATTENTION, gradients=(0, 1, 2))
 _library = torch.library.Library("gotpu", "DEF")
 _ARGUMENTS = "Tensor query, Tensor key, Tensor value, Tensor? mask, bool is_causal, float? scale, bool enable_gqa"
 _library.define(f"attention({_ARGUMENTS}) -> Tensor")
-_library.define(
-    f"attention_backward(Tensor cotangent, {_ARGUMENTS}) -> (Tensor, Tensor, Tensor)"
-)
+_library.define(f"attention_backward(Tensor cotangent, {_ARGUMENTS}) -> (Tensor, Tensor, Tensor)")
 
 
 def _call(op: Op, arguments: tuple[Any, ...], **keywords: Any) -> list[Any]:
@@ -61,9 +59,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 def _gradients(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
     return (
-        *torch.ops.gotpu.attention_backward(
-            cotangent, *ctx.saved_tensors, *ctx.options
-        ),
+        *torch.ops.gotpu.attention_backward(cotangent, *ctx.saved_tensors, *ctx.options),
         None,
         None,
         None,
@@ -75,9 +71,7 @@ _library.impl("attention", _forward, "PrivateUse1")
 _library.impl("attention_backward", _backward, "PrivateUse1")
 torch.library.register_fake("gotpu::attention", _forward_shape, lib=_library)
 torch.library.register_fake("gotpu::attention_backward", _backward_shapes, lib=_library)
-torch.library.register_autograd(
-    "gotpu::attention", _gradients, setup_context=_save, lib=_library
-)
+torch.library.register_autograd("gotpu::attention", _gradients, setup_context=_save, lib=_library)
 
 
 def trace(
@@ -98,20 +92,11 @@ def trace(
     from torch._subclasses.fake_tensor import FakeTensor
     from torch._subclasses.functional_tensor import FunctionalTensor
 
-    if not all(
-        isinstance(t, (FakeTensor, FunctionalTensor)) for t in (query, key, value)
-    ):
+    if not all(isinstance(t, (FakeTensor, FunctionalTensor)) for t in (query, key, value)):
         return None
-    if (
-        dropout_p != 0
-        or attn_mask is not None
-        and attn_mask.requires_grad
-        or torch.compiler.is_exporting()
-    ):
+    if dropout_p != 0 or attn_mask is not None and attn_mask.requires_grad or torch.compiler.is_exporting():
         return None
     batch = slice(-3 if enable_gqa else -2)
     if not query.shape[batch] == key.shape[batch] == value.shape[batch]:
         return None
-    return torch.ops.gotpu.attention(
-        query, key, value, attn_mask, is_causal, scale, enable_gqa
-    )  # type: ignore[no-any-return]
+    return torch.ops.gotpu.attention(query, key, value, attn_mask, is_causal, scale, enable_gqa)  # type: ignore[no-any-return]

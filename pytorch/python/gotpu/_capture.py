@@ -39,9 +39,7 @@ class _View(NamedTuple):
 
     def of(self, results: Sequence[Tensor]) -> Tensor:
         tensor = new_tensor(0, 0, self.dtype, (0,), (1,))
-        storage = (
-            tensor if self.result is None else results[self.result]
-        ).untyped_storage()
+        storage = (tensor if self.result is None else results[self.result]).untyped_storage()
         return place(tensor, storage, self.offset, self.dims, self.strides)
 
 
@@ -53,13 +51,8 @@ class _Capture:
         weakref.finalize(self, _dropped.append, op.name).atexit = False
 
     def run(self, args: Sequence[Any]) -> list[Any]:
-        results = self.op(
-            [_without_repeats(a) for a in args if isinstance(a, Tensor)], {}
-        )
-        return [
-            output.of(results) if type(output) is _View else output
-            for output in self.outputs
-        ]
+        results = self.op([_without_repeats(a) for a in args if isinstance(a, Tensor)], {})
+        return [output.of(results) if type(output) is _View else output for output in self.outputs]
 
 
 class Segment:
@@ -67,22 +60,15 @@ class Segment:
 
     def __init__(self, graph: GraphModule, written: int) -> None:
         self.graph, self.written = graph, written
-        self.limits = [
-            _limits_of(node.meta["val"])
-            for node in graph.graph.find_nodes(op="placeholder")
-        ]
+        self.limits = [_limits_of(node.meta["val"]) for node in graph.graph.find_nodes(op="placeholder")]
         # The least recently used comes first. None stands for one that has failed.
         self.captures: dict[tuple[Any, ...], _Capture | None] = {}
 
     def run(self, args: Sequence[Any]) -> list[Any]:
-        args = [
-            a.resolve_conj().resolve_neg() if isinstance(a, Tensor) else a for a in args
-        ]
+        args = [a.resolve_conj().resolve_neg() if isinstance(a, Tensor) else a for a in args]
         key = (torch.get_default_dtype(), *map(_signature_of, args))
         with connection.lock, torch._C._DisableAutocast():
-            capture = self.captures[key] = (
-                self.captures.pop(key) if key in self.captures else self._capture(args)
-            )
+            capture = self.captures[key] = self.captures.pop(key) if key in self.captures else self._capture(args)
             if len(self.captures) > MAX_CAPTURES:
                 del self.captures[next(iter(self.captures))]
             return capture.run(args) if capture else self.graph.forward(*args)  # type: ignore[no-any-return]
@@ -90,9 +76,7 @@ class Segment:
     def _capture(self, args: Sequence[Any]) -> _Capture | None:
         while _dropped:
             connection.tell("forget_graph", _dropped.pop())
-        connection.ask(
-            "get", "mode"
-        )  # so that an earlier error is not taken for the capture's
+        connection.ask("get", "mode")  # so that an earlier error is not taken for the capture's
         random_state = _random.get_state()
         try:
             connection.tell("begin_capture")
@@ -116,27 +100,20 @@ class Segment:
                 stand_ins[i] = empty.expand(arg.shape)
                 limits = self.limits[i] if i >= self.written else {}
                 bounds = [
-                    (d, _bound(size, limits[d]))
-                    for d, size in enumerate(empty.shape)
-                    if d in limits and size > 1
+                    (d, _bound(size, limits[d])) for d, size in enumerate(empty.shape) if d in limits and size > 1
                 ]
                 inputs.append({**describe(empty), "bounds": bounds})
         connection.tell("capture_inputs", inputs)
         values = _Recorder(self.graph).run(*stand_ins)
 
         places: dict[int, int] = {}  # of each storage among the results
-        outputs = [
-            _view_of(value, places) if isinstance(value, Tensor) else value
-            for value in values
-        ]
+        outputs = [_view_of(value, places) if isinstance(value, Tensor) else value for value in values]
         name = f"graph {next(_numbers)}"
         plan = connection.ask(
             "end_capture",
             {"name": name, "outputs": [number << ADDRESS_BITS for number in places]},
         )
-        return _Capture(
-            Op(name, takes_host=True, written=range(self.written), **plan), outputs
-        )
+        return _Capture(Op(name, takes_host=True, written=range(self.written), **plan), outputs)
 
 
 def _signature_of(value: Any) -> tuple[Any, ...]:
@@ -151,22 +128,15 @@ def _without_repeats(tensor: Tensor) -> Tensor:
     if 0 not in strides:
         return tensor
     return tensor.as_strided(
-        [
-            min(n, 1) if s == 0 else n
-            for n, s in zip(tensor.shape, strides, strict=True)
-        ],
+        [min(n, 1) if s == 0 else n for n, s in zip(tensor.shape, strides, strict=True)],
         strides,
     )
 
 
 def _empty_like(tensor: Tensor) -> Tensor:
     """Returns a tensor on the device whose dimensions lie in the same order, without gaps. It does not read the other."""
-    shaped = torch.empty_like(
-        torch.empty_strided(tensor.shape, tensor.stride(), device="meta")
-    )
-    return torch.empty_strided(
-        shaped.shape, shaped.stride(), dtype=tensor.dtype, device="tpu"
-    )
+    shaped = torch.empty_like(torch.empty_strided(tensor.shape, tensor.stride(), device="meta"))
+    return torch.empty_strided(shaped.shape, shaped.stride(), dtype=tensor.dtype, device="tpu")
 
 
 def _view_of(tensor: Tensor, places: dict[int, int]) -> _View:
@@ -205,13 +175,9 @@ class _Recorder(Interpreter):
 
     def run_node(self, node: Node) -> Any:
         if node.op == "call_function" and node.stack_trace:
-            frames = [
-                (file, int(line)) for file, line in _FRAME.findall(node.stack_trace)
-            ]
+            frames = [(file, int(line)) for file, line in _FRAME.findall(node.stack_trace)]
             lines = [
-                {"file": _sites.file_name(file), "line": line}
-                for file, line in frames
-                if not _sites.is_hidden(file)
+                {"file": _sites.file_name(file), "line": line} for file, line in frames if not _sites.is_hidden(file)
             ]
             connection.tell("capture_site", {"lines": lines, **_module_of(node)})
         return super().run_node(node)
@@ -219,19 +185,13 @@ class _Recorder(Interpreter):
 
 def _module_of(node: Node) -> dict[str, str]:
     """Returns the path of a node's module within the compiled one, and the types along it."""
-    calls = (
-        node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
-    )
+    calls = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
     types: dict[tuple[str, ...], str] = {}
     path: tuple[str, ...] = ()
     for source, kind in calls.values():
         # Dynamo writes a path as Python, such as "L['self']._modules['blocks'][0].mlp".
         names = re.findall(r"\w+", source)
-        path = tuple(
-            name
-            for name in names
-            if name not in ("L", "G", "self", "getattr", "_modules", "_orig_mod")
-        )
+        path = tuple(name for name in names if name not in ("L", "G", "self", "getattr", "_modules", "_orig_mod"))
         types[path] = getattr(kind, "__name__", str(kind).rpartition(".")[2])
     along = (types.get(path[: depth + 1], "") for depth in range(len(path)))
     return {"module": ".".join(path), "module_types": ".".join(along)}

@@ -15,9 +15,7 @@ from torch.fx import GraphModule
 from . import _backend
 
 
-def backend(
-    graph: GraphModule, example_inputs: Sequence[Any], **settings: Any
-) -> Callable[..., Any]:
+def backend(graph: GraphModule, example_inputs: Sequence[Any], **settings: Any) -> Callable[..., Any]:
     """Compiles one of Dynamo's graphs. `mode` and `options` tune Inductor's code, so they mean nothing here."""
     from torch._dynamo.backends.common import aot_autograd
     from torch._functorch.partitioners import min_cut_rematerialization_partition
@@ -32,9 +30,7 @@ def backend(
     return compiler(graph, example_inputs)  # type: ignore[no-any-return]
 
 
-def _compile_aten(
-    graph: GraphModule, example_inputs: Sequence[Any]
-) -> Callable[..., Any]:
+def _compile_aten(graph: GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
     from . import _segments
 
     _backend.start()
@@ -42,12 +38,8 @@ def _compile_aten(
 
 
 def _uses_device(graph: GraphModule) -> bool:
-    values = torch.utils._pytree.tree_leaves(
-        [node.meta.get("example_value") for node in graph.graph.nodes]
-    )
-    return any(
-        isinstance(value, Tensor) and value.device.type == "tpu" for value in values
-    )
+    values = torch.utils._pytree.tree_leaves([node.meta.get("example_value") for node in graph.graph.nodes])
+    return any(isinstance(value, Tensor) and value.device.type == "tpu" for value in values)
 
 
 @functools.cache
@@ -63,9 +55,7 @@ def register() -> None:
     inductor = torch._TorchCompileInductorWrapper
     compile_with_inductor = inductor.__call__
 
-    def compile_by_device(
-        self: Any, graph: GraphModule, inputs: Sequence[Any], **options: Any
-    ) -> Any:
+    def compile_by_device(self: Any, graph: GraphModule, inputs: Sequence[Any], **options: Any) -> Any:
         if _uses_device(graph):
             return backend(graph, inputs)
         return compile_with_inductor(self, graph, inputs, **options)  # type: ignore[no-untyped-call]

@@ -94,14 +94,18 @@ def solve_triangular(self: Tensor, b: Tensor, *, upper: bool, left: bool = True,
     if not left:
         return solve_triangular(self.mT, b.mT, upper=not upper, unitriangular=unitriangular).mT  # type: ignore[no-any-return]
     if min(self.dim(), b.dim()) < 2 or not self.shape[-2] == self.shape[-1] == b.shape[-2] or self.dtype != b.dtype:
-        raise RuntimeError(f"linalg.solve_triangular: A {self.dtype}{list(self.shape)} does not fit B {b.dtype}{list(b.shape)}")
+        raise RuntimeError(
+            f"linalg.solve_triangular: A {self.dtype}{list(self.shape)} does not fit B {b.dtype}{list(b.shape)}"
+        )
     size, batch = b.shape[-2], torch.broadcast_shapes(self.shape[:-2], b.shape[:-2])
+    others = self.triu(1) if upper else self.tril(-1)
     x = b.expand(*batch, -1, -1).clone(memory_format=torch.contiguous_format)
+    if not unitriangular:
+        diagonal = self.diagonal(dim1=-2, dim2=-1).unsqueeze(-1)
+        others, x = others / diagonal, x / diagonal
+    # Each step has the same shapes, so one compile serves them all.
     for i in reversed(range(size)) if upper else range(size):
-        row, unsolved = x[..., i : i + 1, :], slice(0, i) if upper else slice(i + 1, size)
-        if not unitriangular:
-            row.div_(self[..., i : i + 1, i : i + 1])
-        x[..., unsolved, :].sub_(self[..., unsolved, i : i + 1] * row)
+        x = x.addcmul(others[..., i : i + 1], x[..., i : i + 1, :], value=-1)
     return x
 
 

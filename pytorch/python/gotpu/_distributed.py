@@ -55,25 +55,16 @@ _library = torch.library.Library("c10d", "IMPL")
 
 def register() -> None:
     if dist.is_available() and dist.is_gloo_available():
-        dist.Backend.register_backend(
-            BACKEND, _create_backend, extended_api=True, devices=["tpu", "cpu"]
-        )
+        dist.Backend.register_backend(BACKEND, _create_backend, extended_api=True, devices=["tpu", "cpu"])
 
 
 def register_kernels() -> None:
     """Replaces c10d's kernels for this device, which would hand a backend addresses that are not real."""
     if not dist.is_available():
         return
-    kernels: dict[str, Callable[..., Any]] = {
-        name: functools.partial(_exchange, name) for name in COLLECTIVES
-    }
+    kernels: dict[str, Callable[..., Any]] = {name: functools.partial(_exchange, name) for name in COLLECTIVES}
     kernels.update(send=_send, barrier=_barrier)
-    kernels.update(
-        {
-            name: functools.partial(_receive, name)
-            for name in ("recv_", "recv_any_source_")
-        }
-    )
+    kernels.update({name: functools.partial(_receive, name) for name in ("recv_", "recv_any_source_")})
     for name, kernel in kernels.items():
         _library.impl(name, kernel, "PrivateUse1")
 
@@ -84,9 +75,7 @@ def _create_backend(group: Any, options: Any) -> Any:
     _backend.start()
     # DDP would copy its inputs on a stream of their own, and the device has one queue.
     os.environ.setdefault("PYTORCH_DDP_USE_SIDE_STREAM", "0")
-    return dist.ProcessGroupGloo(
-        group.store, group.group_rank, group.group_size, timeout=group.timeout
-    )
+    return dist.ProcessGroupGloo(group.store, group.group_rank, group.group_size, timeout=group.timeout)
 
 
 def _op(name: str) -> Any:
@@ -118,9 +107,7 @@ def _store(targets: Any, results: Any) -> None:
 
 def _exchange(name: str, written: Any, *rest: Any) -> Any:
     op, collective = _op(name), COLLECTIVES[name]
-    arguments = dict(
-        zip((a.name for a in op._schema.arguments), (written, *rest), strict=False)
-    )
+    arguments = dict(zip((a.name for a in op._schema.arguments), (written, *rest), strict=False))
     group = dist.ProcessGroup.unbox(arguments["process_group"])
     if stand_in is not None:
         stand_in(name, arguments)
@@ -202,9 +189,7 @@ def _arrived_from(sender: int) -> Any:
     return Arrived()
 
 
-def _barrier(
-    tensor: Tensor, boxed_group: Any, device_ids: list[int], *rest: Any
-) -> Any:
+def _barrier(tensor: Tensor, boxed_group: Any, device_ids: list[int], *rest: Any) -> Any:
     if stand_in is not None:
         return _finished([tensor])
     torch.tpu.synchronize()  # type: ignore[attr-defined]
@@ -247,9 +232,7 @@ def _log_message(name: str, tensors: list[Tensor]) -> None:
     )
 
 
-def _log(
-    name: str, kind: str, tensors: list[Tensor], group: dict[str, Any], times: int
-) -> None:
+def _log(name: str, kind: str, tensors: list[Tensor], group: dict[str, Any], times: int) -> None:
     from . import _sites, _tensors
 
     if not tensors:

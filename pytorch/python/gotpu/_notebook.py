@@ -38,9 +38,7 @@ class Extension:
             self._add_magic(
                 name,
                 self.show,
-                f"%{name} {usage}. With --json it prints its fields.".replace(
-                    " :", ":"
-                ),
+                f"%{name} {usage}. With --json it prints its fields.".replace(" :", ":"),
             )
         for name in SETTINGS:
             self._add_magic(
@@ -78,9 +76,7 @@ class Extension:
         compiler = self.shell.compile
         keep_source = compiler.cache
 
-        def keep_and_name(
-            code: str, number: int = 0, raw_code: str | None = None
-        ) -> str:
+        def keep_and_name(code: str, number: int = 0, raw_code: str | None = None) -> str:
             path: str = keep_source(code, number, raw_code=raw_code)
             _sites.name_file(path, f"[{number}]")
             if self.depth == 1 and not self.in_run:
@@ -100,12 +96,8 @@ class Extension:
         if self.depth > 0:
             return
         try:
-            self._end_run(
-                isinstance(getattr(result, "error_in_exec", None), KeyboardInterrupt)
-            )
-        except (
-            RuntimeError
-        ) as error:  # of an op that nothing in the cell has waited for
+            self._end_run(isinstance(getattr(result, "error_in_exec", None), KeyboardInterrupt))
+        except RuntimeError as error:  # of an op that nothing in the cell has waited for
             self.shell.showtraceback((type(error), error, None), exception_only=True)
             if result is not None and result.success:
                 result.error_in_exec = error
@@ -133,9 +125,7 @@ class Extension:
         if "report" in reply:
             print(json.dumps(reply["report"], ensure_ascii=False))
         elif "html" in reply:
-            publish_display_data(
-                {"text/plain": reply["text"], "text/html": reply["html"]}
-            )
+            publish_display_data({"text/plain": reply["text"], "text/html": reply["html"]})
         elif "text" in reply:
             print(reply["text"])
         if "error" in reply:

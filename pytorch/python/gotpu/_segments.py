@@ -62,35 +62,17 @@ def _runs_on_device(node: Node) -> bool:
     op = node.target
     if not isinstance(op, OpOverload) or op.namespace not in ("aten", "prims", "gotpu"):
         return False
-    if (
-        op._schema.is_mutable
-        and op is not aten.copy_.default
-        or op.__name__.startswith(NEED_STORAGE)
-    ):
+    if op._schema.is_mutable and op is not aten.copy_.default or op.__name__.startswith(NEED_STORAGE):
         return False
-    tensors = [
-        value
-        for value in torch.utils._pytree.tree_leaves(node.meta.get("val"))
-        if isinstance(value, Tensor)
-    ]
-    return (
-        bool(tensors)
-        and all(t.device.type == "tpu" for t in tensors)
-        and not node.meta.get("unbacked_bindings")
-    )
+    tensors = [value for value in torch.utils._pytree.tree_leaves(node.meta.get("val")) if isinstance(value, Tensor)]
+    return bool(tensors) and all(t.device.type == "tpu" for t in tensors) and not node.meta.get("unbacked_bindings")
 
 
 def _follows_from_shapes(node: Node) -> bool:
     """Reports whether a node is a size, or arithmetic on sizes."""
-    is_number = isinstance(
-        node.meta.get("val"), (torch.SymInt, torch.SymFloat, torch.SymBool, int, float)
-    )
-    is_arithmetic = not any(
-        isinstance(operand.meta.get("val"), Tensor) for operand in node.all_input_nodes
-    )
-    return is_number and (
-        is_arithmetic or node.target in (aten.sym_size.int, aten.sym_numel.default)
-    )
+    is_number = isinstance(node.meta.get("val"), (torch.SymInt, torch.SymFloat, torch.SymBool, int, float))
+    is_arithmetic = not any(isinstance(operand.meta.get("val"), Tensor) for operand in node.all_input_nodes)
+    return is_number and (is_arithmetic or node.target in (aten.sym_size.int, aten.sym_numel.default))
 
 
 class _Splitter:
@@ -110,14 +92,8 @@ class _Splitter:
         if node.target in RESHAPES:
             node.target = aten.reshape.default
 
-        follows_pending = any(
-            operand in self.pending for operand in node.all_input_nodes
-        )
-        if (
-            _runs_on_device(node)
-            or follows_pending
-            and (node.target is operator.getitem or _follows_from_shapes(node))
-        ):
+        follows_pending = any(operand in self.pending for operand in node.all_input_nodes)
+        if _runs_on_device(node) or follows_pending and (node.target is operator.getitem or _follows_from_shapes(node)):
             self.pending[node] = None
         elif node.target is aten.copy_.default:
             self.host_writes.append(node)
@@ -126,9 +102,7 @@ class _Splitter:
             for last in [*self.host_writes, node]:
                 self._copy_out(last)
         else:
-            is_write = (
-                isinstance(node.target, OpOverload) and node.target._schema.is_mutable
-            )
+            is_write = isinstance(node.target, OpOverload) and node.target._schema.is_mutable
             if is_write or any(map(self._needs_segment, node.all_input_nodes)):
                 self._close_segment()
             self._copy_out(node)
@@ -150,20 +124,14 @@ class _Splitter:
 
     def _close_segment(self) -> None:
         nodes = self.pending
-        wanted = [
-            n
-            for n in nodes
-            if self._needs_segment(n) and any(user not in nodes for user in n.users)
-        ]
+        wanted = [n for n in nodes if self._needs_segment(n) and any(user not in nodes for user in n.users)]
         writes = [n for n in nodes if n.target is aten.copy_.default]
         # The inputs that are written come first.
         operands = [
             *map(_first_operand, writes),
             *(operand for n in nodes for operand in n.all_input_nodes),
         ]
-        inputs = list(
-            dict.fromkeys(operand for operand in operands if operand not in nodes)
-        )
+        inputs = list(dict.fromkeys(operand for operand in operands if operand not in nodes))
         self.pending = {}
         if not wanted and not writes:
             return
@@ -183,10 +151,6 @@ class _Splitter:
         def run_segment(*args: Any) -> list[Any]:
             return segment.run(args)
 
-        results = self.outer.call_function(
-            run_segment, tuple(map(self._copy_out, inputs))
-        )
+        results = self.outer.call_function(run_segment, tuple(map(self._copy_out, inputs)))
         for place, node in enumerate(wanted):
-            self.outside[node] = self.outer.call_function(
-                operator.getitem, (results, place)
-            )
+            self.outside[node] = self.outer.call_function(operator.getitem, (results, place))
