@@ -128,10 +128,14 @@ type resizeRequest struct {
 func (s *Server) resizeStorage(r resizeRequest) any {
 	number := r.Address >> addressBits
 	if r.Bytes == 0 {
-		s.storages.release(number)
+		s.storages.put(number, slot{former: s.storages.at(r.Address).Layout().Type})
 		return nil
 	}
-	zeros := dispatch.Call("resize_", "empty.memory_format", []int{r.Bytes}, dispatch.Keywords{"dtype": ir.Uint8})[0]
+	t := s.storages.slots[number].former
+	if t.Bytes() != int64(r.Bytes) {
+		t = ir.Type{DType: ir.Uint8, Dims: []int{r.Bytes}}
+	}
+	zeros := dispatch.Call("resize_", "empty.memory_format", t.Dims, dispatch.Keywords{"dtype": t.DType})[0]
 	s.storages.put(number, slot{storage: strided.Adopt(zeros, nil)})
 	return nil
 }

@@ -26,6 +26,8 @@ const (
 type slot struct {
 	storage *strided.Storage
 	failure error
+	// former is the type of a storage that has been resized to 0, which it has again if it gets its memory back.
+	former ir.Type
 	// paddedBytes is what the storage takes in HBM, once it has been computed.
 	paddedBytes int64
 }

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -46,7 +47,7 @@ def seconds_each(work: Callable[[], object], count: int) -> float:
 
 
 def training_step() -> None:
-    sizes = {"batch": 8, "vocabulary": 4096, "length": 128, "width": 256, "heads": 4, "layers": 4}
+    sizes: dict[str, Any] = {"batch": 8, "vocabulary": 4096, "length": 128, "width": 256, "heads": 4, "layers": 4}
     steps = {"CPU": trainer("cpu", **sizes), "device": trainer("tpu", **sizes)}
     if "tpu" in torch.compiler.list_backends():
         steps["device, compiled"] = trainer("tpu", compiled=True, **sizes)

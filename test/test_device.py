@@ -1,7 +1,8 @@
-"""The device "tpu" for PyTorch. The scripts in device/ run in processes of their own, since it stays once it is loaded."""
+"""The device "tpu" for PyTorch. It stays once it is loaded, so the scripts in device/ have their own processes."""
 
 import ast
 import functools
+import gzip
 import json
 import os
 import re
@@ -124,20 +125,29 @@ MODEL = """
 
 
 def test_a_run_is_inspected_interrupted_and_reported(gotpu, tmp_path):
-    page, trace = tmp_path / "run.html", tmp_path / "run.json"
-    flags = ["--chip", "v5e", "--inspect", "0", "--report", page, "--report", trace]
+    flags = ["--chip", "v5e", "--inspect", "0", "--report", tmp_path / "run.gotpu"]
+    client = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
     with start(command(gotpu, write(tmp_path, MODEL), flags=flags)) as process:
         address = re.search(r"http://127\.0\.0\.1:\S+", process.stderr.readline())[0]
         assert process.stdout.readline() == "strict TPU v5e\n"
-        with urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor()).open(
-            address
-        ) as live:
-            assert live.status == 200
+        with client.open(address) as page:
+            assert page.status == 200
         process.send_signal(signal.SIGINT)
         assert process.stdout.readline() == "16384.0\n"
         _, errors = process.communicate()
     assert process.returncode == 130 and errors.count("KeyboardInterrupt") == 1
-    assert "train.py:10" in trace.read_text()
+
+    objects = []
+    json.loads(gzip.decompress((tmp_path / "run.gotpu").read_bytes()), object_hook=lambda o: objects.append(o) or o)
+    for wanted in [
+        {"owner": "net.first.weight", "kind": "parameter"},
+        {"owner": "net.first.weight.grad", "kind": "gradient"},
+        {"owner": "optimizer.state.0.exp_avg", "kind": "optimiser state"},
+        {"owner": "batch", "kind": "variable", "made_at": "train.py:14"},
+        {"name": "addmm", "at": "train.py:10", "module": "net.first", "module_types": "Net.Linear"},
+        {"name": "mm", "at": "train.py:10", "module": "net.first", "backward": True},
+    ]:
+        assert any(wanted.items() <= found.items() for found in objects), wanted
 
 
 def test_an_error_that_no_wait_was_left_to_raise_fails_the_run(gotpu, tmp_path):

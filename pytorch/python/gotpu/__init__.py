@@ -25,6 +25,8 @@ def _autoload() -> None:
         _stand_aside("TorchTPU is installed, so the device tpu is TorchTPU's")
     elif owner != "privateuseone":
         _stand_aside(f"the device {owner} has PyTorch's one slot for a backend")
+    elif os.name != "posix":
+        _stand_aside("the device tpu needs Linux or macOS")
     elif torch.__version__ < "2.10":
         _stand_aside(f"the device tpu needs PyTorch 2.10 or later, and this is {torch.__version__}")
     else:

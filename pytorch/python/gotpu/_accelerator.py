@@ -20,7 +20,7 @@ class _GeneratorHere(torch._C.Generator):
     """A generator for the tpu device. It is one of the CPU's, from which each op takes a seed."""
 
     @property
-    def device(self) -> torch.device:  # type: ignore[override]
+    def device(self) -> torch.device:
         return torch.device("tpu", 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -37,7 +37,7 @@ class Generator(torch._C.Generator, metaclass=_AnyGenerator):
 
     def __new__(cls, device: Any = "cpu") -> Any:
         if cls is not Generator:
-            return super().__new__(cls, device)  # type: ignore[call-arg]
+            return super().__new__(cls, device)
         is_here = device is not None and torch.device(device).type == "tpu"
         return _GeneratorHere() if is_here else torch._C.Generator(device)
 
@@ -58,7 +58,7 @@ def register(host_ops: torch.library.Library) -> None:
     vars(sys.modules["torch.optim.optimizer"])["_get_foreach_kernels_supported_devices"] = lambda: [
         name for name in _get_foreach_kernels_supported_devices() if name != "tpu"
     ]
-    torch.Generator = Generator  # type: ignore[misc]
+    torch.Generator = Generator
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that these replace kernels
         host_ops.impl("_pin_memory", _pin_memory, "CPU")

@@ -93,7 +93,7 @@ def _follow_precision() -> None:
             if connection.is_open:
                 connection.ask("set", {"name": "precision", "value": precision})
 
-    torch._C._set_float32_matmul_precision = set_everywhere  # type: ignore[assignment]
+    torch._C._set_float32_matmul_precision = set_everywhere
 
 
 def _before_step(optimiser: torch.optim.Optimizer, *_: Any) -> None:
@@ -108,7 +108,7 @@ def _after_step(optimiser: torch.optim.Optimizer, *_: Any) -> None:
     from . import _sites, _variables
 
     if not torch.compiler.is_compiling() and _stepping_here:
-        _variables.after_step(optimiser)
         with connection.lock:
             connection.tell("end_step", _sites.current())
             connection.flush()
+        _variables.after_step(optimiser)

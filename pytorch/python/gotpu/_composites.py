@@ -28,12 +28,12 @@ def random_from(self: Tensor, low: int, high: int | None, generator: torch.Gener
 
 @kernel("random_.to")
 def random_to(self: Tensor, high: int, generator: torch.Generator | None = None) -> Tensor:
-    return random_from(self, 0, high, generator)  # type: ignore[no-any-return]
+    return random_from(self, 0, high, generator)
 
 
 @kernel("random_")
 def random_(self: Tensor, generator: torch.Generator | None = None) -> Tensor:
-    return random_from(self, 0, None, generator)  # type: ignore[no-any-return]
+    return random_from(self, 0, None, generator)
 
 
 @kernel("geometric_")
@@ -56,7 +56,7 @@ _running_extremes = {"max": Op("cummax"), "min": Op("cummin")}
 
 @kernel("_conj_physical")
 def conj_physical(self: Tensor) -> Tensor:
-    return _conjugate([self], {})[0] if self.is_complex() else self.clone()  # type: ignore[no-any-return]
+    return _conjugate([self], {})[0] if self.is_complex() else self.clone()
 
 
 @kernel("conj_physical.out")
@@ -66,7 +66,7 @@ def conj_physical_out(self: Tensor, *, out: Tensor) -> Tensor:
 
 @kernel("_logcumsumexp")
 def logcumsumexp(self: Tensor, dim: int) -> Tensor:
-    return _log_cumulative_sum([self, dim], {})[0]  # type: ignore[no-any-return]
+    return _log_cumulative_sum([self, dim], {})[0]
 
 
 def _store_running_extreme(which: str, self: Tensor, values: Tensor, indices: Tensor, dim: int) -> None:
@@ -92,7 +92,7 @@ for _name in ("grid_sampler_2d", "grid_sampler_3d"):
 def solve_triangular(self: Tensor, b: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     """Substitutes a row at a time. It has no matrix product, so it is as exact at every precision."""
     if not left:
-        return solve_triangular(self.mT, b.mT, upper=not upper, unitriangular=unitriangular).mT  # type: ignore[no-any-return]
+        return solve_triangular(self.mT, b.mT, upper=not upper, unitriangular=unitriangular).mT
     if min(self.dim(), b.dim()) < 2 or not self.shape[-2] == self.shape[-1] == b.shape[-2] or self.dtype != b.dtype:
         raise RuntimeError(
             f"linalg.solve_triangular: A {self.dtype}{list(self.shape)} does not fit B {b.dtype}{list(b.shape)}"

@@ -62,7 +62,7 @@ def _call_whole(overload: OpOverload, *args: Any, **kwargs: Any) -> Any:
         return overload.decompose(*args, **kwargs)
     if name_of(overload).startswith("ctc_loss"):  # whose targets and lengths may be on the CPU
         args = tuple(a.to("tpu") if isinstance(a, Tensor) else a for a in args)
-    results = WholeOp.apply(overload, kwargs, *args)  # type: ignore[no-untyped-call]
+    results = WholeOp.apply(overload, kwargs, *args)
     return results[0] if len(results) == 1 else results
 
 

@@ -185,8 +185,8 @@ def _to_copy(self: Tensor, **options: Any) -> Tensor:
             return download(self).as_strided_(result.shape, result.stride())
         return result if result.is_meta else result.copy_(download(self))
     if self.device.type != "tpu":
-        return _upload([self.to("cpu", dtype)], {"memory_format": memory_format})[0]  # type: ignore[no-any-return]
-    return _convert([_resolved(self)], {"dtype": dtype, "memory_format": memory_format})[0]  # type: ignore[no-any-return]
+        return _upload([self.to("cpu", dtype)], {"memory_format": memory_format})[0]
+    return _convert([_resolved(self)], {"dtype": dtype, "memory_format": memory_format})[0]
 
 
 def _is_whole_storage(tensor: Tensor) -> bool:
@@ -218,7 +218,7 @@ def copy_(self: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
 
 @kernel("_copy_from")
 def _copy_from(self: Tensor, dst: Tensor, non_blocking: bool = False) -> Tensor:
-    return copy_(dst, self)  # type: ignore[no-any-return]
+    return copy_(dst, self)
 
 
 def extent(dims: Sequence[int], strides: Sequence[int]) -> int:

@@ -32,7 +32,7 @@ def _new(cls: type[UntypedStorage], *args: Any, **kwargs: Any) -> Any:
 
 
 def _nbytes(self: UntypedStorage) -> int:
-    return vars(self).get(_SIZE, _Base.nbytes(self))  # type: ignore[no-any-return]
+    return vars(self).get(_SIZE, _Base.nbytes(self))
 
 
 def _resize(self: UntypedStorage, size: int) -> UntypedStorage:
@@ -76,7 +76,7 @@ def _override(name: str, here: Callable[..., Any]) -> None:
 
 
 def register() -> None:
-    UntypedStorage.__new__ = staticmethod(_new)  # type: ignore[assignment, method-assign]
+    UntypedStorage.__new__ = staticmethod(_new)
     _override("new", lambda self: UntypedStorage(device="tpu"))
     _override("nbytes", _nbytes)
     _override("resize_", _resize)

@@ -88,7 +88,7 @@ def _tensors_in(value: Any, path: str, depth: int) -> Iterator[tuple[str, Tensor
     elif depth > 0 and issubclass(kind, dict):
         items = ((key, item) for key, item in itertools.islice(dict.items(value), MAX_ITEMS) if type(key) in (str, int))
     elif depth > 0 and issubclass(kind, (list, tuple)):
-        items = enumerate(itertools.islice((list if issubclass(kind, list) else tuple).__iter__(value), MAX_ITEMS))  # type: ignore[arg-type]
+        items = enumerate(itertools.islice((list if issubclass(kind, list) else tuple).__iter__(value), MAX_ITEMS))
     for key, item in list(items):
         yield from _tensors_in(item, f"{path}.{key}", depth - 1)
 
