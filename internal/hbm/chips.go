@@ -50,7 +50,7 @@ const (
 var Chips = []Chip{
 	{
 		Name: "v6e", Capacity: gib(31.25), Bandwidth: 1638e9, VMEM: 128 << 20, rows16: 8,
-		FLOPs: 918e12, Int8: 2, FP8: 1, MatrixSide: 256, VectorOps: 4 * vectorLanes * 1.75e9,
+		FLOPs: 918e12, Int8: 2, FP8: 1, MatrixSide: 256, VectorOps: 4 * vectorLanes * 3.5e9,
 		Link: 90e9, HostLink: 32e9, Network: chipNetwork, Dimensions: 2, Devices: 1, mostChips: 256,
 	},
 	{
@@ -70,7 +70,7 @@ var Chips = []Chip{
 	},
 	{ // A device is one of this chip's two cores.
 		Name: "v7x", Capacity: gib(94.75), Bandwidth: 7380e9 / 2, VMEM: 64 << 20, rows16: 16,
-		FLOPs: 2307e12 / 2, FP8: 2, MatrixSide: 256, VectorOps: 4 * vectorLanes * 2.2e9,
+		FLOPs: 2307e12 / 2, FP8: 2, MatrixSide: 256, VectorOps: 4 * vectorLanes * 4.4e9,
 		Link: 90e9, HostLink: 32e9, Network: chipNetwork, Dimensions: 3, Devices: 2, mostChips: 9216,
 	},
 }
@@ -95,12 +95,12 @@ var OtherChips = []Chip{
 	},
 	{
 		Name: "v8i", Capacity: 144 << 30, Bandwidth: 8600e9 / 2, VMEM: 192 << 20, rows16: 16,
-		FLOPs: 1101e12 / 2, FP8: 8, MatrixSide: 256, VectorOps: 4 * vectorLanes * 2.2e9,
+		FLOPs: 1101e12 / 2, FP8: 8, MatrixSide: 256, VectorOps: 4 * vectorLanes * 4.4e9,
 		Link: 90e9, HostLink: 32e9, Network: chipNetwork, Dimensions: 3, Devices: 2,
 	},
 	{
 		Name: "v8t", Capacity: 215 << 30, Bandwidth: 6400e9, VMEM: 128 << 20, rows16: 16,
-		FLOPs: 996.1e12, MatrixSide: 256, VectorOps: 4 * vectorLanes * 2.2e9,
+		FLOPs: 996.1e12, MatrixSide: 256, VectorOps: 4 * vectorLanes * 4.4e9,
 		Link: 90e9, HostLink: 32e9, Network: chipNetwork, Dimensions: 3, Devices: 1,
 	},
 }

@@ -210,6 +210,9 @@ func (t Torus) Place(device int) (core int, chip []int) {
 // hopSeconds is the latency of one link, as the JAX scaling book has it.
 const hopSeconds = 1e-6
 
+// networkSeconds is the latency between slices. None is published, so it is taken to be about a host's wait for a result.
+const networkSeconds = 100e-6
+
 // LinkTime returns the two parts of a collective's time, at the published rates: the latency of its hops, and
 // that of its traffic. The cores of one chip exchange for nothing. Along an axis that crosses slices, the
 // devices of each slice exchange over their links, and each has its share to exchange over the network.
@@ -221,10 +224,10 @@ func (c Chip) LinkTime(x *ir.Collective) (latency, traffic float64) {
 		if x.Kind != "all-to-all" {
 			across.Bytes /= int64(within.Axis.Size)
 		}
-		traffic = across.Sent() / c.Network
+		latency, traffic = networkSeconds, across.Sent()/c.Network
 	}
 	if x.Axis.Lanes == 0 {
-		return 0, traffic
+		return latency, traffic
 	}
 	sent, hops := within.Sent(), float64(x.Axis.Diameter)
 	switch x.Kind {
@@ -233,7 +236,7 @@ func (c Chip) LinkTime(x *ir.Collective) (latency, traffic float64) {
 	case "all-to-all": // each part goes half way across, on average
 		sent *= max(hops/2, 1)
 	}
-	return hops * hopSeconds, traffic + sent/(x.Axis.Lanes*c.Link)
+	return latency + hops*hopSeconds, traffic + sent/(x.Axis.Lanes*c.Link)
 }
 
 // LinkSeconds is the least time that a collective can take: the longer of the parts of its LinkTime.

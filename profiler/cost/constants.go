@@ -12,21 +12,24 @@ type Constants struct {
 	// MemoryEfficiency is the same for HBM, and LinkEfficiency for every kind of link.
 	MemoryEfficiency float64 `json:"memory_efficiency"`
 	LinkEfficiency   float64 `json:"link_efficiency"`
+	// ElementwiseEfficiency takes the place of MemoryEfficiency in a kernel that has the vector unit compute.
+	ElementwiseEfficiency float64 `json:"elementwise_efficiency"`
 	// KernelStart is what it takes to start a kernel, and TransferStart a collective or a copy to or from the host.
 	KernelStart   float64 `json:"kernel_start"`
 	TransferStart float64 `json:"transfer_start"`
-	// PipelineFill is the most of a matmul's time in which its traffic and its arithmetic do not overlap: that
-	// of loading its first tiles and storing its last.
+	// PipelineFill is the time for which a matmul waits for its first tiles, unless all its traffic takes less.
 	PipelineFill float64 `json:"pipeline_fill"`
-	// FusedShare is the share of fusible traffic that XLA avoids.
+	// FusedShare is the share of fusible traffic and kernels that XLA avoids.
 	FusedShare float64 `json:"fused_share"`
-	// OverlapLoss is the share of an overlapped transfer's time that the core still loses, in driving it and in sharing HBM with it.
-	OverlapLoss float64 `json:"overlap_loss"`
-	// SoftmaxOps is the vector unit's operations for each score of flash attention. WastedKeys is how many masked
-	// scores it computes for each query, since its blocks are larger than gotpu's.
+	// OverlapShare is the share of the core's time behind which collectives can hide. OverlapLoss is the share
+	// of a hidden collective's time that the core still loses, in driving it and in sharing HBM with it.
+	OverlapShare float64 `json:"overlap_share"`
+	OverlapLoss  float64 `json:"overlap_loss"`
+	// SoftmaxOps is the vector unit's operations for each score of flash attention. Under a mask, each query
+	// costs as much as WastedKeys more keys would: those that its last block hides, and its start and finish.
 	SoftmaxOps float64 `json:"softmax_ops"`
 	WastedKeys float64 `json:"wasted_keys"`
-	// PagedEfficiency is the share of HBM's bandwidth that paged attention reaches, and SequenceStart its time for starting on a sequence.
+	// PagedEfficiency is the share of HBM's bandwidth that paged attention reaches, and SequenceStart its time for starting on one head of a sequence.
 	PagedEfficiency float64 `json:"paged_efficiency"`
 	SequenceStart   float64 `json:"sequence_start"`
 }

@@ -18,7 +18,7 @@ func chip() hbm.Chip {
 
 // ideal has a chip reach its peaks, and start everything at once.
 func ideal() *Constants {
-	return &Constants{MatrixEfficiency: map[string]float64{OtherChips: 1}, MemoryEfficiency: 1, LinkEfficiency: 1, PagedEfficiency: 1}
+	return &Constants{MatrixEfficiency: map[string]float64{OtherChips: 1}, MemoryEfficiency: 1, ElementwiseEfficiency: 1, LinkEfficiency: 1, OverlapShare: 1}
 }
 
 func price(c *Constants, x *ir.Executable, on hbm.Chip) Estimate {
@@ -138,6 +138,7 @@ func TestAProductRunsAtTheRateOfItsDTypeOnThePartOfTheMatrixUnitThatItFills(t *t
 		{chip: "v6e", dtype: ir.BFloat16, m: 512, n: 512, k: 128, share: 0.5},
 		{chip: "v5e", dtype: ir.BFloat16, m: 512, n: 512, k: 128, share: 1},
 		{chip: "v5e", dtype: ir.BFloat16, m: 2, n: 192, k: 128, share: 0.25 * 0.75},
+		{chip: "v5e", dtype: ir.BFloat16, m: 256, n: 16, k: 128, share: 1},
 		{chip: "v6e", dtype: ir.Int8, m: 512, n: 512, k: 512, share: 2},
 		{chip: "v6e", dtype: ir.Float8E4M3FN, m: 512, n: 512, k: 512, share: 1},
 		{chip: "v7x", dtype: ir.Float8E4M3FN, m: 512, n: 512, k: 512, share: 2},

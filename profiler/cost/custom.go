@@ -44,8 +44,8 @@ func measureCustom(l *ir.Loop, name string, chip hbm.Chip) Work {
 	case name == flashKernel || name == flashQueryKernel || name == flashKeyValueKernel:
 		asTunedFlash(&w, l, name, chip)
 	case strings.HasPrefix(name, pagedKernel):
-		// Each sequence has a block of the result.
-		w.Part, w.Sequences = Attention, l.Moves()[len(l.In)]
+		// Each sequence has a block of the result for each head.
+		w.Part, w.Sequences = Attention, product(l.Batch)*l.Moves()[len(l.In)]
 	default:
 		w.Part = Matmuls
 	}
@@ -72,7 +72,12 @@ func asTunedFlash(w *Work, l *ir.Loop, name string, chip hbm.Chip) {
 	query, key := l.In[0], l.In[1]
 	rows := func(dims []int) float64 { return product(dims[:len(dims)-1]) }
 	scores := float64(l.Count()) * rows(query.Block) * rows(key.Block)
-	w.Part, w.Keys, w.VectorSeconds, w.Bytes = Attention, scores/rows(query.Dims), 0, 0
+	w.Part, w.VectorSeconds, w.Bytes = Attention, 0, 0
+	w.Keys, w.AllKeys = scores/rows(query.Dims), rows(key.Dims)
+	if masked := rows(key.Block) / 2; masked < w.Keys && w.Keys < w.AllKeys { // a mask cuts a block of each row in half
+		needed := 1 - masked/w.Keys
+		w.Keys, w.MatrixSeconds, scores = needed*w.Keys, needed*w.MatrixSeconds, needed*scores
+	}
 	moved := l.Out
 	if name == flashQueryKernel {
 		w.MatrixSeconds /= 3

@@ -11,7 +11,7 @@ import (
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
-// findFusible sets each kernel's FusibleSeconds.
+// findFusible sets each kernel's FusibleSeconds and Fusible.
 func findFusible(x *ir.Executable, works []Work, chip hbm.Chip) {
 	// touched has the buffers that the stretch has read or made. unneeded has the time to write each
 	// buffer whose readers so far have all been fusible with its kernel.
@@ -47,7 +47,9 @@ func findFusible(x *ir.Executable, works []Work, chip hbm.Chip) {
 		}
 	}
 	for b, seconds := range unneeded {
-		works[b-x.Params].FusibleSeconds += seconds
+		w := &works[b-x.Params]
+		w.FusibleSeconds += seconds
+		w.Fusible = w.Part == Elementwise
 	}
 }
 
@@ -66,6 +68,20 @@ func fuseOperands(x *ir.Executable, works []Work, chip hbm.Chip) {
 		if result := x.Buffers[x.Result(k)]; w.Part == Elementwise && result.Bytes() > 0 && chip.Size(result) == 0 {
 			fused[k] = *w
 			*w = Work{FLOPs: w.FLOPs}
+		}
+	}
+}
+
+// dropUnpacking frees the kernels that only copy or convert a part of flash attention's result. gotpu's
+// kernel writes all its results to one buffer of f32, where a tuned one writes each in its own dtype.
+func dropUnpacking(x *ir.Executable, works []Work) {
+	for k := range x.Kernels {
+		stages := x.Kernels[k].Stages
+		if works[k].Part != Elementwise || works[k].FLOPs > 0 || len(stages) > 1 || len(stages[0].Loads) != 1 {
+			continue
+		}
+		if from := stages[0].Loads[0].Buffer - x.Params; from >= 0 && works[from].Keys > 0 {
+			works[k] = Work{}
 		}
 	}
 }

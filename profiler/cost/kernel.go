@@ -110,7 +110,7 @@ func matrixPeak(x *ir.Executable, s ir.Stage, chip hbm.Chip) float64 {
 const sublanes = 8
 
 // fill is the share of the matrix unit's multiplications that a product uses. The unit holds a square
-// tile of the right operand, and streams the rows of the left one through it.
+// tile of either operand, and streams the other through it.
 func fill(s ir.Stage, side int) float64 {
 	used := func(size, multiple int) float64 { return float64(size) / float64((size+multiple-1)/multiple*multiple) }
 	if s.Prim == ir.Conv {
@@ -123,7 +123,7 @@ func fill(s ir.Stage, side int) float64 {
 	loops := s.Loops[len(s.Loops)-3:]
 	m, n, k := loops[0], loops[1], loops[2]
 	if !s.Prim.IsRagged() {
-		return used(m, sublanes) * used(n, side) * used(k, side)
+		return max(used(m, sublanes)*used(n, side), used(m, side)*used(n, sublanes)) * used(k, side)
 	}
 	// On average, each group leaves half of its last tile empty.
 	r := s.Ragged()

@@ -7,11 +7,12 @@ import (
 	"slices"
 
 	"github.com/gotpu/gotpu/internal/event"
+	"github.com/gotpu/gotpu/internal/hbm"
 	"github.com/gotpu/gotpu/internal/ir"
 )
 
 // findOverlap sets Background or CoverSeconds for each collective.
-func findOverlap(p *event.Program, works []Work) {
+func findOverlap(p *event.Program, works []Work, chip hbm.Chip) {
 	if !slices.ContainsFunc(works, func(w Work) bool { return w.Part == Collectives }) {
 		return
 	}
@@ -27,7 +28,7 @@ func findOverlap(p *event.Program, works []Work) {
 		case movesShardedWeight(p, k, sent):
 			works[k].Background = true
 		default:
-			works[k].CoverSeconds = coverOf(sent, k, works, reads)
+			works[k].CoverSeconds = coverOf(sent, k, works, reads) + min(loadingAfter(k, works), float64(chip.VMEM)/chip.Bandwidth)
 		}
 	}
 }
@@ -70,6 +71,20 @@ func coverOf(sent *ir.Collective, k int, works []Work, reads [][]int) (seconds f
 	}
 	if sent.Kind == "reduce-scatter" {
 		seconds += matmulsBefore(k, works, reads) * (pieces - 1) / pieces
+	}
+	return seconds
+}
+
+// loadingAfter sums the time for which the matmuls up to the next collective only wait for HBM, as they do in
+// decoding. HBM is idle during a collective, so XLA fetches their weights into VMEM then.
+func loadingAfter(k int, works []Work) (seconds float64) {
+	for _, w := range works[k+1:] {
+		if w.Part == Collectives {
+			break
+		}
+		if w.Part == Matmuls {
+			seconds += max(w.MemorySeconds-w.MatrixSeconds, 0)
+		}
 	}
 	return seconds
 }

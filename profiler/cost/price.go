@@ -75,7 +75,7 @@ func (c *Constants) Price(r Run) (e Estimate) {
 }
 
 // Schedule returns what each kernel adds to the time of its launch. The links and the host's link each work
-// beside the core, so each can hide at most as much time as the core is busy.
+// beside the core, so what each can hide is limited by the time that the core is busy.
 func (c *Constants) Schedule(kernels []Work, chip string) []Cost {
 	costs, efficiency := make([]Cost, len(kernels)), c.matrixEfficiency(chip)
 	var core float64
@@ -92,7 +92,11 @@ func (c *Constants) Schedule(kernels []Work, chip string) []Cost {
 	}
 	for k := range costs {
 		if transfer := &costs[k]; transfer.HiddenSeconds > 0 {
-			transfer.HiddenSeconds *= min(core/coverable[kernels[k].Part], 1) * (1 - c.OverlapLoss)
+			if kernels[k].Part == Offloading { // which needs nothing of the core
+				transfer.HiddenSeconds *= min(core/coverable[Offloading], 1)
+			} else {
+				transfer.HiddenSeconds *= min(c.OverlapShare*core/coverable[Collectives], 1) * (1 - c.OverlapLoss)
+			}
 			transfer.LinkSeconds -= transfer.HiddenSeconds
 			transfer.ModelledSeconds = transfer.LinkSeconds
 		}
@@ -111,19 +115,28 @@ func (c *Constants) alone(w *Work, matrixEfficiency float64) Cost {
 		return cost
 	}
 	compute := max(w.MatrixSeconds/matrixEfficiency, w.VectorSeconds)
-	memory := (w.MemorySeconds - c.FusedShare*w.FusibleSeconds) / c.MemoryEfficiency
-	extra := c.KernelStart
+	traffic := w.MemorySeconds - c.FusedShare*w.FusibleSeconds
+	memory := traffic / c.MemoryEfficiency
+	start, filling := c.KernelStart, 0.0
+	if w.Fusible {
+		start *= 1 - c.FusedShare
+	}
 	switch {
-	case w.Keys > 0: // the softmax stands between the products, so the two units take turns
-		compute = (compute + c.SoftmaxOps*w.ScoreSeconds) * (1 + c.WastedKeys/w.Keys)
+	case w.Keys > 0: // its blocks stay in VMEM, so its products run at the peak, but they take turns with the softmax
+		compute = w.MatrixSeconds + c.SoftmaxOps*w.ScoreSeconds
+		if w.Keys < w.AllKeys {
+			compute *= 1 + c.WastedKeys/w.Keys
+		}
 	case w.Sequences > 0:
 		memory = w.MemorySeconds / c.PagedEfficiency
-		extra += w.Sequences * c.SequenceStart
+		start += w.Sequences * c.SequenceStart
+	case w.Part == Elementwise && w.FLOPs > 0:
+		memory = traffic / c.ElementwiseEfficiency
 	case w.Part == Matmuls:
-		extra += min(compute, memory, c.PipelineFill)
+		filling = min(memory, c.PipelineFill)
 	}
 	if cost.Bound = boundOf(compute, memory); cost.Bound != "" {
-		cost.ModelledSeconds = max(compute, memory) + extra
+		cost.ModelledSeconds = start + max(filling+compute, memory)
 	}
 	return cost
 }

@@ -30,17 +30,19 @@ type Work struct {
 	MatrixSeconds, VectorSeconds, MemorySeconds float64
 	// FusibleSeconds is the part of MemorySeconds that further fusion could avoid.
 	FusibleSeconds float64
+	// Fusible is set if all of the kernel could become a part of others.
+	Fusible bool
 
-	// ScoreSeconds is the vector unit's time for one operation on each of an attention kernel's scores.
-	// Keys is the mean number of them for each query.
-	ScoreSeconds, Keys float64
-	// Sequences counts those whose pages a paged attention kernel fetches.
+	// ScoreSeconds is the vector unit's time for one operation on each score that flash attention needs.
+	// Keys is the mean number of those for each query, and AllKeys what that would be with no mask.
+	ScoreSeconds, Keys, AllKeys float64
+	// Sequences counts those whose pages a paged attention kernel fetches, once for each head of the keys.
 	Sequences float64
 
 	// LatencySeconds and TrafficSeconds are a transfer's.
 	LatencySeconds, TrafficSeconds float64
 	// Background is set for a transfer that can overlap any of its launch's kernels. For another,
-	// CoverSeconds is the matrix unit's work that can go on while it does.
+	// CoverSeconds is the time of the work that can go on while it does.
 	Background   bool
 	CoverSeconds float64
 }
@@ -96,8 +98,9 @@ func Measure(p *event.Program, chip hbm.Chip, axes []ir.Axis) []Work {
 	}
 	if !p.OnHost {
 		findFusible(x, works, chip)
+		dropUnpacking(x, works)
 		fuseOperands(x, works, chip)
-		findOverlap(p, works)
+		findOverlap(p, works, chip)
 	}
 	return works
 }
