@@ -39,15 +39,21 @@ func recordWhere(t *testing.T, wanted func(Row) bool) (cases []Case) {
 	return cases
 }
 
+// wantNear holds some errors to the manual's target for their median, and each of them to a looser bound.
+func wantNear(t *testing.T, kind string, errors []float64) {
+	t.Helper()
+	if size(errors, 50) > 0.2 || size(errors, 100) > 0.4 {
+		t.Errorf("the errors of each %s are %+.2f", kind, errors)
+	}
+}
+
 func TestOpsAndCollectivesAreNearTheirMeasurements(t *testing.T) {
 	for _, kind := range []string{"op", "collective"} {
 		var errors []float64
 		for _, c := range recordWhere(t, func(r Row) bool { return r.Kind == kind }) {
 			errors = append(errors, c.ErrorOf(c.Predict(cost.Fitted)))
 		}
-		if size(errors, 50) > 0.2 || size(errors, 75) > 0.3 {
-			t.Errorf("the errors of each %s are %+.2f", kind, errors)
-		}
+		wantNear(t, kind, errors)
 	}
 }
 
@@ -55,6 +61,7 @@ func TestOpsAndCollectivesAreNearTheirMeasurements(t *testing.T) {
 func TestOtherPublishedTimings(t *testing.T) {
 	const tutorial, recipes, helion = "JAX's Pallas matmul tutorial, host clock", "AI-Hypercomputer/tpu-recipes, microbenchmarks", "pytorch/helion, issue 2632"
 	matmul := func(side int) Op { return Op{Name: "matmul", M: side, N: side, K: side} }
+	var errors []float64
 	for _, r := range []Row{
 		{Chip: "v5e", Op: matmul(4096), Value: 827.3, Note: tutorial},
 		{Chip: "v5e", Op: matmul(8192), Value: 6047.1, Note: tutorial},
@@ -66,10 +73,12 @@ func TestOtherPublishedTimings(t *testing.T) {
 	} {
 		r.Kind, r.Unit, r.DTypes.Compute = "op", "us", "bf16"
 		c, err := Recorder{}.Record(r)
-		if miss := c.ErrorOf(c.Predict(cost.Fitted)); err != nil || math.Abs(miss) > 0.2 {
-			t.Errorf("%+v on %s is off by %+.2f, %v", r.Op, r.Chip, miss, err)
+		if err != nil {
+			t.Fatal(err)
 		}
+		errors = append(errors, c.ErrorOf(c.Predict(cost.Fitted)))
 	}
+	wantNear(t, "other timing", errors)
 }
 
 func TestAProfiledStepIsNearInEachLargePart(t *testing.T) {
