@@ -6,12 +6,10 @@ import subprocess
 from itertools import groupby
 
 import jax
-import jax.extend.backend
 import pytest
 import torch
 import torch.nn.functional as F
 from jax.ad_checkpoint import checkpoint_name
-from jaxlib import xla_client
 from safetensors.torch import load_file, save_file
 
 from jobs import run_program
@@ -168,13 +166,13 @@ def module_for_tpu(gotpu, policy, dtype):
     return module["text"]
 
 
-@pytest.mark.parametrize(("policy", "products"), [("", 3), ('Save: []string{"q"}', 2)])
-def test_xla_recomputes_what_a_compiled_step_does_not_keep(gotpu, policy, products):
-    """The judge is jaxlib's compiler, since the CPU plugin drops barriers before it merges equal work."""
-    backend = jax.extend.backend.get_backend("cpu")
-    text = module_for_tpu(gotpu, policy, "Float32")
-    compiled = backend.compile_and_load(text, backend.devices()[:1], xla_client.CompileOptions())
-    assert compiled.cost_analysis()["flops"] // (2 * 128**3) == products
+def test_a_recomputed_product_reads_through_barriers_and_a_saved_one_is_not_repeated(gotpu):
+    """XLA for a CPU drops barriers before it merges equal work, so only the module can show this."""
+    text = module_for_tpu(gotpu, "", "Float32")
+    barriers = set(re.findall(r'(%\d+) = "stablehlo.optimization_barrier"', text))
+    products = re.findall(r'"stablehlo.dot_general"\((%\w+), (%\w+)\)', text)
+    assert [set(operands) <= barriers for operands in products] == [False, True, False]
+    assert census(module_for_tpu(gotpu, 'Save: []string{"q"}', "Float32")).ops["dot_general"] == 2
 
 
 @pytest.mark.parametrize(("dtype", "operands", "sums"), [("Float8E4M3FN", "f8E4M3FN", "f32"), ("Int8", "i8", "i32")])
