@@ -10,11 +10,6 @@ func chain(t *tensor.Tensor) chained { return chained{t} }
 
 func (c chained) end() *tensor.Tensor { return c.t }
 
-func (c chained) then(f func(*tensor.Tensor) *tensor.Tensor) chained {
-	defer c.t.Free()
-	return chained{f(c.t)}
-}
-
 // op runs an ATen op, whose first argument is c.
 func (c chained) op(name string, args ...any) chained {
 	defer c.t.Free()
@@ -26,8 +21,6 @@ func (c chained) with(name string, other chained) chained {
 	defer other.t.Free()
 	return c.op(name, other.t)
 }
-
-func (c chained) cast(dtype tensor.DType) chained { return c.op("to.dtype", dtype) }
 
 func freeEach(tensors ...*tensor.Tensor) {
 	for _, t := range tensors {

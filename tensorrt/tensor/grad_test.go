@@ -122,7 +122,7 @@ func TestAutocastBelongsToItsScope(t *testing.T) {
 	})
 	note()
 	want(t, append(dtypes, w.Grad().DType()), "[bf16 f32 f32 f32 f32]")
-	wantError(t, func() { tensor.Autocast(tensor.Int8, note) }, "must be BFloat16 or Float16")
+	wantError(t, func() { tensor.Autocast(tensor.Int32, note) }, "must be BFloat16, Float16, Float8E4M3FN or Int8")
 }
 
 func TestPrecisionByScopeAndItsOneWarning(t *testing.T) {

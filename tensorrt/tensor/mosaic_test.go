@@ -70,16 +70,16 @@ func TestFlashAttentionOfAnyLengthIsMosaics(t *testing.T) {
 func TestAWindowSkipsTheBlocksThatItHides(t *testing.T) {
 	blocks := func(options nn.FlashOptions) float64 {
 		start(t, "backend", "dry", "mode", "fuse")
-		x := tensor.Zeros(16*256, 128)
+		x := tensor.Zeros(16*512, 128)
 		tpu.Synchronize()
 		dispatch.Current().BeginCell("attention")
 		named(nn.FlashAttentionWith(x, x, x, options), "y")
 		tpu.Synchronize()
-		return profiler.ProfileOfRun(0, 0).Kernels[0].MatrixFLOPs / (4 * 256 * 256 * 128)
+		return profiler.ProfileOfRun(0, 0).Kernels[0].MatrixFLOPs / (4 * 512 * 512 * 128)
 	}
-	// A window of 257 just reaches the block before, and one of 258 the block before that.
-	got := fmt.Sprint(blocks(nn.FlashOptions{Causal: true}), blocks(nn.FlashOptions{Causal: true, Window: 257}),
-		blocks(nn.FlashOptions{Causal: true, Window: 258}), blocks(nn.FlashOptions{Window: 1}), blocks(nn.FlashOptions{Window: 2}))
+	// A window of 513 just reaches the block before, and one of 514 the block before that.
+	got := fmt.Sprint(blocks(nn.FlashOptions{Causal: true}), blocks(nn.FlashOptions{Causal: true, Window: 513}),
+		blocks(nn.FlashOptions{Causal: true, Window: 514}), blocks(nn.FlashOptions{Window: 1}), blocks(nn.FlashOptions{Window: 2}))
 	want(t, got, "136 31 45 16 46")
 }
 

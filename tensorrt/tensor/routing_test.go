@@ -206,8 +206,8 @@ func TestPackedExpertsAreNotAllInHBMAtOnce(t *testing.T) {
 		before := profiler.HBMAfterGC().LiveBytes
 		dispatch.Current().BeginCell("mix")
 		mixByRouting(x, chosen, packed)
-		if grown := profiler.PeakAfterGC().Bytes - before; grown < atOnce*decodedExpert || grown > 2*atOnce*decodedExpert {
-			t.Errorf("%d tokens took as much as %.1f decoded experts, want about %d", tokens, float64(grown)/decodedExpert, atOnce)
+		if grown := profiler.PeakAfterGC().Bytes - before; grown <= 0 || grown > atOnce*decodedExpert/2 {
+			t.Errorf("%d tokens took as much as %.1f decoded experts, and the %d that a product reads must stay packed", tokens, float64(grown)/decodedExpert, atOnce)
 		}
 	}
 }
