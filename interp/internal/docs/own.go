@@ -253,7 +253,6 @@ var own = map[string]Package{
 		"Token.LogProb":             {"LogProb float64", "LogProb and Top are the model's own, before any bias, penalty or temperature."},
 		"Token.Top":                 {"Top []Candidate", ""},
 	},
-	"github.com/gotpu/gotpu/tensorrt/engine/zz": {},
 	"github.com/gotpu/gotpu/tensorrt/model": {
 		"":                                  {"package model", "Package model runs existing models: programs that PyTorch has exported,\nand language models in the files of the Hugging Face hub."},
 		"AttentionCall":                     {"type AttentionCall struct {\n    // Layer counts those ops, from 0.\n    Layer int\n    // Query, Key and Value are [batch, heads, length, size]. The last two have their own heads, even if the graph repeats them.\n    Query, Key, Value *tensor.Tensor\n    // Mask is nil, or as for [nn.Attention].\n    Mask *tensor.Tensor\n    // Scale multiplies the scores. If it is 0, it is 1/√size.\n    Scale float64\n}", "AttentionCall is what a program gives to one of its scaled_dot_product_attention\nops."},

@@ -106,7 +106,6 @@ var own = []listing{
 		{"Stopped", 'c', tensorrt_engine.Stopped},
 		{"Token", 't', (*tensorrt_engine.Token)(nil)},
 	}},
-	{"github.com/gotpu/gotpu/tensorrt/engine/zz", "main", []entry{}},
 	{"github.com/gotpu/gotpu/tensorrt/model", "model", []entry{
 		{"AttentionCall", 't', (*tensorrt_model.AttentionCall)(nil)},
 		{"Batch", 't', (*tensorrt_model.Batch)(nil)},
