@@ -50,6 +50,8 @@ type Fit struct {
 	Compiles *ShapeCosts `json:"compiles,omitempty"`
 	// XLA is set if that compiler was asked too.
 	XLA *Compiled `json:"xla,omitempty"`
+	// Script is set if a PyTorch script was run.
+	Script *FitScript `json:"script,omitempty"`
 	// Notes are sentences: remedies, and what could not be found.
 	Notes []string `json:"notes"`
 }

@@ -41,6 +41,7 @@ func (r Fit) Document() *document.Document {
 		d.Table(r.collectiveTable())
 	}
 	r.XLA.addTo(d)
+	r.Script.addTo(d)
 	if len(r.Chips) > 1 {
 		d.Heading("Chips")
 		d.Table(r.chipTable())

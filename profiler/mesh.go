@@ -121,21 +121,22 @@ const (
 // MeshAfterGC forces a collection, as HBMAfterGC does.
 func MeshAfterGC() Mesh { return meshOf(dispatch.StateAfterGC(snapshot.Query{UsageOfAll: true})) }
 
-// MeshNow is MeshAfterGC for a view that polls while a cell runs. It returns nil if there is one device.
+// MeshNow is MeshAfterGC for a view that polls while a cell runs. It returns nil if there is one device and no mesh.
+// A PyTorch process has one device, and yet has the meshes of its process groups.
 func MeshNow() *Mesh { return MeshOfRun(0) }
 
 // MeshOfRun is MeshNow for the cell of a run. It returns nil if there is one device, and that cell had no more.
 func MeshOfRun(run int) *Mesh {
 	now := dispatch.StateNow(snapshot.Query{})
 	if run == 0 || run == now.Run {
-		if now.Devices == 1 {
+		if now.Devices == 1 && len(now.Meshes) == 0 {
 			return nil
 		}
 		return new(meshOf(dispatch.StateNow(snapshot.Query{UsageOfAll: true})))
 	}
 	s := dispatch.StateNow(snapshot.Query{Timeline: true})
 	i := slices.IndexFunc(s.Timeline.Runs, func(r snapshot.Run) bool { return r.Run == run })
-	if i < 0 || s.Devices == 1 && s.Timeline.Runs[i].Devices == 1 {
+	if i < 0 || s.Devices == 1 && len(s.Meshes) == 0 && s.Timeline.Runs[i].Devices == 1 {
 		return nil
 	}
 	return earlierMesh(s, s.Timeline.Runs[i]).withTensors(shardedTensors())
@@ -144,7 +145,7 @@ func MeshOfRun(run int) *Mesh {
 // DetailedMeshNow is MeshNow with every earlier cell, so that OfRun needs no session. It returns nil if none had several devices.
 func DetailedMeshNow() *Mesh {
 	s := dispatch.StateNow(snapshot.Query{UsageOfAll: true, Timeline: true})
-	if s.Devices == 1 && !slices.ContainsFunc(s.Timeline.Runs, func(r snapshot.Run) bool { return r.Kept && r.Devices > 1 }) {
+	if s.Devices == 1 && len(s.Meshes) == 0 && !slices.ContainsFunc(s.Timeline.Runs, func(r snapshot.Run) bool { return r.Kept && r.Devices > 1 }) {
 		return nil
 	}
 	r := meshOf(s)

@@ -43,6 +43,9 @@ func (s *Server) sideRuntime(settings map[string]string) *dispatch.Runtime {
 type callHead struct {
 	// plan is nil if the signature was refused.
 	plan *plan
+	// site is nil if there is none. tracked is set if autograd has recorded the op.
+	site    *site
+	tracked bool
 	// numbers has those of the results' storages, unless Python waits.
 	numbers []int64
 	// operands is the rest of the body.
@@ -51,8 +54,9 @@ type callHead struct {
 
 func (s *Server) headOf(m message) callHead {
 	body := words{rest: m.body}
-	head := callHead{plan: s.plans[body.int()]}
-	body.bytes(3 * wordBytes) // the two sites, and whether it is tracked
+	head := callHead{plan: s.plans[body.int()], site: s.sites[body.int()]}
+	body.int() // the site of the forward op
+	head.tracked = body.int() != 0
 	for range body.int() {
 		head.numbers = append(head.numbers, body.int())
 	}

@@ -1,21 +1,10 @@
-"""torch.compile on the PyTorch device. The cases are in device/compiling.py."""
-
-import json
-import subprocess
+"""torch.compile on the PyTorch device. The checks are in device/compiling.py."""
 
 import pytest
 
-from conftest import ROOT
-from device import cases
+from test_device import checks_in, outcomes
 
 
-@pytest.fixture(scope="module")
-def failures(gotpu, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("compiling")
-    subprocess.run([gotpu, "run", ROOT / "test/device/compiling.py", folder], check=True, timeout=900)
-    return json.loads((folder / "0.json").read_text())
-
-
-@pytest.mark.parametrize("case", cases.names("compiling.py"))
-def test_compiled(failures, case):
-    assert not failures[case], failures[case]
+@pytest.mark.parametrize("check", checks_in("compiling.py"))
+def test_compiled(gotpu, check):
+    assert not (failure := outcomes(gotpu, "compiling.py")[check]), failure

@@ -30,6 +30,7 @@ func fitCommand() *cobra.Command {
 		Long: `MODEL is a .pt2 file from torch.export, a config.json or its folder, or a name
 on the Hugging Face Hub, of which only the configuration is fetched. It is run
 on the dry backend, which has shapes and no values, so all figures are modelled.
+MODEL may also be a PyTorch script, whose own arguments go after --.
 
 If it does not fit, the quickest plans that do are printed, each as a command.
 --chip also takes a slice's name, such as v6e-8.
@@ -43,9 +44,14 @@ any other model, as this script does:
   gotpu fit config.json --train --chip v5p --mesh fsdp=16,tp=4 --save q,k,v
   gotpu fit Qwen/Qwen3-8B --train --xla --topology v5e:2x4
   gotpu fit model.pt2 --shapes 1x37,1x52,1x180`,
-		Args:              arguments(1, 1, "one model"),
+		Args:              fitArguments,
 		ValidArgsFunction: offerFiles,
-		RunE:              func(cmd *cobra.Command, args []string) error { return outcome(0, flags.answer(cmd, args[0])) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if isPython(args[0]) {
+				return outcome(0, flags.answerScript(cmd, args))
+			}
+			return outcome(0, flags.answer(cmd, args[0]))
+		},
 	}
 	for name, words := range fit.AddFlags(cmd.Flags(), &flags.question) {
 		completeWords(cmd, name, words...)

@@ -1,9 +1,9 @@
-"""The cases of test_device_distributed.py, for two ranks under torchrun. The judge is one process on the CPU."""
+"""The checks of test_device_distributed.py, for two ranks under torchrun. The judge is one process on the CPU."""
 
 import copy
 from datetime import timedelta
 
-import cases
+import checks
 import torch
 import torch.distributed as dist
 from gotpu import reports
@@ -65,12 +65,12 @@ def follow_one_device(spread):
     return last_step, weight_bytes
 
 
-def case_ddp_follows_one_device():
+def check_ddp_follows_one_device():
     last_step, weight_bytes = follow_one_device(lambda m: nn.parallel.DistributedDataParallel(m, device_ids=[RANK]))
     assert last_step == {"all-reduce": (1, weight_bytes)}
 
 
-def case_fsdp2_follows_one_device():
+def check_fsdp2_follows_one_device():
     def shard(model):
         for block in model.blocks:
             fully_shard(block, mesh=MESH)
@@ -81,7 +81,7 @@ def case_fsdp2_follows_one_device():
     assert last_step["all-gather"][0] == 5  # each block twice, and the root once
 
 
-def case_tensor_parallel_layers_eager_and_compiled():
+def check_tensor_parallel_layers_eager_and_compiled():
     torch.manual_seed(0)
     model, x = nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8)), torch.randn(4, 8)
     split = parallelize_module(copy.deepcopy(model).to("tpu"), MESH, {"0": ColwiseParallel(), "2": RowwiseParallel()})
@@ -94,7 +94,7 @@ def case_tensor_parallel_layers_eager_and_compiled():
         assert_close([p.grad.full_tensor().cpu() for p in split.parameters()], [p.grad for p in model.parameters()])
 
 
-def case_dtensor_moves_between_placements():
+def check_dtensor_moves_between_placements():
     whole = torch.arange(30.0).reshape(5, 6)
     rows = distribute_tensor(whole.to("tpu"), MESH, [Shard(0)])
     assert_close(rows.to_local().cpu(), whole.chunk(2)[RANK])
@@ -102,7 +102,7 @@ def case_dtensor_moves_between_placements():
     assert_close((rows.t() @ rows).redistribute(MESH, [Replicate()]).to_local().cpu(), whole.t() @ whole)
 
 
-def case_each_collective():
+def check_each_collective():
     mine, out, parts = here([RANK + 1, 10 * RANK]), here([0] * 4), [here([0, 0]), here([0, 0])]
     reductions = {dist.ReduceOp.SUM: [3, 10], dist.ReduceOp.AVG: [1.5, 5], dist.ReduceOp.MAX: [2, 10]}
     for op, expected in reductions.items():
@@ -131,7 +131,7 @@ def case_each_collective():
     dist.barrier()
 
 
-def case_ranks_may_differ():
+def check_ranks_may_differ():
     new_run()
     if RANK == 0:
         dist.send(here([1, 2, 3]).square(), dst=1)
@@ -151,7 +151,7 @@ def case_ranks_may_differ():
     assert x.item() == peer + 1
 
 
-def case_a_collective_takes_the_links_time():
+def check_a_collective_takes_the_links_time():
     new_run()
     x = torch.ones(1 << 20, device="tpu")
     dist.all_reduce(x)
@@ -162,5 +162,5 @@ def case_a_collective_takes_the_links_time():
     assert reports.read("profile")["modelled"]["parts"]["collectives"] == collective["modelled_seconds"]
 
 
-cases.run(globals())
+checks.run(globals())
 dist.destroy_process_group()

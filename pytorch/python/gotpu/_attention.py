@@ -19,11 +19,7 @@ _library.define(f"attention_backward(Tensor cotangent, {_ARGUMENTS}) -> (Tensor,
 
 def _call(op: Op, arguments: tuple[Any, ...], **keywords: Any) -> list[Any]:
     *tensors, is_causal, scale, enable_gqa = arguments
-    return op(
-        [*tensors, 0.0, is_causal],
-        {"scale": scale, "enable_gqa": enable_gqa, **keywords},
-        (0, 0),
-    )
+    return op([*tensors, 0.0, is_causal], {"scale": scale, "enable_gqa": enable_gqa, **keywords}, (0, 0))
 
 
 def _forward(*arguments: Any) -> Any:
@@ -36,16 +32,8 @@ def _backward(cotangent: Tensor, *arguments: Any) -> Any:
 
 def _forward_shape(query: Tensor, key: Tensor, value: Tensor, *_: Any) -> Tensor:
     """The result's dimensions lie in the order of the query's."""
-    order = sorted(
-        range(query.dim()),
-        key=lambda d: -torch.fx.experimental.symbolic_shapes.hint_int(query.stride(d)),
-    )
-    return torch.empty_permuted(
-        (*query.shape[:-1], value.shape[-1]),
-        order,
-        dtype=query.dtype,
-        device=query.device,
-    )
+    order = sorted(range(query.dim()), key=lambda d: -torch.fx.experimental.symbolic_shapes.hint_int(query.stride(d)))
+    return torch.empty_permuted((*query.shape[:-1], value.shape[-1]), order, dtype=query.dtype, device=query.device)
 
 
 def _backward_shapes(cotangent: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
@@ -58,13 +46,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _gradients(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
-    return (
-        *torch.ops.gotpu.attention_backward(cotangent, *ctx.saved_tensors, *ctx.options),
-        None,
-        None,
-        None,
-        None,
-    )
+    return (*torch.ops.gotpu.attention_backward(cotangent, *ctx.saved_tensors, *ctx.options), None, None, None, None)
 
 
 _library.impl("attention", _forward, "PrivateUse1")

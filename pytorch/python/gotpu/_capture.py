@@ -82,10 +82,7 @@ class Segment:
             connection.tell("begin_capture")
             return self._record(args)
         except RuntimeError as error:
-            warnings.warn(
-                f"a graph of torch.compile runs op by op, since it cannot be captured: {error}",
-                stacklevel=1,
-            )
+            warnings.warn(f"a graph of torch.compile runs op by op, since it cannot be captured: {error}", stacklevel=1)
             return None
         finally:
             with contextlib.suppress(RuntimeError):  # of an op that was not waited for
@@ -109,10 +106,7 @@ class Segment:
         places: dict[int, int] = {}  # of each storage among the results
         outputs = [_view_of(value, places) if isinstance(value, Tensor) else value for value in values]
         name = f"graph {next(_numbers)}"
-        plan = connection.ask(
-            "end_capture",
-            {"name": name, "outputs": [number << ADDRESS_BITS for number in places]},
-        )
+        plan = connection.ask("end_capture", {"name": name, "outputs": [number << ADDRESS_BITS for number in places]})
         return _Capture(Op(name, takes_host=True, written=range(self.written), **plan), outputs)
 
 
@@ -127,10 +121,7 @@ def _without_repeats(tensor: Tensor) -> Tensor:
     strides = tensor.stride()
     if 0 not in strides:
         return tensor
-    return tensor.as_strided(
-        [min(n, 1) if s == 0 else n for n, s in zip(tensor.shape, strides, strict=True)],
-        strides,
-    )
+    return tensor.as_strided([min(n, 1) if s == 0 else n for n, s in zip(tensor.shape, strides, strict=True)], strides)
 
 
 def _empty_like(tensor: Tensor) -> Tensor:
@@ -142,13 +133,7 @@ def _empty_like(tensor: Tensor) -> Tensor:
 def _view_of(tensor: Tensor, places: dict[int, int]) -> _View:
     number = tensor.untyped_storage().data_ptr() >> ADDRESS_BITS
     result = places.setdefault(number, len(places)) if number else None
-    return _View(
-        result,
-        tensor.dtype,
-        int(tensor.storage_offset()),
-        tuple(tensor.shape),
-        tensor.stride(),
-    )
+    return _View(result, tensor.dtype, int(tensor.storage_offset()), tuple(tensor.shape), tensor.stride())
 
 
 def _limits_of(traced: Any) -> dict[int, int | None]:

@@ -47,8 +47,8 @@ COLLECTIVES = {
     "scatter_": Collective("scatter"),
 }
 
-# If `gotpu fit` sets this, it is called in place of each exchange, with the op's name and its arguments by name.
-stand_in: Callable[[str, dict[str, Any]], None] | None = None
+# If `gotpu fit` sets this, it is called in place of each exchange, with its kind and the tensors that it writes and reads.
+stand_in: Callable[[str, list[Tensor], list[Tensor]], None] | None = None
 
 _library = torch.library.Library("c10d", "IMPL")
 
@@ -109,30 +109,22 @@ def _exchange(name: str, written: Any, *rest: Any) -> Any:
     op, collective = _op(name), COLLECTIVES[name]
     arguments = dict(zip((a.name for a in op._schema.arguments), (written, *rest), strict=False))
     group = dist.ProcessGroup.unbox(arguments["process_group"])
+    sides = [tree_leaves(written), [] if collective.in_place else tree_leaves(rest[0])]
     if stand_in is not None:
-        stand_in(name, arguments)
+        stand_in(collective.kind, *sides)
     else:
         only_receives = name == "broadcast_" and arguments["root_rank"] != group.rank()
         results = tree_map_only(
-            Tensor,
-            _to_host if collective.in_place and not only_receives else _room_on_host,
-            written,
+            Tensor, _to_host if collective.in_place and not only_receives else _room_on_host, written
         )
         answer = op(results, *tree_map_only(Tensor, _to_host, rest))
         dist.Work.unbox(answer[1] if isinstance(answer, tuple) else answer).wait()
         _store(written, results)
 
-    sides = [tree_leaves(written), [] if collective.in_place else tree_leaves(rest[0])]
     largest = max(sides, key=lambda tensors: sum(t.nbytes for t in tensors))
     # A rank that is not the root has only its own part.
     is_part = collective.kind in ("gather", "scatter") and not all(sides)
-    _log(
-        name,
-        collective.kind,
-        largest,
-        _describe_group(group),
-        times=group.size() if is_part else 1,
-    )
+    _log(name, collective.kind, largest, _describe_group(group), times=group.size() if is_part else 1)
     work = _finished(tree_leaves(written))
     return (written, work) if len(op._schema.returns) == 2 else work
 
@@ -148,6 +140,7 @@ def _receive(name: str, tensors: list[Tensor], *rest: Any) -> Any:
     """Returns at once, since the peer may send only after this rank has."""
     _log_message(name, tensors)
     if stand_in is not None:
+        stand_in("receive", tensors, [])
         return _finished(tensors)
     results = [_room_on_host(t) for t in tensors]
     boxed = _op(name)(results, *rest)
@@ -200,35 +193,19 @@ def _describe_group(group: Any) -> dict[str, Any]:
     """Returns the JSON of the server's group."""
     try:
         ranks = sorted(dist.get_process_group_ranks(group))
-    except (
-        KeyError,
-        ValueError,
-    ):  # for one that init_process_group and new_group have not made
+    except (KeyError, ValueError):  # for one that init_process_group and new_group have not made
         ranks = list(range(group.size()))
     strides = {b - a for a, b in itertools.pairwise(ranks)}
     world = dist.get_world_size() if dist.is_initialized() else len(ranks)
-    names = {
-        "default_pg": "world",
-        "mesh_default": "world",
-        "undefined": f"group {group.group_name[:8]}",
-    }
+    names = {"default_pg": "world", "mesh_default": "world", "undefined": f"group {group.group_name[:8]}"}
     name = names.get(group.group_desc, group.group_desc.removeprefix("mesh_"))
-    return {
-        "name": name,
-        "size": len(ranks),
-        "stride": strides.pop() if len(strides) == 1 else 0,
-        "world": world,
-    }
+    return {"name": name, "size": len(ranks), "stride": strides.pop() if len(strides) == 1 else 0, "world": world}
 
 
 def _log_message(name: str, tensors: list[Tensor]) -> None:
     """A message takes as long as two neighbours take to gather twice its bytes."""
     _log(
-        name,
-        "send" if name == "send" else "receive",
-        tensors,
-        {"name": "pair", "size": 2, "stride": 1, "world": 2},
-        2,
+        name, "send" if name == "send" else "receive", tensors, {"name": "pair", "size": 2, "stride": 1, "world": 2}, 2
     )
 
 
@@ -240,15 +217,6 @@ def _log(name: str, kind: str, tensors: list[Tensor], group: dict[str, Any], tim
     dtype = tensors[0].dtype.to_real()
     with connection.lock:
         site, forward, _ = _sites.for_call()
-        request = {
-            "op": name.strip("_"),
-            "kind": kind,
-            "group": group,
-            "site": site,
-            "forward": forward,
-        }
+        request = {"op": name.strip("_"), "kind": kind, "group": group, "site": site, "forward": forward}
         elements = times * sum(t.nbytes for t in tensors) // dtype.itemsize
-        connection.tell(
-            "collective",
-            {**request, "dtype": _tensors.dtype_name(dtype), "elements": elements},
-        )
+        connection.tell("collective", {**request, "dtype": _tensors.dtype_name(dtype), "elements": elements})

@@ -35,17 +35,9 @@ class Extension:
     def load(self) -> None:
         _backend.start()
         for name, usage in REPORTS.items():
-            self._add_magic(
-                name,
-                self.show,
-                f"%{name} {usage}. With --json it prints its fields.".replace(" :", ":"),
-            )
+            self._add_magic(name, self.show, f"%{name} {usage}. With --json it prints its fields.".replace(" :", ":"))
         for name in SETTINGS:
-            self._add_magic(
-                name,
-                self.set,
-                f"%{name} [VALUE]: shows or changes that setting of the tpu device.",
-            )
+            self._add_magic(name, self.set, f"%{name} [VALUE]: shows or changes that setting of the tpu device.")
         self.shell.events.register("pre_run_cell", self.before_cell)
         self.shell.events.register("post_run_cell", self.after_cell)
         self._name_cells()

@@ -19,15 +19,7 @@ from ._capture import Segment
 aten = torch.ops.aten
 
 # A segment's inputs keep their elements, and not their place in a storage or a lazy sign. These ops depend on that.
-NEED_STORAGE = (
-    "as_strided",
-    "_conj",
-    "_neg_view",
-    "set",
-    "resize",
-    "sym_stride",
-    "sym_storage_offset",
-)
+NEED_STORAGE = ("as_strided", "_conj", "_neg_view", "set", "resize", "sym_stride", "sym_storage_offset")
 # The graph was traced with the strides of PyTorch's meta kernels. It changes no view, so a copy serves as well as one.
 RESHAPES = (aten.view.default, aten._unsafe_view.default)
 
@@ -127,10 +119,7 @@ class _Splitter:
         wanted = [n for n in nodes if self._needs_segment(n) and any(user not in nodes for user in n.users)]
         writes = [n for n in nodes if n.target is aten.copy_.default]
         # The inputs that are written come first.
-        operands = [
-            *map(_first_operand, writes),
-            *(operand for n in nodes for operand in n.all_input_nodes),
-        ]
+        operands = [*map(_first_operand, writes), *(operand for n in nodes for operand in n.all_input_nodes)]
         inputs = list(dict.fromkeys(operand for operand in operands if operand not in nodes))
         self.pending = {}
         if not wanted and not writes:
@@ -143,10 +132,7 @@ class _Splitter:
         for node in nodes:
             inside[node] = inner.node_copy(node, inside.__getitem__)
         inner.output([inside[node] for node in wanted])
-        segment = Segment(
-            GraphModule(self.module, inner),
-            written=len({_first_operand(n) for n in writes}),
-        )
+        segment = Segment(GraphModule(self.module, inner), written=len({_first_operand(n) for n in writes}))
 
         def run_segment(*args: Any) -> list[Any]:
             return segment.run(args)
