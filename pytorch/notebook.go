@@ -27,21 +27,29 @@ func init() {
 // IsPyTorch implements advice.PyTorch.
 func (*host) IsPyTorch() {}
 
-// endCell returns the remedies for a cell that has run out of HBM, in a few lines.
+// A cellEnding has what the notebook is to show under a cell.
+type cellEnding struct {
+	// Error is that of an op which nothing has waited for.
+	Error *remoteError `json:"error"`
+	// Remedies has a few lines, if the cell has run out of HBM.
+	Remedies string `json:"remedies"`
+}
+
 func (s *Server) endCell(interrupted bool) any {
 	if interrupted {
 		s.runtime.Interrupt()
 	}
 	s.host.stack.Store(nil)
-	err := s.endRun()
-	recording := s.runtime.EndRecording()
-	must(err)
-	if recording == nil || !recording.Refused {
-		return ""
+	var ending cellEnding
+	if err := s.endRun(); err != nil {
+		ending.Error = describeError(err)
 	}
-	report, err := advice.On(context.Background(), recording)
-	must(err)
-	return strings.Join(report.Brief(), "\n")
+	if recording := s.runtime.EndRecording(); recording != nil && recording.Refused {
+		report, err := advice.On(context.Background(), recording)
+		must(err)
+		ending.Remedies = strings.Join(report.Brief(), "\n")
+	}
+	return ending
 }
 
 type reportRequest struct {

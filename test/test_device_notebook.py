@@ -86,11 +86,12 @@ def test_reports_name_cells_variables_and_modules(outputs):
     profile = fields(outputs["profile json"])
     assert profile["cell"] == NAMES["forward"] and "model.2" in json.dumps(profile["modules"])
     assert f"{NAMES['earlier']}:4" in json.dumps(profile["lines"])
-    assert NAMES["forward"] in shown(outputs["cache"])
+    assert f"at {NAMES['model']}:3" in shown(outputs["cache"])
 
 
 def test_advice_on_reads_has_the_figure_of_the_changed_cell(outputs):
     (remedy,) = (r for r in fields(outputs["reads"])["remedies"] if r["kind"] == "host-read")
+    assert not any("own" in note for note in fields(outputs["reads"])["notes"]), "the replay is unlike the cell"
     assert remedy["at"] == f"{NAMES['loop']}:6" and "loss.item()" in remedy["example"]
     changed = fields(outputs["thinned"])["modelled"]
     expected = remedy["figures"]["modelled_seconds"] + remedy["figures"]["blocking_seconds"]

@@ -26,6 +26,7 @@ const (
 	Write                   // an ir.Type
 	Read                    // a handle
 	Wait                    // none
+	Launch                  // none
 	Share                   // a handle
 	Bound                   // a handle, a dimension and its bound
 	Kernel                  // a function that runs one of gotpu's own kernels, and a list of inputs

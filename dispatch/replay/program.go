@@ -45,6 +45,8 @@ type Program struct {
 
 	// originals gives, for a handle in a copy of a function's steps, the same one in their first block.
 	originals map[record.Ref]record.Ref
+	// Counted has each launch compute every tensor that is held, as PyTorch's storages are.
+	Counted bool
 }
 
 // A Step is an entry to be replayed.

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/gotpu/gotpu/deferfuse"
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/autograd"
 	"github.com/gotpu/gotpu/dispatch/core"
@@ -151,6 +152,9 @@ func (p *player) index() {
 func (p *player) learn(ref record.Ref, h *dispatch.Handle) {
 	h.IfLive(func(_ *dispatch.Locked, t *core.Tensor) {
 		p.Facts[ref] = Fact{Type: t.Type, Tracked: autograd.Tracked(t), Parameter: t.Store.Owner.Parameter}
+		if p.Counted {
+			t.Store.Flag(func(o *deferfuse.Owner) { o.Counted = true })
+		}
 	})
 }
 

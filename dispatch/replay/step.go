@@ -139,6 +139,8 @@ func call(s *Step, args []any) []*dispatch.Handle {
 		Read(op, self)
 	case record.Wait:
 		dispatch.Synchronize()
+	case record.Launch:
+		dispatch.With(op, func(l *dispatch.Locked) { l.Launch("a recorded launch", nil) })
 	case record.Share:
 		result = self.Share(op)
 	case record.Bound:

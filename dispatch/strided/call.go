@@ -8,6 +8,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch/autograd"
 	"github.com/gotpu/gotpu/dispatch/core"
 	"github.com/gotpu/gotpu/dispatch/ops"
+	"github.com/gotpu/gotpu/dispatch/record"
 	"github.com/gotpu/gotpu/internal/source"
 )
 
@@ -112,6 +113,7 @@ func AutocastPolicies() (narrow, float32s []string) {
 // LaunchAll starts computing every Storage that is pending, and does not wait.
 func LaunchAll(reason string) {
 	dispatch.With("", func(l *dispatch.Locked) {
+		l.Note(record.Launch)
 		l.Launch(reason, nil)
 		l.Pace()
 	})

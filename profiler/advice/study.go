@@ -141,6 +141,7 @@ func (s *study) replayAsItIs() error {
 	if err != nil {
 		return err
 	}
+	whole.Counted = s.isPython
 	// What is added to an unfinished cell is a guess, which may not run.
 	for _, s.excerpt = range s.excerptsOf(whole) {
 		if s.base, err = s.try(); err == nil && (s.base.isSteady || !s.finishesLoop) {

@@ -105,7 +105,7 @@ def check_dtensor_moves_between_placements():
 def check_each_collective():
     mine, out, parts = here([RANK + 1, 10 * RANK]), here([0] * 4), [here([0, 0]), here([0, 0])]
     reductions = {dist.ReduceOp.SUM: [3, 10], dist.ReduceOp.AVG: [1.5, 5], dist.ReduceOp.MAX: [2, 10]}
-    for op, expected in reductions.items():
+    for op, expected in [*reductions.items(), (dist._make_nccl_premul_sum(4.0), [12, 40])]:
         x = mine.clone()
         dist.all_reduce(x, op, async_op=True).wait()
         assert x.tolist() == expected

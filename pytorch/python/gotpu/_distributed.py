@@ -67,6 +67,25 @@ def register_kernels() -> None:
     kernels.update({name: functools.partial(_receive, name) for name in ("recv_", "recv_any_source_")})
     for name, kernel in kernels.items():
         _library.impl(name, kernel, "PrivateUse1")
+    _scale_before_summing("allreduce", in_place=True)
+    _scale_before_summing("_reduce_scatter_base", in_place=False)
+
+
+def _scale_before_summing(method: str, in_place: bool) -> None:
+    """Gives a group's method ReduceOp.PREMUL_SUM, which FSDP2 uses and Gloo lacks. A kernel could not see its factor."""
+    plain = getattr(dist.ProcessGroup, method)
+
+    def reduce(group: Any, *args: Any, **kwargs: Any) -> Any:
+        op = getattr(args[-1], "reduceOp", None) if args else None
+        if op is None or op != dist.ReduceOp.PREMUL_SUM or tree_leaves(args[0])[0].device.type != "tpu":
+            return plain(group, *args, **kwargs)
+        *operands, options = args
+        _, factor = op.__getstate__()
+        options.reduceOp = dist.ReduceOp.SUM
+        operands[-1] = tree_map_only(Tensor, lambda t: t.data.mul_(factor) if in_place else t * factor, operands[-1])
+        return plain(group, *operands, options, **kwargs)
+
+    setattr(dist.ProcessGroup, method, reduce)
 
 
 def _create_backend(group: Any, options: Any) -> Any:

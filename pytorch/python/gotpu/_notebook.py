@@ -1,7 +1,9 @@
 """What `%load_ext gotpu` adds to IPython: each cell is a run of its own, and magics show the reports on it."""
 
+import contextlib
 import json
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -87,33 +89,41 @@ class Extension:
         self.depth = max(self.depth - 1, 0)
         if self.depth > 0:
             return
-        try:
-            self._end_run(isinstance(getattr(result, "error_in_exec", None), KeyboardInterrupt))
-        except RuntimeError as error:  # of an op that nothing in the cell has waited for
+        error, remedies = self._end_run(isinstance(getattr(result, "error_in_exec", None), KeyboardInterrupt))
+        if error is not None:
             self.shell.showtraceback((type(error), error, None), exception_only=True)
             if result is not None and result.success:
                 result.error_in_exec = error
+        if remedies:
+            print(remedies, file=sys.stderr)
 
     def _begin_run(self) -> None:
         connection.tell("begin_cell", self.cell)
         self.in_run = True
 
-    def _end_run(self, interrupted: bool = False) -> None:
+    def _end_run(self, interrupted: bool = False) -> tuple[Exception | None, str]:
+        """Returns the error of an op that nothing has waited for, and the remedies if HBM has run out."""
         if not self.in_run:
-            return
+            return None, ""
         self.in_run = False
         _variables.look()
-        remedies = connection.ask("end_cell", interrupted)
-        if remedies:
-            print(remedies, file=sys.stderr)
+        ending = connection.ask("end_cell", interrupted)
+        return ending["error"] and connection._exception(ending["error"]), ending["remedies"]
 
-    def show(self, name: str, line: str) -> None:
+    @contextlib.contextmanager
+    def _between_runs(self) -> Iterator[None]:
         """A magic ends the run of the lines above it, so that it can report on them."""
         try:
-            self._end_run()
-            reply = reports.ask(name, line)
+            error, remedies = self._end_run()
+            if error is not None:
+                raise type(error)(f"{error}\n{remedies}".rstrip())
+            yield
         finally:
             self._begin_run()
+
+    def show(self, name: str, line: str) -> None:
+        with self._between_runs():
+            reply = reports.ask(name, line)
         if "report" in reply:
             print(json.dumps(reply["report"], ensure_ascii=False))
         elif "html" in reply:
@@ -127,10 +137,8 @@ class Extension:
         if not value:
             print(tpu.get(name))
             return
-        self._end_run()
-        try:
-            tpu.set(name, value)
-        except RuntimeError as error:
-            raise UsageError(f"%{name}: {error}") from None
-        finally:
-            self._begin_run()
+        with self._between_runs():
+            try:
+                tpu.set(name, value)
+            except RuntimeError as error:
+                raise UsageError(f"%{name}: {error}") from None
