@@ -42,7 +42,7 @@ x, big, losses = torch.randn(64, 128, device="tpu"), torch.randn(4096, 128, devi
     "refused": PREDICT,
     "remedies": "%advise --json",
     "advice": "%advise",
-    "followed": PREDICT.replace("big", "big[:2048]") + "\n%hbm peak --json",
+    "followed": PREDICT.replace("big", "big[:2048]") + "\n%hbm --json",
     "unawaited": "for index in (0, 64):\n    row = x[torch.tensor([index], device='tpu')]",
     "wrong": "%hbm everything",
     "inspect": """%inspect --json
@@ -95,7 +95,7 @@ def test_advice_on_reads_has_the_figure_of_the_changed_cell(outputs):
     assert remedy["at"] == f"{NAMES['loop']}:6" and "loss.item()" in remedy["example"]
     changed = fields(outputs["thinned"])["modelled"]
     expected = remedy["figures"]["modelled_seconds"] + remedy["figures"]["blocking_seconds"]
-    assert expected == pytest.approx(changed["modelled_seconds"] + changed["blocking_seconds"], rel=0.2)
+    assert expected == pytest.approx(changed["modelled_seconds"] + changed["blocking_seconds"], rel=0.05)
 
 
 def test_running_out_ends_with_remedies_in_python(outputs):
@@ -107,7 +107,7 @@ def test_running_out_ends_with_remedies_in_python(outputs):
         compile(remedy["example"], "example", "exec")
     assert not re.search(r":=|func\(|tensor\.[A-Z]", shown(outputs["advice"]))
     assert remedies["batch"]["fits"]
-    assert remedies["batch"]["figures"]["peak_bytes"] == pytest.approx(fields(outputs["followed"])["live_bytes"], rel=0.2)
+    assert remedies["batch"]["figures"]["peak_bytes"] == pytest.approx(fields(outputs["followed"])["peak_bytes"], rel=0.05)
 
 
 def test_errors_belong_to_their_cells(outputs):

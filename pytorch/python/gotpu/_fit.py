@@ -23,8 +23,8 @@ ENDLESS = "gotpu fit has seen enough ops"
 # A gather of more elements has no values that the script could read, so nothing is copied for it.
 MAX_GATHERED = 1 << 16
 
-# The first to step comes first. Its steps are the script's.
-_optimisers: list[torch.optim.Optimizer] = []
+# The first to step comes first, and its steps are the script's. The search for variables does not look into a deque.
+_optimisers: collections.deque[torch.optim.Optimizer] = collections.deque()
 _notes: list[str] = []
 _ranks = 0
 
