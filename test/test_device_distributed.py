@@ -7,7 +7,6 @@ import subprocess
 import sys
 
 import pytest
-
 from conftest import ROOT
 from test_device import checks_in
 
@@ -18,7 +17,14 @@ def failures(gotpu, tmp_path_factory):
     logs = tmp_path_factory.mktemp("ranks")
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--log-dir={logs}", "--redirects=1"]
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        f"--log-dir={logs}",
+        "--redirects=1",
+    ]
     master = ["--master-addr=127.0.0.1", f"--master-port={port}"]
     command = [*torchrun, *master, "--no-python", gotpu, "run", ROOT / "test/device/ranks.py"]
     env = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}

@@ -6,9 +6,8 @@ import re
 
 import nbformat
 import pytest
-from nbclient import NotebookClient
-
 from conftest import ROOT
+from nbclient import NotebookClient
 
 LOOP = """for step in range(30):
     loss = model(x).square().mean()
@@ -107,7 +106,9 @@ def test_running_out_ends_with_remedies_in_python(outputs):
         compile(remedy["example"], "example", "exec")
     assert not re.search(r":=|func\(|tensor\.[A-Z]", shown(outputs["advice"]))
     assert remedies["batch"]["fits"]
-    assert remedies["batch"]["figures"]["peak_bytes"] == pytest.approx(fields(outputs["followed"])["peak_bytes"], rel=0.05)
+    assert remedies["batch"]["figures"]["peak_bytes"] == pytest.approx(
+        fields(outputs["followed"])["peak_bytes"], rel=0.05
+    )
 
 
 def test_errors_belong_to_their_cells(outputs):

@@ -81,4 +81,4 @@ def trace(
     batch = slice(-3 if enable_gqa else -2)
     if not query.shape[batch] == key.shape[batch] == value.shape[batch]:
         return None
-    return torch.ops.gotpu.attention(query, key, value, attn_mask, is_causal, scale, enable_gqa)  # type: ignore[no-any-return]
+    return torch.ops.gotpu.attention(query, key, value, attn_mask, is_causal, scale, enable_gqa)

@@ -71,7 +71,7 @@ class Segment:
             capture = self.captures[key] = self.captures.pop(key) if key in self.captures else self._capture(args)
             if len(self.captures) > MAX_CAPTURES:
                 del self.captures[next(iter(self.captures))]
-            return capture.run(args) if capture else self.graph.forward(*args)  # type: ignore[no-any-return]
+            return capture.run(args) if capture else self.graph.forward(*args)
 
     def _capture(self, args: Sequence[Any]) -> _Capture | None:
         while _dropped:
@@ -125,7 +125,7 @@ def _without_repeats(tensor: Tensor) -> Tensor:
 
 
 def _empty_like(tensor: Tensor) -> Tensor:
-    """Returns a tensor on the device whose dimensions lie in the same order, without gaps. It does not read the other."""
+    """Returns a tensor on the device whose dimensions lie in the same order, without gaps. It reads nothing."""
     shaped = torch.empty_like(torch.empty_strided(tensor.shape, tensor.stride(), device="meta"))
     return torch.empty_strided(shaped.shape, shaped.stride(), dtype=tensor.dtype, device="tpu")
 

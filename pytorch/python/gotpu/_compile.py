@@ -27,7 +27,7 @@ def backend(graph: GraphModule, example_inputs: Sequence[Any], **settings: Any) 
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
     )
-    return compiler(graph, example_inputs)  # type: ignore[no-any-return]
+    return compiler(graph, example_inputs)
 
 
 def _compile_aten(graph: GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
@@ -51,16 +51,16 @@ def _hide_from_dynamo() -> None:
 
 
 def register() -> None:
-    """Steps in front of Inductor, which has no code for this device. It imports nothing until torch.compile is called."""
+    """Steps in front of Inductor, which has no code for this device. It imports none of Dynamo."""
     inductor = torch._TorchCompileInductorWrapper
     compile_with_inductor = inductor.__call__
 
     def compile_by_device(self: Any, graph: GraphModule, inputs: Sequence[Any], **options: Any) -> Any:
         if _uses_device(graph):
             return backend(graph, inputs)
-        return compile_with_inductor(self, graph, inputs, **options)  # type: ignore[no-untyped-call]
+        return compile_with_inductor(self, graph, inputs, **options)
 
-    inductor.__call__ = compile_by_device  # type: ignore[assignment, method-assign]
+    inductor.__call__ = compile_by_device
     for wrapper in (inductor, torch._TorchCompileWrapper):
         _hide_before(wrapper)
 

@@ -47,7 +47,7 @@ COLLECTIVES = {
     "scatter_": Collective("scatter"),
 }
 
-# If `gotpu fit` sets this, it is called in place of each exchange, with its kind and the tensors that it writes and reads.
+# If `gotpu fit` sets this, it replaces each exchange. It gets the kind, and the tensors written and read.
 stand_in: Callable[[str, list[Tensor], list[Tensor]], None] | None = None
 
 _library = torch.library.Library("c10d", "IMPL")
@@ -72,7 +72,7 @@ def register_kernels() -> None:
 
 
 def _scale_before_summing(method: str, in_place: bool) -> None:
-    """Gives a group's method ReduceOp.PREMUL_SUM, which FSDP2 uses and Gloo lacks. A kernel could not see its factor."""
+    """Gives a group's method ReduceOp.PREMUL_SUM, which FSDP2 uses and Gloo lacks. No kernel sees its factor."""
     plain = getattr(dist.ProcessGroup, method)
 
     def reduce(group: Any, *args: Any, **kwargs: Any) -> Any:
@@ -128,7 +128,7 @@ def _exchange(name: str, written: Any, *rest: Any) -> Any:
     op, collective = _op(name), COLLECTIVES[name]
     arguments = dict(zip((a.name for a in op._schema.arguments), (written, *rest), strict=False))
     group = dist.ProcessGroup.unbox(arguments["process_group"])
-    sides = [tree_leaves(written), [] if collective.in_place else tree_leaves(rest[0])]
+    sides: list[list[Tensor]] = [tree_leaves(written), [] if collective.in_place else tree_leaves(rest[0])]
     if stand_in is not None:
         stand_in(collective.kind, *sides)
     else:
@@ -204,7 +204,7 @@ def _arrived_from(sender: int) -> Any:
 def _barrier(tensor: Tensor, boxed_group: Any, device_ids: list[int], *rest: Any) -> Any:
     if stand_in is not None:
         return _finished([tensor])
-    torch.tpu.synchronize()  # type: ignore[attr-defined]
+    torch.tpu.synchronize()
     return _op("barrier")(_room_on_host(tensor), boxed_group, [], *rest)
 
 

@@ -173,7 +173,9 @@ def _wrap_rename(name: str) -> None:
         was_busy, _overlay.busy = _overlay.busy, True
         try:
             source, target = _overlay.real(src, src_dir_fd), _overlay.real(dst, dst_dir_fd)
-            guards_source, guards_target = (real is not None and not _overlay.is_free(real) for real in (source, target))
+            guards_source, guards_target = (
+                real is not None and not _overlay.is_free(real) for real in (source, target)
+            )
             if source is not None and guards_source:
                 if os.path.isdir(source) and _overlay.seen(source) == source:
                     shutil.copytree(source, _overlay.root + source, dirs_exist_ok=True, copy_function=_copy_if_new)
@@ -230,7 +232,7 @@ def install(scratch: str, has_stood_in: Callable[[], bool]) -> None:
     _wrap(os, "mkdir", _for_making)
     _wrap(os, "symlink", _for_making, place=1, keyword="dst")
     # A hard link would let a write reach the real file.
-    os.link = lambda src, dst, **_: shutil.copyfile(src, dst)  # type: ignore[assignment]
+    os.link = lambda src, dst, **_: shutil.copyfile(src, dst)
     for name in ("remove", "unlink", "rmdir"):
         _wrap(os, name, _for_removing)
     _wrap(shutil, "rmtree", _for_removing_tree)

@@ -31,7 +31,7 @@ def restrict(scratch: str, caches: Sequence[str]) -> bool:
     libc = ctypes.CDLL(None, use_errno=True)
 
     def call(*args: Any) -> int:
-        return libc.syscall(*(ctypes.c_long(a) if isinstance(a, int) else a for a in args))  # type: ignore[no-any-return]
+        return libc.syscall(*(ctypes.c_long(a) if isinstance(a, int) else a for a in args))
 
     if call(CREATE_RULESET, None, 0, ASK_VERSION) < LEAST_VERSION:
         return False

@@ -10,7 +10,7 @@ def ask(name: str, line: str) -> dict[str, Any]:
     """Returns the server's reportReply."""
     _backend.start()
     _variables.look()
-    return connection.ask("report", {"magic": f"%{name}", "line": line})  # type: ignore[no-any-return]
+    return connection.ask("report", {"magic": f"%{name}", "line": line})
 
 
 def _checked(name: str, line: str) -> dict[str, Any]:
@@ -22,9 +22,9 @@ def _checked(name: str, line: str) -> dict[str, Any]:
 
 def text(name: str, argument: str = "") -> str:
     """Returns a report for a person to read, as `text("mesh")` or `text("hbm", "peak")`."""
-    return _checked(name, argument)["text"]  # type: ignore[no-any-return]
+    return _checked(name, argument)["text"]
 
 
 def read(name: str, argument: str = "") -> dict[str, Any]:
     """Returns a report's fields, which are those that `--json` prints."""
-    return _checked(name, f"{argument} --json")["report"]  # type: ignore[no-any-return]
+    return _checked(name, f"{argument} --json")["report"]
