@@ -7,6 +7,7 @@ import (
 
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/profiler/cost"
+	"github.com/gotpu/gotpu/tensorrt/dist"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 	"github.com/gotpu/gotpu/tensorrt/tpu"
@@ -105,5 +106,35 @@ func TestAPendingTensorIsPredictedAndNotRun(t *testing.T) {
 	}
 	if _, ok := profiler.PreviewTensor("y"); ok {
 		t.Error("a computed tensor is still pending")
+	}
+}
+
+func TestAStepsPartsAndRowsAddUpWhileCollectivesOverlap(t *testing.T) {
+	for _, mode := range []string{"strict", "fuse"} {
+		newSession(t, "backend", "dry", "mode", mode, "devices", "4")
+		mesh := dist.NewMesh(dist.Axis{Name: "fsdp", Size: 4})
+		net := nn.Sequential{nn.NewLinear(2048, 2048), nn.ReLU{}, nn.NewLinear(2048, 2048)}
+		mesh.FSDP(net, "fsdp")
+		step := stepOf(net, mesh.Distribute(tensor.Randn(1<<15, 2048), dist.Shard(0)))
+		runCell(t, "[1]", step)
+		runCell(t, "[2]", step)
+
+		p := profiler.ProfileOfRun(0, 0)
+		m, ofOps, ofCollectives := p.Modelled, 0.0, 0.0
+		for _, row := range p.Ops {
+			ofOps += row.ModelledSeconds
+		}
+		for _, c := range profiler.MeshAfterGC().Collectives {
+			ofCollectives += c.ModelledSeconds
+		}
+		wantNear(t, mode+": the parts", m.Parts.Matmuls+m.Parts.Elementwise+m.Parts.Collectives, m.ModelledSeconds)
+		wantNear(t, mode+": the ops", ofOps, m.ModelledSeconds)
+		wantNear(t, mode+": the collectives", ofCollectives, m.LinkSeconds+m.HiddenSeconds)
+		if m.HiddenSeconds == 0 || m.Range.Low >= m.ModelledSeconds || m.Range.High <= m.ModelledSeconds {
+			t.Errorf("%s: %+v in %+v", mode, m.Estimate, m.Range)
+		}
+		if text := p.Document().Text(0); !strings.Contains(text, "in exposed collectives. A real chip is likely to take from") {
+			t.Errorf("%s: the report is\n%s", mode, text)
+		}
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/gotpu/gotpu/profiler/document"
 )
 
-// Read returns the report that a magic's line would show. Only %inspect needs the session.
-func Read(ctx context.Context, line string) (document.Report, error) {
+// ReadLine returns the report that a magic's line would show. Only %inspect needs the session.
+func ReadLine(ctx context.Context, line string) (document.Report, error) {
 	name, argument, _ := strings.Cut(line, " ")
 	row, _ := lookUp(name)
 	if row.read == nil {

@@ -38,7 +38,7 @@ func TestReportsAreAsTheirGoldenFilesSay(t *testing.T) {
 			if failure := s.Execute(t.Context(), "[1]", text, discard{}); failure != nil {
 				t.Fatal(failure)
 			}
-			report, err := magics.Read(t.Context(), text[strings.LastIndex(text, "\n")+1:])
+			report, err := magics.ReadLine(t.Context(), text[strings.LastIndex(text, "\n")+1:])
 			if err != nil {
 				t.Fatal(err)
 			}
