@@ -259,6 +259,26 @@ func TestAnEngineOnAMeshHasEachDevicesHeadsThere(t *testing.T) {
 	}
 }
 
+func TestLargePagesAreCutByHeads(t *testing.T) {
+	newRuntime(t, "mode", "fuse", "devices", "2")
+	// A page of one head has 128 KiB.
+	m := randomModel(t, `{"model_type": "gpt_oss", "num_local_experts": 4, "num_experts_per_tok": 2, `+llamaSizes+`,
+		"head_dim": 256, "num_attention_heads": 8, "num_key_value_heads": 4, "initializer_range": 0.1}`)
+	ids := tensor.RandInt(0, 300, 1, 70)
+	want := m.Forward(ids).Select(1, -1)
+	for _, where := range []string{"one device", "a mesh"} {
+		cache := m.NewCache(1, 70)
+		m.Next(ids.Narrow(1, 0, 69), cache)
+		wantNear(t, "on "+where+", the logits", m.Next(ids.Narrow(1, 69, 1), cache), want)
+		walk.Find(cache, 0, func(path string, pages *tensor.Tensor) {
+			if strings.HasSuffix(path, "pages") && pages.Size(1) != 4 {
+				t.Errorf("on %s, %s is %s", where, path, pages.Type())
+			}
+		})
+		dist.NewMesh(dist.Axis{Name: "tp", Size: 2}).Spread(m)
+	}
+}
+
 func TestACacheIsSplitByTheBatchAndByHeads(t *testing.T) {
 	newRuntime(t, "mode", "fuse", "devices", "4")
 	m, ids := randomModel(t, tinyConfigs["mixtral"]), tensor.RandInt(0, 300, 4, 7)

@@ -40,8 +40,8 @@ type Cache struct {
 	layers []layer `nn:"layers"`
 }
 
-// A layer has its heads in shards, one for each device that shares them out. With fewer heads than
-// devices, each head is stored several times.
+// A layer has its heads in shards, which the devices of a mesh share out, and a step of the kernel has a page of one
+// shard. With fewer heads than devices, each head is stored several times.
 type layer struct {
 	// pages is [groups, shards, heads of a shard, pages × page size, width]. A key and its value lie side by
 	// side, so that one transfer fetches both, and heads of 64 features fill a TPU's 128 lanes.
@@ -54,6 +54,19 @@ type layer struct {
 }
 
 func (l *layer) shardHeads() int { return l.heads * l.copies / l.shards }
+
+// leastBlockBytes is enough to hide what a step costs by itself.
+const leastBlockBytes = 128 << 10
+
+// pieces returns into how many parts each shard can be cut with pages of at least that size. Cores can then share one sequence.
+func (l *layer) pieces(layout Layout) int {
+	heads := l.shardHeads()
+	pieces := max(min(heads*layout.PageSize*l.width()*ir.DType(layout.DType).Size()/leastBlockBytes, heads), 1)
+	for heads%pieces != 0 {
+		pieces--
+	}
+	return pieces
+}
 
 // width is that of a key and a value, in whole lanes if there is more than one set of them. Otherwise XLA would
 // store the pages transposed, to pad them less, and copy them all into Mosaic's order at each step.
@@ -81,8 +94,9 @@ func NewCache(op string, layers []transformer.Cached, layout Layout) *Cache {
 		l.heads, l.keySize, l.valueSize = attention.CacheSizes()
 		byHeads := headSharding(op, attention, l.heads)
 		l.shards = byHeads.Ways(shardDim)
-		placed := alsoByGroups(byHeads, layout.Groups)
 		l.copies = l.shards / gcd(l.shards, l.heads)
+		l.shards *= l.pieces(layout)
+		placed := alsoByGroups(byHeads, layout.Groups)
 		l.pages = zeros(op, placed, layout.DType, layout.Groups, l.shards, l.shardHeads(), layout.Pages*layout.PageSize, l.width())
 		if largest[layout.DType] > 0 {
 			l.scales = zeros(op, placed, tensor.Float32, layout.Groups, l.shards, layout.Pages, l.shardHeads(), l.parts(), layout.PageSize)
