@@ -114,7 +114,7 @@ def serving(command: list[str], port: int, log: Path) -> Iterator[httpx.Client]:
 
 def is_ready(client: httpx.Client) -> bool:
     try:
-        return client.get("/health").is_success
+        return bool(client.get("/health").is_success)
     except httpx.TransportError:
         return False
 
