@@ -16,6 +16,7 @@ import (
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/profiler"
 	"github.com/gotpu/gotpu/profiler/formats"
+	"github.com/gotpu/gotpu/profiler/serving"
 	"github.com/gotpu/gotpu/profiler/tensorinfo"
 )
 
@@ -33,7 +34,7 @@ func (s *Server) routes() http.Handler {
 	}
 	for pattern, handle := range map[string]func(Session, *http.Request) (any, error){
 		"GET /tensor": lookAtTensor, "GET /pending": pending, "GET /cache": listCache, "POST /evict": evict, "POST /setting": choose,
-		"GET /pin": showPin, "POST /pin": pinTensor, "POST /unpin": unpin,
+		"GET /pin": showPin, "POST /pin": pinTensor, "POST /unpin": unpin, "GET /servers": listServers,
 	} {
 		routes.Handle(pattern, asJSON(func(r *http.Request) (any, error) {
 			session, live := s.subject.(running)
@@ -123,6 +124,11 @@ func pending(_ Session, r *http.Request) (any, error) {
 		return nil, fmt.Errorf("%.100s is not pending", name)
 	}
 	return pendingGraph(p)
+}
+
+// listServers costs far less than a whole state, so the page can ask for it more often.
+func listServers(Session, *http.Request) (any, error) {
+	return append([]serving.Server{}, serving.Now()...), nil
 }
 
 func listCache(Session, *http.Request) (any, error) {

@@ -34,6 +34,8 @@ const line = (at) => html("button", { class: "quote", onclick: () => select(line
 function glance({ graph, profile, timeline }) {
   const cell = timeline.cells.find((c) => c.run === graph.run);
   if (!cell) return [html("h2", {}, "Nothing has run yet")];
+  // A server's ops have no line.
+  const lines = profile.lines.filter((r) => r.name);
   return [
     html("h2", {}, `${graph.cell} in ${graph.mode} mode`),
     list([
@@ -45,7 +47,7 @@ function glance({ graph, profile, timeline }) {
       ["time here", `${seconds(profile.measured.wall_seconds)}, measured`],
       [`on a ${profile.chip}`, `${seconds(profile.modelled.modelled_seconds)}, modelled`],
     ]),
-    group("Slowest lines", profile.lines.length, ...profile.lines.slice(0, MAX_LISTED).map((r) => line(r.name))),
+    group("Slowest lines", lines.length, ...lines.slice(0, MAX_LISTED).map((r) => line(r.name))),
   ];
 }
 

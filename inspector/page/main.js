@@ -63,6 +63,10 @@ let listedIn = "";
 /** @type {Question<Run>} */
 const earlier = new Question("run");
 
+/** @type {Question<State["servers"]>} Under load whole states come seldom, so the Serving view also asks for its own part. */
+const servers = new Question("servers");
+const SERVERS_EVERY_MS = 1000;
+
 /** Plan has a tab only in a capture of gotpu fit, and Serving once a model has been served. */
 const listed = () => [...(latest?.plan ? [PLAN] : []), ...VIEWS, ...(latest?.servers.length ? [SERVING] : [])];
 
@@ -139,6 +143,8 @@ function hasGone(s, related) {
 function show() {
   panes.show();
   if (!latest) return;
+  latest.servers = servers.answer ?? latest.servers;
+  servers.answer = null;
   if (run !== 0 && !latest.timeline.cells.some((c) => c.run === run && c.kept)) return chooseRun(0);
   const isEarlier = run !== 0 && run !== latest.graph.run;
   if (isEarlier) earlier.ask({ run }, [latest.status.chip, latest.hbm.capacity_bytes, latest.mesh && latest.serial]);
@@ -203,6 +209,9 @@ addEventListener("keydown", (event) => {
     byId("search").focus();
   }
 });
+setInterval(() => {
+  if (connected && latest?.live && !document.hidden && currentView() === SERVING) servers.ask({}, performance.now());
+}, SERVERS_EVERY_MS);
 onAnswer(show);
 onAddress(followAddress);
 addEventListener("resize", show);

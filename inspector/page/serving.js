@@ -47,7 +47,7 @@ const requestThing = (server, r) => ({
   id: `${server.started} ${r.id}`,
   title: `Request ${r.id}`,
   facts: () => [
-    ["route", `/v1/${r.route}`],
+    ["route", r.route],
     ["outcome", outcome(r)],
     ["arrived", new Date(Date.parse(server.started) + 1000 * r.arrived).toLocaleTimeString()],
     [isEncoder(server) ? "texts" : "choices", r.sequences > 0 && count(r.sequences)],
@@ -106,20 +106,26 @@ function charts(server) {
   const rate = (/** @type {number} */ n) => scaled(n, "");
   const pages = [series("in use", "used", (p) => p.pages_used), series("kept for prefixes", "cached", (p) => p.pages_cached)];
   const prompts = [series("read", "read", (p) => p.prompt_tokens / server.point_seconds), series("from a prefix", "cached", (p) => p.cached_tokens / server.point_seconds)];
-  const first = [
-    { label: `here, 95% within ${known(server.measured.first_token_seconds_p95)}`, kind: "measured", values: requests.map((r) => r.first_token_seconds) },
-    { label: `on a ${chip}, modelled`, kind: "modelled", values: requests.map((r) => r.modelled_first_token_seconds) },
+  /** @type {(origin: string, speed: Speed, of: (r: Request) => number) => import("./servingcharts.js").Series} */
+  const waits = (origin, speed, of) => ({ label: `${origin}, 95% ≤ ${known(speed.first_token_seconds_p95)}`, kind: origin, values: requests.map(of) });
+  const first = isEncoder(server) ? "Answer" : "First token";
+  return [
+    html(
+      "div",
+      { class: "plots" },
+      areas("Batch", server, [series("running", "used", (p) => p.running), series("waiting", "waiting", (p) => p.waiting)], count),
+      !isEncoder(server) && areas("Pages", server, pages, count, server.pages),
+      areas("Prompt tokens/s", server, isEncoder(server) ? prompts.slice(0, 1) : prompts, rate),
+    ),
+    html(
+      "div",
+      { class: "plots" },
+      areas("Tokens/s here", server, [series("measured", "measured", (p) => p.measured_tokens_per_second)], rate),
+      modelled && areas(`Tokens/s on a ${chip}`, server, [series("modelled", "modelled", (p) => p.modelled_tokens_per_second)], rate),
+      dots(`${first} here`, server, waits("measured", server.measured, (r) => r.first_token_seconds)),
+      modelled && dots(`${first} on a ${chip}`, server, waits("modelled", modelled, (r) => r.modelled_first_token_seconds)),
+    ),
   ];
-  return html(
-    "div",
-    { class: "plots" },
-    areas("Batch", server, [series("running", "used", (p) => p.running), series("waiting", "waiting", (p) => p.waiting)], count),
-    !isEncoder(server) && areas("Pages", server, pages, count, server.pages),
-    areas("Prompt tokens a second", server, isEncoder(server) ? prompts.slice(0, 1) : prompts, rate),
-    areas("Tokens a second, here", server, [series("measured", "measured", (p) => p.measured_tokens_per_second)], rate),
-    modelled && areas(`Tokens a second, on a ${chip}`, server, [series("modelled", "modelled", (p) => p.modelled_tokens_per_second)], rate),
-    dots(`Time to ${firstName(server)}`, server, modelled ? first : first.slice(0, 1)),
-  );
 }
 
 /** @param {State} s */
@@ -141,7 +147,7 @@ export function show(s) {
     headline(server),
     rows.length === 0 && note("No request has come yet."),
     rows.length > 0 && card("request-times", ["Requests", tag("measured"), note(totals.join(" · "))], gantt(server, rows, generates)),
-    rows.length > 0 && card("load", ["Over the same time"], charts(server)),
+    rows.length > 0 && card("load", ["Over the same time"], ...charts(server)),
     rows.length > 0 &&
       card(
         "request-list",

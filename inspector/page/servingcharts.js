@@ -45,16 +45,16 @@ export function areas(title, server, all, write, most) {
 
 /**
  * Gives each request a dot at its arrival, on a logarithmic scale of time. A value of 0 has none.
- * @type {(title: string, server: Server, all: Series[]) => HTMLElement}
+ * @type {(title: string, server: Server, times: Series) => HTMLElement}
  */
-export function dots(title, server, all) {
-  const powers = all.flatMap((s) => s.values.filter((time) => time > 0).map(Math.log10));
+export function dots(title, server, times) {
+  const powers = times.values.filter((time) => time > 0).map(Math.log10);
   const low = powers.length ? Math.floor(Math.min(...powers)) : -3;
   const high = Math.max(Math.ceil(Math.max(...powers)), low + 1);
   const dot = (/** @type {number} */ time, /** @type {number} */ i) =>
     time > 0 ? `M${across(server, server.requests[i].arrived).toFixed(2)} ${((100 * (high - Math.log10(time))) / (high - low)).toFixed(1)}h0` : "";
-  const paths = all.map(({ kind, values }) => svg("path", { class: "dots", "data-kind": kind, d: values.map(dot).join("") }));
-  return frame(title, server, [seconds(10 ** high), seconds(10 ** low)], keyOf(all), ...paths);
+  const path = svg("path", { class: "dots", "data-kind": times.kind, d: times.values.map(dot).join("") });
+  return frame(title, server, [seconds(10 ** high), seconds(10 ** low)], keyOf([times]), path);
 }
 
 /** The least width of a bar, and the fewest lanes among which the height is shared. */

@@ -44,7 +44,6 @@ type Step struct {
 	Number   int
 	Start    time.Time
 	Duration time.Duration
-	// Load's Running counts the sequences in this step.
 	Load
 	// Prefill says that it read prompts. Read counts their tokens, and Cached those that shared prefixes have saved since the step before.
 	Prefill                            bool

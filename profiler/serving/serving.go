@@ -270,6 +270,9 @@ func (s *Server) addSteps(steps []pricedStep, started time.Time) {
 		}
 	}
 	for i := range s.Points {
+		if i > 0 && s.Points[i].Running == 0 { // An idle server keeps its prefixes.
+			s.Points[i].PagesCached = s.Points[i-1].PagesCached
+		}
 		s.Points[i].MeasuredTokensPerSecond, s.Points[i].ModelledTokensPerSecond = measured[i].perSecond(), modelled[i].perSecond()
 	}
 	s.Measured.TokensPerSecond = allMeasured.perSecond()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/gotpu/gotpu/internal/event"
@@ -31,12 +30,11 @@ func newGenerator(m *model.LanguageModel, o *Options) (*generator, error) {
 		_, cause, _ := strings.Cut(err.Error(), "Request: ")
 		return nil, errors.New(cmp.Or(cause, err.Error()))
 	}
-	var history atomic.Pointer[servelog.Log]
 	var err error
 	g.engine, err = m.NewEngine(engine.Options{
 		MaxSequences: o.MaxBatch, MaxQueue: o.MaxQueue, MaxLength: o.MaxLength, ChunkSize: o.ChunkSize,
 		CacheTokens: o.CacheTokens, PageSize: o.PageSize, CacheDType: o.CacheDType, NoPrefixSharing: o.NoPrefixSharing,
-		OnStep: func(s engine.Step) { history.Load().AddStep(logged(s)) },
+		OnStep: g.logStep,
 	})
 	if err != nil {
 		return nil, err
@@ -47,7 +45,6 @@ func newGenerator(m *model.LanguageModel, o *Options) (*generator, error) {
 		Model: o.Name, MaxBatch: o.MaxBatch, MaxQueue: o.MaxQueue, Started: time.Now(),
 		Pages: stats.Pages, PageSize: chosen.PageSize, CacheBytes: stats.CacheBytes,
 	}, g.load)
-	history.Store(g.history)
 	return g, nil
 }
 
@@ -70,10 +67,15 @@ func (g *generator) load() servelog.Load {
 	return servelog.Load{Running: s.Running, Waiting: s.Waiting, PagesUsed: s.PagesUsed, PagesCached: s.PagesCached}
 }
 
-func logged(s engine.Step) servelog.Step {
+func (g *generator) logStep(s engine.Step) {
+	// A step that reads prompts leaves out the sequences that are decoding.
+	running := s.Sequences
+	if s.Prefill {
+		running = max(running, g.engine.Stats().Running)
+	}
 	step := servelog.Step{
 		Number: s.Number, Start: s.Start, Duration: s.Duration, Prefill: s.Prefill,
-		Load:   servelog.Load{Running: s.Sequences, Waiting: s.Waiting, PagesUsed: s.PagesUsed, PagesCached: s.PagesCached},
+		Load:   servelog.Load{Running: running, Waiting: s.Waiting, PagesUsed: s.PagesUsed, PagesCached: s.PagesCached},
 		Cached: s.CachedTokens, Generated: s.Generated, SetAsides: s.SetAsides,
 		Programs: func() []*event.Program {
 			if p := s.Program(); p != nil {
@@ -85,7 +87,7 @@ func logged(s engine.Step) servelog.Step {
 	if s.Prefill {
 		step.Read = s.Tokens
 	}
-	return step
+	g.history.AddStep(step)
 }
 
 // needGenerator refuses a request to an encoder's server.

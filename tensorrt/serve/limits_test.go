@@ -63,7 +63,7 @@ func TestALargeBodyIsRefused(t *testing.T) {
 }
 
 func TestSlowClientsAreCutOffAndHoldUpNobody(t *testing.T) {
-	f := serveTiny(t, serve.Options{MaxQueue: 7, ClientTimeout: 500 * time.Millisecond})
+	f := serveTiny(t, serve.Options{MaxQueue: 7, ClientTimeout: time.Second})
 	f.mount()
 	var senders []net.Conn
 	for range 20 {
