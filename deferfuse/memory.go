@@ -220,7 +220,11 @@ func formatRow(equal []event.Buffer) string {
 	if module != "" {
 		module = " in " + module
 	}
-	return fmt.Sprintf("%s\t%s\t%s\tmade at %v%s", owner, units.Bytes(int64(len(equal))*first.Padded), shape, first.Site.At, module)
+	made := "at " + first.Site.At.String()
+	if first.Site.At.String() == "" { // as on a server's own goroutine
+		made = "by gotpu"
+	}
+	return fmt.Sprintf("%s\t%s\t%s\tmade %s%s", owner, units.Bytes(int64(len(equal))*first.Padded), shape, made, module)
 }
 
 // formatBuffers lists the buffers that take most, with a new line for each group of equal ones, and

@@ -100,6 +100,16 @@ func TestAWrongParameterIsRefusedByName(t *testing.T) {
 	}
 }
 
+func TestAChatWithAModelThatHasNoTemplateIsSentToTheOtherRoute(t *testing.T) {
+	dispatchtest.Bind(t)
+	lm := tinyModel(t)
+	lm.Tokenizer = must(model.LoadTokenizer(writeFiles(t, map[string]string{"tokenizer.json": byteTokenizer(), "tokenizer_config.json": plainTokenizer})))
+	a := listen(t, lm, serve.Options{MaxBatch: 1, MaxLength: 16}).post("chat/completions", "{"+hi+"}")
+	if a.Status != http.StatusBadRequest || !strings.HasSuffix(a.Error.Message, "use /v1/completions") {
+		t.Errorf("it gets %+v", a)
+	}
+}
+
 func TestNeutralValuesChangeNothing(t *testing.T) {
 	f := serveTiny(t, serve.Options{})
 	const shared = `"model": "tiny", "temperature": 1, "top_p": 1.0, "n": 1, "stream": false, "stream_options": null, "stop": [], "user": "u",

@@ -75,7 +75,12 @@ func (g *generator) encodeChat(messages []model.Message, layout model.ChatOption
 	if err := checkBytes("messages", size, limit); err != nil {
 		return nil, err
 	}
-	if err := blame("messages", "EncodeChat", func() { prompt = g.tokenizer.EncodeChat(messages, layout) }); err != nil {
+	err = blame("messages", "EncodeChat", func() { prompt = g.tokenizer.EncodeChat(messages, layout) })
+	if err != nil {
+		// The remedy for a model that has no template is worded for callers in Go.
+		if cause, _, found := strings.Cut(err.Error(), "; use Generate"); found {
+			return nil, invalid("messages", "%s; use /v1/completions", cause)
+		}
 		return nil, err
 	}
 	return prompt, checkTokens("messages", prompt, limit)

@@ -52,6 +52,8 @@ const (
 	vocabulary = 260
 )
 
+const plainTokenizer = `{"tokenizer_class": "PreTrainedTokenizerFast"}`
+
 func byteTokenizer() string {
 	tokens := map[string]int{"ab": 256, "abc": 257}
 	for b := range 256 {
@@ -72,7 +74,7 @@ func tinyModel(t *testing.T, files ...string) *model.LanguageModel {
 		"config.json": `{"model_type": "llama", "vocab_size": 260, "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1,
 			"num_attention_heads": 2, "max_position_embeddings": 256, "initializer_range": 0.4, "eos_token_id": 258, "bos_token_id": 259}`,
 		"tokenizer.json":        byteTokenizer(),
-		"tokenizer_config.json": `{"tokenizer_class": "PreTrainedTokenizerFast"}`,
+		"tokenizer_config.json": plainTokenizer,
 		"chat_template.jinja": `{% for m in messages %}{% if m.content == "raise" %}{{ raise_exception("no such talk") }}{% endif %}` +
 			`<s>{{ m.role }}:{{ m.content }}</s>{% endfor %}{{ mood }}<s>assistant:`,
 	}

@@ -265,5 +265,9 @@ func describeUndone(newestFirst []*Change) string {
 	if len(stores) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("\nThe launch was refused whole, which undid its writes to %s, from %v on.", units.Count(len(stores), "tensor"), first)
+	text := "\nThe launch was refused whole, which undid its writes to " + units.Count(len(stores), "tensor")
+	if first.String() == "" {
+		return text + "."
+	}
+	return fmt.Sprintf("%s, from %v on.", text, first)
 }
