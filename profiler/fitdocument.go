@@ -91,7 +91,11 @@ func (r Fit) Findings() (all []string) {
 		say("The largest batch that fits is %s%s, at %s.", countText(l.Value), a.batchScope(), units.Bytes(l.PeakBytes))
 	}
 	if s := r.SmallestSlice; s != nil && (s.Devices > 1 && !r.Fits || a.Devices > 1) {
-		say("The smallest slice that fits is %s, at %s.", s.text(), units.Bytes(s.PeakBytes))
+		same := ""
+		if len(r.Plans) > 0 { // which may need fewer devices
+			same = " with the same flags"
+		}
+		say("The smallest slice that fits%s is %s, at %s.", same, s.text(), units.Bytes(s.PeakBytes))
 	}
 	all = append(all, r.Notes...)
 	but := ""
@@ -154,21 +158,29 @@ type FitRow struct {
 	Values []string `json:"values"`
 }
 
-// Comparison leaves out the rows that apply to no plan.
+// Comparison leaves out the rows that apply to no plan, and the minor ones in which no plan differs.
 func (r Fit) Comparison() (rows []FitRow) {
 	plans := append([]FitPlan{r.AsPlan()}, r.Plans...)
+	isMinor := map[string]bool{}
 	for i, p := range plans {
 		for j, fact := range p.facts() {
 			if i == 0 {
 				rows = append(rows, FitRow{Name: fact.name})
+				isMinor[fact.name] = fact.minor
 			}
 			rows[j].Values = append(rows[j].Values, fact.value)
 		}
 	}
-	return slices.DeleteFunc(rows, func(row FitRow) bool { return strings.Join(row.Values, "") == "" })
+	return slices.DeleteFunc(rows, func(row FitRow) bool {
+		isSame := len(slices.Compact(slices.Clone(row.Values))) == 1
+		return isSame && (row.Values[0] == "" || isMinor[row.Name])
+	})
 }
 
-type fact struct{ name, value string }
+type fact struct {
+	name, value string
+	minor       bool
+}
 
 // facts has the same names for every plan. The value of one that does not apply is empty.
 func (p FitPlan) facts() []fact {
@@ -187,15 +199,15 @@ func (p FitPlan) facts() []fact {
 		{name: "each token", value: when(p.Serving != nil, units.Duration(serving.TokenSeconds))},
 		{name: "first token", value: when(p.Serving != nil, units.Duration(serving.FirstTokenSeconds))},
 		{name: "utilisation", value: when(p.NominalMFU > 0, fmt.Sprintf("%.0f%%", 100*p.NominalMFU))},
-		{name: "devices", value: a.devicesText(p.Chip)},
+		{name: "devices", minor: true, value: a.devicesText(p.Chip)},
 		{name: "mesh", value: a.Mesh},
-		{name: "global batch", value: when(a.GlobalBatch > 0, countText(a.GlobalBatch))},
+		{name: "global batch", minor: true, value: when(a.GlobalBatch > 0, countText(a.GlobalBatch))},
 		{name: "passes", value: when(a.Accumulate > 0, countText(a.Accumulate))},
 		{name: "checkpointing", value: when(training && (a.Optimizer != "" || a.Checkpointing), a.policyText())},
-		{name: "loss chunks", value: when(a.LossChunks > 0, countText(a.LossChunks))},
+		{name: "loss chunks", minor: true, value: when(a.LossChunks > 0, countText(a.LossChunks))},
 		{name: "keeps gathered", value: when(a.KeepGathered, "yes")},
-		{name: "attention", value: when(a.Attention == "plain" || a.Attention == "flash", a.Attention)},
-		{name: "autocast", value: a.Autocast},
+		{name: "attention", minor: true, value: when(a.Attention == "plain" || a.Attention == "flash", a.Attention)},
+		{name: "autocast", minor: true, value: a.Autocast},
 		{name: "packed weights", value: a.Quantization},
 		{name: "KV cache", value: a.KVDType},
 		{name: "results", value: when(p.ChangesResults, "differ")},

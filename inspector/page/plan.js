@@ -82,7 +82,7 @@ function bars(name, ways, sharesOf, spell, limit = 0) {
   const key = order.map((part) => swatch(colourOf(part), part));
   return [
     html("tr", { class: "bars" }, html("th", { scope: "row" }, name), ...ways.map((way) => html("td", {}, bar(way)))),
-    html("tr", { class: "legend" }, html("td", {}), html("td", { colspan: ways.length }, ...key)),
+    html("tr", { class: "colours" }, html("td", {}), html("td", { colspan: ways.length }, ...key)),
   ];
 }
 

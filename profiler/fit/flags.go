@@ -133,6 +133,8 @@ func ParseFlags(args []string) (Question, error) {
 	if err := flags.Parse(args); err != nil {
 		if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
 			err = fmt.Errorf("--%s: %w", invalid.GetFlag().Name, invalid.Unwrap())
+		} else if errors.Is(err, pflag.ErrHelp) {
+			err = errors.New("the flags are those that gotpu fit --help lists")
 		}
 		return q, err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
 
+// usualLossChunks is the parts in which the loss takes the logits, unless that is given.
 const usualLossChunks = 8
 
 // A languageModel is built from its configuration alone.
@@ -78,6 +79,9 @@ func (m *languageModel) describe(t *trial, r *profiler.Fit) {
 			a.KVDType = cmp.Or(dtypeName(t.cacheDType()), a.KVDType)
 		}
 		t.describeServing(r)
+		if t.Attention == "plain" {
+			r.Notes = append(r.Notes, "A KV cache is read by the paged kernel, so --attention plain applies only with --kv-length 0.")
+		}
 	}
 	if t.Train {
 		a.LossChunks = m.lossChunks(&t.Question)

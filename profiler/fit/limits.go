@@ -73,6 +73,10 @@ func (s *study) onSlices(size int) (Question, bool) {
 			q.Mesh = nil
 		}
 	})
+	// With more devices than heads, attention is gathered, and the peak rises again.
+	if m, isBuilt := s.subject.(*languageModel); isBuilt && devices != s.asked.devices() && q.mesh().size(tpAxis) > max(m.config.Heads, s.asked.TP) {
+		return q, false
+	}
 	probe := q
 	return q, devices <= mostDevices && q.mesh().size(tpAxis) <= max(mostTP, q.TP) && q.checkMesh() == nil && probe.followGlobalBatch() == nil
 }
@@ -103,7 +107,7 @@ func (s *study) findSmallestSlice(r *profiler.Fit) {
 		return i
 	}
 	likely, hasRoom := s.likelyDevices(r)
-	if many := min(firstWith(manyDevices), len(questions)-1); !hasRoom && s.asked.GlobalBatch == 0 && many >= 0 && !fitsOrFails(many) && peaks[many] > 2*s.capacity {
+	if many := min(firstWith(manyDevices), len(questions)-1); !hasRoom && s.asked.Train && s.asked.GlobalBatch == 0 && many >= 0 && !fitsOrFails(many) && peaks[many] > 2*s.capacity {
 		questions = questions[many : many+1]
 		peaks, failures = peaks[many:], failures[many:]
 	}
@@ -133,7 +137,7 @@ const manyDevices = 2048
 func (s *study) likelyDevices(r *profiler.Fit) (devices int, hasRoom bool) {
 	var state float64
 	for _, u := range r.Kinds {
-		if u.Kind == "parameter" || u.Kind == "gradient" || u.Kind == "optimiser state" {
+		if u.Kind == "parameter" || u.Kind == "gradient" || u.Kind == "optimiser state" || u.Kind == "KV cache" {
 			state += float64(u.UnpaddedBytes)
 		}
 	}

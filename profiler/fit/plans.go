@@ -137,6 +137,9 @@ func (s *search) plansOnMore() []profiler.FitPlan {
 func (s *search) withPolicy(q Question, p policy) Question {
 	if _, isBuilt := s.subject.(*languageModel); isBuilt {
 		q.Checkpoint, q.Save, q.Offload, q.LossChunks = p.checkpoint, p.save, p.offload, 0
+		if s.asked.LossChunks > usualLossChunks {
+			q.LossChunks = s.asked.LossChunks
+		}
 	}
 	return q
 }

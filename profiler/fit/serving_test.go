@@ -37,6 +37,17 @@ func TestTheCacheDecidesHowManySequencesRun(t *testing.T) {
 	}
 }
 
+func TestACacheThatIsTooLargeIsSplitAmongNoMoreDevicesThanHeads(t *testing.T) {
+	s := &study{ctx: t.Context(), commandOf: shellCommand}
+	if err := s.open(Question{Model: smallLlama(t), Batch: 64, Length: 64, KVLength: 1024, Settings: map[string]string{"capacity": "64MiB"}}); err != nil {
+		t.Fatal(err)
+	}
+	r, err := s.verdict(s.asked)
+	if s.findSmallestSlice(&r); err != nil || r.Fits || r.SmallestSlice == nil || r.SmallestSlice.Slice != "v6e-4" {
+		t.Errorf("it gives %+v and %+v: %q, %v", r.Verdict, r.SmallestSlice, r.Notes, err)
+	}
+}
+
 func TestEveryWayToServeHasPrefillAndDecode(t *testing.T) {
 	path := smallLlama(t) // whose context is 2048
 	for _, flags := range []string{
