@@ -49,10 +49,11 @@ func runPython(cmd *cobra.Command, args, reports []string) (int, error) {
 // pytorchServerCommand is what the Python package starts, when gotpu run has not started the script.
 func pytorchServerCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:    "pytorch-server",
-		Short:  "Serve a Python process's ops, on the standard input and output",
-		Hidden: true,
-		Args:   cobra.NoArgs,
+		Use:   "pytorch",
+		Short: "Run the ops of a PyTorch process, which starts this itself",
+		Long: `The Python package starts this by itself, when gotpu run has not started the
+script. It speaks to that package on its standard input and output.`,
+		Args: cobra.NoArgs,
 		RunE: action(func(*cobra.Command, []string) (int, error) {
 			// The script decides what Ctrl-C means, and this process ends when that does.
 			signal.Ignore(os.Interrupt, syscall.SIGPIPE)

@@ -86,7 +86,7 @@ func runCommand() *cobra.Command {
 	var flags runFlags
 	cmd := &cobra.Command{
 		Use:   "run [flags] FILE [-- ARGS]",
-		Short: "Run a .go program, statements, a .ipynb notebook or a .py script",
+		Short: "Run a .go program, a .ipynb notebook or a PyTorch script",
 		Long: `It stops at the first error, and exits with 1, or with 130 if it was
 interrupted. A goroutine's panic makes it exit with 1 too. A notebook runs in
 its own folder, and needs no Python. ARGS are the program's os.Args.

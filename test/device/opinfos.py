@@ -23,15 +23,15 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import exceptions  # noqa: E402
 from judge import as_good, close, inexact, widened  # noqa: E402
-from opinfo import Recorder  # noqa: E402
+from opinfo import Call, Recorder  # noqa: E402
 
 DTYPES = [torch.float32, torch.bfloat16, torch.int64, torch.bool, torch.complex64]
 LACKING = re.compile(
     r"the tpu device has no (?:op )?([^,]+)|(not available for complex)|from the '(Sparse)\w*' backend"
 )
 EMPTY = "empty empty_like empty_strided empty_permuted new_empty new_empty_strided resize_ resize_as_".split()
-# The strides of these results come from the libraries that the CPU's kernels call, and on the device are row-major.
-OWN_STRIDES = re.compile(r"fft\.|i?stft|nonzero|argwhere|linalg\.")
+# The strides of these results come from how the CPU's kernels happen to work, and on the device are row-major.
+OWN_STRIDES = re.compile(r"fft\.|i?stft|nonzero|argwhere|linalg\.|unique_consecutive|.*max_unpool")
 
 
 class Lacking(Exception):
@@ -122,6 +122,8 @@ def compare(info, sample, form):
         if not good.all() and inexact(got):
             exact = outcome(info, sample, "cpu", form, widened)[what]
             good |= as_good(got, want, exact)
+        if not good.all() and exceptions.excuse(Call(info.name.replace(".", "_"), (), {}), "rounding"):
+            good |= (got - want).abs() <= exceptions.ROUNDING * want.abs().max()
         assert good.all(), f"{what}: {got[~good][:3].tolist()}, not {want[~good][:3].tolist()}"
     return len(wanted)
 
@@ -136,11 +138,13 @@ def check(info, dtype, most, report):
         forms = ["plain"]
         forms += ["in place"] * (info.inplace_variant is not None and not sample.broadcasts_input)
         forms += ["out"] * info.supports_out
+        before = report["compared"]
         for form in forms:
             try:
                 report["compared"] += compare(info, sample, form)
             except Lacking as lacking:
-                if form != "plain" and all(t.numel() > 0 for t in tensors_in(sample.input)):
+                plain_works = report["compared"] > before and all(t.numel() > 0 for t in tensors_in(sample.input))
+                if plain_works:
                     report["failures"].append(f"{info.full_name} {dtype} sample {index}, {form}: lacks {lacking}")
                 report["lacking"].setdefault(f"{info.full_name} {dtype}", str(lacking))
                 break

@@ -116,6 +116,17 @@ def embedding_renorm_(self: Tensor, indices: Tensor, max_norm: float, norm_type:
     return self.index_put_([indices.flatten()], torch.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows))
 
 
+@kernel("_unique")
+def unique(self: Tensor, sorted: bool = True, return_inverse: bool = False) -> tuple[Tensor, ...]:
+    return aten._unique2(self, sorted, return_inverse)[:2]
+
+
+@kernel("_batch_norm_with_update")
+def batch_norm_with_update(*args: Any) -> tuple[Tensor, ...]:
+    *operands, momentum, eps = args
+    return *aten.native_batch_norm(*operands, True, momentum, eps), torch.empty(0, dtype=torch.uint8, device="tpu")
+
+
 @kernel("put_")
 def put_(self: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     written = self.flatten().index_put([index.flatten()], source.flatten(), accumulate)

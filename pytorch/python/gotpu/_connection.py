@@ -100,7 +100,7 @@ class Connection:
         replies_out, replies_in = os.pipe()
         try:
             self._server = subprocess.Popen(
-                [command, "pytorch-server"], stdin=messages_out, stdout=replies_in, start_new_session=True
+                [command, "pytorch"], stdin=messages_out, stdout=replies_in, start_new_session=True
             )
         finally:
             os.close(messages_out)
