@@ -73,7 +73,7 @@ func TestDocumentsFitEveryTerminal(t *testing.T) {
 		d := decode(file.Input())
 		for width := 16; width <= 170; width++ {
 			for line := range strings.SplitSeq(d.Text(width), "\n") {
-				isCommand := strings.Contains(line, ": gotpu fit ") // which stays in one line, to be copied
+				isCommand := strings.Contains(line, ": gotpu fit ")                                             // which stays in one line, to be copied
 				if termtext.Width(line) > width && !isCommand && !strings.Contains(file.Input(), "stablehlo") { // which is code
 					t.Fatalf("in %d columns: %q", width, line)
 				}

@@ -49,7 +49,8 @@ func TestFitAsksTheCompiler(t *testing.T) {
 	m := xlatest.Imitate(t, xlatest.Pose{Kind: "TPU v4"})
 	u := newUser(t)
 	u.write("config.json", tinyGPT2)
-	r := report[profiler.Fit](u, "fit config.json --json --xla --chip v5p --kv-length 0", 0)
+	const noKernels = " --kv-length 0 --attention plain" // since the imitation cannot compile Mosaic
+	r := report[profiler.Fit](u, "fit config.json --json --xla --chip v5p"+noKernels, 0)
 	if r.XLA == nil || r.XLA.Refused != "" {
 		t.Fatalf("got %+v", r.XLA)
 	}
@@ -62,7 +63,7 @@ func TestFitAsksTheCompiler(t *testing.T) {
 	}
 
 	t.Setenv("IMITATE_HBM", "1000")
-	out, _ := u.gotpu("fit config.json --topology tpu7x:1x1x1", 0)
+	out, _ := u.gotpu("fit config.json --topology tpu7x:1x1x1"+noKernels, 0)
 	if !strings.Contains(out, "2 v7x devices") || !strings.Contains(out, "did not compile for tpu7x:1x1x1") || !strings.Contains(out, "memory space hbm") {
 		t.Error(out)
 	}

@@ -73,7 +73,9 @@ func Open(ctx context.Context, r *dispatch.Recording) (c *Cell, err error) {
 func (c *Cell) addSecondStep() {
 	s := c.study
 	update := slices.IndexFunc(s.Steps, isUpdate)
-	makesState := func(step replay.Step) bool { return step.Label == "State" && step.Kind == record.Op && slices.Contains([]string{"zeros_like", "full_like", "new_full"}, step.Op.Name) }
+	makesState := func(step replay.Step) bool {
+		return step.Label == "State" && step.Kind == record.Op && slices.Contains([]string{"zeros_like", "full_like", "new_full"}, step.Op.Name)
+	}
 	if s.recording.Unfinished || update < 0 || slices.ContainsFunc(s.Steps[update+1:], isUpdate) || !slices.ContainsFunc(s.Steps[update:], makesState) {
 		return
 	}
