@@ -189,10 +189,9 @@ def check_checkpointing_in_a_graph():
     checks.same_on_both(compute)
 
 
-def check_a_graph_that_needs_values_runs_op_by_op():
-    compiled = torch.compile(lambda x: (x + 1).view(torch.int32) + 1, backend="tpu")
+def check_a_graph_that_reinterprets_bytes():
+    compiled = strictly_compiled(lambda x: (x + 1).view(torch.int32) + 1, backend="tpu")
     x = torch.arange(4.0)
-    warnings.simplefilter("ignore")
     assert_close(compiled(x.to("tpu")).cpu(), (x + 1).view(torch.int32) + 1)
 
 

@@ -1,6 +1,7 @@
 """The checks of test_device_distributed.py, for two ranks under torchrun. The judge is one process on the CPU."""
 
 import copy
+import os
 from datetime import timedelta
 
 import checks
@@ -15,7 +16,7 @@ from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.testing import assert_close
 
-dist.init_process_group("tpu_dist", timeout=timedelta(seconds=120))
+dist.init_process_group("tpu_dist", timeout=timedelta(seconds=120), device_id=int(os.environ["LOCAL_RANK"]))
 torch.set_float32_matmul_precision("highest")
 RANK = dist.get_rank()
 MESH = init_device_mesh("tpu", (2,), mesh_dim_names=("dp",))

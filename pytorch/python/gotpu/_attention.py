@@ -31,9 +31,10 @@ def _backward(cotangent: Tensor, *arguments: Any) -> Any:
 
 
 def _forward_shape(query: Tensor, key: Tensor, value: Tensor, *_: Any) -> Tensor:
-    """The result's dimensions lie in the order of the query's."""
-    order = sorted(range(query.dim()), key=lambda d: -torch.fx.experimental.symbolic_shapes.hint_int(query.stride(d)))
-    return torch.empty_permuted((*query.shape[:-1], value.shape[-1]), order, dtype=query.dtype, device=query.device)
+    """A result of the query's shape lies as that does."""
+    if value.shape[-1] == query.shape[-1]:
+        return torch.empty_like(query)
+    return query.new_empty((*query.shape[:-1], value.shape[-1]))
 
 
 def _backward_shapes(cotangent: Tensor, *arguments: Any) -> tuple[Tensor, ...]:

@@ -68,7 +68,9 @@ def register_kernels() -> None:
     for name, kernel in kernels.items():
         _library.impl(name, kernel, "PrivateUse1")
     _scale_before_summing("allreduce", in_place=True)
-    _scale_before_summing("_reduce_scatter_base", in_place=False)
+    for method in ("_reduce_scatter_base", "reduce_scatter_single"):  # its old name and its new one
+        if hasattr(dist.ProcessGroup, method):
+            _scale_before_summing(method, in_place=False)
 
 
 def _scale_before_summing(method: str, in_place: bool) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import os
 import secrets
 import threading
 import weakref
@@ -45,7 +46,8 @@ def _is_in_bad_fork() -> bool:
 
 
 def device_count() -> int:
-    return 1
+    """Under torchrun there is one for each of this machine's ranks. Every index names this process's own."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
 def current_device() -> int:
@@ -229,6 +231,9 @@ _dead_events: list[int] = []
 
 class Stream:
     """A sequence of work. The device has one queue, which keeps every order that streams can ask for."""
+
+    # As in torch.Stream, for FSDP2. All streams are the one queue.
+    stream_id, device_index, device_type = 0, 0, int(torch._C._autograd.DeviceType.PrivateUse1)
 
     def __init__(self, device: Any = None, priority: int = 0) -> None:
         self.device, self.priority = torch.device("tpu", 0), priority
