@@ -41,7 +41,8 @@ x, big, losses = torch.randn(64, 128, device="tpu"), torch.randn(4096, 128, devi
     "refused": PREDICT,
     "remedies": "%advise --json",
     "advice": "%advise",
-    "followed": PREDICT.replace("big", "big[:2048]") + "\n%hbm --json",
+    "halved": "del top\nbig = big[:2048].clone()",
+    "followed": PREDICT + "\n%hbm --json",
     "unawaited": "for index in (0, 64):\n    row = x[torch.tensor([index], device='tpu')]",
     "wrong": "%hbm everything",
     "inspect": """%inspect --json
@@ -99,7 +100,7 @@ def test_advice_on_reads_has_the_figure_of_the_changed_cell(outputs):
 
 def test_running_out_ends_with_remedies_in_python(outputs):
     assert [o.ename for o in outputs["refused"] if o.output_type == "error"] == ["OutOfMemoryError"]
-    assert "x = x[:2048]" in printed(outputs["refused"], "stderr")
+    assert "x = x[:2048].clone()" in printed(outputs["refused"], "stderr")
     remedies = {remedy["kind"]: remedy for remedy in fields(outputs["remedies"])["remedies"]}
     assert set(remedies) == {"batch", "autocast"}
     for remedy in remedies.values():

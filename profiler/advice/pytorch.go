@@ -27,7 +27,7 @@ const pyTorchNote = "For PyTorch it tries a smaller batch, autocast and fewer re
 func inPython(p *proposal) {
 	p.splices = nil
 	if p.Kind == KindBatch {
-		p.Example = fmt.Sprintf("x = x[:%d]  # and likewise the targets, or DataLoader(batch_size=%[1]d)", p.batch)
+		p.Example = fmt.Sprintf("x = x[:%d].clone()  # and likewise the targets, or DataLoader(batch_size=%[1]d)", p.batch)
 	}
 }
 
