@@ -112,7 +112,7 @@ func TestFitsPeaksAreTheEmulators(t *testing.T) {
 		{smallQwen, "--train --devices 4 --tp 2", meshCells("fsdp=2,tp=2", "") + trainCells},
 		{smallQwen, "--train --mesh data=2,context=2 --slices 2 --offload input", meshCells("data=2,context=2", "") + trainBy(`tensor.Policy{Offload: []string{"input"}}`, 8)},
 		{smallQwen, "--train --mesh fsdp=4 --keep-gathered", meshCells("fsdp=4", "KeepGathered: true") + trainCells},
-		{smallMixtral, "--train --mesh fsdp=2,expert=2 --checkpoint", meshCells("fsdp=2,expert=2", "") + "lm.Checkpointing = true\n" + trainCells},
+		{smallMixtral, "--train --mesh fsdp=2,expert=2 --checkpoint", meshCells("fsdp=2,expert=2", "ExpertCapacity: 2") + "lm.Checkpointing = true\n" + trainCells},
 	} {
 		t.Run(c.flags, func(t *testing.T) {
 			u := newUser(t)

@@ -207,7 +207,7 @@ func (e exchange) assignSlots(c *Call, chosen Tensor, count int, capacity float6
 		wanted := c.Read(sizes)
 		c.Expect(wanted.Gt(room), wanted, func(most int64) string {
 			return fmt.Sprintf("%d of one device's %d choices are of another's experts, and a capacity of %v has room for %d; "+
-				"raise ExpertCapacity, or make it math.Inf(1) for room for any", most, chosen.Dims[1], capacity, room)
+				"raise ExpertCapacity, or make it 0 for room for any", most, chosen.Dims[1], capacity, room)
 		})
 	}
 	starts := sizes.CumSum(1).To(ir.Int32).Sub(sizes)

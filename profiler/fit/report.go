@@ -32,6 +32,9 @@ func (t *trial) report() profiler.Fit {
 	if t.gatheredBytes >= notableGather {
 		r.Notes = append(r.Notes, t.gathered)
 	}
+	if t.mesh().size(expertAxis) > 1 {
+		r.Notes = append(r.Notes, fmt.Sprintf("Each device has room for %d times an even share of the tokens' choices, as ExpertCapacity: %[1]d gives a notebook.", expertCapacity))
+	}
 	if each := t.devices() / t.slices(); each > 1 && r.Slice == "" && len(t.chip().Offers()) > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf("No slice of %s is on offer.", units.Count(each, r.Chip+" device")))
 	}

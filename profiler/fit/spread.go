@@ -44,8 +44,11 @@ func (t *trial) offMesh(f func()) {
 	}
 }
 
+// expertCapacity suits a router that is trained to balance its load.
+const expertCapacity = 2
+
 func (t *trial) spreadOptions() dist.SpreadOptions {
-	return dist.SpreadOptions{KeepGathered: t.KeepGathered}
+	return dist.SpreadOptions{KeepGathered: t.KeepGathered, ExpertCapacity: expertCapacity}
 }
 
 func (t *trial) spreadModel(model any) {

@@ -1,15 +1,12 @@
 package dist
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/dispatch/sharding"
 	"github.com/gotpu/gotpu/internal/ir"
-	"github.com/gotpu/gotpu/internal/walk"
-	"github.com/gotpu/gotpu/tensorrt/nn"
 )
 
 // expertRanks has the names that nn.Experts and transformers give to stacks with a slice for each expert.
@@ -40,7 +37,6 @@ func (w *weight) byExpert(axis int) (to *ir.Sharding, even bool) {
 //
 // Feed it batches that are sharded along that axis: an all-to-all then takes each token to the devices that have its
 // experts, and another brings it back. A batch that is replicated takes one all-reduce instead.
-// Experts that have no Capacity get one of 2.
 // Call it after any DDP or FSDP along the same axis.
 func (m *Mesh) ExpertParallel(model any, axis string) {
 	const op = "ExpertParallel"
@@ -48,7 +44,6 @@ func (m *Mesh) ExpertParallel(model any, axis string) {
 	for i, to := range shareExperts(op, all, a) {
 		sharding.Place(op, handle(all[i].Tensor), to)
 	}
-	walk.Find(model, 0, func(_ string, e *nn.Experts) { e.Capacity = cmp.Or(e.Capacity, usualCapacity) })
 }
 
 // shareExperts returns each weight's sharding once the experts are shared out along an axis.

@@ -2,7 +2,6 @@ package dist_test
 
 import (
 	"fmt"
-	"math"
 	"testing"
 
 	"github.com/gotpu/gotpu/dispatch"
@@ -157,7 +156,7 @@ func TestACapacityHoldsEvenChoicesAndRefusesToDropOthers(t *testing.T) {
 		want(t, tensor.RouteWithin(mesh.Batch(even), m.Experts.GateUp, 1.5).Dispatch(mesh.Batch(x)).Shape(), "[1 4 1152 6]") // 1.5 × 768
 		wantClose(t, "even choices", mix(mesh.Batch(x), mesh.Batch(even)), alone[0], 1e-5)
 		wantError(t, func() { mix(mesh.Batch(x), mesh.Batch(skewed)) }, "of one device's 768 choices", "has room for 288", "raise ExpertCapacity")
-		mesh.Spread(m, dist.SpreadOptions{ExpertCapacity: math.Inf(1)})
+		mesh.Spread(m)
 		wantClose(t, "skewed choices", mix(mesh.Batch(x), mesh.Batch(skewed)), alone[1], 1e-5)
 	}, "mode", "fuse")
 }

@@ -101,7 +101,7 @@ func TestCollectivesOfRealSteps(t *testing.T) {
 			"outside fsdp all-gather": 3 * ofVocabulary, "outside fsdp reduce-scatter": 2 * ofVocabulary,
 		}},
 		// Four all-to-alls each carry two rows for a token, with a capacity of 2. No expert moves.
-		"expert parallel": {recipe{model: "mixtral", mesh: "expert=8", options: keep}, tensor.BFloat16, map[string]int{
+		"expert parallel": {recipe{model: "mixtral", mesh: "expert=8", options: dist.SpreadOptions{KeepGathered: true, ExpertCapacity: 2}}, tensor.BFloat16, map[string]int{
 			"expert all-gather": ofAttention, "expert reduce-scatter": ofAttention, "expert all-to-all": 4 * 2 * 2 * ofSequence,
 			"outside expert all-gather": 3 * ofVocabulary, "outside expert reduce-scatter": 2 * ofVocabulary,
 		}},

@@ -43,20 +43,17 @@ type SpreadOptions struct {
 	// KeepGathered has a weight that the forward pass has gathered stay so until the backward pass has used it.
 	// That saves an all-gather, and takes room for all the gathered weights. It leaves out lm_head.
 	KeepGathered bool
-	// ExpertCapacity is the Capacity of each [nn.Experts], on a mesh with an expert axis. If it is 0, it is 2.
-	// With math.Inf(1) there is room for any choices.
+	// ExpertCapacity is the Capacity of each [nn.Experts], on a mesh with an expert axis. With 0 there is room
+	// for any choices. A number such as 2 takes far less memory, and a step whose choices do not fit it is an error.
 	ExpertCapacity float64
 }
-
-const usualCapacity = 2
 
 func oneOf(op string, options []SpreadOptions) SpreadOptions {
 	if len(options) > 1 {
 		dispatch.Fail(op, "it takes at most one set of options")
 	}
 	o := cmp.Or(options...)
-	o.ExpertCapacity = cmp.Or(o.ExpertCapacity, usualCapacity)
-	if !(o.ExpertCapacity >= 1) {
+	if o.ExpertCapacity != 0 && !(o.ExpertCapacity >= 1) {
 		dispatch.Fail(op, "ExpertCapacity must be at least 1, which is room for an even share, not %v", o.ExpertCapacity)
 	}
 	return o

@@ -2,7 +2,6 @@ package dist_test
 
 import (
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -130,7 +129,7 @@ func (r recipe) followsOneDevice(t *testing.T, backend, mode string) {
 }
 
 func TestSpreadModelsFollowOneDevice(t *testing.T) {
-	keep, roomy := dist.SpreadOptions{KeepGathered: true}, dist.SpreadOptions{ExpertCapacity: math.Inf(1)}
+	keep, bounded := dist.SpreadOptions{KeepGathered: true}, dist.SpreadOptions{ExpertCapacity: 2}
 	policy := tensor.Policy{Save: []string{"attention", "out"}, Offload: []string{"input", "q", "k", "v", "mlp-in"}}
 	for i, r := range []recipe{
 		{model: "llama", mesh: "data=2,fsdp=2", options: keep},
@@ -148,7 +147,7 @@ func TestSpreadModelsFollowOneDevice(t *testing.T) {
 		{model: "phi3", mesh: "fsdp=2,tp=2", compiled: true},
 		{model: "phi4", mesh: "tp=4", flash: true, warns: true},
 		{model: "mixtral", mesh: "fsdp=4"},
-		{model: "mixtral", mesh: "expert=4", options: roomy, checkpointing: true},
+		{model: "mixtral", mesh: "expert=4", options: bounded, checkpointing: true},
 		{model: "mixtral", mesh: "tp=4"},
 		{model: "mixtral", mesh: "expert=2,context=2", flash: true},
 		{model: "gpt_oss", mesh: "expert=2,tp=2", flash: true},
