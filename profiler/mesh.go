@@ -121,25 +121,33 @@ const (
 // MeshAfterGC forces a collection, as HBMAfterGC does.
 func MeshAfterGC() Mesh { return meshOf(dispatch.StateAfterGC(snapshot.Query{UsageOfAll: true})) }
 
-// MeshNow is MeshAfterGC for a view that polls while a cell runs. It returns nil if there is one device and no mesh.
-// A PyTorch process has one device, and yet has the meshes of its process groups.
+// MeshNow is MeshAfterGC for a view that polls while a cell runs. It returns nil if there is one device, and the cell has had no collective.
+// A PyTorch process has one device, and yet has the collectives of its process groups.
 func MeshNow() *Mesh { return MeshOfRun(0) }
 
-// MeshOfRun is MeshNow for the cell of a run. It returns nil if there is one device, and that cell had no more.
+// MeshOfRun is MeshNow for the cell of a run. It returns a report too if that cell had more devices.
 func MeshOfRun(run int) *Mesh {
 	now := dispatch.StateNow(snapshot.Query{})
 	if run == 0 || run == now.Run {
 		if now.Devices == 1 && len(now.Meshes) == 0 {
 			return nil
 		}
-		return new(meshOf(dispatch.StateNow(snapshot.Query{UsageOfAll: true})))
+		r := meshOf(dispatch.StateNow(snapshot.Query{UsageOfAll: true}))
+		if now.Devices == 1 && len(r.Collectives) == 0 {
+			return nil
+		}
+		return &r
 	}
 	s := dispatch.StateNow(snapshot.Query{Timeline: true})
 	i := slices.IndexFunc(s.Timeline.Runs, func(r snapshot.Run) bool { return r.Run == run })
-	if i < 0 || s.Devices == 1 && len(s.Meshes) == 0 && s.Timeline.Runs[i].Devices == 1 {
+	if i < 0 {
 		return nil
 	}
-	return earlierMesh(s, s.Timeline.Runs[i]).withTensors(shardedTensors())
+	r := earlierMesh(s, s.Timeline.Runs[i])
+	if s.Devices == 1 && s.Timeline.Runs[i].Devices == 1 && len(r.Collectives) == 0 {
+		return nil
+	}
+	return r.withTensors(shardedTensors())
 }
 
 // DetailedMeshNow is MeshNow with every earlier cell, so that OfRun needs no session. It returns nil if none had several devices.

@@ -12,7 +12,7 @@ import (
 func launchNew(l *Log, nodes int) {
 	launch := Launch{Key: fmt.Sprint(l.Totals().Launches), Kernels: 1}
 	timer, number := l.Timer(launch.Key, 0, false, func() Program {
-		return Program{First: launch, Sites: make([]*Site, nodes), Executable: &ir.Executable{Kernels: make([]ir.Kernel, 1)}}
+		return Program{First: launch, Sites: make([]*Site, nodes), Executable: &ir.Executable{Kernels: []ir.Kernel{{Stages: make([]ir.Stage, 1)}}}}
 	})
 	l.Add(&launch, timer, Wiring{})
 	timer.Ran(number, 0, 0, time.Second)
