@@ -43,6 +43,8 @@ func (c *cache) check(old, fresh *trace, r *run) bool {
 	l := c.l
 	defer c.drop(old)
 	switch {
+	case old.discarded: // another goroutine has checked it meanwhile
+		return false
 	case fresh.state.Broken() == nil && old.sameAs(fresh, r):
 		fresh.checks = old.checks
 		fresh.checks.differed = false

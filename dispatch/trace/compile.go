@@ -72,6 +72,7 @@ func (c *Compiled) call(op string, args []*dispatch.Handle, x *Export) (results 
 	case recordTrace:
 		dispatch.AsCompiledCall(op, false, func() { results = known.record(op, c.f, args, detail, t) })
 	case replayTrace:
+		defer known.l.Runtime().Lock(t.endReplay)
 		dispatch.AsCompiledCall(op, true, func() { results = known.replay(op, t, r, args, x) })
 	default:
 		results = c.f(slices.Clone(args))
@@ -97,11 +98,14 @@ func (c *cache) choose(l *dispatch.Locked, t *trace, exporting bool) action {
 		return callPlainly
 	case t.state.Broken() != nil && exporting:
 		fault.Fail("the function has a graph break at %v, since %s", t.state.Broken().At, t.state.Broken().Because)
-	case t.state.Broken() != nil:
+	case t.state.Broken() != nil || t.discarded && !exporting: // as it is when another goroutine has just checked it
 		return callPlainly
 	case !exporting && l.Host() == nil && t.checks.due():
 		return recordTrace
+	case t.discarded:
+		fault.Fail("another goroutine has changed what the function uses")
 	}
+	t.replaying++
 	return replayTrace
 }
 
@@ -110,7 +114,7 @@ func (c *cache) replay(op string, t *trace, r *run, args []*dispatch.Handle, x *
 		r.numbers = append(r.numbers, f()...)
 	}
 	dispatch.With(op, func(l *dispatch.Locked) {
-		if again, _ := t.bind(l, args, t.setting.detail); again == nil {
+		if again, _ := t.match(l, args, t.setting.detail); again == nil {
 			fault.Fail("another goroutine has changed what the function uses")
 		}
 		l.CallRoutine(t.routine, args)

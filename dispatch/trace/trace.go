@@ -39,6 +39,8 @@ type trace struct {
 	// fixesNumbers is set if its integers are part of its program, so that other ones would compile again.
 	fixesNumbers bool
 	discarded    bool
+	// replaying counts the calls that have chosen to replay it. They still may if it is discarded meanwhile.
+	replaying int
 	// routine stands for the function in the records of cells.
 	routine *dispatch.Routine
 	// These are for the runtime's monitor. runsModules is known only if there was one.
@@ -165,6 +167,11 @@ func (t *trace) bind(l *dispatch.Locked, args []*dispatch.Handle, detail int) (r
 	if t.discarded {
 		return nil, false
 	}
+	return t.match(l, args, detail)
+}
+
+// match is bind for a trace that may have been discarded.
+func (t *trace) match(l *dispatch.Locked, args []*dispatch.Handle, detail int) (r *run, alive bool) {
 	if t.setting != settingOf(l, detail) || len(args) != len(t.arguments) {
 		return nil, true
 	}
@@ -211,12 +218,24 @@ func (t *trace) keepsReplaced() bool {
 }
 
 func (t *trace) discard(l *dispatch.Locked) {
+	t.discarded = true
+	if t.replaying > 0 {
+		return
+	}
 	if !l.Closed() {
 		for _, constant := range t.constants {
 			constant.Release()
 		}
 	}
-	t.constants, t.discarded = nil, true
+	t.constants = nil
+}
+
+// endReplay lets go of the constants if the trace was discarded while it was being replayed.
+func (t *trace) endReplay(l *dispatch.Locked) {
+	t.replaying--
+	if t.discarded {
+		t.discard(l)
+	}
 }
 
 // launchEarlierWork flushes every device, so that a compiled call's graph is its own. It leaves
