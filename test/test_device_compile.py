@@ -1,6 +1,7 @@
 """torch.compile on the PyTorch device. The checks are in device/compiling.py."""
 
 import pytest
+
 from test_device import checks_in, outcomes
 
 

@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import pytest
+
 from conftest import ROOT
 
 SCRIPT = ROOT / "test/device/fitting.py"

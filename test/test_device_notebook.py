@@ -6,8 +6,9 @@ import re
 
 import nbformat
 import pytest
-from conftest import ROOT
 from nbclient import NotebookClient
+
+from conftest import ROOT
 
 LOOP = """for step in range(30):
     loss = model(x).square().mean()
