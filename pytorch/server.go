@@ -121,7 +121,8 @@ var ErrVanished = errors.New("the Python process has ended unexpectedly")
 // Serve answers Python's messages until they end. It then waits for the device, and returns any
 // error that Python has not been told of.
 func (s *Server) Serve(messages io.Reader, replies io.Writer) error {
-	in, out := reader{from: bufio.NewReaderSize(messages, 1<<16)}, bufio.NewWriter(replies)
+	in, out := reader{from: bufio.NewReaderSize(messages, 1<<16)}, newWriter(replies)
+	defer out.close()
 	for !s.leaving {
 		m, err := in.next()
 		if err == nil {
@@ -144,7 +145,7 @@ func (s *Server) Serve(messages io.Reader, replies io.Writer) error {
 }
 
 // answer carries out a message, and replies if Python is waiting.
-func (s *Server) answer(m message, out *bufio.Writer) error {
+func (s *Server) answer(m message, out *writer) error {
 	var value any
 	carryOut := s.carryOut
 	if s.intercept != nil {
@@ -175,7 +176,8 @@ func (s *Server) answer(m message, out *bufio.Writer) error {
 	} else {
 		r.Value = value
 	}
-	return r.write(out, m.serial)
+	out.send(r, m.serial)
+	return nil
 }
 
 func (s *Server) carryOut(m message) any {

@@ -116,6 +116,36 @@ func TestHowServingEnds(t *testing.T) {
 	}
 }
 
+// An unread pipe takes no reply until the server has read every message.
+type unread struct {
+	messages *script
+	drained  chan struct{}
+}
+
+func (u unread) Read(p []byte) (int, error) {
+	if u.messages.Len() == 0 {
+		close(u.drained)
+	}
+	return u.messages.Read(p[:1])
+}
+
+func (u unread) Write(p []byte) (int, error) {
+	<-u.drained
+	return len(p), nil
+}
+
+func TestAReplyThatIsNotReadHoldsUpNoMessage(t *testing.T) {
+	server, err := New(Options{Settings: map[string]string{"backend": "emulated"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	pipes := unread{messages: filling(), drained: make(chan struct{})}
+	if err := server.Serve(pipes, pipes); !errors.Is(err, ErrVanished) {
+		t.Errorf("the error is %v", err)
+	}
+}
+
 func TestAnotherVersionOfThePackageIsRefused(t *testing.T) {
 	s := new(script)
 	s.request(1, "hello 0")

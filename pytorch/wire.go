@@ -19,6 +19,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"time"
 )
 
 const (
@@ -98,16 +99,50 @@ type reply struct {
 	payload   payload
 }
 
-func (r reply) write(out *bufio.Writer, serial uint32) error {
+// A writer sends replies from a goroutine of its own. After Ctrl-C, Python may leave a reply unread that is larger
+// than the pipe, and send more before it reads again. The server must go on reading meanwhile.
+type writer struct {
+	// queue has each reply as its header, its JSON and its payload.
+	queue chan [3][]byte
+	done  chan struct{}
+}
+
+// maxQueuedReplies is far more than there can be, since Python reads whenever it waits.
+const maxQueuedReplies = 1024
+
+func newWriter(to io.Writer) *writer {
+	w := &writer{queue: make(chan [3][]byte, maxQueuedReplies), done: make(chan struct{})}
+	go func() {
+		defer close(w.done)
+		out := bufio.NewWriter(to)
+		// A write fails only if Python has gone, and then its messages end too.
+		for parts := range w.queue {
+			for _, part := range parts {
+				_, _ = out.Write(part)
+			}
+			_ = out.Flush()
+		}
+	}()
+	return w
+}
+
+func (w *writer) send(r reply, serial uint32) {
 	text, err := json.Marshal(r)
 	if err != nil {
-		return reply{Error: describeError(err)}.write(out, serial)
+		w.send(reply{Error: describeError(err)}, serial)
+		return
 	}
 	header := binary.LittleEndian.AppendUint64(nil, uint64(len(text)+len(r.payload)))
 	header = binary.LittleEndian.AppendUint32(header, serial)
 	header = binary.LittleEndian.AppendUint32(header, uint32(len(text)))
-	for _, part := range [][]byte{header, text, r.payload} {
-		_, _ = out.Write(part) // Flush returns the error
+	w.queue <- [3][]byte{header, text, r.payload}
+}
+
+// close waits for the replies to be written, but not long for one that Python will never read.
+func (w *writer) close() {
+	close(w.queue)
+	select {
+	case <-w.done:
+	case <-time.After(2 * time.Second):
 	}
-	return out.Flush()
 }
