@@ -162,7 +162,7 @@ func (in *standIns) note(s *Server, t ir.Type, first float64) {
 		read.Value = fmt.Sprint(first != 0)
 	}
 	for line := s.host.Stack(); line != nil && line.Caller != nil; line = line.Caller {
-		read.From = line.Caller.Pos.String()
+		read.From = line.Caller.String()
 	}
 	i := slices.IndexFunc(in.reads, func(other profiler.StandIn) bool {
 		return other.At == read.At && other.From == read.From && other.Shape == read.Shape

@@ -20,9 +20,10 @@ const (
 
 // String gives the format's name.
 func (f FP4Format) String() string {
-	if f == MXFP4 {
+	switch f {
+	case MXFP4:
 		return "MXFP4"
-	} else if f == NVFP4 {
+	case NVFP4:
 		return "NVFP4"
 	}
 	return "an unknown format"
