@@ -44,8 +44,10 @@ func measureCustom(l *ir.Loop, name string, chip hbm.Chip) Work {
 	case name == flashKernel || name == flashQueryKernel || name == flashKeyValueKernel:
 		asTunedFlash(&w, l, name, chip)
 	case strings.HasPrefix(name, pagedKernel):
-		// Each sequence has a block of the result for each head.
-		w.Part, w.Sequences = Attention, product(l.Batch)*l.Moves()[len(l.In)]
+		// Each sequence has a block of the result, which is [heads of the keys, queries, size].
+		block := l.Out[0].Block
+		heads := product(block[:max(len(block)-2, 0)])
+		w.Part, w.Sequences = Attention, product(l.Batch)*l.Moves()[len(l.In)]*heads
 	default:
 		w.Part = Matmuls
 	}

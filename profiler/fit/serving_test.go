@@ -74,3 +74,18 @@ func TestPrefillCountsEveryPromptsProducts(t *testing.T) {
 		t.Errorf("one short prompt has %v FLOPs, and ten have %v", one, ten)
 	}
 }
+
+func TestPagedAttentionStartsForEachSequenceAndHeadOfADevice(t *testing.T) {
+	const layers, sequences = 3, 8
+	for mesh, heads := range map[string]float64{"": 4, "--mesh tp=2": 2} {
+		var starts float64
+		for _, l := range ask(t, smallLlama(t)+" --verdict-only --seq 200 --batch 8 "+mesh).Stages[2].Work.Launches {
+			for _, kernel := range l.Kernels {
+				starts += l.Count * kernel.Sequences
+			}
+		}
+		if want := layers * sequences * heads; starts != want {
+			t.Errorf("with %q, decoding has %v starts, not %v", mesh, starts, want)
+		}
+	}
+}
