@@ -33,6 +33,17 @@ func attentionOps() []Op {
 			},
 		},
 		{
+			// This is the first op as far as its softmax, with grouped queries. Its result is saved, not recomputed.
+			Schema:   core.Private + "attention_weights(Tensor query, Tensor key, Tensor? attn_mask, bool is_causal, float? scale)",
+			Autocast: core.ToNarrow,
+			Compose: func(c *Call) Tensor {
+				if attendsIn16Bits(c) {
+					return scoresIn16Bits(c, true).SafeSoftmax(-1)
+				}
+				return attentionScores(c, true).SafeSoftmax(-1)
+			},
+		},
+		{
 			Schema: "_scaled_dot_product_flash_attention_for_cpu(Tensor query, Tensor key, Tensor value, " +
 				"float dropout_p=0.0, bool is_causal=False, *, Tensor? attn_mask=None, float? scale=None)",
 			Recompute: true,
@@ -130,16 +141,20 @@ func attendsIn16Bits(c *Call) bool {
 }
 
 // attendIn16Bits writes nothing to HBM in Float32. The matrix unit would round the weights anyway, so only
-// the rounding of the scores is new. To keep that small, each row first has its first score taken from it,
-// which changes no softmax. Some models' scores share a part that is far larger than their differences.
+// the rounding of the scores is new.
 func attendIn16Bits(c *Call, grouped bool) Tensor {
+	weights := scoresIn16Bits(c, grouped).SafeSoftmax(-1).Dropout(c.Get("dropout_p"), true)
+	return weights.MatMul(groupedIf(grouped, c, "value", checkedOperand(c, "value")))
+}
+
+// scoresIn16Bits keeps their rounding small by taking each row's first score from that row,
+// which changes no softmax. Some models' scores share a part that is far larger than their differences.
+func scoresIn16Bits(c *Call, grouped bool) Tensor {
 	query := checkedOperand(c, "query")
 	key := groupedIf(grouped, c, "key", checkedOperand(c, "key"))
 	products := wideMatMul(query, key.Transposed())
 	first := query.Detach().Wide().Mul(key.Detach().Narrow(-2, 0, 1).Wide()).SumKeepDims(-1).NanToNum(0, 0, 0)
-	scores := maskScores(c, products.Sub(first).Mul(attentionScale(c))).To(query.DType)
-	weights := scores.SafeSoftmax(-1).Dropout(c.Get("dropout_p"), true)
-	return weights.MatMul(groupedIf(grouped, c, "value", checkedOperand(c, "value")))
+	return maskScores(c, products.Sub(first).Mul(attentionScale(c))).To(query.DType)
 }
 
 // attentionBackward returns the gradients of the query, the key and the value.

@@ -34,7 +34,7 @@ func openExported(q *Question) (subject, error) {
 	if err := cmp.Or(
 		q.refuse("cannot change an exported program; export it in that dtype, or use --autocast", "dtype"),
 		q.refuse("is for a language model's configuration; an exported program has that fixed in its graph",
-			"kv-dtype", "prefill-chunk", "checkpoint", "save", "offload", "loss-chunks", "quantize", "lora", "wide-activations"),
+			"kv-dtype", "prefill-chunk", "checkpoint", "save", "offload", "loss-chunks", "quantize", "lora", "wide-activations", "wide-logits"),
 	); err != nil {
 		return nil, err
 	}

@@ -110,6 +110,9 @@ func TestEachAssumptionHasItsEffect(t *testing.T) {
 		bytesOf(r, "optimiser state") != 4*r.TrainedParameters || r.NominalMFU != 0 {
 		t.Errorf("two perceptrons have %d parameters, and %+v", r.TrainedParameters, r.Kinds)
 	}
+	if r := with(func(q *Question) { q.LossChunks, q.WideLogits = 1, true }); r.StepSeconds <= with(func(q *Question) { q.LossChunks = 1 }).StepSeconds {
+		t.Errorf("wide logits cost nothing: %+v", r.Verdict)
+	}
 	flash := with(func(q *Question) { q.Attention = "flash" })
 	both := with(func(q *Question) { q.Attention, q.Checkpoint = "flash", true })
 	if flash.PeakBytes > plain.PeakBytes/2 || both.PeakBytes >= flash.PeakBytes || both.StepSeconds <= flash.StepSeconds {

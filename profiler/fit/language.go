@@ -86,6 +86,9 @@ func (m *languageModel) describe(t *trial, r *profiler.Fit) {
 	if t.Train {
 		a.LossChunks = m.lossChunks(&t.Question)
 		a.Loss = "cross-entropy of the next token, in " + units.Count(a.LossChunks, "chunk")
+		if t.WideLogits {
+			a.Loss += " of f32 logits"
+		}
 	}
 	if m.length > m.published {
 		r.Notes = append(r.Notes, fmt.Sprintf("The sequence is longer than the %s of the configuration, which was extended for it.", units.Count(m.published, "position")))
@@ -200,7 +203,7 @@ func (m *languageModel) load(t *trial) (any, error) {
 		t.spreadModel(lm)
 	}
 	lm.FlashAttention, lm.LossChunks = t.Attention != "plain", m.lossChunks(&t.Question)
-	lm.NarrowActivations = !t.WideActivations
+	lm.NarrowActivations, lm.WideLogits = !t.WideActivations, t.WideLogits
 	lm.Checkpointing, lm.CheckpointPolicy = t.checkpoints(), tensor.Policy{Save: t.Save, Offload: t.Offload}
 	if !t.Train {
 		nn.Eval(lm)

@@ -59,7 +59,7 @@ func TestAPlanForServingSaysThatItHasFewerBits(t *testing.T) {
 
 func TestAQuestionComesBackFromItsArguments(t *testing.T) {
 	const line = "./-m --chip v5p --devices 8 --topology auto --capacity 1GiB --precision high --batch 2 --global-batch 8 --seq 3 --input 2x3 --input a=b=4 " +
-		"--dtype f16 --autocast fp8 --wide-activations --quantize nvfp4 --attention plain --kv-length 0 --kv-dtype int8 --prefill-chunk 7 --train --accumulate 4 " +
+		"--dtype f16 --autocast fp8 --wide-activations --wide-logits --quantize nvfp4 --attention plain --kv-length 0 --kv-dtype int8 --prefill-chunk 7 --train --accumulate 4 " +
 		"--optimizer adam --optimizer-dtype bf16,f32 --no-master --checkpoint --save q,k --offload input --loss-chunks 5 --lora 6 --freeze a --freeze b.* --only c " +
 		"--mesh tp=2,data=4 --strategy ddp --tp 2 --slices 2 --keep-gathered --shapes 1x2,3x4 --xla --verdict-only"
 	q, err := ParseFlags(strings.Fields(line))

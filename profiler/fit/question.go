@@ -28,6 +28,8 @@ type Question struct {
 	DType, Autocast tensor.DType
 	// WideActivations keeps those between a language model's blocks in Float32 under Autocast.
 	WideActivations bool
+	// WideLogits has a language model's loss convert its logits to Float32.
+	WideLogits bool
 	// Attention is one of Attentions.
 	Attention string
 	// Quantize is one of Quantizations.

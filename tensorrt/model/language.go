@@ -33,6 +33,9 @@ type LanguageModel struct {
 	// LossChunks, if it is more than 1, has Loss hold only that part of the logits at a time: see [nn.ChunkedCrossEntropy].
 	// A forward hook on the whole model is then given the loss in place of the logits.
 	LossChunks int
+	// WideLogits has Loss convert 16-bit logits to Float32, and save those, as transformers does.
+	// With their gradient, they then take several times the room.
+	WideLogits bool
 	// FlashAttention has Forward use [nn.FlashAttention], which drops nothing out.
 	// So does Next, for what it reads into an empty cache.
 	FlashAttention bool

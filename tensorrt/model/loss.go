@@ -44,15 +44,23 @@ func (m *LanguageModel) loss(op string, ids, mask, labels *tensor.Tensor) *tenso
 
 func (m *LanguageModel) crossEntropy(op string, ids, mask, labels *tensor.Tensor, routes transformer.RouteObserver) *tensor.Tensor {
 	if m.LossChunks == 0 || m.LossChunks == 1 {
-		unchanged := func(x *tensor.Tensor) *tensor.Tensor { return x }
 		logits := func(ids *tensor.Tensor) *tensor.Tensor { return m.forward(op, ids, mask, routes, m.head) }
 		return tensor.Pipe(ids, logits, func(logits *tensor.Tensor) *tensor.Tensor {
-			return nn.ChunkedCrossEntropy(unchanged, logits, labels, 1)
+			return nn.ChunkedCrossEntropy(m.forLoss, logits, labels, 1)
 		})
 	}
+	head := func(x *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(x, m.head, m.forLoss) }
 	return m.forward(op, ids, mask, routes, func(x *tensor.Tensor) *tensor.Tensor {
-		return nn.ChunkedCrossEntropy(m.head, x, labels, m.LossChunks)
+		return nn.ChunkedCrossEntropy(head, x, labels, m.LossChunks)
 	})
+}
+
+// forLoss is a step that follows WideLogits.
+func (m *LanguageModel) forLoss(logits *tensor.Tensor) *tensor.Tensor {
+	if m.WideLogits && logits.DType() < tensor.Float32 {
+		return logits.Cast(tensor.Float32)
+	}
+	return logits
 }
 
 // A routeLog has what each of a model's routers made of one batch.

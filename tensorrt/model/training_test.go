@@ -28,6 +28,7 @@ type recipe struct {
 	policy                          tensor.Policy
 	chunks                          int
 	flash, compiled, spread, narrow bool
+	wideLogits                      bool
 	autocast                        tensor.DType
 }
 
@@ -40,7 +41,7 @@ var (
 // trainer returns a function that takes a step, and returns its loss.
 func (r recipe) trainer(m *model.LanguageModel, ids *tensor.Tensor) func() *tensor.Tensor {
 	m.CheckpointPolicy, m.LossChunks, m.FlashAttention = r.policy, r.chunks, r.flash
-	m.NarrowActivations = r.narrow
+	m.NarrowActivations, m.WideLogits = r.narrow, r.wideLogits
 	if r.spread {
 		mesh := dist.NewMesh(dist.Axis{Name: "fsdp", Size: 2}, dist.Axis{Name: "tp", Size: 2})
 		mesh.TensorParallel(m, "tp", nil)
@@ -97,6 +98,7 @@ func TestPoliciesAndChunksFollowPlainTraining(t *testing.T) {
 		{family: "gpt2", mode: "fuse", recipe: recipe{policy: offloadingAll, chunks: 2}}, // which drops out
 		{family: "phi3", mode: "fuse", recipe: recipe{policy: savingAll}},
 		{family: "gemma2", mode: "fuse", recipe: recipe{policy: mixedPolicy, chunks: 2}},
+		{family: "gemma2", mode: "fuse", recipe: recipe{policy: savingAll, compiled: true}}, // which caps its scores
 		{family: "gpt_oss", mode: "fuse", recipe: recipe{policy: mixedPolicy, flash: true, chunks: 2}},
 		{family: "deepseek_v3", mode: "fuse", recipe: recipe{policy: offloadingAll, flash: true}},
 	} {
@@ -189,6 +191,40 @@ func TestWhatAPolicyKeepsIsNotRecomputed(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestKeptAttentionWeightsTakeTwoBytesEachAndSpareTheScores(t *testing.T) {
+	const weights = plannedLayers * 2 * plannedTokens * 1024 // of 2 heads
+	names := []string{"q", "k", "v", "attention"}
+	without := recipe{policy: tensor.Policy{Save: names}}.plan(t, "fuse", 256)
+	with := recipe{policy: tensor.Policy{Save: append(names, "softmax")}}.plan(t, "fuse", 256)
+	if each := float64(with.peak-without.peak) / weights; each < 1.5 || each > 2.2 {
+		t.Errorf("each weight adds %.2f bytes", each)
+	}
+	if spared := without.kernels["matmul"] - with.kernels["matmul"]; spared != plannedLayers {
+		t.Errorf("it spares %d matmuls", spared)
+	}
+}
+
+func TestKeptAttentionWeightsChangeNoLossUnderAutocast(t *testing.T) {
+	r := recipe{autocast: tensor.BFloat16}
+	plain := r.losses(t, "llama", "precision", "medium")
+	r.policy = savingAll
+	wantLosses(t, r.losses(t, "llama", "precision", "medium"), plain, 1e-4)
+}
+
+func TestWideLogitsTakeMoreRoomAndGiveTheSameLosses(t *testing.T) {
+	const vocabulary = 128 << 10
+	for _, chunks := range []int{1, 4} {
+		wide := recipe{flash: true, chunks: chunks, wideLogits: true}
+		if each := float64(wide.plan(t, "fuse", vocabulary).peak) / plannedTokens / vocabulary; each < 4/float64(chunks) {
+			t.Errorf("with %d chunks, the step holds only %.2f bytes for each logit", chunks, each)
+		}
+		wide.autocast = tensor.BFloat16
+		narrow := wide
+		narrow.wideLogits = false
+		wantLosses(t, wide.losses(t, "llama"), narrow.losses(t, "llama"), 1e-3)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"math"
 
+	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -92,10 +93,14 @@ func (s *Sequence) attend(query, keys, values *tensor.Tensor, options AttendOpti
 		if options.Window >= length {
 			options.Window = 0
 		}
-		if options.Window == 0 && s.Mask == nil && options.fitOp() {
-			return options.attend(query, keys, values, nil)
+		var visible *tensor.Tensor
+		if options.Window != 0 || s.Mask != nil || !options.fitOp() {
+			visible = s.visible(length, options.Window)
 		}
-		return options.attend(query, keys, values, s.visible(length, options.Window))
+		if s.keeps("softmax") {
+			return options.inSteps(query, keys, values, visible)(query)
+		}
+		return options.attend(query, keys, values, visible)
 	})
 }
 
@@ -147,17 +152,23 @@ func (o AttendOptions) attend(query, keys, values, visible *tensor.Tensor) *tens
 		}
 		return tensor.Call("scaled_dot_product_attention", query, keys, values, visible, o.Dropout, visible == nil, keywords)[0]
 	}
+	// Like the op, this saves its arguments and not its scores.
+	return nn.Recomputed(o.inSteps(query, keys, values, visible))(query)
+}
+
+// inSteps returns attend as a step from the query. It saves its weights, which a checkpoint's policy knows as "softmax".
+func (o AttendOptions) inSteps(query, keys, values, visible *tensor.Tensor) nn.Step {
 	dtype, repeats := query.DType(), query.Size(1)/keys.Size(1)
 	scale := cmp.Or(o.Scale, 1/math.Sqrt(float64(query.Size(-1))))
 	widened := func(x *tensor.Tensor) *tensor.Tensor { return x.Cast(max(dtype, tensor.Float32)) }
 	forEachHead := func(x *tensor.Tensor) *tensor.Tensor {
 		if repeats == 1 {
-			return widened(x)
+			return x
 		}
-		return widened(x).RepeatInterleave(1, repeats)
+		return x.RepeatInterleave(1, repeats)
 	}
 	scores := func(query *tensor.Tensor) *tensor.Tensor {
-		return widened(query).MatMul(forEachHead(keys).Transpose(2, 3))
+		return widened(query).MatMul(forEachHead(widened(keys)).Transpose(2, 3))
 	}
 	masked := func(scores *tensor.Tensor) *tensor.Tensor {
 		return tensor.Where(visible, nn.SoftCap(widened(scores).Mul(scale), o.SoftCap), math.Inf(-1))
@@ -175,8 +186,24 @@ func (o AttendOptions) attend(query, keys, values, visible *tensor.Tensor) *tens
 		if o.Dropout > 0 {
 			weights = tensor.Call("dropout", weights, o.Dropout, true)[0]
 		}
-		return weights.MatMul(forEachHead(values)).Cast(dtype)
+		return weights.MatMul(forEachHead(values.Cast(weights.DType()))).Cast(dtype)
 	}
-	// Like the op, this saves its arguments and not its scores.
-	return nn.Recomputed(func(query *tensor.Tensor) *tensor.Tensor { return tensor.Pipe(query, scores, masked, weights, heard) })(query)
+	if !o.fitOp() {
+		return func(query *tensor.Tensor) *tensor.Tensor {
+			return tensor.Pipe(query, scores, masked, weights, nn.Named("softmax"), heard)
+		}
+	}
+	if narrow := tensor.AutocastDType(); narrow != 0 && dtype != tensor.Float64 { // which the op would give
+		dtype = narrow
+	}
+	opWeights := func(query *tensor.Tensor) *tensor.Tensor {
+		var mask any
+		if visible != nil {
+			mask = (*dispatch.Handle)(visible)
+		}
+		return (*tensor.Tensor)(dispatch.CallPrivate("Attend", "attention_weights", (*dispatch.Handle)(query), (*dispatch.Handle)(keys), mask, visible == nil, scale)[0])
+	}
+	return func(query *tensor.Tensor) *tensor.Tensor {
+		return tensor.Pipe(query, opWeights, nn.Named("softmax"), heard)
+	}
 }

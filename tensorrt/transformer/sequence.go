@@ -7,6 +7,7 @@ package transformer
 // compute alike, such as rotations, so that they are computed and saved once.
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/gotpu/gotpu/tensorrt/nn"
@@ -91,14 +92,19 @@ func narrowed(x *tensor.Tensor) *tensor.Tensor {
 
 func (s *Sequence) checkpoints() bool { return s.Checkpointing || !s.Policy.IsEmpty() }
 
+func (s *Sequence) keeps(name string) bool {
+	return slices.Contains(s.Policy.Save, name) || slices.Contains(s.Policy.Offload, name)
+}
+
 // CheckpointNames lists the names that this package's blocks give their tensors, for a [tensor.Policy]:
 //
 //   - "input" is the block's.
 //   - "q", "k" and "v" are what attention is given, with their positions.
+//   - "softmax" is its weights, one for each head, query and key. Flash attention has none.
 //   - "attention" is its result, before the output projection, and "out" that projection's.
 //   - "mlp-in" is what the perceptron's first projections give, and "mlp-out" its result.
 func CheckpointNames() []string {
-	return []string{"input", "q", "k", "v", "attention", "out", "mlp-in", "mlp-out"}
+	return []string{"input", "q", "k", "v", "softmax", "attention", "out", "mlp-in", "mlp-out"}
 }
 
 // Pipe is [tensor.Pipe] for a decoder's steps, among which [Sequence.Shared] computes each tensor once.
