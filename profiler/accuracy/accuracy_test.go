@@ -117,7 +117,7 @@ func TestEveryModelsRowHasFlagsThatFitTakes(t *testing.T) {
 			t.Errorf("%s: %v", r.ID, err)
 		}
 	}
-	if flags, err := policyFlags("offload: the kitchen sink"); err == nil {
+	if flags, err := policyFlags("offload: the kitchen sink", "splash"); err == nil {
 		t.Errorf("an unknown policy gives %v", flags)
 	}
 }

@@ -41,7 +41,7 @@ func (r Row) Flags() ([]string, error) {
 	if strings.Contains(r.Note, "weights stay gathered") {
 		flags = append(flags, "--keep-gathered")
 	}
-	policy, err := policyFlags(r.Remat)
+	policy, err := policyFlags(r.Remat, r.Attention)
 	return append(flags, policy...), err
 }
 
@@ -90,11 +90,15 @@ var savedTensors = map[string]string{
 	"dots except MLP input": "q,k,v,out,mlp-out",
 }
 
-func policyFlags(remat string) ([]string, error) {
+func policyFlags(remat, attention string) ([]string, error) {
 	verb, list, _ := strings.Cut(remat, " ")
 	switch verb = strings.TrimSuffix(verb, ":"); verb {
-	case "none":
-		return nil, nil
+	case "none": // XLA keeps what matmuls and attention make, and repeats elementwise work in the kernels that need it
+		names := "attention," + savedTensors["dots"]
+		if attention == "plain" {
+			names += ",softmax"
+		}
+		return []string{"--save", names}, nil
 	case "full":
 		return []string{"--checkpoint"}, nil
 	case "selective": // PyTorch's term for saving the results of matmuls and attention
