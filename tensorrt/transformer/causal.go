@@ -6,8 +6,8 @@ package transformer
 import (
 	"cmp"
 	"math"
+	"slices"
 
-	"github.com/gotpu/gotpu/dispatch"
 	"github.com/gotpu/gotpu/tensorrt/nn"
 	"github.com/gotpu/gotpu/tensorrt/tensor"
 )
@@ -97,7 +97,7 @@ func (s *Sequence) attend(query, keys, values *tensor.Tensor, options AttendOpti
 		if options.Window != 0 || s.Mask != nil || !options.fitOp() {
 			visible = s.visible(length, options.Window)
 		}
-		if s.keeps("softmax") {
+		if slices.Contains(s.Policy.Save, "softmax") || slices.Contains(s.Policy.Offload, "softmax") {
 			return options.inSteps(query, keys, values, visible)(query)
 		}
 		return options.attend(query, keys, values, visible)
@@ -197,11 +197,7 @@ func (o AttendOptions) inSteps(query, keys, values, visible *tensor.Tensor) nn.S
 		dtype = narrow
 	}
 	opWeights := func(query *tensor.Tensor) *tensor.Tensor {
-		var mask any
-		if visible != nil {
-			mask = (*dispatch.Handle)(visible)
-		}
-		return (*tensor.Tensor)(dispatch.CallPrivate("Attend", "attention_weights", (*dispatch.Handle)(query), (*dispatch.Handle)(keys), mask, visible == nil, scale)[0])
+		return query.AttentionWeights(keys, visible, visible == nil, scale)
 	}
 	return func(query *tensor.Tensor) *tensor.Tensor {
 		return tensor.Pipe(query, opWeights, nn.Named("softmax"), heard)

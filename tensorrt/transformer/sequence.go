@@ -7,7 +7,6 @@ package transformer
 // compute alike, such as rotations, so that they are computed and saved once.
 
 import (
-	"slices"
 	"strconv"
 
 	"github.com/gotpu/gotpu/tensorrt/nn"
@@ -91,10 +90,6 @@ func narrowed(x *tensor.Tensor) *tensor.Tensor {
 }
 
 func (s *Sequence) checkpoints() bool { return s.Checkpointing || !s.Policy.IsEmpty() }
-
-func (s *Sequence) keeps(name string) bool {
-	return slices.Contains(s.Policy.Save, name) || slices.Contains(s.Policy.Offload, name)
-}
 
 // CheckpointNames lists the names that this package's blocks give their tensors, for a [tensor.Policy]:
 //
