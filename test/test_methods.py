@@ -61,5 +61,6 @@ def test_methods(gotpu, tmp_path):
 def test_every_method_that_computes_is_there():
     source = "".join(p.read_text() for p in (ROOT / "tensorrt/tensor").glob("*.go") if not p.stem.endswith("_test"))
     methods = set(re.findall(r"^func \(t \*Tensor\) ([A-Z]\w*)\(.*\*Tensor\)? \{", source, re.MULTILINE))
-    elsewhere = {"Multinomial", "Keep", "RequireGrad", "Grad", "BackwardWith", "Cast", "To", "Bound"}  # in the Go tests
+    # These are in the Go tests.
+    elsewhere = {"Multinomial", "Keep", "RequireGrad", "Grad", "SparseGrad", "BackwardWith", "Cast", "To", "Bound"}
     assert methods - set(re.findall(r"\.(\w+)\(", " ".join(go for go, _ in CASES))) == elsewhere
