@@ -96,7 +96,7 @@ def test_what_keeps_a_script_from_starting_is_named(gotpu, tmp_path):
 
 
 MODEL = """
-    import sys
+    import time
     import torch
 
     class Net(torch.nn.Module):
@@ -115,9 +115,10 @@ MODEL = """
         net(batch).sum().backward()
         optimizer.step()
     torch.tpu.synchronize()
-    print(torch.tpu.get("mode"), torch.tpu.get_device_name(), flush=True)
     try:
-        sys.stdin.read()
+        print(torch.tpu.get("mode"), torch.tpu.get_device_name(), flush=True)
+        while True:
+            time.sleep(0.05)
     except KeyboardInterrupt:
         print(batch.sum().item())
         raise
@@ -133,7 +134,7 @@ def test_a_run_is_inspected_interrupted_and_reported(gotpu, tmp_path):
         with client.open(address) as page:
             assert page.status == 200
         process.send_signal(signal.SIGINT)
-        assert process.stdout.readline() == "16384.0\n"
+        assert process.stdout.readline() == "16384.0\n", process.stderr.read()
         _, errors = process.communicate()
     assert process.returncode == 130 and errors.count("KeyboardInterrupt") == 1
 

@@ -186,11 +186,15 @@ def test_a_tpu_is_sent_the_products_that_jax_sends(gotpu: Path, tmp_path: Path) 
         assert any(np.array_equal(got, want) for got in results)
 
 
-@pytest.mark.parametrize("sharded", [False, True])
-def test_routing_suits_a_tpu(gotpu: Path, tmp_path: Path, sharded: bool) -> None:
-    """Rows move whole, with 32-bit indices, and nothing is scattered."""
+@pytest.mark.parametrize(("sharded", "capacity", "per_choice"), [(False, 0, 5), (True, 2, 20), (True, 0, 40)])
+def test_routing_suits_a_tpu(gotpu: Path, tmp_path: Path, sharded: bool, capacity: int, per_choice: int) -> None:
+    """Rows move whole, with 32-bit indices, and nothing is scattered.
+
+    On four devices, room for any choices takes twice the slots of a capacity of 2, and so twice the indices.
+    """
     tokens, k = 512, 2
     setup = f"""e := nn.NewExperts(8, 256, 128)
+        e.Capacity = {capacity}
         x, weights := tensor.Ones({tokens}, 256), tensor.Ones({tokens}, {k})
         chosen := weights.Cast(tensor.Int32)"""
     if sharded:
@@ -202,7 +206,7 @@ def test_routing_suits_a_tpu(gotpu: Path, tmp_path: Path, sharded: bool) -> None
     body = "return tensor.Gradients(e.Mix(in[0], in[1], in[2]).Square().Sum(), in[0], in[2], e.GateUp, e.Down)"
     found = census(module_for_tpu(gotpu, tmp_path, body, "x.RequireGrad(), chosen, weights.RequireGrad()", setup))
     assert (found.ops["ragged_dot"], found.ops["while"], found.ops["scatter"]) == (6, 0, 0)
-    assert found.wide == [] and found.indices <= 5 * tokens * k * (4 if sharded else 1)
+    assert found.wide == [] and found.indices <= per_choice * tokens * k
 
 
 def test_an_exported_mixture_compiles_and_is_planned(

@@ -138,7 +138,7 @@ func (p *step) verdict(q Question) (r profiler.Fit, err error) {
 func (p *step) describe(q *Question, r *profiler.Fit) {
 	r.Model, r.Description = p.recording.Cell, "a replay of its ops"
 	if p.Steps > 1 {
-		r.Description = fmt.Sprintf("a replay of %s, of which the time is one's", units.Count(p.Steps, "step"))
+		r.Description = fmt.Sprintf("a replay of %s, of which one is timed", units.Count(p.Steps, "step"))
 	}
 	for _, held := range p.recording.Storages {
 		if held.Parameter {
