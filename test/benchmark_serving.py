@@ -171,7 +171,9 @@ def main() -> int:
         for _ in range(options.rounds):
             few, many = (list(itertools.islice(prompts, count)) for count in (2, CLIENTS))
             for name, client in servers.items():
-                rates[name].append((rate(client, few, 1, options.tokens), rate(client, many, CLIENTS, options.tokens)))
+                alone, together = rate(client, few, 1, options.tokens), rate(client, many, CLIENTS, options.tokens)
+                print(f"a round of {name}: {alone:.1f} and {together:.1f} tokens/s", flush=True)
+                rates[name].append((alone, together))
 
     print(f"{MODEL}: prompts of about {len(next(prompts))} tokens, replies of {options.tokens}, {os.cpu_count()} cores")
     gains = {name: statistics.median(many / one for one, many in rounds) for name, rounds in rates.items()}
